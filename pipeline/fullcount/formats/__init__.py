@@ -1,0 +1,26 @@
+"""The registry of formats. A format is one module, listed here, with:
+
+    recognises(source: Source) -> bool            by content, mostly from `source.head`
+    read(source: Source, evidence: Evidence)      appends what the file shows
+
+and, where a folder is the unit:
+
+    entry(folder: Source, names: set[str]) -> str | None     the one file through which this folder is read; nothing
+                                                             else in or below it is opened unless the reader does so
+    is_study(folder: Source, names: set[str]) -> bool        the folder is a study of its own
+
+Readers run in forked workers, so they never import Polars. A reader raises InputError only where the user must
+decide something. Any other exception keeps the evidence appended so far, and adds a problem and a gap.
+"""
+
+import importlib
+from functools import cache
+from types import ModuleType
+
+# The first to recognise a file reads it, so the formats with the loosest signs come last.
+NAMES = ("claude_code",)
+
+
+@cache
+def modules() -> dict[str, ModuleType]:
+    return {name: importlib.import_module(f"{__name__}.{name}") for name in NAMES}

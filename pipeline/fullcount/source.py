@@ -1,0 +1,205 @@
+"""A reader's only way to the disk. It decompresses, enforces limits and remembers what was looked at."""
+
+import gzip
+import posixpath
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import chain
+from typing import Any, BinaryIO, TypeVar
+
+import msgspec
+import stringzilla
+from backports import zstd
+
+from fullcount import files, limits
+from fullcount.errors import LimitError
+from fullcount.study import ReadOptions
+
+T = TypeVar("T")
+OnBroken = Callable[[int, bytes, str], None]
+
+COMPRESSED = (".gz", ".zst", ".zstd")
+UNREADABLE = (OSError, EOFError, zlib.error, zstd.ZstdError)
+UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+BLOCK_BYTES = 2**20
+HEAD_BYTES = 2**16
+BOM = b"\xef\xbb\xbf"
+# JavaScript cuts strings between the halves of a pair, and strict JSON parsers refuse the half that is left.
+SURROGATE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+
+
+class Source:
+    """A file or folder. `label` is the relative path that tables show."""
+
+    def __init__(self, path: str, label: str, options: ReadOptions, seen: dict[str, str] | None = None) -> None:
+        self.path = path
+        self.label = label
+        self.options = options
+        # The state of everything that the evidence depends on, absent files included, for the cache.
+        self.seen = {} if seen is None else seen
+        self.opened: dict[str, str] = {}  # path to label, for the manifest
+
+    @property
+    def name(self) -> str:
+        """The last part of the path, without a compression suffix."""
+        name = self.path.rpartition("/")[2]
+        return name.rpartition(".")[0] if name.endswith(COMPRESSED) else name
+
+    def __truediv__(self, relative: str) -> "Source":
+        """`folder / "name"`, or `file / "../sibling"`. It need not exist."""
+        label = outside_label(relative) if relative.startswith("/") else posixpath.join(self.label, relative)
+        other = Source(files.join(self.path, relative), posixpath.normpath(label), self.options, self.seen)
+        other.opened = self.opened
+        return other
+
+    @property
+    def parent(self) -> "Source":
+        return self / ".."
+
+    def status(self) -> files.Status | None:
+        found = files.status(self.path)
+        self.seen.setdefault(self.path, state(self.path, found))
+        return found
+
+    def find(self, relative: str) -> "Source | None":
+        """`self / relative` or a compressed form of it, if one exists."""
+        candidates = (self / (relative + suffix) for suffix in ("", *COMPRESSED))
+        return next((candidate for candidate in candidates if candidate.status()), None)
+
+    def children(self) -> list["Source"]:
+        """What a folder holds, by name; nothing if it is not a folder."""
+        found = self.status()
+        return [self / entry.name for entry in files.entries(self.path)] if found and found.is_folder else []
+
+    def open_raw(self) -> BinaryIO:
+        """The bytes as stored, seekable."""
+        self.status()
+        stream = files.open_bytes(self.path)
+        self.opened[self.path] = self.label
+        return stream
+
+    def chunks(self) -> Iterator[bytes]:
+        """The decompressed content. A cut archive gives what it has, then raises."""
+        with self.open_raw() as raw:
+            if not self.path.endswith(COMPRESSED):
+                yield from iter(lambda: raw.read(BLOCK_BYTES), b"")
+                return
+            size = 0
+            with gzip.GzipFile(fileobj=raw) if self.path.endswith(".gz") else zstd.ZstdFile(raw) as stream:
+                while chunk := stream.read1(BLOCK_BYTES):
+                    size += len(chunk)
+                    plausible = max(limits.DOCUMENT_BYTES, limits.COMPRESSION_RATIO * raw.tell())
+                    if size > min(plausible, limits.DECOMPRESSED_BYTES):
+                        raise LimitError(f"it decompresses to over {size // 2**20:,} MiB, past the limit")
+                    yield chunk
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 KiB, to recognise a format by."""
+        if not self.path.endswith(COMPRESSED):
+            with self.open_raw() as raw:
+                return raw.read(HEAD_BYTES).removeprefix(BOM)
+        head = b""
+        try:
+            for chunk in self.chunks():
+                head += chunk
+                if len(head) >= HEAD_BYTES:
+                    break
+        except EOFError:
+            if not head:
+                raise
+        return head[:HEAD_BYTES].removeprefix(BOM)
+
+    def read(self) -> bytes:
+        """The whole content, without a byte-order mark."""
+        parts, size = [], 0
+        for chunk in self.chunks():
+            size += len(chunk)
+            if size > limits.DOCUMENT_BYTES:
+                raise LimitError(f"a single document is over the limit of {limits.DOCUMENT_BYTES // 2**20:,} MiB")
+            parts.append(chunk)
+        return b"".join(parts).removeprefix(BOM)
+
+    def document(self, decoder: msgspec.json.Decoder[T]) -> T:
+        """The file as one JSON value. Raises one of UNDECODABLE."""
+        return decode(decoder.decode, self.read())
+
+    def records(self, decoder: msgspec.json.Decoder[T], on_broken: OnBroken) -> Iterator[tuple[int, T]]:
+        """Each JSON line with its number. `on_broken(number, text, cause)` hears, in turn, of those that fail."""
+        return chain.from_iterable(self._record_blocks(decoder, on_broken))
+
+    def _record_blocks(self, decoder: msgspec.json.Decoder[T], on_broken: OnBroken) -> Iterator[Any]:
+        number = 1
+        for block in self._line_blocks():
+            lines = stringzilla.count(block, b"\n") + (block[-1] != ord("\n"))
+            try:
+                decoded = decoder.decode_lines(block)
+            except UNDECODABLE:
+                decoded = []
+            if len(decoded) == lines:
+                yield enumerate(decoded, number)
+            else:
+                yield _line_by_line(bytes(block), number, decoder, on_broken)
+            number += lines
+
+    def _line_blocks(self) -> Iterator[bytes | memoryview]:
+        """The content in pieces that end with a line, copying only the lines that straddle two chunks."""
+        pending: list[bytes] = []
+        for chunk in self.chunks():
+            start, end = chunk.find(b"\n") + 1, chunk.rfind(b"\n") + 1
+            if not end:
+                pending.append(chunk)
+                if sum(map(len, pending)) > limits.LINE_BYTES:
+                    raise LimitError(f"a line is over the limit of {limits.LINE_BYTES // 2**20} MiB")
+                continue
+            yield b"".join((*pending, chunk[:start]))
+            if end > start:
+                yield memoryview(chunk)[start:end]
+            pending = [chunk[end:]]
+        if rest := b"".join(pending):
+            yield rest
+
+
+def _line_by_line(
+    block: bytes, first: int, decoder: msgspec.json.Decoder[T], on_broken: OnBroken
+) -> Iterator[tuple[int, T]]:
+    for number, line in enumerate(block.split(b"\n"), first):
+        try:
+            records = decode(decoder.decode_lines, line.removeprefix(BOM))
+        except UNDECODABLE as error:
+            on_broken(number, line, decode_cause(error))
+        else:
+            yield from ((number, record) for record in records)
+
+
+def decode(parse: Callable[[bytes], T], text: bytes) -> T:
+    try:
+        return parse(text)
+    except msgspec.DecodeError:
+        mended = SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)
+        if mended == text:
+            raise
+        return parse(mended)
+
+
+def decode_cause(error: BaseException) -> str:
+    """Why JSON did not decode, with none of its text."""
+    if isinstance(error, RecursionError):
+        return "JSON is nested past the limit of about 1,000 levels"
+    return "text is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
+
+
+def state(path: str, found: files.Status | None) -> str:
+    """A string that changes when the file, or the folder's list of names, does."""
+    if found is None:
+        return "absent"
+    if found.is_folder:
+        return f"folder:{zlib.crc32(repr(files.entries(path)).encode())}"
+    return f"{found.size}:{found.version}"
+
+
+def outside_label(path: str) -> str:
+    """A label for a file named by an absolute path, which tables must not hold."""
+    return "external/" + path.rstrip("/").rpartition("/")[2]

@@ -1,0 +1,145 @@
+"""The tables that roll spend up: agents, runs, roles and arms."""
+
+import polars as pl
+
+from fullcount_schemas.base import Table, Timestamp, key, one_of, optional, rule, within
+
+ROLES = ("driver", "worker", "judge", "side", "unattributed")
+BASES = ("total", "io", "processed")
+KINDS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")
+
+exact = pl.col("confidence") == "exact"
+costed = pl.col("price_status").is_in(["priced", "estimated"])
+
+
+class Spend(Table):
+    tokens: int = optional()
+    tokens_known: int
+    tokens_upper: int = optional()
+    missing: int
+    confidence: str = one_of("exact", "partial", "unavailable")
+    basis: str = one_of(*BASES)
+    may_hold_cache: bool
+    unlogged: str = optional()
+    input_tokens: int = optional()
+    cache_write_tokens: int = optional()
+    cache_read_tokens: int = optional()
+    output_tokens: int = optional()
+    calls: int
+    cost_usd: float = optional()
+    cost_known_usd: float
+    cost_upper_usd: float = optional()
+    cost_reported_usd: float = optional()
+    cost_missing: int
+    price_status: str = one_of("priced", "estimated", "partial", "unpriced")
+
+    spend_is_not_negative = within(
+        0, None, "tokens_known", "missing", *KINDS, "calls", "cost_known_usd", "cost_reported_usd", "cost_missing"
+    )
+    tokens_null_unless_exact = rule(pl.col("tokens").eq_missing(pl.when(exact).then("tokens_known")))
+    exact_means_nothing_missing = rule(exact == (pl.col("missing") == 0))
+    cost_null_unless_complete = rule(pl.col("cost_usd").eq_missing(pl.when(costed).then("cost_known_usd")))
+    costed_means_nothing_missing = rule(costed == (pl.col("cost_missing") == 0))
+    upper_bounds_hold_the_known = rule(
+        (pl.col("tokens_upper") >= pl.col("tokens_known")).fill_null(True)
+        & (pl.col("cost_upper_usd") >= pl.col("cost_known_usd") - 1e-9).fill_null(True)
+    )
+    kinds_add_up = rule(
+        (pl.col("basis") != "total")
+        | (pl.sum_horizontal(*KINDS, ignore_nulls=False) == pl.col("tokens")).fill_null(True)
+    )
+
+
+class Agents(Spend):
+    """One row per agent in a run."""
+
+    run_id: str
+    agent_id: str
+    parent_id: str = optional()
+    role: str = one_of(*ROLES)
+    name: str = optional()
+    harness: str = optional()
+    start: Timestamp = optional()
+    end: Timestamp = optional()
+    finished: bool = optional()
+    logged: bool
+    rework: bool = optional()
+    file: str = optional()
+
+    unique = key("run_id", "agent_id")
+    ends_after_start = rule((pl.col("end") >= pl.col("start")).fill_null(True))
+
+
+class Runs(Spend):
+    """One row per run. A superseded try keeps its row, and is in no arm's figures and no comparison."""
+
+    run_id: str
+    arm: str
+    instance: str
+    attempt: int
+    try_number: int
+    superseded: bool
+    driver_tokens: int = optional()
+    driver_tokens_known: int
+    naive_tokens: int
+    rework_tokens: int = optional()
+    start: Timestamp = optional()
+    wall_s: float = optional()
+    wall_source: str = one_of("stated", "harness", "timestamps", nullable=True)
+    wait_s: float = optional()
+    resolved: bool = optional()  # null when no grade was given; in raw figures that counts as unresolved
+    score: float = optional()
+    rejudged: str = optional()  # the reason, where a re-judgement applied
+    valid: bool
+
+    unique = key("run_id")
+    one_row_per_try = key("arm", "instance", "attempt", "try_number")
+    times_are_not_negative = within(0, None, "wall_s", "wait_s", "driver_tokens_known", "naive_tokens")
+    wall_names_its_source = rule(pl.col("wall_s").is_null() == pl.col("wall_source").is_null())
+    valid_runs_are_graded = rule(~pl.col("valid") | pl.col("resolved").is_not_null() | pl.col("score").is_not_null())
+    driver_is_a_part = rule(pl.col("driver_tokens_known") <= pl.col("tokens_known"))
+
+
+class Roles(Spend):
+    """One row per arm and role that has any spend, known or missing."""
+
+    arm: str
+    role: str = one_of(*ROLES)
+
+    unique = key("arm", "role")
+
+
+class Arms(Spend):
+    """One row per arm. Spend is over the raw denominator unless a column says valid."""
+
+    arm: str
+    driver_tokens: int = optional()
+    driver_tokens_known: int
+    naive_tokens: int
+    rework_tokens: int = optional()
+    wall_s: float = optional()
+    wall_known_s: float
+    wall_missing: int
+    wait_s: float = optional()
+    resolved_raw: int = optional()  # null when the study has no verdicts at all
+    n_raw: int
+    resolved_valid: int = optional()
+    n_valid: int
+    tokens_valid: int = optional()
+    tokens_known_valid: int
+    cost_valid_usd: float = optional()
+    wall_valid_s: float = optional()
+    tokens_per_resolved: float = optional()
+    cost_per_resolved_usd: float = optional()
+    superseded_runs: int
+    superseded_tokens: int = optional()
+    superseded_tokens_known: int
+    superseded_cost_usd: float = optional()
+
+    unique = key("arm")
+    counts_are_not_negative = within(0, None, "wall_s", "resolved_raw", "resolved_valid", "n_valid", "superseded_runs")
+    denominators_nest = rule(
+        (pl.col("n_valid") <= pl.col("n_raw"))
+        & (pl.col("resolved_raw") <= pl.col("n_raw")).fill_null(True)
+        & (pl.col("resolved_valid") <= pl.min_horizontal("n_valid", "resolved_raw")).fill_null(True)
+    )
