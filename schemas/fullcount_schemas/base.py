@@ -6,7 +6,7 @@ import pandera.polars as pa
 import polars as pl
 
 FORMAT_VERSION = 1
-Timestamp = Annotated[pl.Datetime, False, "us", "UTC"]
+Timestamp = Annotated[pl.Datetime, "us", "UTC"]
 
 
 def rule(holds: pl.Expr) -> Any:
