@@ -1,0 +1,26 @@
+"""What the readers of OpenCode, Codex and Gemini CLI share."""
+
+import re
+
+from fullcount.evidence import Evidence, Gap, Total
+
+# Harnesses print warnings between their JSON lines. Only a piece of JSON, or a zeroed block, can have held usage.
+JSON_PIECE = re.compile(rb'^\s*\{|":|[\]}"]\}\s*$|\0')
+
+
+def broken_line(evidence: Evidence, number: int, text: bytes, cause: str, agent_id: str | None = None) -> None:
+    evidence.problem("broken_line", cause, number)
+    if JSON_PIECE.search(text):
+        evidence.gaps.append(Gap(agent_id=agent_id, reason="unreadable line", line=number))
+
+
+def text(value: object) -> str | None:
+    """A name or an id from a field that may hold anything."""
+    return value if isinstance(value, str) and value else None
+
+
+def zero_total(agent_id: str) -> Total:
+    """For an agent whose log proves that it spent nothing."""
+    return Total(
+        agent_id=agent_id, fallback=True, input_tokens=0, cache_write_tokens=0, cache_read_tokens=0, output_tokens=0
+    )

@@ -1,0 +1,230 @@
+"""The evidence in `opencode.db`: every session's calls, with a fork's copies traced to their originals."""
+
+import hashlib
+import re
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+
+import msgspec
+
+from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount, iso_time
+from fullcount.formats.coding_cli import text, zero_total
+from fullcount.formats.opencode import sqlite, tables
+from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, is_rejection, step_id
+from fullcount.formats.opencode.tables import Message, Session
+from fullcount.source import Source
+
+FIRST_WITH_TOTAL = (1, 2)  # earlier versions may have no total, and keep reasoning as the provider counted it
+
+
+def holds_sessions(source: Source) -> bool:
+    try:
+        with sqlite.connect(source) as connection:
+            return {"id", "parent_id", "directory"} <= sqlite.columns(connection, "session")
+    except sqlite3.DatabaseError:
+        return False
+
+
+def read_database(source: Source, evidence: Evidence) -> dict[str, list[str]]:
+    """Append the database's evidence. Returns each working directory's top-level sessions, as agent ids.
+
+    Raises OSError, with nothing appended, if the database cannot be read.
+    """
+    try:
+        with sqlite.connect(source) as connection:
+            sessions = tables.load(connection)
+    except sqlite3.DatabaseError as error:
+        # A text column that is not UTF-8 is quoted in the message.
+        raise OSError(f"SQLite cannot read it: {str(error).partition(' with text')[0]}") from None
+
+    reader = Reader(sessions, source.label, evidence)
+    for session in sessions:
+        reader.add_session(session)
+    roots = [session for session in sessions if not session.parent_id]
+    if sqlite.log_is_damaged(source):
+        evidence.problem("unreadable", "its write-ahead log is cut short or damaged", file=source.label)
+        affected: list[str | None] = [root.id for root in roots]
+        for agent_id in affected or [None]:
+            reason = "damaged write-ahead log"
+            evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, unit="run", closable=False, file=source.label))
+
+    by_directory = defaultdict(list)
+    for root in roots:
+        if isinstance(root.directory, str):
+            by_directory[root.directory].append(root.id)
+    return dict(by_directory)
+
+
+class Reader:
+    def __init__(self, sessions: list[Session], file: str, evidence: Evidence) -> None:
+        self.file = file
+        self.evidence = evidence
+        self.session_ids = {session.id for session in sessions}
+        self.originals = {
+            _fingerprint(message): (session.id, message.id)
+            for session in sessions
+            for message in session.messages.values()
+            if message.role != "user" and not _is_copy(message, session)
+        }
+
+    def add_session(self, session: Session) -> None:
+        messages = sorted(session.messages.values(), key=lambda message: (message.time.created or 0, message.id))
+        own = [message for message in messages if not _is_copy(message, session)]
+        self.add_agent(session, own)
+        for cause in session.broken:
+            self.evidence.problem("broken_line", cause, file=self.file)
+            self.evidence.gaps.append(Gap(agent_id=session.id, reason="unreadable row", file=self.file))
+        calls = [pair for message in messages if message.role != "user" for pair in self.add_message(session, message)]
+        if self.add_counter(session, calls) or any(not call.copy for call, _ in calls):
+            return
+        if messages:
+            self.evidence.totals.append(zero_total(session.id))
+        else:
+            reason = "session has no messages and no usage"
+            self.evidence.gaps.append(Gap(agent_id=session.id, reason=reason, unit="worker", file=self.file))
+
+    def add_agent(self, session: Session, own: list[Message]) -> None:
+        finished = None
+        if own and own[-1].role == "user":
+            finished = False
+        elif own and own[-1].role and own[-1].finish != "tool-calls":
+            finished = bool(own[-1].time.completed or own[-1].finish or own[-1].error)
+        parent_id = text(session.parent_id)
+        self.evidence.agents.extend(
+            Agent(
+                agent_id=session.id,
+                parent_id=parent_id,
+                name=text(session.agent),
+                finished=finished,
+                started=_time(start),
+                ended=_time(end),
+                unlogged=None if parent_id else UNLOGGED,
+                file=self.file,
+            )
+            for start, end in _spans(own) or [(session.time_created, session.time_updated)]
+        )
+
+    def add_message(self, session: Session, message: Message) -> list[tuple[Call, Counts]]:
+        message.parts.sort(key=lambda part: part.id or "")
+        copy = _is_copy(message, session)
+        owner = (session.id, message.id)
+        if copy:
+            fingerprint = _fingerprint(message)
+            owner = self.originals.get(fingerprint, ("opencode-fork", fingerprint))
+        calls = []
+        for index, finish in enumerate(_steps(message)):
+            call = Call(
+                call_id=step_id(*owner, index),
+                agent_id=session.id,
+                role="side" if message.summary is True else None,
+                provider=message.provider,
+                model=message.model,
+                timestamp=_time(message.time.created),
+                copy=copy,
+                file=self.file,
+            )
+            calls.append((call, add_usage(call, finish, self.evidence, _reasoning_in_output(session, message))))
+            self.evidence.calls.append(call)
+        for part in message.parts:
+            if part.child_id and not (copy and part.child_id in self.session_ids):
+                running = part.state is not None and part.state.status in ("pending", "running")
+                child = Agent(agent_id=part.child_id, parent_id=session.id, logged=False, file=self.file)
+                child.finished = False if running else None
+                child.via_call = calls[-1][0].call_id if copy and calls else None
+                self.evidence.agents.append(child)
+        return calls
+
+    def add_counter(self, session: Session, calls: list[tuple[Call, Counts]]) -> bool:
+        """Add a total if the session's counter holds more than its messages do, as when rows were pruned."""
+        named = zip(session.counter, tables.COUNTER, strict=False)
+        counter = [self.evidence.count(value, name, file=self.file) for value, name in named]
+        explained = [sum(counts[kind] or 0 for _, counts in calls) for kind in range(len(counter))]
+        rest = [None if count is None else max(count - part, 0) for count, part in zip(counter, explained, strict=True)]
+        if not any(rest):
+            return False
+        fresh, output, reasoning, cache_read, cache_write = rest
+        own = [call for call, _ in calls if not call.copy]
+
+        def with_own(count: int | None, kind: str) -> int | None:
+            return None if count is None else count + sum(getattr(call, kind) or 0 for call in own)
+
+        models = {(call.provider, call.model) for call in own} or {tables.model_of(session)}
+        provider, model = models.pop() if len(models) == 1 else (None, None)
+        total = Total(
+            agent_id=session.id,
+            series=session.id,
+            provider=provider,
+            model=model,
+            input_tokens=with_own(fresh, "input_tokens"),
+            output_tokens=with_own(
+                None if output is None or reasoning is None else output + reasoning, "output_tokens"
+            ),
+            reasoning_tokens=with_own(reasoning, "reasoning_tokens"),
+            cache_read_tokens=with_own(cache_read, "cache_read_tokens"),
+            cache_write_tokens=with_own(cache_write, "cache_write_tokens"),
+            cost_reported_usd=(amount(session.cost) or None) if len(own) == len(calls) else None,
+            timestamp=_time(session.time_created),
+            file=self.file,
+        )
+        self.evidence.totals.append(total)
+        return True
+
+
+def _steps(message: Message) -> Iterator[Part]:
+    """The part that ended each of a message's calls; an empty one for a call that never ended."""
+    steps: list[Part | None] = []
+    for part in message.parts:
+        if part.type == "step-start":
+            steps.append(None)
+        elif part.ends_step:
+            if steps and steps[-1] is None:
+                steps.pop()
+            steps.append(part)
+    tokens = message.tokens
+    has_usage = isinstance(tokens, dict) and any(tokens.get(kind) for kind in ("input", "output", "total"))
+    if has_usage and not (steps and steps[-1]):  # the message repeats its last step's usage
+        steps[-1:] = [Part(tokens=tokens, cost=None if any(steps) else message.cost)]
+    # A shell command or a subtask that the user started is filed as a message with a tool and no model call.
+    by_user = bool(message.parts) and all(part.type == "tool" for part in message.parts)
+    if not steps and message.role and not by_user and not is_rejection(message.error):
+        steps.append(None)
+    return (step or Part() for step in steps)
+
+
+def _is_copy(message: Message, session: Session) -> bool:
+    """A fork copies messages under new ids, and leaves their times as they were."""
+    created = amount(session.time_created)
+    return bool(created and message.time.created and message.time.created < created)
+
+
+def _fingerprint(message: Message) -> str:
+    content = (message.time.created, message.time.completed, message.provider, message.model, message.tokens)
+    return hashlib.blake2b(msgspec.json.encode(content, order="sorted"), digest_size=12).hexdigest()
+
+
+def _reasoning_in_output(session: Session, message: Message) -> bool:
+    version = re.match(r"(\d{1,4})\.(\d{1,4})\.", str(session.version))
+    is_old = version is not None and (0, 0) < (int(version[1]), int(version[2])) < FIRST_WITH_TOTAL
+    return is_old and not (message.provider or "").startswith(("google", "xai"))
+
+
+def _spans(messages: list[Message]) -> list[tuple[float, float]]:
+    """From each prompt to the end of its answer."""
+    spans: list[tuple[float, float]] = []
+    busy = False
+    for message in messages:
+        if (start := message.time.created) is None:
+            continue
+        end = message.time.completed or start
+        if spans and (busy or message.role != "user"):
+            spans[-1] = (spans[-1][0], max(spans[-1][1], end))
+        else:
+            spans.append((start, end))
+        busy = message.finish == "tool-calls" or message.summary is True
+    return spans
+
+
+def _time(milliseconds: object) -> str | None:
+    value = amount(milliseconds)
+    return iso_time(value / 1000) if value else None

@@ -1,0 +1,127 @@
+"""The events of `opencode run --format json`: the driver's calls without their model, and its children's ids."""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from fullcount.evidence import Agent, Call, Evidence, Gap, amount, iso_time
+from fullcount.formats.coding_cli import broken_line, zero_total
+from fullcount.formats.opencode.steps import UNLOGGED, Part, add_usage, is_rejection, step_id
+from fullcount.source import Source
+
+# How a tool's error begins when the tool never ran.
+DENIED = ("The user rejected permission", "The user dismissed")
+NEVER_RAN = (*DENIED, "The user has specified a rule", "Unknown agent type", "The task tool was called with invalid")
+
+
+class Event(Struct, gc=False):
+    type: str | None = None
+    timestamp: Any = None
+    session_id: str | None = field(default=None, name="sessionID")
+    part: Part | None = None
+    error: Any = None
+
+
+DECODER = msgspec.json.Decoder(Event)
+
+
+def read_stdout(source: Source, evidence: Evidence) -> None:
+    sessions: dict[str, Session] = {}
+    current: Session | None = None
+
+    def on_broken(number: int, text: bytes, cause: str) -> None:
+        broken_line(evidence, number, text, cause, current.agent.agent_id if current else None)
+
+    for line, event in source.records(DECODER, on_broken):
+        if event.part is None and event.session_id is None:
+            continue
+        session_id = event.session_id or (event.part and event.part.session_id)
+        if session_id or current is None:
+            session_id = session_id or f"opencode:{source.label}"
+            current = sessions.get(session_id) or sessions.setdefault(session_id, Session(session_id, source, evidence))
+        current.add(event, line)
+    for session in sessions.values():
+        session.close()
+    if not sessions:
+        evidence.agents.append(Agent(agent_id=f"opencode:{source.label}", finished=False))
+
+
+class Session:
+    def __init__(self, session_id: str, source: Source, evidence: Evidence) -> None:
+        self.label = source.label
+        self.evidence = evidence
+        self.agent = Agent(agent_id=session_id, unlogged=UNLOGGED)
+        evidence.agents.append(self.agent)
+        self.steps: Counter[str] = Counter()  # by message
+        self.seen: dict[str, Call] = {}  # by the id of the part that began or ended it
+        self.open: dict[str | None, Call] = {}  # by message
+        self.answered = False
+        self.goes_on = True  # another call was due: the first, or one with the results of tools
+        self.denied = False
+        self.rejected = False
+
+    def add(self, event: Event, line: int) -> None:
+        milliseconds = amount(event.timestamp)
+        time = iso_time(milliseconds / 1000) if milliseconds else None
+        self.agent.started = self.agent.started or time
+        self.agent.ended = time or self.agent.ended
+        part = event.part
+        if event.type == "error":
+            self.rejected = is_rejection(event.error)
+        elif part is None:
+            if event.type == "step_finish":
+                self.evidence.gaps.append(Gap(agent_id=self.agent.agent_id, reason="no usage recorded", line=line))
+        elif part.id in self.seen:
+            self.seen[part.id].records += part.ends_step
+        elif part.ends_step or event.type == "step_finish":
+            self.finish_step(part, line, time)
+        elif part.type == "step-start" or event.type == "step_start":
+            self.open[part.message_id] = self.new_call(part, line, time)
+            self.denied = self.rejected = False
+        else:
+            # Output with no step around it: the lines that began and ended the step are lost.
+            if part.type in ("text", "reasoning") and part.message_id and part.message_id not in self.steps:
+                self.open[part.message_id] = self.new_call(Part(message_id=part.message_id), line, time)
+            self.add_tool(part, line)
+
+    def new_call(self, part: Part, line: int, time: str | None) -> Call:
+        session_id = self.agent.agent_id
+        if part.message_id:
+            call_id = step_id(session_id, part.message_id, self.steps[part.message_id])
+            self.steps[part.message_id] += 1
+        else:
+            call_id = f"{session_id}/{part.id or f'{self.label}:{line}'}"
+        # A copy, so that the database's record, which has the model and the role, stands if it is there.
+        call = Call(call_id=call_id, agent_id=session_id, line=line, timestamp=time, cut=True, copy=True)
+        self.evidence.calls.append(call)
+        if part.id:
+            self.seen[part.id] = call
+        return call
+
+    def finish_step(self, part: Part, line: int, time: str | None) -> None:
+        call = self.open.pop(part.message_id, None) or self.new_call(part, line, time)
+        call.line, call.cut = line, False
+        add_usage(call, part, self.evidence)
+        if part.id:
+            self.seen[part.id] = call
+        self.answered = True
+        self.goes_on = part.reason == "tool-calls"
+
+    def add_tool(self, part: Part, line: int) -> None:
+        error = part.state.error if part.state and isinstance(part.state.error, str) else ""
+        self.denied = self.denied or error.startswith(DENIED)
+        parent_id = self.agent.agent_id
+        if part.child_id:
+            self.evidence.agents.append(Agent(agent_id=part.child_id, parent_id=parent_id, logged=False, line=line))
+        elif part.tool == "task" and not error.startswith(NEVER_RAN):
+            reason = "task names no child session"
+            self.evidence.gaps.append(Gap(agent_id=parent_id, reason=reason, role="worker", unit="worker", line=line))
+
+    def close(self) -> None:
+        if self.open:
+            return  # the open step is a gap already, and one that the database can fill
+        self.agent.finished = self.rejected or self.denied or not self.goes_on
+        if self.rejected and not self.answered:
+            self.evidence.totals.append(zero_total(self.agent.agent_id))
