@@ -1,0 +1,112 @@
+"""Is one arm better, by how much, what could the study have shown, and how easily would the answer change?"""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fullcount.compare import methods, reasons
+from fullcount.compare.layout import Pairing, table
+from fullcount.compare.segments import Flags, Floats, divide, known_if
+
+T_COVERS_FROM = 30  # instances; see benchmarks/coverage.py
+
+
+def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
+    """Each pair on its study's own measure, or on scores."""
+    column = "points" if on_scores else "outcome"
+    shared, n = pairing.shared, pairing.n
+    is_rate = pairing["is_rate"] & (not on_scores)
+    span = np.where(is_rate, 1.0, pairing["top"] - pairing["bottom"])
+    by_cell = pairing.sample.per_attempt(column)
+    differences = by_cell[pairing.arm] - by_cell[pairing.baseline]
+    diff, sd = shared.mean(differences), shared.sd(differences, span)
+    arm_total, baseline_total = pairing.sides(by_cell)
+    compared = ~np.isnan(diff)
+    impossible = [(~pairing["graded"], reasons.NO_GRADES), *pairing.empty, (~compared, reasons.NO_SCORES)]
+    no_spread = [*impossible, (n == 1, reasons.ONE_INSTANCE)]
+
+    wins, losses = (known_if(compared, count) for count in pairing.signs(column))
+    discordant = wins + losses
+    p = methods.sign_test(wins, losses)
+    holm = methods.holm(np.where(discordant == 0, 1.0, p), pairing.family)
+
+    pass_or_fail = is_rate & ~pairing.repeated
+    by_tango = methods.tango(wins, losses, known_if(compared & pass_or_fail & (n > 1), n))
+    by_t = methods.t_interval(diff, known_if(~pass_or_fail, sd), n)
+    low, high = np.clip(np.where(pass_or_fail, by_tango, by_t), *_limits(is_rate))
+    has_interval = ~np.isnan(low)
+
+    attempts, _, _ = pairing.matched
+    labels = pairing.labels.with_columns(measure=pl.lit("score")) if on_scores else pairing.labels
+    return table(
+        labels,
+        wins=wins,
+        losses=losses,
+        ties=n - discordant,
+        discordant=discordant,
+        p_value=p,
+        mid_p=methods.mid_p(wins, losses),
+        p_holm=known_if(discordant > 0, holm.p),
+        family=holm.size,
+        alpha=holm.alpha,
+        verdict=_verdict(wins, losses, p, holm.alpha),
+        reason=reasons.first(*impossible, (discordant == 0, reasons.NO_DISCORDANT)),
+        arm_mean=divide(arm_total, n),
+        baseline_mean=divide(baseline_total, n),
+        diff=diff,
+        diff_low=low,
+        diff_high=high,
+        method=reasons.first((has_interval & pass_or_fail, "tango"), (has_interval, "paired_t")),
+        interval_reason=reasons.first(*no_spread, (~has_interval, reasons.NO_SPREAD)),
+        short_coverage=has_interval & ~pass_or_fail & (n < T_COVERS_FROM),
+        unpaired_runs=pairing.total(pairing.sample.cells.size) - 2 * shared.sum(attempts.size),
+        ungraded_runs=pairing.runs_with("ungraded"),
+        smallest_p=known_if(discordant > 0, 0.5 ** (discordant - 1)),
+        flips=methods.flips_to_change(wins, losses, n, holm.alpha),
+        **_power(pairing, sd, holm.alpha, is_rate, no_spread),
+        **_extremes(pairing, wins, losses, diff, span, holm.alpha),
+    )
+
+
+def _limits(is_rate: Flags) -> tuple[Floats, Floats]:
+    most = np.where(is_rate, 1.0, np.inf)
+    return -most, most
+
+
+def _verdict(wins: Floats, losses: Floats, p: Floats, alpha: Floats) -> pl.Series:
+    decided = p <= alpha
+    return reasons.first((decided & (wins > losses), "better"), (decided, "worse"), (~np.isnan(wins), "undecided"))
+
+
+def _power(
+    pairing: Pairing, sd: Floats, alpha: Floats, is_rate: Flags, impossible: list[reasons.Case]
+) -> dict[str, Any]:
+    n, detect = pairing.n, pairing["detect"]
+    needed = np.ceil(1 - np.log2(alpha))
+    beyond = is_rate & (detect > 1)
+    # Pass-or-fail arms that differ by d disagree on at least d of the instances, however alike they looked here.
+    variance = np.maximum(sd**2, np.where(is_rate & ~pairing.repeated, detect * (1 - detect), 0))
+    instances = np.clip(np.ceil(methods.POWER_FACTOR**2 * variance / np.maximum(detect, 1e-100) ** 2), needed, 1e18)
+    return {
+        "discordant_needed": needed,
+        "detectable": known_if((sd > 0) & (n >= needed), methods.POWER_FACTOR * divide(sd, np.sqrt(n))),
+        "n_needed": known_if((sd > 0) & ~beyond, instances),
+        "power_reason": reasons.first(
+            *impossible, (sd == 0, reasons.NO_SPREAD), (beyond, reasons.BEYOND_A_RATE), (n < needed, reasons.TOO_FEW)
+        ),
+    }
+
+
+def _extremes(
+    pairing: Pairing, wins: Floats, losses: Floats, diff: Floats, span: Floats, alpha: Floats
+) -> dict[str, Any]:
+    """The result had every excluded instance gone wholly to the arm (best), or to the baseline (worst)."""
+    n, excluded = pairing.n, known_if(pairing.excluded > 0, pairing.excluded)
+    columns: dict[str, Any] = {}
+    for case, to_arm in (("best", 1), ("worst", 0)):
+        won, lost = wins + excluded * to_arm, losses + excluded * (1 - to_arm)
+        p = columns[f"{case}_p"] = methods.sign_test(won, lost)
+        columns[f"{case}_diff"] = (diff * n + (2 * to_arm - 1) * excluded * span) / (n + excluded)
+        columns[f"{case}_verdict"] = _verdict(won, lost, p, alpha)
+    return columns

@@ -1,0 +1,71 @@
+"""Each arm on its own: resolve rate, mean score, pass@k and pass^k."""
+
+import numpy as np
+import polars as pl
+
+from fullcount.compare import methods, reasons
+from fullcount.compare.layout import Sample, table
+from fullcount.compare.outcomes import T_COVERS_FROM
+from fullcount.compare.segments import Segments, known_if
+
+
+def rates(sample: Sample) -> pl.DataFrame:
+    arms, n = sample.arms, sample.arms.size
+    runs = arms.sum(sample.cells.size)
+    repeated = runs > n
+
+    passed = sample.per_attempt("passed")
+    rate = arms.mean(passed)
+    clustered = methods.clustered_wilson(rate, known_if(repeated, arms.sd(passed)), n, runs)
+    rate_low, rate_high = np.where(repeated, clustered, methods.wilson(rate, runs))
+
+    points = sample.per_attempt("points")
+    span = (sample.labels["top"] - sample.labels["bottom"]).to_numpy()
+    score, sd = arms.mean(points), arms.sd(points, span)
+    score_low, score_high = methods.t_interval(score, sd, n)
+
+    lacks_interval = (~np.isnan(rate) & np.isnan(rate_low)) | (~np.isnan(score) & np.isnan(score_low))
+    return table(
+        sample.labels,
+        n=n,
+        runs=runs,
+        resolved=known_if(sample.labels["has_verdicts"].to_numpy(), arms.sum(sample.cells.sum(sample["passed"]))),
+        rate=rate,
+        rate_low=rate_low,
+        rate_high=rate_high,
+        score=score,
+        score_low=score_low,
+        score_high=score_high,
+        short_coverage=~np.isnan(score_low) & (n < T_COVERS_FROM),
+        reason=reasons.first(
+            (~sample.labels["graded"].to_numpy(), reasons.NO_GRADES),
+            (n == 0, reasons.ALL_EXCLUDED),
+            (lacks_interval & (n == 1), reasons.ONE_INSTANCE),
+            (lacks_interval, reasons.NO_SPREAD),
+        ),
+    )
+
+
+def repeats(sample: Sample) -> pl.DataFrame:
+    """The unbiased estimates of pass@k (Chen et al. 2021) and pass^k (Yao et al. 2024), in studies with repeats."""
+    cells, arms = sample.cells, sample.arms
+    wanted = (sample.labels["has_verdicts"] & sample.labels["has_repeats"]).to_numpy()
+    rows = Segments.of_sizes(np.where(wanted & (arms.size > 0), arms.max(cells.size), 0).astype(np.int64))
+
+    # A cell of m attempts speaks to each k up to m.
+    draws = Segments.of_sizes(np.where(wanted[arms.owner], cells.size, 0))
+    cell, k = draws.owner, draws.position() + 1
+    attempts, passes = cells.size[cell], cells.sum(sample["passed"])[cell].astype(np.int64)
+    row = rows.start[arms.owner[cell]] + k - 1
+    n = np.bincount(row)
+    all_fail, all_pass = (
+        np.bincount(row, methods.chance_all_drawn_from(some, attempts, k)) / n for some in (attempts - passes, passes)
+    )
+    return table(
+        sample.labels[rows.owner],
+        k=rows.position() + 1,
+        n=n,
+        left_out=arms.size[rows.owner] - n,
+        pass_at_k=(1 - all_fail).round(12),
+        pass_all_k=all_pass.round(12),
+    )

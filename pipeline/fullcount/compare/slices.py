@@ -1,0 +1,37 @@
+"""The same figures within each value of a column that the user gives for instances."""
+
+import polars as pl
+
+from fullcount.compare.layout import Layout
+from fullcount.compare.outcomes import comparisons
+from fullcount.compare.rates import rates
+from fullcount.compare.ratios import ratios
+
+SCOPE = ["study", "name", "value"]
+KEY = [*SCOPE, "arm", "denominator"]
+RATIOS = {"tokens": "tokens_ratio", "cost_usd": "cost_ratio", "wall_s": "wall_ratio"}
+
+
+def slices(runs: pl.DataFrame, arms: pl.DataFrame, instances: pl.DataFrame) -> pl.DataFrame:
+    """Holm's family is every slice and arm of one column, since a reader looks across them all."""
+    values = instances.lazy().select(pl.col("study", "instance", "name", "value").cast(pl.String)).unique()
+    sliced = (
+        runs.lazy()
+        .join(values.select("study", "name").unique(), on="study")
+        .join(values, on=["study", "instance", "name"], how="left")
+        .collect()
+    )
+    layout = Layout(sliced, arms.with_columns(all_pairs=False), SCOPE, family=["study", "name"])
+
+    compared = []
+    for pairing in layout.pairings:
+        tests = comparisons(pairing).select(
+            *KEY,
+            *("wins", "losses", "p_value", "p_holm", "diff", "diff_low", "diff_high"),
+            shared="n",
+            comparison_reason=pl.coalesce("reason", "interval_reason"),
+        )
+        spend = [ratios(pairing, metric, layout.instances)["ratio"].alias(name) for metric, name in RATIOS.items()]
+        compared.append(tests.hstack(spend))
+    own = pl.concat(rates(sample) for sample in layout.samples)
+    return own.join(pl.concat(compared), on=KEY, how="left", nulls_equal=True, validate="1:1")

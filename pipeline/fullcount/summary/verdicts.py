@@ -1,0 +1,287 @@
+"""Rows of the statistics tables as plain sentences. Names are left as given: each renderer escapes them."""
+
+from typing import Any
+
+from fullcount.compare import reasons
+
+Row = dict[str, Any]
+
+METRIC_NAMES = {"tokens": "tokens", "driver_tokens": "driver tokens", "cost_usd": "dollars", "wall_s": "wall time"}
+LESS = {"tokens": "fewer", "driver_tokens": "fewer", "cost_usd": "fewer", "wall_s": "less"}
+
+
+def outcome_sentences(row: Row) -> list[str]:
+    """For a row of `comparisons` or `score_comparisons`: the verdict first, then what qualifies it."""
+    if row["verdict"] is None:
+        return [f"{row['arm']} and {row['baseline']} cannot be compared on outcomes: {row['reason']}.", *_left_out(row)]
+    return [
+        _verdict(row),
+        *_could_show(row),
+        *_difference(row),
+        *_power(row),
+        *_left_out(row),
+        *_uneven(row),
+        *_sensitivity(row),
+    ]
+
+
+def ratio_sentences(row: Row) -> list[str]:
+    """For a row of `ratios`: the ratio or why it is unknown first, then what qualifies it."""
+    if row["ratio"] is None:
+        return [_unknown_ratio(row), *_bounds(row), *_caveats(row)]
+    return [_ratio(row), *_caveats(row), *_ratio_support(row)]
+
+
+def format_p(p: float, alpha: float = 0.05) -> str:
+    """`p = 0.25`, with enough digits that rounding never carries it across `alpha`."""
+    if p < 0.0001:
+        return "p < 0.0001"
+    digits = next((digits for digits in range(2, 8) if float(f"{p:.{digits}g}") != alpha), 8)
+    return f"p = {p:.{digits}g}"
+
+
+def format_ratio(ratio: float) -> str:
+    return f"{ratio:,.2f}x" if ratio >= 0.1 else f"{ratio:.2g}x"
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def _amount(value: float, metric: str) -> str:
+    if metric == "cost_usd":
+        return f"${value:,.2f}" if value >= 0.1 else f"${value:.6f}".rstrip("0")
+    return f"{value:,.0f} {'s' if metric == 'wall_s' else 'tokens'}"
+
+
+def _gap(value: float, row: Row, sign: str = "+") -> str:
+    return f"{100 * value:{sign}.1f}" if row["measure"] == "resolved" else f"{value:{sign}.3g}"
+
+
+def _unit(row: Row) -> str:
+    return " points" if row["measure"] == "resolved" else ""
+
+
+def _test(row: Row, mid_p: bool = False) -> str:
+    text = f"sign test {format_p(row['p_value'])}"
+    if mid_p:
+        text += f", mid-{format_p(row['mid_p'])}"
+    if row["family"] > 1:
+        text += f"; {format_p(row['p_holm'])} after Holm's adjustment for {row['family']:,} comparisons"
+    return text
+
+
+def _verdict(row: Row) -> str:
+    arm, baseline = row["arm"], row["baseline"]
+    instances = _count(row["n"], "valid instance" if row["denominator"] == "valid" else "instance")
+    on = " on score" if row["measure"] == "score" else ""
+    if row["p_value"] is None:
+        return f"No difference is shown{on} between {arm} and {baseline}: they tie on {instances} of {row['n']:,}."
+    record = f"{arm} won {row['wins']:,} and lost {row['losses']:,} of {instances} ({_test(row, mid_p=True)})"
+    if row["verdict"] == "undecided":
+        return f"No difference is shown{on} between {arm} and {baseline}: {record}."
+    return f"{arm} did {row['verdict']} than {baseline}{on}: {record}."
+
+
+def _could_show(row: Row) -> list[str]:
+    if row["verdict"] != "undecided":
+        return []
+    needed = f"it takes at least {row['discordant_needed']}"
+    if row["discordant"] == 0:
+        why = f"the test needs discordant pairs (instances where the arms differ), and {needed}"
+    elif row["discordant"] < row["discordant_needed"]:
+        why = (
+            f"{_count(row['discordant'], 'discordant pair')} (instances where the arms differ) cannot show a"
+            f" difference. The smallest possible result is {format_p(row['smallest_p'])}, and {needed}"
+        )
+    elif row["p_value"] <= 0.05:
+        why = "alone this result would count, but among so many comparisons it could be chance"
+    else:
+        why = "the split could be chance, and a real difference could hide in it"
+    return [f"That does not mean they are equal: {why}."]
+
+
+def _difference(row: Row) -> list[str]:
+    what = "resolve rate" if row["measure"] == "resolved" else "mean score"
+    text = f"The difference in {what} is {_gap(row['diff'], row)}{_unit(row)} for {row['arm']}"
+    low, high = row["diff_low"], row["diff_high"]
+    if low is None:
+        return [f"{text}, with no interval: {row['interval_reason']}."]
+    sentences = [f"{text} (95% interval {_gap(low, row)} to {_gap(high, row)})."]
+    holds_zero = low <= 0 <= high
+    if row["verdict"] == "undecided":
+        if not holds_zero:
+            unadjusted = " and not adjusted for the other comparisons" if row["family"] > 1 else ""
+            sentences.append(
+                f"The interval leaves out zero, but it is approximate{unadjusted}; the exact test decides, so take"
+                " this as a hint and not a finding."
+            )
+    elif (row["diff"] > 0) != (row["verdict"] == "better"):
+        sentences.append(
+            "The mean does not point the same way as the test, which counts instances won and not by how much: the"
+            " verdict is about how often an arm wins, not about its average."
+        )
+    elif holds_zero:
+        sentences.append("The interval reaches zero: the test shows which arm wins more often, but not by how much.")
+    if row["short_coverage"]:
+        sentences.append(f"With only {_count(row['n'], 'instance')}, this interval can be too narrow.")
+    return sentences
+
+
+def _power(row: Row) -> list[str]:
+    sentences = []
+    if row["verdict"] == "undecided" and row["detectable"] is not None:
+        size = f"{_gap(row['detectable'], row, '')}{_unit(row)}"
+        sentences.append(f"A study of this size could easily miss a true difference of less than about {size}.")
+    if row["n_needed"] is not None:
+        size = f"{_gap(row['detect'], row, '')}{_unit(row)}"
+        sentences.append(
+            f"An 80% chance of detecting a difference of {size} takes about {_count(row['n_needed'], 'instance')}."
+        )
+    elif row["detect"] is not None:
+        sentences.append(f"The instances needed to detect {row['detect']:g} are unknown: {row['power_reason']}.")
+    return sentences
+
+
+def _left_out(row: Row) -> list[str]:
+    parts = [
+        f"{_count(row[f'only_{side}'], 'instance')} that only {row[side]} ran"
+        for side in ("arm", "baseline")
+        if row[f"only_{side}"]
+    ]
+    if row["excluded"] and row["reason"] != reasons.NO_GRADES:
+        parts.append(f"{_count(row['excluded'], 'excluded instance')}")
+    return [f"Left out: {'; '.join(parts)}."] if parts else []
+
+
+def _uneven(row: Row) -> list[str]:
+    sentences = []
+    if row["unpaired_runs"]:
+        sentences.append(
+            f"Attempts are unequal: the test takes the same number from each arm, earliest first, and leaves out"
+            f" {_count(row['unpaired_runs'], 'run')}; the difference uses them all."
+        )
+    elif row["repeated"]:
+        sentences.append("Repeated attempts are averaged within each instance, and are not extra samples.")
+    if row["ungraded_runs"]:
+        counted = "as unresolved" if row["measure"] == "resolved" else "at the lowest score"
+        sentences.append(f"This counts {_count(row['ungraded_runs'], 'run')} with no grade {counted}.")
+    return sentences
+
+
+def _sensitivity(row: Row) -> list[str]:
+    sentences = []
+    if row["best_p"] is not None:
+        cases = [
+            f"{row[side]}, the difference would be {_gap(row[f'{case}_diff'], row)}{_unit(row)}"
+            f" ({format_p(row[f'{case}_p'])}, {_finding(row[f'{case}_verdict'], row)})"
+            for case, side in (("best", "arm"), ("worst", "baseline"))
+        ]
+        sentences.append(f"Had every excluded instance gone to {cases[0]}; to {cases[1]}.")
+    if row["flips"] is None:
+        sentences.append(f"No result on {_count(row['n'], 'instance')} could have shown a difference.")
+    else:
+        sentences.append(f"Another result on {_count(row['flips'], 'instance')} could change the verdict.")
+    return sentences
+
+
+def _finding(verdict: str, row: Row) -> str:
+    return "no difference shown" if verdict == "undecided" else f"{row['arm']} {verdict}"
+
+
+def _ratio(row: Row) -> str:
+    notes = [f"over {_count(row['n'], 'valid instance' if row['denominator'] == 'valid' else 'instance')}"]
+    if row["repeated"]:
+        notes.append("per attempt")
+    if row["basis"]:
+        notes.append(f"basis {row['basis']}")
+    interval = f"no interval: {row['interval_reason']}"
+    if row["low"] is not None:
+        interval = f"95% interval {format_ratio(row['low'])} to {format_ratio(row['high'])}"
+    return (
+        f"{row['arm']} used {format_ratio(row['ratio'])} the {METRIC_NAMES[row['metric']]} of {row['baseline']}"
+        f" ({', '.join(notes)}; {interval})."
+    )
+
+
+def _ratio_support(row: Row) -> list[str]:
+    sentences = []
+    if row["short_coverage"]:
+        held = "about 89% of the time at 10 instances, 92% at 30 and 93% at 100"
+        sentences.append(
+            f"With {_count(row['n'], 'instance')} the interval is likely too narrow: on skewed costs such intervals"
+            f" hold the true ratio {held}."
+        )
+    if row["p_value"] is not None and row["n"] > 1:
+        sentences.append(
+            f"{row['arm']} used more on {_count(row['more'], 'instance')} and {LESS[row['metric']]} on"
+            f" {row['less']:,} ({_test(row)})."
+        )
+    if row["influential_instance"] is not None:
+        without = row["ratio_without"]
+        rest = f"{row['baseline']} used none" if without is None else f"the ratio is {format_ratio(without)}"
+        sentences.append(f"Instance {row['influential_instance']} moves it most: without it {rest}.")
+    return [*sentences, *_left_out(row)]
+
+
+def _unknown_ratio(row: Row) -> str:
+    why = row["reason"]
+    if why == reasons.INCOMPLETE:
+        sides = [side for side in ("arm", "baseline") if row[f"{side}_incomplete_runs"]]
+        runs = (f"{_count(row[f'{side}_incomplete_runs'], 'run')} of {row[side]}" for side in sides)
+        why = f"the figure is incomplete for {' and '.join(runs)}"
+    return f"The ratio of {row['arm']}'s {METRIC_NAMES[row['metric']]} to {row['baseline']}'s is unknown: {why}."
+
+
+def _bounds(row: Row) -> list[str]:
+    if row["reason"] != reasons.INCOMPLETE:
+        return []
+    sentences = []
+    limits = [
+        f"{word} {_outwards(row[column], step)}"
+        for word, column, step in (("at least", "bound_low", -1), ("at most", "bound_high", 1))
+        if row[column] is not None
+    ]
+    if limits:
+        sentences.append(f"It is {' and '.join(limits)}: a bound on what is missing, not a statistical interval.")
+    if row["cheaper"]:
+        cheaper = row[row["cheaper"]]
+        uses_less = f"uses {LESS[row['metric']]} {METRIC_NAMES[row['metric']]}"
+        if row["break_even"] is None:
+            sentences.append(f"{cheaper} {uses_less} whatever the missing parts hold.")
+        else:
+            capped = ", which is more than the caps allow" if row["cheaper_is_certain"] else ""
+            sentences.append(
+                f"Break-even: {cheaper} {uses_less} unless its missing parts hold at least"
+                f" {_amount(row['break_even'], row['metric'])}{capped}."
+            )
+    if row["complete_ratio"] is not None:
+        sentences.append(
+            f"Over the {row['complete_n']:,} of {_count(row['n'], 'instance')} complete in both arms, which may not be"
+            f" typical, it is {format_ratio(row['complete_ratio'])}."
+        )
+    return [*sentences, *_left_out(row)]
+
+
+def _outwards(bound: float, step: int) -> str:
+    """A bound, rounded in the direction that keeps it true."""
+    digits = 2 if bound >= 0.1 else 4
+    shown = round(bound, digits)
+    if (shown - bound) * step < -1e-12:
+        shown += step * 10**-digits
+    return f"{shown:,.{digits}f}x"
+
+
+def _caveats(row: Row) -> list[str]:
+    if row["ratio"] is None and row["reason"] != reasons.INCOMPLETE:
+        return []
+    sentences = []
+    if row["may_hold_cache"] and row["basis"] == "io":
+        sentences.append("Cache reads are outside this basis, but some input counts have no split and may hold some.")
+    if row["unlogged"]:
+        sentences.append(f"Calls that a harness never logs are outside it: {row['unlogged']}.")
+    if row["estimated"]:
+        sentences.append("Some of the dollars are estimates.")
+    if row["mixed_wall_sources"]:
+        sentences.append("The wall times come from different kinds of source, which may not measure the same span.")
+    return sentences
