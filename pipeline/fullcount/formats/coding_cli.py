@@ -1,8 +1,9 @@
 """What the readers of OpenCode, Codex and Gemini CLI share."""
 
 import re
+from datetime import datetime
 
-from fullcount.evidence import Evidence, Gap, Total
+from fullcount.evidence import Call, Evidence, Gap, Total
 
 # Harnesses print warnings between their JSON lines. Only a piece of JSON, or a zeroed block, can have held usage.
 JSON_PIECE = re.compile(rb'^\s*\{|":|[\]}"]\}\s*$|\0')
@@ -24,3 +25,18 @@ def zero_total(agent_id: str) -> Total:
     return Total(
         agent_id=agent_id, fallback=True, input_tokens=0, cache_write_tokens=0, cache_read_tokens=0, output_tokens=0
     )
+
+
+def seconds(timestamp: object) -> float | None:
+    """An ISO 8601 time as seconds since 1970."""
+    try:
+        return datetime.fromisoformat(str(timestamp)).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+def add_mismatch(row: Call | Total, added: int, stated: int, evidence: Evidence) -> None:
+    """A record's counts do not add up to its own total, so one of them is wrong."""
+    evidence.problem("disagreement", f"counts add up to {added:,}, but their total is {stated:,}", row.line, row.file)
+    reason = "counts disagree with their total"
+    evidence.gaps.append(Gap(agent_id=row.agent_id, reason=reason, closable=False, line=row.line, file=row.file))

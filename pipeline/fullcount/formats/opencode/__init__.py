@@ -12,6 +12,11 @@ __all__ = ["read", "read_database", "recognises"]
 
 EVENT = re.compile(rb'^\s*\{.*?(?<!\\)"(?:sessionID"\s*:\s*"ses|type"\s*:\s*"step_(?:start|finish)")', re.MULTILINE)
 USAGE = re.compile(rb'"part"\s*:\s*\{[^{}]*"tokens"\s*:')
+# Keys, diagnostics, file snapshots and long tool outputs, in the folder that holds the database.
+SIDE_FILE = re.compile(
+    r"/((?:mcp-)?auth\.json|log/(?:opencode|[\dT-]+)\.log|snapshot/(?:global|[0-9a-f]{40})/.+"
+    r"|tool-output/tool_\w+|storage/(?:session_diff/\w+\.json|migration))$"
+)
 COMPANION = re.compile(r"(.+\.db)-(wal|shm)")
 
 
@@ -21,7 +26,7 @@ def recognises(source: Source) -> bool:
     if companion := COMPANION.fullmatch(source.name):
         database = source.parent.find(companion[1])
         return source.name.startswith("opencode") or (database is not None and recognises(database))
-    return bool(EVENT.search(source.head) or USAGE.search(source.head)) or source.name == "opencode.db"
+    return source.name == "opencode.db" or _is_stdout(source) or _is_side_file(source)
 
 
 def read(source: Source, evidence: Evidence) -> None:
@@ -33,5 +38,16 @@ def read(source: Source, evidence: Evidence) -> None:
             evidence.gaps.append(Gap(reason="database is missing", unit="run"))
     elif source.head.startswith(sqlite.MAGIC) or source.name.endswith(".db"):
         read_database(source, evidence)
-    else:
+    elif not _is_side_file(source):
         read_stdout(source, evidence)
+
+
+def _is_stdout(source: Source) -> bool:
+    # Finding a word is much quicker than a pattern, and every other format's files pass through here.
+    head = source.head
+    return (b'"part"' in head or b'"sessionID"' in head) and bool(EVENT.search(head) or USAGE.search(head))
+
+
+def _is_side_file(source: Source) -> bool:
+    found = SIDE_FILE.search(source.path)
+    return bool(found and (source / ("../" * (found[1].count("/") + 1))).find("opencode.db"))

@@ -75,6 +75,10 @@ class Reader:
         for cause in session.broken:
             self.evidence.problem("broken_line", cause, file=self.file)
             self.evidence.gaps.append(Gap(agent_id=session.id, reason="unreadable row", file=self.file))
+        if session.newer_responses > sum(message.role == "assistant" for message in messages):
+            self.evidence.problem("skipped", f"session {session.id}: `session_message` is not read", file=self.file)
+            reason = "messages are in a table that is not read"
+            self.evidence.gaps.append(Gap(agent_id=session.id, reason=reason, closable=False, file=self.file))
         calls = [pair for message in messages if message.role != "user" for pair in self.add_message(session, message)]
         if self.add_counter(session, calls) or any(not call.copy for call, _ in calls):
             return

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.evidence import Call, Evidence, Gap, amount
+from fullcount.evidence import Call, Evidence, amount
+from fullcount.formats.coding_cli import add_mismatch
 
 UNLOGGED = "OpenCode's session titles"
 
@@ -89,12 +90,7 @@ def add_usage(call: Call, finish: Part, evidence: Evidence, reasoning_in_output:
     if not (reasoning_in_output and fits_in_output):
         output = None if output is None or reasoning is None else output + reasoning
         if total and total != known and None not in counts:
-            detail = f"call {call.call_id}: its counts add up to {known:,}, but its total is {total:,}"
-            evidence.problem("disagreement", detail, call.line, call.file)
-            reason = "counts disagree with their total"
-            evidence.gaps.append(
-                Gap(agent_id=call.agent_id, reason=reason, closable=False, line=call.line, file=call.file)
-            )
+            add_mismatch(call, known, total, evidence)
 
     call.input_tokens, call.cache_read_tokens, call.cache_write_tokens = counts.input, *counts[3:]
     call.output_tokens = output

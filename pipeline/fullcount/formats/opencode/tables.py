@@ -49,6 +49,18 @@ class Session(Struct, gc=False):
     counter: tuple[Any, ...] = ()  # in the order of Counts; over this session's parts, a fork's copies included
     messages: dict[str, Message] = {}
     broken: list[str] = []  # why rows did not decode
+    newer_responses: int = 0  # in `session_message`, where OpenCode's next runtime writes
+
+    def message(self, message_id: str) -> Message:
+        """Parts too can outlive their row."""
+        return self.messages.get(message_id) or self.messages.setdefault(message_id, Message(id=message_id))
+
+
+class Change(Struct, gc=False):
+    """A row of the `event` table."""
+
+    info: Message | None = None
+    part: Part | None = None
 
 
 class Model(Struct, gc=False):
@@ -58,6 +70,14 @@ class Model(Struct, gc=False):
 
 MESSAGE = msgspec.json.Decoder(Message)
 PART = msgspec.json.Decoder(Part)
+CHANGE = msgspec.json.Decoder(Change)
+CHANGES_BEFORE_REMOVALS = """
+    SELECT aggregate_id, NULL, id, CAST(data AS BLOB) FROM event
+    WHERE type LIKE 'message.%updated%'
+        AND aggregate_id IN (SELECT aggregate_id FROM event WHERE type LIKE 'message.%removed%')
+    ORDER BY aggregate_id, seq DESC
+"""
+NEWER_RESPONSES = "SELECT session_id, count(*) FROM session_message WHERE type = 'assistant' GROUP BY 1"
 
 
 class Sessions(dict[str, Session]):
@@ -67,7 +87,7 @@ class Sessions(dict[str, Session]):
 
 
 def load(connection: sqlite3.Connection) -> list[Session]:
-    """Every session, oldest first. No other table is touched: some hold credentials."""
+    """Every session, oldest first. The tables of accounts and credentials are never queried."""
     present = columns(connection, "session")
     if "id" not in present:
         raise OSError("the database has no table of OpenCode sessions")
@@ -78,15 +98,34 @@ def load(connection: sqlite3.Connection) -> list[Session]:
         session = sessions[str(session_id)] = Session(str(session_id), *row[: -len(COUNTER)])
         session.counter = tuple(row[-len(COUNTER) :])
 
-    for session, message_id, _, message in _rows(connection, sessions, "message", "id", MESSAGE):
-        message.id = message_id
-        session.messages[message_id] = message
-    for session, message_id, part_id, part in _rows(connection, sessions, "part", "message_id", PART):
-        part.id = part_id
-        if message_id not in session.messages:
-            session.messages[message_id] = Message(id=message_id)
-        session.messages[message_id].parts.append(part)
+    if columns(connection, "message"):
+        rows = connection.execute("SELECT session_id, NULL, id, CAST(data AS BLOB) FROM message")
+        for session, _, message_id, message in _decoded(rows, sessions, MESSAGE):
+            message.id = message_id
+            session.messages[message_id] = message
+    if columns(connection, "part"):
+        rows = connection.execute("SELECT session_id, message_id, id, CAST(data AS BLOB) FROM part")
+        for session, message_id, part_id, part in _decoded(rows, sessions, PART):
+            part.id = part_id
+            session.message(message_id).parts.append(part)
+    if columns(connection, "event") >= {"aggregate_id", "type", "seq"}:
+        _restore_removed(connection, sessions)
+    if columns(connection, "session_message") >= {"session_id", "type"}:
+        for session_id, count in connection.execute(NEWER_RESPONSES):
+            sessions[str(session_id)].newer_responses = count
     return list(sessions.values())
+
+
+def _restore_removed(connection: sqlite3.Connection, sessions: Sessions) -> None:
+    """An undo deletes messages that were paid for. Their last state is still among the events."""
+    for session, _, _, change in _decoded(connection.execute(CHANGES_BEFORE_REMOVALS), sessions, CHANGE):
+        if change.info and session.message(change.info.id).role is None:
+            change.info.parts = session.messages[change.info.id].parts
+            session.messages[change.info.id] = change.info
+        elif change.part and change.part.message_id:
+            parts = session.message(change.part.message_id).parts
+            if all(part.id != change.part.id for part in parts):
+                parts.append(change.part)
 
 
 def model_of(session: Session) -> tuple[str | None, str | None]:
@@ -98,15 +137,12 @@ def model_of(session: Session) -> tuple[str | None, str | None]:
     return model.provider, model.id
 
 
-def _rows(
-    connection: sqlite3.Connection, sessions: Sessions, table: str, message: str, decoder: msgspec.json.Decoder[T]
+def _decoded(
+    rows: sqlite3.Cursor, sessions: Sessions, decoder: msgspec.json.Decoder[T]
 ) -> Iterator[tuple[Session, str, str, T]]:
-    if not columns(connection, table):
-        return
-    query = f"SELECT session_id, {message}, id, CAST(data AS BLOB) FROM {table}"
-    for session_id, message_id, row_id, data in connection.execute(query):
+    for session_id, message_id, row_id, data in rows:
         session = sessions[str(session_id)]
         try:
             yield session, str(message_id), str(row_id), decode(decoder.decode, data or b"")
         except UNDECODABLE as error:
-            session.broken.append(f"{table} {row_id}: {decode_cause(error)}")
+            session.broken.append(f"row {row_id}: {decode_cause(error)}")

@@ -1,0 +1,39 @@
+"""Codex: its rollout files, and the output of `codex exec --json`."""
+
+import re
+
+from fullcount.evidence import Evidence
+from fullcount.formats.codex.rollout import read_rollout
+from fullcount.formats.codex.stdout import read_stdout
+from fullcount.source import Source
+
+ROLLOUT = re.compile(
+    rb'^\{[^{\n]*"type"\s*:\s*"(?:session_meta|event_msg|response_item|turn_context|token_usage_record)"'
+    rb'[^{\n]*"payload"|^\{\s*"payload".*"type"\s*:\s*"(?:session_meta|event_msg)"',
+    re.MULTILINE,
+)
+STDOUT = re.compile(rb'^\{[^{\n]*"type"\s*:\s*"(?:thread\.started|turn\.started|turn\.completed)"', re.MULTILINE)
+ROLLOUT_NAME = re.compile(r"rollout-\d{4}-\d\d-\d\dT[\d-]{8}-[0-9a-f-]{36}\.jsonl")
+# What Codex keeps beside `sessions`: settings, prompts, and indexes of the rollouts.
+SIDE_STORE = re.compile(
+    r"[a-z_]+_\d+\.sqlite(-wal|-shm)?|(history|session_index)\.jsonl|(auth|version|models_cache)\.json|config\.toml"
+)
+
+
+def recognises(source: Source) -> bool:
+    return _is_rollout(source) or bool(STDOUT.search(source.head)) or _is_side_store(source)
+
+
+def read(source: Source, evidence: Evidence) -> None:
+    if _is_rollout(source):
+        read_rollout(source, evidence)
+    elif STDOUT.search(source.head):
+        read_stdout(source, evidence)
+
+
+def _is_rollout(source: Source) -> bool:
+    return bool(ROLLOUT_NAME.fullmatch(source.name) or ROLLOUT.search(source.head))
+
+
+def _is_side_store(source: Source) -> bool:
+    return bool(SIDE_STORE.fullmatch(source.name) and (source.parent / "sessions").status())

@@ -1,0 +1,121 @@
+"""Turn a rollout's usage lines into calls.
+
+A `token_usage_record` is one call. A `token_count` is a snapshot of a running total, written whether or not a call
+happened; it is a call only as far as it moved and no record explains the move. Old versions have no records.
+"""
+
+from fullcount.evidence import Call, Evidence, Gap
+from fullcount.formats.codex.lines import Info, Payload, TokenUsage
+from fullcount.formats.codex.usage import ZERO, Counts, add_usage, counts_of, minus, plus, size
+
+
+class Counter:
+    def __init__(self, thread_id: str, provider: str | None, evidence: Evidence) -> None:
+        self.thread_id = thread_id
+        self.evidence = evidence
+        self.provider = provider
+        self.model: str | None = None
+        self.mode: str | None = None
+        self.records: dict[str, Call] = {}  # by response id
+        self.latest: Call | None = None
+        self.total: Counts | None = ZERO  # None: it began at a value that this file does not show
+        self.last: Counts | None = None
+        self.recorded = ZERO  # by records, since the total last moved
+        self.states: dict[Counts, str | None] = {ZERO: None}  # each value of the total, and when it was reached
+        self.restarts = 0
+
+    def add_record(self, record: Payload, line: int, time: str | None) -> None:
+        counts = counts_of(record.usage) or ZERO
+        call = self.records.get(record.response_id or "")
+        if call and (call.timestamp == time or call.output_tokens == counts[3]):
+            self.repeat(call, counts)
+            return
+        # A gateway may give every response one id, or none.
+        call_id = record.response_id if record.response_id and not call else f"{self.thread_id}/{time}/{size(counts)}"
+        if call_id in self.records:
+            return
+        call = self.records[call_id] = self.new_call(call_id, record.usage, line, time)
+        call.reusable_id = not call_id.startswith("resp_")
+        call.model = record.model or self.model
+        self.recorded = plus(self.recorded, counts)
+
+    def add_snapshot(self, info: Info, line: int, time: str | None) -> bool:
+        """Whether it brings usage that no earlier line did, or is a second copy of a line that did."""
+        total, last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
+        if total is None:
+            return self.add_unsound_snapshot(info, last, line, time)
+        if total == self.total or (total in self.states and total != ZERO and self.states[total] == time):
+            self.repeat(self.latest, last)
+            return self.states.get(total) == time and total != self.total
+        if total == ZERO:  # a full context window wipes the total
+            self.total = total
+            return False
+        if total in self.states:
+            if total != last and not self.restarts:
+                return False
+            self.restarts += total == last
+
+        previous, recorded, stale = self.total, self.recorded, last == self.last
+        self.total, self.last, self.recorded = total, last, ZERO
+        self.states[total] = time
+        if recorded != ZERO:
+            self.repeat(self.latest, last)
+            if previous is not None and size(total) - size(previous) > size(recorded):
+                self.unexplained(size(total) - size(previous) - size(recorded), line)
+            return False
+
+        usage = info.last_token_usage
+        if last is None or minus(total, last) not in self.states:
+            moved = minus(total, previous or ZERO)
+            if previous is not None and min(moved) >= 0 and (stale or last in (None, ZERO)):
+                usage = TokenUsage(*moved)  # `last` was left as it was, as after an incomplete response
+            elif previous is not None:
+                self.unexplained(size(moved) - size(last or ZERO), line)
+        restart = f"/{self.restarts}" if self.restarts else ""
+        self.new_call(f"{self.thread_id}/{total[0]}-{total[1]}-{total[3]}{restart}", usage, line, time)
+        return True
+
+    def add_unsound_snapshot(self, info: Info, last: Counts | None, line: int, time: str | None) -> bool:
+        """With no total to go by, a snapshot is new if its last usage is."""
+        recorded, self.recorded = self.recorded, ZERO
+        if last == ZERO or (last is not None and last == self.last):
+            return False
+        self.last = last
+        if self.total is not None:
+            self.total = plus(self.total, recorded if recorded != ZERO else last or ZERO)
+            self.states[self.total] = time
+        if self.records:
+            return False
+        self.new_call(f"{self.thread_id}/{time}/{size(last or ZERO)}", info.last_token_usage, line, time)
+        return True
+
+    def inherit(self, info: Info, time: str | None) -> None:
+        """Take a snapshot as the state that the thread began with."""
+        self.total, self.last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
+        self.states[self.total or ZERO] = time
+
+    def new_call(self, call_id: str, usage: TokenUsage | None, line: int, time: str | None) -> Call:
+        call = self.latest = Call(
+            call_id=call_id,
+            agent_id=self.thread_id,
+            provider=self.provider,
+            model=self.model,
+            mode=self.mode,
+            timestamp=time,
+            line=line,
+        )
+        if usage:
+            add_usage(call, usage, self.evidence)
+        call.cut = call.output_tokens is None
+        call.naive_tokens = size(counts_of(usage) or ZERO)
+        self.evidence.calls.append(call)
+        return call
+
+    def repeat(self, call: Call | None, counts: Counts | None) -> None:
+        if call and counts and size(counts):
+            call.records += 1
+            call.naive_tokens = (call.naive_tokens or 0) + size(counts)
+
+    def unexplained(self, tokens: int, line: int) -> None:
+        self.evidence.problem("disagreement", f"the running total is {tokens:+,} tokens off its calls", line)
+        self.evidence.gaps.append(Gap(agent_id=self.thread_id, reason="running total and calls disagree", line=line))

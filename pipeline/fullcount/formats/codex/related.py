@@ -1,0 +1,64 @@
+"""Find another thread's rollout: `sessions/YYYY/MM/DD/rollout-<local time>-<thread id>.jsonl`."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from fullcount.source import UNREADABLE, Source
+
+UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
+NAME = re.compile(r"rollout-(\d{4})-(\d\d)-(\d\d)T(\d\d)-(\d\d)-(\d\d)-(.+)\.jsonl")
+IN_TREE = re.compile(r"/\d{4}/\d\d/\d\d/[^/]+$")
+FIRST_ID = re.compile(rb'"id"\s*:\s*"([^"]+)"')
+
+
+def created_ms(thread_or_turn_id: str | None) -> int | None:
+    """A UUIDv7 begins with the time at which it was made."""
+    if thread_or_turn_id and UUID7.fullmatch(thread_or_turn_id):
+        return int(thread_or_turn_id[:13].replace("-", ""), 16)
+    return None
+
+
+def find_rollout(source: Source, thread_id: str) -> Source | None:
+    time = _local_time(source, thread_id)
+    if time:  # the name can be worked out, which saves listing a folder of thousands
+        for moment in (time, time + timedelta(seconds=1), time - timedelta(seconds=1)):
+            folder = f"../../../../{moment:%Y/%m/%d}" if IN_TREE.search(source.path) else ".."
+            if found := source.find(f"{folder}/rollout-{moment:%Y-%m-%dT%H-%M-%S}-{thread_id}.jsonl"):
+                return found
+    candidates = (file for folder in _folders(source, time) for file in folder.children())
+    return next((file for file in candidates if file.path != source.path and _is_of(file, thread_id)), None)
+
+
+def _local_time(source: Source, thread_id: str) -> datetime | None:
+    name = NAME.fullmatch(source.name)
+    own, other = created_ms(name[7]) if name else None, created_ms(thread_id)
+    if not (name and own and other):
+        return None
+    try:
+        year, month, day, hour, minute, second = map(int, name.groups()[:6])
+        return datetime(year, month, day, hour, minute, second) + timedelta(seconds=other // 1000 - own // 1000)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _folders(source: Source, time: datetime | None) -> Iterator[Source]:
+    yield source.parent
+    if IN_TREE.search(source.path):
+        root = source / "../../../.."
+        if time:
+            yield from (root / f"{time + timedelta(days=days):%Y/%m/%d}" for days in (0, -1, 1))
+        else:
+            yield from (day for year in root.children() for month in year.children() for day in month.children())
+        yield root / "../archived_sessions"
+
+
+def _is_of(file: Source, thread_id: str) -> bool:
+    if NAME.fullmatch(file.name) or not file.name.endswith(".jsonl"):
+        return file.name.endswith(f"-{thread_id}.jsonl")
+    try:
+        first = file.head.partition(b"\n")[0]
+    except UNREADABLE:
+        return False
+    found = FIRST_ID.search(first)
+    return b'"session_meta"' in first and found is not None and found[1] == thread_id.encode()

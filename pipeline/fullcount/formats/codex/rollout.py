@@ -1,0 +1,108 @@
+"""A rollout is one thread: who it is, what it replays from its source, and then its own lines."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from fullcount.evidence import Agent, Evidence, Gap, Role
+from fullcount.formats.codex import replay
+from fullcount.formats.codex.counter import Counter
+from fullcount.formats.codex.lines import DECODER, Payload
+from fullcount.formats.codex.related import NAME, find_rollout
+from fullcount.formats.codex.replay import Numbered
+from fullcount.formats.codex.thread import Thread
+from fullcount.formats.coding_cli import JSON_PIECE, text
+from fullcount.source import Source
+
+# What a broken line may have held that no later running total can vouch for.
+IRREPLACEABLE = re.compile(rb'token_count|token_usage|_tokens"|"compacted"|spawn_agent|_thread_id|"session_meta"')
+
+
+def read_rollout(source: Source, evidence: Evidence) -> None:
+    doubts: list[int] = []
+
+    def on_broken(number: int, content: bytes, cause: str) -> None:
+        evidence.problem("broken_line", cause, number)
+        if IRREPLACEABLE.search(content):
+            evidence.gaps.append(Gap(reason="unreadable line", line=number))
+        elif JSON_PIECE.search(content):
+            doubts.append(number)
+
+    meta, lines = _take_meta(source.records(DECODER, on_broken), source, evidence)
+    agent = _agent(meta)
+    evidence.agents.append(agent)
+    counter = Counter(agent.agent_id, meta.model_provider, evidence)
+    thread = Thread(agent, counter, evidence, doubts)
+
+    origin_id = meta.forked_from_id or agent.parent_id
+    if meta.forked_from_id or meta.history_base:
+        counter.total = None
+    copies = Evidence()
+    if origin_id and not meta.history_base:
+        replayed, lines, thread.may_inherit, certain = replay.split(lines, meta, origin_id, source)
+        if not certain:
+            reason = "fork's own calls cannot be told from its source's"
+            evidence.gaps.append(Gap(agent_id=agent.agent_id, reason=reason, unit="worker", closable=False))
+        copies = _read_replay(replayed, origin_id, counter)
+
+    first_own = len(evidence.calls)
+    thread.read(lines)
+    # Records and snapshots name a call differently, so snapshots are copies only in a version without records.
+    if len(evidence.calls) > first_own and not counter.records:
+        _add_copies(copies, agent, evidence)
+    for child_id in thread.children:
+        if rollout := find_rollout(source, child_id):
+            evidence.follow.append(rollout.path)
+
+
+def _take_meta(lines: Iterator[Numbered], source: Source, evidence: Evidence) -> tuple[Payload, Iterator[Numbered]]:
+    """Only the first line describes this thread: a later `session_meta` is its source's."""
+    name = NAME.fullmatch(source.name)
+    first = next(lines, None)
+    meta = first[1].payload if first and first[1].type == "session_meta" else None
+    if first and meta and text(meta.id) and not (name and name[7] != meta.id and evidence.problems):
+        meta.timestamp = meta.timestamp or first[1].timestamp
+        return meta, lines
+    meta = Payload(id=name[7] if name else f"codex:{source.label}")
+    evidence.gaps.append(Gap(agent_id=meta.id, reason="rollout has no header", unit="worker", closable=False, line=1))
+    return meta, chain([first] if first else [], lines)
+
+
+def _agent(meta: Payload) -> Agent:
+    subagent = meta.source.get("subagent") if isinstance(meta.source, dict) else None
+    spawn = subagent.get("thread_spawn") if isinstance(subagent, dict) else None
+    role: Role | None = None
+    if isinstance(spawn, dict):
+        parent_id = text(spawn.get("parent_thread_id")) or meta.parent_thread_id
+        name = text(spawn.get("agent_role")) or text(spawn.get("agent_nickname"))
+        return Agent(agent_id=meta.id, parent_id=parent_id, name=name, role=None if parent_id else "worker")
+    if subagent:  # a review does the task; the others compact, consolidate memory or approve commands
+        role = "worker" if subagent == "review" else "side"
+    return Agent(agent_id=meta.id, parent_id=meta.parent_thread_id, role=role, name=text(subagent))
+
+
+def _read_replay(lines: list[Numbered], origin_id: str, counter: Counter) -> Evidence:
+    """Start the counter where the replay leaves it. Returns the source's calls, if they are surely its own."""
+    copies = Evidence()
+    theirs = Counter(origin_id, counter.provider, copies)
+    metas = []
+    for number, line in lines:
+        if (payload := line.payload) is None:
+            continue
+        if payload.info:
+            theirs.add_snapshot(payload.info, number, line.timestamp)
+            counter.inherit(payload.info, line.timestamp)
+        elif line.type == "session_meta":
+            metas.append(payload)
+        elif line.type == "turn_context":
+            counter.model = theirs.model = payload.model or theirs.model
+    is_sole_source = len(metas) == 1 and metas[0].id == origin_id and not metas[0].forked_from_id
+    return copies if is_sole_source and not copies.gaps else Evidence()
+
+
+def _add_copies(copies: Evidence, agent: Agent, evidence: Evidence) -> None:
+    """They count only if the source's rollout is gone: as the parent's spend, or as a user's fork's."""
+    for call in copies.calls:
+        call.copy = True
+        call.agent_id = agent.parent_id or agent.agent_id
+        evidence.calls.append(call)

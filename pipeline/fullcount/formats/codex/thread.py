@@ -1,0 +1,227 @@
+"""Follow a thread's own lines, to find its children and the calls that left no usage behind."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from msgspec import Raw
+
+from fullcount.evidence import Agent, Evidence, Gap, Role
+from fullcount.formats.codex.counter import Counter
+from fullcount.formats.codex.lines import NO_PAYLOAD, Item, Payload
+from fullcount.formats.codex.replay import Numbered
+from fullcount.formats.codex.usage import is_rejection
+from fullcount.formats.coding_cli import zero_total
+
+TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))
+TOOL_OUTPUTS = frozenset(("function_call_output", "custom_tool_call_output", "tool_search_output"))
+OTHER_OUTPUTS = frozenset(("reasoning", "web_search_call", "image_generation_call"))
+MODES = {"priority": "priority", "fast": "priority", "flex": "flex"}
+SPAWNED = re.compile(rb'"agent_id\\?"\s*:\s*\\?"([\w-]+)')
+SHORT_OUTPUT_BYTES = 200
+
+
+class Thread:
+    def __init__(self, agent: Agent, counter: Counter, evidence: Evidence, doubts: list[int]) -> None:
+        self.agent = agent
+        self.counter = counter
+        self.evidence = evidence
+        self.doubts = doubts  # lines where something is broken or missing, until a running total vouches for them
+        self.children: dict[str, None] = {}
+        self.spawns: dict[str | None, int] = {}  # the line of each spawn that has named no child yet
+        self.may_inherit = True  # a first snapshot with no response before it is the source's last
+        self.unpaid: int | None = None  # the first line of a response whose usage has not come
+        self.prepaid: Literal["no", "yes", "used"] = "no"  # old versions write usage first, then the response
+        self.next: Literal["request", "tools", "nothing"] = "request"
+        self.answer: Raw | None = None  # the latest assistant message, while it ends the latest response
+        self.searches = 0
+        self.turn: Agent | None = None
+        self.has_turns = False
+        self.rejected = False
+
+    def read(self, lines: Iterator[Numbered]) -> None:
+        ordinal = first_time = last_time = None
+        for number, line in lines:
+            if line.ordinal is not None:
+                if ordinal is not None and line.ordinal > ordinal + 1:
+                    self.doubts.append(number)
+                ordinal = line.ordinal
+            kind, payload, time = line.type, line.payload or NO_PAYLOAD, line.timestamp
+            if kind == "response_item":
+                self.add_item(payload, number)
+            elif kind == "event_msg":
+                self.add_event(payload, number, time, last_time)
+            elif kind == "token_usage_record":
+                if payload.thread_id in (None, self.agent.agent_id):
+                    self.counter.add_record(payload, number, time)
+                    self.paid(first=False)
+            elif kind == "turn_context":
+                self.counter.model = payload.model or self.counter.model
+                self.counter.mode = MODES.get(payload.service_tier) if payload.service_tier else self.counter.mode
+            elif kind == "compacted":
+                self.add_compaction(payload, number, time)
+            last_time = time or last_time
+            first_time = first_time or time
+        self.close(first_time, last_time)
+
+    def add_item(self, item: Payload, line: int) -> None:
+        kind = item.type
+        if kind in TOOL_OUTPUTS:
+            aborted = len(item.output) < SHORT_OUTPUT_BYTES and b"aborted" in bytes(item.output)
+            self.next = "tools" if aborted else "request"
+            if item.call_id in self.spawns:
+                self.add_spawn_result(item, line)
+            return
+        if kind in TOOL_CALLS:
+            self.next, self.answer = "tools", None
+            if item.name == "spawn_agent":
+                self.spawns[item.call_id] = line
+        elif item.role == "assistant":
+            self.next, self.answer = "nothing", item.content
+        elif kind in OTHER_OUTPUTS:
+            self.searches += kind == "web_search_call"
+        else:
+            if item.role == "user" and b"<turn_aborted>" not in bytes(memoryview(item.content)[:SHORT_OUTPUT_BYTES]):
+                self.next = "request"
+            return
+        if self.prepaid == "no":
+            self.unpaid = self.unpaid or line
+        else:
+            self.prepaid = "used"
+
+    def add_event(self, event: Payload, line: int, time: str | None, previous_time: str | None) -> None:
+        kind = event.type
+        if event.item:
+            if event.item.agent_thread_id or event.item.receiver_thread_ids:
+                self.add_activity(event.item, line)
+        elif kind == "token_count":
+            self.add_snapshot(event, line, time)
+        elif kind in ("task_started", "turn_started"):
+            if self.turn:
+                self.turn.ended = previous_time
+                self.gap("turn never ended", line)
+            self.turn = Agent(agent_id=self.agent.agent_id, parent_id=self.agent.parent_id, started=time, line=line)
+            self.evidence.agents.append(self.turn)
+            self.has_turns, self.next = True, "request"
+        elif kind in ("task_complete", "turn_complete", "turn_aborted"):
+            self.end_turn(event, line, time)
+        elif event.thread_settings:
+            settings = event.thread_settings
+            self.counter.model = settings.model or self.counter.model
+            self.counter.provider = settings.model_provider_id or self.counter.provider
+            self.counter.mode = MODES.get(settings.service_tier or "")
+        elif event.agent_thread_id:
+            self.add_activity(Item(id=event.event_id, kind=event.kind, agent_thread_id=event.agent_thread_id), line)
+        elif event.new_thread_id:
+            self.add_child(event.new_thread_id, event.call_id, line)
+
+    def add_snapshot(self, event: Payload, line: int, time: str | None) -> None:
+        counter = self.counter
+        vouches = counter.total is not None
+        if event.info and not vouches and self.may_inherit and not self.unpaid and not counter.records:
+            counter.inherit(event.info, time)
+        elif event.info and counter.add_snapshot(event.info, line, time):
+            self.paid(first=not self.unpaid and not counter.records)
+        else:
+            self.settle()
+        if self.doubts and event.info:
+            if not vouches:
+                self.gap("lines are unreadable or missing", self.doubts[0], closable=True)
+            self.doubts[:] = [doubt for doubt in self.doubts if doubt > line]
+
+    def paid(self, first: bool) -> None:
+        if not self.unpaid:
+            self.next = "nothing"
+        self.unpaid, self.prepaid = None, "yes" if first else "no"
+        if self.searches and self.counter.latest:
+            self.counter.latest.web_searches, self.searches = self.searches, 0
+
+    def settle(self) -> None:
+        """No more usage can come for the response so far."""
+        if self.unpaid:
+            self.gap("response has no usage", self.unpaid)
+        self.unpaid = None
+        if self.prepaid == "used":
+            self.prepaid = "no"
+
+    def end_turn(self, event: Payload, line: int, time: str | None) -> None:
+        self.rejected = bool(event.error) and is_rejection(event.error)
+        says_how = event.type == "turn_aborted" or event.error or len(event.last_agent_message)
+        if self.next == "request" and says_how and not (self.rejected or self.unpaid):
+            self.gap("request was not answered", line)
+        self.settle()
+        if self.turn:
+            self.turn.ended = time
+        self.turn, self.answer, self.next, self.prepaid = None, None, "nothing", "no"
+
+    def add_compaction(self, compacted: Payload, line: int, time: str | None) -> None:
+        call = self.counter.records.get(compacted.compaction_response_id or "")
+        if call is None and not self.unpaid and _is_summary(self.answer, compacted.message):
+            call = self.counter.latest
+        if call:
+            call.role = "side"
+        else:
+            self.gap("compaction has no usage", line, role="side")
+            self.unpaid = None
+        self.answer, self.next, self.prepaid = None, "nothing", "no"
+
+    def add_activity(self, item: Item, line: int) -> None:
+        """Only a spawn makes a child: a thread also writes to its parent and its siblings."""
+        if item.agent_thread_id and item.kind == "started":
+            self.add_child(item.agent_thread_id, item.id, line)
+        elif item.tool == "spawn_agent":
+            for child_id in item.receiver_thread_ids or ():
+                self.add_child(child_id, item.id, line)
+
+    def add_spawn_result(self, result: Payload, line: int) -> None:
+        output = bytes(result.output)
+        if child := SPAWNED.search(output):
+            self.add_child(child[1].decode(), result.call_id, line)
+        elif not output.startswith(b'"{'):  # a refusal is plain text
+            del self.spawns[result.call_id]
+
+    def add_child(self, child_id: str, call_id: str | None, line: int) -> None:
+        self.spawns.pop(call_id, None)
+        if child_id not in self.children:
+            self.children[child_id] = None
+            self.evidence.agents.append(
+                Agent(agent_id=child_id, parent_id=self.agent.agent_id, logged=False, line=line)
+            )
+
+    def gap(self, reason: str, line: int, role: Role | None = None, closable: bool = False) -> None:
+        """Codex's totals are sums of the usage that came, so most gaps are outside them too."""
+        self.evidence.gaps.append(
+            Gap(agent_id=self.agent.agent_id, reason=reason, role=role, closable=closable, line=line)
+        )
+
+    def close(self, first_time: str | None, last_time: str | None) -> None:
+        agent = self.agent
+        agent.finished = self.turn is None and (self.has_turns or self.next == "nothing")
+        if agent.finished:
+            self.settle()
+        if self.turn:
+            self.turn.ended = last_time
+        if not self.has_turns:
+            agent.started, agent.ended = first_time, last_time
+        if self.doubts:
+            self.gap("lines are unreadable or missing", self.doubts[0], closable=True)
+        for line in self.spawns.values():
+            reason = "spawn names no child"
+            self.evidence.gaps.append(
+                Gap(agent_id=agent.agent_id, reason=reason, role="worker", unit="worker", line=line)
+            )
+        if self.counter.latest is None and agent.finished:
+            if self.rejected:
+                self.evidence.totals.append(zero_total(agent.agent_id))
+            elif not any(gap.agent_id == agent.agent_id for gap in self.evidence.gaps):
+                self.gap("no usage recorded", 1, closable=True)
+
+
+def _is_summary(answer: Raw | None, summary: Raw) -> bool:
+    """A compaction that runs as an ordinary call ends with that call's answer. A remote one shows no call."""
+    try:
+        written = msgspec.json.decode(answer or b"")[-1]["text"].strip()
+        return bool(written) and bool(msgspec.json.decode(summary).strip().endswith(written))
+    except (msgspec.DecodeError, UnicodeDecodeError, LookupError, TypeError, AttributeError):
+        return False

@@ -1,0 +1,88 @@
+"""Codex's token counts, which are OpenAI's: input holds both cache kinds, and output holds reasoning."""
+
+import re
+from operator import add, sub
+
+import msgspec
+from msgspec.structs import astuple
+
+from fullcount import limits
+from fullcount.evidence import Call, Evidence, Total
+from fullcount.formats.codex.lines import TokenUsage
+from fullcount.formats.coding_cli import add_mismatch
+
+Counts = tuple[int, ...]  # input, cached, cache write, output, reasoning
+ZERO: Counts = (0, 0, 0, 0, 0)
+
+REJECTION = re.compile(
+    r"usage.limit|context.window|unauthorized|bad_request|server_overloaded|internal_server_error|quota"
+    r"|http_connection_failed|status:? [45]\d\d",
+    re.IGNORECASE,
+)
+encode = msgspec.json.Encoder().encode
+
+
+def is_rejection(error: object) -> bool:
+    """Whether an error shows that the provider refused the request, which then cost nothing."""
+    return bool(REJECTION.search(str(error)))
+
+
+def counts_of(usage: TokenUsage | None) -> Counts | None:
+    """For arithmetic on the counter; None unless the counts are sound."""
+    if usage is None:
+        return None
+    counts = (
+        usage.input_tokens,
+        usage.cached_input_tokens or 0,
+        usage.cache_write_input_tokens or 0,
+        usage.output_tokens,
+        usage.reasoning_output_tokens or 0,
+    )
+    for count in counts:
+        if type(count) is not int or not 0 <= count <= limits.COUNT:
+            return None
+    return counts
+
+
+def plus(left: Counts, right: Counts) -> Counts:
+    return tuple(map(add, left, right))
+
+
+def minus(left: Counts, right: Counts) -> Counts:
+    return tuple(map(sub, left, right))
+
+
+def size(counts: Counts) -> int:
+    return counts[0] + counts[3]
+
+
+def add_usage(row: Call | Total, usage: TokenUsage, evidence: Evidence) -> None:
+    """Fill in a row with disjoint kinds. Counts that are all zero are Codex's way to say that none came."""
+    values = astuple(usage)
+    if counts_of(usage) is None or type(usage.total_tokens) is not int:
+        named = zip(values, TokenUsage.__struct_fields__, strict=True)
+        values = tuple(evidence.count(value, name, row.line) for value, name in named)
+        usage = TokenUsage(*values)
+    prompt, cached, written, output, reasoning, total = values
+    if not (prompt or output):
+        return
+
+    if total is not None and prompt is not None and output is not None and total != prompt + output:
+        if reasoning and total == prompt + output + reasoning:  # some compatible servers count reasoning apart
+            output += reasoning
+        else:
+            add_mismatch(row, prompt + output, total, evidence)
+    row.output_tokens = output
+    row.reasoning_tokens = reasoning if output is not None and (reasoning or 0) <= output else None
+
+    written = written or 0  # absent before OpenAI billed for it
+    if prompt is None:
+        row.cache_read_tokens = cached
+    elif cached is None:
+        row.unsplit_tokens, row.unsplit_basis = prompt, "processed"
+    elif cached + written > prompt:
+        evidence.problem("invalid_count", f"{cached + written:,} cached tokens in an input of {prompt:,}", row.line)
+    else:
+        row.input_tokens, row.cache_read_tokens, row.cache_write_tokens = prompt - cached - written, cached, written
+    if isinstance(row, Call):
+        row.provider_usage = encode(usage).decode()

@@ -1,0 +1,65 @@
+"""A session file's records. The old single document is a header that holds its messages."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Raw, Struct, field
+
+from fullcount.evidence import Evidence, Gap
+from fullcount.formats.coding_cli import broken_line
+from fullcount.source import UNDECODABLE, Source, decode_cause
+
+SPREAD_OVER_LINES = re.compile(rb"\s*\{\s*\n")
+OPENING_BYTES = 80
+
+
+class ToolCall(Struct, gc=False, rename="camel"):
+    name: str | None = None
+    status: str | None = None
+    agent_id: str | None = None
+    timestamp: str | None = None
+
+
+class Patch(Struct, gc=False, rename="camel"):
+    remove_ids: list[str] = []
+
+
+class Record(Struct, gc=False, rename="camel"):
+    # A header, or the fields of a `$set`
+    session_id: str | None = None
+    start_time: str | None = None
+    kind: str | None = None
+    messages: "list[Record] | None" = None
+    # A message
+    id: str | None = None
+    type: str | None = None
+    timestamp: str | None = None
+    content: Raw = Raw()
+    tokens: Any = UNSET
+    model: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    # An edit
+    set: "Record | None" = field(default=None, name="$set")
+    patch: Patch | None = field(default=None, name="$patch")
+    rewind_to: str | None = field(default=None, name="$rewindTo")
+
+    @property
+    def opening(self) -> bytes:
+        """The start of the content, as JSON without white space."""
+        return b"".join(bytes(memoryview(self.content)[:OPENING_BYTES]).split())
+
+
+DECODER = msgspec.json.Decoder(Record)
+
+
+def records(source: Source, evidence: Evidence) -> Iterator[tuple[int | None, Record]]:
+    if not SPREAD_OVER_LINES.match(source.head):
+        yield from source.records(DECODER, lambda *broken: broken_line(evidence, *broken))
+        return
+    try:
+        yield None, source.document(DECODER)
+    except UNDECODABLE as error:
+        evidence.problem("unreadable", decode_cause(error))
+        evidence.gaps.append(Gap(reason="unreadable session", unit="run"))

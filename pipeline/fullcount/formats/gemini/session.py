@@ -1,0 +1,215 @@
+"""A session file: one agent's messages, each written again whenever it changes."""
+
+import re
+from itertools import chain
+
+from msgspec import UNSET
+
+from fullcount import limits
+from fullcount.evidence import Agent, Call, Evidence, Gap, Role
+from fullcount.formats.coding_cli import seconds
+from fullcount.formats.gemini.records import Record, records
+from fullcount.formats.gemini.usage import AGENT_TOOLS, UNLOGGED, add_usage
+from fullcount.source import Source
+
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+MODEL_TOOLS = ("google_web_search", "web_fetch")  # each is a model call of its own
+COMPACTION_CALLS = 2  # the summary, and a check of it
+NOT_A_PROMPT = re.compile(rb'(\[\{"text":)?"(/|\?|<session_context>)')
+ONE_BATCH_S = 1.0
+
+
+def read_session(source: Source, evidence: Evidence) -> None:
+    lines = records(source, evidence)
+    first = next(lines, None)
+    header = first[1] if first else Record()
+    agent = Agent(agent_id=header.session_id or f"gemini:{source.label}")
+    evidence.agents.append(agent)
+    if first and not header.session_id:
+        evidence.gaps.append(Gap(agent_id=agent.agent_id, reason="session has no header", closable=False, line=1))
+
+    chats = source.parent
+    is_nested = chats.parent.name == "chats" or (header.kind == "subagent" and bool(UUID.fullmatch(chats.name)))
+    if is_nested and header.kind != "main":  # the folder's name is a child's only link to its parent
+        agent.parent_id, chats = chats.name, chats.parent
+    elif header.kind == "subagent":
+        agent.role = "worker"
+    agent.unlogged = None if agent.parent_id else UNLOGGED
+    folder = chats / agent.agent_id if re.fullmatch(r"[\w-]{1,200}", agent.agent_id) else None
+    children = [file for file in folder.children() if file.name.endswith((".jsonl", ".json"))] if folder else []
+    evidence.follow.extend(file.path for file in children)
+
+    session = Session(agent, header.start_time, evidence)
+    try:
+        for line, record in chain([first] if first else [], lines):
+            session.add(record, line)
+    finally:  # a cut archive still gives the calls before the cut
+        session.close({file.name.rpartition(".")[0] for file in children})
+
+
+class Session:
+    def __init__(self, agent: Agent, start_time: str | None, evidence: Evidence) -> None:
+        self.agent = agent
+        self.start = seconds(start_time)
+        self.evidence = evidence
+        self.seen: set[str] = set()
+        self.responses: dict[str, tuple[Call, Record]] = {}  # by message id, with the latest record
+        self.in_context: dict[str, bool] = {}  # message ids that no edit has removed, and whether each has usage
+        self.latest: str | None = None  # the latest response
+        self.last_type: str | None = None
+        self.asked = True  # a message awaits its answer
+        self.resumed_at: int | None = None  # a line where a new chat began while a call was due
+        self.compacted = False  # since the latest response
+        self.span = agent
+
+    def add(self, record: Record, line: int | None) -> None:
+        edit = record.set or record
+        if edit.messages is not None:
+            for message in edit.messages:
+                self.add_message(message, line)
+            if record.set:
+                self.remove(self.in_context.keys() - {message.id for message in edit.messages}, line)
+        if record.set and record.set.session_id:
+            self.resumed_at = line if self.is_due() and self.seen and self.last_type else None
+        elif record.patch:
+            self.remove(set(record.patch.remove_ids), line)
+        elif record.rewind_to in self.in_context:
+            while self.in_context.popitem()[0] != record.rewind_to:
+                pass
+        elif record.type:
+            self.add_message(record, line)
+
+    def add_message(self, message: Record, line: int | None) -> None:
+        message_id = message.id or f"{self.agent.agent_id}/{len(self.seen)}"
+        is_new = message_id not in self.seen
+        self.seen.add(message_id)
+        # The client makes up model turns of its own, which have neither a model nor a place for usage.
+        is_response = message.tokens not in (UNSET, None) or (
+            message.type == "gemini" and (message.model is not None or message.tokens is None)
+        )
+        if is_new:
+            self.in_context[message_id] = False
+            if message.type == "user":
+                self.add_prompt(message, line)
+            elif message.type == "gemini":
+                self.last_type = "gemini"
+        if is_response:
+            self.add_response(message_id, message, line)
+        if is_new and message.timestamp and not self.is_copy(message) and (is_response or self.asked):
+            self.span.started = self.span.started or message.timestamp
+            self.span.ended = message.timestamp
+
+    def add_prompt(self, message: Record, line: int | None) -> None:
+        opening = message.opening
+        if NOT_A_PROMPT.match(opening):
+            return
+        if b"<state_snapshot>" in opening:
+            if not self.is_copy(message):
+                self.add_compaction(line)
+        elif b'"functionResponse"' in opening:
+            if self.last_type != "gemini":
+                self.gap("tool result without its call", line)
+        elif self.span.started and not (self.compacted or (self.is_due() and self.resumed_at is None)):
+            self.span = Agent(agent_id=self.agent.agent_id, parent_id=self.agent.parent_id, role=self.agent.role)
+            self.evidence.agents.append(self.span)
+        self.asked, self.last_type = True, "user"
+
+    def add_response(self, message_id: str, message: Record, line: int | None) -> None:
+        if message_id in self.responses:
+            call, earlier = self.responses[message_id]
+            call.records += 1
+            if not message.tokens:
+                message.tokens = earlier.tokens
+            elif earlier.tokens and _total(message) < _total(earlier):
+                self.evidence.problem("disagreement", "a message was written again with less usage", line)
+                self.gap("records of one call disagree", line, closable=False)
+                message.tokens = earlier.tokens
+            elif message.tokens != earlier.tokens:
+                call.line = line
+            message.tool_calls = message.tool_calls or earlier.tool_calls
+        else:
+            if self.resumed_at:
+                self.gap("request was not answered", self.resumed_at, closable=False)
+            call_id = message_id if UUID.fullmatch(message_id) else f"{message_id}@{message.timestamp}"
+            call = Call(call_id=call_id, agent_id=self.agent.agent_id, timestamp=message.timestamp, line=line)
+            call.copy = self.is_copy(message)
+            self.latest, self.asked, self.compacted, self.resumed_at = message_id, False, False, None
+        call.model = message.model or call.model
+        call.naive_tokens = (call.naive_tokens or 0) + _total(message)
+        message.content = Record().content  # would keep the file's bytes alive
+        self.responses[message_id] = call, message
+        if message_id in self.in_context:
+            self.in_context[message_id] = bool(message.tokens) and not call.copy
+
+    def remove(self, message_ids: set[str], line: int | None) -> None:
+        """Removed messages were paid for all the same. Only a compaction removes ones with usage."""
+        had_usage = [self.in_context.pop(message_id, False) for message_id in message_ids]
+        if any(had_usage):
+            self.add_compaction(line)
+
+    def add_compaction(self, line: int | None) -> None:
+        if not self.compacted:
+            for _ in range(COMPACTION_CALLS):
+                self.gap("compaction has no usage", line, role="side")
+        self.compacted, self.resumed_at = True, None
+
+    def is_copy(self, message: Record) -> bool:
+        """An imported session keeps its messages' ids and times."""
+        time = seconds(message.timestamp)
+        return bool(time and self.start and time < self.start)
+
+    def is_due(self) -> bool:
+        """Whether the next thing to happen was a model call."""
+        tools = self.responses[self.latest][1].tool_calls or [] if self.latest else []
+        if any(tool.name == "complete_task" and tool.status == "success" for tool in tools):
+            return False
+        return self.asked or any(tool.status != "cancelled" for tool in tools)
+
+    def gap(self, reason: str, line: int | None, role: Role | None = None, closable: bool = True) -> None:
+        time = self.span.ended
+        self.evidence.gaps.append(
+            Gap(agent_id=self.agent.agent_id, reason=reason, role=role, closable=closable, line=line, timestamp=time)
+        )
+
+    def close(self, child_files: set[str]) -> None:
+        self.agent.finished = not self.is_due()
+        unnamed: list[Gap] = []
+        for call, message in self.responses.values():
+            if isinstance(message.tokens, dict):
+                add_usage(call, message.tokens, self.evidence)
+            elif message.tokens:
+                self.evidence.problem("invalid_count", "tokens is not an object of counts", call.line)
+            call.cut = not message.tokens or not _total(message)
+            self.evidence.calls.append(call)
+            unnamed += self.add_tools(call, message, child_files)
+        # A child's id is written when it ends. One that never did may still have left its file.
+        self.evidence.gaps += unnamed[len(child_files) :]
+
+    def add_tools(self, call: Call, message: Record, child_files: set[str]) -> list[Gap]:
+        """Returns a gap for each child that has no id, and takes those with one out of `child_files`."""
+
+        def gap(reason: str, role: Role | None) -> Gap:
+            found = Gap(agent_id=call.agent_id, reason=reason, role=role, line=call.line, timestamp=call.timestamp)
+            found.via_call = call.call_id
+            found.unit = "worker" if role == "worker" else "call"
+            return found
+
+        tools = message.tool_calls or []
+        for tool in tools:
+            if tool.agent_id:
+                child_files.discard(tool.agent_id)
+                child = Agent(agent_id=tool.agent_id, parent_id=call.agent_id, logged=False, line=call.line)
+                child.via_call = call.call_id
+                self.evidence.agents.append(child)
+            elif tool.name in MODEL_TOOLS and tool.status == "success":
+                self.evidence.gaps.append(gap("web tool's model call has no usage", "side"))
+        # Old versions add the tools of a response without text to the message before it, and lose its usage.
+        times = [time for tool in tools if (time := seconds(tool.timestamp))] if len(tools) > 1 else []
+        if call.line is None and times and max(times) - min(times) > ONE_BATCH_S:
+            self.evidence.gaps.append(gap("responses were merged into one message", None))
+        return [gap("child has no log", "worker") for tool in tools if tool.name in AGENT_TOOLS and not tool.agent_id]
+
+
+def _total(message: Record) -> int:
+    total = message.tokens.get("total") if isinstance(message.tokens, dict) else None
+    return total if type(total) is int and 0 <= total <= limits.COUNT else 0
