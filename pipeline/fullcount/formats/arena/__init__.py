@@ -1,0 +1,1 @@
+"""What the readers of the SWE arena's ledger, run folders and reports share."""

@@ -1,0 +1,93 @@
+"""One run of the arena, which calls it a cell, and the small documents that describe it."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from fullcount import files
+from fullcount.evidence import Agent, Evidence, Outcome, amount
+from fullcount.formats.journal.members import digest
+from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+
+OBJECT = msgspec.json.Decoder(dict[str, Any])
+REPETITION = re.compile(r"(?:^|/)(?:arm-runs/([^/]+)/)?(?:rep-(\d+)/)?runs/[^/]+/[^/]+/?$")
+
+
+@dataclass
+class Cell:
+    """A run, and the file and line of the record that sums it up."""
+
+    arm: str
+    instance: str
+    evidence: Evidence
+    file: str
+    line: int | None = None
+    attempt: str | None = None
+    content: str = ""  # tells apart two experiments that use the same names
+
+    @classmethod
+    def at(cls, path: str, arm: str, instance: str, evidence: Evidence, file: str) -> "Cell":
+        """Candidates are different designs under one arm name; repetitions are attempts."""
+        found = REPETITION.search(path)
+        candidate, repetition = found.groups() if found else (None, None)
+        return cls(f"{arm}@{candidate}" if candidate else arm, instance, evidence, file, attempt=repetition)
+
+    @property
+    def key(self) -> str:
+        return digest(self.arm, self.instance, self.attempt, self.content)
+
+    def agent(self, name: str, parent: Agent | None = None) -> Agent:
+        agent_id = f"{name}@{self.instance}@{self.key}"
+        if parent:
+            return Agent(agent_id=agent_id, parent_id=parent.agent_id, file=self.file, line=self.line)
+        return self.place(Agent(agent_id=agent_id, file=self.file, line=self.line))
+
+    def place(self, session: Agent) -> Agent:
+        session.arm, session.instance, session.attempt = self.arm, self.instance, self.attempt
+        return session
+
+    def count(self, record: dict[str, Any], name: str) -> int | None:
+        return self.evidence.count(record.get(name), name, self.line, self.file)
+
+    def problem(self, kind: str, detail: str) -> None:
+        self.evidence.problem(kind, f"{self.arm}, {self.instance}: {detail}", self.line, self.file)
+
+    def grade(
+        self, resolved: object, score: object = None, wall_s: object = None, absent: str = "no verdict"
+    ) -> Outcome:
+        outcome = Outcome(arm=self.arm, instance=self.instance, attempt=self.attempt, file=self.file, line=self.line)
+        outcome.wall_s = amount(wall_s)
+        if wall_s is not None and outcome.wall_s is None:
+            self.problem("invalid_value", "the wall time is not a number of seconds")
+        if isinstance(resolved, bool):
+            outcome.resolved, outcome.score = resolved, amount(score)
+        else:
+            outcome.reason = absent
+            if resolved is not None:
+                self.problem("invalid_value", "the verdict is neither true nor false")
+        self.evidence.outcomes.append(outcome)
+        return outcome
+
+
+def load(source: Source | None, evidence: Evidence) -> dict[str, Any]:
+    """A JSON object; empty, and listed, if the file cannot be read."""
+    try:
+        return source.document(OBJECT) if source else {}
+    except UNDECODABLE as error:
+        cause = decode_cause(error)
+    except UNREADABLE as error:
+        cause = files.cause(error)
+    evidence.problem("unreadable", cause, file=source.label if source else None)
+    return {}
+
+
+def part(record: dict[str, Any], name: str) -> dict[str, Any]:
+    found = record.get(name)
+    return found if isinstance(found, dict) else {}
+
+
+def number(value: object) -> int | None:
+    """A count of workers or sessions."""
+    return value if type(value) is int and 0 <= value <= 100_000 else None

@@ -1,0 +1,187 @@
+"""A supervised run: journals and worker sessions where they survive, held against what the arena summed up."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fullcount import files
+from fullcount.evidence import Gap, Total, amount
+from fullcount.formats.arena import workers
+from fullcount.formats.arena.cell import Cell, load, number, part
+from fullcount.formats.arena.solo import DATABASE
+from fullcount.formats.coding_cli import text
+from fullcount.formats.journal.events import parse
+from fullcount.formats.journal.members import Accountant, Member
+from fullcount.formats.opencode.steps import UNLOGGED
+from fullcount.source import UNREADABLE, Source
+
+HOMES = ("ws/.loops/supervisor", "ws/.agent/supervisor")
+JOURNALS = ("spawn-journal.jsonl", "journal.jsonl")
+
+
+@dataclass
+class Summary:
+    """What a ledger row or `result.json` states. `tokens` restates the journal, so it leaves out OpenCode workers."""
+
+    tokens: int | None = None
+    usd: float | None = None
+    workers: int | None = None
+    unsettled: int = 0
+    killed: bool = False
+    sessions: dict[str, Any] = field(default_factory=dict)  # `recoveredSpend`: the database's sums as the run ended
+    # Input plus output, recovered after the run. They stand for their whole role.
+    final_driver: Total | None = None
+    final_workers: Total | None = None
+
+    @classmethod
+    def of(cls, cell: Cell, record: dict[str, Any], prefix: str = "") -> "Summary":
+        spawned, labelled, settled = (number(record.get(prefix + name)) for name in ("spawned", "workers", "settled"))
+        count = max(spawned - 1, labelled or 0) if spawned else labelled or None  # the driver is spawned too
+        return cls(
+            tokens=cell.count(record, prefix + "spentTokens"),
+            usd=amount(record.get(prefix + "spentUsd")) or None,
+            workers=0 if count is None and spawned is None and labelled == 0 else count,
+            unsettled=max(count - settled, 0) if count and settled is not None else 0,
+            killed=record.get("sup_status") == "running",
+            sessions=part(record, "recoveredSpend"),
+        )
+
+
+@dataclass
+class Workspace:
+    """What a run's folder holds of its supervisors."""
+
+    members: list[Member] = field(default_factory=list)
+    damage: list[Gap] = field(default_factory=list)
+    starts: list[workers.Start] = field(default_factory=list)
+    counts_cache: bool = False
+
+
+def supervisors(folder: Source) -> list[Source]:
+    return [found for home in HOMES for found in (folder / home).children()]
+
+
+def read_supervised(cell: Cell, folder: Source | None, summary: Summary) -> None:
+    found = _read_workspace(cell, folder, summary) if folder else Workspace()
+    has_journal = bool(found.members)
+    members = found.members or [Member(cell.agent("driver"))]
+    driver = members[0]
+    if summary.killed:
+        driver.agent.finished = False
+    if not has_journal:
+        driver.gap("driver has no token count")
+    _add_stated_total(cell, found, members, summary)
+
+    known = sum(member.agent.parent_id is not None for member in members)
+    for index in range(known, summary.workers or 0):
+        members.append(workers.silent_worker(cell, driver.agent, len(members)))
+        if index >= (summary.workers or 0) - summary.unsettled:
+            members[-1].agent.finished, members[-1].gaps = False, []
+    launches = workers.assign(cell, members, found.starts)
+    if len(members) == 1 and not has_journal and summary.workers is None:
+        members.append(workers.silent_worker(cell, driver.agent, 1))  # nothing shows that there were none
+
+    database = folder.find(DATABASE) if folder else None
+    joined = workers.join(cell, members, launches, database) if database else None
+    members = joined or _with_summed_sessions(cell, members, launches, summary.sessions)
+
+    if total := summary.final_driver:
+        total.agent_id = total.series = driver.agent.agent_id
+        driver.usage.append(total)
+        driver.gaps = []
+    if total := summary.final_workers:
+        members = [member for member in members if member.usage or member.delegates or not member.agent.parent_id]
+        members.append(_pool(cell, driver, total))
+    for member in members:
+        member.add_to(cell.evidence)
+    for gap in [] if summary.final_driver else found.damage:
+        gap.agent_id = driver.agent.agent_id
+        cell.evidence.gaps.append(gap)
+
+
+def _read_workspace(cell: Cell, folder: Source, summary: Summary) -> Workspace:
+    """Only the supervisors' own folders are opened: the rest of `ws` is a checkout."""
+    evidence, found = cell.evidence, Workspace()
+    model = text(load(folder.find("params.json"), evidence).get("driverModel"))
+    homes = supervisors(folder)
+    for home in homes:
+        state = load(home.find("state.json"), evidence)
+        sessions = []
+        journal = next(filter(None, map(home.find, JOURNALS)), None)
+        try:
+            found.starts += workers.read_starts(home, evidence)
+            if journal:
+                events = parse(journal, evidence)
+                sessions = Accountant(events, journal.label, evidence, cell.key + home.name, model).sessions()
+                found.counts_cache |= events.counts_cache
+                found.damage += [_damage("unreadable line", journal, line) for line in events.broken]
+        except UNREADABLE as error:
+            evidence.problem("unreadable", files.cause(error), file=home.label)
+            found.damage.append(_damage("unreadable file", home))
+        if not sessions and len(homes) > 1 and state:
+            found.damage.append(_damage("a supervisor has no journal", home))
+        for members in sessions:
+            driver = cell.place(members[0].agent)
+            driver.started = text(state.get("startedAt")) or driver.started
+            driver.ended = text(state.get("completedAt")) or driver.ended
+            driver.finished = state["status"] != "running" if text(state.get("status")) else None
+            found.members += members
+        if not summary.tokens and len(homes) == 1:
+            result = part(state, "result")
+            summary.tokens = evidence.count(result.get("spentTokens"), "spentTokens", file=f"{home.label}/state.json")
+            summary.usd = amount(result.get("spentUsd")) or None
+    return found
+
+
+def _damage(reason: str, source: Source, line: int | None = None) -> Gap:
+    return Gap(reason=reason, role="unattributed", closable=False, file=source.label, line=line)
+
+
+def _add_stated_total(cell: Cell, found: Workspace, members: list[Member], summary: Summary) -> None:
+    """Keep what the stated total has beyond the journal. A stated zero is how early runs wrote "no winner"."""
+    driver, stated = members[0], summary.tokens
+    logged = sum(member.tokens for member in members)
+    if not stated or summary.final_driver:
+        return
+    if found.members and stated != logged:
+        cell.problem("disagreement", f"spentTokens is {stated:,}, but the journal adds up to {logged:,}")
+    if stated >= logged:
+        found.damage = []
+    if stated > logged:
+        agent_id = driver.agent.agent_id
+        total = Total(agent_id=agent_id, series=agent_id, scope="role", role="driver", file=cell.file, line=cell.line)
+        total.unsplit_tokens = stated - logged + driver.tokens
+        total.unsplit_basis = "total" if found.counts_cache else "io"
+        total.may_hold_cache = not found.counts_cache
+        total.cost_reported_usd = summary.usd if logged == driver.tokens else None
+        driver.usage.append(total)
+        driver.gaps = [gap for gap in driver.gaps if gap.line != driver.agent.line]
+
+
+def _with_summed_sessions(
+    cell: Cell, members: list[Member], launches: dict[str, list[workers.Start]], sums: dict[str, Any]
+) -> list[Member]:
+    """With no database, the sums that the arena took from it stand for as many workers as it found sessions."""
+    tokens, fresh, output = (cell.count(sums, name) for name in ("workerTokSqlite", "workerTokIn", "workerTokOut"))
+    tokens = tokens or (fresh + output if fresh and output else None)
+    if not tokens:
+        return members
+    leaves = [member for member in members if member.agent.parent_id and not member.delegates]
+    covered = [member for member in leaves if member.agent.agent_id in launches or not (launches or member.usage)]
+    total = Total(agent_id="", unsplit_tokens=tokens, unsplit_basis="io", file=cell.file, line=cell.line)
+    pool = _pool(cell, members[0], total)
+    directories = sums.get("workerCwds")
+    expected = max(len(covered), len(set(map(str, directories))) if isinstance(directories, list) else 0)
+    for _ in range(expected - (number(sums.get("workerSessions")) or 0)):
+        pool.gap("worker has no session in the database")
+    if not pool.gaps and any(member.agent.finished is False for member in covered):
+        pool.agent.finished = False
+    replaced = {member.agent.agent_id for member in covered}
+    return [*(member for member in members if member.agent.agent_id not in replaced), pool]
+
+
+def _pool(cell: Cell, driver: Member, total: Total) -> Member:
+    """One agent for workers that have only a joint count."""
+    agent = cell.agent("all-workers" if total.final else "workers", driver.agent)
+    agent.name, agent.unlogged = "workers", UNLOGGED
+    total.agent_id = total.series = agent.agent_id
+    return Member(agent, usage=[total])

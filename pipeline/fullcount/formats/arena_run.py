@@ -1,0 +1,90 @@
+"""A run folder of the SWE arena: `[arm-runs/<candidate>/rep-N/]runs/<instance>/<arm>/`."""
+
+import re
+from typing import Any
+
+from fullcount.evidence import Evidence, Outcome
+from fullcount.formats.arena.cell import Cell, load, part
+from fullcount.formats.arena.solo import read_solo
+from fullcount.formats.arena.supervisor import Summary, read_supervised, supervisors
+from fullcount.formats.coding_cli import text
+from fullcount.source import Source
+
+INSTANCE = re.compile(rb'(?<!\\)"iid"\s*:\s*"')
+ARM = re.compile(rb'(?<!\\)"arm"\s*:\s*"')
+# The files through which a run is read, best first. One that died early has written only the last ones.
+ENTRIES = ("result.json", "judge.json", "params.json", "prompt.txt", "oc.err", "driver.log", "oc.jsonl")
+SUPERVISED = {"params.json", "driver.log", "brain.jsonl"}
+
+
+def entry(folder: Source, names: set[str]) -> str | None:
+    present = [found for name in ENTRIES for found in (name, f"{name}.gz", f"{name}.zst") if found in names]
+    if not present:
+        return None
+    in_layout = folder.parent.parent.name == "runs"
+    if in_layout and ("oc.jsonl" in names or (names & SUPERVISED and supervisors(folder))):
+        return present[0]
+    for name in present[:2]:
+        if _is_result(folder / name) or (in_layout and _is_verdict(folder / name)):
+            return name
+    return None
+
+
+def is_study(folder: Source, names: set[str]) -> bool:
+    if "arm-runs" in names:
+        return True
+    if "runs" not in names or re.fullmatch(r"rep-\d+", folder.name):
+        return False
+    cells = (cell for instance in (folder / "runs").children()[:3] for cell in instance.children())
+    return any(entry(cell, file_names(cell)) for cell in cells)
+
+
+def recognises(source: Source) -> bool:
+    if source.name not in ENTRIES or source.options.table:
+        return False
+    return _is_result(source) or entry(source.parent, file_names(source.parent)) == source.path.rpartition("/")[2]
+
+
+def read(source: Source, evidence: Evidence) -> None:
+    read_folder(source.parent, evidence)
+
+
+def read_folder(folder: Source, evidence: Evidence, arm: str | None = None) -> None:
+    result_file, verdict_file = folder.find("result.json"), folder.find("judge.json")
+    result, verdict = load(result_file, evidence), load(verdict_file, evidence)
+    instance = text(result.get("iid")) or text(verdict.get("iid")) or folder.parent.name
+    arm = arm or text(result.get("arm")) or folder.name
+    cell = Cell.at(folder.path, arm, instance, evidence, (result_file or folder).label)
+
+    if _is_solo(folder, result):
+        read_solo(cell, folder, part(result, "usage"))
+    else:
+        read_supervised(cell, folder, Summary.of(cell, result))
+
+    absent = (
+        "the judge was inconclusive" if verdict else "judge.json is " + ("unreadable" if verdict_file else "absent")
+    )
+    outcome = cell.grade(verdict.get("resolved"), verdict.get("score"), result.get("wall_s"), absent)
+    outcome.file = verdict_file.label if verdict_file else outcome.file
+    if not verdict and result.get("patch_lines") == 0:
+        loss = Outcome(kind="default", arm=cell.arm, instance=instance, attempt=cell.attempt, resolved=False)
+        loss.reason = "empty patch"
+        evidence.outcomes.append(loss)
+
+
+def file_names(folder: Source) -> set[str]:
+    return {child.name for child in folder.children()}
+
+
+def _is_solo(folder: Source, result: dict[str, Any]) -> bool:
+    if "oc_rc" in result or "usage" in result:
+        return True
+    return bool((folder.find("oc.jsonl") or folder.find("prompt.txt")) and not supervisors(folder))
+
+
+def _is_result(source: Source) -> bool:
+    return source.name == "result.json" and bool(INSTANCE.search(source.head) and ARM.search(source.head))
+
+
+def _is_verdict(source: Source) -> bool:
+    return source.name == "judge.json" and bool(INSTANCE.search(source.head))

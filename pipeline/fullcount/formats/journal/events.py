@@ -1,0 +1,90 @@
+"""A journal's lines, bare or in envelopes, sorted into trees of events."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from fullcount.evidence import Evidence
+from fullcount.source import Source
+
+HARMLESS = re.compile(rb'[^{}":\0]*')  # text that is no piece of JSON held no usage
+CACHE_FIELDS = ("freshInput", "cacheRead", "cacheWrite", "cacheBreakdownKnown")
+
+
+class Event(Struct, rename="camel", gc=False):
+    """An event, or the envelope around some. Fields that decide nothing stay untyped, so that they break no line."""
+
+    kind: str
+    id: str | None = None
+    seq: Any = None
+    at: Any = None
+    parent: str | None = None
+    label: Any = None
+    runtime: Any = None
+    owned_tree_root: str | None = None
+    spend: Any = None
+    spent: Any = None
+    provider_model: Any = None
+    receipt: Any = None
+    root: str | None = None
+    event: "Event | None" = None
+    events: "list[Event] | None" = None
+    line: Any = None
+
+    @property
+    def amounts(self) -> dict[str, Any]:
+        found = self.spend if self.spent is None else self.spent
+        return found if isinstance(found, dict) else {}
+
+    @property
+    def tokens(self) -> dict[str, Any]:
+        found = self.amounts.get("tokens")
+        return found if isinstance(found, dict) else {}
+
+    @property
+    def model(self) -> str | None:
+        """The one model that the event names, with any route before it."""
+        match self.provider_model, self.receipt:
+            case ({"models": [str(name)]}, _) | (_, {"model": {"id": str(name)}}):
+                return name
+        return None
+
+
+@dataclass
+class Events:
+    trees: dict[str | None, list[Event]] = field(default_factory=dict)  # by root; None holds bare events
+    broken: list[int] = field(default_factory=list)  # lines that may have held usage
+    counts_cache: bool = False  # from that version on, `input` is known to include both cache kinds
+
+
+DECODER = msgspec.json.Decoder(Event)
+
+
+def parse(source: Source, evidence: Evidence) -> Events:
+    found = Events()
+    seen = set()
+
+    def on_broken(number: int, text: bytes, cause: str) -> None:
+        evidence.problem("broken_line", cause, number, source.label)
+        if not HARMLESS.fullmatch(text):
+            found.broken.append(number)
+
+    for line, record in source.records(DECODER, on_broken):
+        tree = found.trees.setdefault(record.root, [])
+        if record.kind == "begin":
+            continue
+        for event in record.events or [record.event or record]:
+            if event.id is None:
+                if event.amounts or event.kind in ("event", "events", "spawned", "metered", "settled"):
+                    on_broken(line, b"{", "the event has no id")
+                continue
+            identity = (record.root, event.kind, event.id, repr((event.seq, event.at, event.amounts)))
+            if identity not in seen:
+                seen.add(identity)
+                event.line = line
+                tree.append(event)
+                found.counts_cache = found.counts_cache or any(name in event.tokens for name in CACHE_FIELDS)
+    return found

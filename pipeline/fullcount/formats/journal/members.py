@@ -1,0 +1,253 @@
+"""Who a journal says ran, and what each spent, with nested drivers counted once."""
+
+import hashlib
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import msgspec
+
+from fullcount.evidence import Agent, Call, Evidence, Gap, Total, Usage, amount
+from fullcount.formats.coding_cli import text
+from fullcount.formats.journal.events import Event, Events
+
+# Anything longer or looser may be the task itself, which tables must not hold.
+NAME = re.compile(r"[\w.:-]{1,64}")
+IN_PROCESS = (None, "inline", "driver")  # these meter each call; other runtimes meter a whole session
+RESTATING = ("progress", "execution-result")
+COUNTED = ("metered", "settled", "cancelled", "reconciled")
+
+
+@dataclass
+class Member:
+    """An agent with its spend, held back so that a better record of it can take its place."""
+
+    agent: Agent
+    names: tuple[str, ...] = ()  # its label and its id in the journal
+    usage: list[Call | Total] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    delegates: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(known_tokens, self.usage))
+
+    def gap(self, reason: str, line: int | None = None) -> None:
+        agent = self.agent
+        gap = Gap(agent_id=agent.agent_id, reason=reason, closable=False, file=agent.file, line=line or agent.line)
+        gap.unit = "worker" if agent.parent_id else "run"
+        self.gaps.append(gap)
+
+    def add_to(self, evidence: Evidence) -> None:
+        evidence.agents.append(self.agent)
+        evidence.calls += [row for row in self.usage if isinstance(row, Call)]
+        evidence.totals += [row for row in self.usage if isinstance(row, Total)]
+        evidence.gaps += self.gaps
+
+
+def known_tokens(row: Usage) -> int:
+    counts = (row.input_tokens, row.cache_write_tokens, row.cache_read_tokens, row.output_tokens, row.unsplit_tokens)
+    return sum(count or 0 for count in counts)
+
+
+def digest(*content: object) -> str:
+    return hashlib.blake2b(msgspec.json.encode(content), digest_size=4).hexdigest()
+
+
+class Accountant:
+    """Turns trees of events into members. `scope` tells apart journals that reuse their ids."""
+
+    def __init__(self, events: Events, file: str, evidence: Evidence, scope: str = "", model: str | None = None):
+        self.trees = dict(events.trees)
+        self.counts_cache = events.counts_cache
+        self.file = file
+        self.evidence = evidence
+        self.scope = scope
+        self.driver_model = model
+        self.prefix = ""
+
+    def sessions(self) -> list[list[Member]]:
+        """The members of each top-level tree, its root first."""
+        found = []
+        while self.trees:
+            name = next(iter(self.trees))  # a tree begins before those that it owns
+            if events := self.trees.pop(name):
+                root = _root_of(name, events)
+                self.prefix = digest(self.scope, root, events[0].at)
+                driver = self.member(root, None, [event for event in events if event.id == root])
+                times = [time for event in events if (time := text(event.at))]
+                driver.agent.started, driver.agent.ended = min(times, default=None), max(times, default=None)
+                found.append([driver, *self.tree(name, events, root, driver)])
+        return found
+
+    def member(self, node: str, parent_id: str | None, events: list[Event]) -> Member:
+        spawn = next((event for event in events if event.kind == "spawned"), None)
+        label = text(spawn.label) if spawn else None
+        agent = Agent(
+            agent_id=self.agent_id(node),
+            parent_id=parent_id,
+            name=label if label and NAME.fullmatch(label) else None,
+            started=text(spawn.at) if spawn else None,
+            file=self.file,
+            line=events[0].line if events else None,
+        )
+        return Member(agent, (label, node) if label else (node,))
+
+    def agent_id(self, node: str) -> str:
+        return f"{node if NAME.fullmatch(node) else digest(node)}@{self.prefix}"
+
+    def tree(self, name: str | None, events: list[Event], root: str, owner: Member) -> list[Member]:
+        """Give the owner its own calls, and return everyone below it."""
+        by_node = defaultdict(list)
+        for event in events:
+            by_node[root if event.id == name else event.id or root].append(event)
+        own = by_node.pop(root, [])
+        self.add_own_calls(owner, own, events)
+
+        spawns = {event.id: event for event in events if event.kind == "spawned"}
+        owned = {
+            node: self.trees.pop(key)
+            for node in by_node
+            if (key := (node in spawns and spawns[node].owned_tree_root) or f"{name}/{node}") in self.trees
+        }
+        # What a deeper driver metered may be copied up under its own id.
+        home = {event.id: node for node, inner in owned.items() for event in inner if event.id not in spawns}
+        for node in [node for node in by_node if node not in owned and node in home]:
+            by_node[home[node]] += [event for event in by_node.pop(node) if event.kind == "metered"]
+
+        members = []
+        parents = {spawn.parent for spawn in spawns.values()}
+        for node, told in by_node.items():
+            spawn = spawns.get(node)
+            if spawn is None and not any(event.amounts or event.kind in COUNTED for event in told):
+                continue
+            parent = spawn.parent if spawn and spawn.parent in by_node and spawn.parent != node else None
+            child = self.member(node, self.agent_id(parent) if parent else owner.agent.agent_id, told)
+            child.delegates = node in owned or node in parents
+            self.add_child_spend(child, told)
+            members.append(child)
+            if node in owned:
+                members += self.nested(child, node, (spawn and spawn.owned_tree_root) or f"{name}/{node}", owned[node])
+            if child.agent.finished and not child.usage and not child.gaps:
+                child.gap("worker reported no usage")
+        return members
+
+    def add_own_calls(self, owner: Member, own: list[Event], tree: list[Event]) -> None:
+        runtime = next((event.runtime for event in own if event.kind == "spawned"), None)
+        model = _model(own) or (None if owner.agent.parent_id else self.driver_model)
+        metered = [event for event in own if event.kind == "metered"]
+        for event in metered:
+            self.add_spend(owner, event, model, is_call=runtime in IN_PROCESS)
+        self.check_kinds(owner, own)
+        if not metered and not (runtime == "inline" and any(event.kind == "edge" for event in tree)):
+            owner.gap("driver metered no calls")  # only a graph, which code drives, needs none
+        # The runtime numbers each kind of event from 0, so a hole among the metered ones is a lost line.
+        numbers = {event.seq for event in metered if type(event.seq) is int}
+        by_kind = runtime is not None and sum(event.seq == 0 for event in tree) > 2
+        if numbers and by_kind and len(numbers) == len(metered) <= max(numbers):
+            owner.gap("metered events are missing from their sequence")
+
+    def add_child_spend(self, child: Member, events: list[Event]) -> None:
+        model = _model(events)
+        for event in events:
+            if event.kind == "metered":
+                self.add_spend(child, event, model, is_call=False)
+        self.check_kinds(child, events)
+        closes = [event for event in events if event.kind in ("settled", "cancelled")]
+        floors = [event for event in events if event.kind == "reconciled"]
+        child.agent.finished = bool(closes)
+        if closes:
+            child.agent.ended = text(closes[-1].at)
+        reports = [event for event in closes if event.amounts] or floors[-1:]
+        if len({repr(event.tokens) for event in reports}) > 1:
+            detail = f"{child.agent.agent_id} settles more than once, with different counts; the last stands"
+            self.evidence.problem("disagreement", detail, reports[-1].line, self.file)
+            child.gap("worker settled twice with different counts", reports[-1].line)
+        if reports:
+            self.add_spend(child, reports[-1], model, is_call=False)
+        if closes and not child.gaps and not any(event.amounts for event in closes):
+            cancelled = closes[-1].kind == "cancelled"
+            child.gap("worker was cancelled" if cancelled else "worker reported no usage", closes[-1].line)
+
+    def nested(self, child: Member, node: str, name: str, events: list[Event]) -> list[Member]:
+        """A child driver's own tree has the detail of what its parent's tree restates in sum."""
+        inside = Member(child.agent)
+        below = self.tree(name, events, node, inside)
+        detail = inside.tokens + sum(member.tokens for member in below)
+        if child.agent.finished and detail != child.tokens:
+            message = (
+                f"{child.agent.agent_id} spent {detail:,} tokens by its own tree, {child.tokens:,} by its parent's"
+            )
+            self.evidence.problem("disagreement", message, child.agent.line, self.file)
+        if detail >= child.tokens:
+            explained = inside.gaps or any(member.gaps or not member.agent.finished for member in below)
+            child.usage, child.gaps = inside.usage, inside.gaps if explained else child.gaps
+        else:  # the tree has lost lines, so only the sum can be trusted
+            for member in below:
+                member.usage = []
+        return below
+
+    def check_kinds(self, member: Member, events: list[Event]) -> None:
+        for event in events:
+            if event.amounts and event.kind not in COUNTED + RESTATING and any(event.tokens.values()):
+                self.evidence.problem("skipped", "an event of an unknown kind holds usage", event.line, self.file)
+                member.gap("usage in an event of an unknown kind", event.line)
+
+    def add_spend(self, member: Member, event: Event, model: str | None, is_call: bool) -> None:
+        tokens, amounts, agent_id = event.tokens, event.amounts, member.agent.agent_id
+        prompt, output, fresh, read, write = (
+            self.evidence.count(tokens.get(name), f"tokens.{name}", event.line, self.file)
+            for name in ("input", "output", "freshInput", "cacheRead", "cacheWrite")
+        )
+        is_floor = amounts.get("tokensKnown") is False or tokens.get("tokensKnown") is False
+        if is_floor:
+            member.gap("the runtime marks its count as incomplete", event.line)
+        if not prompt and not output:
+            if not is_floor and (prompt is None or output is None or event.kind == "metered"):
+                member.gap("event has no usable counts", event.line)
+            return
+
+        identity = f"{agent_id}/{digest(event.kind, event.seq, event.at, tokens)}"
+        row: Call | Total
+        if is_call:
+            row = Call(call_id=identity, agent_id=agent_id)
+            row.provider_usage = msgspec.json.encode({k: v for k, v in tokens.items() if type(v) is int}).decode()
+        else:
+            row = Total(agent_id=agent_id, series=identity)
+        row.file, row.line, row.timestamp, row.output_tokens = self.file, event.line, text(event.at), output
+        *route, row.model = (event.model or model or "").split("/")
+        row.provider, row.model = (route[-1] if route else None) or None, row.model or None
+        # A figure that is neither a receipt nor an estimate covers an unknown part of the work.
+        if amounts.get("usdKnown") is not False or amounts.get("usdEstimated"):
+            row.cost_reported_usd = amount(amounts.get("usd")) or None
+
+        if fresh is None and prompt is not None and read is not None and write is not None:
+            fresh = prompt - read - write
+        split = (fresh or 0, read or 0, write or 0)
+        if not self.counts_cache:
+            row.input_tokens, row.may_hold_cache = prompt, True
+        elif tokens.get("cacheBreakdownKnown") is not False and min(split) >= 0 and sum(split) == prompt:
+            row.input_tokens, row.cache_read_tokens, row.cache_write_tokens = split
+        elif prompt is not None:
+            row.unsplit_tokens, row.unsplit_basis = prompt, "processed"
+            if sum(max(part, 0) for part in split) > prompt:
+                self.evidence.problem("disagreement", "tokens.input is less than its parts", event.line, self.file)
+                member.gap("counts disagree with their total", event.line)
+        member.usage.append(row)
+
+
+def _root_of(name: str | None, events: list[Event]) -> str:
+    spawns = [event for event in events if event.kind == "spawned"]
+    spawned = {event.id for event in spawns}
+    candidates = (
+        *(event.id for event in spawns if event.parent is None),
+        name,
+        *(event.parent for event in spawns if event.parent not in spawned),
+        *(event.id for event in events if event.kind == "metered"),
+    )
+    return next(filter(None, candidates), "root")
+
+
+def _model(events: list[Event]) -> str | None:
+    models = {model for event in events if (model := event.model)}
+    return models.pop() if len(models) == 1 else None

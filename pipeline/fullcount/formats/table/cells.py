@@ -1,0 +1,84 @@
+"""What a cell says, however it was typed."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+
+UNKNOWN = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown"}
+YES = {"true", "t", "yes", "y", "1", "pass", "passed", "resolved", "solved", "success", "correct", "ok", "✓", "✔", "✅"}
+YES |= {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}  # as spreadsheets in other languages save TRUE
+NO = {"false", "f", "no", "n", "0", "fail", "failed", "failure", "unresolved", "unsolved", "incorrect", "✗", "✘", "❌"}
+NO |= {"falsch", "faux", "falso", "onwaar", "not resolved", "timeout", "timed out", "crash", "crashed", "empty patch"}
+
+CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff\u200b]")
+UNITS = {
+    "tokens": re.compile(r"\s*tokens?$", re.IGNORECASE),
+    "usd": re.compile(r"^(?:us)?\$\s*|^usd\s*|\s*(?:\$|usd)$", re.IGNORECASE),
+    "s": re.compile(r"\s*s(?:ecs?|econds?)?$", re.IGNORECASE),
+}
+# By decimal mark. The other mark, a space or an apostrophe may group thousands.
+NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][+-]?\d{1,3})?"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+def label(cell: object) -> str | None:
+    """A name or an id. Text keeps its leading zeros; a spreadsheet's 7.0 is 7."""
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else str(int(cell)) if cell.is_integer() else str(cell)
+    if cell is None:
+        return None
+    text = str(cell)
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", CONTROL.sub("", text))
+    return text.strip() or None
+
+
+def keyword(cell: object) -> str | None:
+    """A word from a fixed list, without regard to case; None for the ways of writing unknown."""
+    word = unicodedata.normalize("NFKC", label(cell) or "").casefold().rstrip(".\ufe0f").replace("_", " ")
+    return None if word in UNKNOWN else word
+
+
+def truth(cell: object) -> bool | None:
+    """Raises ValueError for a word that is neither."""
+    word = keyword(cell)
+    if word is None:
+        return None
+    word = re.sub(r"^([01])[.,]0+$", r"\1", word)
+    if word not in YES and word not in NO:
+        raise ValueError(word)
+    return word in YES
+
+
+def readings(text: str, unit: str | None) -> dict[str, Decimal]:
+    """The number that the text is under each decimal mark that allows it."""
+    text = unicodedata.normalize("NFKC", CONTROL.sub("", text)).strip().replace("\u2212", "-")
+    text = UNITS[unit].sub("", text) if unit else text
+    return {
+        mark: Decimal(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(",", "."))
+        for mark, pattern in NUMBER.items()
+        if pattern.fullmatch(text)
+    }
+
+
+def decimal_mark(columns: Iterable[tuple[Iterable[str], str | None]]) -> str | None:
+    """The mark that a table's numbers prove, if they prove just one. A count that is not whole proves nothing."""
+    marks = set()
+    for texts, unit in columns:
+        proven: set[str] = set()
+        for text in texts:
+            # Once a mark is proven, only text that could prove the other needs a look.
+            if "," not in text and (text.count(".") == 0 or ("." in proven and text.count(".") == 1)):
+                continue
+            found = readings(text, unit)
+            if len(found) == 1:
+                proven |= {mark for mark, value in found.items() if unit != "tokens" or value == value.to_integral()}
+        marks |= proven
+    return marks.pop() if len(marks) == 1 else None

@@ -1,0 +1,110 @@
+"""Our columns, the other spellings that stand for them, and how a header is matched."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from fullcount.errors import InputError
+from fullcount.study import ReadOptions
+
+# Case, spaces and punctuation do not matter. Where a table has several spellings of a column, the first here wins.
+SPELLINGS = {
+    "arm": "arm_name arm_id condition variant",
+    "instance": "instance_id iid task_id problem_id sample_id case_id task_name task",
+    "attempt": "rep repetition repeat trial epoch",
+    "try": "try_number",
+    "role": "",
+    "agent_id": "worker_id session_id worker agent",
+    "call_id": "request_id message_id call step turn",
+    "provider": "",
+    "model": "model_id model_name",
+    "input_tokens": "uncached_input_tokens tokens_in tokens_input in_tokens prompt_tokens",
+    "cache_write_tokens": "cache_creation_input_tokens cache_creation_tokens tokens_cache_write cache_write",
+    "cache_read_tokens": "cache_read_input_tokens tokens_cache_read cache_read",
+    "output_tokens": "tokens_out tokens_output out_tokens completion_tokens",
+    "cache_write_1h_tokens": "",
+    "reasoning_tokens": "",
+    "tokens": "total_tokens",
+    "basis": "",
+    "may_hold_cache": "",
+    "cost_usd": "total_cost_usd usd cost",
+    "timestamp": "",
+    "workers_spawned": "",
+    "unlogged": "",
+    "caveat": "",
+    "resolved": "is_resolved solved success passed pass correct",
+    "score": "",
+    "wall_s": "wall_seconds wall_time_s wall_clock_seconds duration_s duration_seconds wall_ms duration_ms",
+    "wait_s": "",
+}
+RUN = ("arm", "instance", "attempt", "try")
+KINDS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")
+COUNTS = (*KINDS, "cache_write_1h_tokens", "reasoning_tokens", "tokens")
+AMOUNTS = ("cost_usd", "score", "wall_s", "wait_s")
+SPEND = (*KINDS, "tokens", "cost_usd")
+RESULTS = ("resolved", "score", "wall_s", "wait_s")
+NEEDED = {"usage": SPEND, "outcomes": RESULTS, "instances": ("instance",), None: SPEND + RESULTS}
+
+
+def plain(name: object) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+ACCEPTED = {ours: [plain(name) for name in (ours, *others.split())] for ours, others in SPELLINGS.items()}
+
+
+def match(header: Sequence[object], options: ReadOptions) -> dict[str, int]:
+    """The position of each of our columns that the header has."""
+    names = [plain(name) for name in header]
+    written = [str(name).strip() for name in header]
+    stated = options.table.columns if options.table else {}
+    found = {
+        ours: written.index(theirs) if theirs in written else names.index(plain(theirs))
+        for ours, theirs in stated.items()
+        if plain(theirs) in names
+    }
+    taken = set(found.values())
+    for ours, accepted in ACCEPTED.items():
+        if ours in stated or (options.section == "instances" and ours != "instance"):
+            continue
+        for spelling in accepted[:1] if ours in options.placed else accepted:
+            if spelling in names and names.index(spelling) not in taken:
+                found[ours] = names.index(spelling)
+                break
+    return found
+
+
+def suffices(found: dict[str, int], options: ReadOptions) -> bool:
+    """Whether these columns name a run and say something about it."""
+    names_run = "instance" in found or "instance" in options.placed
+    return names_run and any(name in found for name in NEEDED[options.section])
+
+
+def check(header: Sequence[object], found: dict[str, int], options: ReadOptions, place: str) -> None:
+    """Stop where the header cannot be used, or could mean two things."""
+    names = [str(name).strip()[:40] for name in header if str(name).strip()]
+    listed = f"its columns are {', '.join(names[:30])}" if names else "it has no columns"
+    stated = options.table.columns if options.table else {}
+    for ours, theirs in stated.items():
+        if ours not in SPELLINGS:
+            close = difflib.get_close_matches(ours.lower(), SPELLINGS, n=1)
+            hint = f"did you mean `{close[0]}`?" if close else 'write ours = theirs, as in arm = "condition"'
+            raise InputError(f"{place}: `{ours}` in `columns` is not one of our columns; {hint}")
+        if ours not in found:
+            raise InputError(f"{place}: no column `{theirs}`, which the study file gives for {ours}; {listed}")
+    if not suffices(found, options):
+        has_instance = "instance" in found or "instance" in options.placed
+        wanted = NEEDED[options.section] if has_instance else ("instance",)
+        fix = f'name it in the study file, as in columns = {{ {wanted[0]} = "..." }}'
+        raise InputError(f"{place}: no column for {' or '.join(wanted)}; {listed}. If one has another name, {fix}")
+    spelled = [plain(name) for name in header]
+    for ours, index in found.items():
+        if spelled.count(spelled[index]) > 1 and [str(name) for name in header].count(stated.get(ours, "\0")) != 1:
+            raise InputError(f"{place}: two columns are called `{str(header[index]).strip()}`; rename or remove one")
+    is_guessed = "input_tokens" in found and "input_tokens" not in stated and options.section != "outcomes"
+    if is_guessed and spelled[found["input_tokens"]] == "prompttokens" and "cache_read_tokens" in found:
+        raise InputError(
+            f"{place}: prompt_tokens often includes the cached tokens, which would then count twice. Give the uncached"
+            ' count as input_tokens, or confirm that it is one with columns = { input_tokens = "prompt_tokens" }'
+        )

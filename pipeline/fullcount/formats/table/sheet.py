@@ -1,0 +1,218 @@
+"""A table's data rows under our column names, with each column read as its type."""
+
+import math
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NoReturn
+
+from fullcount import limits
+from fullcount.errors import InputError
+from fullcount.evidence import Evidence
+from fullcount.formats.table import cells, columns
+from fullcount.formats.table.grid import Damage, Grid, Row, is_blank
+from fullcount.source import Source
+
+RunKey = tuple[str | None, ...]  # arm, instance, attempt and try
+UNIT = dict.fromkeys(columns.COUNTS, "tokens") | {"cost_usd": "usd", "wall_s": "s", "wait_s": "s"}
+SECONDS = {"ms": 0.001, "millis": 0.001, "milliseconds": 0.001, "min": 60, "mins": 60, "minutes": 60, "hours": 3600}
+TOTALS = {"total", "totals", "grand total", "subtotal"}
+SUMMARIES = TOTALS | {"sum", "mean", "average", "avg", "median", "overall", "all"}
+SIMPLE = re.compile(r"\d{1,14}\.\d+")
+LONGEST_NAME = 250
+
+
+class Sheet:
+    def __init__(self, source: Source, grid: Grid, evidence: Evidence) -> None:
+        self.file = source.label
+        self.options = source.options
+        self.evidence = evidence
+        self.header = grid.header
+        self.separator = grid.separator
+        self.found = columns.match(grid.header, source.options)
+        columns.check(grid.header, self.found, source.options, self.place(grid.header_line))
+        self.keys = [name for name in ("arm", "instance") if name in self.found and name not in self.options.placed]
+        self.rows, self.lines = grid.rows, grid.lines
+        self._keep_data_rows()
+        self.damage = [damage for damage in grid.damage if self._may_be_data(damage)]
+
+    def place(self, line: int | None) -> str:
+        return f"{self.file}:{line}" if line else self.file
+
+    def name(self, column: str) -> str:
+        """As the table spells it."""
+        return str(self.header[self.found[column]]).strip()
+
+    def stop(self, column: str, index: int, cause: str) -> NoReturn:
+        shown = str(self.rows[index][self.found[column]]).strip()[:40]
+        raise InputError(f"{self.place(self.lines[index])}: {self.name(column)} is `{shown}`, {cause}")
+
+    def raw(self, column: str) -> Sequence[Any]:
+        position = self.found.get(column)
+        return [None] * len(self.rows) if position is None else [row[position] for row in self.rows]
+
+    def labels(self, column: str, default: str | None = None) -> list[str | None]:
+        if column not in self.found:
+            return [default] * len(self.rows)
+        texts = [cell if type(cell) is str else cells.label(cell) for cell in self.raw(column)]
+        read = {text: cells.label(text) or default for text in set(texts)}
+        return [read[text] for text in texts]
+
+    def keywords(self, column: str, default: str | None = None) -> list[str | None]:
+        texts = self.labels(column)
+        read = {text: cells.keyword(text) or default for text in set(texts)}
+        return [read[text] for text in texts]
+
+    def truths(self, column: str) -> list[bool | None]:
+        texts = self.labels(column)
+        read = {}
+        for text in dict.fromkeys(texts):
+            try:
+                read[text] = cells.truth(text)
+            except ValueError:
+                self.stop(column, texts.index(text), "which is neither true nor false; leave it blank if it is unknown")
+        return [read[text] for text in texts]
+
+    @cached_property
+    def runs(self) -> list[RunKey]:
+        arms, instances, attempts, tries = map(self.labels, columns.RUN)
+        for column, names in (("arm", arms), ("instance", instances)):
+            if long := [name for name in dict.fromkeys(names) if name and len(name) > LONGEST_NAME]:
+                self.stop(column, names.index(long[0]), "too long for a name; give the column that has the ids")
+        return list(zip(arms, instances, _ordinals(attempts), _ordinals(tries), strict=True))
+
+    def run_of(self, damage: Damage) -> RunKey | None:
+        """The run of a damaged row, if its names come before the damage."""
+        positions = [self.found.get(name) for name in columns.RUN]
+        if len(damage.cells) < 2 or any(position and position >= len(damage.cells) for position in positions):
+            return None
+        arm, instance, *numbers = (None if at is None else cells.label(damage.cells[at]) for at in positions)
+        is_named = all({"arm": arm, "instance": instance}[name] for name in self.keys)
+        return (arm, instance, *_ordinals(numbers)) if is_named else None
+
+    def counts(self, column: str) -> list[int | None]:
+        if column not in self.found:
+            return [None] * len(self.rows)
+        return [
+            int(cell) if type(cell) is str and len(cell) < 13 and cell.isdecimal() else self._count(column, index, cell)
+            for index, cell in enumerate(self.raw(column))
+        ]
+
+    def _count(self, column: str, index: int, cell: object) -> int | None:
+        if cell is None or cell == "":
+            return None
+        value = self._number(column, index, cell)
+        if value is not None and 0 <= value <= limits.COUNT and value == int(value):
+            return int(value)
+        self._list_invalid("invalid_count", column, index, value, "a count of tokens")
+        return None
+
+    def amounts(self, column: str) -> list[float | None]:
+        if column not in self.found:
+            return [None] * len(self.rows)
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.name(column))
+        scale = SECONDS.get(words[-1].lower(), 1) if words and UNIT.get(column) == "s" else 1
+        has_point = self.decimal == "."
+        found: list[float | None] = []
+        for index, cell in enumerate(self.raw(column)):
+            if has_point and type(cell) is str and SIMPLE.fullmatch(cell):
+                found.append(float(cell) * scale)
+                continue
+            value = self._number(column, index, cell)
+            is_valid = value is not None and -1e15 < value < 1e15 and (value >= 0 or column == "score")
+            found.append(float(value) * scale if value is not None and is_valid else None)
+            if not is_valid:
+                self._list_invalid("invalid_value", column, index, value, "an amount that can be used")
+        return found
+
+    def _list_invalid(self, kind: str, column: str, index: int, value: object, wanted: str) -> None:
+        if cells.keyword(self.rows[index][self.found[column]]) is not None:
+            shown = "no number" if value is None else f"{value:.15g}"
+            self.evidence.problem(kind, f"{self.name(column)} is {shown}, not {wanted}", self.lines[index])
+
+    @cached_property
+    def decimal(self) -> str | None:
+        if self.options.table and self.options.table.decimal:
+            return self.options.table.decimal
+        numeric = [column for column in (*columns.AMOUNTS, *columns.COUNTS) if column in self.found]
+        texts = (([cell for cell in self.raw(name) if type(cell) is str], UNIT.get(name)) for name in numeric)
+        return cells.decimal_mark(texts)
+
+    def _number(self, column: str, index: int, cell: object) -> int | float | Decimal | None:
+        if isinstance(cell, int | float | Decimal):
+            return None if isinstance(cell, bool) or not (isinstance(cell, int) or math.isfinite(cell)) else cell
+        if not isinstance(cell, str):
+            return None
+        if len(cell) < 15 and cell.isdecimal():
+            return int(cell)
+        found = cells.readings(cell, UNIT.get(column))
+        stated = self.options.table.decimal if self.options.table else None
+        if stated or len(set(found.values())) < 2:
+            return found.get(stated) if stated else next(iter(found.values()), None)
+        # 1,234 or 1.234. A count is whole; and only those who write decimal commas separate by semicolons.
+        mark = self.decimal
+        if mark is None and column in columns.COUNTS:
+            mark = "." if "," in cell else "," if self.separator == ";" else None if found["."] % 1 == 0 else "."
+        elif mark is None and "," not in cell and self.separator != ";":
+            mark = "."
+        if mark is None:
+            fix = 'say which mark is the decimal one with decimal = "." or decimal = "," in the study file'
+            self.stop(column, index, f"which could be {found['.']} or {found[',']}; {fix}")
+        return found[mark]
+
+    def _keep_data_rows(self) -> None:
+        """Leave out empty rows, repeated headers, totals and notes."""
+        suspects: set[int] = set()
+        for column in self.keys:
+            names = self.labels(column)
+            odd = {name for name in set(names) if not name or name == self.name(column) or _word(name) in SUMMARIES}
+            suspects.update(index for index, name in enumerate(names) if name in odd)
+        if not self.keys:
+            suspects.update(range(len(self.rows)))
+        dropped = {index for index in sorted(suspects) if not self._is_data(self.rows[index], self.lines[index])}
+        if dropped:
+            self.rows = [row for index, row in enumerate(self.rows) if index not in dropped]
+            self.lines = [line for index, line in enumerate(self.lines) if index not in dropped]
+
+    def _is_data(self, row: Row, line: int) -> bool:
+        if is_blank(row) or list(map(columns.plain, row)) == list(map(columns.plain, self.header)):
+            return False
+        names = {column: cells.label(row[self.found[column]]) for column in self.keys}
+        blank = [column for column, name in names.items() if not name]
+        words = {_word(cell) for cell in (*names.values(), row[0])}
+        if _word(names.get("instance")) in TOTALS or (blank and words & SUMMARIES):
+            self.evidence.problem("skipped", "a row of totals; the rows above are added up instead", line)
+            return False
+        values = (row[self.found[name]] for name in columns.SPEND + columns.RESULTS if name in self.found)
+        if blank and not any(map(_is_value, values)):
+            self.evidence.problem("skipped", "a row with no run and no figures", line)
+            return False
+        if blank:
+            raise InputError(f"{self.place(line)}: {self.name(blank[0])} is blank; fill it in on every row")
+        return True
+
+    def _may_be_data(self, damage: Damage) -> bool:
+        """A lone cell is a note, unless it could be the start of a row."""
+        if len(damage.cells) == 1 and not any(str(row[0]).startswith(damage.cells[0]) for row in self.rows):
+            is_note = not re.fullmatch(r"[\w./-]+", damage.cells[0].strip())
+            if is_note:
+                self.evidence.problem("skipped", "a line of text that is no row", damage.line)
+                return False
+        self.evidence.problem("broken_line", damage.cause, damage.line)
+        return True
+
+
+def _word(cell: object) -> str:
+    return (cells.keyword(cell) or "").rstrip(":")
+
+
+def _is_value(cell: object) -> bool:
+    word = _word(cell)
+    return word in cells.YES or word in cells.NO or any(map(str.isdigit, word))
+
+
+def _ordinals(labels: list[str | None]) -> list[str | None]:
+    """1, 01 and 1.0 are one attempt."""
+    read = {text: text and re.sub(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", text) for text in set(labels)}
+    return [read[text] for text in labels]
