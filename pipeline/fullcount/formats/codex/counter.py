@@ -20,12 +20,13 @@ class Counter:
         self.latest: Call | None = None
         self.total: Counts | None = ZERO  # None: it began at a value that this file does not show
         self.last: Counts | None = None
-        self.recorded = ZERO  # by records, since the total last moved
+        self.recorded: Counts | None = None  # by records, since the total last moved
         self.states: dict[Counts, str | None] = {ZERO: None}  # each value of the total, and when it was reached
         self.restarts = 0
 
     def add_record(self, record: Payload, line: int, time: str | None) -> None:
-        counts = counts_of(record.usage) or ZERO
+        sound = counts_of(record.usage)
+        counts = sound or ZERO
         call = self.records.get(record.response_id or "")
         if call and (call.timestamp == time or call.output_tokens == counts[3]):
             self.repeat(call, counts)
@@ -34,10 +35,10 @@ class Counter:
         call_id = record.response_id if record.response_id and not call else f"{self.thread_id}/{time}/{size(counts)}"
         if call_id in self.records:
             return
-        call = self.records[call_id] = self.new_call(call_id, record.usage, line, time)
+        call = self.records[call_id] = self.new_call(call_id, record.usage, sound, line, time)
         call.reusable_id = not call_id.startswith("resp_")
         call.model = record.model or self.model
-        self.recorded = plus(self.recorded, counts)
+        self.recorded = plus(self.recorded, counts) if self.recorded else counts
 
     def add_snapshot(self, info: Info, line: int, time: str | None) -> bool:
         """Whether it brings usage that no earlier line did, or is a second copy of a line that did."""
@@ -56,9 +57,9 @@ class Counter:
             self.restarts += total == last
 
         previous, recorded, stale = self.total, self.recorded, last == self.last
-        self.total, self.last, self.recorded = total, last, ZERO
+        self.total, self.last, self.recorded = total, last, None
         self.states[total] = time
-        if recorded != ZERO:
+        if recorded:
             self.repeat(self.latest, last)
             if previous is not None and size(total) - size(previous) > size(recorded):
                 self.unexplained(size(total) - size(previous) - size(recorded), line)
@@ -68,25 +69,27 @@ class Counter:
         if last is None or minus(total, last) not in self.states:
             moved = minus(total, previous or ZERO)
             if previous is not None and min(moved) >= 0 and (stale or last in (None, ZERO)):
-                usage = TokenUsage(*moved)  # `last` was left as it was, as after an incomplete response
+                usage, last = TokenUsage(*moved), moved  # `last` was left as it was, as after an incomplete response
             elif previous is not None:
                 self.unexplained(size(moved) - size(last or ZERO), line)
         restart = f"/{self.restarts}" if self.restarts else ""
-        self.new_call(f"{self.thread_id}/{total[0]}-{total[1]}-{total[3]}{restart}", usage, line, time)
+        self.new_call(f"{self.thread_id}/{size(total)}{restart}", usage, last, line, time)
         return True
 
     def add_unsound_snapshot(self, info: Info, last: Counts | None, line: int, time: str | None) -> bool:
         """With no total to go by, a snapshot is new if its last usage is."""
-        recorded, self.recorded = self.recorded, ZERO
+        if not self.records and (info.total_token_usage or len(self.states) > 1):
+            self.evidence.problem("invalid_count", "total_token_usage does not hold counts of tokens", line)
+            self.evidence.gaps.append(Gap(agent_id=self.thread_id, reason="running total is unreadable", line=line))
+        recorded, self.recorded = self.recorded, None
         if last == ZERO or (last is not None and last == self.last):
             return False
         self.last = last
         if self.total is not None:
-            self.total = plus(self.total, recorded if recorded != ZERO else last or ZERO)
-            self.states[self.total] = time
+            self.total = plus(self.total, recorded or last or ZERO)
         if self.records:
             return False
-        self.new_call(f"{self.thread_id}/{time}/{size(last or ZERO)}", info.last_token_usage, line, time)
+        self.new_call(f"{self.thread_id}/{time}/{size(last or ZERO)}", info.last_token_usage, last, line, time)
         return True
 
     def inherit(self, info: Info, time: str | None) -> None:
@@ -94,7 +97,9 @@ class Counter:
         self.total, self.last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
         self.states[self.total or ZERO] = time
 
-    def new_call(self, call_id: str, usage: TokenUsage | None, line: int, time: str | None) -> Call:
+    def new_call(
+        self, call_id: str, usage: TokenUsage | None, counts: Counts | None, line: int, time: str | None
+    ) -> Call:
         call = self.latest = Call(
             call_id=call_id,
             agent_id=self.thread_id,
@@ -105,9 +110,9 @@ class Counter:
             line=line,
         )
         if usage:
-            add_usage(call, usage, self.evidence)
+            add_usage(call, usage, counts, self.evidence)
         call.cut = call.output_tokens is None
-        call.naive_tokens = size(counts_of(usage) or ZERO)
+        call.naive_tokens = size(counts or ZERO)
         self.evidence.calls.append(call)
         return call
 

@@ -36,10 +36,11 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
 
     origin_id = meta.forked_from_id or agent.parent_id
     if meta.forked_from_id or meta.history_base:
-        counter.total = None
+        counter.total, thread.may_inherit = None, True
     copies = Evidence()
     if origin_id and not meta.history_base:
-        replayed, lines, thread.may_inherit, certain = replay.split(lines, meta, origin_id, source)
+        replayed, lines, marked, certain = replay.split(lines, meta, origin_id, source)
+        thread.may_inherit = thread.may_inherit and marked
         if not certain:
             reason = "fork's own calls cannot be told from its source's"
             evidence.gaps.append(Gap(agent_id=agent.agent_id, reason=reason, unit="worker", closable=False))

@@ -89,7 +89,7 @@ class Thread:
             self.gap("running total went down", line)
         self.totals.append(tokens)
         total = Total(agent_id=self.id, series=self.id, fallback=True, line=line)
-        add_usage(total, usage, self.evidence)
+        add_usage(total, usage, counts, self.evidence)
         if counts is None:
             self.gap("turn has no usable count", line)
         self.evidence.totals.append(total)

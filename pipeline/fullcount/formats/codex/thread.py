@@ -30,7 +30,9 @@ class Thread:
         self.doubts = doubts  # lines where something is broken or missing, until a running total vouches for them
         self.children: dict[str, None] = {}
         self.spawns: dict[str | None, int] = {}  # the line of each spawn that has named no child yet
-        self.may_inherit = True  # a first snapshot with no response before it is the source's last
+        # A fork restates its source's counter before its first request. Without marked turns that cannot be seen.
+        self.may_inherit = False
+        self.inherited_at: int | None = None  # in doubt until a response of its own shows that it logs them
         self.unpaid: int | None = None  # the first line of a response whose usage has not come
         self.prepaid: Literal["no", "yes", "used"] = "no"  # old versions write usage first, then the response
         self.next: Literal["request", "tools", "nothing"] = "request"
@@ -43,11 +45,11 @@ class Thread:
     def read(self, lines: Iterator[Numbered]) -> None:
         ordinal = first_time = last_time = None
         for number, line in lines:
+            kind, payload, time = line.type, line.payload or NO_PAYLOAD, line.timestamp
             if line.ordinal is not None:
                 if ordinal is not None and line.ordinal > ordinal + 1:
                     self.doubts.append(number)
                 ordinal = line.ordinal
-            kind, payload, time = line.type, line.payload or NO_PAYLOAD, line.timestamp
             if kind == "response_item":
                 self.add_item(payload, number)
             elif kind == "event_msg":
@@ -85,6 +87,7 @@ class Thread:
             if item.role == "user" and b"<turn_aborted>" not in bytes(memoryview(item.content)[:SHORT_OUTPUT_BYTES]):
                 self.next = "request"
             return
+        self.may_inherit, self.inherited_at = False, None
         if self.prepaid == "no":
             self.unpaid = self.unpaid or line
         else:
@@ -119,8 +122,9 @@ class Thread:
     def add_snapshot(self, event: Payload, line: int, time: str | None) -> None:
         counter = self.counter
         vouches = counter.total is not None
-        if event.info and not vouches and self.may_inherit and not self.unpaid and not counter.records:
+        if event.info and self.may_inherit and not vouches:
             counter.inherit(event.info, time)
+            self.inherited_at = line
         elif event.info and counter.add_snapshot(event.info, line, time):
             self.paid(first=not self.unpaid and not counter.records)
         else:
@@ -131,6 +135,7 @@ class Thread:
             self.doubts[:] = [doubt for doubt in self.doubts if doubt > line]
 
     def paid(self, first: bool) -> None:
+        self.may_inherit = False
         if not self.unpaid:
             self.next = "nothing"
         self.unpaid, self.prepaid = None, "yes" if first else "no"
@@ -206,6 +211,8 @@ class Thread:
             agent.started, agent.ended = first_time, last_time
         if self.doubts:
             self.gap("lines are unreadable or missing", self.doubts[0], closable=True)
+        if self.inherited_at and not self.counter.records:
+            self.gap("fork's own calls cannot be told from its source's", self.inherited_at)
         for line in self.spawns.values():
             reason = "spawn names no child"
             self.evidence.gaps.append(

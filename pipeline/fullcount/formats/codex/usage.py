@@ -31,15 +31,16 @@ def counts_of(usage: TokenUsage | None) -> Counts | None:
     """For arithmetic on the counter; None unless the counts are sound."""
     if usage is None:
         return None
+    prompt, cached, written, output, reasoning, _ = astuple(usage)
     counts = (
-        usage.input_tokens,
-        usage.cached_input_tokens or 0,
-        usage.cache_write_input_tokens or 0,
-        usage.output_tokens,
-        usage.reasoning_output_tokens or 0,
+        prompt,
+        0 if cached is None else cached,
+        0 if written is None else written,
+        output,
+        0 if reasoning is None else reasoning,
     )
     for count in counts:
-        if type(count) is not int or not 0 <= count <= limits.COUNT:
+        if type(count) is not int or count < 0 or count > limits.COUNT:
             return None
     return counts
 
@@ -56,10 +57,14 @@ def size(counts: Counts) -> int:
     return counts[0] + counts[3]
 
 
-def add_usage(row: Call | Total, usage: TokenUsage, evidence: Evidence) -> None:
-    """Fill in a row with disjoint kinds. Counts that are all zero are Codex's way to say that none came."""
+def add_usage(row: Call | Total, usage: TokenUsage, counts: Counts | None, evidence: Evidence) -> None:
+    """Fill in a row with disjoint kinds. Counts that are all zero are Codex's way to say that none came.
+
+    `counts` is `counts_of(usage)`, which every caller has at hand.
+    """
     values = astuple(usage)
-    if counts_of(usage) is None or type(usage.total_tokens) is not int:
+    has_writes = usage.cache_write_input_tokens is not None  # absent before OpenAI billed for them
+    if counts is None or type(usage.total_tokens) is not int:
         named = zip(values, TokenUsage.__struct_fields__, strict=True)
         values = tuple(evidence.count(value, name, row.line) for value, name in named)
         usage = TokenUsage(*values)
@@ -75,10 +80,10 @@ def add_usage(row: Call | Total, usage: TokenUsage, evidence: Evidence) -> None:
     row.output_tokens = output
     row.reasoning_tokens = reasoning if output is not None and (reasoning or 0) <= output else None
 
-    written = written or 0  # absent before OpenAI billed for it
+    written = written if has_writes else 0
     if prompt is None:
         row.cache_read_tokens = cached
-    elif cached is None:
+    elif cached is None or written is None:
         row.unsplit_tokens, row.unsplit_basis = prompt, "processed"
     elif cached + written > prompt:
         evidence.problem("invalid_count", f"{cached + written:,} cached tokens in an input of {prompt:,}", row.line)

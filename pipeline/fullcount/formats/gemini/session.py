@@ -94,6 +94,8 @@ class Session:
             elif message.type == "gemini":
                 self.last_type = "gemini"
         if is_response:
+            if message.type != "gemini" or not message.id:
+                self.gap("usage on a damaged message", line, closable=False)
             self.add_response(message_id, message, line)
         if is_new and message.timestamp and not self.is_copy(message) and (is_response or self.asked):
             self.span.started = self.span.started or message.timestamp
@@ -120,8 +122,8 @@ class Session:
             call.records += 1
             if not message.tokens:
                 message.tokens = earlier.tokens
-            elif earlier.tokens and _total(message) < _total(earlier):
-                self.evidence.problem("disagreement", "a message was written again with less usage", line)
+            elif earlier.tokens and message.tokens != earlier.tokens and not _grew(earlier, message):
+                self.evidence.problem("disagreement", "a message was written again with other usage", line)
                 self.gap("records of one call disagree", line, closable=False)
                 message.tokens = earlier.tokens
             elif message.tokens != earlier.tokens:
@@ -173,6 +175,9 @@ class Session:
 
     def close(self, child_files: set[str]) -> None:
         self.agent.finished = not self.is_due()
+        totals = [(UUID.fullmatch(key), _total(message)) for key, (_, message) in self.responses.items()]
+        if {total for whole, total in totals if whole} & {total for whole, total in totals if total and not whole}:
+            self.gap("usage on a damaged message", None, closable=False)  # under a cut id it counts a second time
         unnamed: list[Gap] = []
         for call, message in self.responses.values():
             if isinstance(message.tokens, dict):
@@ -208,6 +213,11 @@ class Session:
         if call.line is None and times and max(times) - min(times) > ONE_BATCH_S:
             self.evidence.gaps.append(gap("responses were merged into one message", None))
         return [gap("child has no log", "worker") for tool in tools if tool.name in AGENT_TOOLS and not tool.agent_id]
+
+
+def _grew(earlier: Record, later: Record) -> bool:
+    """Whether both could be one streamed response: the same prompt, and no less in all."""
+    return _total(later) >= _total(earlier) > 0 and later.tokens.get("input") == earlier.tokens.get("input")
 
 
 def _total(message: Record) -> int:

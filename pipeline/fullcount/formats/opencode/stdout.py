@@ -11,6 +11,7 @@ from fullcount.formats.coding_cli import broken_line, zero_total
 from fullcount.formats.opencode.steps import UNLOGGED, Part, add_usage, is_rejection, step_id
 from fullcount.source import Source
 
+PART_TYPES = {"step_start": "step-start", "step_finish": "step-finish", "text": "text", "tool_use": "tool"}
 # How a tool's error begins when the tool never ran.
 DENIED = ("The user rejected permission", "The user dismissed")
 NEVER_RAN = (*DENIED, "The user has specified a rule", "Unknown agent type", "The task tool was called with invalid")
@@ -68,6 +69,8 @@ class Session:
         self.agent.started = self.agent.started or time
         self.agent.ended = time or self.agent.ended
         part = event.part
+        if part and part.type and PART_TYPES.get(event.type or "", part.type) != part.type:  # two lines ran together
+            self.evidence.gaps.append(Gap(agent_id=self.agent.agent_id, reason="unreadable line", line=line))
         if event.type == "error":
             self.rejected = is_rejection(event.error)
         elif part is None:
