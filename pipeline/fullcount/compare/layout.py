@@ -150,6 +150,6 @@ class Pairing:
         """On how many instances the arm is higher, and lower. Means of unequal counts would bias the sign test."""
         attempts, arm_runs, baseline_runs = self.matched
         values = self.sample[column]
-        arm, baseline = attempts.sum(values[arm_runs]), attempts.sum(values[baseline_runs])
-        noise = ROUNDING * np.maximum(np.abs(arm), np.abs(baseline))
-        return self.shared.sum(arm - baseline > noise), self.shared.sum(baseline - arm > noise)
+        arm, baseline = values[arm_runs], values[baseline_runs]
+        lead, noise = attempts.sum(arm - baseline), ROUNDING * attempts.sum(np.abs(arm) + np.abs(baseline))
+        return self.shared.sum(lead > noise), self.shared.sum(lead < -noise)

@@ -6,14 +6,11 @@ from fullcount.compare.ratios import WALL_SOURCES
 
 resolved, score = pl.col("resolved"), pl.col("score")
 
-# For each metric, its known part and its upper bound. What the whole run may lack bounds what its driver may lack.
+# For each metric, its known part and its upper bound. Any token of a run whose split is partial may be the driver's.
 PARTS = {
     "tokens": (pl.col("tokens_known"), pl.col("tokens_upper")),
-    "driver_tokens": (
-        pl.col("driver_tokens_known"),
-        pl.col("driver_tokens_known") + pl.col("tokens_upper") - pl.col("tokens_known"),
-    ),
-    "cost_usd": (pl.col("cost_known_usd"), pl.col("cost_upper_usd")),
+    "driver_tokens": (pl.col("driver_tokens_known"), pl.coalesce("tokens", "tokens_upper")),
+    "cost_usd": (pl.col("cost_known_usd"), pl.col("cost_upper_usd").clip(lower_bound="cost_known_usd")),
     "wall_s": (pl.lit(0.0), pl.lit(None)),
 }
 

@@ -9,7 +9,9 @@ from fullcount.compare import methods, reasons
 from fullcount.compare.layout import Pairing, table
 from fullcount.compare.segments import Flags, Floats, divide, known_if
 
-T_COVERS_FROM = 30  # instances; see benchmarks/coverage.py
+# Below these counts a t interval covers too seldom; see benchmarks/coverage.py.
+T_COVERS_FROM = 30  # instances
+T_DIFFERING_FROM = 10  # instances on which the arms differ
 
 
 def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
@@ -59,7 +61,7 @@ def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
         diff_high=high,
         method=reasons.first((has_interval & pass_or_fail, "tango"), (has_interval, "paired_t")),
         interval_reason=reasons.first(*no_spread, (~has_interval, reasons.NO_SPREAD)),
-        short_coverage=has_interval & ~pass_or_fail & (n < T_COVERS_FROM),
+        short_coverage=has_interval & ~pass_or_fail & ((n < T_COVERS_FROM) | (discordant < T_DIFFERING_FROM)),
         unpaired_runs=pairing.total(pairing.sample.cells.size) - 2 * shared.sum(attempts.size),
         ungraded_runs=pairing.runs_with("ungraded"),
         smallest_p=known_if(discordant > 0, 0.5 ** (discordant - 1)),

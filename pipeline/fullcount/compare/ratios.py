@@ -49,8 +49,7 @@ def ratios(pairing: Pairing, metric: str, instances: pl.Series) -> pl.DataFrame:
     low, high = ratio * np.exp(methods.t_interval(np.zeros(len(n)), sd, n))
     with np.errstate(divide="ignore", invalid="ignore"):  # an instance that is all of a side moves it without limit
         shift = np.log1p(-np.minimum(arm_share, 1)) - np.log1p(-np.minimum(baseline_share, 1))
-    mover = known_if(sd > 0, shared.argmax(np.abs(shift).round(12)))
-    mover = pl.Series(mover, nan_to_null=True).cast(pl.Int64)
+    mover = pl.Series(known_if(sd > 0, shared.argmax(np.abs(shift).round(12))), nan_to_null=True).cast(pl.Int64)
     factor = pl.Series(known_if(shift < np.inf, np.exp(shift))).gather(mover).to_numpy()
 
     tested = comparable & ~incomplete & (n > 0)

@@ -71,4 +71,4 @@ def known_if(condition: Flags, values: NDArray[Any] | float) -> Floats:
 
 def divide(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     """Unknown unless `bottom` is positive."""
-    return top / known_if(bottom > 0, bottom)
+    return np.asarray(top / known_if(bottom > 0, bottom))

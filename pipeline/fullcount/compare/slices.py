@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from fullcount.compare import reasons
 from fullcount.compare.layout import Layout
 from fullcount.compare.outcomes import comparisons
 from fullcount.compare.rates import rates
@@ -34,4 +35,7 @@ def slices(runs: pl.DataFrame, arms: pl.DataFrame, instances: pl.DataFrame) -> p
         spend = [ratios(pairing, metric, layout.instances)["ratio"].alias(name) for metric, name in RATIOS.items()]
         compared.append(tests.hstack(spend))
     own = pl.concat(rates(sample) for sample in layout.samples)
-    return own.join(pl.concat(compared), on=KEY, how="left", nulls_equal=True, validate="1:1")
+    no_baseline = pl.col("shared").is_null() & (pl.col("arm") != pl.col("baseline"))
+    return own.join(pl.concat(compared), on=KEY, how="left", nulls_equal=True, validate="1:1").with_columns(
+        comparison_reason=pl.when(no_baseline).then(pl.lit(reasons.NOTHING_SHARED)).otherwise("comparison_reason")
+    )

@@ -6,8 +6,17 @@ from fullcount.compare import reasons
 
 Row = dict[str, Any]
 
+MEASURE_NAMES = {"resolved": "resolve rate", "score": "mean score"}
 METRIC_NAMES = {"tokens": "tokens", "driver_tokens": "driver tokens", "cost_usd": "dollars", "wall_s": "wall time"}
-LESS = {"tokens": "fewer", "driver_tokens": "fewer", "cost_usd": "fewer", "wall_s": "less"}
+USES_LESS = {
+    "tokens": "uses fewer tokens",
+    "driver_tokens": "uses fewer driver tokens",
+    "cost_usd": "costs less",
+    "wall_s": "takes less time",
+}
+# The coverage of a ratio's interval in benchmarks/coverage.py, by the study size below which it is quoted.
+RATIO_COVERAGE = {20: "86 to 91% of the time at 10", 65: "88 to 94% of the time at 30"}
+RATIO_COVERAGE_BEYOND = "92 to 95% of the time at 100"
 
 
 def outcome_sentences(row: Row) -> list[str]:
@@ -32,6 +41,26 @@ def ratio_sentences(row: Row) -> list[str]:
     return [_ratio(row), *_caveats(row), *_ratio_support(row)]
 
 
+def repeats_sentence(row: Row) -> str:
+    """For a row of `repeats`."""
+    k, fewer = row["k"], f"; {row['left_out']:,} with fewer attempts left out" if row["left_out"] else ""
+    return (
+        f"Given {_count(k, 'attempt')}, {row['arm']} resolves an instance at least once {row['pass_at_k']:.1%} of the"
+        f" time (pass@{k}) and every time {row['pass_all_k']:.1%} (pass^{k}), over {_instances(row)}{fewer}."
+    )
+
+
+def frontier_sentence(row: Row) -> str:
+    """For a row of `frontier`."""
+    both = f"both {METRIC_NAMES[row['metric']]} and {MEASURE_NAMES.get(row['measure'], 'quality')}"
+    if row["on_frontier"] is None:
+        return f"Whether another arm beats {row['arm']} on {both} is unknown: {row['reason']}."
+    finding = f"No other arm beats {row['arm']}"
+    if not row["on_frontier"]:
+        finding = f"{row['beaten_by']} matches or beats {row['arm']}"
+    return f"{finding} on {both}, over the {_instances(row)} common to all arms (as observed, not tested)."
+
+
 def format_p(p: float, alpha: float = 0.05) -> str:
     """`p = 0.25`, with enough digits that rounding never carries it across `alpha`."""
     if p < 0.0001:
@@ -48,10 +77,14 @@ def _count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
+def _instances(row: Row) -> str:
+    return _count(row["n"], "valid instance" if row["denominator"] == "valid" else "instance")
+
+
 def _amount(value: float, metric: str) -> str:
     if metric == "cost_usd":
-        return f"${value:,.2f}" if value >= 0.1 else f"${value:.6f}".rstrip("0")
-    return f"{value:,.0f} {'s' if metric == 'wall_s' else 'tokens'}"
+        return f"${value:,.2f}" if value >= 0.1 else f"${value:.2g}"
+    return f"{value:,.1f} s" if metric == "wall_s" else f"{value:,.0f} tokens"
 
 
 def _gap(value: float, row: Row, sign: str = "+") -> str:
@@ -73,14 +106,17 @@ def _test(row: Row, mid_p: bool = False) -> str:
 
 def _verdict(row: Row) -> str:
     arm, baseline = row["arm"], row["baseline"]
-    instances = _count(row["n"], "valid instance" if row["denominator"] == "valid" else "instance")
     on = " on score" if row["measure"] == "score" else ""
-    if row["p_value"] is None:
-        return f"No difference is shown{on} between {arm} and {baseline}: they tie on {instances} of {row['n']:,}."
-    record = f"{arm} won {row['wins']:,} and lost {row['losses']:,} of {instances} ({_test(row, mid_p=True)})"
+    finding = f"{arm} did {row['verdict']} than {baseline}{on}"
     if row["verdict"] == "undecided":
-        return f"No difference is shown{on} between {arm} and {baseline}: {record}."
-    return f"{arm} did {row['verdict']} than {baseline}{on}: {record}."
+        finding = f"No difference is shown{on} between {arm} and {baseline}"
+    record = f"they tie throughout {_instances(row)}"
+    if row["p_value"] is not None:
+        record = f"{arm} won {row['wins']:,} and lost {row['losses']:,} of {_instances(row)} ({_test(row, mid_p=True)})"
+    if row["ungraded_runs"]:
+        counted = "as unresolved" if row["measure"] == "resolved" else "at the lowest score"
+        record += f", counting {_count(row['ungraded_runs'], 'run')} with no grade {counted}"
+    return f"{finding}: {record}."
 
 
 def _could_show(row: Row) -> list[str]:
@@ -102,8 +138,7 @@ def _could_show(row: Row) -> list[str]:
 
 
 def _difference(row: Row) -> list[str]:
-    what = "resolve rate" if row["measure"] == "resolved" else "mean score"
-    text = f"The difference in {what} is {_gap(row['diff'], row)}{_unit(row)} for {row['arm']}"
+    text = f"The difference in {MEASURE_NAMES[row['measure']]} is {_gap(row['diff'], row)}{_unit(row)} for {row['arm']}"
     low, high = row["diff_low"], row["diff_high"]
     if low is None:
         return [f"{text}, with no interval: {row['interval_reason']}."]
@@ -124,7 +159,9 @@ def _difference(row: Row) -> list[str]:
     elif holds_zero:
         sentences.append("The interval reaches zero: the test shows which arm wins more often, but not by how much.")
     if row["short_coverage"]:
-        sentences.append(f"With only {_count(row['n'], 'instance')}, this interval can be too narrow.")
+        sentences.append(
+            f"The interval can be too narrow: the arms differ on only {row['discordant']:,} of {_instances(row)}."
+        )
     return sentences
 
 
@@ -155,18 +192,12 @@ def _left_out(row: Row) -> list[str]:
 
 
 def _uneven(row: Row) -> list[str]:
-    sentences = []
     if row["unpaired_runs"]:
-        sentences.append(
+        return [
             f"Attempts are unequal: the test takes the same number from each arm, earliest first, and leaves out"
             f" {_count(row['unpaired_runs'], 'run')}; the difference uses them all."
-        )
-    elif row["repeated"]:
-        sentences.append("Repeated attempts are averaged within each instance, and are not extra samples.")
-    if row["ungraded_runs"]:
-        counted = "as unresolved" if row["measure"] == "resolved" else "at the lowest score"
-        sentences.append(f"This counts {_count(row['ungraded_runs'], 'run')} with no grade {counted}.")
-    return sentences
+        ]
+    return ["Repeated attempts are averaged within each instance, and are not extra samples."] * row["repeated"]
 
 
 def _sensitivity(row: Row) -> list[str]:
@@ -190,7 +221,7 @@ def _finding(verdict: str, row: Row) -> str:
 
 
 def _ratio(row: Row) -> str:
-    notes = [f"over {_count(row['n'], 'valid instance' if row['denominator'] == 'valid' else 'instance')}"]
+    notes = [f"over {_instances(row)}"]
     if row["repeated"]:
         notes.append("per attempt")
     if row["basis"]:
@@ -207,15 +238,14 @@ def _ratio(row: Row) -> str:
 def _ratio_support(row: Row) -> list[str]:
     sentences = []
     if row["short_coverage"]:
-        held = "about 89% of the time at 10 instances, 92% at 30 and 93% at 100"
+        held = next((text for below, text in RATIO_COVERAGE.items() if row["n"] < below), RATIO_COVERAGE_BEYOND)
         sentences.append(
-            f"With {_count(row['n'], 'instance')} the interval is likely too narrow: on skewed costs such intervals"
-            f" hold the true ratio {held}."
+            f"With {_count(row['n'], 'instance')} the interval is likely too narrow: in simulation it held the true"
+            f" ratio {held} instances."
         )
     if row["p_value"] is not None and row["n"] > 1:
         sentences.append(
-            f"{row['arm']} used more on {_count(row['more'], 'instance')} and {LESS[row['metric']]} on"
-            f" {row['less']:,} ({_test(row)})."
+            f"{row['arm']} used more on {_count(row['more'], 'instance')} and less on {row['less']:,} ({_test(row)})."
         )
     if row["influential_instance"] is not None:
         without = row["ratio_without"]
@@ -246,7 +276,7 @@ def _bounds(row: Row) -> list[str]:
         sentences.append(f"It is {' and '.join(limits)}: a bound on what is missing, not a statistical interval.")
     if row["cheaper"]:
         cheaper = row[row["cheaper"]]
-        uses_less = f"uses {LESS[row['metric']]} {METRIC_NAMES[row['metric']]}"
+        uses_less = USES_LESS[row["metric"]]
         if row["break_even"] is None:
             sentences.append(f"{cheaper} {uses_less} whatever the missing parts hold.")
         else:
