@@ -1,0 +1,191 @@
+"""Inspect logs, as `.eval` archives or JSON. A sample's epoch is a run, and Inspect's own retries are part of it."""
+
+import re
+from collections import Counter, defaultdict
+from datetime import datetime, timedelta
+
+from fullcount.evidence import Agent, Evidence, Gap, Total, amount
+from fullcount.formats.coding_cli import zero_total
+from fullcount.formats.eval_harness import digest, known_tokens, provider_and_model, variant, without_folders
+from fullcount.formats.inspect_log.events import Calls
+from fullcount.formats.inspect_log.grades import Grader, was_cancelled
+from fullcount.formats.inspect_log.log import Figures, Header, Sample, load_archive, load_json, planned
+from fullcount.source import Source
+
+ZIP = b"PK\x03\x04"
+FIRST_MEMBER = (b"_journal/", b"samples/", b"header.json", b"summaries.json")
+JSON_LOG = re.compile(rb'\A\s*\{\s*(?:"(?:version|status)":\s*"?\w+"?,\s*)*"eval":\s*\{.*?"task_id":', re.DOTALL)
+LISTINGS = {"eval-set.json": b'"eval_set_id"', "logs.json": b'"task_id"', "listing.json": b'"task_id"'}
+SETTINGS = ("reasoning_effort", "reasoning_tokens", "effort", "temperature")
+PROBE = "Inspect's probe for reasoning summaries"
+# A retry's log is dated in whole seconds, and pushed forward where the name would clash with the last one's.
+CLOCK_SLACK = timedelta(seconds=3)
+
+
+def recognises(source: Source) -> bool:
+    listing = source.name in LISTINGS and LISTINGS[source.name] in source.head
+    return _is_archive(source) or bool(JSON_LOG.match(source.head)) or listing
+
+
+def read(source: Source, evidence: Evidence) -> None:
+    if _is_archive(source):
+        _Log(source, evidence, *load_archive(source, evidence)).read()
+    elif JSON_LOG.match(source.head):
+        _Log(source, evidence, *load_json(source, evidence)).read()
+
+
+def _is_archive(source: Source) -> bool:
+    return source.head.startswith(ZIP) and (source.head.startswith(FIRST_MEMBER, 30) or source.name.endswith(".eval"))
+
+
+class _Log:
+    def __init__(self, source: Source, evidence: Evidence, header: Header, samples: list[Sample]) -> None:
+        self.source, self.evidence, self.header = source, evidence, header
+        self.samples = list({(sample.key, sample.uuid): sample for sample in samples}.values())
+        self.calls = Calls(evidence)
+        spec = header.eval
+        arm = (spec.metadata or {}).get("arm")
+        named = isinstance(arm, str | int) and arm != ""
+        self.arm = str(arm) if named else without_folders(spec.task)
+        arguments = (
+            "" if named or not (spec.task_args or spec.solver_args) else digest(spec.task_args, spec.solver_args)
+        )
+        self.variant = variant(
+            provider_and_model(spec.model)[1],
+            (spec.solver or "").rpartition("/")[2],
+            *map(spec.model_generate_config.get, SETTINGS),
+            arguments[:6],
+        )
+        self.task_id = spec.task_id or digest(spec.task, spec.created)
+
+    def read(self) -> None:
+        last = {sample.key: sample for sample in self.samples}
+        grader = Grader(self.source, self.header, list(last.values()), self.evidence)
+        for sample in self.samples:
+            session = self._add_sample(sample)
+            if last[sample.key] is sample:
+                self.evidence.outcomes.append(grader.outcome(sample, session))
+        self.calls.adopt_response_ids()
+        self._account_for_the_rest([key for key in planned(self.header) if key not in last])
+
+    def _session_id(self, key: tuple[str, int], name: object) -> str:
+        return f"{self.task_id}/{key[0]}/{key[1]}/{name}"
+
+    def _session_of(self, sample: Sample) -> str:
+        # A retry knows the tries that failed before it only by their number.
+        failed = sample.failure is not None and not was_cancelled(sample)
+        name = f"try-{len(sample.error_retries or ())}" if failed else sample.uuid or self.header.eval.created
+        return self._session_id(sample.key, name)
+
+    def _add_session(self, agent_id: str, key: tuple[str, int], *, logged: bool) -> Agent:
+        agent = Agent(
+            agent_id=agent_id,
+            logged=logged,
+            arm=self.arm,
+            variant=self.variant,
+            instance=key[0],
+            suite=without_folders(self.header.eval.dataset.name),
+            attempt=str(key[1]),
+            batch=self.task_id,
+        )
+        self.evidence.agents.append(agent)
+        return agent
+
+    def _add_sample(self, sample: Sample) -> str:
+        session = self._session_of(sample)
+        agent = self._add_session(session, sample.key, logged=True)
+        agent.started, agent.ended, agent.duration_s = sample.started_at, sample.completed_at, amount(sample.total_time)
+        calls = self.calls.add(sample.events, session)
+        if any(call.provider == "openai" for call in calls):
+            agent.unlogged = PROBE
+
+        totals = self._totals(session, sample.model_usage or {})
+        claimed, logged = sum(map(known_tokens, totals)), sum(map(known_tokens, calls))
+        if claimed and claimed != logged:
+            self.evidence.totals += totals
+        elif not calls and sample.model_usage == {}:
+            self.evidence.totals.append(zero_total(session))
+        if sample.damaged and claimed <= logged:
+            self.evidence.gaps.append(Gap(agent_id=session, reason="the sample's events are unreadable", unit="run"))
+
+        for number, failure in enumerate(sample.error_retries or ()):
+            earlier = self._session_id(sample.key, f"try-{number}")
+            self._add_session(earlier, sample.key, logged=False)
+            self.calls.add(failure.events or [], earlier, copy=True)  # only the last call is kept
+        return session
+
+    def _totals(self, session: str, rollup: dict[str, Figures]) -> list[Total]:
+        """One row per model, or none if any is unusable."""
+        totals = [Total(agent_id=session, scope="session", role="unattributed", series=session) for _ in rollup]
+        usable = [self.calls.fill(total, *row) for total, row in zip(totals, rollup.items(), strict=True)]
+        return totals if all(usable) else []
+
+    def _account_for_the_rest(self, absent: list[tuple[str, int]]) -> None:
+        """Find whose the spend is that no sample holds: a killed eval's last samples, or tries that were replaced."""
+        rest = _subtract(self.header.stats.model_usage, self.samples)
+        tokens = sum(max(figures["total_tokens"], 0) for figures in rest.values())
+        killed = self.header.status == "started"
+        unreadable = any(problem.kind == "unreadable" for problem in self.evidence.problems)
+        if not (killed or tokens or unreadable):
+            return
+        if not self.header.eval.dataset.sample_ids and (killed or not self.samples or not tokens):
+            absent = [("unlogged samples", 1)]
+        suspects = {key: self._session_id(key, "unlogged") for key in absent}
+        for key, session in suspects.items():
+            self._add_session(session, key, logged=False)
+        if not tokens:
+            return
+
+        continues = self._continues_a_log()
+        if continues and (earlier := self._earlier_logs()):
+            self.evidence.follow += earlier
+            return
+        suspects |= {sample.key: self._session_of(sample) for sample in self.samples if sample.error_retries}
+        if len(suspects) == 1 and not continues:
+            [(key, session)] = suspects.items()
+            others = [sample for sample in self.samples if sample.key != key]
+            totals = self._totals(session, _subtract(self.header.stats.model_usage, others))
+            for total in totals:
+                total.scope, total.series = "run", f"{session}/tries"
+            self.evidence.totals += totals
+            return
+        self.evidence.problem("disagreement", f"the eval's total holds {tokens:,} tokens that its samples do not")
+        if continues or not suspects:
+            reason = "the eval's total holds spend that may be an earlier try of this sample"
+            for sample in self.samples:
+                if not sample.error_retries and not (continues and self._was_reused(sample)):
+                    self.evidence.gaps.append(Gap(agent_id=self._session_of(sample), reason=reason, closable=False))
+
+    def _continues_a_log(self) -> bool:
+        """A retried eval keeps the first one's start and totals, and copies in the errors that ended its samples."""
+        failures = (failure for sample in self.samples for failure in sample.error_retries or ())
+        copied = any(event.event == "error" for failure in failures for event in failure.events or ())
+        created, started = _moment(self.header.eval.created), _moment(self.header.stats.started_at)
+        return copied or bool(created and started and created > started)
+
+    def _was_reused(self, sample: Sample) -> bool:
+        created, completed = _moment(self.header.eval.created), _moment(sample.completed_at)
+        return bool(created and completed and completed < created - CLOCK_SLACK)
+
+    def _earlier_logs(self) -> list[str]:
+        """Inspect names a log by its date, then its task's id, which retries keep."""
+        name = self.source.name
+        same_task = (log for log in self.source.parent.children() if self.task_id in log.name)
+        return [log.path for log in same_task if log.name.endswith((".eval", ".json")) and log.name[:19] < name[:19]]
+
+
+def _subtract(rollup: dict[str, Figures], samples: list[Sample]) -> dict[str, Figures]:
+    rest: dict[str, Counter[str]] = defaultdict(Counter)
+    for sign, part in ((1, rollup), *((-1, sample.model_usage or {}) for sample in samples)):
+        for model, figures in part.items():
+            for name, count in figures.items():
+                if type(count) is int:
+                    rest[model][name] += sign * count
+    return {model: figures for model, figures in rest.items() if figures["total_tokens"] > 0}
+
+
+def _moment(time: str | None) -> datetime | None:
+    try:
+        return datetime.fromisoformat(time or "").astimezone()
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,238 @@
+"""Inspect's two containers, decoded to the few fields that accounting needs."""
+
+import io
+import re
+import zlib
+from collections import defaultdict
+from typing import Any, TypeVar
+
+import msgspec
+from backports import zstd
+from msgspec import Struct, field
+
+from fullcount import limits
+from fullcount.errors import LimitError
+from fullcount.evidence import Evidence
+from fullcount.formats.eval_harness import parse
+from fullcount.source import COMPRESSED, UNDECODABLE, Source, decode_cause
+
+T = TypeVar("T")
+Figures = dict[str, Any]
+
+# A sample is one member, or a folder of them with its events in chunks.
+SAMPLE_MEMBER = re.compile(r"(samples/.*_epoch_\d+)(?:\.json|/sample\.json|/events/(\d+)\.json)", re.DOTALL)
+
+
+class Choice(Struct, gc=False):
+    stop_reason: Any = None
+
+
+class Fallback(Struct, gc=False):
+    fallback_model: str | None = None
+
+
+class Output(Struct, gc=False):
+    usage: Any = None
+    response_id: Any = None
+    error: Any = None
+    choices: list[Choice] = []
+    fallback: Fallback | None = None
+
+
+class RawCall(Struct, gc=False):
+    error: Any = None
+
+
+class Request(Struct, gc=False):
+    status: Any = None
+
+
+class Event(Struct, gc=False):
+    """Any kind of event. Kinds give one name different types, so most stay unchecked."""
+
+    event: str
+    uuid: str | None = None
+    span_id: str | None = None
+    timestamp: str | None = None
+    id: Any = None
+    parent_id: Any = None
+    type: Any = None
+    name: Any = None
+    action: Any = None
+    model: Any = None
+    role: Any = None
+    origin: Any = None
+    utility: Any = None
+    cache: Any = None
+    error: Any = None
+    pending: Any = None
+    request_ids: list[Request] | None = None
+    output: msgspec.Raw = msgspec.Raw(b"null")
+    call: RawCall | None = None
+    events: "list[Event] | None" = None  # before there were spans, tools and subtasks held their own events
+
+
+class Score(Struct, gc=False):
+    value: Any = None
+    reason: Any = None
+
+
+class Failure(Struct, gc=False):
+    message: str = ""
+    events: list[Event] | None = None
+
+
+class Sample(Struct, gc=False):
+    """A sample, or its summary, which has no events."""
+
+    id: int | str
+    epoch: int
+    uuid: str | None = None
+    events: list[Event] = []
+    scores: dict[str, Score] | None = None
+    model_usage: dict[str, Figures] | None = None
+    started_at: str | None = None
+    completed_at: str | None = None
+    total_time: Any = None
+    error: Failure | str | None = None
+    error_retries: list[Failure] | None = None
+    invalidation: Any = None
+    damaged: bool = False  # only the summary could be read
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return str(self.id), self.epoch
+
+    @property
+    def failure(self) -> str | None:
+        return self.error.message if isinstance(self.error, Failure) else self.error
+
+
+class Dataset(Struct):
+    name: str | None = None
+    sample_ids: list[int | str] | None = None
+
+
+class Config(Struct):
+    epochs: int | None = None
+
+
+class Spec(Struct):
+    task: str
+    task_id: str = ""
+    created: str = ""
+    model: str | None = None
+    solver: str | None = None
+    task_args: Any = None
+    solver_args: Any = None
+    model_generate_config: dict[str, Any] = {}
+    dataset: Dataset = field(default_factory=Dataset)
+    config: Config = field(default_factory=Config)
+    metadata: dict[str, Any] | None = None
+
+
+class Headline(Struct):
+    scorer: str | None = None
+    score: str | None = None
+
+
+class Results(Struct):
+    headline: Headline | None = None
+
+
+class Stats(Struct):
+    started_at: str = ""
+    model_usage: dict[str, Figures] = {}
+
+
+class Header(Struct):
+    eval: Spec
+    status: str = "started"
+    results: Results | None = None
+    stats: Stats = field(default_factory=Stats)
+    samples: list[msgspec.Raw] | None = None
+
+
+HEADER = msgspec.json.Decoder(Header)
+SAMPLE = msgspec.json.Decoder(Sample)
+SUMMARIES = msgspec.json.Decoder(list[Sample])
+EVENTS = msgspec.json.Decoder(list[Event])
+OUTPUT: msgspec.json.Decoder[Output | None] = msgspec.json.Decoder(Output | None)
+
+
+def load_json(source: Source, evidence: Evidence) -> tuple[Header, list[Sample]]:
+    header = parse(HEADER, source.read())
+    samples = []
+    for number, content in enumerate(header.samples or (), 1):
+        try:
+            samples.append(parse(SAMPLE, content))
+        except UNDECODABLE as error:
+            evidence.problem("unreadable", f"sample {number}: {decode_cause(error)}")
+    return header, samples
+
+
+def load_archive(source: Source, evidence: Evidence) -> tuple[Header, list[Sample]]:
+    from backports.zstd import zipfile
+
+    with io.BytesIO(source.read()) if source.path.endswith(COMPRESSED) else source.open_raw() as stream:
+        try:
+            archive = zipfile.ZipFile(stream)
+        except zipfile.BadZipFile:
+            raise OSError("the archive has no index, so it is cut short or still being written") from None
+        members = archive.infolist()
+        _check_sizes(members, stream.seek(0, io.SEEK_END))
+
+        def load(decoder: msgspec.json.Decoder[T], member: zipfile.ZipInfo) -> T | None:
+            try:
+                return parse(decoder, archive.read(member))
+            except UNDECODABLE as error:
+                cause = decode_cause(error)
+            except (zipfile.BadZipFile, zstd.ZstdError, zlib.error, EOFError):
+                cause = "the member is corrupt"
+            evidence.problem("unreadable", f"{member.filename}: {cause}")
+            return None
+
+        # A name that is written again supersedes the earlier member.
+        latest = {member.filename: member for member in members}
+        headers = (load(HEADER, latest[name]) for name in ("header.json", "_journal/start.json") if name in latest)
+        header = next(filter(None, headers), None)
+        if header is None:
+            raise OSError("the archive has no readable header")
+
+        chunks = defaultdict(list)
+        for name, member in latest.items():
+            if (match := SAMPLE_MEMBER.fullmatch(name)) and match[2]:
+                chunks[match[1]].append((int(match[2]), member))
+        samples = []
+        for member in members:  # superseded records too: they may be tries that spent tokens
+            match = SAMPLE_MEMBER.fullmatch(member.filename)
+            if match and not match[2] and (sample := load(SAMPLE, member)):
+                for _, chunk in sorted(chunks.get(match[1], ()), key=lambda numbered: numbered[0]):
+                    events = load(EVENTS, chunk)
+                    sample.events += events or []
+                    sample.damaged |= events is None
+                samples.append(sample)
+
+        found = {sample.key for sample in samples}
+        if "summaries.json" in latest and len(found) < len(planned(header)):
+            for summary in load(SUMMARIES, latest["summaries.json"]) or ():
+                if summary.key not in found:
+                    summary.damaged = True
+                    samples.append(summary)
+    return header, samples
+
+
+def planned(header: Header) -> list[tuple[str, int]]:
+    """Each sample and epoch that the eval set out to run."""
+    ids, epochs = header.eval.dataset.sample_ids or [], header.eval.config.epochs or 1
+    if len(ids) * epochs > 10**7:
+        raise LimitError("it plans over 10,000,000 samples, past the limit")
+    return [(str(name), epoch) for name in ids for epoch in range(1, epochs + 1)]
+
+
+def _check_sizes(members: list[Any], stored: int) -> None:
+    # ZipFile never returns more than the size that a member declares.
+    sizes = [member.file_size for member in members]
+    plausible = min(max(limits.DOCUMENT_BYTES, limits.COMPRESSION_RATIO * stored), limits.DECOMPRESSED_BYTES)
+    if sum(sizes) > plausible or max(sizes, default=0) > limits.DOCUMENT_BYTES:
+        raise LimitError(f"it decompresses to {sum(sizes) // 2**20:,} MiB, past the limit")
