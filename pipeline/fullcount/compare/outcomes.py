@@ -10,7 +10,7 @@ from fullcount.compare.layout import Pairing, table
 from fullcount.compare.segments import Flags, Floats, divide, known_if
 
 # Below these counts a t interval covers too seldom; see benchmarks/coverage.py.
-T_COVERS_FROM = 30  # instances
+T_COVERS_FROM = 100  # instances
 T_DIFFERING_FROM = 10  # instances on which the arms differ
 
 

@@ -5,8 +5,9 @@ import polars as pl
 
 from fullcount.compare import methods, reasons
 from fullcount.compare.layout import Sample, table
-from fullcount.compare.outcomes import T_COVERS_FROM
 from fullcount.compare.segments import Segments, known_if
+
+SCORE_COVERS_FROM = 30  # instances; see benchmarks/coverage.py
 
 
 def rates(sample: Sample) -> pl.DataFrame:
@@ -36,7 +37,7 @@ def rates(sample: Sample) -> pl.DataFrame:
         score=score,
         score_low=score_low,
         score_high=score_high,
-        short_coverage=~np.isnan(score_low) & (n < T_COVERS_FROM),
+        short_coverage=~np.isnan(score_low) & (n < SCORE_COVERS_FROM),
         reason=reasons.first(
             (~sample.labels["graded"].to_numpy(), reasons.NO_GRADES),
             (n == 0, reasons.ALL_EXCLUDED),

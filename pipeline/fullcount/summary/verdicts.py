@@ -15,7 +15,7 @@ USES_LESS = {
     "wall_s": "takes less time",
 }
 # The coverage of a ratio's interval in benchmarks/coverage.py, by the study size below which it is quoted.
-RATIO_COVERAGE = {20: "86 to 91% of the time at 10", 65: "88 to 94% of the time at 30"}
+RATIO_COVERAGE = {20: "86 to 92% of the time at 10", 65: "89 to 94% of the time at 30"}
 RATIO_COVERAGE_BEYOND = "92 to 95% of the time at 100"
 
 
@@ -160,7 +160,8 @@ def _difference(row: Row) -> list[str]:
         sentences.append("The interval reaches zero: the test shows which arm wins more often, but not by how much.")
     if row["short_coverage"]:
         sentences.append(
-            f"The interval can be too narrow: the arms differ on only {row['discordant']:,} of {_instances(row)}."
+            "The interval can be too narrow when a few instances hold most of the difference: in simulation it then"
+            " held the truth as seldom as 76% of the time at 10 instances, and 92% at 30."
         )
     return sentences
 
