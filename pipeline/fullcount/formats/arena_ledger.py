@@ -15,8 +15,8 @@ from fullcount.source import COMPRESSED, Source
 
 ARMS = {"solo": "solo", "sup": "supervisor"}  # by the prefix of their fields and tags
 DRIVER_FILE, WORKER_FILE, REJUDGE_FILE = "sup-journal-true.json", "worker-tokens.json", "rejudge.jsonl"
-INSTANCE = re.compile(rb'(?<!\\)"iid"\s*:\s*"([^"\\]+)"')
-PAIRED = re.compile(rb'(?<!\\)"(?:solo|sup)_(?:resolved|tokens|usage|spentTokens)"\s*:')
+INSTANCE = re.compile(rb'"iid"\s*:\s*"([^"\\]+)"')
+PAIRED = re.compile(rb'"(?:solo|sup)_(?:resolved|tokens|usage|spentTokens)"\s*:')
 TAG = re.compile(r"gold(?:-control)?\d*|(solo|sup)-final\d*")
 
 Rows = dict[str, tuple[int | None, dict[str, Any]]]  # by instance, with the line

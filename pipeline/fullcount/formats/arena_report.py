@@ -11,7 +11,7 @@ from fullcount.formats.journal.members import Member, digest
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.source import Source
 
-SCHEMA = re.compile(rb'(?<!\\)"schema"\s*:\s*"(?:swe-arena\\?/run-report|tangle\.supervisor-run)(-rollup)?@\d+"')
+SCHEMA = re.compile(rb'"schema"\s*:\s*"(?:swe-arena\\?/run-report|tangle\.supervisor-run)(-rollup)?@\d+"')
 SESSIONS = re.compile(r"sessions \(n=(\d{1,6})\)")
 
 

@@ -6,28 +6,30 @@ from typing import Any
 from fullcount.evidence import Evidence, Outcome
 from fullcount.formats.arena.cell import Cell, load, part
 from fullcount.formats.arena.solo import read_solo
-from fullcount.formats.arena.supervisor import Summary, read_supervised, supervisors
+from fullcount.formats.arena.supervisor import Summary, find_journal, read_supervised, supervisors
 from fullcount.formats.coding_cli import text
 from fullcount.source import Source
 
-INSTANCE = re.compile(rb'(?<!\\)"iid"\s*:\s*"')
-ARM = re.compile(rb'(?<!\\)"arm"\s*:\s*"')
+INSTANCE = re.compile(rb'"iid"\s*:\s*"')
+ARM = re.compile(rb'"arm"\s*:\s*"')
 # The files through which a run is read, best first. One that died early has written only the last ones.
 ENTRIES = ("result.json", "judge.json", "params.json", "prompt.txt", "oc.err", "driver.log", "oc.jsonl")
-SUPERVISED = {"params.json", "driver.log", "brain.jsonl"}
+IN_WORKSPACE = re.compile(r"/ws/\.\w+/supervisor/[^/]+/[^/]+$")
 
 
 def entry(folder: Source, names: set[str]) -> str | None:
     present = [found for name in ENTRIES for found in (name, f"{name}.gz", f"{name}.zst") if found in names]
-    if not present:
+    if not present and "ws" not in names:
         return None
-    in_layout = folder.parent.parent.name == "runs"
-    if in_layout and ("oc.jsonl" in names or (names & SUPERVISED and supervisors(folder))):
-        return present[0]
-    for name in present[:2]:
-        if _is_result(folder / name) or (in_layout and _is_verdict(folder / name)):
-            return name
-    return None
+    if folder.parent.parent.name == "runs":
+        if "oc.jsonl" in names or {"ws", "params.json"} <= names:
+            return present[0]
+        if homes := supervisors(folder):
+            journal = find_journal(homes[0])
+            return present[0] if present else journal and journal.path.removeprefix(f"{folder.path}/")
+        if "judge.json" in names and INSTANCE.search((folder / "judge.json").head):
+            return present[0]
+    return present[0] if present and _is_result(folder / present[0]) else None
 
 
 def is_study(folder: Source, names: set[str]) -> bool:
@@ -40,13 +42,18 @@ def is_study(folder: Source, names: set[str]) -> bool:
 
 
 def recognises(source: Source) -> bool:
-    if source.name not in ENTRIES or source.options.table:
+    if source.options.table or not (source.name in ENTRIES or IN_WORKSPACE.search(source.path)):
         return False
-    return _is_result(source) or entry(source.parent, file_names(source.parent)) == source.path.rpartition("/")[2]
+    folder = _run_folder(source)
+    return _is_result(source) or f"{folder.path}/{entry(folder, file_names(folder))}" == source.path
 
 
 def read(source: Source, evidence: Evidence) -> None:
-    read_folder(source.parent, evidence)
+    read_folder(_run_folder(source), evidence)
+
+
+def _run_folder(source: Source) -> Source:
+    return source / "../../../../.." if IN_WORKSPACE.search(source.path) else source.parent
 
 
 def read_folder(folder: Source, evidence: Evidence, arm: str | None = None) -> None:
@@ -84,7 +91,3 @@ def _is_solo(folder: Source, result: dict[str, Any]) -> bool:
 
 def _is_result(source: Source) -> bool:
     return source.name == "result.json" and bool(INSTANCE.search(source.head) and ARM.search(source.head))
-
-
-def _is_verdict(source: Source) -> bool:
-    return source.name == "judge.json" and bool(INSTANCE.search(source.head))

@@ -12,6 +12,7 @@ from fullcount.source import Source
 RUN_REPORT = re.compile(rb'\A\s*\{[^{]*"(?:(?:resolved|submitted|completed)_ids"\s*:\s*\[|submitted_instances"\s*:)')
 INSTANCE_REPORT = re.compile(rb'\A\s*\{\s*"[^"]+"\s*:\s*\{[^{]*"patch_(?:is_None|exists|successfully_applied)"\s*:')
 INSTANCE_PATH = re.compile(r"/run_evaluation/([^/]+)/([^/]+)/[^/]+/[^/]+$")
+DIGITS = re.compile(r"\d+")
 REASON = re.compile(r"\w{1,40}")
 DECODER = msgspec.json.Decoder(dict[str, Any])
 LOSSES = {"unresolved": None, "empty_patch": "empty patch", "error": "the patch could not be evaluated"}
@@ -30,16 +31,27 @@ def read(source: Source, evidence: Evidence) -> None:
 
 
 class Grader:
-    """Writes the outcomes of one model's predictions under one run id."""
+    """Writes the outcomes of one model's predictions under one run id. `home` is where the harness was run."""
 
-    def __init__(self, source: Source, evidence: Evidence, model: str | None, run_id: str | None) -> None:
+    def __init__(self, source: Source, evidence: Evidence, home: Source, model: str, run_id: str | None) -> None:
         self.evidence = evidence
         self.marked = set(source.options.table.infrastructure) if source.options.table else set()
-        self.arm = model
-        self.run_id = run_id
+        self.arm, self.attempt = model, run_id
+        if run_id is None:
+            return
+        # Run ids that differ only in their numbers are attempts. Any other difference is another design.
+        run_ids = _run_ids(home, model) | {run_id}
+        alike = [other for other in run_ids if DIGITS.sub("", other) == DIGITS.sub("", run_id)]
+        if len(alike) < len(run_ids):
+            self.arm = f"{model}.{run_id if len(alike) == 1 else DIGITS.sub('', run_id).strip('-_.')}"
+        numbers = {other: DIGITS.findall(other)[-1] for other in alike if DIGITS.search(other)}
+        if len(alike) == 1:
+            self.attempt = None if source.options.section else run_id  # a study's logs may number it themselves
+        elif len(set(numbers.values())) == len(alike) and all(len(number) < 4 for number in numbers.values()):
+            self.attempt = numbers[run_id]
 
     def add(self, instance: str, **fields: Any) -> None:
-        self.evidence.outcomes.append(Outcome(arm=self.arm, attempt=self.run_id, instance=instance, **fields))
+        self.evidence.outcomes.append(Outcome(arm=self.arm, attempt=self.attempt, instance=instance, **fields))
 
     def exclude(self, instance: str, cause: object) -> None:
         detail = f" ({cause.replace('_', ' ')})" if isinstance(cause, str) and REASON.fullmatch(cause) else ""
@@ -56,7 +68,7 @@ def _read_run(source: Source, report: dict[str, Any], evidence: Evidence) -> Non
     if both := sorted(ids["resolved"] & set().union(*(ids[name] for name in LOSSES))):
         raise InputError(f"{source.label}: {both[0]} is listed both as resolved and as not resolved")
 
-    grader = Grader(source, evidence, *_names(source))
+    grader = Grader(source, evidence, source.parent, *_names(source))
     reasons = report.get("failure_reasons")
     reasons = reasons if isinstance(reasons, dict) else {}
     for instance in sorted(ids["resolved"]):
@@ -88,7 +100,7 @@ def _ids(report: dict[str, Any], name: str, evidence: Evidence) -> set[str]:
     return ids
 
 
-def _names(source: Source) -> tuple[str | None, str | None]:
+def _names(source: Source) -> tuple[str, str | None]:
     """Model and run id from `<model>.<run_id>.json`. Either may hold dots."""
     stem = source.name.removesuffix(".json")
     splits = [(stem[: dot.start()], stem[dot.end() :]) for dot in re.finditer(r"\.", stem)]
@@ -100,10 +112,17 @@ def _names(source: Source) -> tuple[str | None, str | None]:
     return (likely or splits)[-1] if splits else (stem, None)
 
 
+def _run_ids(home: Source, model: str) -> set[str]:
+    logged = {run.name for run in (home / "logs/run_evaluation").children() if (run / model).status()}
+    reports = (file for file in home.children() if file.name.startswith(f"{model}.") and file.name.endswith(".json"))
+    named = (_names(file) for file in reports if RUN_REPORT.match(file.head))
+    return logged | {run_id for other, run_id in named if other == model and run_id}
+
+
 def _read_instances(source: Source, report: dict[str, Any], evidence: Evidence) -> None:
     found = INSTANCE_PATH.search(source.path)
     run_id, model = found.groups() if found else (None, source.parent.parent.name)
-    grader = Grader(source, evidence, model, run_id)
+    grader = Grader(source, evidence, source / "../../../../../..", model, run_id)
     for instance, result in report.items():
         resolved = result.get("resolved") if isinstance(result, dict) else None
         if not isinstance(resolved, bool):

@@ -60,6 +60,10 @@ def supervisors(folder: Source) -> list[Source]:
     return [found for home in HOMES for found in (folder / home).children()]
 
 
+def find_journal(supervisor: Source) -> Source | None:
+    return next(filter(None, map(supervisor.find, JOURNALS)), None)
+
+
 def read_supervised(cell: Cell, folder: Source | None, summary: Summary) -> None:
     found = _read_workspace(cell, folder, summary) if folder else Workspace()
     has_journal = bool(found.members)
@@ -106,7 +110,7 @@ def _read_workspace(cell: Cell, folder: Source, summary: Summary) -> Workspace:
     for home in homes:
         state = load(home.find("state.json"), evidence)
         sessions = []
-        journal = next(filter(None, map(home.find, JOURNALS)), None)
+        journal = find_journal(home)
         try:
             found.starts += workers.read_starts(home, evidence)
             if journal:

@@ -7,8 +7,8 @@ from fullcount.formats.journal.events import parse
 from fullcount.formats.journal.members import Accountant
 from fullcount.source import Source
 
-KIND = re.compile(rb'(?<!\\)"kind"\s*:\s*"(?:begin|spawned|metered)"')
-PLACE = re.compile(rb'(?<!\\)"(?:seq"\s*:\s*\d|root"\s*:\s*")')
+KIND = re.compile(rb'"kind"\s*:\s*"(?:begin|spawned|metered)"')
+PLACE = re.compile(rb'"(?:seq"\s*:\s*\d|root"\s*:\s*")')
 
 
 def recognises(source: Source) -> bool:

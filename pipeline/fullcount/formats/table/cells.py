@@ -26,6 +26,8 @@ NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+# Without one of these, no number in a column can prove that mark.
+SIGN_OF = {".": re.compile(r"\.|,\d{3},"), ",": re.compile(r",|\.\d{3}\.")}
 
 
 def label(cell: object) -> str | None:
@@ -68,17 +70,15 @@ def readings(text: str, unit: str | None) -> dict[str, Decimal]:
     }
 
 
-def decimal_mark(columns: Iterable[tuple[Iterable[str], str | None]]) -> str | None:
+def decimal_mark(columns: Iterable[tuple[list[str], str | None]]) -> str | None:
     """The mark that a table's numbers prove, if they prove just one. A count that is not whole proves nothing."""
-    marks = set()
+    marks: set[str] = set()
     for texts, unit in columns:
-        proven: set[str] = set()
+        joined = "\n".join(texts)
+        possible = {mark for mark, sign in SIGN_OF.items() if sign.search(joined)}
         for text in texts:
-            # Once a mark is proven, only text that could prove the other needs a look.
-            if "," not in text and (text.count(".") == 0 or ("." in proven and text.count(".") == 1)):
-                continue
-            found = readings(text, unit)
-            if len(found) == 1:
-                proven |= {mark for mark, value in found.items() if unit != "tokens" or value == value.to_integral()}
-        marks |= proven
+            if possible <= marks:
+                break
+            if not text.isdecimal() and len(found := readings(text, unit)) == 1:
+                marks |= {mark for mark, value in found.items() if unit != "tokens" or value == value.to_integral()}
     return marks.pop() if len(marks) == 1 else None

@@ -94,9 +94,12 @@ class Sheet:
     def counts(self, column: str) -> list[int | None]:
         if column not in self.found:
             return [None] * len(self.rows)
+        raw = self.raw(column)
+        if set(map(type, raw)) == {int} and min(raw) >= 0 and max(raw) <= limits.COUNT:
+            return list(raw)
         return [
             int(cell) if type(cell) is str and len(cell) < 13 and cell.isdecimal() else self._count(column, index, cell)
-            for index, cell in enumerate(self.raw(column))
+            for index, cell in enumerate(raw)
         ]
 
     def _count(self, column: str, index: int, cell: object) -> int | None:

@@ -1,0 +1,222 @@
+import csv
+import io
+import json
+import random
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from arena_data import by
+from fullcount.errors import InputError
+from support import analyse, write
+
+HEADER = ["arm", "instance", "role", "input_tokens", "output_tokens", "cost_usd", "resolved", "wall_s"]
+ROWS = [
+    ["solo", "007", "driver", 12000, 300, 0.125, True, 10.5],
+    ["team", "007", "driver", 1200, 3000, 1.5, False, 1200.25],
+    ["team", "007", "worker", 1234567, 30, 2.25, False, 1200.25],
+]
+EXPECTED = [("solo", "007", 12_300, 0.125, True, 10.5), ("team", "007", 1_238_797, 3.75, False, 1200.25)]
+
+
+def delimited(rows, separator=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def respelled(spell, separator):
+    return delimited([HEADER, *([*row[:3], *map(spell, row[3:6]), row[6], spell(row[7])] for row in ROWS)], separator)
+
+
+def summary(path):
+    return analyse(path).runs.select("arm", "instance", "tokens", "cost_reported_usd", "resolved", "wall_s").rows()
+
+
+def study(folder, text, section="usage", settings="", name="t.csv"):
+    write(folder / name, text)
+    return write(folder / "study.toml", f'[[{section}]]\npath = "{name}"\n{settings}')
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+CLEAN = delimited([HEADER, *ROWS])
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "tabs": delimited([HEADER, *ROWS], "\t"),
+    "decimal commas": "sep=;\n" + respelled(lambda number: str(number).replace(".", ","), ";"),
+    "thousands commas": respelled("{:,}".format, ","),
+    "thousands points": respelled(lambda number: f"{number:,}".translate(str.maketrans(",.", ".,")), ";"),
+    "thousands spaces": respelled(lambda number: f"{number:,}".translate(str.maketrans(",.", "\u202f,")), ";"),
+    "floats": respelled("{:.3f}".format, ","),
+    "header in words": delimited([[name.replace("_", " ").title() + " " for name in HEADER], *ROWS]),
+    "title and empty rows": "Results, by arm\n\n" + CLEAN.replace("\nteam", "\n,,,,,,,\n\nteam"),
+    "totals and a note": CLEAN + "Total,,,1247767,3330,3.875,,\nExported on Monday\n",
+    "two files joined": CLEAN + CLEAN,
+    "verdicts as words": CLEAN.replace("True", "Pass").replace("False", "0"),
+    "units and spaces": CLEAN.replace("0.125", "$0.125").replace("10.5", "10.5 s").replace(",", ", "),
+}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_as_people_save_it(tmp_path, text):
+    assert summary(write(tmp_path / "results.csv", text)) == EXPECTED
+
+
+def test_json_parquet_and_spreadsheets(tmp_path):
+    records = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), tmp_path / "t.parquet")
+    paths = [
+        write(tmp_path / "t.jsonl", records),
+        write(tmp_path / "t.json", json.dumps(records, indent=1)),
+        tmp_path / "t.parquet",
+        workbook(tmp_path / "t.xlsx", notes=[["About"]], data=[["Results"], [], HEADER, ROWS[0], [], *ROWS[1:]]),
+    ]
+    assert [summary(path) for path in paths] == [EXPECTED] * 4
+
+
+def test_the_sheet_is_never_guessed(tmp_path):
+    workbook(tmp_path / "t.xlsx", old=[HEADER, ROWS[0]], new=[HEADER, *ROWS])
+    with pytest.raises(InputError, match="old, new could each"):
+        analyse(tmp_path / "t.xlsx")
+    chosen = write(tmp_path / "study.toml", '[[usage]]\npath = "t.xlsx"\nsheet = "old"')
+    assert analyse(chosen).runs["tokens"].to_list() == [12_300]
+
+
+def test_one_json_file_per_run_with_nested_fields(tmp_path):
+    write(tmp_path / "solo/a/grade.json", json.dumps({"grade": {"ok": True}, "durationMs": 1500}, indent=1))
+    entry = '[[outcomes]]\npath = "{arm}/{instance}/grade.json"\ncolumns = { resolved = "grade.ok" }'
+    runs = analyse(write(tmp_path / "study.toml", entry)).runs
+    assert runs.select("arm", "instance", "resolved", "wall_s").rows() == [("solo", "a", True, 1.5)]
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "message"),
+    [
+        ("instance;total_tokens;cost_usd\na;5;1,234\n", "", r"t.csv:2: cost_usd is `1,234`.*decimal"),
+        ("instance,total_tokens\na,12.000\n", "", r"t.csv:2.*decimal"),
+        ("instance,tokens\na,5\n", "", r"t.csv:2.*basis"),
+        ("instance,tokens,basis\na,5,everything\n", "", "total, io, processed"),
+        ("arm,instance,total_tokens\nx,a,5\n,b,6\n", "", "t.csv:3: arm is blank"),
+        ("name,total_tokens\na,5\n", "", "no column for instance; its columns are name, total_tokens"),
+        ("instance,total_tokens\na,5\n", 'columns = { arm = "setup" }', "no column `setup`"),
+        ("instance,total_tokens\na,5\n", 'columns = { instanse = "instance" }', "did you mean `instance`"),
+        ("instance,tokens,Tokens\na,5,6\n", "", "two columns"),
+        ("instance,prompt_tokens,cache_read_tokens\na,5,4\n", "", "count twice"),
+        ("instance,total_tokens\na,5\nb,1\na,6\n", "", "t.csv:2 and t.csv:4 give different usage"),
+        ("instance,role,worker,total_tokens\na,worker,x,5\na,worker,x,6\n", "", "t.csv:2 and t.csv:3"),
+    ],
+)
+def test_what_is_ambiguous_is_an_error_that_names_the_cause(tmp_path, text, settings, message):
+    with pytest.raises(InputError, match=message):
+        analyse(study(tmp_path, text, settings=settings))
+
+
+def test_text_that_is_not_utf8_and_a_verdict_that_is_neither(tmp_path):
+    path = study(tmp_path, "instance,resolved\na,true\nb,error\n", "outcomes")
+    with pytest.raises(InputError, match=r"t.csv:3: resolved is `error`"):
+        analyse(path)
+    (tmp_path / "t.csv").write_bytes("instance,resolved\nné,true\n".encode("cp1252"))
+    with pytest.raises(InputError, match=r"t.csv:2: not UTF-8"):
+        analyse(path)
+
+
+def test_the_decimal_mark_can_be_stated(tmp_path):
+    path = study(tmp_path, "instance;total_tokens;cost_usd\na;5.000;1,234\n", settings='decimal = ","')
+    assert analyse(path).runs.select("tokens", "cost_reported_usd").row(0) == (5000, 1.234)
+
+
+def test_a_blank_or_bad_count_is_a_gap_and_never_zero(tmp_path):
+    cells = ["", "n/a", "-5", "12.5", "1O0", "#REF!", "inf", "1e99", "TRUE"]
+    rows = [[f"i{index}", 100, cell] for index, cell in enumerate(cells)]
+    result = analyse(study(tmp_path, delimited([["instance", "input_tokens", "output_tokens"], *rows])))
+    assert set(result.runs.select("tokens", "tokens_known", "missing").rows()) == {(None, 100, 1)}
+    assert result.problems.filter(kind="invalid_count")["line"].to_list() == list(range(4, 11))
+
+
+def test_rows_for_different_workers_models_and_calls_add(tmp_path):
+    rows = ["driver,m1,,1", "driver,m2,,2", "Worker-A,,,4", "worker-b,,,8", "worker,,,16", "worker,,,32"]
+    rows += ["judge,,c1,64", "judge,,c2,64", "judge,,c2,64", "planner,,,256", ",,,512"]
+    text = "instance,role,model,call_id,total_tokens\n" + "".join(f"a,{row}\n" for row in rows)
+    result = analyse(study(tmp_path, text))
+    assert by(result.roles, "role", "tokens_known") == {"driver": 3, "worker": 60, "judge": 128, "unattributed": 768}
+    assert result.runs["tokens"].item() == 959
+    assert result.problems.filter(kind="duplicate")["line"].to_list() == [10]
+
+
+def test_one_unknown_worker_beside_a_known_one(tmp_path):
+    text = "instance,role,agent_id,total_tokens\na,driver,,150\na,worker,x,250\na,worker,y,\n"
+    assert analyse(study(tmp_path, text)).runs.select("tokens", "tokens_known", "missing").row(0) == (None, 400, 1)
+
+
+def test_a_copied_table_changes_nothing_and_a_conflicting_one_is_an_error(tmp_path):
+    write(tmp_path / "a.csv", CLEAN)
+    write(tmp_path / "b.csv", CLEAN)
+    assert summary(tmp_path) == EXPECTED
+    write(tmp_path / "b.csv", CLEAN.replace("12000", "13000"))
+    with pytest.raises(InputError, match=r"a.csv:2.*b.csv:2"):
+        analyse(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "expected"),
+    [
+        ("input_tokens,output_tokens", "10,5", (15, "io", True)),
+        ("input_tokens,output_tokens,may_hold_cache", "10,5,false", (15, "io", False)),
+        ("input_tokens,output_tokens,total_tokens", "10,5,15", (15, "total", False)),
+        ("input_tokens,output_tokens,total_tokens", "10,5,115", (115, "total", False)),
+        ("input_tokens,output_tokens,cache_read_tokens", "10,5,100", (115, "total", False)),
+        ("input_tokens,output_tokens,cache_read_tokens,cache_write_tokens", "10,5,100,", (None, "total", False)),
+        ("input_tokens,output_tokens,cache_read_tokens,total_tokens", "110,5,100,115", (None, "total", False)),
+        ("input_tokens,output_tokens,reasoning_tokens", "10,5,50", (None, "io", True)),
+        ("tokens,basis", "15,IO", (15, "io", True)),
+        ("tokens,basis,output_tokens", "110,processed,5", (115, "total", False)),
+    ],
+)
+def test_what_the_count_columns_mean(tmp_path, columns, cells, expected):
+    runs = analyse(study(tmp_path, f"instance,{columns}\na,{cells}\n")).runs
+    assert runs.select("tokens", "basis", "may_hold_cache").row(0) == expected
+
+
+def test_the_last_try_stands(tmp_path):
+    text = "instance,try,total_tokens,resolved\na,2,10,true\na,10,20,false\nb,1,40,true\n"
+    arm = analyse(write(tmp_path / "t.csv", text)).arms
+    assert arm.select("tokens", "resolved_raw", "superseded_runs", "superseded_tokens").row(0) == (60, 1, 1, 10)
+
+
+def test_instance_columns_become_labels(tmp_path):
+    write(tmp_path / "i.csv", "Instance ID,repo,score\n007,flask,\n")
+    path = study(tmp_path, CLEAN, "outcomes", '[[instances]]\npath = "i.csv"')
+    assert "flask" in str(analyse(path).instances.rows())
+
+
+def test_a_cut_or_spoiled_line_never_gives_a_wrong_exact_total(tmp_path):
+    generator = random.Random(3)
+    lines = [
+        f"{arm},i{number},{role},1000,200"
+        for arm in ("solo", "team")
+        for number in (1, 2)
+        for role in ("driver", "worker")
+    ]
+    for case in range(40):
+        index = generator.randrange(len(lines))
+        line = lines[index]
+        cut = generator.randrange(1, line.rindex(",") + 2)
+        spoiled = generator.choice([line[:cut], line.replace(",", ',"', 1), line.replace("1000", "1,000"), line + line])
+        text = "\n".join(["arm,instance,role,input_tokens,output_tokens", *lines[:index], spoiled, *lines[index + 1 :]])
+        study(tmp_path / str(case), text + "\n")
+    arms = analyse(tmp_path).arms
+    assert arms["study"].n_unique() == 40
+    assert set(arms.filter(arms["arm"].is_in(["solo", "team"]))["tokens"]) == {None, 4800}
