@@ -11,8 +11,8 @@ from polars.testing import assert_frame_equal
 
 from fullcount.summary import verdicts
 from fullcount_schemas.statistics import TABLES
-from support import ROOT
-from test_compare_support import run, tables
+from support import EXAMPLE, ROOT, analyse
+from test_compare_support import one, pick, run, tables
 
 
 def ragged_study(seed):
@@ -115,3 +115,11 @@ def test_simulated_intervals_cover_and_unequal_attempts_raise_no_false_alarms():
     spec.loader.exec_module(benchmark)
     for figure, share in benchmark.measure(50, benchmark.Design(5, 1), trials=300).mean().to_dicts()[0].items():
         assert share < 0.07 if figure.startswith("False") else 0.86 < share < 0.99, figure
+
+
+def test_the_replay_gives_its_reference_figures():
+    result = analyse(EXAMPLE)
+    assert pick(one(result.comparisons, "valid"), "n wins losses p_value excluded") == (10, 0, 3, 0.25, 2)
+    for metric, raw, valid in (("tokens", (2.5501, 1.373, 4.737), 2.3785), ("wall_s", (2.4208, 1.358, 4.316), 2.1267)):
+        assert pick(one(result.ratios, metric=metric), "ratio low high") == pytest.approx(raw, abs=5e-4)
+        assert one(result.ratios, "valid", metric=metric)["ratio"] == pytest.approx(valid, abs=5e-5)

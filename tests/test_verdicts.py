@@ -14,7 +14,7 @@ def test_three_discordant_pairs_cannot_show_a_difference():
     first, second, *rest = outcome_sentences(comparison(paired(4, 0, 3, 3), "valid", detect=0.1))
     assert first == (
         "No difference is shown between b and a: b won 0 and lost 3 of 10 valid instances"
-        " (sign test p = 0.25, mid-p = 0.12)."
+        " (sign test p = 0.25, mid-p = 0.125)."
     )
     assert second.startswith("That does not mean they are equal: 3 discordant pairs")
     assert "cannot show a difference" in second
@@ -36,7 +36,7 @@ def test_an_interval_without_zero_does_not_overrule_the_test(table):
 
 def test_a_clear_result_is_said_plainly():
     text = said(paired(5, 1, 14, 5))
-    assert text.startswith("b did worse than a: b won 1 and lost 14 of 25 instances (sign test p = 0.00098")
+    assert text.startswith("b did worse than a: b won 1 and lost 14 of 25 instances (sign test p = 0.000977")
     assert "equal" not in text
     assert "zero" not in text
     assert text.endswith("Another result on 3 instances could change the verdict.")
@@ -54,7 +54,7 @@ def test_a_result_that_holm_overturns_says_so():
     rows += [run(name, f"x{i}", (name == "b") == (i > 0)) for name in "ab" for i in range(2)]
     text = " ".join(outcome_sentences(one(tables(rows)["comparisons"], arm="b")))
     assert text.startswith("No difference is shown")
-    assert "p = 0.17 after Holm's adjustment for 8 comparisons" in text
+    assert "p = 0.172 after Holm's adjustment for 8 comparisons" in text
     assert "alone this result would count" in text
 
 
@@ -64,7 +64,7 @@ def test_what_was_left_out_and_how_it_could_matter():
     text = said(rows, "valid")
     assert "Left out: 1 instance that only a ran; 1 excluded instance." in text
     assert "leaves out 1 run" in text
-    assert "to a, the difference would be -46.2 points (p = 0.031, b worse)" in text
+    assert "to a, the difference would be -46.2 points (p = 0.0312, b worse)" in text
 
 
 def test_ungraded_arms_are_not_compared():
@@ -91,7 +91,20 @@ def test_an_unknown_ratio_says_what_is_still_known_and_rounds_bounds_outwards():
     assert ratio_sentences(ratio([*rows, run("b", 1, 1, tokens=None, known=150, tokens_upper=200)])) == [
         "The ratio of b's tokens to a's is unknown: the figure is incomplete for 1 run of b.",
         "It is at least 0.66x and at most 0.84x: a bound on what is missing, not a statistical interval.",
-        "Break-even: b uses fewer tokens unless its missing parts hold at least 100 tokens, which is more than the"
-        " caps allow.",
+        "Within the caps, b uses fewer tokens: to break even with a, b's missing parts must hold at least 100 tokens.",
         "Over the 1 of 2 instances complete in both arms, which may not be typical, it is 0.50x.",
     ]
+
+
+def test_a_smaller_known_part_is_not_called_cheaper():
+    rows = [run("a", 0, 1, tokens=None), run("b", 0, 1, tokens=None, known=150)]
+    assert ratio_sentences(ratio(rows))[1] == (
+        "Which arm uses fewer tokens is open: to break even with b, a's missing parts must hold at least 150 tokens,"
+        " plus whatever b's hold."
+    )
+
+
+@pytest.mark.parametrize(("n", "agree"), [(5, False), (9, True)])
+def test_a_spend_test_that_differs_from_the_interval_says_so(n, agree):
+    rows = arm("a", [1] * n, tokens=[100] * n) + arm("b", [1] * n, tokens=range(200, 200 + n))
+    assert ("do not agree" not in " ".join(ratio_sentences(ratio(rows)))) == agree

@@ -65,7 +65,7 @@ def format_p(p: float, alpha: float = 0.05) -> str:
     """`p = 0.25`, with enough digits that rounding never carries it across `alpha`."""
     if p < 0.0001:
         return "p < 0.0001"
-    digits = next((digits for digits in range(2, 8) if float(f"{p:.{digits}g}") != alpha), 8)
+    digits = next((digits for digits in range(3, 8) if float(f"{p:.{digits}g}") != alpha), 8)
     return f"p = {p:.{digits}g}"
 
 
@@ -122,7 +122,7 @@ def _verdict(row: Row) -> str:
 def _could_show(row: Row) -> list[str]:
     if row["verdict"] != "undecided":
         return []
-    needed = f"it takes at least {row['discordant_needed']}"
+    needed = f"it takes at least {row['discordant_needed']} such pairs"
     if row["discordant"] == 0:
         why = f"the test needs discordant pairs (instances where the arms differ), and {needed}"
     elif row["discordant"] < row["discordant_needed"]:
@@ -245,9 +245,7 @@ def _ratio_support(row: Row) -> list[str]:
             f" ratio {held} instances."
         )
     if row["p_value"] is not None and row["n"] > 1:
-        sentences.append(
-            f"{row['arm']} used more on {_count(row['more'], 'instance')} and less on {row['less']:,} ({_test(row)})."
-        )
+        sentences.append(_spend_test(row))
     if row["influential_instance"] is not None:
         without = row["ratio_without"]
         rest = f"{row['baseline']} used none" if without is None else f"the ratio is {format_ratio(without)}"
@@ -276,22 +274,37 @@ def _bounds(row: Row) -> list[str]:
     if limits:
         sentences.append(f"It is {' and '.join(limits)}: a bound on what is missing, not a statistical interval.")
     if row["cheaper"]:
-        cheaper = row[row["cheaper"]]
-        uses_less = USES_LESS[row["metric"]]
-        if row["break_even"] is None:
-            sentences.append(f"{cheaper} {uses_less} whatever the missing parts hold.")
-        else:
-            capped = ", which is more than the caps allow" if row["cheaper_is_certain"] else ""
-            sentences.append(
-                f"Break-even: {cheaper} {uses_less} unless its missing parts hold at least"
-                f" {_amount(row['break_even'], row['metric'])}{capped}."
-            )
+        sentences.append(_break_even(row))
     if row["complete_ratio"] is not None:
         sentences.append(
             f"Over the {row['complete_n']:,} of {_count(row['n'], 'instance')} complete in both arms, which may not be"
             f" typical, it is {format_ratio(row['complete_ratio'])}."
         )
     return [*sentences, *_left_out(row)]
+
+
+def _break_even(row: Row) -> str:
+    other = "baseline" if row["cheaper"] == "arm" else "arm"
+    cheaper, uses_less = row[row["cheaper"]], USES_LESS[row["metric"]]
+    if row["break_even"] is None:
+        return f"{cheaper} {uses_less} whatever the missing parts hold."
+    finding = (
+        f"Within the caps, {cheaper} {uses_less}" if row["cheaper_is_certain"] else f"Which arm {uses_less} is open"
+    )
+    both = f", plus whatever {row[other]}'s hold" if row[f"{other}_incomplete_runs"] else ""
+    amount = _amount(row["break_even"], row["metric"])
+    return f"{finding}: to break even with {row[other]}, {cheaper}'s missing parts must hold at least {amount}{both}."
+
+
+def _spend_test(row: Row) -> str:
+    text = f"{row['arm']} used more on {_count(row['more'], 'instance')} and less on {row['less']:,} ({_test(row)})."
+    if row["low"] is None:
+        return text
+    by_test = (row["p_holm"] <= 0.05, row["p_holm"] <= 0.05 and row["more"] > row["less"])
+    by_interval = (not row["low"] <= 1 <= row["high"], row["low"] > 1)
+    if by_test == by_interval:
+        return text
+    return f"{text} The test asks how often and the interval how much in all, and here they do not agree."
 
 
 def _outwards(bound: float, step: int) -> str:
