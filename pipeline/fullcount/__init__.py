@@ -1,0 +1,27 @@
+"""Compare AI-agent designs, counting every model call of every child worker."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from fullcount.api import analyse as analyse
+    from fullcount.api import load as load
+    from fullcount.api import run as run
+    from fullcount.errors import InputError as InputError
+    from fullcount.result import Result as Result
+
+# Imported on first use, so that `--help` and the hook never wait for Polars.
+_HOMES = {"analyse": "api", "load": "api", "run": "api", "InputError": "errors", "Result": "result"}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fullcount' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"fullcount.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

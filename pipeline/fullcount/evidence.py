@@ -76,6 +76,7 @@ class Total(Usage, kw_only=True, omit_defaults=True, gc=False):
     until: str | None = None  # the total was written before this time and covers nothing from then on
     mark: str | None = None  # names this state of the counter
     inherits: str | None = None  # the counter began at the total with this mark, which is subtracted
+    baseline: bool = False  # no total itself: the series' counter began at these counts, which are subtracted
     final: bool = False  # recovered after the run: closes even the gaps that a harness total cannot
     fallback: bool = False  # used only if the scope has no other usage
     holds_unlogged: bool = False  # includes the housekeeping calls that Agent.unlogged names
@@ -106,6 +107,10 @@ class Agent(Record, kw_only=True, omit_defaults=True, gc=False):
     instance: str | None = None
     attempt: str | None = None  # labels that are not numbers are numbered in sorted order
     try_label: str | None = None
+    # What tells apart sessions that their files name alike; see `stages/namesakes.py`.
+    variant: str | None = None  # of an arm: its set-up, one part a line
+    suite: str | None = None  # of an instance
+    batch: str | None = None  # of an attempt
 
 
 class Gap(Record, kw_only=True, omit_defaults=True, gc=False):

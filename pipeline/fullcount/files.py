@@ -75,6 +75,18 @@ def entries(folder: str) -> list[Entry]:
         return sorted(Entry(e.name, os.path.isdir(e.path) if e.is_symlink() else e.is_dir()) for e in scan)
 
 
+def is_link(path: str) -> bool:
+    return not is_remote(path) and os.path.islink(path)
+
+
+def relative(path: str, start: str) -> str:
+    """`path` as seen from the folder `start`; a URL stays whole when `start` is not on its store."""
+    if path.startswith(start + "/"):
+        return path[len(start) + 1 :]
+    (scheme, _, key), (start_scheme, _, start_key) = path.rpartition("://"), start.rpartition("://")
+    return posixpath.relpath("/" + key, "/" + start_key) if scheme == start_scheme else path
+
+
 def cause(error: BaseException) -> str:
     """Why a file operation failed, without the absolute path that `str(error)` would add."""
     return getattr(error, "strerror", None) or (str(error) if "/" not in str(error) else type(error).__name__)

@@ -1,0 +1,47 @@
+"""One Pandera model per table, and the rules that hold between tables."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from fullcount_schemas import records, spend, statistics
+from fullcount_schemas.base import Table
+
+TABLES: dict[str, type[Table]] = {
+    "studies": records.Studies,
+    "calls": records.Calls,
+    "agents": spend.Agents,
+    "ledger": records.Ledger,
+    "runs": spend.Runs,
+    "roles": spend.Roles,
+    "arms": spend.Arms,
+    **statistics.TABLES,
+    "exclusions": records.Exclusions,
+    "problems": records.Problems,
+    "instances": records.Instances,
+    "inputs": records.Inputs,
+}
+
+
+class TablesDisagree(ValueError):
+    pass
+
+
+def check_subtotals(tables: Mapping[str, pl.DataFrame]) -> None:
+    """Known subtotals add up: from the ledger to runs, and from the ledger to roles to arms."""
+    run, arm = ["study", "run_id"], ["study", "arm"]
+    ledger = tables["ledger"].group_by(*run, "role").agg(pl.col("tokens_known", "cost_known_usd", "missing").sum())
+    current = tables["runs"].filter(~pl.col("superseded"))
+    _add_up(ledger, tables["runs"], run, "ledger and runs", "missing")
+    _add_up(ledger.join(current.select(*run, "arm"), on=run), tables["roles"], [*arm, "role"], "ledger and roles")
+    _add_up(tables["roles"], tables["arms"], arm, "roles and arms")
+    _add_up(current, tables["arms"], arm, "runs and arms", "missing")
+
+
+def _add_up(parts: pl.DataFrame, wholes: pl.DataFrame, on: list[str], names: str, *counts: str) -> None:
+    whole_numbers = ("tokens_known", *counts)
+    columns = pl.col(*whole_numbers, "cost_known_usd")
+    differences = pl.concat([parts.select(*on, columns), wholes.select(*on, -columns)]).group_by(on).agg(columns.sum())
+    wrong = differences.filter(pl.any_horizontal(pl.col(whole_numbers) != 0, pl.col("cost_known_usd").abs() > 1e-3))
+    if wrong.height:
+        raise TablesDisagree(f"{names} do not add up: {wrong.row(0, named=True)}")

@@ -53,5 +53,6 @@ class Table(pa.DataFrameModel):
     def checked(cls, frame: pl.DataFrame) -> pl.DataFrame:
         """The model's columns of `frame`, in its order and types, validated."""
         typed = frame.select(pl.col(name).cast(dtype) for name, dtype in cls.dtypes().items())
-        cls.validate(typed)
+        if typed.height:
+            cls.validate(typed)
         return typed

@@ -18,7 +18,24 @@ from functools import cache
 from types import ModuleType
 
 # The first to recognise a file reads it, so the formats with the loosest signs come last.
-NAMES = ("claude_code",)
+NAMES = (
+    "claude_code",
+    "opencode",
+    "codex",
+    "gemini",
+    "otel",
+    "inspect_log",
+    "harbor",
+    "atif",
+    "mini_swe_agent",
+    "arena_ledger",
+    "arena_run",
+    "arena_report",
+    "journal",
+    "bureau",
+    "swe_bench",
+    "table",
+)
 
 
 @cache

@@ -34,7 +34,7 @@ def _split_arms(sessions: pl.DataFrame) -> pl.DataFrame:
         sessions.select(*arm, "variant")
         .drop_nulls()
         .unique(maintain_order=True)
-        .with_columns(part=pl.col("variant").str.split("\t"))
+        .with_columns(part=pl.col("variant").str.split("\n"))
         .with_columns(position=pl.int_ranges(pl.col("part").list.len()))
         .explode("part", "position")
         .filter(pl.col("part").n_unique().over(*arm, "position") > 1, pl.col("part") != "")

@@ -1,0 +1,182 @@
+"""`run`, `analyse` and `load`."""
+
+import importlib
+import os
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, get_args
+
+import msgspec
+
+from fullcount import files
+from fullcount.discover import Study, discover
+from fullcount.errors import InputError, StudyErrors
+from fullcount.evidence import Basis, Problem
+from fullcount.progress import Progress
+from fullcount.read.cache import Cache
+from fullcount.read.one_file import KINDS
+from fullcount.read.schedule import Read, Reading, read_studies
+
+if TYPE_CHECKING:
+    from fullcount.result import Result
+
+PathLike = str | os.PathLike[str]
+
+
+class Options(msgspec.Struct, kw_only=True, frozen=True):
+    """Everything besides the input that decides a result."""
+
+    basis: Basis | None = None
+    baseline: str | None = None
+    all_pairs: bool = False
+    detect: float | None = None
+    pool: bool = False
+
+
+def analyse(
+    *paths: PathLike | Iterable[PathLike],
+    basis: Basis | None = None,
+    baseline: str | None = None,
+    all_pairs: bool = False,
+    detect: float | None = None,
+    pool: bool = False,
+    workers: int | None = None,
+    cluster: str | None = None,
+) -> "Result":
+    """The tables for some studies or logs, with nothing written. The options are those of `run`."""
+    options = Options(basis=basis, baseline=baseline, all_pairs=all_pairs, detect=detect, pool=pool)
+    given = _flatten(paths)
+    studies = discover(given)
+    return compute(_name(given, studies), studies, options, Reading(workers=workers, cluster=cluster))
+
+
+def run(
+    *paths: PathLike | Iterable[PathLike],
+    out: PathLike | None = None,
+    basis: Basis | None = None,
+    baseline: str | None = None,
+    all_pairs: bool = False,
+    detect: float | None = None,
+    pool: bool = False,
+    report: bool = True,
+    cache: bool = True,
+    workers: int | None = None,
+    cluster: str | None = None,
+    progress: bool = False,
+) -> "Result":
+    """Analyse studies, arena folders or logs, and write their tables and reports.
+
+    Output goes to `data/derived/<study>` and `reports/<study>`, or to `derived` and `reports` under `out`.
+    `basis`, `baseline`, `all_pairs` and `detect` override the study file, and `pool` makes one study of several.
+    `cluster` is the address of a Dask scheduler to read on. Raises InputError if nothing is usable.
+    """
+    from fullcount import output
+
+    options = Options(basis=basis, baseline=baseline, all_pairs=all_pairs, detect=detect, pool=pool)
+    given = _flatten(paths)
+    studies = discover(given)
+    name = _name(given, studies)
+    target = output.Target.of(name, out)
+    how = Reading(report, workers, cluster, Cache(output.read_cache(target) if cache else b""), Progress(progress))
+    try:
+        result = compute(name, studies, options, how)
+        how.progress.update("writing")
+        output.write(result, target, given, report=report, cache=how.cache.dump() if cache else None)
+    finally:
+        how.progress.clear()
+    return result
+
+
+def load(path: PathLike) -> "Result":
+    """Reopen the tables in a `derived` folder, or under the folder that was given as `out`."""
+    from fullcount import output
+
+    return output.read(path)
+
+
+def compute(name: str, studies: list[Study], options: Options, how: Reading) -> "Result":
+    for study in studies:
+        _override(study, options)
+    how.meanwhile = lambda: importlib.import_module("fullcount.tabulate")
+    reads = read_studies(studies, how)
+    studies = _usable(studies, reads)
+
+    from fullcount.read.frames import to_frames
+    from fullcount.result import Result
+    from fullcount.tabulate import tabulate
+
+    how.progress.update("counting")
+    _require_one_study(studies)
+    frames = to_frames(studies, reads)
+    del reads
+    while True:
+        try:
+            return Result(name, tabulate(frames, studies, pooled=options.pool), msgspec.structs.asdict(options))
+        except StudyErrors as errors:
+            for study in studies:
+                study.error = study.error or errors.by_study.get(study.name)
+            _require_one_study(studies)
+            frames = frames.without(list(errors.by_study))
+
+
+def _flatten(paths: Iterable[PathLike | Iterable[PathLike]]) -> list[PathLike]:
+    return [path for item in paths for path in ([item] if isinstance(item, str | os.PathLike) else item)]
+
+
+def _name(paths: list[PathLike], studies: list[Study]) -> str:
+    declared = [study for study in studies if not study.loose]
+    if len(studies) == 1 or (len(paths) == 1 and len(declared) == 1):
+        return (declared or studies)[0].name.rpartition("/")[2]
+    return files.absolute(paths[0]).rpartition("/")[2] if len(paths) == 1 else "batch"
+
+
+def _override(study: Study, options: Options) -> None:
+    if options.basis not in (None, *get_args(Basis)):
+        raise InputError(f"basis must be total, io or processed, not {options.basis!r}")
+    if options.detect is not None and not 0 < options.detect < float("inf"):
+        raise InputError(f"the difference to detect must be above 0, not {options.detect}")
+    settings, statistics = study.settings, study.settings.statistics
+    statistics = msgspec.structs.replace(
+        statistics, all_pairs=options.all_pairs or statistics.all_pairs, detect=options.detect or statistics.detect
+    )
+    study.settings = msgspec.structs.replace(
+        settings,
+        basis=options.basis or settings.basis,
+        baseline=options.baseline or settings.baseline,
+        statistics=statistics,
+    )
+
+
+def _usable(studies: list[Study], reads: list[Read]) -> list[Study]:
+    """Give an error to each study with nothing to count. Stray files beside real studies are no study."""
+    usable = {id(study) for study, job, part in reads if part.usable}
+    for study in studies:
+        if id(study) not in usable and not study.error:
+            if study.loose and len(studies) > 1:
+                study.error = "stray"
+                return _usable([other for other in studies if other is not study], reads)
+            study.error = _nothing_usable(study, [read for read in reads if read[0] is study])
+    return studies
+
+
+def _nothing_usable(study: Study, reads: list[Read]) -> str:
+    causes = []
+    for _, job, part in reads:
+        problems = msgspec.json.Decoder(Problem).decode_lines(part.rows[KINDS.index("problems")])
+        first = next(iter(problems), None)
+        if part.format != "study":
+            line = f":{first.line}" if first and first.line else ""
+            causes.append((f"{job.label}{line}", first.detail if first else "it holds no usage or outcome"))
+    counts = Counter(cause for _, cause in causes)
+    examples = dict(reversed([(cause, place) for place, cause in causes]))
+    listed = [
+        f"{examples[cause]}: {cause}" + (f" (and {n - 1:,} more)" if n > 1 else "")
+        for cause, n in counts.most_common(4)
+    ]
+    return f"nothing usable in {study.name}: " + ("; ".join(listed) or "it holds no files")
+
+
+def _require_one_study(studies: list[Study]) -> None:
+    if all(study.error for study in studies):
+        errors = [study.error if len(studies) == 1 else f"{study.name}: {study.error}" for study in studies[:20]]
+        raise InputError("\n".join(filter(None, errors)))

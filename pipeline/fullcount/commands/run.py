@@ -1,0 +1,40 @@
+"""`fullcount run`."""
+
+import argparse
+import os
+import sys
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH", help="a study, an arena folder, logs, or a folder of any of these")
+    add("--out", metavar="DIR", help="write to DIR/derived and DIR/reports (default: data/derived and reports)")
+    add("--basis", choices=("total", "io", "processed"), help="which kinds of token count (default: total)")
+    add("--no-report", dest="report", action="store_false", help="write only the tables")
+    add("--json", action="store_true", help="print the summary as JSON")
+    add("--baseline", metavar="ARM", help="the arm that the others are compared with")
+    add("--all-pairs", action="store_true", help="compare every pair of arms")
+    add("--detect", type=float, metavar="DIFF", help="give the instances needed to detect this difference, such as 0.1")
+    add("--pool", action="store_true", help="analyse several studies as one")
+    add("--no-cache", dest="cache", action="store_false", help="read every file again, and store no cache")
+    add("--workers", type=int, metavar="N", help="processes that read files (default: one per core)")
+    add("--cluster", metavar="ADDRESS", help="read files on this Dask scheduler")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from fullcount import files
+    from fullcount.api import run
+    from fullcount.output import Target
+
+    options = {name: value for name, value in vars(arguments).items() if name not in ("paths", "json", "main")}
+    result = run(arguments.paths, progress=True, **options)
+
+    from fullcount import summary
+    from fullcount.text import printable
+
+    print(summary.as_json(result) if arguments.json else summary.as_text(result))
+    target = Target.of(result.name, arguments.out)
+    for what, folder in (("Tables", target.derived), ("Reports", target.reports))[: 1 + arguments.report]:
+        shown = files.relative(folder, os.getcwd()) if folder.startswith(os.getcwd() + "/") else folder
+        print(f"{what}: {printable(shown)}", file=sys.stderr)
+    return 0

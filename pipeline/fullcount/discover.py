@@ -1,0 +1,246 @@
+"""Find the studies under some paths, and the files of each with the run that its path names."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Struct
+
+from fullcount import files, formats, patterns
+from fullcount.errors import InputError
+from fullcount.source import Source, outside_label
+from fullcount.study import Input, ReadOptions, StudyFile, Table, Transcripts, load_study_file
+
+STUDY_FILE = "study.toml"
+OUTPUT_MARKER = ".fullcount"  # in every folder that fullcount writes, so that its output is never read as input
+IGNORED = frozenset((".git", "node_modules", "__pycache__", ".venv", ".DS_Store", "__MACOSX"))
+
+
+class Place(Struct, frozen=True):
+    """The part of a run's identity that a path supplies."""
+
+    arm: str | None = None
+    instance: str | None = None
+    attempt: str | None = None
+    try_label: str | None = None
+
+
+class Job(Struct, frozen=True):
+    """One file to read."""
+
+    path: str
+    label: str
+    options: ReadOptions
+    place: Place = Place()
+    role: str | None = None
+    named: bool = False  # the user's path or pattern ends at this file
+
+
+@dataclass
+class Study:
+    name: str
+    root: str
+    settings: StudyFile = field(default_factory=StudyFile)
+    study_file: str | None = None
+    jobs: list[Job] = field(default_factory=list)
+    places: list[tuple[Place, str]] = field(default_factory=list)  # run folders with their labels, even empty ones
+    loose: bool = False
+    error: str | None = None
+
+
+def discover(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
+    """Each study file or arena folder is a study, and all other files together are one more."""
+    if not paths:
+        raise InputError("give at least one path")
+    as_given = {files.absolute(path): os.fspath(path) for path in paths}
+    absolute = list(as_given)
+    loose = Study(_stem(absolute[0]) if len(absolute) == 1 else "logs", absolute[0], loose=True)
+    studies: dict[str, Study] = {}
+    prefixes = _distinct_names(absolute)
+    for given, path, prefix in zip(as_given.values(), absolute, prefixes, strict=True):
+        try:
+            found = files.status(path)
+        except OSError as error:
+            raise InputError(f"{given}: {files.cause(error)}") from None
+        if found is None:
+            raise InputError(f"{given}: no such file or folder")
+        if found.is_folder:
+            label = "" if len(absolute) == 1 else prefix
+            for item in _walk(path, label, ReadOptions(), find_studies=True):
+                if isinstance(item, Study):
+                    studies.setdefault(item.study_file or item.root, item)
+                else:
+                    loose.jobs.append(Job(*item, ReadOptions()))
+        elif path.endswith(".toml"):
+            studies.setdefault(path, _declared_study(path))
+        else:
+            loose.root = files.join(path, "..") if len(absolute) == 1 else loose.root
+            loose.jobs.append(Job(path, prefix, ReadOptions(), named=True))
+
+    result = list(studies.values())
+    claimed = {job.path for study in result for job in study.jobs} | set(studies)
+    loose.jobs = list({job.path: job for job in loose.jobs if job.path not in claimed}.values())
+    if loose.jobs or not result:
+        result.append(loose)
+    _name_apart(result)
+    return result
+
+
+def _stem(path: str) -> str:
+    name = Source(path, "", ReadOptions()).name
+    is_file = (found := files.status(path)) is not None and not found.is_folder
+    return ((name.rpartition(".")[0] if is_file else "") or name).lstrip(".") or "logs"
+
+
+def _distinct_names(paths: list[str]) -> list[str]:
+    """The shortest tails of the paths that tell them apart."""
+    parts = [path.rpartition("://")[2].strip("/").split("/") for path in paths]
+    depths = [1] * len(paths)
+    while True:
+        names = ["/".join(path[-depth:]) for path, depth in zip(parts, depths, strict=True)]
+        counts = Counter(names)
+        clashes = [i for i, name in enumerate(names) if counts[name] > 1 and depths[i] < len(parts[i])]
+        if not clashes:
+            return names
+        for index in clashes:
+            depths[index] += 1
+
+
+def _name_apart(studies: list[Study]) -> None:
+    names = _distinct_names([files.join(study.root, f"../{study.name}") for study in studies])
+    counts = Counter(names)
+    seen: Counter[str] = Counter()
+    for study, name in zip(studies, names, strict=True):
+        seen[name] += 1
+        study.name = f"{study.name}-{seen[name]}" if counts[name] > 1 else name
+
+
+def files_below(root: str, label: str, options: ReadOptions) -> list[tuple[str, str]]:
+    return list(_walk(root, label, options, find_studies=False))
+
+
+def _walk(root: str, root_label: str, options: ReadOptions, *, find_studies: bool) -> Iterator[Any]:
+    """(path, label) for each file to read, and a Study for each folder that is one."""
+    modules = formats.modules().values()
+    entry_rules = [module.entry for module in modules if hasattr(module, "entry")]
+    study_rules = [module.is_study for module in modules if hasattr(module, "is_study")] if find_studies else []
+    followed = {root if files.is_remote(root) else os.path.realpath(root)}
+    pending = [(root, root_label)]
+    while pending:
+        path, label = pending.pop()
+        try:
+            entries = files.entries(path)
+            names = {entry.name for entry in entries}
+            if OUTPUT_MARKER in names:
+                continue
+            if find_studies and STUDY_FILE in names:
+                yield _declared_study(f"{path}/{STUDY_FILE}")
+                continue
+            folder = Source(path, label, options)
+            if any(rule(folder, names) for rule in study_rules):
+                found = files_below(path, "", options)
+                yield Study(_stem(path), path, jobs=[Job(*item, options) for item in found])
+                continue
+            only = next(filter(None, (rule(folder, names) for rule in entry_rules)), None)
+        except OSError:
+            yield path, label or _stem(path)  # reading it fails again, and is reported there
+            continue
+        below = []
+        for name, is_folder in [files.Entry(only, False)] if only else entries:
+            child = (f"{path}/{name}", f"{label}/{name}" if label else name)
+            if name in IGNORED or name.startswith("._"):
+                continue
+            if not is_folder:
+                yield child
+            elif not files.is_link(child[0]) or _leads_somewhere_new(child[0], followed):
+                below.append(child)
+        pending += reversed(below)
+
+
+def _leads_somewhere_new(link: str, followed: set[str]) -> bool:
+    """A link into, or above, what is already being walked would repeat it or loop."""
+    target = os.path.realpath(link)
+    if any(os.path.commonpath((target, other)) in (target, other) for other in followed):
+        return False
+    followed.add(target)
+    return True
+
+
+def _declared_study(path: str) -> Study:
+    root = files.join(path, "..")
+    file_name = path.rpartition("/")[2]
+    study = Study(_stem(root) if file_name == STUDY_FILE else _stem(path), root, study_file=path)
+    try:
+        study.settings = load_study_file(path, file_name)
+        study.name = study.settings.name or study.name
+        _collect(study, file_name)
+    except InputError as error:
+        study.error, study.jobs, study.places = str(error), [], []
+    return study
+
+
+def _collect(study: Study, file_name: str) -> None:
+    settings = study.settings
+    sections: dict[Any, Sequence[Input]] = {
+        "usage": settings.usage,
+        "outcomes": settings.outcomes,
+        "instances": settings.instances,
+        "transcripts": settings.transcripts,
+    }
+    if not (settings.transcripts or settings.usage or settings.outcomes):
+        sections["transcripts"] = [Transcripts(path=".")]
+    chosen: dict[Any, tuple[int, Job]] = {}
+    for section, entries in sections.items():
+        for entry in entries:
+            try:
+                found = list(_entry_jobs(study, section, entry))
+            except (InputError, OSError) as error:
+                cause = error if isinstance(error, InputError) else f"`{entry.path}`: {files.cause(error)}"
+                raise InputError(f"{file_name}: [[{section}]]: {cause}") from None
+            for depth, job in found:
+                # A table may be read by several entries; a log belongs to the entry that names it most closely.
+                key = job.path if section == "transcripts" else (job.path, section, id(entry))
+                if key not in chosen or depth > chosen[key][0]:
+                    chosen[key] = depth, job
+    tables = {key[0] for key in chosen if isinstance(key, tuple)} | {study.study_file}
+    study.jobs = [job for key, (_, job) in chosen.items() if key not in tables]
+
+
+def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int, Job]]:
+    stated = {"arm": entry.arm, "instance": entry.instance, "attempt": entry.attempt}
+    fixed = {name: str(value) for name, value in stated.items() if value is not None}
+    placed = tuple(name for name in patterns.PLACEHOLDERS if name in fixed or name in patterns.placeholders(entry.path))
+    table = entry if isinstance(entry, Table) else None
+    settings = study.settings
+    options = ReadOptions(section=section, table=table, placed=placed, otel=settings.otel, inspect=settings.inspect)
+    role = entry.role if isinstance(entry, Transcripts) else None
+    matched = False
+    for path, is_folder, values in patterns.matches(study.root, entry.path):
+        if is_folder and _is_output(path):
+            continue
+        matched = True
+        values = values | fixed
+        place = Place(*(values.get(name) for name in patterns.PLACEHOLDERS))
+        external = entry.path.startswith(("/", "~")) or files.is_remote(entry.path)
+        label = files.relative(path, study.root)
+        if external and not path.startswith(study.root):
+            label = "/".join(("external", *values.values(), outside_label(path).rpartition("/")[2]))
+        depth = 2 * path.count("/") + (role is not None)
+        if not is_folder:
+            yield depth, Job(path, label, options, place, role, named=True)
+            continue
+        if section == "transcripts" and place.instance:
+            study.places.append((place, label))
+        for item in files_below(path, "" if label == "." else label, options):
+            yield depth, Job(*item, options, place, role)
+    if not matched:
+        raise InputError(f"`{entry.path}` matches nothing; paths are relative to the study file")
+
+
+def _is_output(folder: str) -> bool:
+    if files.status(f"{folder}/{OUTPUT_MARKER}"):
+        return True
+    below = files.entries(folder) if folder.endswith("/derived") else []
+    return bool(below) and all(files.status(f"{folder}/{entry.name}/{OUTPUT_MARKER}") for entry in below)

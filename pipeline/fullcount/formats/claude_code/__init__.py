@@ -1,0 +1,35 @@
+"""Claude Code: session folders and `stream-json` or `json` stdout, from client 1.0 on."""
+
+import re
+
+from fullcount.evidence import Evidence
+from fullcount.formats.claude_code import children, session, stdout
+from fullcount.source import Source
+
+SESSION = re.compile(
+    rb'"(?:parentUuid|leafUuid|isSidechain)": ?'
+    rb'|"type": ?"(?:queue-operation|file-history-snapshot|api-request-route|cost-state|permission-mode|ai-title)"'
+)
+STDOUT = re.compile(rb'"(?:parent_tool_use_id|claude_code_version|duration_api_ms|apiKeySource|hook_id)": ?')
+BARE_EVENT = re.compile(rb'"type": ?"assistant"|"subtype": ?"(?:init|success|error_\w+)"')
+
+
+def recognises(source: Source) -> bool:
+    if source.name.startswith("agent-") and source.name.endswith(".meta.json"):
+        return True
+    return any(sign.search(source.head) for sign in (SESSION, STDOUT, BARE_EVENT))
+
+
+def read(source: Source, evidence: Evidence) -> None:
+    if source.name.endswith(".meta.json"):
+        children.read_lone_meta(source, evidence)
+    elif _is_stdout(source.head):
+        stdout.StdoutReader(source, evidence).read()
+    else:
+        session.SessionReader(source, evidence).read()
+
+
+def _is_stdout(head: bytes) -> bool:
+    if in_session := SESSION.search(head):
+        return STDOUT.search(head, 0, in_session.start()) is not None
+    return b'"sessionId"' not in head and (b'"session_id"' in head or b'"subtype"' in head)

@@ -1,0 +1,51 @@
+"""The few fields of Claude Code's JSON that accounting needs. Everything else is checked as JSON and skipped."""
+
+import re
+from typing import Any
+
+from msgspec import Raw, Struct
+
+ABSENT = Raw()
+CUT_OFF_NOTE = "cut off mid-stream"
+INTERRUPTION_NOTE = "[Request interrupted by user"
+# What a broken line must still show, near its start, to be ruled out as a carrier of usage.
+NO_USAGE_TYPE = re.compile(
+    rb'"type": ?"(?:user|system|summary|attachment|queue-operation|file-history-snapshot|last-prompt|rate_limit_event'
+    rb'|api-request-(?:blob|shape|route))"'
+)
+USAGE_SIGN = re.compile(rb'"(?:assistant|model_call|modelUsage|agent_progress|compact_boundary|cost-state)"')
+
+
+class Block(Struct, gc=False):
+    id: str | None = None
+    name: str | None = None
+    tool_use_id: str | None = None
+    is_error: bool | None = None
+    text: Raw = ABSENT
+    content: Raw = ABSENT
+
+
+class Message(Struct, gc=False):
+    model: str | None = None
+    id: str | None = None
+    content: list[Block] | str | None = None
+    stop_reason: str | None = None
+    usage: Raw = ABSENT
+
+    def opening(self) -> str:
+        """The start of a user message's text."""
+        if isinstance(self.content, list):
+            return bytes(self.content[0].text)[1:200].decode(errors="ignore") if self.content else ""
+        return (self.content or "")[:200]
+
+
+class ToolResult(Struct, gc=False):
+    agentId: Any = None
+    status: Any = None
+
+
+AnyToolResult = ToolResult | str | list[Raw] | bool | float | None
+
+
+def may_hold_usage(broken_line: bytes) -> bool:
+    return NO_USAGE_TYPE.search(broken_line, 0, 1000) is None or USAGE_SIGN.search(broken_line) is not None

@@ -1,0 +1,331 @@
+"""One session or child transcript, read line by line."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from fullcount.evidence import Call, Evidence, Total
+from fullcount.formats.claude_code import records
+from fullcount.formats.claude_code.calls import CallLog, mark_cut
+from fullcount.formats.claude_code.children import SPAWN_TOOLS, Spawns, apply_meta, child_id
+from fullcount.formats.claude_code.records import ABSENT, AnyToolResult, Block, Message, ToolResult
+from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
+from fullcount.formats.claude_code.thread import Thread
+from fullcount.formats.claude_code.totals import session_totals
+from fullcount.source import UNDECODABLE, Source, decode_cause
+
+TOOLS_WITH_OWN_CALL = ("WebSearch", "WebFetch")
+NOTABLE_TOOLS = frozenset((*SPAWN_TOOLS, *TOOLS_WITH_OWN_CALL))
+FIRST_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
+LOCAL_COMMAND = ("<command-", "<local-command-", "<bash-", "Caveat:")
+
+
+class Line(Struct, gc=False):
+    parentUuid: str | None = None
+    isSidechain: bool | None = None
+    agentId: str | None = None
+    message: Message | str | None = None
+    requestId: str | None = None
+    requestRef: str | None = None
+    type: str | None = None
+    uuid: str | None = None
+    timestamp: str | None = None
+    toolUseResult: AnyToolResult = None
+    sessionId: str | None = None
+    requestSessionId: str | None = None
+    isMeta: bool | None = None
+    isCompactSummary: bool | None = None
+    apiErrorStatus: Any = None
+    subtype: str | None = None
+    id: Any = None
+    attachment: Raw = ABSENT
+    content: Raw = ABSENT
+    data: Raw = ABSENT
+    error: Raw = ABSENT
+    modelUsage: Raw = ABSENT
+    totalDuration: Any = None
+
+
+class Progress(Struct):
+    agentId: str | None = None
+    message: Line | str | None = None
+
+
+LINE = msgspec.json.Decoder(Line)
+PROGRESS = msgspec.json.Decoder(Progress)
+
+
+class SessionReader:
+    def __init__(self, source: Source, evidence: Evidence) -> None:
+        self.source = source
+        self.evidence = evidence
+        self.calls = CallLog(evidence)
+        self.spawns = Spawns()
+        self.side_calls = SideCalls(evidence)
+        self.threads: dict[str, Thread] = {}
+        self.current: Thread | None = None
+        self.inline_children: dict[str | None, str] = {}  # line uuid: child, for clients that give children no id
+        self.tool_calls: set[str | None] = set()
+        self.latest_totals: list[Total] = []
+        self.broken_lines: list[tuple[int, Thread | None]] = []
+        self.last_broken = 0
+
+    def read(self) -> None:
+        uuids: set[str | None] = {None}
+        orphans: dict[str | None, int] = {}
+        previous = None
+        handlers = {
+            "progress": self.progress,
+            "system": self.system,
+            "api-request": self.request,
+            "cost-state": self.cost_state,
+        }
+        try:
+            for number, line in self.source.records(LINE, self.broken):
+                if line.uuid is not None:
+                    if (
+                        line.parentUuid != previous
+                        and line.parentUuid not in uuids
+                        and previous
+                        and not self.last_broken
+                    ):
+                        orphans[line.parentUuid] = number
+                    previous, self.last_broken = line.uuid, 0
+                    uuids.add(previous)
+                message = line.message
+                try:
+                    if type(message) is Message:
+                        if line.type == "user":
+                            self.user(number, line, message)
+                        elif line.type == "assistant" or len(message.usage):
+                            self.assistant(number, line, message)
+                    elif line.type in handlers:
+                        handlers[line.type](number, line)
+                    elif line.agentId == RECORDER and len(line.attachment):
+                        self.side_calls.add(line.attachment, line.sessionId or "", number, line.timestamp, line.uuid)
+                    elif line.type == "assistant":
+                        self.broken(number, b"", "an assistant line has no message")
+                    elif self.spawns.in_background:
+                        self.spawns.notified(bytes(line.attachment) + bytes(line.content))
+                except UNDECODABLE as error:
+                    self.broken(number, b"", decode_cause(error))
+        finally:
+            lost = [number for parent, number in orphans.items() if parent not in uuids]
+            # Where most links lead nowhere, the writer never kept the chain, and a break shows nothing.
+            self.finish(lost if 4 * len(lost) < len(uuids) else [])
+
+    def thread(self, number: int, line: Line) -> Thread:
+        current = self.current
+        if current is not None and line.sessionId == current.agent_id and not line.isSidechain and not line.agentId:
+            return current
+        session = line.sessionId or (current.session if current else self.source.name.removesuffix(".jsonl"))
+        child = line.agentId
+        if child is None and line.isSidechain:
+            if self.source.name.startswith("agent-"):
+                child = self.source.name.removeprefix("agent-").removesuffix(".jsonl")
+            else:
+                child = self.inline_children.get(line.parentUuid) or line.uuid or "sidechain"
+                if line.uuid:
+                    self.inline_children[line.uuid] = child
+        agent_id = child_id(session, child) if child else session
+        if agent_id not in self.threads:
+            self.threads[agent_id] = Thread(session, agent_id, number, self.evidence)
+        self.current = self.threads[agent_id]
+        return self.current
+
+    def resumed(self, time: str | None) -> None:
+        """Work goes on after a total was written, so that total does not cover it."""
+        for total in self.latest_totals:
+            total.until = time or "1970-01-01T00:00:00Z"
+        self.latest_totals = []
+
+    def assistant(self, number: int, line: Line, message: Message) -> None:
+        if line.agentId == RECORDER:
+            return
+        thread = self.thread(number, line)
+        thread.awaiting_reply = thread.last_tool = None
+        if message.model == "<synthetic>":
+            if isinstance(line.apiErrorStatus, int):
+                # A malformed request is refused on every retry, and those refusals are not logged.
+                thread.settle_requests(thread.requests_since_reply if 400 <= line.apiErrorStatus < 500 else 1)
+                thread.rejected = True
+            return
+        if self.latest_totals:
+            self.resumed(line.timestamp)
+        call = self.calls.add(number, message, thread.agent_id, line.timestamp, line.requestId, line.uuid)
+        if call is not thread.last_call:
+            thread.new_call(call, line.requestRef)
+            if line.requestSessionId is not None and line.requestSessionId != thread.session:
+                call.copy, thread.last_copied_call = True, call
+            elif not line.requestId:
+                call.copy = True  # client 1.0 drops the request id when it copies history
+        thread.time = line.timestamp
+        if type(message.content) is list:
+            for block in message.content:
+                if block.name is not None:
+                    thread.last_tool = block.name
+                    if block.name in NOTABLE_TOOLS:
+                        self.tool_use(number, block, thread, call)
+
+    def tool_use(self, number: int, block: Block, thread: Thread, call: Call) -> None:
+        if block.name in SPAWN_TOOLS:
+            self.spawns.asked(block.id or f"line-{number}", thread.session, thread.agent_id, number, call)
+        elif block.id not in self.tool_calls:
+            self.tool_calls.add(block.id)
+            gap = thread.gap(f"{block.name} makes a model call that is not logged", number)
+            gap.role, gap.via_call = "side", call.call_id
+
+    def user(self, number: int, line: Line, message: Message) -> None:
+        if line.agentId == RECORDER:
+            return
+        thread = self.thread(number, line)
+        content, result = message.content, line.toolUseResult
+        if type(content) is list and content and content[0].tool_use_id is not None:
+            thread.awaiting_reply = number
+        else:
+            self.said(number, line, message, thread)
+            content = []
+        if type(result) is ToolResult and type(result.agentId) is str:
+            content = content or [Block(tool_use_id=result.agentId)]
+            self.spawns.asked(content[0].tool_use_id or "", thread.session, thread.agent_id, number, thread.last_call)
+        if self.spawns.unanswered:
+            for block in content:
+                if child := self.spawns.answered(block, result, thread.session):
+                    self.follow(f"../agent-{child}.jsonl")  # where client 2.0 keeps it
+        thread.time = line.timestamp
+
+    def said(self, number: int, line: Line, message: Message, thread: Thread) -> None:
+        """A user line that is no tool result: a prompt, or a note from the client."""
+        text, last_call = message.opening(), thread.last_call
+        if line.isMeta or line.isCompactSummary:
+            if records.CUT_OFF_NOTE in text and last_call is not None:
+                mark_cut(last_call)
+        elif text.startswith(records.INTERRUPTION_NOTE):
+            if thread.awaiting_reply is None and last_call is not None and last_call.output_tokens is None:
+                mark_cut(last_call)
+            elif thread.awaiting_reply and "tool use" not in text[:60] and not thread.logs_requests:
+                thread.before_next_call.append(thread.gap("request interrupted by the user", number, closable=False))
+            thread.awaiting_reply = None
+        elif text.startswith("<task-notification>"):
+            content = message.content or ""
+            self.spawns.notified(content.encode() if isinstance(content, str) else bytes(content[0].text))
+        else:
+            if text == "Warmup":
+                thread.agent.role = "side"
+            self.calls.begin_turn()
+            thread.prompt(number, line.timestamp)
+            if text.startswith(LOCAL_COMMAND):
+                thread.awaiting_reply = None
+
+    def request(self, number: int, line: Line) -> None:
+        self.resumed(line.timestamp)
+        thread = self.thread(number, line)
+        if all(line.id != pending[0] for pending in thread.requests):
+            thread.request(str(line.id), number, line.timestamp)
+
+    def system(self, number: int, line: Line) -> None:
+        thread = self.thread(number, line)
+        if line.subtype == "compact_boundary":
+            thread.time = line.timestamp or thread.time
+            thread.compacted(number)
+        elif line.subtype == "api_error":
+            error = msgspec.json.decode(line.error) if len(line.error) else None
+            if isinstance(error, dict) and isinstance(error.get("status"), int):
+                thread.settle_requests(1)
+            elif not thread.logs_requests:
+                thread.before_next_call.append(thread.gap("request failed with no HTTP status", number, closable=False))
+
+    def progress(self, number: int, line: Line) -> None:
+        """Client 2.1 relays some of a child's calls through its parent; the child's own file wins."""
+        thread = self.thread(number, line)
+        progress = PROGRESS.decode(line.data) if len(line.data) else Progress()
+        inner = progress.message
+        if isinstance(inner, Line) and inner.type == "assistant" and isinstance(inner.message, Message):
+            if inner.message.model == "<synthetic>":
+                return
+            agent_id = child_id(thread.session, progress.agentId or "relayed")
+            self.calls.add(number, inner.message, agent_id, inner.timestamp, inner.requestId, inner.uuid).copy = True
+            if agent_id not in self.threads:
+                relayed = self.threads[agent_id] = Thread(thread.session, agent_id, number, self.evidence)
+                relayed.agent.logged = False
+                relayed.agent.via_call = self.evidence.calls[-1].call_id
+
+    def cost_state(self, number: int, line: Line) -> None:
+        thread = self.thread(number, line)
+        totals = session_totals(line.modelUsage, thread.session, line.totalDuration, number, self.evidence)
+        if totals is None:
+            self.broken_lines.append((number, thread))
+            return
+        if thread.last_call is None and not thread.logs_requests and totals[0].model is None:
+            return  # opened and closed with no work done
+        self.resumed(thread.time)
+        for total in totals:
+            total.timestamp = thread.time
+            total.mark = thread.last_call and thread.last_call.call_id
+            total.inherits = thread.last_copied_call and thread.last_copied_call.call_id
+        self.evidence.totals += totals
+        self.latest_totals = totals
+
+    def broken(self, number: int, text: bytes, cause: str) -> None:
+        self.evidence.problem("broken_line", cause, number)
+        self.last_broken = number
+        thread = self.current
+        if records.may_hold_usage(text):
+            self.broken_lines.append((number, thread))
+            if thread is not None:
+                thread.settle_requests(1)  # the line may have been the answer, and is a gap itself
+                thread.awaiting_reply = thread.last_tool = None
+        elif thread is not None and thread.last_call is not None and records.CUT_OFF_NOTE.encode() in text:
+            mark_cut(thread.last_call)
+
+    def follow(self, relative: str) -> None:
+        if found := self.source.find(relative):
+            self.evidence.follow.append(found.path)
+
+    def finish(self, lost_before: list[int]) -> None:
+        evidence = self.evidence
+        if not self.threads and self.broken_lines:
+            session = self.source.path.rpartition("/subagents/")[0].rpartition("/")[2]
+            self.thread(1, Line(sessionId=session or None, isSidechain=self.source.name.startswith("agent-")))
+        for number, thread in self.broken_lines:
+            (thread or next(iter(self.threads.values()))).gap("unreadable line that may have held usage", number)
+        for number in lost_before if self.threads else ():
+            evidence.problem("broken_line", "the line that this one follows is not in the file", number)
+            next(iter(self.threads.values())).gap("lines are missing from the log", number)
+        self.side_calls.finish()
+        for thread in self.threads.values():
+            thread.finish()
+        if evidence.totals:
+            for gap in evidence.gaps:
+                gap.closable &= (gap.line or 0) < (evidence.totals[-1].line or 0)
+
+        with_evidence = {row.agent_id for rows in (evidence.calls, evidence.gaps, evidence.totals) for row in rows}
+        for thread in self.threads.values():
+            if thread.rejected and thread.agent_id not in with_evidence:
+                zeros = dict.fromkeys(("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens"), 0)
+                evidence.totals.append(Total(agent_id=thread.agent_id, line=thread.agent.line, **zeros))  # type: ignore[arg-type]
+            elif thread.agent_id not in with_evidence:
+                continue
+            self.describe(thread)
+        # Inline children have no id to match, so each one stands for a spawn that was answered.
+        inline = len(set(self.inline_children.values()))
+        spawned = self.spawns.by_tool_use.values()
+        evidence.agents += [agent for agent in reversed(spawned) if agent.finished][inline:]
+        evidence.agents += [agent for agent in spawned if not agent.finished]
+
+    def describe(self, thread: Thread) -> None:
+        stem = self.source.name.removesuffix(".jsonl")
+        if not thread.is_child:
+            self.follow(f"../{stem}/subagents")
+            # A fork opens with a line of its own, later than the history it copies: that tells it from its origin.
+            if opened := FIRST_TIME.search(self.source.head):
+                thread.agent.started = opened[1].decode()
+        elif stem.startswith("agent-") and thread.agent.logged:
+            apply_meta(thread.agent, self.source.find(f"../{stem}.meta.json"), thread.session, self.evidence)
+            if not thread.prompted and len(self.evidence.calls) == 1 and "/subagents/" not in self.source.path:
+                thread.agent.role = "side"  # client 2.0's warm-up, unless a parent claims it
+        for span in thread.spans:
+            span.parent_id = thread.agent.parent_id
+        self.evidence.agents += (thread.agent, *thread.spans)

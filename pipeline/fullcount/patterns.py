@@ -1,0 +1,85 @@
+"""Path patterns in a study file: globs with {arm}, {instance}, {attempt} and {try} placeholders."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from fullcount import files
+from fullcount.errors import InputError
+from fullcount.source import COMPRESSED
+
+PLACEHOLDERS = ("arm", "instance", "attempt", "try")
+TOKEN = re.compile(r"\{([^{}]*)}|(\*|\?|\[!?[^]]+])")
+ANY_COMPRESSION = f"(?:{'|'.join(map(re.escape, COMPRESSED))})?"
+
+Match = tuple[str, bool, dict[str, str]]  # path, whether it is a folder, placeholder values
+
+
+def placeholders(pattern: str) -> list[str]:
+    names = [token[1] for token in TOKEN.finditer(pattern) if token[1] is not None]
+    for name in names:
+        if name not in PLACEHOLDERS:
+            close = difflib.get_close_matches(name.lower(), PLACEHOLDERS, n=1)
+            hint = f"did you mean {{{close[0]}}}?" if close else "use {arm}, {instance}, {attempt} or {try}"
+            raise InputError(f"unknown placeholder {{{name}}} in `{pattern}`; {hint}")
+    return names
+
+
+def matches(root: str, pattern: str) -> Iterator[Match]:
+    """Everything below `root` that fits the pattern, in sorted order."""
+    if pattern.startswith("~"):
+        pattern = files.absolute(pattern)
+    if files.is_remote(pattern):
+        scheme, _, rest = pattern.partition("://")
+        bucket, _, pattern = rest.partition("/")
+        root = f"{scheme}://{bucket}"
+    elif pattern.startswith("/"):
+        root = "/"
+    return _descend(root, True, [part for part in pattern.split("/") if part not in ("", ".")], {})
+
+
+def _descend(path: str, is_folder: bool, parts: list[str], values: dict[str, str]) -> Iterator[Match]:
+    if not parts:
+        yield path, is_folder, values
+        return
+    if not is_folder:
+        return
+    part, rest = parts[0], parts[1:]
+    if not TOKEN.search(part):
+        for suffix in ("",) if rest else ("", *COMPRESSED):
+            if found := files.status(child := files.join(path, part + suffix)):
+                yield from _descend(child, found.is_folder, rest, values)
+        return
+    if part == "**":
+        yield from _descend(path, True, rest, values)
+    for name, child_is_folder in files.entries(path):
+        child = f"{path.rstrip('/')}/{name}"
+        if part == "**":
+            if child_is_folder and rest and not files.is_link(child):
+                yield from _descend(child, True, parts, values)
+        elif part.startswith(".") or not name.startswith("."):
+            fit = _regex(part, r"\d+").fullmatch(name) or _regex(part, ".+?").fullmatch(name)
+            found_values = {key.rstrip("_"): text for key, text in fit.groupdict().items()} if fit else {}
+            if fit and all(values.get(key, text) == text for key, text in found_values.items()):
+                yield from _descend(child, child_is_folder, rest, values | found_values)
+
+
+@cache
+def _regex(part: str, number: str) -> re.Pattern[str]:
+    """Where one name holds several placeholders, attempts prefer digits and the instance takes what is left."""
+    pieces, position, seen = [], 0, set()
+    for token in TOKEN.finditer(part):
+        pieces.append(re.escape(part[position : token.start()]))
+        position = token.end()
+        name, glob = token.groups()
+        if glob:
+            pieces.append(
+                {"*": ".*", "?": "."}.get(glob) or "[" + re.sub("^!", "^", glob[1:-1]).replace("[", r"\[") + "]"
+            )
+        elif name in seen:
+            pieces.append(f"(?P={name}_)")
+        else:
+            seen.add(name)
+            pieces.append(f"(?P<{name}_>{ {'arm': '.+?', 'instance': '.+'}.get(name, number) })")
+    return re.compile("".join(pieces) + re.escape(part[position:]) + ANY_COMPRESSION)

@@ -1,0 +1,81 @@
+"""Evidence from an earlier run, reused only while every file behind it, and the code that read it, is unchanged."""
+
+import hashlib
+import zlib
+from functools import cache
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from fullcount import files
+from fullcount.discover import Job
+from fullcount.read.one_file import Part
+from fullcount.source import state
+
+CHECKSUM_BYTES = 4
+
+
+class Stored(Struct, array_like=True):
+    code: str
+    parts: dict[bytes, Part]
+
+
+@cache
+def code_version() -> str:
+    """Changes with any of fullcount's code, so that a mended reader never meets stale evidence."""
+    digest = hashlib.sha256(msgspec.__version__.encode())
+    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def job_key(job: Job) -> bytes:
+    """A digest, since the cache sits beside publishable tables and must hold no absolute path."""
+    return hashlib.blake2b(msgspec.msgpack.encode(job), digest_size=16).digest()
+
+
+class Cache:
+    def __init__(self, stored: bytes = b"") -> None:
+        self.parts: dict[bytes, Part] = {}
+        self.used: dict[bytes, Part] = {}
+        self.changed = False
+        body = memoryview(stored)[CHECKSUM_BYTES:]
+        if stored and zlib.crc32(body).to_bytes(CHECKSUM_BYTES) == stored[:CHECKSUM_BYTES]:
+            try:
+                earlier = msgspec.msgpack.decode(body, type=Stored)
+            except msgspec.DecodeError:
+                return
+            if earlier.code == code_version():
+                self.parts = earlier.parts
+
+    def get(self, job: Job, hashed: bool) -> Part | None:
+        if not self.parts:
+            return None
+        key = job_key(job)
+        part = self.parts.get(key)
+        if part is None or (hashed and any(digest is None for _, _, digest in part.opened)):
+            return None
+        try:
+            for relative, earlier in part.seen.items():
+                path = job.path if relative == "." else files.join(job.path, relative)
+                if state(path, files.status(path)) != earlier:
+                    return None
+        except OSError:
+            return None
+        self.used[key] = part
+        return part
+
+    def put(self, job: Job, part: Part) -> None:
+        if part.lasting and "." in part.seen:
+            self.used[job_key(job)] = part
+            self.changed = True
+
+    def dump(self) -> bytes | None:
+        """What to store, or None if the stored cache still holds."""
+        if not self.changed and len(self.used) == len(self.parts):
+            return None
+        buffer = bytearray(CHECKSUM_BYTES)
+        msgspec.msgpack.Encoder().encode_into(Stored(code_version(), self.used), buffer, CHECKSUM_BYTES)
+        buffer[:CHECKSUM_BYTES] = zlib.crc32(memoryview(buffer)[CHECKSUM_BYTES:]).to_bytes(CHECKSUM_BYTES)
+        return buffer  # type: ignore[return-value]

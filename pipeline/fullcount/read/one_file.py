@@ -1,0 +1,112 @@
+"""Read one file and pack its evidence. This is all that a worker process or cluster node runs."""
+
+import hashlib
+import re
+
+import msgspec
+from msgspec import Struct
+
+from fullcount import files, formats
+from fullcount.discover import Job
+from fullcount.errors import InputError
+from fullcount.evidence import Agent, Evidence, Gap
+from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+
+KINDS = ("calls", "agents", "totals", "gaps", "outcomes", "labels", "problems")
+LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".eval", ".db", ".sqlite", ".record")
+USAGE_WORDS = re.compile(rb'"[A-Za-z_]*[tT]okens"\s*:\s*[0-9{]|"usage"\s*:\s*\{')
+encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class Part(Struct, array_like=True):
+    """One file's evidence, as JSON lines of each kind. It holds only paths relative to the file, so it can be stored."""
+
+    format: str | None
+    rows: list[bytes]
+    counts: list[int]
+    follow: list[str] = []
+    seen: dict[str, str] = {}  # the state of each path that the evidence depends on
+    opened: list[tuple[str, int, str | None]] = []  # label, bytes, SHA-256
+    error: str | None = None
+    usable: bool = False  # it shows a call, a total, an outcome, or an agent's own activity
+    lasting: bool = True  # False after a failure that may pass, such as a full table of open files
+
+
+def read_batch(jobs: list[Job], hashed: bool) -> list[Part]:
+    return [read_file(job, hashed) for job in jobs]
+
+
+def read_file(job: Job, hashed: bool) -> Part:
+    source, evidence = Source(job.path, job.label, job.options), Evidence()
+    name, failure, lasting = None, None, True
+    try:
+        name = next((name for name, module in formats.modules().items() if module.recognises(source)), None)
+        if name is None:
+            _unrecognised(job, source, evidence)
+        else:
+            formats.modules()[name].read(source, evidence)
+    except InputError as error:
+        return Part(name, [b""] * len(KINDS), [0] * len(KINDS), error=str(error), lasting=False)
+    except UNREADABLE as error:
+        failure, lasting = files.cause(error), False
+    except UNDECODABLE as error:
+        failure = decode_cause(error)
+    except Exception as error:  # one odd file must not end a run over thousands
+        failure = f"the {name} reader could not make sense of it ({type(error).__name__})"
+    if failure is not None:
+        evidence.problem("unreadable", failure)
+        if name or job.named or source.name.endswith(LOG_SUFFIXES) or "." not in source.name:
+            evidence.gaps.append(Gap(reason="a file could not be read", closable=False, unit="run"))
+
+    part = pack(name, job.label, evidence)
+    part.lasting = lasting
+    part.usable = bool(
+        evidence.calls or evidence.totals or evidence.outcomes or (evidence.agents and not evidence.problems)
+    )
+    part.follow = [files.relative(path, job.path) for path in dict.fromkeys(evidence.follow)]
+    part.seen = {"." if path == job.path else files.relative(path, job.path): s for path, s in source.seen.items()}
+    for path, label in source.opened.items() if name else ():
+        size = source.seen[path].partition(":")[0]
+        part.opened.append((label, int(size) if size.isdigit() else 0, sha256(path) if hashed else None))
+    return part
+
+
+def sha256(path: str) -> str | None:
+    try:
+        with files.open_bytes(path) as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+    except OSError:
+        return None
+
+
+def _unrecognised(job: Job, source: Source, evidence: Evidence) -> None:
+    empty = not source.head.strip()
+    if job.named and job.options.table is not None:
+        cause = "the file is empty" if empty else "not a table or report that fullcount can read"
+        raise InputError(f"{job.label}: {cause}")
+    is_log = source.name.endswith(LOG_SUFFIXES)
+    holds_usage = USAGE_WORDS.search(source.head) is not None
+    if empty:
+        evidence.problem("empty_file", "the file is empty")
+    elif is_log or holds_usage or job.named:
+        evidence.problem("unrecognised", "not a format that fullcount reads")
+    else:
+        evidence.problem("skipped", "not a log")
+    if job.options.table is None and job.place.instance is not None:
+        # An empty child's log is a gap already, through its parent.
+        is_own_log = job.named or (source.name.endswith((".jsonl", ".ndjson")) and not source.name.startswith("agent-"))
+        if is_own_log if empty else holds_usage or (job.named and is_log):
+            reason = "a log is empty" if empty else "a log is in no known format"
+            evidence.gaps.append(Gap(reason=reason, role="unattributed", unit="run"))
+
+
+def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
+    if homeless := [gap for gap in evidence.gaps if gap.agent_id is None]:
+        owner = next((agent for agent in evidence.agents if agent.logged), None)
+        if owner is None:
+            owner = Agent(agent_id=f"file:{label}", role="unattributed")
+            evidence.agents.append(owner)
+        for gap in homeless:
+            gap.agent_id = owner.agent_id
+    lists = [getattr(evidence, kind) for kind in KINDS]
+    return Part(format_name, [encode_lines(rows) if rows else b"" for rows in lists], [len(rows) for rows in lists])

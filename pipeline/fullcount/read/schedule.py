@@ -1,0 +1,108 @@
+"""Read each study's files, then the files that those point to, until nothing is left."""
+
+import posixpath
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from fullcount import files
+from fullcount.discover import Job, Study, files_below
+from fullcount.evidence import Evidence, Outcome
+from fullcount.progress import Progress
+from fullcount.read.cache import Cache
+from fullcount.read.one_file import Part, pack, sha256
+from fullcount.read.workers import reading
+from fullcount.source import outside_label
+from fullcount.study import ReadOptions
+
+
+@dataclass
+class Reading:
+    """How to read. `meanwhile` runs once workers are busy, to hide slow imports behind them."""
+
+    hashed: bool = False
+    workers: int | None = None
+    cluster: str | None = None
+    cache: Cache = field(default_factory=Cache)
+    progress: Progress = field(default_factory=Progress)
+    meanwhile: Callable[[], object] = object
+
+
+Read = tuple[Study, Job, Part]
+
+
+def read_studies(studies: list[Study], how: Reading) -> list[Read]:
+    """Each file's evidence, in an order that depends only on the input."""
+    done: list[Read] = []
+    pending = [(study, job) for study in studies for job in study.jobs]
+    known = {(id(study), job.path) for study, job in pending}
+    while pending:
+        parts = _read([job for _, job in pending], how)
+        latest = [(study, job, part) for (study, job), part in zip(pending, parts, strict=True)]
+        done += latest
+        pending = []
+        for study, job, part in latest:
+            study.error = study.error or part.error
+            for found in _followed(job, part):
+                if (id(study), found.path) not in known:
+                    known.add((id(study), found.path))
+                    pending.append((study, found))
+    return done + [_statements(study, how.hashed) for study in studies if study.study_file and not study.error]
+
+
+def _read(jobs: list[Job], how: Reading) -> list[Part]:
+    cached = [how.cache.get(job, how.hashed) for job in jobs]
+    unread = [job for job, part in zip(jobs, cached, strict=True) if part is None]
+    fresh: list[Part] = []
+    with reading(unread, how.hashed, how.workers, how.cluster) as results:
+        how.meanwhile()
+        for batch in results:
+            fresh += batch
+            how.progress.update(f"read {len(fresh):,} of {len(unread):,} files")
+    for job, part in zip(unread, fresh, strict=True):
+        how.cache.put(job, part)
+    remaining = iter(fresh)
+    return [part or next(remaining) for part in cached]
+
+
+def _followed(job: Job, part: Part) -> list[Job]:
+    found = []
+    for relative in part.follow:
+        path = files.join(job.path, relative)
+        label = posixpath.normpath(posixpath.join(job.label, relative))
+        if files.is_remote(relative) or relative.startswith("../../../.."):
+            label = outside_label(path)
+        status = files.status(path)
+        below = files_below(path, label, job.options) if status and status.is_folder else [(path, label)]
+        found += [msgspec.structs.replace(job, path=path, label=label, named=False) for path, label in below]
+    return found
+
+
+def _statements(study: Study, hashed: bool) -> Read:
+    """The study file's re-judgements and exclusions, as evidence like any other."""
+
+    def text(value: object) -> str | None:
+        return None if value is None else str(value)
+
+    evidence = Evidence()
+    for item in study.settings.rejudgements:
+        run = {"arm": item.arm, "instance": text(item.instance), "attempt": text(item.attempt)}
+        outcome = Outcome(kind="rejudge", resolved=item.resolved, score=item.score, reason=item.reason, **run)  # type: ignore[arg-type]
+        evidence.outcomes.append(outcome)
+    for excluded in study.settings.exclusions:
+        evidence.outcomes.append(
+            Outcome(
+                kind="exclude_instance" if excluded.arm is None and excluded.attempt is None else "exclude_run",
+                arm=excluded.arm,
+                instance=text(excluded.instance),
+                attempt=text(excluded.attempt),
+                reason=excluded.reason,
+            )
+        )
+    path = study.study_file or ""
+    label = path.rpartition("/")[2]
+    part = pack("study", label, evidence)
+    status = files.status(path)
+    part.opened = [(label, status.size if status else 0, sha256(path) if hashed else None)]
+    return study, Job(path, label, ReadOptions()), part

@@ -1,0 +1,1 @@
+"""The stages between evidence and tables. Each is a pure function: frames in, frames out."""

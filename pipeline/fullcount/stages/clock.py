@@ -1,0 +1,52 @@
+"""A run's elapsed time: stated, else the harness's, else timestamps without pauses. Overlaps never add."""
+
+import polars as pl
+
+from fullcount.stages.counts import total_or_null
+
+
+def wall_times(runs: pl.DataFrame, agents: pl.DataFrame, spans: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
+    """`runs` with `wall_s` and `wall_source`."""
+    sources = {"stated": "stated_wall_s", "harness": "harness_s", "timestamps": "active_s"}
+    source = pl.coalesce(pl.when(pl.col(column).is_not_null()).then(pl.lit(name)) for name, column in sources.items())
+    return (
+        runs.join(_harness_durations(agents, totals), on="run", how="left", maintain_order="left")
+        .join(_active_seconds(spans), on="run", how="left", maintain_order="left")
+        .with_columns(wall_s=pl.coalesce(*sources.values()), wall_source=source)
+        .drop(*sources.values())
+    )
+
+
+def _harness_durations(agents: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
+    timed = (
+        totals.filter(
+            pl.col("duration_s").is_not_null(), pl.col("until").is_null(), pl.col("node") == pl.col("session")
+        )
+        .unique(["session", "scope", "series", "file", "line"])
+        .group_by("session", "scope")
+        .agg(pl.col("duration_s").sum().round(6))
+        .group_by("session")
+        .agg(counted_s=pl.col("duration_s").max())
+    )
+    # A row of a usage table is a session too, but it has no time of its own to add.
+    drivers = agents.filter(pl.col("node") == pl.col("session"), pl.col("role") == "driver")
+    drivers = drivers.join(timed, on="session", how="left").with_columns(
+        harness_s=pl.coalesce("duration_s", "counted_s")
+    )
+    drivers = drivers.filter(pl.col("harness_s").is_not_null() | pl.col("start").is_not_null()).sort(
+        "run", "start", "node"
+    )
+    overlaps = pl.col("start") < pl.col("end").cum_max().shift().over("run")
+    return (
+        drivers.with_columns(harness_s=pl.when(~overlaps.fill_null(False)).then("harness_s"))
+        .group_by("run")
+        .agg(total_or_null("harness_s"))
+    )
+
+
+def _active_seconds(spans: pl.DataFrame) -> pl.DataFrame:
+    """The length of the union of each run's spans."""
+    spans = spans.filter(pl.col("ended") > pl.col("started")).select("run", "started", "ended").sort("run", "started")
+    counted_until = pl.col("ended").cum_max().shift().over("run")
+    new = (pl.col("ended") - pl.max_horizontal("started", counted_until)).dt.total_microseconds().clip(0)
+    return spans.with_columns(new=new).group_by("run").agg(active_s=(pl.col("new").sum() / 1e6).round(6))

@@ -1,0 +1,72 @@
+"""What a row of usage counts for, on each basis. Unknown stays null here; only `known` reads it as nothing yet."""
+
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+KINDS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")
+FRESH, WRITTEN, READ, OUTPUT = KINDS
+KINDS_IN = {
+    "total": KINDS,
+    "io": (FRESH, OUTPUT),
+    "processed": (FRESH, WRITTEN, READ),
+    "uncached": (FRESH, WRITTEN),
+}
+# The unsplit counts that each basis can use. On `io`, an input count with no cache split stands in for input.
+USABLE_FOLDS = {
+    "total": ["total", "io", "processed", "uncached"],
+    "io": ["io", "processed", "uncached"],
+    "processed": ["processed", "uncached"],
+}
+BASES = tuple(USABLE_FOLDS)
+fold = pl.col("unsplit_basis")
+has_counts = pl.any_horizontal(pl.col(*KINDS, "unsplit_tokens").is_not_null(), pl.col("output_floor") > 0)
+
+
+def known_part(kind: str) -> pl.Expr:
+    """One kind's count so far: a placeholder output is a floor."""
+    return pl.coalesce(kind, "output_floor") if kind == OUTPUT else pl.col(kind).fill_null(0)
+
+
+def known(basis: str) -> pl.Expr:
+    unsplit = pl.when(fold.is_in(USABLE_FOLDS[basis])).then("unsplit_tokens").fill_null(0)
+    return pl.sum_horizontal(unsplit, *map(known_part, KINDS_IN[basis]))
+
+
+def complete(basis: str) -> pl.Expr:
+    def has(kind: str) -> pl.Expr:
+        folds = [name for name in USABLE_FOLDS[basis] if kind in KINDS_IN[name]]
+        return pl.col(kind).is_not_null() | (fold.is_in(folds) & pl.col("unsplit_tokens").is_not_null()).fill_null(
+            False
+        )
+
+    return pl.all_horizontal(map(has, KINDS_IN[basis]))
+
+
+def unknown_kinds() -> pl.Expr:
+    """A bit for each of KINDS that is null."""
+    bits = (pl.col(kind).is_null().cast(pl.UInt8) * 2**position for position, kind in enumerate(KINDS))
+    return pl.sum_horizontal(bits).cast(pl.UInt8)
+
+
+def on_basis(measure: Callable[[str], pl.Expr], basis: pl.Expr, among: Sequence[str] = BASES) -> pl.Expr:
+    """`known` or `complete`, each row on its own basis."""
+    result = measure(among[0])
+    for name in among[1:]:
+        result = pl.when(basis == name).then(measure(name)).otherwise(result)
+    return result
+
+
+def total_or_null(column: str) -> pl.Expr:
+    """The one sum for figures that may be unknown: Polars' own would skip the nulls."""
+    return pl.when(pl.col(column).null_count() == 0).then(pl.col(column).sum()).alias(column)
+
+
+def stated_total(column: str) -> pl.Expr:
+    """The sum of what was stated, and null where nothing was."""
+    return pl.when(pl.col(column).count() > 0).then(pl.col(column).sum()).alias(column)
+
+
+def only(column: str) -> pl.Expr:
+    """The group's single value, or null if it has several."""
+    return pl.when(pl.col(column).min() == pl.col(column).max()).then(pl.col(column).min()).alias(column)

@@ -1,0 +1,99 @@
+"""One row per real call, across lines, files, forks and resumes."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fullcount.stages.counts import KINDS, complete, known
+
+CALL = ["study", "call_id"]
+USAGE = (
+    *KINDS,
+    *("output_floor", "cache_write_1h_tokens", "reasoning_tokens", "unsplit_tokens", "unsplit_basis"),
+    *("may_hold_cache", "web_searches", "mode", "provider_usage", "file", "line"),
+)
+
+
+@dataclass(frozen=True)
+class Deduped:
+    calls: pl.DataFrame
+    claims: pl.DataFrame  # records of calls that another session owns: session, owner, copy, file, line
+    problems: pl.DataFrame
+
+
+def dedupe(calls: pl.DataFrame, nodes: pl.DataFrame) -> Deduped:
+    calls = calls.with_columns(naive_tokens=pl.coalesce("naive_tokens", known("total")))
+    # Hashes only pick the candidates, so the common case of no repeats never sorts or groups strings.
+    maybe_repeated = calls.select((pl.col("call_id").hash() ^ pl.col("study").hash(1)).is_duplicated()).to_series()
+    ranked = _rank(calls.filter(maybe_repeated), nodes)
+    best = (
+        ranked.with_columns(prompt_known=complete("processed"), all_known=complete("total"))
+        .sort(
+            "all_known",
+            "prompt_known",
+            pl.col("session").eq(pl.col("owner")) & pl.col("role").eq(pl.col("role").first().over(CALL)),
+            known("total"),
+            descending=True,
+            maintain_order=True,
+        )
+        .unique(CALL, keep="first")
+        .select(*CALL, *USAGE)
+    )
+    merged = (
+        ranked.group_by(CALL, maintain_order=True)
+        .agg(
+            pl.exclude(*USAGE, "records", "naive_tokens", "cut", "owner").first(ignore_nulls=True),
+            pl.col("records", "naive_tokens").sum(),
+            pl.col("cut").any(),
+        )
+        .join(best, on=CALL, maintain_order="left")
+    )
+    # One copy may show that the stream was cut while another shows its placeholder as final.
+    merged = merged.with_columns(
+        output_floor=pl.when("cut").then(pl.coalesce("output_tokens", "output_floor")).otherwise("output_floor"),
+        output_tokens=pl.when(~pl.col("cut")).then("output_tokens"),
+    )
+    claims = ranked.filter(pl.col("session") != pl.col("owner"))
+    return Deduped(
+        calls=pl.concat([calls.filter(~maybe_repeated), merged.select(calls.columns)], rechunk=True),
+        claims=claims.select("study", "call_id", "session", "owner", "copy", "file", "line"),
+        problems=_disagreements(ranked),
+    )
+
+
+def _rank(repeated: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
+    """Each call's records, its owner's first: an original, a driver's, the earliest, in the session opened first."""
+    logged_agents = pl.col("has_log").sum().over("session").cast(pl.Int64)
+    sessions = nodes.select("opened", "agent_id", size=logged_agents)[repeated["session"]]
+    ranked = repeated.sort(
+        "copy",
+        pl.col("role") != "driver",
+        "timestamp",
+        pl.lit(sessions["opened"]),
+        pl.lit(-sessions["size"]),
+        pl.lit(sessions["agent_id"]),
+        "place",
+        "file",
+        "line",
+        nulls_last=True,
+    )
+    prompt = pl.when(complete("processed")).then(known("processed"))
+    reused = pl.col("reusable_id") & (prompt != prompt.first(ignore_nulls=True).over(CALL))
+    call_id = pl.when(reused).then(pl.format("{}:{}", "call_id", prompt)).otherwise("call_id")
+    return ranked.with_columns(call_id=call_id).with_columns(owner=pl.col("session").first().over(CALL))
+
+
+def _disagreements(ranked: pl.DataFrame) -> pl.DataFrame:
+    final = ranked.filter(complete("total")).select(*CALL, "file", "line", size=known("total"))
+    first = final.unique(CALL, keep="first", maintain_order=True)
+    return (
+        final.join(first, on=CALL, suffix="_first", maintain_order="left")
+        .filter(pl.col("size") != pl.col("size_first"))
+        .select(
+            "study",
+            "file",
+            "line",
+            kind=pl.lit("disagreement"),
+            detail=pl.format("call {} has {} tokens here and {} in {}", "call_id", "size", "size_first", "file_first"),
+        )
+    )

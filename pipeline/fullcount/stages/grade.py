@@ -1,0 +1,87 @@
+"""Join outcomes to runs, apply re-judgements, and exclude with reasons."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fullcount.stages.place import refuse, where
+
+conclusive = pl.col("resolved").is_not_null() | pl.col("score").is_not_null()
+
+
+@dataclass(frozen=True)
+class Graded:
+    runs: pl.DataFrame  # gains resolved, score, rejudged, valid, stated_wall_s and wait_s
+    exclusions: pl.DataFrame
+
+
+def grade(runs: pl.DataFrame, outcomes: pl.DataFrame) -> Graded:
+    def of_kind(kind: str) -> pl.DataFrame:
+        return outcomes.filter(pl.col("kind") == kind)
+
+    grades = of_kind("grade")
+    _refuse_conflicts(grades, runs)
+    stated = grades.group_by("run").agg(
+        pl.col("resolved", "score", "wait_s", "reason").first(ignore_nulls=True),
+        stated_wall_s=pl.col("wall_s").last(ignore_nulls=True),
+    )
+    default = of_kind("default").group_by("run").agg(default=pl.col("resolved").first())
+    rejudged = (
+        of_kind("rejudge")
+        .filter(conclusive)
+        .group_by("run")
+        .agg(
+            new_resolved=pl.col("resolved").last(),
+            new_score=pl.col("score").last(),
+            rejudged=pl.col("reason").fill_null("re-judged").last(),
+        )
+    )
+    failed = of_kind("exclude_run").group_by("run").agg(failure=_reason().last())
+    ungradeable = of_kind("exclude_instance").join(runs.select("run", "instance"), on="run", maintain_order="left")
+    ungradeable = ungradeable.group_by("study", "instance").agg(ungradeable=_reason().last())
+    for statements in (stated, default, rejudged, failed):
+        runs = runs.join(statements, on="run", how="left", maintain_order="left")
+    runs = runs.join(ungradeable, on=["study", "instance"], how="left", maintain_order="left")
+
+    overridden = pl.col("rejudged").is_not_null()
+    runs = runs.with_columns(
+        resolved=pl.when(overridden).then("new_resolved").otherwise(pl.coalesce("resolved", "default")),
+        score=pl.when(overridden).then("new_score").otherwise("score"),
+    )
+    has_outcomes = (conclusive | pl.col("failure").is_not_null()).any().over("study")
+    runs = runs.with_columns(
+        pl.when(pl.col("failure").is_null()).then(pl.col("resolved", "score")),
+        failure=pl.coalesce(
+            "failure", pl.when(~conclusive & has_outcomes).then(pl.coalesce("reason", pl.lit("no grade")))
+        ),
+    ).with_columns(valid=conclusive & pl.col("ungradeable").is_null() & ~pl.col("superseded"))
+
+    excluded_runs = runs.filter(pl.col("failure").is_not_null(), pl.col("ungradeable").is_null(), ~pl.col("superseded"))
+    exclusions = pl.concat(
+        [
+            excluded_runs.select("study", "instance", "arm", "attempt", reason="failure"),
+            ungradeable.select("study", "instance", reason="ungradeable"),
+        ],
+        how="diagonal",
+    )
+    return Graded(runs.drop("new_resolved", "new_score", "default", "reason", "failure", "ungradeable"), exclusions)
+
+
+def _reason() -> pl.Expr:
+    return pl.col("reason").fill_null("the grading failed")
+
+
+def _refuse_conflicts(grades: pl.DataFrame, runs: pl.DataFrame) -> None:
+    repeated = grades.filter(pl.col("run").is_duplicated()).join(
+        runs.select("run", "run_id"), on="run", maintain_order="left"
+    )
+    # Two sources may time a run differently, but one source may not.
+    for column, within in (("resolved", ["run"]), ("score", ["run"]), ("wall_s", ["run", "file"])):
+        rows = repeated.drop_nulls(column).with_columns(
+            first=pl.col(column).first().over(within), first_place=where.first().over(within)
+        )
+        message = "{} and {} conflict over run {}: {} is {} in one and {} in the other. If it was run again, add a `try` column"
+        refuse(
+            rows.filter(pl.col(column) != pl.col("first")),
+            pl.format(message, "first_place", where, "run_id", pl.lit(column), "first", column),
+        )

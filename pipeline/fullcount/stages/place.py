@@ -1,0 +1,166 @@
+"""Give every session and outcome its run: one (study, arm, instance, attempt, try)."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fullcount.errors import StudyErrors
+from fullcount.read.frames import PLACE_KEYS
+
+DEFAULT_ARM = "default"
+RUN = ["study", "arm", "instance", "attempt", "try_label"]
+where = pl.concat_str("file", "line", separator=":", ignore_nulls=True)
+
+
+@dataclass(frozen=True)
+class Placed:
+    runs: pl.DataFrame  # row number = run
+    sessions: pl.DataFrame  # session, run
+    outcomes: pl.DataFrame  # with `run`; one row per run where a statement covers several
+
+
+def refuse(faults: pl.DataFrame, message: pl.Expr) -> None:
+    """End each study that has a row in `faults`, with its first message."""
+    if faults.height:
+        first = faults.select("study", message.alias("message")).unique("study", keep="first", maintain_order=True)
+        raise StudyErrors(dict(first.iter_rows()))
+
+
+def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> Placed:
+    def with_path(rows: pl.DataFrame) -> list[pl.Expr]:
+        from_path = places[rows["place"]]
+        return [pl.coalesce(pl.lit(from_path[key]), key).alias(key) for key in PLACE_KEYS]
+
+    sessions = nodes.filter(pl.col("node") == pl.col("session"))
+    sessions = sessions.select("study", "session", "file", "agent_id", *with_path(sessions))
+    sessions = sessions.with_columns(
+        instance=pl.coalesce("instance", "agent_id"), named=pl.col("instance").is_not_null()
+    )
+    folders = places.drop_nulls("file").select("study", "file", *PLACE_KEYS, named=True)
+    outcomes = outcomes.with_columns(with_path(outcomes)).with_row_index("statement")
+    by_session = outcomes.filter(pl.col("session").is_not_null())
+    by_name = outcomes.filter(pl.col("session").is_null()).drop("session")
+    refuse(by_name.filter(pl.col("instance").is_null()), pl.format("{}: an outcome names no instance", where))
+
+    logged = pl.concat([sessions, folders], how="diagonal").with_columns(creates=True)
+    stated = by_name.select(
+        "statement", "study", "file", "line", *PLACE_KEYS, named=True, creates=pl.col("kind") == "grade"
+    )
+    claims = pl.concat([logged, _spelled_like(stated, logged)], how="diagonal").with_columns(
+        _plain_number("attempt"), _plain_number("try_label")
+    )
+    makers, others = _fill_blanks(claims.filter("creates")), claims.filter(~pl.col("creates"))
+    runs = _number(makers.group_by(RUN).agg(pl.col("file").min()))
+    makers = makers.join(runs.select(*RUN, "run"), on=RUN, maintain_order="left")
+    session_runs = makers.drop_nulls("session").select("session", "run")
+
+    statements = pl.concat([makers.drop_nulls("statement").select("statement", "run"), _covered_runs(others, runs)])
+    by_name = by_name.join(statements, on="statement", how="left")
+    refuse(
+        by_name.filter(pl.col("run").is_null() & (pl.col("harness") == "study")),
+        pl.format(
+            "{}: `{}` names no run of this study", "file", pl.concat_str(*PLACE_KEYS, separator="/", ignore_nulls=True)
+        ),
+    )
+    refuse(
+        by_name.filter((pl.col("kind") == "rejudge") & pl.col("statement").is_duplicated()),
+        pl.format("{}: the re-judgement of `{}` fits several runs; give its arm and attempt", where, "instance"),
+    )
+    placed = pl.concat([by_name.drop_nulls("run"), by_session.join(session_runs, on="session")], how="diagonal")
+    return Placed(
+        runs.with_columns(attempt="attempt_number").drop("attempt_number", "try_label"),
+        session_runs,
+        placed.drop(*PLACE_KEYS).sort(pl.col("harness") == "study", "statement", "run"),  # the user has the last word
+    )
+
+
+def _plain_number(label: str) -> pl.Expr:
+    return pl.col(label).str.replace(r"^0*(\d+?)(\.0+)?$", "${1}")
+
+
+def _spelled_like(stated: pl.DataFrame, logged: pl.DataFrame) -> pl.DataFrame:
+    """A table's `Solo` is the folder `solo`, unless the study has both."""
+    if stated.is_empty():
+        return stated
+    for key in ("arm", "instance"):
+        spellings = (
+            pl.concat([logged.select("study", key, own=True), stated.select("study", key, own=False)])
+            .unique(maintain_order=True)
+            .group_by("study", lower=pl.col(key).str.to_lowercase())
+            .agg(spelling=pl.col(key).first(), logged=pl.col("own").sum())
+            .filter(pl.col("logged") == 1)
+        )
+        stated = (
+            stated.with_columns(lower=pl.col(key).str.to_lowercase())
+            .join(spellings, on=["study", "lower"], how="left", maintain_order="left")
+            .with_columns(pl.coalesce("spelling", key).alias(key))
+            .drop("lower", "spelling", "logged")
+        )
+    return stated
+
+
+def _fill_blanks(claims: pl.DataFrame) -> pl.DataFrame:
+    """A blank arm or attempt means the only one there is, and a blank try means the last."""
+    arm, attempt, named = pl.col("arm"), pl.col("attempt"), pl.col("named")
+    several_arms = (arm.min() != arm.max()).over("study")
+    refuse(
+        claims.filter(arm.is_null() & pl.col("statement").is_not_null() & several_arms),
+        pl.format("{}: the outcome of `{}` names no arm, and the study has several", where, "instance"),
+    )
+    claims = claims.with_columns(
+        arm=pl.coalesce(arm, pl.when(named & ~several_arms).then(arm.min().over("study")), pl.lit(DEFAULT_ARM))
+    )
+    pair = ["study", "arm", "instance"]
+    if claims["attempt"].null_count():
+        refuse(
+            claims.filter(attempt.is_null() & (attempt.min() != attempt.max()).over(pair)),
+            pl.format("{}: no attempt is given for `{}` in arm `{}`, which has several", where, "instance", "arm"),
+        )
+        claims = claims.with_columns(attempt=pl.coalesce(attempt, attempt.min().over(pair), pl.lit("1")))
+    if claims["try_label"].null_count() == claims.height:
+        return claims.with_columns(try_label=pl.lit("1"))
+    last_try = pl.col("try_label").sort_by(_natural("try_label")).last().over(*pair, "attempt")
+    return claims.with_columns(try_label=pl.coalesce("try_label", last_try, pl.lit("1")))
+
+
+def _natural(label: str) -> pl.Expr:
+    """Sorts run2 before run10."""
+    padded = pl.col(label).str.replace_all(r"\d+", "000000000000000000000${0}")
+    return padded.str.replace_all(r"0*(\d{21})", "${1}")
+
+
+def _number(runs: pl.DataFrame) -> pl.DataFrame:
+    def numbered(label: str, within: list[str]) -> pl.Expr:
+        number = pl.col(label).cast(pl.Int64, strict=False)
+        if not runs.select(number.null_count()).item():
+            return number
+        order = pl.concat_str(_natural(label), label, separator="\0").rank("dense").over(within)
+        return pl.when(number.null_count().over(within) == 0).then(number).otherwise(order)
+
+    runs = runs.with_columns(attempt_number=numbered("attempt", RUN[:3]), try_number=numbered("try_label", RUN[:4]))
+    superseded = pl.col("try_number") < pl.col("try_number").max().over(RUN[:4])
+    arm = pl.col("arm").str.replace_many(["%", "/"], ["%25", "%2F"])
+    earlier_try = pl.when(superseded).then(pl.format("#try{}", "try_number")).otherwise(pl.lit(""))
+    return (
+        runs.with_columns(
+            superseded=superseded, run_id=pl.format("{}/{}/{}{}", arm, "instance", "attempt_number", earlier_try)
+        )
+        .sort("study", "arm", "instance", "attempt_number", "try_number")
+        .with_row_index("run")
+    )
+
+
+def _covered_runs(statements: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
+    """The runs that each re-judgement, default or exclusion applies to; a blank fits all."""
+
+    def fits(key: str) -> pl.Expr:
+        return pl.col(key).is_null() | (pl.col(key) == pl.col(f"{key}_run"))
+
+    # Where attempts have labels, the user may give the number that the tables show.
+    attempt = fits("attempt") | (pl.col("attempt") == pl.col("attempt_number").cast(pl.String))
+    last_try = pl.when(pl.col("try_label").is_null()).then(~pl.col("superseded")).otherwise(fits("try_label"))
+    return (
+        statements.join(runs, on=["study", "instance"], suffix="_run")
+        .filter(fits("arm"), attempt, last_try)
+        .select("statement", "run")
+    )

@@ -1,0 +1,117 @@
+"""Give the stages' frames their public shape and order: names in place of row numbers."""
+
+import polars as pl
+
+from fullcount.stages.counts import complete, fold, has_counts, known, on_basis, total_or_null
+from fullcount.stages.rollup import Rolled
+from fullcount_schemas.records import Ledger
+from fullcount_schemas.spend import ROLES
+
+ORDER = {
+    "exclusions": ["instance", "arm", "attempt"],
+    "problems": ["file", "line", "kind", "detail"],
+    "instances": ["instance", "name"],
+    "inputs": ["file"],
+}
+
+
+def tables(
+    rows: pl.DataFrame, gaps: pl.DataFrame, rolled: Rolled, nodes: pl.DataFrame, side_tables: dict[str, pl.DataFrame]
+) -> dict[str, pl.DataFrame]:
+    runs = rolled.runs
+
+    def named(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.with_columns(
+            run_id=runs["run_id"].gather(frame["run"]),
+            basis=runs["basis"].gather(frame["run"]),
+            agent_id=nodes["agent_id"].gather(frame["node"]),
+        )
+
+    is_call = pl.col("kind") == "call"
+    rows = named(rows.sort("run", ~is_call, "timestamp", "node", "line", "call_id", "model", nulls_last=True))
+    by_role = pl.col("role").cast(pl.Enum(ROLES))
+    return {
+        "calls": _calls(rows.filter(is_call)),
+        "agents": named(rolled.agents).sort("run", "node"),
+        "ledger": _ledger(rows, named(gaps.filter(pl.col("closed_for").is_null()))),
+        "runs": runs.sort("study", "arm", "instance", "attempt", "try_number"),
+        "roles": rolled.roles.sort("study", "arm", by_role),
+        "arms": rolled.arms.sort("study", "arm"),
+        **{
+            name: table.unique(["study", *ORDER[name]], keep="first").sort("study", *ORDER[name])
+            for name, table in side_tables.items()
+        },
+    }
+
+
+def _calls(calls: pl.DataFrame) -> pl.DataFrame:
+    all_it_can_give = complete("total") | ((pl.col("may_hold_cache") | (fold == "io")) & complete("io"))
+    status = (
+        pl.when(all_it_can_give)
+        .then(pl.lit("known"))
+        .when("invalid")
+        .then(pl.lit("invalid"))
+        .when(has_counts)
+        .then(pl.lit("partial"))
+        .otherwise(pl.lit("missing"))
+    )
+    return calls.with_columns(usage_status=status, total_tokens=pl.when(complete("total")).then(known("total")))
+
+
+def _ledger(rows: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
+    """Calls and aggregates by run, then gaps by run. A call with no count at all appears only as its gap."""
+    bases = rows["basis"].unique().sort().to_list() or ["total"]
+    counted = rows.filter(has_counts | (pl.col("cost_known_usd") > 0)).with_columns(
+        tokens=pl.when(on_basis(complete, pl.col("basis"), bases)).then("tokens_known"), missing=0
+    )
+    gaps = gaps.sort("run", "timestamp", "node", "line", "reason", "call_id", nulls_last=True).with_columns(
+        kind=pl.lit("gap"), missing="in_basis", tokens_known=0, cost_known_usd=0.0, price_status=pl.lit("unpriced")
+    )
+    dtypes = Ledger.dtypes()
+    parts = [part.select(pl.col(c).cast(dtypes[c]) for c in dtypes if c in part.columns) for part in (counted, gaps)]
+    return pl.concat(parts, how="diagonal").with_columns(entry=pl.int_range(1, pl.len() + 1))
+
+
+def shared_usage(
+    claims: pl.DataFrame, run_of_session: pl.Series, runs: pl.DataFrame, nodes: pl.DataFrame
+) -> pl.DataFrame:
+    """A problem for each file with calls that count in another run, unless the log itself calls them copies."""
+    ids = nodes["agent_id"]
+    claims = claims.with_columns(
+        run=run_of_session.gather(claims["session"]),
+        owner_run=run_of_session.gather(claims["owner"]),
+        twin=ids.gather(claims["session"]) == ids.gather(claims["owner"]),
+    )
+    # Between the runs of an experiment, even an honest copy makes one of them look cheaper than it was.
+    in_experiment = ids.gather(claims["session"]) != runs["instance"].gather(claims["run"])
+    shared = (
+        claims.filter(pl.col("run") != pl.col("owner_run"), ~pl.col("copy") | pl.col("twin") | in_experiment)
+        .group_by("study", "file", "owner_run")
+        .agg(pl.col("line").min(), calls=pl.col("call_id").n_unique())
+    )
+    owner = pl.lit(runs["run_id"].gather(shared["owner_run"]))
+    detail = pl.format("{} of its calls are also claimed by run {}, and count once, there", "calls", owner)
+    return shared.with_columns(kind=pl.lit("shared_usage"), detail=detail)
+
+
+def index(settings: pl.DataFrame, tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """One row per study."""
+    spend = tables["arms"].group_by("study").agg(
+        total_or_null("tokens"),
+        total_or_null("cost_usd").round(9),
+        pl.col("cost_known_usd").sum().round(9),
+        pl.col("tokens_known", "missing").sum(),
+        arms=pl.len(),
+        runs=pl.col("n_raw").sum(),
+    )  # fmt: skip
+    times = pl.col("timestamp")
+    for figures in (
+        spend,
+        tables["runs"].group_by("study").agg(instances=pl.col("instance").n_unique()),
+        tables["ledger"].group_by("study").agg(first_call=times.min(), last_call=times.max()),
+        tables["problems"].group_by("study").agg(problems=pl.len()),
+    ):
+        settings = settings.join(figures, on="study", how="left")
+    return settings.with_columns(
+        problems=pl.when(pl.col("error").is_null()).then(pl.col("problems").fill_null(0))
+    ).sort("study")

@@ -1,0 +1,254 @@
+"""Hold calls against the harness's totals. What a total has and its calls do not becomes an aggregate."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fullcount.stages.absence import as_gaps, usage_gaps
+from fullcount.stages.counts import KINDS, complete, has_counts, known, known_part, on_basis, only, stated_total
+
+# From narrow to wide, each with the columns that tell which rows a total covers.
+SCOPES = {"agent": ["node", "role"], "session": ["session"], "role": ["run", "role"], "run": ["run"]}
+STATED_SCOPES = ("role", "run")
+PARTS = ("cache_write_1h_tokens", "reasoning_tokens", "web_searches")
+UNATTRIBUTED = pl.lit("unattributed")
+OUTPUT_ONLY = 8
+GROUP = ["group", "model"]
+
+
+@dataclass(frozen=True)
+class Reconciled:
+    rows: pl.DataFrame  # calls and aggregates
+    gaps: pl.DataFrame
+    used: pl.DataFrame  # the totals that agree with their calls
+    problems: pl.DataFrame
+
+
+def reconcile(calls: pl.DataFrame, gaps: pl.DataFrame, totals: pl.DataFrame) -> Reconciled:
+    rows = calls.with_columns(
+        kind=pl.lit("call"),
+        reason=pl.lit(None, pl.String),
+        largest_prompt=known("processed"),
+        mixed_modes=False,
+    )
+    gaps = pl.concat([gaps, usage_gaps(rows)])
+    used, problems = [totals.clear()], []
+    for scope, keys in SCOPES.items():
+        in_scope = totals.filter(pl.col("scope") == scope)
+        if in_scope.height:
+            aggregates, gaps, agreed, disputed = _one_scope(rows, gaps, in_scope, scope, keys)
+            aggregates = aggregates.with_columns(
+                kind=pl.lit("aggregate"), cut=False, mixed_modes=pl.col("mixed_modes").fill_null(False)
+            )
+            rows = pl.concat(
+                [rows, aggregates.select(name for name in rows.columns if name in aggregates.columns)],
+                how="diagonal_relaxed",
+            )
+            gaps = pl.concat([gaps, usage_gaps(rows.tail(aggregates.height))])
+            used.append(agreed.select(totals.columns))
+            problems.append(disputed)
+    rows = rows.filter(has_counts | (pl.col("kind") == "call") | pl.col("cost_reported_usd").is_not_null())
+    empty = totals.clear().select("study", "file", "line", kind="file", detail="file")
+    return Reconciled(rows, gaps, pl.concat(used), pl.concat([empty, *problems]))
+
+
+def _one_scope(
+    rows: pl.DataFrame, gaps: pl.DataFrame, totals: pl.DataFrame, scope: str, keys: list[str]
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    groups = (
+        totals.group_by(keys, maintain_order=True)
+        .agg(
+            until=pl.when(pl.col("until").null_count() == 0).then(pl.col("until").max()),
+            final=pl.col("final").all(),
+            closes=(on_basis(complete, pl.col("basis")) & ~pl.col("fallback")).all(),
+        )
+        .with_row_index("group")
+    )
+
+    def covered(frame: pl.DataFrame) -> pl.DataFrame:
+        near = frame.filter(pl.col(keys[0]).is_in(groups[keys[0]].implode()))
+        in_time = pl.col("until").is_null() | (pl.col("timestamp") < pl.col("until"))
+        return near.join(groups, on=keys, maintain_order="left").filter(in_time)
+
+    explained = covered(rows).filter(has_counts)
+    has_usage = pl.col("group").is_in(explained["group"].implode())
+    totals = totals.join(groups.select(*keys, "group"), on=keys, maintain_order="left")
+    totals = totals.filter(~(pl.col("fallback") & has_usage))
+    whole = totals.filter(~has_usage).with_columns(
+        reason=pl.lit("a total with no calls on disk"), largest_prompt=known("processed"), mixed_modes=False
+    )
+    compared = _differences(totals.filter(has_usage), explained)
+
+    short = compared.filter(pl.col("short").any().over("group"))
+    disputed = short.group_by("group", maintain_order=True).agg(
+        pl.col("study", "run", "session", "node", "role", "file", "line").first(ignore_nulls=True),
+        pl.col("stated", "logged").sum(),
+        pl.col("over").any(),
+    )
+    agreed = totals.join(disputed, on="group", how="anti")
+    rest = compared.join(disputed, on="group", how="anti").filter((known("total") > 0) | (pl.col("web_searches") > 0))
+    aggregates = pl.concat([whole, rest], how="diagonal_relaxed")
+
+    gaps = gaps.with_row_index("gap")
+    still_open = covered(gaps.filter(pl.col("closed_for").is_null()))
+    closing = still_open.filter(
+        "closes", pl.col("closable") | pl.col("final"), pl.col("group").is_in(agreed["group"].implode())
+    )
+    if scope in ("session", "run"):
+        aggregates = _attribute(aggregates, still_open)
+    gaps = _close(gaps, closing, aggregates, totals, scope)
+
+    # A harness's total that is below its calls throughout is only stale. Any other means that something is missing.
+    doubted = disputed if scope in STATED_SCOPES else disputed.filter("over")
+    gaps = pl.concat([gaps, as_gaps(doubted, reason=pl.lit("a total disagrees with its calls"), unit=pl.lit("run"))])
+    detail = pl.format("a total of {} tokens is, in some kind, below its calls, which have {}", "stated", "logged")
+    return (
+        aggregates,
+        gaps,
+        agreed,
+        disputed.select("study", "file", "line", kind=pl.lit("disagreement"), detail=detail),
+    )
+
+
+def _differences(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
+    """Total less calls: by model where the two sides name and split alike, else for all models together."""
+    explained = explained.join(totals, on="group", how="semi")
+    by_model = _subtract(totals, explained)
+    unlike = pl.col("short") | pl.col("model").is_null() | ~pl.col("split")
+    pooled = by_model.filter(unlike)["group"].implode()
+
+    def pool(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.filter(pl.col("group").is_in(pooled)).with_columns(
+            named=pl.col("model"), model=pl.lit(None, pl.String)
+        )
+
+    pooled_totals, pooled_rows = pool(totals), pool(explained)
+    one_model = (
+        pooled_rows.group_by("group")
+        .agg(only("named"))
+        .join(pooled_totals.group_by("group").agg(models=pl.col("named").n_unique()), on="group")
+        .select("group", model=pl.when(pl.col("models") == 1).then("named"))
+    )
+    together = _subtract(pooled_totals, pooled_rows).drop("model").join(one_model, on="group", maintain_order="left")
+    return pl.concat([by_model.filter(~pl.col("group").is_in(pooled)), together.select(by_model.columns)])
+
+
+def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
+    def sums(split: pl.Expr) -> list[pl.Expr]:
+        return [
+            *(known_part(kind).sum().alias(kind) for kind in KINDS),
+            *(known(basis).sum().alias(basis) for basis in ("total", "io", "processed")),
+            *map(stated_total, PARTS),
+            split.all().alias("split"),
+        ]
+
+    stated = totals.group_by(GROUP, maintain_order=True).agg(
+        *sums(pl.all_horizontal(pl.col(KINDS).is_not_null())),
+        pl.col(
+            "study", "run", "session", "node", "role", "basis", "provider", "mode", "timestamp", "file", "line"
+        ).first(),
+        pl.col("may_hold_cache", "invalid").any(),
+        measure=pl.when(complete("total").all())
+        .then(pl.lit("total"))
+        .when(complete("processed").all())
+        .then(pl.lit("processed"))
+        .otherwise(pl.lit("io")),
+    )
+    logged = explained.group_by(GROUP).agg(
+        *sums(pl.col("unsplit_tokens").is_null() & ~pl.col("may_hold_cache")),
+        pl.col("largest_prompt", "mode", "provider").max(),
+        mixed_modes=pl.col("mode").n_unique() > 1,
+    )
+
+    def theirs(column: str) -> pl.Expr:
+        return pl.col(f"{column}_logged").fill_null(0)
+
+    def rest(column: str) -> pl.Expr:
+        return pl.col(column).fill_null(0) - theirs(column)
+
+    # An input count with no cache split may be the calls' whole prompts; assuming so can never count them twice.
+    holds_cache = pl.col("may_hold_cache") & (rest("io") != 0)
+    unsplit = pl.when(holds_cache).then(rest("total")).otherwise(on_basis(rest, pl.col("measure")))
+    split = pl.col("split").fill_null(True) & pl.col("split_logged").fill_null(True)
+    hour = pl.when(rest("cache_write_tokens") == 0).then(0).otherwise(pl.col(PARTS[0]) - theirs(PARTS[0]))
+    return stated.join(
+        logged, on=GROUP, how="full", suffix="_logged", coalesce=True, nulls_equal=True, maintain_order="left_right"
+    ).select(
+        *GROUP,
+        *(
+            "study",
+            "run",
+            "session",
+            "node",
+            "role",
+            "basis",
+            "timestamp",
+            "file",
+            "line",
+            "may_hold_cache",
+            "invalid",
+            "mixed_modes",
+        ),
+        *(pl.when(split).then(rest(kind)).alias(kind) for kind in KINDS),
+        provider=pl.coalesce("provider", "provider_logged"),
+        mode=pl.coalesce("mode", pl.when(~pl.col("mixed_modes")).then("mode_logged")),
+        output_floor=pl.lit(0, pl.Int64),
+        unsplit_tokens=pl.when(~split).then(unsplit),
+        unsplit_basis=pl.when(~split).then("measure"),
+        cache_write_1h_tokens=pl.when(split & hour.is_between(0, rest("cache_write_tokens"))).then(hour),
+        web_searches=rest("web_searches").clip(0),
+        largest_prompt=pl.max_horizontal("largest_prompt", rest("processed")),
+        reason=pl.lit("the part of a total that its calls do not explain"),
+        split=split,
+        short=pl.when(split).then(pl.min_horizontal(map(rest, KINDS))).otherwise(unsplit) < 0,
+        over=pl.when(split).then(pl.max_horizontal(map(rest, KINDS))).otherwise(unsplit) > 0,
+        stated=pl.col("total").fill_null(0),
+        logged=theirs("total"),
+    )
+
+
+def _attribute(aggregates: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
+    """An aggregate takes a role only if no other could have spent it."""
+    suspects = (
+        aggregates.with_row_index("aggregate")
+        .select("aggregate", *GROUP)
+        .join(gaps.select(*GROUP, "role", "unknown").unique(), on="group", suffix="_gap")
+        .filter((pl.col("model") == pl.col("model_gap")).fill_null(True))
+        .group_by("aggregate")
+        .agg(suspect=only("role"), only_output=(pl.col("unknown") == OUTPUT_ONLY).all())
+    )
+    # Placeholders explain only output. Anything more is a call that nobody logged.
+    unlogged_too = pl.col("only_output") & (known("processed") > 0) & (pl.col("suspect") != pl.col("role"))
+    role = (
+        pl.when(pl.col("only_output").is_null())
+        .then("role")
+        .when(unlogged_too)
+        .then(UNATTRIBUTED)
+        .otherwise(pl.coalesce("suspect", UNATTRIBUTED))
+    )
+    return (
+        aggregates.with_row_index("aggregate")
+        .join(suspects, on="aggregate", how="left", maintain_order="left")
+        .with_columns(role=role)
+        .drop("aggregate", "suspect", "only_output")
+    )
+
+
+def _close(
+    gaps: pl.DataFrame, closing: pl.DataFrame, aggregates: pl.DataFrame, totals: pl.DataFrame, scope: str
+) -> pl.DataFrame:
+    unsettled = aggregates.filter(pl.col("role") == UNATTRIBUTED)["group"] if scope in ("session", "run") else []
+    holders = totals.group_by("group").agg(holder=only("node"))
+    level = (
+        pl.when(pl.col("group").is_in(pl.Series(unsettled, dtype=pl.UInt32).implode()))
+        .then(pl.lit("run"))
+        .when(pl.col("node") == pl.col("holder"))
+        .then(pl.lit("agent"))
+        .otherwise(pl.lit("role"))
+    )
+    levels = closing.join(holders, on="group").select("gap", level=level)
+    return (
+        gaps.join(levels, on="gap", how="left", maintain_order="left")
+        .with_columns(closed_for=pl.coalesce("closed_for", "level"))
+        .drop("gap", "level")
+    )

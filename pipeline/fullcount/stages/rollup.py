@@ -1,0 +1,242 @@
+"""Sum the ledger by agent, run, role and arm. A sum with an unknown part is null, beside its known subtotal."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fullcount.stages.counts import KINDS, fold, has_counts, known_part, stated_total, total_or_null, unknown_kinds
+from fullcount.stages.price import price_status
+
+NANODOLLARS = 10**9  # whole numbers add up to the same in any order
+SUMS = ("tokens_known", *KINDS, "calls", "naive_tokens", "nanodollars", "unrated", "rated", "estimates", "counted")
+OPEN_FOR = {"run": [], "role": ["run"], "agent": ["run", "role"]}  # what a gap may be closed for and still be open here
+
+
+@dataclass(frozen=True)
+class Rolled:
+    agents: pl.DataFrame
+    runs: pl.DataFrame
+    roles: pl.DataFrame
+    arms: pl.DataFrame
+
+
+def roll_up(
+    rows: pl.DataFrame, gaps: pl.DataFrame, agents: pl.DataFrame, runs: pl.DataFrame, totals: pl.DataFrame
+) -> Rolled:
+    """`rows` are the priced calls and aggregates, and `totals` those that agree with them."""
+    subtotals = _subtotals(rows)
+    agents = _with_unlogged(agents, totals)
+    runs = runs.join(agents.group_by("run").agg(_unlogged()), on="run", how="left", maintain_order="left")
+    role_gaps = _gaps_by_role(subtotals, gaps)
+
+    def of_role(frame: pl.DataFrame, role: str) -> pl.DataFrame:
+        return frame.filter(pl.col("role") == role)
+
+    by_run = spend(runs, ["run"], subtotals, _open(gaps, "run")).drop("cost_reported_usd")
+    driver = spend(runs.select("run"), ["run"], of_role(subtotals, "driver"), of_role(role_gaps, "driver"))
+    # An aggregate that no single agent can have spent is in its run's figures only.
+    own = subtotals.join(agents.select("node", "role"), on=["node", "role"], how="anti").filter(pl.col("calls") == 0)
+    by_agent = spend(agents, ["node"], subtotals.join(own, on=["node", "role"], how="anti"), _open(gaps, "agent"))
+    by_run = (
+        by_run.with_columns(driver_tokens=driver["tokens"], driver_tokens_known=driver["tokens_known"])
+        .join(_reported(subtotals, totals), on="run", how="left", maintain_order="left")
+        .join(_rework(by_agent), on="run", how="left", maintain_order="left")
+    )
+
+    current = runs.filter(~pl.col("superseded")).select("run", "study", "arm", "basis", "unlogged")
+    arm = ["study", "arm"]
+
+    def in_arms(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.drop("study", strict=False).join(current.select("run", *arm), on="run")
+
+    arm_keys = current.group_by(arm).agg(pl.col("basis").first(), _unlogged())
+    subtotals, open_gaps = in_arms(subtotals), in_arms(_open(gaps, "run"))
+    with_spend = (subtotals.filter(pl.col("counted") + pl.col("calls") > 0), in_arms(_open(gaps, "role")))
+    role_keys = pl.concat([frame.select(*arm, "role") for frame in with_spend]).unique().join(arm_keys, on=arm)
+    return Rolled(
+        agents=by_agent,
+        runs=by_run,
+        roles=spend(role_keys, [*arm, "role"], subtotals, in_arms(role_gaps)),
+        arms=spend(arm_keys, arm, subtotals, open_gaps).drop("cost_reported_usd").join(_arm_figures(by_run), on=arm),
+    )
+
+
+def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
+    """The one null-propagating sum: `keys` with every spend column."""
+    sums = subtotals.group_by(on).agg(
+        pl.col(SUMS).sum(), pl.col("folded").bitwise_or(), pl.col("may_hold_cache").any(), stated_total("reported")
+    )
+    absent = gaps.group_by(on).agg(
+        pl.col("unknown").bitwise_or(),
+        total_or_null("cap_tokens"),
+        total_or_null("cap_nanodollars"),
+        missing=pl.col("in_basis").sum().cast(pl.Int64),
+        gaps=pl.len().cast(pl.Int64),
+    )
+    table = (
+        keys.join(sums, on=on, how="left", maintain_order="left")
+        .join(absent, on=on, how="left", maintain_order="left")
+        .with_columns(
+            pl.col(*SUMS, "folded", "unknown", "missing", "gaps").fill_null(0),
+            pl.col("may_hold_cache").fill_null(False),
+        )
+    )
+    exact, no_gaps, all_rated = pl.col("missing") == 0, pl.col("gaps") == 0, pl.col("unrated") == 0
+    dollars, unknown = pl.col("nanodollars") / NANODOLLARS, pl.col("folded") | pl.col("unknown")
+    upper_dollars = (pl.col("nanodollars") + pl.when(no_gaps).then(0).otherwise("cap_nanodollars")) / NANODOLLARS
+    return table.with_columns(
+        *(pl.when((unknown & 2**position) == 0).then(kind) for position, kind in enumerate(KINDS)),
+        tokens=pl.when(exact).then("tokens_known"),
+        tokens_upper=pl.col("tokens_known") + pl.when(exact).then(0).otherwise("cap_tokens"),
+        confidence=pl.when(exact)
+        .then(pl.lit("exact"))
+        .when(pl.col("tokens_known") > 0)
+        .then(pl.lit("partial"))
+        .otherwise(pl.lit("unavailable")),
+        cost_usd=pl.when(no_gaps & all_rated).then(dollars),
+        cost_known_usd=dollars,
+        cost_upper_usd=pl.when(all_rated).then(upper_dollars),
+        cost_reported_usd=pl.col("reported") / NANODOLLARS,
+        cost_missing=pl.col("gaps") + pl.col("unrated"),
+        price_status=price_status(no_gaps & all_rated, pl.col("estimates") > 0, pl.col("rated") > 0),
+    )
+
+
+def nanodollars(column: str) -> pl.Expr:
+    return (pl.col(column) * NANODOLLARS).round().cast(pl.Int64, strict=False)
+
+
+def _subtotals(rows: pl.DataFrame) -> pl.DataFrame:
+    folded = pl.when(fold.is_not_null() | pl.col("may_hold_cache")).then(unknown_kinds()).otherwise(0).cast(pl.UInt8)
+    parts = rows.select(
+        "run", "session", "node", "role", "tokens_known", "may_hold_cache",
+        *(known_part(kind).alias(kind) for kind in KINDS),
+        calls=pl.col("kind") == "call",
+        naive_tokens=pl.col("naive_tokens").fill_null(0),
+        nanodollars=nanodollars("cost_known_usd"),
+        reported=nanodollars("cost_reported_usd"),
+        unrated=~pl.col("has_rate"),
+        rated=pl.col("price_source").is_not_null(),
+        estimates="estimated",
+        counted=has_counts,
+        folded=folded,
+    )  # fmt: skip
+    return parts.group_by("run", "session", "node", "role").agg(
+        pl.col(SUMS).sum().cast(pl.Int64),
+        pl.col("folded").bitwise_or(),
+        pl.col("may_hold_cache").any(),
+        stated_total("reported"),
+    )
+
+
+def _open(gaps: pl.DataFrame, level: str) -> pl.DataFrame:
+    return gaps.filter(
+        pl.col("closed_for").is_null()
+        | pl.col("closed_for").is_in(pl.Series(OPEN_FOR[level], dtype=pl.String).implode())
+    )
+
+
+def _gaps_by_role(subtotals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
+    """Spend of no known role may be the driver's or a worker's, so it leaves those figures open too."""
+    gaps = _open(gaps, "role").select("run", "role", "unknown", "in_basis", "cap_tokens", "cap_nanodollars")
+    unattributed = pl.col("role") == "unattributed"
+    unsplit = subtotals.filter(unattributed, pl.col("tokens_known") > 0).select(
+        "run", "role", unknown=pl.lit(2 ** len(KINDS) - 1, pl.UInt8), in_basis=True, cap_tokens="tokens_known",
+        cap_nanodollars=pl.when(pl.col("unrated") == 0).then("nanodollars"),
+    )  # fmt: skip
+    told_apart = subtotals.filter(pl.col("role") == "driver", pl.col("counted") > 0)
+    anyone = gaps.filter(unattributed)
+    return pl.concat(
+        [
+            gaps,
+            pl.concat([anyone, unsplit.join(told_apart, on="run", how="anti")]).with_columns(role=pl.lit("driver")),
+            pl.concat([anyone, unsplit]).with_columns(role=pl.lit("worker")),
+        ]
+    )
+
+
+def _unlogged() -> pl.Expr:
+    names = pl.col("unlogged").str.split("; ").explode().drop_nulls().unique().sort()
+    return names.str.join("; ").replace("", None)
+
+
+def _with_unlogged(agents: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
+    included = totals.filter("holds_unlogged", pl.col("until").is_null())["session"]
+    return agents.with_columns(unlogged=pl.when(~pl.col("session").is_in(included.implode())).then("unlogged"))
+
+
+def _reported(subtotals: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
+    """A session's own dollar figure is on its rows, or on a total that covers them; never both."""
+    on_totals = totals.select("run", "session", "scope", reported=nanodollars("cost_reported_usd"))
+    on_rows = subtotals.select("run", "session", scope=pl.lit("rows"), reported="reported")
+    return (
+        pl.concat([on_rows, on_totals.filter(pl.col("scope").is_in(["agent", "session"]))])
+        .drop_nulls("reported")
+        .group_by("run", "session", "scope")
+        .agg(pl.col("reported").sum())
+        .group_by("run", "session")
+        .agg(pl.col("reported").max())
+        .group_by("run")
+        .agg(reported_by_run=pl.col("reported").sum())
+        .with_columns(cost_reported_usd=pl.col("reported_by_run") / NANODOLLARS)
+    )
+
+
+def _rework(agents: pl.DataFrame) -> pl.DataFrame:
+    flagged = agents.drop_nulls("rework").select("run", rework_tokens=pl.when("rework").then("tokens").otherwise(0))
+    return flagged.group_by("run").agg(total_or_null("rework_tokens"))
+
+
+def _arm_figures(runs: pl.DataFrame) -> pl.DataFrame:
+    arm = ["study", "arm"]
+    runs = runs.with_columns(
+        has_verdicts=(pl.col("resolved").count() > 0).over("study"),
+        cost=pl.when(pl.col("cost_usd").is_not_null()).then("nanodollars"),
+    )
+    resolved = pl.when(pl.col("has_verdicts").any()).then(pl.col("resolved").sum())
+
+    def sums(chosen: pl.Expr, **columns: pl.Expr) -> pl.DataFrame:
+        return runs.filter(chosen).group_by(arm).agg(**columns)
+
+    def seconds(total: pl.Expr) -> pl.Expr:
+        return total.round(6)
+
+    raw = runs.filter(~pl.col("superseded")).group_by(arm).agg(
+        *map(total_or_null, ("driver_tokens", "rework_tokens")),
+        pl.col("driver_tokens_known").sum(),
+        wall_s=seconds(total_or_null("wall_s")),
+        wait_s=seconds(total_or_null("wait_s")),
+        wall_known_s=seconds(pl.col("wall_s").sum()),
+        wall_missing=pl.col("wall_s").null_count(),
+        cost_reported_usd=stated_total("reported_by_run") / NANODOLLARS,
+        resolved_raw=resolved,
+        n_raw=pl.len(),
+        tokens_per_resolved=pl.when(resolved > 0).then(total_or_null("tokens") / resolved),
+        cost_per_resolved_usd=pl.when(resolved > 0).then(total_or_null("cost") / NANODOLLARS / resolved),
+    )  # fmt: skip
+    valid = sums(
+        pl.col("valid"),
+        resolved_valid=pl.col("resolved").sum(),
+        n_valid=pl.len(),
+        tokens_valid=total_or_null("tokens"),
+        tokens_known_valid=pl.col("tokens_known").sum(),
+        cost_valid_usd=total_or_null("cost") / NANODOLLARS,
+        wall_valid_s=seconds(total_or_null("wall_s")),
+    )
+    superseded = sums(
+        pl.col("superseded"),
+        superseded_runs=pl.len(),
+        superseded_tokens=total_or_null("tokens"),
+        superseded_tokens_known=pl.col("tokens_known").sum(),
+        superseded_cost_usd=total_or_null("cost") / NANODOLLARS,
+    )
+    none_superseded = pl.col("superseded_runs").is_null()
+    return (
+        raw.join(valid, on=arm, how="left")
+        .join(superseded, on=arm, how="left")
+        .with_columns(
+            pl.col("n_valid", "tokens_known_valid").fill_null(0),
+            *(pl.when(none_superseded).then(0).otherwise(name).alias(name) for name in superseded.drop(arm).columns),
+            resolved_valid=pl.when(pl.col("resolved_raw").is_not_null()).then(pl.col("resolved_valid").fill_null(0)),
+        )
+    )
