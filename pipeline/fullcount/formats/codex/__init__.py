@@ -5,14 +5,11 @@ import re
 from fullcount.evidence import Evidence
 from fullcount.formats.codex.rollout import read_rollout
 from fullcount.formats.codex.stdout import read_stdout
+from fullcount.formats.coding_cli import has_field
 from fullcount.source import Source
 
-ROLLOUT = re.compile(
-    rb'^\{[^{\n]*"type"\s*:\s*"(?:session_meta|event_msg|response_item|turn_context|token_usage_record)"'
-    rb'[^{\n]*"payload"|^\{\s*"payload".*"type"\s*:\s*"(?:session_meta|event_msg)"',
-    re.MULTILINE,
-)
-STDOUT = re.compile(rb'^\{[^{\n]*"type"\s*:\s*"(?:thread\.started|turn\.started|turn\.completed)"', re.MULTILINE)
+ROLLOUT = re.compile(rb'"type": ?"(?:session_meta|event_msg|response_item|turn_context|token_usage_record)"')
+STDOUT = re.compile(rb'"type": ?"(?:thread\.started|turn\.started|turn\.completed)"')
 ROLLOUT_NAME = re.compile(r"rollout-\d{4}-\d\d-\d\dT[\d-]{8}-[0-9a-f-]{36}\.jsonl")
 # What Codex keeps beside `sessions`: settings, prompts, and indexes of the rollouts.
 SIDE_STORE = re.compile(
@@ -21,18 +18,18 @@ SIDE_STORE = re.compile(
 
 
 def recognises(source: Source) -> bool:
-    return _is_rollout(source) or bool(STDOUT.search(source.head)) or _is_side_store(source)
+    return _is_rollout(source) or has_field(source, STDOUT) or _is_side_store(source)
 
 
 def read(source: Source, evidence: Evidence) -> None:
     if _is_rollout(source):
         read_rollout(source, evidence)
-    elif STDOUT.search(source.head):
+    elif has_field(source, STDOUT):
         read_stdout(source, evidence)
 
 
 def _is_rollout(source: Source) -> bool:
-    return bool(ROLLOUT_NAME.fullmatch(source.name) or ROLLOUT.search(source.head))
+    return bool(ROLLOUT_NAME.fullmatch(source.name)) or (b'"payload"' in source.head and has_field(source, ROLLOUT))
 
 
 def _is_side_store(source: Source) -> bool:

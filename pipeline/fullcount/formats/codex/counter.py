@@ -4,9 +4,9 @@ A `token_usage_record` is one call. A `token_count` is a snapshot of a running t
 happened; it is a call only as far as it moved and no record explains the move. Old versions have no records.
 """
 
-from fullcount.evidence import Call, Evidence, Gap
+from fullcount.evidence import Call, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Info, Payload, TokenUsage
-from fullcount.formats.codex.usage import ZERO, Counts, add_usage, counts_of, minus, plus, size
+from fullcount.formats.codex.usage import ZERO, Counts, add_usage, counts_of, encode, minus, plus, size
 
 
 class Counter:
@@ -28,7 +28,7 @@ class Counter:
         sound = counts_of(record.usage)
         counts = sound or ZERO
         call = self.records.get(record.response_id or "")
-        if call and (call.timestamp == time or call.output_tokens == counts[3]):
+        if call and record.usage and call.provider_usage in (None, encode(record.usage).decode()):
             self.repeat(call, counts)
             return
         # A gateway may give every response one id, or none.
@@ -36,7 +36,7 @@ class Counter:
         if call_id in self.records:
             return
         call = self.records[call_id] = self.new_call(call_id, record.usage, sound, line, time)
-        call.reusable_id = not call_id.startswith("resp_")
+        call.reusable_id = True
         call.model = record.model or self.model
         self.recorded = plus(self.recorded, counts) if self.recorded else counts
 
@@ -96,6 +96,19 @@ class Counter:
         """Take a snapshot as the state that the thread began with."""
         self.total, self.last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
         self.states[self.total or ZERO] = time
+
+    def baseline(self, calls: list[Call]) -> Total | None:
+        """What the running total holds besides these calls, which stdout's copy of it must not add again."""
+        rest = plus(self.total or ZERO, self.recorded or ZERO)
+        for call in calls:
+            cached, written = call.cache_read_tokens or 0, call.cache_write_tokens or 0
+            prompt = (call.input_tokens or call.unsplit_tokens or 0) + cached + written
+            rest = minus(rest, (prompt, cached, written, call.output_tokens or 0, call.reasoning_tokens or 0))
+        if min(rest) < 0 or rest == ZERO or rest[1] + rest[2] > rest[0]:
+            return None
+        total = Total(agent_id=self.thread_id, series=self.thread_id, baseline=True)
+        add_usage(total, TokenUsage(*rest), rest, self.evidence)
+        return total
 
     def new_call(
         self, call_id: str, usage: TokenUsage | None, counts: Counts | None, line: int, time: str | None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from fullcount.evidence import Agent, Evidence, Gap, Role
+from fullcount.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.codex import replay
 from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import DECODER, Payload
@@ -48,6 +48,8 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
 
     first_own = len(evidence.calls)
     thread.read(lines)
+    if agent.parent_id is None:
+        _add_baseline(meta, evidence.calls[first_own:], counter, evidence)
     # Records and snapshots name a call differently, so snapshots are copies only in a version without records.
     if len(evidence.calls) > first_own and not counter.records:
         _add_copies(copies, agent, evidence)
@@ -99,6 +101,15 @@ def _read_replay(lines: list[Numbered], origin_id: str, counter: Counter) -> Evi
             counter.model = theirs.model = payload.model or theirs.model
     is_sole_source = len(metas) == 1 and metas[0].id == origin_id and not metas[0].forked_from_id
     return copies if is_sole_source and not copies.gaps else Evidence()
+
+
+def _add_baseline(meta: Payload, own: list[Call], counter: Counter, evidence: Evidence) -> None:
+    """Stdout's total stands for the driver's calls, but also holds a fork's inheritance and compactions."""
+    driver = [call for call in own if call.role is None]
+    if (meta.forked_from_id or meta.history_base or len(driver) < len(own)) and (baseline := counter.baseline(driver)):
+        evidence.totals.append(baseline)
+        for gap in evidence.gaps:  # whatever a damaged line lost is in the baseline too
+            gap.closable = False
 
 
 def _add_copies(copies: Evidence, agent: Agent, evidence: Evidence) -> None:

@@ -88,7 +88,7 @@ class Thread:
             self.evidence.problem("disagreement", "the running total went down", line)
             self.gap("running total went down", line)
         self.totals.append(tokens)
-        total = Total(agent_id=self.id, series=self.id, fallback=True, line=line)
+        total = Total(agent_id=self.id, series=self.id, line=line)
         add_usage(total, usage, counts, self.evidence)
         if counts is None:
             self.gap("turn has no usable count", line)

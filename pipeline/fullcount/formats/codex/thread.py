@@ -33,6 +33,7 @@ class Thread:
         # A fork restates its source's counter before its first request. Without marked turns that cannot be seen.
         self.may_inherit = False
         self.inherited_at: int | None = None  # in doubt until a response of its own shows that it logs them
+        self.early_at: int | None = None  # the reverse: counted, and in doubt if such a response follows
         self.unpaid: int | None = None  # the first line of a response whose usage has not come
         self.prepaid: Literal["no", "yes", "used"] = "no"  # old versions write usage first, then the response
         self.next: Literal["request", "tools", "nothing"] = "request"
@@ -87,7 +88,7 @@ class Thread:
             if item.role == "user" and b"<turn_aborted>" not in bytes(memoryview(item.content)[:SHORT_OUTPUT_BYTES]):
                 self.next = "request"
             return
-        self.may_inherit, self.inherited_at = False, None
+        self.may_inherit, self.inherited_at = False, self.early_at
         if self.prepaid == "no":
             self.unpaid = self.unpaid or line
         else:
@@ -126,6 +127,8 @@ class Thread:
             counter.inherit(event.info, time)
             self.inherited_at = line
         elif event.info and counter.add_snapshot(event.info, line, time):
+            if self.may_inherit:
+                self.early_at = line
             self.paid(first=not self.unpaid and not counter.records)
         else:
             self.settle()

@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from fullcount import limits
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role
-from fullcount.formats.coding_cli import seconds
+from fullcount.formats.coding_cli import lost_child, seconds
 from fullcount.formats.gemini.records import Record, records
 from fullcount.formats.gemini.usage import AGENT_TOOLS, UNLOGGED, add_usage
 from fullcount.source import Source
@@ -196,12 +196,13 @@ class Session:
         def gap(reason: str, role: Role | None) -> Gap:
             found = Gap(agent_id=call.agent_id, reason=reason, role=role, line=call.line, timestamp=call.timestamp)
             found.via_call = call.call_id
-            found.unit = "worker" if role == "worker" else "call"
             return found
 
         tools = message.tool_calls or []
         for tool in tools:
-            if tool.agent_id:
+            if tool.agent_id and call.copy:  # the child stays with the original
+                self.evidence.gaps.append(lost_child(call))
+            elif tool.agent_id:
                 child_files.discard(tool.agent_id)
                 child = Agent(agent_id=tool.agent_id, parent_id=call.agent_id, logged=False, line=call.line)
                 child.via_call = call.call_id
@@ -212,7 +213,7 @@ class Session:
         times = [time for tool in tools if (time := seconds(tool.timestamp))] if len(tools) > 1 else []
         if call.line is None and times and max(times) - min(times) > ONE_BATCH_S:
             self.evidence.gaps.append(gap("responses were merged into one message", None))
-        return [gap("child has no log", "worker") for tool in tools if tool.name in AGENT_TOOLS and not tool.agent_id]
+        return [lost_child(call) for tool in tools if tool.name in AGENT_TOOLS and not tool.agent_id]
 
 
 def _grew(earlier: Record, later: Record) -> bool:

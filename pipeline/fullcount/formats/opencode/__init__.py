@@ -3,6 +3,7 @@
 import re
 
 from fullcount.evidence import Evidence, Gap
+from fullcount.formats.coding_cli import has_field
 from fullcount.formats.opencode import sqlite
 from fullcount.formats.opencode.database import holds_sessions, read_database
 from fullcount.formats.opencode.stdout import read_stdout
@@ -10,8 +11,7 @@ from fullcount.source import Source
 
 __all__ = ["read", "read_database", "recognises"]
 
-EVENT = re.compile(rb'^\s*\{.*?(?<!\\)"(?:sessionID"\s*:\s*"ses|type"\s*:\s*"step_(?:start|finish)")', re.MULTILINE)
-USAGE = re.compile(rb'"part"\s*:\s*\{[^{}]*"tokens"\s*:')
+EVENT = re.compile(rb'"(?:sessionID": ?"ses|type": ?"step_(?:start|finish)"|part": ?\{[^{}]*"tokens":)')
 # Keys, diagnostics, file snapshots and long tool outputs, in the folder that holds the database.
 SIDE_FILE = re.compile(
     r"/((?:mcp-)?auth\.json|log/(?:opencode|[\dT-]+)\.log|snapshot/(?:global|[0-9a-f]{40})/.+"
@@ -26,7 +26,7 @@ def recognises(source: Source) -> bool:
     if companion := COMPANION.fullmatch(source.name):
         database = source.parent.find(companion[1])
         return source.name.startswith("opencode") or (database is not None and recognises(database))
-    return source.name == "opencode.db" or _is_stdout(source) or _is_side_file(source)
+    return source.name == "opencode.db" or has_field(source, EVENT) or _is_side_file(source)
 
 
 def read(source: Source, evidence: Evidence) -> None:
@@ -40,12 +40,6 @@ def read(source: Source, evidence: Evidence) -> None:
         read_database(source, evidence)
     elif not _is_side_file(source):
         read_stdout(source, evidence)
-
-
-def _is_stdout(source: Source) -> bool:
-    # Finding a word is much quicker than a pattern, and every other format's files pass through here.
-    head = source.head
-    return (b'"part"' in head or b'"sessionID"' in head) and bool(EVENT.search(head) or USAGE.search(head))
 
 
 def _is_side_file(source: Source) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import msgspec
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount, iso_time
-from fullcount.formats.coding_cli import text, zero_total
+from fullcount.formats.coding_cli import lost_child, text, zero_total
 from fullcount.formats.opencode import sqlite, tables
 from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, is_rejection, step_id
 from fullcount.formats.opencode.tables import Message, Session
@@ -131,12 +131,12 @@ class Reader:
             calls.append((call, add_usage(call, finish, self.evidence, _reasoning_in_output(session, message))))
             self.evidence.calls.append(call)
         for part in message.parts:
-            if part.child_id and not (copy and part.child_id in self.session_ids):
-                running = part.state is not None and part.state.status in ("pending", "running")
+            if part.child_id and not copy:
                 child = Agent(agent_id=part.child_id, parent_id=session.id, logged=False, file=self.file)
-                child.finished = False if running else None
-                child.via_call = calls[-1][0].call_id if copy and calls else None
+                child.finished = False if part.state and part.state.status in ("pending", "running") else None
                 self.evidence.agents.append(child)
+            elif part.child_id and part.child_id not in self.session_ids and calls:
+                self.evidence.gaps.append(lost_child(calls[-1][0]))
         return calls
 
     def add_counter(self, session: Session, calls: list[tuple[Call, Counts]]) -> bool:
@@ -148,7 +148,7 @@ class Reader:
         if not any(rest):
             return False
         fresh, output, reasoning, cache_read, cache_write = rest
-        own = [call for call, _ in calls if not call.copy]
+        own = [call for call, _ in calls if not call.copy and call.role is None]  # a total covers one role
 
         def with_own(count: int | None, kind: str) -> int | None:
             return None if count is None else count + sum(getattr(call, kind) or 0 for call in own)

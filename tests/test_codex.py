@@ -1,0 +1,275 @@
+import gzip
+import json
+import shutil
+
+import pytest
+
+from coding_clis import (
+    assert_damage_is_never_exact_and_wrong,
+    by_role,
+    captures,
+    copy_logs,
+    count,
+    exact,
+    gaps,
+    known,
+    load,
+)
+from support import CAPTURES, assert_matches_truth, write
+
+CODEX = CAPTURES / "codex"
+SUBAGENTS_DRIVER, SUBAGENTS_WORKERS = 90_958, 61_197
+
+
+def line(kind, second=0, **payload):
+    return {"timestamp": f"2026-03-01T10:{second // 60:02}:{second % 60:02}.000Z", "type": kind, "payload": payload}
+
+
+def meta(thread="parent", second=0, parent=None, **fields):
+    source = {"subagent": {"thread_spawn": {"parent_thread_id": parent}}} if parent else "exec"
+    return line("session_meta", second, id=thread, source=source, model_provider="openai", **fields)
+
+
+def usage(prompt, output, cached=0, reasoning=0):
+    return {
+        "input_tokens": prompt,
+        "cached_input_tokens": cached,
+        "output_tokens": output,
+        "reasoning_output_tokens": reasoning,
+        "total_tokens": prompt + output,
+    }
+
+
+def snapshot(second, total, last=None):
+    info = {"total_token_usage": usage(*total), "last_token_usage": usage(*(last or total))}
+    return line("event_msg", second, type="token_count", info=info)
+
+
+def record(second, response, *counts):
+    return line("token_usage_record", second, response_id=response, usage=usage(*counts))
+
+
+def item(kind, **fields):
+    return line("response_item", type=kind, **fields)
+
+
+def event(kind, **fields):
+    return line("event_msg", type=kind, **fields)
+
+
+PROMPT = item("message", role="user", content=[{"text": "Go."}])
+ANSWER = item("message", role="assistant", content=[{"text": "All done."}])
+TOOL = [item("function_call", name="shell", call_id="c"), item("function_call_output", call_id="c", output="ok")]
+START, END = event("task_started"), event("task_complete", last_agent_message="All done.")
+TWO_CALLS = [snapshot(10, (1000, 100)), snapshot(20, (3000, 300), (2000, 200))]
+
+
+def rollout(folder, *lines):
+    return count(write(folder / "thread.jsonl", [meta(), *lines]))
+
+
+@pytest.mark.parametrize("capture", captures("codex"), ids=lambda path: path.name)
+def test_captures(capture):
+    assert assert_matches_truth(capture).problems.is_empty()
+
+
+def test_a_counter_written_again_is_not_a_call(tmp_path):
+    first, second = TWO_CALLS
+    result = rollout(tmp_path, first, snapshot(11, (1000, 100)), second, snapshot(21, (3000, 300), (2000, 200)))
+    assert exact(result) == 3300
+    assert result.calls.height == 2
+
+
+@pytest.mark.parametrize("restamped", [True, False])
+@pytest.mark.parametrize("link", [{"forked_from_id": "parent"}, {"parent": "parent"}], ids=["fork", "spawn"])
+def test_only_the_prefix_that_matches_the_parent_is_dropped(tmp_path, link, restamped):
+    write(tmp_path / "parent.jsonl", [meta(), *TWO_CALLS])
+    replayed = [entry | {"timestamp": line("", 35)["timestamp"]} if restamped else entry for entry in TWO_CALLS]
+    for twin in ("a", "b"):
+        write(tmp_path / f"{twin}.jsonl", [meta(twin, 30, **link), *replayed, snapshot(40, (3500, 350), (500, 50))])
+    write(tmp_path / "fresh.jsonl", [meta("fresh", 30, **link), snapshot(40, (700, 70))])
+    assert exact(count(tmp_path)) == 3300 + 550 + 550 + 770
+
+
+def test_a_restamped_fork_without_its_source_is_not_exact(tmp_path):
+    replayed = [snapshot(30, (1000, 100)), snapshot(30, (3000, 300), (2000, 200))]
+    lines = [meta("fork", 30, forked_from_id="parent"), *replayed, snapshot(40, (3500, 350), (500, 50))]
+    result = count(write(tmp_path / "fork.jsonl", lines))
+    assert (exact(result), known(result)) == (None, 550)
+
+
+def test_a_child_alone_keeps_its_replay_out_of_the_workers_spend():
+    result = count(sorted((CODEX / "old-subagents-v1").rglob("*.jsonl"))[-1])
+    assert exact(result) is None
+    assert by_role(result)["worker"] == 12_815 + 13_478
+
+
+def test_a_compaction_that_the_counter_misses_is_counted_from_its_record(tmp_path):
+    result = rollout(
+        tmp_path,
+        record(9, "resp_1", 1000, 100),
+        TWO_CALLS[0],
+        record(12, "resp_2", 5000, 500),
+        line("compacted", message="", compaction_response_id="resp_2"),
+        snapshot(13, (1000, 100), (0, 0)),
+        record(19, "resp_3", 2000, 200),
+        TWO_CALLS[1],
+    )
+    assert exact(result) == 8800
+    assert by_role(result) == {"driver": 3300, "side": 5500}
+
+
+def test_a_compaction_without_a_record_is_a_gap(tmp_path):
+    result = rollout(tmp_path, ANSWER, TWO_CALLS[0], line("compacted", message=""), TWO_CALLS[1])
+    assert (known(result), gaps(result)) == (3300, ["compaction has no usage"])
+
+
+def test_an_old_compaction_that_ran_as_an_ordinary_call_is_counted(tmp_path):
+    result = rollout(
+        tmp_path, *TOOL, TWO_CALLS[0], ANSWER, TWO_CALLS[1], line("compacted", message="So far: All done.")
+    )
+    assert (exact(result), by_role(result)) == (3300, {"driver": 1100, "side": 2200})
+
+
+def test_reasoning_is_a_part_of_output_and_cache_a_part_of_input(tmp_path):
+    calls = rollout(tmp_path, snapshot(1, (1000, 300, 400, 250))).calls
+    assert calls.select("input_tokens", "cache_read_tokens", "output_tokens", "total_tokens").row(0) == (
+        600,
+        400,
+        300,
+        1300,
+    )
+
+
+def test_old_versions_write_usage_before_the_response(tmp_path):
+    stale = snapshot(11, (1000, 100))
+    assert exact(rollout(tmp_path, PROMPT, TWO_CALLS[0], *TOOL, stale, TWO_CALLS[1], ANSWER)) == 3300
+    assert exact(rollout(tmp_path, PROMPT, TWO_CALLS[0], *TOOL, stale)) is None
+
+
+@pytest.mark.parametrize(
+    ("later", "tokens", "is_exact"),
+    [
+        pytest.param([snapshot(30, (400, 40))], 3740, True, id="restarts"),
+        pytest.param([snapshot(30, (1000, 100))], 4400, True, id="restarts at an earlier value"),
+        pytest.param([snapshot(30, (0, 0)), snapshot(31, (400, 40))], 3740, True, id="is wiped"),
+        pytest.param([snapshot(30, (3400, 340), (2000, 200))], 3740, True, id="moves while last is stale"),
+        pytest.param([snapshot(30, (9000, 900), (400, 40))], 3740, False, id="jumps"),
+        pytest.param([snapshot(30, (2000, 200), (400, 40))], 3740, False, id="falls"),
+        pytest.param(TWO_CALLS, 3300, True, id="is copied"),
+    ],
+)
+def test_a_running_total_that(tmp_path, later, tokens, is_exact):
+    result = rollout(tmp_path, *TWO_CALLS, *later)
+    assert (known(result), exact(result) is not None) == (tokens, is_exact)
+
+
+def test_a_gateway_may_give_every_response_one_id(tmp_path):
+    write(tmp_path / "other.jsonl", [meta("other"), record(1, "same", 500, 100)])
+    rollout(tmp_path, record(9, "same", 1000, 100), TWO_CALLS[0], record(19, "same", 2000, 100))
+    assert exact(count(tmp_path)) == 600 + 1100 + 2100
+
+
+def test_a_refused_request_costs_nothing_and_a_dropped_one_is_unknown(tmp_path):
+    def failed(info):
+        return rollout(tmp_path, START, PROMPT, event("task_complete", error={"codex_error_info": info}))
+
+    assert exact(failed("usage_limit_exceeded")) == 0
+    assert exact(failed("response_stream_disconnected")) is None
+
+
+def test_a_turn_that_was_killed_stays_a_gap_after_a_resume(tmp_path):
+    result = rollout(tmp_path, START, PROMPT, *TOOL, TWO_CALLS[0], START, PROMPT, ANSWER, TWO_CALLS[1], END)
+    assert (known(result), gaps(result)) == (3300, ["turn never ended"])
+
+
+def test_the_service_tier_reaches_the_call(tmp_path):
+    settings = event("thread_settings_applied", thread_settings={"model": "gpt-5", "service_tier": "priority"})
+    calls = rollout(tmp_path, TWO_CALLS[0], settings, TWO_CALLS[1]).calls.sort("line")
+    assert calls.select("model", "mode").rows() == [(None, None), ("gpt-5", "priority")]
+
+
+@pytest.mark.parametrize("name", ["solo", "old-subagents-v1", "subagents-stdout"])
+@pytest.mark.parametrize("field", ['"input_tokens"', '"output_tokens"', "usage"])
+def test_renamed_usage_is_never_exact(tmp_path, name, field):
+    for path in copy_logs(f"codex/{name}", tmp_path).rglob("*.jsonl"):
+        path.write_text(path.read_text().replace(field, field.replace("u", "x")))
+    assert exact(count(tmp_path)) is None
+
+
+@pytest.mark.parametrize("name", ["subagents", "old-subagents-v1"])
+def test_a_rollout_named_alone_brings_its_children_and_misses_a_lost_one(tmp_path, name):
+    parent, child, _ = sorted(copy_logs(f"codex/{name}", tmp_path).rglob("*.jsonl"))
+    whole = exact(count(tmp_path))
+    assert exact(count(parent)) == whole
+    archived = write(tmp_path / "archived_sessions" / f"{child.name}.gz", "")
+    archived.write_bytes(gzip.compress(child.read_bytes()))
+    child.unlink()
+    assert exact(count(parent)) == whole
+    archived.unlink()
+    assert exact(count(parent)) is None
+
+
+def test_rollouts_beside_stdout_and_their_copies_count_once(tmp_path):
+    copy_logs("codex/subagents", tmp_path)
+    copy_logs("codex/subagents-stdout", tmp_path)
+    shutil.copytree(tmp_path / "sessions", tmp_path / "backup")
+    result = count(tmp_path)
+    assert exact(result) == SUBAGENTS_DRIVER + SUBAGENTS_WORKERS
+    assert by_role(result) == {"driver": SUBAGENTS_DRIVER, "worker": SUBAGENTS_WORKERS}
+
+
+def stdout(thread, *totals):
+    turns = [[{"type": "turn.started"}, {"type": "turn.completed", "usage": usage(*total)}] for total in totals]
+    return [entry for turn in turns for entry in ({"type": "thread.started", "thread_id": thread}, *turn)]
+
+
+def stdout_of(lines):
+    completed = {"type": "turn.completed", "usage": lines[-2]["payload"]["info"]["total_token_usage"]}
+    return [{"type": "thread.started", "thread_id": lines[0]["payload"]["id"]}, {"type": "turn.started"}, completed]
+
+
+def test_stdout_is_cumulative_across_resumes(tmp_path):
+    write(tmp_path / "first.jsonl", stdout("t", (1000, 100)))
+    write(tmp_path / "later.jsonl", stdout("t", (3000, 300), (4000, 400)))
+    assert exact(count(tmp_path)) == 4400
+
+
+def test_a_forks_stdout_does_not_bring_its_sources_spend_again(tmp_path):
+    fork = sorted(copy_logs("codex/resume-fork", tmp_path).rglob("*.jsonl"))[-1]
+    write(tmp_path / "stdout.jsonl", stdout_of(load(fork)))
+    assert exact(count(tmp_path)) == 65_816
+
+
+def test_stdout_beside_a_compaction_does_not_add_it_again(tmp_path):
+    lines = load(next(copy_logs("codex/compaction", tmp_path).rglob("*.jsonl")))
+    write(tmp_path / "stdout.jsonl", stdout_of(lines))
+    result = count(tmp_path)
+    assert (exact(result), by_role(result)["side"]) == (62_835, 9569)
+
+
+def test_stdout_shows_that_a_rollout_is_an_early_copy(tmp_path):
+    write(tmp_path / "stdout.jsonl", stdout("parent", (3000, 300)))
+    rollout(tmp_path, TWO_CALLS[0])
+    assert exact(count(tmp_path)) == 3300
+
+
+@pytest.mark.parametrize("ending", [[], [{"type": "turn.failed", "error": {"message": "stream closed"}}]])
+def test_stdout_of_a_turn_without_a_total_is_partial(tmp_path, ending):
+    result = count(write(tmp_path / "out.jsonl", [*stdout("t", (1000, 100)), {"type": "turn.started"}, *ending]))
+    assert (exact(result), known(result)) == (None, 1100)
+
+
+def test_the_rest_of_the_home_folder_is_passed_over(tmp_path):
+    copy_logs("codex/solo", tmp_path)
+    write(tmp_path / "history.jsonl", [{"session_id": "s", "ts": 1, "text": "a prompt"}])
+    write(tmp_path / "version.json", json.dumps({"latest_version": "1"}))
+    write(tmp_path / "state_5.sqlite-shm", "\0" * 64)
+    result = count(tmp_path)
+    assert exact(result) == 40_523
+    assert result.problems.is_empty()
+
+
+@pytest.mark.parametrize("name", ["subagents", "old-subagents-v1"])
+def test_damage(tmp_path, name):
+    assert_damage_is_never_exact_and_wrong(CAPTURES / "codex" / name / "logs", tmp_path, range(48))

@@ -1,0 +1,249 @@
+import gzip
+import shutil
+import sqlite3
+from contextlib import closing
+
+import fsspec
+import pytest
+from backports import zstd
+
+from coding_clis import (
+    assert_damage_is_never_exact_and_wrong,
+    by_role,
+    captures,
+    copy_logs,
+    count,
+    exact,
+    gaps,
+    known,
+    load,
+)
+from fullcount.errors import InputError
+from fullcount.evidence import Evidence
+from fullcount.formats.opencode import read_database
+from fullcount.source import Source
+from fullcount.study import ReadOptions
+from support import CAPTURES, assert_matches_truth, write
+
+STDOUT = CAPTURES / "opencode" / "subagents-stdout" / "logs" / "stdout.jsonl"
+DRIVER, WORKERS = 22_749, 37_535  # in the capture with subagents
+ROOT = "ses_d2ac841d1ffeahUZ8CAZ3IrTKp"
+LAST_MESSAGE = "msg_2d537c8d0001GF03vJ4Q0gqrOE"  # 6,438 tokens
+
+
+def edited(folder, script="", name="subagents"):
+    path = copy_logs(f"opencode/{name}", folder) / "opencode.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(f"PRAGMA foreign_keys = ON; {script}")
+    return path
+
+
+@pytest.fixture
+def killed(tmp_path):
+    """A database as a kill leaves it: every row, and the schema too, only in the write-ahead log."""
+    with closing(sqlite3.connect(edited(tmp_path / "whole"))) as whole:
+        dump = "\n".join(whole.iterdump())
+    live = tmp_path / "live"
+    live.mkdir()
+    with closing(sqlite3.connect(live / "opencode.db")) as database:
+        database.executescript(f"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0; {dump}")
+        return shutil.copytree(live, tmp_path / "killed")
+
+
+def contents(folder):
+    return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("capture", captures("opencode"), ids=lambda path: path.name)
+def test_captures(capture):
+    result = assert_matches_truth(capture)
+    assert result.problems.is_empty()
+    assert result.runs["unlogged"].is_not_null().all()
+
+
+@pytest.mark.parametrize("with_shm", [True, False])
+def test_rows_in_the_write_ahead_log_are_read_and_nothing_is_touched(killed, with_shm):
+    if not with_shm:
+        (killed / "opencode.db-shm").unlink()
+    assert (killed / "opencode.db").stat().st_size == 4096
+    before = contents(killed), killed.stat().st_mtime_ns
+    result = count(killed)
+    assert exact(result) == DRIVER + WORKERS
+    assert result.problems.is_empty()
+    assert (contents(killed), killed.stat().st_mtime_ns) == before
+
+
+def test_a_read_only_folder_with_an_odd_name(tmp_path):
+    folder = edited(tmp_path / "50% of a #run?").parent
+    before = contents(folder), folder.stat().st_mtime_ns
+    folder.chmod(0o555)
+    assert exact(count(folder)) == DRIVER + WORKERS
+    assert (contents(folder), folder.stat().st_mtime_ns) == before
+
+
+@pytest.mark.parametrize(("suffix", "compress"), [(".gz", gzip.compress), (".zst", zstd.compress)])
+def test_a_compressed_database_and_log(killed, suffix, compress):
+    for path in list(killed.iterdir()):
+        path.with_name(path.name + suffix).write_bytes(compress(path.read_bytes()))
+        path.unlink()
+    assert exact(count(killed)) == DRIVER + WORKERS
+
+
+def test_a_remote_database_and_log(killed, tmp_path):
+    url = f"memory://{tmp_path.name}/logs"
+    for path in killed.iterdir():
+        fsspec.filesystem("memory").pipe(f"{url}/{path.name}", path.read_bytes())
+    assert exact(count(url)) == DRIVER + WORKERS
+
+
+def test_a_renamed_or_linked_database_keeps_its_log(killed, tmp_path):
+    for path in list(killed.iterdir()):
+        path.rename(path.with_name(path.name.replace("opencode", "run")))
+    (tmp_path / "link.db").symlink_to(killed / "run.db")
+    assert exact(count(killed)) == exact(count(tmp_path / "link.db")) == DRIVER + WORKERS
+
+
+def test_a_cut_log_is_a_gap(tmp_path):
+    path = edited(tmp_path)
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("UPDATE session SET title = 'changed'")
+        log = path.with_name("opencode.db-wal").read_bytes()
+    path.with_name("opencode.db-wal").write_bytes(log[:-100])
+    assert gaps(count(tmp_path)) == ["damaged write-ahead log"]
+
+
+@pytest.mark.parametrize("size", [50, 4096, 200_000])
+def test_a_cut_database_is_a_problem_and_a_gap(tmp_path, size):
+    path = edited(tmp_path)
+    path.write_bytes(path.read_bytes()[:size])
+    with pytest.raises(InputError, match=r"opencode\.db: SQLite cannot read it"):
+        count(tmp_path)
+    result = count(write(tmp_path / "out.jsonl", [finish()]).parent)
+    assert exact(result) is None
+    assert result.problems["kind"].to_list() == ["unreadable"]
+
+
+def test_a_forks_copies_count_once_whichever_survives(tmp_path):
+    assert exact(count(edited(tmp_path, name="resume-fork"))) == 64_991
+    deleted = edited(tmp_path, "DELETE FROM session WHERE id = 'ses_d2ac82eb0ffef5U5B7WoecboVR'", "resume-fork")
+    assert known(count(deleted)) == 64_991
+
+
+def test_two_forks_of_a_deleted_session_share_its_spend(tmp_path):
+    script = """
+        DELETE FROM session WHERE title NOT LIKE '%fork%';
+        INSERT INTO session (id, project_id, slug, directory, title, version, time_created, time_updated)
+            SELECT 'twin', project_id, slug, directory, title, version, time_created, time_updated FROM session;
+        INSERT INTO message SELECT id || 't', 'twin', time_created, time_updated, data FROM message
+            WHERE time_created < (SELECT min(time_created) FROM session);
+        INSERT INTO part SELECT id || 't', message_id || 't', 'twin', time_created, time_updated, data FROM part
+            WHERE message_id || 't' IN (SELECT id FROM message);
+    """
+    result = count(edited(tmp_path, script, "resume-fork"))
+    assert known(result) == 64_991 - 5332 - 5986
+    assert len(gaps(result)) == 1  # the child that was deleted with it
+
+
+def test_an_undone_message_was_paid_for(tmp_path):
+    script = f"""
+        DELETE FROM message WHERE id = '{LAST_MESSAGE}';
+        UPDATE session SET tokens_input = tokens_input - 702, tokens_output = tokens_output - 327,
+            tokens_reasoning = tokens_reasoning - 368, tokens_cache_read = tokens_cache_read - 5041 WHERE id = '{ROOT}';
+        INSERT INTO event VALUES ('evt_undo', '{ROOT}', 9999, 'message.removed.1', '{{}}');
+    """
+    assert exact(count(edited(tmp_path, script))) == DRIVER + WORKERS
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "DELETE FROM part",
+        f"DELETE FROM message WHERE id = '{LAST_MESSAGE}'",
+        "DROP TABLE part; DROP TABLE message",
+        "PRAGMA foreign_keys = OFF; DELETE FROM message",
+    ],
+)
+def test_lost_rows_are_made_up_from_the_other_tables(tmp_path, script):
+    assert by_role(count(edited(tmp_path, script))) == {"driver": DRIVER, "worker": WORKERS}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "DELETE FROM session WHERE agent = 'explore'",
+        "; ".join(f"UPDATE {table} SET data = replace(data, 'tokens', 'usage')" for table in ("part", "message")),
+        "UPDATE part SET data = json_set(data, '$.tokens.input', 999999) WHERE data LIKE '%step-finish%'",
+        "INSERT INTO session_message SELECT id, session_id, 'assistant', rowid, 1, 1, '{}' FROM message",
+    ],
+    ids=["lost child", "renamed usage", "wrong total", "newer runtime"],
+)
+def test_what_cannot_be_made_up_is_a_gap(tmp_path, script):
+    assert exact(count(edited(tmp_path, script))) is None
+
+
+def test_a_broken_row_is_named(tmp_path):
+    result = count(edited(tmp_path, f"UPDATE part SET data = substr(data, 1, 12) WHERE message_id = '{LAST_MESSAGE}'"))
+    assert known(result) == DRIVER + WORKERS
+    assert result.problems["detail"].str.contains("prt_").to_list() == [True] * 4
+
+
+@pytest.mark.parametrize(("error", "is_exact"), [("APIError", True), ("MessageAbortedError", False)])
+def test_only_a_refused_request_is_free(tmp_path, error, is_exact):
+    status = ', "data": {"statusCode": 429}' if error == "APIError" else ""
+    data = f'{{"role": "assistant", "time": {{"created": 2e12}}, "error": {{"name": "{error}"{status}}}}}'
+    result = count(edited(tmp_path, f"INSERT INTO message VALUES ('msg_last', '{ROOT}', 1, 1, '{data}')"))
+    assert (known(result), exact(result) is not None) == (DRIVER + WORKERS, is_exact)
+
+
+def test_the_database_beside_stdout_counts_once_and_supplies_the_model(tmp_path):
+    edited(tmp_path / "data")
+    edited(tmp_path / "backup")
+    shutil.copy(STDOUT, tmp_path / "a.jsonl")
+    result = count(tmp_path)
+    assert (exact(result), by_role(result)) == (DRIVER + WORKERS, {"driver": DRIVER, "worker": WORKERS})
+    assert not result.calls["model"].has_nulls()
+
+
+def test_the_database_completes_a_stdout_that_lost_its_last_line(tmp_path):
+    assert exact(count(write(tmp_path / "out.jsonl", load(STDOUT)[:-1]))) is None
+    edited(tmp_path)
+    assert exact(count(tmp_path)) == DRIVER + WORKERS
+
+
+def finish(output=300, **fields):
+    return {
+        "part": {
+            "tokens": {"input": 1000, "output": output, "reasoning": 200, "cache": {"read": 50, "write": 5}} | fields
+        }
+    }
+
+
+def test_a_stream_without_ids_counts_every_line(tmp_path):
+    for name in ("a", "b"):
+        write(tmp_path / f"{name}.jsonl", [finish(), finish()])
+    assert count(tmp_path).runs["tokens"].to_list() == [3110, 3110]
+
+
+@pytest.mark.parametrize(("total", "output"), [(1555, 500), (1355, 300)], ids=["apart", "inside output"])
+def test_the_total_shows_where_reasoning_is(tmp_path, total, output):
+    result = count(write(tmp_path / "out.jsonl", [finish(total=total)]))
+    assert (exact(result), result.calls["output_tokens"].item()) == (total, output)
+
+
+def test_damaged_stdout_is_never_exact_and_wrong(tmp_path):
+    solo = write(
+        tmp_path / "whole" / "solo.jsonl", [event for event in load(STDOUT) if event["part"].get("tool") != "task"]
+    )
+    assert_damage_is_never_exact_and_wrong(solo.parent, tmp_path / "damaged", range(48))
+
+
+def test_sessions_by_directory(tmp_path):
+    source = Source(str(edited(tmp_path)), "opencode.db", ReadOptions())
+    assert read_database(source, Evidence()) == {"/srv/demo": [ROOT]}
+
+
+def test_the_rest_of_the_data_folder_is_passed_over(tmp_path):
+    edited(tmp_path)
+    write(tmp_path / "log" / "2027-01-02T070525.log", "INFO service=default\n")
+    write(tmp_path / "storage" / "session_diff" / f"{ROOT}.json", "[]")
+    assert count(tmp_path).problems.is_empty()
