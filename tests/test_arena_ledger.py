@@ -34,13 +34,14 @@ def test_without_recovered_counts_workers_and_false_zeros_are_gaps(tmp_path):
         ledger_row("unsaid", sup_spawned=None),
     ]
     found = supervised(arena(tmp_path, rows))
-    assert found.pop("killed")[:2] == (None, 0)
+    assert found.pop("killed") == (None, 0, 1)
     assert found == {"workers": (None, 700, 2), "nobody": (700, 700, 0), "zero": (None, 0, 1), "unsaid": (None, 700, 1)}
 
 
-@pytest.mark.parametrize("count", [None, 0, -5, "many", 1.5, True])
-def test_a_bad_worker_count_is_never_zero(tmp_path, count):
-    assert supervised(arena(tmp_path, [ledger_row("a")], {"a": 700}, {"a": count})) == {"a": (None, 700, 2)}
+def test_a_bad_worker_count_is_never_zero(tmp_path):
+    counts = {str(count): count for count in (None, 0, -5, "many", 1.5, True)}
+    folder = arena(tmp_path, list(map(ledger_row, counts)), dict.fromkeys(counts, 700), counts)
+    assert supervised(folder) == dict.fromkeys(counts, (None, 700, 2))
 
 
 def test_recovered_counts_override_the_ledger_and_its_dollars(tmp_path):
@@ -99,3 +100,8 @@ def test_damage_never_gives_a_wrong_exact_total(tmp_path):
     assert arms.height == 60
     assert set(arms.filter(arm="solo")["tokens"]) == {None, 3000}
     assert set(arms.filter(arm="supervisor")["tokens"]) <= {None, 8100}
+
+
+def test_recovered_counts_and_the_logs_behind_them_count_once(tmp_path):
+    write_supervised(tmp_path / "runs/a/SUP")
+    assert supervised(arena(tmp_path, [ledger_row("a")], {"a": 2100}, {"a": 4000})) == {"a": (6100, 6100, 0)}

@@ -58,9 +58,8 @@ def test_damage_to_real_journals_never_gives_a_wrong_exact_total(tmp_path):
     assert runs["tokens"].count() > runs.height / 4
 
 
-@pytest.mark.parametrize(
-    ("events", "expected"),
-    [
+def test_a_workers_events(tmp_path):
+    cases = [
         ([settled("w", 40, 10)], (1050, 1050)),
         ([settled("w", 40, 10), settled("w", 40, 10) | {"seq": 7}], (1050, 1050)),
         ([{"kind": "progress", "id": "w", "spend": spend(30, 5)}, settled("w", 40, 10)], (1050, 1050)),
@@ -74,10 +73,12 @@ def test_damage_to_real_journals_never_gives_a_wrong_exact_total(tmp_path):
         ([settled("w", 40, "ten")], (None, 1040)),
         ([settled("w") | {"spent": {"tokens": {"in": 40, "out": 10}}}], (None, 1000)),
         ([settled("w", 40, 10), metered("r", 1, 5, 5) | {"kind": "charged"}], (None, 1050)),
-    ],
-)
-def test_a_workers_events(tmp_path, events, expected):
-    assert figures(tmp_path, [*START, spawned("w", "r", "fix"), *events]) == expected
+    ]
+    for index, (events, _) in enumerate(cases):
+        write(tmp_path / f"{index:02}/journal.jsonl", [*START, spawned("w", "r", "fix"), *events])
+        write(tmp_path / f"{index:02}/study.toml", "")
+    runs = analyse(tmp_path).runs.sort("study")
+    assert runs.select("tokens", "tokens_known").rows() == [expected for _, expected in cases]
 
 
 def test_a_nested_driver_counts_once_and_as_a_worker(tmp_path):

@@ -32,7 +32,11 @@ def respelled(spell, separator):
 
 
 def summary(path):
-    return analyse(path).runs.select("arm", "instance", "tokens", "cost_reported_usd", "resolved", "wall_s").rows()
+    return figures(analyse(path).runs)
+
+
+def figures(runs):
+    return runs.select("arm", "instance", "tokens", runs["cost_reported_usd"].round(9), "resolved", "wall_s").rows()
 
 
 def study(folder, text, section="usage", settings="", name="t.csv"):
@@ -70,9 +74,11 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
-def test_as_people_save_it(tmp_path, text):
-    assert summary(write(tmp_path / "results.csv", text)) == EXPECTED
+def test_as_people_save_it(tmp_path):
+    for name, text in SAVED.items():
+        study(tmp_path / name, text, settings='[[outcomes]]\npath = "t.csv"')
+    runs = analyse(tmp_path).runs
+    assert {name: figures(runs.filter(study=name)) for name in SAVED} == dict.fromkeys(SAVED, EXPECTED)
 
 
 def test_json_parquet_and_spreadsheets(tmp_path):
@@ -85,6 +91,14 @@ def test_json_parquet_and_spreadsheets(tmp_path):
         workbook(tmp_path / "t.xlsx", notes=[["About"]], data=[["Results"], [], HEADER, ROWS[0], [], *ROWS[1:]]),
     ]
     assert [summary(path) for path in paths] == [EXPECTED] * 4
+
+
+def test_merged_names_hold_for_each_row(tmp_path):
+    book = openpyxl.load_workbook(workbook(tmp_path / "t.xlsx", data=[HEADER, *ROWS]))
+    for cells in ("A3:A4", "B2:B4", "G3:G4"):
+        book["data"].merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    assert summary(tmp_path) == EXPECTED
 
 
 def test_the_sheet_is_never_guessed(tmp_path):
@@ -170,9 +184,8 @@ def test_a_copied_table_changes_nothing_and_a_conflicting_one_is_an_error(tmp_pa
         analyse(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("columns", "cells", "expected"),
-    [
+def test_what_the_count_columns_mean(tmp_path):
+    cases = [
         ("input_tokens,output_tokens", "10,5", (15, "io", True)),
         ("input_tokens,output_tokens,may_hold_cache", "10,5,false", (15, "io", False)),
         ("input_tokens,output_tokens,total_tokens", "10,5,15", (15, "total", False)),
@@ -183,11 +196,11 @@ def test_a_copied_table_changes_nothing_and_a_conflicting_one_is_an_error(tmp_pa
         ("input_tokens,output_tokens,reasoning_tokens", "10,5,50", (None, "io", True)),
         ("tokens,basis", "15,IO", (15, "io", True)),
         ("tokens,basis,output_tokens", "110,processed,5", (115, "total", False)),
-    ],
-)
-def test_what_the_count_columns_mean(tmp_path, columns, cells, expected):
-    runs = analyse(study(tmp_path, f"instance,{columns}\na,{cells}\n")).runs
-    assert runs.select("tokens", "basis", "may_hold_cache").row(0) == expected
+    ]
+    for index, (columns, cells, _) in enumerate(cases):
+        study(tmp_path / f"{index:02}", f"instance,{columns}\na,{cells}\n")
+    runs = analyse(tmp_path).runs.sort("study")
+    assert runs.select("tokens", "basis", "may_hold_cache").rows() == [expected for *_, expected in cases]
 
 
 def test_the_last_try_stands(tmp_path):
@@ -197,9 +210,11 @@ def test_the_last_try_stands(tmp_path):
 
 
 def test_instance_columns_become_labels(tmp_path):
-    write(tmp_path / "i.csv", "Instance ID,repo,score\n007,flask,\n")
+    write(tmp_path / "i.csv", 'Instance ID,repo,score,statement\n007,flask,,"a secret\ntask"\n')
     path = study(tmp_path, CLEAN, "outcomes", '[[instances]]\npath = "i.csv"')
-    assert "flask" in str(analyse(path).instances.rows())
+    labels = str(analyse(path).instances.rows())
+    assert "flask" in labels
+    assert "secret" not in labels
 
 
 def test_a_cut_or_spoiled_line_never_gives_a_wrong_exact_total(tmp_path):
@@ -220,3 +235,19 @@ def test_a_cut_or_spoiled_line_never_gives_a_wrong_exact_total(tmp_path):
     arms = analyse(tmp_path).arms
     assert arms["study"].n_unique() == 40
     assert set(arms.filter(arms["arm"].is_in(["solo", "team"]))["tokens"]) == {None, 4800}
+
+
+def test_json_lines_as_python_writes_and_as_a_crash_leaves_them(tmp_path):
+    rows = [{"arm": arm, "instance": "a", "total_tokens": 5, "cost_usd": float("nan")} for arm in ("solo", "team")]
+    text = "// exported\n" + "".join(json.dumps(row) + "\n" for row in rows) + '{"arm": "team", "instance": "b", "tot'
+    runs = analyse(study(tmp_path, text, name="t.jsonl")).runs
+    assert runs.select("arm", "instance", "tokens").rows() == [("solo", "a", 5), ("team", "a", 5), ("team", "b", None)]
+
+
+def test_one_runs_empty_or_cut_file_does_not_stop_the_others(tmp_path):
+    contents = {"a": '{"total_tokens": 5, "resolved": true}', "b": "", "c": '{"error": 1}', "d": '{\n "total_tok'}
+    for name, content in contents.items():
+        write(tmp_path / f"{name}.json", content)
+    entries = "".join(f'[[{section}]]\npath = "{{instance}}.json"\n' for section in ("usage", "outcomes"))
+    runs = analyse(write(tmp_path / "study.toml", entries)).runs
+    assert runs.select("tokens", "valid").rows() == [(5, True), *[(None, False)] * 3]

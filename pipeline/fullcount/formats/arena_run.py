@@ -25,8 +25,8 @@ def entry(folder: Source, names: set[str]) -> str | None:
         if "oc.jsonl" in names or {"ws", "params.json"} <= names:
             return present[0]
         if homes := supervisors(folder):
-            journal = find_journal(homes[0])
-            return present[0] if present else journal and journal.path.removeprefix(f"{folder.path}/")
+            journals = filter(None, map(find_journal, homes))
+            return next(iter(present or (found.path.removeprefix(f"{folder.path}/") for found in journals)), None)
         if "judge.json" in names and INSTANCE.search((folder / "judge.json").head):
             return present[0]
     return present[0] if present and _is_result(folder / present[0]) else None

@@ -71,7 +71,7 @@ def read_supervised(cell: Cell, folder: Source | None, summary: Summary) -> None
     driver = members[0]
     if summary.killed:
         driver.agent.finished = False
-    if not has_journal:
+    elif not has_journal:
         driver.gap("driver has no token count")
     _add_stated_total(cell, found, members, summary)
 

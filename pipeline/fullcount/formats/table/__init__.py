@@ -1,31 +1,42 @@
 """The user's own tables of usage, outcomes and instances."""
 
-from fullcount.evidence import Evidence, Label, Outcome
+from fullcount.evidence import Evidence, Gap, Label, Outcome
 from fullcount.formats.table import cells, columns, grid
 from fullcount.formats.table.sheet import Sheet
 from fullcount.formats.table.usage import read_usage
 from fullcount.source import UNDECODABLE, Source
 
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", *grid.SPREADSHEETS)
+SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", *grid.SPREADSHEETS)
+LONGEST_LABEL = 60
 
 
 def recognises(source: Source) -> bool:
-    if source.options.table is not None:
-        return True
-    name = source.name.lower()
-    if not name.endswith(SUFFIXES) or name.startswith("~$") or source.options.section == "transcripts":
+    name, options = source.name.lower(), source.options
+    if name.startswith("~$") or (options.section == "transcripts" and options.placed):  # ~$ marks Excel's lock file
+        return False
+    if options.table is not None and name.endswith(SUFFIXES):
+        return bool(source.head.strip()) or "instance" in options.placed or options.section != "usage"
+    if options.table is None and not name.endswith((*SUFFIXES, ".txt")):
         return False
     try:
         header = grid.load(source, head_only=True).header
     except UNDECODABLE:
         return False
     is_our_output = "tokens_known" in header
-    return not is_our_output and columns.suffices(columns.match(header, source.options), source.options)
+    return not is_our_output and columns.suffices(columns.match(header, options), options)
 
 
 def read(source: Source, evidence: Evidence) -> None:
-    sheet = Sheet(source, grid.load(source), evidence)
-    section = source.options.section
+    options, section = source.options, source.options.section
+    is_empty = not source.head.strip()
+    table = grid.Grid() if is_empty else grid.load(source)
+    # A file of one run's own may lack its figures, as when that run crashed. That must not stop the others.
+    found = columns.match(table.header, options)
+    if is_empty or ("instance" in options.placed and not columns.suffices(found, options)):
+        columns.check_names(options, source.label)
+        _read_nothing(source, evidence, is_empty)
+        return
+    sheet = Sheet(source, table, evidence)
     if not sheet.rows:
         evidence.problem("empty_file", "the table has a header and no rows")
     if section == "instances":
@@ -36,6 +47,16 @@ def read(source: Source, evidence: Evidence) -> None:
         read_usage(sheet)
     if section != "usage" and any(name in sheet.found for name in columns.RESULTS):
         _read_outcomes(sheet, repeats=has_usage or "role" in sheet.found)
+
+
+def _read_nothing(source: Source, evidence: Evidence, is_empty: bool) -> None:
+    options = source.options
+    wanted = " or ".join(columns.NEEDED[options.section])
+    evidence.problem(*(("empty_file", "the file is empty") if is_empty else ("unrecognised", f"it has no {wanted}")))
+    if options.section == "usage":
+        evidence.gaps.append(Gap(reason="a usage table has no counts", unit="run", closable=False))
+    elif options.section == "outcomes" and "instance" in options.placed:
+        evidence.outcomes.append(Outcome(reason="its file has no verdict"))
 
 
 def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
@@ -71,9 +92,18 @@ def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
 
 
 def _read_labels(sheet: Sheet) -> None:
-    names = {index: name for index, cell in enumerate(sheet.header) if (name := cells.label(cell))}
-    del names[sheet.found["instance"]]
-    for instance, row, line in zip(sheet.labels("instance"), sheet.rows, sheet.lines, strict=True):
-        for index, name in names.items():
-            if instance and (value := cells.label(row[index])):
-                sheet.evidence.labels.append(Label(instance=instance, name=name, value=value, line=line))
+    instances = sheet.labels("instance")
+    for position, heading in enumerate(sheet.header):
+        name = cells.label(heading)
+        if name is None or position == sheet.found["instance"]:
+            continue
+        values = [cells.label(row[position]) for row in sheet.rows]
+        # A problem statement or a patch would end up in tables that are meant to be published.
+        if any(len(value) > LONGEST_LABEL or "\n" in value or value.startswith("/") for value in values if value):
+            sheet.evidence.problem("skipped", f"the column {name} holds free text or paths, which are no labels")
+            continue
+        sheet.evidence.labels += [
+            Label(instance=instance, name=name, value=value, line=line)
+            for instance, value, line in zip(instances, values, sheet.lines, strict=True)
+            if instance and value
+        ]

@@ -81,17 +81,22 @@ def suffices(found: dict[str, int], options: ReadOptions) -> bool:
     return names_run and any(name in found for name in NEEDED[options.section])
 
 
+def check_names(options: ReadOptions, place: str) -> None:
+    for ours in options.table.columns if options.table else ():
+        if ours not in SPELLINGS:
+            close = difflib.get_close_matches(ours.lower(), SPELLINGS, n=1)
+            hint = f"did you mean `{close[0]}`?" if close else 'write ours = theirs, as in arm = "condition"'
+            raise InputError(f"{place}: `{ours}` in `columns` is not one of our columns; {hint}")
+
+
 def check(header: Sequence[object], found: dict[str, int], options: ReadOptions, place: str) -> None:
     """Stop where the header cannot be used, or could mean two things."""
     names = [str(name).strip()[:40] for name in header if str(name).strip()]
     listed = f"its columns are {', '.join(names[:30])}" if names else "it has no columns"
     stated = options.table.columns if options.table else {}
+    check_names(options, place)
     for ours, theirs in stated.items():
-        if ours not in SPELLINGS:
-            close = difflib.get_close_matches(ours.lower(), SPELLINGS, n=1)
-            hint = f"did you mean `{close[0]}`?" if close else 'write ours = theirs, as in arm = "condition"'
-            raise InputError(f"{place}: `{ours}` in `columns` is not one of our columns; {hint}")
-        if ours not in found:
+        if ours not in found and "instance" not in options.placed:
             raise InputError(f"{place}: no column `{theirs}`, which the study file gives for {ours}; {listed}")
     if not suffices(found, options):
         has_instance = "instance" in found or "instance" in options.placed

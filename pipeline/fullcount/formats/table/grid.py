@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,16 +13,18 @@ import msgspec
 
 from fullcount import limits
 from fullcount.errors import InputError
+from fullcount.formats.coding_cli import JSON_PIECE
 from fullcount.formats.table import columns
-from fullcount.source import UNDECODABLE, Source, decode
+from fullcount.source import Source
 from fullcount.study import ReadOptions
 
 Row = Sequence[Any]
 SEPARATORS = ",;\t|"
+ONE_WORD = re.compile(r"[\w./@+-]+")  # alone on a line, it may be the start of a row
 ABOVE_HEADER = 30  # rows of titles and notes
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 OBJECT = msgspec.json.Decoder(dict[str, Any])
-DOCUMENT = msgspec.json.Decoder(list[dict[str, Any]] | dict[str, Any])
+FIELD = re.compile(rb'"([^"]+)"\s*:\s*("[^"\\]*"|\d+)\s*[,}]')
 JSON_START = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]])')
 
 
@@ -32,6 +35,7 @@ class Damage:
     line: int
     cause: str
     cells: Row = ()
+    is_note: bool = False
 
 
 @dataclass
@@ -115,7 +119,9 @@ def _delimited(text: str, options: ReadOptions) -> Grid:
             is_cut = line == len(lines) and not text.endswith(("\n", "\r")) and len(row) < width
             if len(row) - is_cut < needed or not is_blank(row[width:]):
                 cause = f"the row has {len(row)} cell{'s' * (len(row) > 1)}, and the header has {width}"
-                grid.damage.append(Damage(line, cause, row[: min(len(row) - 1, width)] or row))
+                damage = Damage(line, cause, row[: min(len(row) - 1, width)])
+                damage.is_note = len(row) == 1 and not ONE_WORD.fullmatch(row[0].strip()) and not is_cut
+                grid.damage.append(damage)
                 continue
             row = row[:width] + [""] * (width - len(row))
         grid.rows.append(row)
@@ -125,29 +131,47 @@ def _delimited(text: str, options: ReadOptions) -> Grid:
 
 def _json(source: Source, head_only: bool) -> Grid:
     """One object a line, a list of objects, or one object."""
-    grid = Grid()
-
-    def on_broken(line: int, _: bytes, cause: str) -> None:
-        grid.damage.append(Damage(line, cause))
+    first_line = source.head.lstrip().partition(b"\n")[0].strip()
+    if first_line == b"{" or first_line.startswith(b"[") or source.name.endswith(".json"):
+        match _lenient(source.read()):
+            case dict() as record:
+                return _from_records([(1, record)], [])
+            case list() as items if all(isinstance(item, dict) for item in items):
+                return _from_records(list(enumerate(items, 1)), [])
+        if not first_line.endswith(b"}"):
+            raise msgspec.DecodeError("not a JSON object or a list of them")
 
     records: list[tuple[int, dict[str, Any]]] = []
-    first_line = source.head.lstrip().partition(b"\n")[0].strip()
-    if not (first_line.startswith(b"{") and first_line.endswith(b"}")) and not source.name.endswith("jsonl"):
-        try:
-            document = decode(DOCUMENT.decode, source.read())
-            records = list(enumerate(document if isinstance(document, list) else [document], 1))
-        except UNDECODABLE:
-            if len(first_line) < 3 or first_line.startswith(b"["):
-                raise
-    records = records or list(islice(source.records(OBJECT, on_broken), ABOVE_HEADER if head_only else None))
-    return _from_records(grid, records)
+    broken = []
+
+    def on_broken(line: int, text: bytes, cause: str) -> None:
+        if isinstance(record := _lenient(text.strip().removesuffix(b",")), dict):
+            records.append((line, record))
+        else:
+            broken.append((line, text, cause))
+
+    for numbered in islice(source.records(OBJECT, on_broken), ABOVE_HEADER if head_only else None):
+        records.append(numbered)
+    return _from_records(records, broken)
 
 
-def _from_records(grid: Grid, records: list[tuple[int, dict[str, Any]]]) -> Grid:
+def _lenient(text: bytes) -> Any:
+    """Python writes an unknown float as NaN, which only its own parser reads."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _from_records(records: list[tuple[int, dict[str, Any]]], broken: list[tuple[int, bytes, str]]) -> Grid:
     flat = [_flatten(record) if dict in map(type, record.values()) else record for _, record in records]
-    grid.header = header = list({name: None for record in flat for name in record})
-    grid.rows = [list(map(record.get, header)) for record in flat]
-    grid.lines = [line for line, _ in records]
+    header = list({name: None for record in flat for name in record})
+    grid = Grid(header, None, [list(map(record.get, header)) for record in flat], [line for line, _ in records])
+    for line, text, cause in broken:
+        whole = {name.decode(errors="replace"): _lenient(value) for name, value in FIELD.findall(text)}
+        is_one_row = text.lstrip().startswith(b"{") and len(whole) == len(FIELD.findall(text))
+        cells = [whole.get(name) for name in header] if is_one_row else ()
+        grid.damage.append(Damage(line, cause, cells, is_note=not JSON_PIECE.search(text)))
     return grid
 
 
@@ -169,9 +193,11 @@ def _parquet(source: Source, head_only: bool) -> Grid:
             is_ours = any(key.startswith(b"fullcount") for key in file.metadata.metadata or ())
             return Grid(() if is_ours else file.schema_arrow.names)
         table = file.read(use_threads=False).flatten()
+        # Python has no type for nanoseconds.
+        values = [c.cast("string") if pyarrow.types.is_timestamp(c.type) else c for c in table.columns]
     except pyarrow.ArrowException:
         raise OSError("not a whole Parquet file") from None
-    rows: list[Row] = list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+    rows: list[Row] = list(zip(*(column.to_pylist() for column in values), strict=True))
     return Grid(table.column_names, None, rows, list(range(1, len(rows) + 1)))
 
 
@@ -185,18 +211,29 @@ def _spreadsheet(source: Source) -> Grid:
         if wanted is not None and wanted not in book.sheet_names:
             raise InputError(f"{source.label}: no sheet `{wanted}`; its sheets are {', '.join(book.sheet_names)}")
         names = book.sheet_names if wanted is None else [wanted]
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        has_merges = not source.name.lower().endswith(".ods")
+        grids = {}
+        for name in names:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+            if rows := sheet.to_python(skip_empty_area=False):
+                grids[name] = _sheet_grid(rows, sheet.merged_cell_ranges if has_merges else [], options)
     except CalamineError:
         raise OSError("not a whole spreadsheet") from None
 
-    grids = {}
-    for name, rows in sheets.items():
-        if rows:
-            index = _find_header(rows, options)[1]
-            grids[name] = Grid(rows[index], index + 1, list(rows[index + 1 :]), list(range(index + 2, len(rows) + 1)))
     usable = [name for name, grid in grids.items() if columns.suffices(columns.match(grid.header, options), options)]
     named = [name for name in usable if columns.plain(name) == options.section]
     if len(named or usable) > 1:
         fix = f'say which with sheet = "{usable[0]}" in a study file'
         raise InputError(f"{source.label}: the sheets {', '.join(usable)} could each be the table; {fix}")
     return next((grids[name] for name in named or usable or grids), Grid())
+
+
+def _sheet_grid(rows: list[list[Any]], merges: list[Any], options: ReadOptions) -> Grid:
+    index = _find_header(rows, options)[1]
+    # A name in merged cells holds for each of their rows. A figure does not: it would count once a row.
+    found = columns.match(rows[index], options)
+    naming = {found.get(name) for name in (*columns.RUN, "role", "provider", "model", "basis")}
+    for (top, column), (bottom, _) in merges:
+        for row in rows[top + 1 : bottom + 1] if column in naming and top > index else []:
+            row[column] = rows[top][column]
+    return Grid(rows[index], index + 1, list(rows[index + 1 :]), list(range(index + 2, len(rows) + 1)))

@@ -20,6 +20,7 @@ SECONDS = {"ms": 0.001, "millis": 0.001, "milliseconds": 0.001, "min": 60, "mins
 TOTALS = {"total", "totals", "grand total", "subtotal"}
 SUMMARIES = TOTALS | {"sum", "mean", "average", "avg", "median", "overall", "all"}
 SIMPLE = re.compile(r"\d{1,14}\.\d+")
+SHOWN = ("arm", "instance", "role", "agent_id", "model")  # in published tables, which must hold no prompt
 LONGEST_NAME = 250
 
 
@@ -32,6 +33,9 @@ class Sheet:
         self.separator = grid.separator
         self.found = columns.match(grid.header, source.options)
         columns.check(grid.header, self.found, source.options, self.place(grid.header_line))
+        for ours, theirs in self.options.table.columns.items() if self.options.table else ():
+            if ours not in self.found:
+                evidence.problem("invalid_value", f"no column `{theirs}`, which the study file gives for {ours}")
         self.keys = [name for name in ("arm", "instance") if name in self.found and name not in self.options.placed]
         self.rows, self.lines = grid.rows, grid.lines
         self._keep_data_rows()
@@ -56,8 +60,11 @@ class Sheet:
         if column not in self.found:
             return [default] * len(self.rows)
         texts = [cell if type(cell) is str else cells.label(cell) for cell in self.raw(column)]
-        read = {text: cells.label(text) or default for text in set(texts)}
-        return [read[text] for text in texts]
+        read = {text: cells.label(text) or default for text in dict.fromkeys(texts)}
+        for text, name in read.items() if column in SHOWN else ():
+            if name and len(name) > LONGEST_NAME:
+                self.stop(column, texts.index(text), "which is too long for a name; give the column that has the ids")
+        return list(map(read.__getitem__, texts))
 
     def keywords(self, column: str, default: str | None = None) -> list[str | None]:
         texts = self.labels(column)
@@ -77,19 +84,18 @@ class Sheet:
     @cached_property
     def runs(self) -> list[RunKey]:
         arms, instances, attempts, tries = map(self.labels, columns.RUN)
-        for column, names in (("arm", arms), ("instance", instances)):
-            if long := [name for name in dict.fromkeys(names) if name and len(name) > LONGEST_NAME]:
-                self.stop(column, names.index(long[0]), "too long for a name; give the column that has the ids")
         return list(zip(arms, instances, _ordinals(attempts), _ordinals(tries), strict=True))
 
     def run_of(self, damage: Damage) -> RunKey | None:
         """The run of a damaged row, if its names come before the damage."""
-        positions = [self.found.get(name) for name in columns.RUN]
-        if len(damage.cells) < 2 or any(position and position >= len(damage.cells) for position in positions):
+        names = {
+            column: cells.label(damage.cells[position]) if position < len(damage.cells) else None
+            for column, position in self.found.items()
+            if column in columns.RUN
+        }
+        if None in names.values():
             return None
-        arm, instance, *numbers = (None if at is None else cells.label(damage.cells[at]) for at in positions)
-        is_named = all({"arm": arm, "instance": instance}[name] for name in self.keys)
-        return (arm, instance, *_ordinals(numbers)) if is_named else None
+        return (names.get("arm"), names.get("instance"), *_ordinals([names.get("attempt"), names.get("try")]))
 
     def counts(self, column: str) -> list[int | None]:
         if column not in self.found:
@@ -196,14 +202,11 @@ class Sheet:
         return True
 
     def _may_be_data(self, damage: Damage) -> bool:
-        """A lone cell is a note, unless it could be the start of a row."""
-        if len(damage.cells) == 1 and not any(str(row[0]).startswith(damage.cells[0]) for row in self.rows):
-            is_note = not re.fullmatch(r"[\w./-]+", damage.cells[0].strip())
-            if is_note:
-                self.evidence.problem("skipped", "a line of text that is no row", damage.line)
-                return False
-        self.evidence.problem("broken_line", damage.cause, damage.line)
-        return True
+        if damage.is_note:
+            self.evidence.problem("skipped", "a line of text that is no row", damage.line)
+        else:
+            self.evidence.problem("broken_line", damage.cause, damage.line)
+        return not damage.is_note
 
 
 def _word(cell: object) -> str:

@@ -42,6 +42,7 @@ class UsageReader:
         self.identities = list(map(Identity, sheet.runs, roles, *labels, models))
         self.roles = {word: self._role(word, roles) for word in dict.fromkeys(roles)}
         self.runs_with_roles = {identity.run for identity in self.identities if self.roles[identity.role]}
+        self.runs_with_workers = {identity.run for identity in self.identities if self.roles[identity.role] == "worker"}
 
         self.counts = list(zip(*map(sheet.counts, columns.COUNTS), strict=True))
         self.costs = sheet.amounts("cost_usd")
@@ -102,8 +103,9 @@ class UsageReader:
     def _add(self, index: int, repeat: int) -> None:
         identity, line = self.identities[index], self.sheet.lines[index]
         role = self.roles[identity.role]
-        names = (*identity.run, identity.role, identity.agent, f"#{repeat + 1}" if repeat else None)
-        agent = add_agent(self.sheet, identity.run, "/".join(filter(None, names)), line, role or "unattributed")
+        name = (identity.role or "usage") + (f":{identity.agent}" if identity.agent else "")
+        name += f"#{repeat + 1}" if repeat else ""
+        agent = add_agent(self.sheet, identity.run, name, line, role or "unattributed")
         agent.name, agent.unlogged = identity.agent, self.unlogged[index]
         # A row with a blank role among rows with roles is one more part, not their sum.
         is_whole = role is None and (identity.role is not None or identity.run not in self.runs_with_roles)
@@ -120,7 +122,7 @@ class UsageReader:
         )
         self._fill(total, index)
         self.evidence.totals.append(total)
-        if workers := self.workers[index]:
+        if (workers := self.workers[index]) and identity.run not in self.runs_with_workers:
             gap = Gap(
                 agent_id=agent.agent_id, reason="worker has no usage row", role="worker", unit="worker", line=line
             )
@@ -130,6 +132,9 @@ class UsageReader:
 
     def _fill(self, total: Total, index: int) -> None:
         *kinds, write_1h, reasoning, tokens = self.counts[index]
+        if write_1h is reasoning is tokens is None and None not in kinds:
+            total.input_tokens, total.cache_write_tokens, total.cache_read_tokens, total.output_tokens = kinds
+            return
         if self.has_no_writes:
             kinds[1] = 0
         has_cache_counts = kinds[2] is not None or (kinds[1] is not None and not self.has_no_writes)
@@ -139,7 +144,10 @@ class UsageReader:
             kinds = [None if position in BASES[basis] else count for position, count in enumerate(kinds)]
             total.unsplit_tokens, total.unsplit_basis = tokens, basis
             total.may_hold_cache = basis == "io" and not has_cache_counts and may_hold_cache is not False
-        elif not self.counts_cache:
+        elif not self.counts_cache and self.bases[index] == "total" and tokens is not None:
+            # Input and output make up the total, so any cached tokens are in the input.
+            total.unsplit_tokens, total.unsplit_basis, kinds[0] = kinds[0], "processed", None
+        elif not self.counts_cache and kinds != [None] * 4:
             total.may_hold_cache = may_hold_cache is not False
             if may_hold_cache is False and kinds[0] is not None and kinds[3] is not None:
                 total.unsplit_tokens, total.unsplit_basis = kinds[0] + kinds[3], "io"
@@ -192,8 +200,10 @@ class UsageReader:
 
 def add_agent(sheet: Sheet, run: RunKey, name: str, line: int, role: Role) -> Agent:
     arm, instance, attempt, try_label = run
+    # Blanks keep their places, so that attempt 2 and try 2 are different agents.
+    agent_id = f"{name}@{arm or ''}/{instance or ''}/{attempt or ''}/{try_label or ''}".rstrip("@/")
     agent = Agent(
-        agent_id=name or "run", role=role, arm=arm, instance=instance, attempt=attempt, try_label=try_label, line=line
+        agent_id=agent_id, role=role, arm=arm, instance=instance, attempt=attempt, try_label=try_label, line=line
     )
     sheet.evidence.agents.append(agent)
     return agent
@@ -206,7 +216,7 @@ def read_usage(sheet: Sheet) -> None:
     for damage in sheet.damage:
         named = sheet.run_of(damage)
         for run in [named] if named else first_of_arm:
-            agent = add_agent(sheet, run, "/".join(filter(None, (*run, "unreadable"))), damage.line, "unattributed")
+            agent = add_agent(sheet, run, "unreadable", damage.line, "unattributed")
             gap = Gap(agent_id=agent.agent_id, reason="unreadable line", unit="run", closable=False, line=damage.line)
             sheet.evidence.gaps.append(gap)
 
