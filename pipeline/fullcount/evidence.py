@@ -107,7 +107,7 @@ class Agent(Record, kw_only=True, omit_defaults=True, gc=False):
     instance: str | None = None
     attempt: str | None = None  # labels that are not numbers are numbered in sorted order
     try_label: str | None = None
-    # What tells apart sessions that their files name alike; see `stages/namesakes.py`.
+    # What tells apart sessions that their files name alike; see `stages/tell_apart.py`.
     variant: str | None = None  # of an arm: its set-up, one part a line
     suite: str | None = None  # of an instance
     batch: str | None = None  # of an attempt

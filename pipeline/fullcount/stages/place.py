@@ -6,6 +6,7 @@ import polars as pl
 
 from fullcount.errors import StudyErrors
 from fullcount.read.frames import PLACE_KEYS
+from fullcount.stages.tell_apart import tell_apart
 
 DEFAULT_ARM = "default"
 RUN = ["study", "arm", "instance", "attempt", "try_label"]
@@ -31,7 +32,7 @@ def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> 
         from_path = places[rows["place"]]
         return [pl.coalesce(pl.lit(from_path[key]), key).alias(key) for key in PLACE_KEYS]
 
-    sessions = nodes.filter(pl.col("node") == pl.col("session"))
+    sessions = tell_apart(nodes.filter(pl.col("node") == pl.col("session")), places)
     sessions = sessions.select("study", "session", "file", "agent_id", *with_path(sessions))
     sessions = sessions.with_columns(
         instance=pl.coalesce("instance", "agent_id"), named=pl.col("instance").is_not_null()
