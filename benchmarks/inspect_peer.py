@@ -25,10 +25,11 @@ import sys
 from inspect_ai import __version__
 from inspect_ai.analysis import EventColumn, events_df
 
+def is_model(event):
+    return event.event == "model"
+
 columns = [EventColumn("tokens", path="output.usage.total_tokens"), EventColumn("cache", path="cache")]
-events = events_df(
-    sys.argv[1], columns, filter=lambda event: event.event == "model", parallel=sys.argv[2] == "True", quiet=True
-)
+events = events_df(sys.argv[1], columns, filter=is_model, parallel=sys.argv[2] == "True", quiet=True)
 print(__version__, len(events), int(events["tokens"][events["cache"].fillna("") != "read"].sum()))
 """
 

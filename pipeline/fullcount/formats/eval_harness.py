@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -53,7 +54,7 @@ def digest(*parts: object) -> str:
 
 def variant(*parts: object) -> str:
     """An arm's set-up, for `Agent.variant`."""
-    return "\t".join("" if part is None else str(part) for part in parts)
+    return "\n".join("" if part is None else str(part) for part in parts)
 
 
 def rejected(error: str) -> bool:
@@ -124,6 +125,12 @@ def add_call(evidence: Evidence, call: Call, counts: Counts, *, inclusive: bool)
         figures = {name: count for name, count in zip(Counts._fields, counts, strict=True) if count is not None}
         call.provider_usage = msgspec.json.encode(figures).decode()
     evidence.calls.append(call)
+
+
+def keep_open(calls: Iterable[Call]) -> None:
+    """A total that is a sum of calls leaves out those with no usage, so it must not be taken to cover them."""
+    for call in calls:
+        call.cut |= not known_tokens(call)
 
 
 def known_tokens(usage: Usage) -> int:

@@ -4,7 +4,7 @@ from fullcount import files
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role, Total, amount
 from fullcount.formats.atif.document import Document, FinalMetrics, Metrics, Producer, Step, beside, load
 from fullcount.formats.coding_cli import text
-from fullcount.formats.eval_harness import Counts, add_call, digest, provider_and_model, settle
+from fullcount.formats.eval_harness import Counts, add_call, digest, keep_open, provider_and_model, settle
 from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
 
 CACHE_WRITES = ("cache_creation_input_tokens", "cache_write_input_tokens", "cache_write_tokens")
@@ -44,7 +44,11 @@ class Tree:
         except (*UNDECODABLE, *UNREADABLE) as error:
             cause = decode_cause(error) if isinstance(error, UNDECODABLE) else files.cause(error)
             self.evidence.problem("unreadable", cause, file=source.label)
-            self.lose("an unreadable trajectory", agent_id, as_child=as_child)
+            self.has_subagents |= as_child
+            # It may hold a step with no usage, which no total makes up for.
+            gap = Gap(agent_id=agent_id, reason="an unreadable trajectory", unit="run", closable=False)
+            gap.role, gap.file = "unattributed" if as_child else None, source.label
+            self.evidence.gaps.append(gap)
             return
         if as_child:
             self._add_child(document, agent_id)
@@ -95,11 +99,12 @@ class Tree:
         comparable = (covers_all or self.is_whole) and (self.producer.name == TERMINUS or not self.has_subagents)
         if claim and claimed > self.tokens:
             provider, model = provider_and_model(self.producer.model_name)
-            total = Total(agent_id=self.session, scope="session", series="atif", provider=provider, model=model)
+            total = Total(agent_id=self.session, scope="session", series=self.session, provider=provider, model=model)
             total.role = "unattributed" if self.has_subagents else None
             total.cost_reported_usd = amount(claim.cost_usd) or None
             settle(total, counts, inclusive=True)
             self.evidence.totals.append(total)
+            keep_open(self.evidence.calls)
             if self.producer.name in WRITES_APART:
                 reason = "this agent's total leaves cache writes out"
                 self.evidence.gaps.append(Gap(agent_id=self.session, reason=reason, closable=False))
@@ -157,7 +162,6 @@ class Tree:
             if (step.llm_call_count or 1) > 1:
                 self._add_pooled(call, _mended(counts, trajectory.agent.name))
                 continue
-            call.cut = not counts.prompt  # totals are sums of the steps, so they leave it out too
             add_call(self.evidence, call, _mended(counts, trajectory.agent.name), inclusive=True)
             lifetimes = (metrics.extra or {}).get("cache_creation")
             if isinstance(lifetimes, dict) and call.cache_write_tokens:

@@ -40,7 +40,8 @@ def read_trial(source: Source, evidence: Evidence) -> None:
         arm=config.trials_dir.replace("\\", "/").rstrip("/").rpartition("/")[2] or folder.parent.name,
         variant=variant(name, provider_and_model(config.agent.model_name)[1], digest(config.agent.kwargs or None)[:6]),
         instance=trial.task_name,
-        suite=trial.source and trial.source.rpartition("/")[2],
+        # A named task is the same task whichever folder it was loaded from; a number is not.
+        suite=trial.source.rpartition("/")[2] if trial.source and trial.task_name.isdigit() else None,
         batch=f"{trial.started_at or 'unfinished'} {trial.trial_name}",
     )
     steps = trial.step_results or [Stage(step_name=step.name) for step in (folder / "steps").children()]
@@ -51,7 +52,9 @@ def read_trial(source: Source, evidence: Evidence) -> None:
         apart = steps and not config.agent.resume_trajectory and stage is not steps[0]
         session = f"{trial.trial_name}/{stage.step_name}" if apart else trial.trial_name
         if apart:
-            evidence.agents.append(msgspec.structs.replace(placement, agent_id=session))
+            evidence.agents.append(
+                msgspec.structs.replace(placement, agent_id=session, duration_s=0.0)
+            )  # the trial has it
         if name in NO_MODEL or (concluded and not steps and _never_started(trial)):
             evidence.totals.append(zero_total(session))
         elif not read_native_logs(logs, name, placement, evidence):

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from fullcount.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.coding_cli import zero_total
-from fullcount.formats.eval_harness import digest, known_tokens, provider_and_model, variant, without_folders
+from fullcount.formats.eval_harness import digest, keep_open, known_tokens, provider_and_model, variant, without_folders
 from fullcount.formats.inspect_log.events import Calls
 from fullcount.formats.inspect_log.grades import Grader, was_cancelled
 from fullcount.formats.inspect_log.log import Figures, Header, Sample, load_archive, load_json, planned
@@ -103,10 +103,11 @@ class _Log:
         claimed, logged = sum(map(known_tokens, totals)), sum(map(known_tokens, calls))
         if claimed and claimed != logged:
             self.evidence.totals += totals
+            keep_open(calls)
         elif not calls and sample.model_usage == {}:
             self.evidence.totals.append(zero_total(session))
-        if sample.damaged and claimed <= logged:
-            self.evidence.gaps.append(Gap(agent_id=session, reason="the sample's events are unreadable", unit="run"))
+        if sample.damaged:
+            self._doubt(session, "the sample's events are missing or unreadable")
 
         for number, failure in enumerate(sample.error_retries or ()):
             earlier = self._session_id(sample.key, f"try-{number}")
@@ -133,6 +134,8 @@ class _Log:
         suspects = {key: self._session_id(key, "unlogged") for key in absent}
         for key, session in suspects.items():
             self._add_session(session, key, logged=False)
+            if unreadable:
+                self._doubt(session, "a sample is unreadable")
         if not tokens:
             return
 
@@ -148,13 +151,18 @@ class _Log:
             for total in totals:
                 total.scope, total.series = "run", f"{session}/tries"
             self.evidence.totals += totals
+            keep_open(self.evidence.calls)
             return
         self.evidence.problem("disagreement", f"the eval's total holds {tokens:,} tokens that its samples do not")
         if continues or not suspects:
             reason = "the eval's total holds spend that may be an earlier try of this sample"
             for sample in self.samples:
                 if not sample.error_retries and not (continues and self._was_reused(sample)):
-                    self.evidence.gaps.append(Gap(agent_id=self._session_of(sample), reason=reason, closable=False))
+                    self._doubt(self._session_of(sample), reason)
+
+    def _doubt(self, session: str, reason: str) -> None:
+        """A gap that no total closes, since Inspect's totals leave out the calls that had no usage."""
+        self.evidence.gaps.append(Gap(agent_id=session, reason=reason, unit="run", closable=False))
 
     def _continues_a_log(self) -> bool:
         """A retried eval keeps the first one's start and totals, and copies in the errors that ended its samples."""

@@ -60,7 +60,7 @@ class Calls:
             )
             figures = output.usage if isinstance(output.usage, dict) and not event.pending else {}
             counts = self.counts(figures, provider) if figures else Counts()
-            call.cut = not any(counts)  # Inspect's totals leave such a call out
+            call.cut = not any(counts) and bool(event.error or event.pending)
             call.cost_reported_usd = amount(figures.get("total_cost")) or None
             add_call(self.evidence, call, counts, inclusive=False)
             calls[call.call_id] = call

@@ -169,7 +169,7 @@ class Trace:
                 mode=tier if tier in ("priority", "flex") else None,
                 cost_reported_usd=amount(first(stack, "cost")) or None,
                 timestamp=iso_time(outer.start / 1e9 or None),
-                cut=not counts.prompt or counts.output is None,
+                cut=counts.output is None and any(span.error for span in stack),
                 copy=outer.file is not None,
                 records=len(stack),
                 naive_tokens=sum(map(_stated_tokens, stack)) if len(stack) > 1 else None,

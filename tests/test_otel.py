@@ -1,0 +1,199 @@
+import gzip
+import json
+import random
+
+import pytest
+
+from eval_support import assert_exact_runs_are_right, assert_roles_match, assert_runs_match, by_run, served_by_run
+from support import CAPTURES, analyse, assert_matches_truth, write
+
+DELEGATE = CAPTURES / "otel" / "delegate"
+DOUBLE_WRAPPED = CAPTURES / "otel" / "double-wrapped"
+each_capture = pytest.mark.parametrize("capture", [DELEGATE, DOUBLE_WRAPPED], ids=lambda capture: capture.name)
+JUDGES = '[otel]\njudges = ["grader"]\n'
+
+
+def lines(capture):
+    return (capture / "logs/traces.jsonl").read_text().splitlines(keepends=True)
+
+
+def single_spans(capture):
+    """A batch for each span, in the order that they ended."""
+    groups = [group for line in lines(capture) for group in json.loads(line)["resourceSpans"]]
+    spans = [(scoped["scope"], item) for group in groups for scoped in group["scopeSpans"] for item in scoped["spans"]]
+    return [batch(item, scope=scope) for scope, item in sorted(spans, key=lambda pair: pair[1]["endTimeUnixNano"])]
+
+
+def attributes(values):
+    kinds = {bool: "boolValue", int: "intValue", float: "doubleValue", str: "stringValue"}
+    return [{"key": key, "value": {kinds[type(value)]: value}} for key, value in values.items()]
+
+
+def span(span_id, parent=None, values=None, trace="t", **rest):
+    times = {"startTimeUnixNano": "1798873469000000000", "endTimeUnixNano": "1798873470000000000"}
+    fields = {"traceId": trace, "spanId": span_id, "parentSpanId": parent, "attributes": attributes(values or {})}
+    return fields | times | rest
+
+
+def usage(prompt, output):
+    return {"gen_ai.usage.input_tokens": prompt, "gen_ai.usage.output_tokens": output}
+
+
+def chat(span_id, parent, prompt=None, output=None, values=None, **rest):
+    counts = usage(prompt, output) if prompt else {}
+    return span(span_id, parent, {"gen_ai.operation.name": "chat", **counts, **(values or {})}, **rest)
+
+
+def agent(span_id, parent=None, values=None):
+    return span(
+        span_id, parent, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": span_id, **(values or {})}
+    )
+
+
+def batch(*spans, scope=None, resource=None):
+    scoped = {"scope": scope or {}, "spans": spans}
+    return {"resourceSpans": [{"resource": {"attributes": attributes(resource or {})}, "scopeSpans": [scoped]}]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    return lambda *spans: analyse(write(tmp_path / "traces.jsonl", [batch(*spans)]), basis="total")
+
+
+@each_capture
+def test_real_traces(capture):
+    result = assert_matches_truth(capture)
+    assert_runs_match(capture, result)
+    assert result.problems.is_empty()
+
+
+@each_capture
+@pytest.mark.parametrize("spans_per_file", [1, 7])
+def test_files_rotated_in_mid_trace(tmp_path, capture, spans_per_file):
+    spans = single_spans(capture)
+    for start in range(0, len(spans), spans_per_file):
+        write(tmp_path / f"traces.jsonl.{start}", spans[start : start + spans_per_file])
+    result = analyse(write(tmp_path / "study.toml", JUDGES))
+    assert_runs_match(capture, result)
+    assert_roles_match(capture, result)
+
+
+def test_one_pretty_printed_document_beside_a_copy(tmp_path):
+    groups = [group for line in lines(DELEGATE) for group in json.loads(line)["resourceSpans"]]
+    document = write(tmp_path / "traces.json", json.dumps({"resourceSpans": groups}, indent=2))
+    assert_runs_match(DELEGATE, analyse(document))
+    write(tmp_path / "again.jsonl", "".join(lines(DELEGATE)[::-1] * 2))
+    assert_runs_match(DELEGATE, analyse(tmp_path))
+
+
+def test_cache_is_not_added_to_an_input_that_holds_it(read):
+    cache = {"gen_ai.usage.cache_read.input_tokens": 128_955, "gen_ai.usage.cache_creation.input_tokens": 1_253}
+    for stated in (130_213, 5):  # the second breaks the convention, as its size shows
+        calls = read(chat("a", None, stated, 0, cache)).calls
+        assert calls.select("input_tokens", "cache_read_tokens", "cache_write_tokens", "total_tokens").rows() == [
+            (5, 128_955, 1_253, 130_213)
+        ]
+
+
+def test_an_absent_cache_count_is_unknown(read):
+    assert read(chat("a", None, 100, 10)).runs.select("tokens", "cache_read_tokens").rows() == [(110, None)]
+
+
+def test_stacked_spans_with_no_response_id_take_the_outer_count(read):
+    inner = chat("inner", "http", 90, 10, {"gen_ai.usage.cache_read.input_tokens": 40})
+    result = read(chat("outer", None, 100, 10), span("http", "outer"), inner)
+    assert result.calls.select("total_tokens", "cache_read_tokens").rows() == [(110, 40)]
+    assert result.problems["kind"].to_list() == ["disagreement"]
+
+
+def test_a_span_that_adds_up_several_requests_is_not_one(read):
+    result = read(chat("outer", None, 300, 30), chat("a", "outer", 100, 10), chat("b", "outer", 200, 20))
+    assert sorted(result.calls["total_tokens"]) == [110, 220]
+
+
+def test_a_response_id_joins_twins_but_not_different_calls(read):
+    same = {"gen_ai.response.id": "chatcmpl-000000000000000000000000"}
+    calls = [chat("a", "root", 100, 10, same), chat("b", "root", 100, 10, same), chat("c", "root", 100, 20, same)]
+    assert sorted(read(span("root"), *calls).calls["total_tokens"]) == [110, 120]
+
+
+@pytest.mark.parametrize(("error", "tokens"), [("RateLimitError", 110), ("429", 110), ("APITimeoutError", None)])
+def test_only_a_refused_request_is_free(read, error, tokens):
+    failed = chat("a", "root", values={"error.type": error}, status={"code": 2})
+    assert read(span("root"), failed, chat("b", "root", 100, 10)).runs["tokens"].item() == tokens
+
+
+@pytest.mark.parametrize(("total", "tokens"), [(100, 330), (310, 330), (500, None)])
+def test_an_agents_total_may_or_may_not_hold_its_delegates(read, total, tokens):
+    result = read(
+        agent("lead", None, usage(total, 10 if total == 100 else 20)),
+        chat("a", "lead", 100, 10),
+        agent("remote", "lead", usage(200, 20)),
+    )
+    assert result.runs.select("tokens", "tokens_known", "calls").rows() == [(tokens, 330, 1)]
+
+
+def test_the_study_file_names_the_attributes(tmp_path):
+    spans = [span("experiment")]
+    for task, passed in ((1, "PASS"), (2, "fail")):
+        values = {"task": task, "ok": passed, "points": task / 4}
+        spans += [span(f"run{task}", "experiment", values), chat(f"c{task}", f"run{task}", 100 * task, 1)]
+    write(tmp_path / "traces.jsonl", [batch(*spans, resource={"design": "swarm"})])
+    study = write(tmp_path / "study.toml", '[otel]\narm="design"\ninstance="task"\nresolved="ok"\nscore="points"')
+    assert analyse(study).runs.select("arm", "instance", "tokens", "resolved", "score").rows() == [
+        ("swarm", "1", 101, True, 0.25),
+        ("swarm", "2", 201, False, 0.5),
+    ]
+
+
+def test_graded_traces_with_no_attempt_are_separate_attempts(read):
+    spans = [
+        item
+        for trace, resolved in (("t1", True), ("t2", False))
+        for item in (
+            span("root", None, {"experiment.instance": "q", "experiment.resolved": resolved}, trace),
+            chat("a", "root", 100, 10, trace=trace),
+        )
+    ]
+    assert read(*spans).runs.select("attempt", "tokens", "resolved").rows() == [(1, 110, True), (2, 110, False)]
+
+
+def test_a_killed_run_and_a_loop_of_parents_are_not_exact(read):
+    assert read(chat("a", "gone", 100, 10)).runs.select("tokens", "tokens_known").rows() == [(None, 110)]
+    assert read(chat("a", "b", 100, 10), span("b", "a")).runs.select("tokens", "tokens_known").rows() == [(None, 110)]
+    assert read(chat("a", "caller", 100, 10, flags=0x300)).runs["tokens"].item() == 110
+
+
+def test_a_broken_line_spares_the_runs_that_it_cannot_hold(tmp_path):
+    text = lines(DELEGATE)
+    text[0] = text[0][:3000] + "\n"
+    result = analyse(write(tmp_path / "traces.jsonl", "".join(text)))
+    tokens = by_run(result, "tokens")
+    assert tokens["team", "q-3", 1] == served_by_run(DELEGATE)["team", "q-3", 1]
+    assert result.runs["tokens"].null_count()
+    assert ("broken_line", 1) in result.problems.select("kind", "line").rows()
+    assert_exact_runs_are_right(DELEGATE, result)
+
+
+def test_a_cut_archive_keeps_what_it_has(tmp_path):
+    packed = gzip.compress("".join(lines(DELEGATE)).encode())
+    (tmp_path / "traces.jsonl.gz").write_bytes(packed[: len(packed) * 2 // 3])
+    result = analyse(tmp_path)
+    assert 0 < result.runs["tokens"].null_count() < result.runs.height
+    assert_exact_runs_are_right(DELEGATE, result)
+
+
+def test_renamed_usage_attributes_are_gaps(tmp_path):
+    text = "".join(lines(DELEGATE)).replace("usage.input_tokens", "usage.tokens_in")
+    assert analyse(write(tmp_path / "traces.jsonl", text)).runs["tokens"].to_list() == [None] * 6
+
+
+@each_capture
+@pytest.mark.parametrize("seed", range(3))
+def test_lost_spans_never_give_a_wrong_exact_total(tmp_path, capture, seed):
+    rng = random.Random(seed)
+    spans = single_spans(capture)
+    for _ in range(5):
+        spans.pop(rng.randrange(len(spans)))
+    rng.shuffle(spans)
+    assert_exact_runs_are_right(capture, analyse(write(tmp_path / "traces.jsonl", spans), basis="total"))
