@@ -75,6 +75,8 @@ def decimal_mark(columns: Iterable[tuple[list[str], str | None]]) -> str | None:
     marks: set[str] = set()
     for texts, unit in columns:
         joined = "\n".join(texts)
+        if "." not in joined and "," not in joined:
+            continue
         possible = {mark for mark, sign in SIGN_OF.items() if sign.search(joined)}
         for text in texts:
             if possible <= marks:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NoReturn
 
 from fullcount import limits
@@ -19,7 +20,8 @@ UNIT = dict.fromkeys(columns.COUNTS, "tokens") | {"cost_usd": "usd", "wall_s": "
 SECONDS = {"ms": 0.001, "millis": 0.001, "milliseconds": 0.001, "min": 60, "mins": 60, "minutes": 60, "hours": 3600}
 TOTALS = {"total", "totals", "grand total", "subtotal"}
 SUMMARIES = TOTALS | {"sum", "mean", "average", "avg", "median", "overall", "all"}
-SIMPLE = re.compile(r"\d{1,14}\.\d+")
+PLAIN_COUNTS = re.compile(r"(?:[0-9]{0,12}\n)*+")
+PLAIN_AMOUNTS = re.compile(r"(?:(?:[0-9]{1,14}(?:\.[0-9]+)?(?:[eE]-[0-9]+)?)?\n)*+")
 SHOWN = ("arm", "instance", "role", "agent_id", "model")  # in published tables, which must hold no prompt
 LONGEST_NAME = 250
 
@@ -53,13 +55,21 @@ class Sheet:
         raise InputError(f"{self.place(self.lines[index])}: {self.name(column)} is `{shown}`, {cause}")
 
     def raw(self, column: str) -> Sequence[Any]:
-        position = self.found.get(column)
-        return [None] * len(self.rows) if position is None else [row[position] for row in self.rows]
+        return list(map(itemgetter(self.found[column]), self.rows))
+
+    def _all_match(self, pattern: re.Pattern[str], raw: Sequence[Any]) -> bool:
+        """Most columns are clean, and one match over the whole of one saves a look at each cell."""
+        if self.separator is None:
+            return False
+        text = "\n".join(raw) + "\n"
+        return text.count("\n") == len(raw) and pattern.fullmatch(text) is not None
 
     def labels(self, column: str, default: str | None = None) -> list[str | None]:
         if column not in self.found:
             return [default] * len(self.rows)
-        texts = [cell if type(cell) is str else cells.label(cell) for cell in self.raw(column)]
+        texts = self.raw(column)
+        if self.separator is None:
+            texts = [cell if type(cell) is str else cells.label(cell) for cell in texts]
         read = {text: cells.label(text) or default for text in dict.fromkeys(texts)}
         for text, name in read.items() if column in SHOWN else ():
             if name and len(name) > LONGEST_NAME:
@@ -103,10 +113,9 @@ class Sheet:
         raw = self.raw(column)
         if set(map(type, raw)) == {int} and min(raw) >= 0 and max(raw) <= limits.COUNT:
             return list(raw)
-        return [
-            int(cell) if type(cell) is str and len(cell) < 13 and cell.isdecimal() else self._count(column, index, cell)
-            for index, cell in enumerate(raw)
-        ]
+        if self._all_match(PLAIN_COUNTS, raw):
+            return [int(cell) if cell else None for cell in raw]
+        return [self._count(column, index, cell) for index, cell in enumerate(raw)]
 
     def _count(self, column: str, index: int, cell: object) -> int | None:
         if cell is None or cell == "":
@@ -122,12 +131,11 @@ class Sheet:
             return [None] * len(self.rows)
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.name(column))
         scale = SECONDS.get(words[-1].lower(), 1) if words and UNIT.get(column) == "s" else 1
-        has_point = self.decimal == "."
+        raw = self.raw(column)
+        if self._all_match(PLAIN_AMOUNTS, raw) and self.decimal == ".":
+            return [float(cell) * scale if cell else None for cell in raw]
         found: list[float | None] = []
-        for index, cell in enumerate(self.raw(column)):
-            if has_point and type(cell) is str and SIMPLE.fullmatch(cell):
-                found.append(float(cell) * scale)
-                continue
+        for index, cell in enumerate(raw):
             value = self._number(column, index, cell)
             is_valid = value is not None and -1e15 < value < 1e15 and (value >= 0 or column == "score")
             found.append(float(value) * scale if value is not None and is_valid else None)

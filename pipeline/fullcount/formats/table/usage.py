@@ -40,6 +40,7 @@ class UsageReader:
         labels = (sheet.labels("agent_id"), sheet.labels("call_id"), sheet.labels("provider"))
         models = sheet.labels("model", table.model if table else None)
         self.identities = list(map(Identity, sheet.runs, roles, *labels, models))
+        self.twins: dict[int, dict[object, int]] = {}  # by their first row: the distinct rows of one identity
         self.roles = {word: self._role(word, roles) for word in dict.fromkeys(roles)}
         self.runs_with_roles = {identity.run for identity in self.identities if self.roles[identity.role]}
         self.runs_with_workers = {identity.run for identity in self.identities if self.roles[identity.role] == "worker"}
@@ -71,34 +72,38 @@ class UsageReader:
         return "unattributed"
 
     def read(self) -> None:
-        earlier: dict[Identity, list[int]] = {}
+        firsts: dict[Identity, int] = {}
         for index, identity in enumerate(self.identities):
-            twins = earlier.setdefault(identity, [])
-            if not twins or self._is_new(index, twins):
-                self._add(index, len(twins))
-                twins.append(index)
+            first = firsts.setdefault(identity, index)
+            if first == index:
+                self._add(index, 0)
+            else:
+                self._add_twin(index, first)
 
-    def _is_new(self, index: int, twins: list[int]) -> bool:
-        """Rows that nothing tells apart: the same one again, another worker, or a conflict."""
+    def _add_twin(self, index: int, first: int) -> None:
+        """A row that nothing tells from an earlier one: the same again, a conflict, or another worker."""
         sheet, identity, line = self.sheet, self.identities[index], self.sheet.lines[index]
         role = self.roles[identity.role]
         is_single = role in ONE_A_RUN or identity.agent or identity.call
-        for twin in twins:
-            agrees = (self.counts[twin], self.costs[twin]) == (self.counts[index], self.costs[index])
-            if agrees and (is_single or sheet.rows[twin] == sheet.rows[index]):
-                self.evidence.problem("duplicate", f"repeats line {sheet.lines[twin]}, and counts once", line)
-                return False
+
+        def content(row: int) -> object:
+            return (self.counts[row], self.costs[row]) if is_single else repr(sheet.rows[row])
+
+        twins = self.twins.setdefault(first, {content(first): first})
+        if (same := twins.setdefault(content(index), index)) != index:
+            self.evidence.problem("duplicate", f"repeats line {sheet.lines[same]}, and counts once", line)
+            return
         if is_single:
             run = ", ".join(f"{name} {value}" for name, value in zip(columns.RUN, identity.run, strict=True) if value)
             raise InputError(
-                f"{sheet.place(sheet.lines[twins[0]])} and {sheet.place(line)} give different usage for "
+                f"{sheet.place(sheet.lines[first])} and {sheet.place(line)} give different usage for "
                 f"{run or 'one run'}. Remove one, or tell them apart with an attempt, try, role, agent_id or call_id"
                 " column"
             )
-        if len(twins) == 1:
-            detail = f"read as another {role} than line {sheet.lines[twins[0]]}, and added; agent_id would make it sure"
+        if len(twins) == 2:
+            detail = f"read as another {role} than line {sheet.lines[first]}, and added; agent_id would make it sure"
             self.evidence.problem("caveat", detail, line)
-        return True
+        self._add(index, len(twins) - 1)
 
     def _add(self, index: int, repeat: int) -> None:
         identity, line = self.identities[index], self.sheet.lines[index]
