@@ -251,3 +251,10 @@ def test_one_runs_empty_or_cut_file_does_not_stop_the_others(tmp_path):
     entries = "".join(f'[[{section}]]\npath = "{{instance}}.json"\n' for section in ("usage", "outcomes"))
     runs = analyse(write(tmp_path / "study.toml", entries)).runs
     assert runs.select("tokens", "valid").rows() == [(5, True), *[(None, False)] * 3]
+
+
+def test_a_study_file_with_no_entries_finds_its_tables_and_lists_repeated_outcomes(tmp_path):
+    write(tmp_path / "outcomes.csv", "instance,resolved\na,true\na,Pass\n")
+    result = analyse(write(tmp_path / "study.toml", 'basis = "io"'))
+    assert result.runs["resolved"].to_list() == [True]
+    assert result.problems.select("kind", "line").rows() == [("duplicate", 3)]

@@ -63,12 +63,12 @@ def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
     """With `repeats`, a run has a row for each role, and its outcome may stand on any or all of them."""
     amounts = map(sheet.amounts, ("score", "wall_s", "wait_s"))
     results = zip(sheet.truths("resolved"), *amounts, strict=True)
-    seen = set()
+    seen: dict[object, int] = {}
     for run, result, line in zip(sheet.runs, results, sheet.lines, strict=True):
-        if repeats:
-            if (run, result) in seen:
-                continue
-            seen.add((run, result))
+        if (first := seen.setdefault((run, result), line)) != line:
+            if not repeats:
+                sheet.evidence.problem("duplicate", f"repeats line {first}, and counts once", line)
+            continue
         arm, instance, attempt, try_label = run
         resolved, score, wall_s, wait_s = result
         sheet.evidence.outcomes.append(

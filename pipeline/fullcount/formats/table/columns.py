@@ -44,7 +44,8 @@ COUNTS = (*KINDS, "cache_write_1h_tokens", "reasoning_tokens", "tokens")
 AMOUNTS = ("cost_usd", "score", "wall_s", "wait_s")
 SPEND = (*KINDS, "tokens", "cost_usd")
 RESULTS = ("resolved", "score", "wall_s", "wait_s")
-NEEDED = {"usage": SPEND, "outcomes": RESULTS, "instances": ("instance",), None: SPEND + RESULTS}
+NEEDED: dict[str | None, tuple[str, ...]] = {"usage": SPEND, "outcomes": RESULTS, "instances": ("instance",)}
+NEEDED[None] = NEEDED["transcripts"] = SPEND + RESULTS
 
 
 def plain(name: object) -> str:

@@ -13,7 +13,6 @@ import msgspec
 
 from fullcount import limits
 from fullcount.errors import InputError
-from fullcount.formats.coding_cli import JSON_PIECE
 from fullcount.formats.table import columns
 from fullcount.source import Source
 from fullcount.study import ReadOptions
@@ -25,6 +24,7 @@ ABOVE_HEADER = 30  # rows of titles and notes
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 OBJECT = msgspec.json.Decoder(dict[str, Any])
 FIELD = re.compile(rb'"([^"]+)"\s*:\s*("[^"\\]*"|\d+)\s*[,}]')
+COMMENT = re.compile(rb"\s*(?://|#|```)")
 JSON_START = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]])')
 
 
@@ -171,7 +171,7 @@ def _from_records(records: list[tuple[int, dict[str, Any]]], broken: list[tuple[
         whole = {name.decode(errors="replace"): _lenient(value) for name, value in FIELD.findall(text)}
         is_one_row = text.lstrip().startswith(b"{") and len(whole) == len(FIELD.findall(text))
         cells = [whole.get(name) for name in header] if is_one_row else ()
-        grid.damage.append(Damage(line, cause, cells, is_note=not JSON_PIECE.search(text)))
+        grid.damage.append(Damage(line, cause, cells, is_note=bool(COMMENT.match(text))))
     return grid
 
 
