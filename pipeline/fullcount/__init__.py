@@ -10,10 +10,24 @@ if TYPE_CHECKING:
     from fullcount.api import load as load
     from fullcount.api import run as run
     from fullcount.errors import InputError as InputError
+    from fullcount.explanation import explain as explain
+    from fullcount.gate import check as check
     from fullcount.result import Result as Result
+    from fullcount.starter import example as example
+    from fullcount.starter import init as init
 
 # Imported on first use, so that `--help` and the hook never wait for Polars.
-_HOMES = {"analyse": "api", "load": "api", "run": "api", "InputError": "errors", "Result": "result"}
+_HOMES = {
+    "analyse": "api",
+    "load": "api",
+    "run": "api",
+    "InputError": "errors",
+    "Result": "result",
+    "explain": "explanation",
+    "check": "gate",
+    "init": "starter",
+    "example": "starter",
+}
 __all__ = list(_HOMES)
 
 

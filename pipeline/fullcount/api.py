@@ -46,8 +46,9 @@ def analyse(
     """The tables for some studies or logs, with nothing written. The options are those of `run`."""
     options = Options(basis=basis, baseline=baseline, all_pairs=all_pairs, detect=detect, pool=pool)
     given = _flatten(paths)
-    studies = discover(given)
-    return compute(_name(given, studies), studies, options, Reading(workers=workers, cluster=cluster))
+    with files.snapshot():
+        studies = discover(given)
+        return compute(_name(given, studies), studies, options, Reading(workers=workers, cluster=cluster))
 
 
 def run(
@@ -74,12 +75,16 @@ def run(
 
     options = Options(basis=basis, baseline=baseline, all_pairs=all_pairs, detect=detect, pool=pool)
     given = _flatten(paths)
-    studies = discover(given)
-    name = _name(given, studies)
-    target = output.Target.of(name, out)
-    how = Reading(report, workers, cluster, Cache(output.read_cache(target) if cache else b""), Progress(progress))
+    how = Reading(workers=workers, cluster=cluster, progress=Progress(progress))
     try:
-        result = compute(name, studies, options, how)
+        with files.snapshot():
+            studies = discover(given)
+            name = _name(given, studies)
+            target = output.Target.of(name, out)
+            output.check(target, (job.path for study in studies for job in study.jobs))
+            how.hashed = report or output.has_reports(target)  # reports stay only beside the very same tables
+            how.cache = Cache(output.read_cache(target) if cache else b"")
+            result = compute(name, studies, options, how)
         how.progress.update("writing")
         output.write(result, target, given, report=report, cache=how.cache.dump() if cache else None)
     finally:

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from fullcount import files, formats, patterns
 from fullcount.errors import InputError
+from fullcount.marker import MARKER, inputs_in
 from fullcount.source import Source, outside_label
 from fullcount.study import Input, ReadOptions, StudyFile, Table, Transcripts, load_study_file
 
 STUDY_FILE = "study.toml"
-OUTPUT_MARKER = ".fullcount"  # in every folder that fullcount writes, so that its output is never read as input
 IGNORED = frozenset((".git", "node_modules", "__pycache__", ".venv", ".DS_Store", "__MACOSX"))
 
 
@@ -126,15 +127,14 @@ def _walk(root: str, root_label: str, options: ReadOptions, *, find_studies: boo
     modules = formats.modules().values()
     entry_rules = [module.entry for module in modules if hasattr(module, "entry")]
     study_rules = [module.is_study for module in modules if hasattr(module, "is_study")] if find_studies else []
-    followed = {root if files.is_remote(root) else os.path.realpath(root)}
+    followed = {files.real(root)}
     pending = [(root, root_label)]
+    files.list_tree(root)
     while pending:
         path, label = pending.pop()
         try:
-            entries = files.entries(path)
+            entries = inputs_in(path)
             names = {entry.name for entry in entries}
-            if OUTPUT_MARKER in names:
-                continue
             if find_studies and STUDY_FILE in names:
                 yield _declared_study(f"{path}/{STUDY_FILE}")
                 continue
@@ -214,6 +214,8 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
     placed = tuple(name for name in patterns.PLACEHOLDERS if name in fixed or name in patterns.placeholders(entry.path))
     table = entry if isinstance(entry, Table) else None
     settings = study.settings
+    if table is not None and table.basis is None:
+        table = msgspec.structs.replace(table, basis=settings.basis)
     options = ReadOptions(section=section, table=table, placed=placed, otel=settings.otel, inspect=settings.inspect)
     role = entry.role if isinstance(entry, Transcripts) else None
     matched = False
@@ -240,7 +242,11 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
 
 
 def _is_output(folder: str) -> bool:
-    if files.status(f"{folder}/{OUTPUT_MARKER}"):
-        return True
-    below = files.entries(folder) if folder.endswith("/derived") else []
-    return bool(below) and all(files.status(f"{folder}/{entry.name}/{OUTPUT_MARKER}") for entry in below)
+    """Whether fullcount wrote all that the folder holds."""
+    try:
+        if files.status(f"{folder}/{MARKER}"):
+            return not inputs_in(folder)
+        below = files.entries(folder) if folder.endswith(("/derived", "/reports")) else []
+    except OSError:
+        return False
+    return bool(below) and all(_is_output(f"{folder}/{entry.name}") for entry in below)

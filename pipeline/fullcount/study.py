@@ -139,35 +139,39 @@ class ReadOptions(Struct, kw_only=True, frozen=True):
     inspect: Inspect = field(default_factory=Inspect)
 
 
-def load_toml(path: str, label: str, model: type[Any]) -> Any:
-    """A TOML file as `model`, or an InputError that names the place and the cause."""
+def read_toml(path: str, label: str, **options: Any) -> dict[str, Any]:
     try:
-        with files.open_bytes(path) as stream:
-            text = stream.read().decode("utf-8-sig")
-        return msgspec.convert(tomllib.loads(text), model)
+        return tomllib.loads(_read_text(path), **options)
     except OSError as error:
         raise InputError(f"{label}: {files.cause(error)}") from None
     except UnicodeDecodeError:
         raise InputError(f"{label}: not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{label}: not valid TOML: {error}") from None
-    except msgspec.ValidationError as error:
-        raise InputError(_explain(str(error), label, text, model)) from None
+
+
+def _read_text(path: str) -> str:
+    with files.open_bytes(path) as stream:
+        return stream.read().decode("utf-8-sig")
 
 
 def load_study_file(path: str, label: str) -> StudyFile:
-    study: StudyFile = load_toml(path, label, StudyFile)
-    if study.format_version > FORMAT_VERSION:
-        raise InputError(f"{label}: format_version {study.format_version} needs a newer fullcount")
-    return study
+    """The file's settings, or an InputError that names the place and the cause."""
+    content = read_toml(path, label)
+    if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
+        raise InputError(f"{label}: format_version {version} needs a newer fullcount")
+    try:
+        return msgspec.convert(content, StudyFile)
+    except msgspec.ValidationError as error:
+        raise InputError(_explain(str(error), label, _read_text(path))) from None
 
 
-def _explain(message: str, label: str, text: str, model: type[Any]) -> str:
+def _explain(message: str, label: str, text: str) -> str:
     cause, _, place = message.partition(" - at ")
     keys = re.findall(r"\.(\w+)", place)
     where = re.sub(r"\[(\d+)]", lambda index: f" (entry {int(index[1]) + 1})", place.strip("`$."))
     where = f" in {where}" if where else ""
-    expected = _type_at(msgspec.inspect.type_info(model), keys)
+    expected = _type_at(msgspec.inspect.type_info(StudyFile), keys)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
         known = [item.encode_name for item in expected.fields]
         close = difflib.get_close_matches(unknown[1].lower(), known, n=1)

@@ -13,6 +13,7 @@ TABLES: dict[str, type[Table]] = {
     "agents": spend.Agents,
     "ledger": records.Ledger,
     "runs": spend.Runs,
+    "run_roles": spend.RunRoles,
     "roles": spend.Roles,
     "arms": spend.Arms,
     **statistics.TABLES,
@@ -33,6 +34,7 @@ def check_subtotals(tables: Mapping[str, pl.DataFrame]) -> None:
     ledger = tables["ledger"].group_by(*run, "role").agg(pl.col("tokens_known", "cost_known_usd", "missing").sum())
     current = tables["runs"].filter(~pl.col("superseded"))
     _add_up(ledger, tables["runs"], run, "ledger and runs", "missing")
+    _add_up(ledger, tables["run_roles"], [*run, "role"], "ledger and run_roles")
     _add_up(ledger.join(current.select(*run, "arm"), on=run), tables["roles"], [*arm, "role"], "ledger and roles")
     _add_up(tables["roles"], tables["arms"], arm, "roles and arms")
     _add_up(current, tables["arms"], arm, "runs and arms", "missing")

@@ -45,6 +45,12 @@ class Table(pa.DataFrameModel):
     class Config:
         strict = True
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        for name, value in vars(cls).items():  # so that a failure names the rule
+            if isinstance(value, classmethod) and value.__func__.__name__ == "check":
+                value.__func__.__name__ = name
+        super().__init_subclass__(**options)
+
     @classmethod
     def dtypes(cls) -> dict[str, pl.DataType]:
         return {name: column.dtype.type for name, column in cls.to_schema().columns.items()}

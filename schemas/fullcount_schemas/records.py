@@ -72,7 +72,7 @@ class Ledger(Usage):
     only_calls_need_no_reason = rule((pl.col("kind") == "call") == pl.col("reason").is_null())
     gaps_hold_no_count = rule(
         pl.when(pl.col("kind") == "gap")
-        .then(pl.col("tokens").is_null() & (pl.col("tokens_known") == 0))
+        .then(pl.col("tokens").is_null() & (pl.col("tokens_known") == 0) & (pl.col("missing") == 1))
         .otherwise(pl.col("missing") == 0)
     )
     cost_null_unless_complete = rule(
@@ -146,6 +146,7 @@ class Studies(Table):
     missing: int = optional()
     cost_usd: float = optional()
     cost_known_usd: float = optional()
+    price_status: str = one_of(*PRICE_STATUSES, nullable=True)
     problems: int = optional()
     fullcount_version: str
 

@@ -100,6 +100,15 @@ class Runs(Spend):
     driver_is_a_part = rule(pl.col("driver_tokens_known") <= pl.col("tokens_known"))
 
 
+class RunRoles(Spend):
+    """One row per run and role that has any spend, known or missing."""
+
+    run_id: str
+    role: str = one_of(*ROLES)
+
+    unique = key("run_id", "role")
+
+
 class Roles(Spend):
     """One row per arm and role that has any spend, known or missing."""
 
@@ -129,6 +138,7 @@ class Arms(Spend):
     tokens_known_valid: int
     cost_valid_usd: float = optional()
     wall_valid_s: float = optional()
+    cost_1h_premium_usd: float  # what 1-hour cache writes cost above the 5-minute rate
     tokens_per_resolved: float = optional()
     cost_per_resolved_usd: float = optional()
     superseded_runs: int

@@ -65,7 +65,7 @@ def _pairs(arms: pl.DataFrame) -> pl.DataFrame:
         .drop("baseline")
         .join(baselines, on="scope_id")
         .filter(pl.col("against_baseline") | (pl.col("baseline_id") < pl.col("arm_id")))
-        .with_columns(unlogged=either_unlogged.list.join(", ").replace("", None))
+        .with_columns(unlogged=either_unlogged.list.join("; ").replace("", None))
         .sort("baseline_id", "arm_id")
         .collect()
     )

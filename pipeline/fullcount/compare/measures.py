@@ -35,7 +35,7 @@ def arm_facts(runs: pl.LazyFrame, studies: pl.DataFrame) -> pl.DataFrame:
         pl.col("all_pairs").cast(pl.Boolean).fill_null(False),
         pl.col("detect").cast(pl.Float64),
     )
-    names = pl.col("unlogged").list.join(", ").str.split(", ").list.filter(pl.element() != "")
+    names = pl.col("unlogged").list.join("; ").str.split("; ").list.filter(pl.element() != "")
     # Verdicts are the measure unless that would turn a run which has only a score into a loss.
     is_rate = pl.col("has_verdicts") & ~pl.col("needs_scores")
     return (

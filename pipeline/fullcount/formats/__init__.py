@@ -19,6 +19,7 @@ from types import ModuleType
 
 # The first to recognise a file reads it, so the formats with the loosest signs come last.
 NAMES = (
+    "arena_run",
     "claude_code",
     "opencode",
     "codex",
@@ -29,7 +30,6 @@ NAMES = (
     "atif",
     "mini_swe_agent",
     "arena_ledger",
-    "arena_run",
     "arena_report",
     "journal",
     "bureau",

@@ -11,15 +11,7 @@ from fullcount.discover import Place, Study
 from fullcount.read.one_file import KINDS
 from fullcount.read.schedule import Read
 
-RECORDS = dict(
-    calls=evidence.Call,
-    agents=evidence.Agent,
-    totals=evidence.Total,
-    gaps=evidence.Gap,
-    outcomes=evidence.Outcome,
-    labels=evidence.Label,
-    problems=evidence.Problem,
-)
+RECORDS = {item.name: get_args(item.type)[0] for item in msgspec.structs.fields(evidence.Evidence)}
 TIMES = ("timestamp", "started", "ended", "until")
 DTYPES: dict[Any, Any] = {int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
 PARSE_BYTES = 64 * 2**20

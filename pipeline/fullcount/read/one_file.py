@@ -19,7 +19,7 @@ encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Part(Struct, array_like=True):
-    """One file's evidence, as JSON lines of each kind. It holds only paths relative to the file, so it can be stored."""
+    """One file's evidence, as JSON lines of each kind. Its paths are relative to the file, so it can be stored."""
 
     format: str | None
     rows: list[bytes]
@@ -51,12 +51,13 @@ def read_file(job: Job, hashed: bool) -> Part:
         failure, lasting = files.cause(error), False
     except UNDECODABLE as error:
         failure = decode_cause(error)
+    except MemoryError:
+        failure, lasting = "there is not enough memory to read it", False
     except Exception as error:  # one odd file must not end a run over thousands
-        failure = f"the {name} reader could not make sense of it ({type(error).__name__})"
+        failure, lasting = f"the {name} reader could not make sense of it ({type(error).__name__})", False
     if failure is not None:
-        evidence.problem("unreadable", failure)
-        if name or job.named or source.name.endswith(LOG_SUFFIXES) or "." not in source.name:
-            evidence.gaps.append(Gap(reason="a file could not be read", closable=False, unit="run"))
+        may_be_log = bool(name) or job.named or source.name.endswith(LOG_SUFFIXES) or "." not in source.name
+        _unreadable(failure, may_be_log, evidence)
 
     part = pack(name, job.label, evidence)
     part.lasting = lasting
@@ -69,6 +70,19 @@ def read_file(job: Job, hashed: bool) -> Part:
         size = source.seen[path].partition(":")[0]
         part.opened.append((label, int(size) if size.isdigit() else 0, sha256(path) if hashed else None))
     return part
+
+
+def fatal(job: Job) -> Part:
+    """What stands for a file that no worker survived."""
+    evidence = Evidence()
+    _unreadable("each process that read it died, perhaps for lack of memory", True, evidence)
+    return msgspec.structs.replace(pack(None, job.label, evidence), lasting=False)
+
+
+def _unreadable(cause: str, may_be_log: bool, evidence: Evidence) -> None:
+    evidence.problem("unreadable", cause)
+    if may_be_log:
+        evidence.gaps.append(Gap(reason="a file could not be read", closable=False, unit="run"))
 
 
 def sha256(path: str) -> str | None:

@@ -25,7 +25,11 @@ def grade(runs: pl.DataFrame, outcomes: pl.DataFrame) -> Graded:
         pl.col("resolved", "score", "wait_s", "reason").first(ignore_nulls=True),
         stated_wall_s=pl.col("wall_s").last(ignore_nulls=True),
     )
-    default = of_kind("default").group_by("run").agg(default=pl.col("resolved").first())
+    default = (
+        of_kind("default")
+        .group_by("run")
+        .agg(default=pl.col("resolved").first(), default_score=pl.col("score").first())
+    )
     rejudged = (
         of_kind("rejudge")
         .filter(conclusive)
@@ -45,8 +49,12 @@ def grade(runs: pl.DataFrame, outcomes: pl.DataFrame) -> Graded:
 
     overridden = pl.col("rejudged").is_not_null()
     runs = runs.with_columns(
-        resolved=pl.when(overridden).then("new_resolved").otherwise(pl.coalesce("resolved", "default")),
-        score=pl.when(overridden).then("new_score").otherwise("score"),
+        resolved=pl.when(overridden)
+        .then("new_resolved")
+        .otherwise(pl.coalesce("resolved", pl.when(~conclusive).then("default"))),
+        score=pl.when(overridden)
+        .then("new_score")
+        .otherwise(pl.coalesce("score", pl.when(~conclusive).then("default_score"))),
     )
     has_outcomes = (conclusive | pl.col("failure").is_not_null()).any().over("study")
     runs = runs.with_columns(
@@ -64,7 +72,10 @@ def grade(runs: pl.DataFrame, outcomes: pl.DataFrame) -> Graded:
         ],
         how="diagonal",
     )
-    return Graded(runs.drop("new_resolved", "new_score", "default", "reason", "failure", "ungradeable"), exclusions)
+    return Graded(
+        runs.drop("new_resolved", "new_score", "default", "default_score", "reason", "failure", "ungradeable"),
+        exclusions,
+    )
 
 
 def _reason() -> pl.Expr:
@@ -80,7 +91,7 @@ def _refuse_conflicts(grades: pl.DataFrame, runs: pl.DataFrame) -> None:
         rows = repeated.drop_nulls(column).with_columns(
             first=pl.col(column).first().over(within), first_place=where.first().over(within)
         )
-        message = "{} and {} conflict over run {}: {} is {} in one and {} in the other. If it was run again, add a `try` column"
+        message = "{} and {} conflict over run {}: {} is {} in one and {} in the other; if it was re-run, give a `try`"
         refuse(
             rows.filter(pl.col(column) != pl.col("first")),
             pl.format(message, "first_place", where, "run_id", pl.lit(column), "first", column),

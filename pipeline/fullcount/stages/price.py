@@ -58,6 +58,7 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
     rows = rows.with_columns(
         by_rate=by_rate,
         doubt=doubt,
+        hour_premium_usd=(hour * (rate["cache_write_1h"] - rate["cache_write"])).fill_null(0),
         rate_source=pl.when(~fold.is_in(["io", "total"]).fill_null(False)).then(pl.lit(rates["source"])),
         lacks_rate=lacks_rate,
         is_free=(known("total") == 0) & (pl.col("web_searches") == 0) & pl.col("cost_reported_usd").fill_null(0).eq(0),
@@ -69,7 +70,11 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
     why_unrated = pl.coalesce(pl.lit(rates["note"]), pl.lit("input and output are not given apart"))
     whole = by_source | pl.col("is_free") | (rated & pl.col("lacks_rate").is_null())
     rows = rows.with_columns(
-        cost_known_usd=pl.when(rated).then("by_rate").when(by_source).then("cost_reported_usd").otherwise(0.0),
+        cost_known_usd=pl.when(rated)
+        .then(pl.col("by_rate").round(12))
+        .when(by_source)
+        .then("cost_reported_usd")
+        .otherwise(0.0),
         price_source=pl.when(rated).then("rate_source").when(by_source).then(pl.lit("reported")),
         price_note=pl.when(rated).then(pl.coalesce("lacks_rate", "doubt")).when(~pl.col("is_free")).then(why_unrated),
         has_rate=whole,

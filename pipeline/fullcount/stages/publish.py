@@ -3,6 +3,7 @@
 import polars as pl
 
 from fullcount.stages.counts import complete, fold, has_counts, known, on_basis, total_or_null
+from fullcount.stages.price import price_status
 from fullcount.stages.rollup import Rolled
 from fullcount_schemas.records import Ledger
 from fullcount_schemas.spend import ROLES
@@ -33,8 +34,11 @@ def tables(
     return {
         "calls": _calls(rows.filter(is_call)),
         "agents": named(rolled.agents).sort("run", "node"),
-        "ledger": _ledger(rows, named(gaps.filter(pl.col("closed_for").is_null()))),
+        "ledger": _ledger(rows, named(gaps.filter(pl.col("closed_for").is_null(), "in_basis"))),
         "runs": runs.sort("study", "arm", "instance", "attempt", "try_number"),
+        "run_roles": rolled.run_roles.with_columns(run_id=runs["run_id"].gather(rolled.run_roles["run"])).sort(
+            "run", by_role
+        ),
         "roles": rolled.roles.sort("study", "arm", by_role),
         "arms": rolled.arms.sort("study", "arm"),
         **{
@@ -65,7 +69,7 @@ def _ledger(rows: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
         tokens=pl.when(on_basis(complete, pl.col("basis"), bases)).then("tokens_known"), missing=0
     )
     gaps = gaps.sort("run", "timestamp", "node", "line", "reason", "call_id", nulls_last=True).with_columns(
-        kind=pl.lit("gap"), missing="in_basis", tokens_known=0, cost_known_usd=0.0, price_status=pl.lit("unpriced")
+        kind=pl.lit("gap"), missing=1, tokens_known=0, cost_known_usd=0.0, price_status=pl.lit("unpriced")
     )
     dtypes = Ledger.dtypes()
     parts = [part.select(pl.col(c).cast(dtypes[c]) for c in dtypes if c in part.columns) for part in (counted, gaps)]
@@ -96,11 +100,15 @@ def shared_usage(
 
 def index(settings: pl.DataFrame, tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
     """One row per study."""
+    status = pl.col("price_status")
     spend = tables["arms"].group_by("study").agg(
         total_or_null("tokens"),
         total_or_null("cost_usd").round(9),
         pl.col("cost_known_usd").sum().round(9),
         pl.col("tokens_known", "missing").sum(),
+        price_status=price_status(
+            pl.col("cost_usd").null_count() == 0, (status == "estimated").any(), (status != "unpriced").any()
+        ),
         arms=pl.len(),
         runs=pl.col("n_raw").sum(),
     )  # fmt: skip

@@ -8,7 +8,18 @@ from fullcount.stages.counts import KINDS, fold, has_counts, known_part, stated_
 from fullcount.stages.price import price_status
 
 NANODOLLARS = 10**9  # whole numbers add up to the same in any order
-SUMS = ("tokens_known", *KINDS, "calls", "naive_tokens", "nanodollars", "unrated", "rated", "estimates", "counted")
+SUMS = (
+    "tokens_known",
+    *KINDS,
+    "calls",
+    "naive_tokens",
+    "nanodollars",
+    "premium",
+    "unrated",
+    "rated",
+    "estimates",
+    "counted",
+)
 OPEN_FOR = {"run": [], "role": ["run"], "agent": ["run", "role"]}  # what a gap may be closed for and still be open here
 
 
@@ -16,6 +27,7 @@ OPEN_FOR = {"run": [], "role": ["run"], "agent": ["run", "role"]}  # what a gap 
 class Rolled:
     agents: pl.DataFrame
     runs: pl.DataFrame
+    run_roles: pl.DataFrame
     roles: pl.DataFrame
     arms: pl.DataFrame
 
@@ -26,7 +38,7 @@ def roll_up(
     """`rows` are the priced calls and aggregates, and `totals` those that agree with them."""
     subtotals = _subtotals(rows)
     agents = _with_unlogged(agents, totals)
-    runs = runs.join(agents.group_by("run").agg(_unlogged()), on="run", how="left", maintain_order="left")
+    runs = runs.join(agents.group_by("run").agg(unlogged_names()), on="run", how="left", maintain_order="left")
     role_gaps = _gaps_by_role(subtotals, gaps)
 
     def of_role(frame: pl.DataFrame, role: str) -> pl.DataFrame:
@@ -49,15 +61,23 @@ def roll_up(
     def in_arms(frame: pl.DataFrame) -> pl.DataFrame:
         return frame.drop("study", strict=False).join(current.select("run", *arm), on="run")
 
-    arm_keys = current.group_by(arm).agg(pl.col("basis").first(), _unlogged())
+    arm_keys = current.group_by(arm).agg(pl.col("basis").first(), unlogged_names())
+    with_spend = (subtotals.filter(pl.col("counted") + pl.col("calls") + pl.col("rated") > 0), _open(gaps, "role"))
+    present = pl.concat([frame.select("run", "role") for frame in with_spend]).unique()
+    role_keys = in_arms(present).select(*arm, "role").unique().join(arm_keys, on=arm)
+    # A run with no row for one of its arm's roles spent nothing in it, unless spend of no known role says otherwise.
+    doubted = in_arms(role_gaps).join(role_keys, on=[*arm, "role"], how="semi").select("run", "role")
+    run_role_keys = (
+        pl.concat([present, doubted]).unique().join(runs.select("run", "study", "basis", "unlogged"), on="run")
+    )
+    run_roles = spend(run_role_keys, ["run", "role"], subtotals, role_gaps)
     subtotals, open_gaps = in_arms(subtotals), in_arms(_open(gaps, "run"))
-    with_spend = (subtotals.filter(pl.col("counted") + pl.col("calls") > 0), in_arms(_open(gaps, "role")))
-    role_keys = pl.concat([frame.select(*arm, "role") for frame in with_spend]).unique().join(arm_keys, on=arm)
     return Rolled(
         agents=by_agent,
         runs=by_run,
+        run_roles=run_roles,
         roles=spend(role_keys, [*arm, "role"], subtotals, in_arms(role_gaps)),
-        arms=spend(arm_keys, arm, subtotals, open_gaps).drop("cost_reported_usd").join(_arm_figures(by_run), on=arm),
+        arms=spend(arm_keys, arm, subtotals, open_gaps).drop("cost_reported_usd").join(arm_figures(by_run), on=arm),
     )
 
 
@@ -82,8 +102,8 @@ def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.D
         )
     )
     exact, no_gaps, all_rated = pl.col("missing") == 0, pl.col("gaps") == 0, pl.col("unrated") == 0
-    dollars, unknown = pl.col("nanodollars") / NANODOLLARS, pl.col("folded") | pl.col("unknown")
-    upper_dollars = (pl.col("nanodollars") + pl.when(no_gaps).then(0).otherwise("cap_nanodollars")) / NANODOLLARS
+    known_dollars, unknown = dollars(pl.col("nanodollars")), pl.col("folded") | pl.col("unknown")
+    upper_dollars = dollars(pl.col("nanodollars") + pl.when(no_gaps).then(0).otherwise("cap_nanodollars"))
     return table.with_columns(
         *(pl.when((unknown & 2**position) == 0).then(kind) for position, kind in enumerate(KINDS)),
         tokens=pl.when(exact).then("tokens_known"),
@@ -93,10 +113,11 @@ def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.D
         .when(pl.col("tokens_known") > 0)
         .then(pl.lit("partial"))
         .otherwise(pl.lit("unavailable")),
-        cost_usd=pl.when(no_gaps & all_rated).then(dollars),
-        cost_known_usd=dollars,
+        cost_usd=pl.when(no_gaps & all_rated).then(known_dollars),
+        cost_known_usd=known_dollars,
+        cost_1h_premium_usd=dollars(pl.col("premium")),
         cost_upper_usd=pl.when(all_rated).then(upper_dollars),
-        cost_reported_usd=pl.col("reported") / NANODOLLARS,
+        cost_reported_usd=dollars(pl.col("reported")),
         cost_missing=pl.col("gaps") + pl.col("unrated"),
         price_status=price_status(no_gaps & all_rated, pl.col("estimates") > 0, pl.col("rated") > 0),
     )
@@ -104,6 +125,10 @@ def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.D
 
 def nanodollars(column: str) -> pl.Expr:
     return (pl.col(column) * NANODOLLARS).round().cast(pl.Int64, strict=False)
+
+
+def dollars(nano: pl.Expr) -> pl.Expr:
+    return (nano / NANODOLLARS).round(9)
 
 
 def _subtotals(rows: pl.DataFrame) -> pl.DataFrame:
@@ -114,6 +139,7 @@ def _subtotals(rows: pl.DataFrame) -> pl.DataFrame:
         calls=pl.col("kind") == "call",
         naive_tokens=pl.col("naive_tokens").fill_null(0),
         nanodollars=nanodollars("cost_known_usd"),
+        premium=nanodollars("hour_premium_usd"),
         reported=nanodollars("cost_reported_usd"),
         unrated=~pl.col("has_rate"),
         rated=pl.col("price_source").is_not_null(),
@@ -155,13 +181,15 @@ def _gaps_by_role(subtotals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _unlogged() -> pl.Expr:
+def unlogged_names() -> pl.Expr:
     names = pl.col("unlogged").str.split("; ").explode().drop_nulls().unique().sort()
     return names.str.join("; ").replace("", None)
 
 
 def _with_unlogged(agents: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
-    included = totals.filter("holds_unlogged", pl.col("until").is_null())["session"]
+    ends = agents.group_by("session").agg(pl.col("end").max())
+    covers_all = pl.col("until").is_null() | (pl.col("until") > pl.col("end")).fill_null(True)
+    included = totals.filter("holds_unlogged").join(ends, on="session").filter(covers_all)["session"]
     return agents.with_columns(unlogged=pl.when(~pl.col("session").is_in(included.implode())).then("unlogged"))
 
 
@@ -178,7 +206,7 @@ def _reported(subtotals: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
         .agg(pl.col("reported").max())
         .group_by("run")
         .agg(reported_by_run=pl.col("reported").sum())
-        .with_columns(cost_reported_usd=pl.col("reported_by_run") / NANODOLLARS)
+        .with_columns(cost_reported_usd=dollars(pl.col("reported_by_run")))
     )
 
 
@@ -187,7 +215,7 @@ def _rework(agents: pl.DataFrame) -> pl.DataFrame:
     return flagged.group_by("run").agg(total_or_null("rework_tokens"))
 
 
-def _arm_figures(runs: pl.DataFrame) -> pl.DataFrame:
+def arm_figures(runs: pl.DataFrame) -> pl.DataFrame:
     arm = ["study", "arm"]
     runs = runs.with_columns(
         has_verdicts=(pl.col("resolved").count() > 0).over("study"),
@@ -208,11 +236,11 @@ def _arm_figures(runs: pl.DataFrame) -> pl.DataFrame:
         wait_s=seconds(total_or_null("wait_s")),
         wall_known_s=seconds(pl.col("wall_s").sum()),
         wall_missing=pl.col("wall_s").null_count(),
-        cost_reported_usd=stated_total("reported_by_run") / NANODOLLARS,
+        cost_reported_usd=dollars(stated_total("reported_by_run")),
         resolved_raw=resolved,
         n_raw=pl.len(),
         tokens_per_resolved=pl.when(resolved > 0).then(total_or_null("tokens") / resolved),
-        cost_per_resolved_usd=pl.when(resolved > 0).then(total_or_null("cost") / NANODOLLARS / resolved),
+        cost_per_resolved_usd=pl.when(resolved > 0).then(dollars(total_or_null("cost")) / resolved),
     )  # fmt: skip
     valid = sums(
         pl.col("valid"),
@@ -220,7 +248,7 @@ def _arm_figures(runs: pl.DataFrame) -> pl.DataFrame:
         n_valid=pl.len(),
         tokens_valid=total_or_null("tokens"),
         tokens_known_valid=pl.col("tokens_known").sum(),
-        cost_valid_usd=total_or_null("cost") / NANODOLLARS,
+        cost_valid_usd=dollars(total_or_null("cost")),
         wall_valid_s=seconds(total_or_null("wall_s")),
     )
     superseded = sums(
@@ -228,7 +256,7 @@ def _arm_figures(runs: pl.DataFrame) -> pl.DataFrame:
         superseded_runs=pl.len(),
         superseded_tokens=total_or_null("tokens"),
         superseded_tokens_known=pl.col("tokens_known").sum(),
-        superseded_cost_usd=total_or_null("cost") / NANODOLLARS,
+        superseded_cost_usd=dollars(total_or_null("cost")),
     )
     none_superseded = pl.col("superseded_runs").is_null()
     return (

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from fullcount.stages.counts import KINDS, known
+from fullcount.stages.place import refuse, where
+from fullcount.stages.reconcile import STATED_SCOPES
 
 SERIES = ["place", "series", "scope"]
 SNAPSHOT = [*SERIES, "file", "line"]
@@ -32,6 +34,7 @@ def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) ->
     snapshots = counters.group_by("study", *SNAPSHOT, maintain_order=True).agg(
         pl.col("session", "mark", "inherits", "duration_s", "until").first(), size=known("total").sum()
     )
+    _refuse_conflicts(snapshots)
     latest = snapshots.sort(
         "size", pl.col("until").is_null(), pl.col("duration_s").fill_null(0), descending=True, maintain_order=True
     ).unique(SERIES, keep="first", maintain_order=True)
@@ -56,6 +59,18 @@ def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) ->
                 _problems(repeated, "two runs both claim this total, which counts once, in the other"),
                 _problems(unclear, "this total includes an unknown part of another session's, so it is not used"),
             ]
+        ),
+    )
+
+
+def _refuse_conflicts(snapshots: pl.DataFrame) -> None:
+    """A harness's counter grows, but what a user states for a role or a run has one value."""
+    stated = snapshots.filter(pl.col("scope").is_in(STATED_SCOPES))
+    first_size, first_place = pl.col("size").first().over(SERIES), where.first().over(SERIES)
+    refuse(
+        stated.with_columns(first_size=first_size, first_place=first_place).filter(pl.col("size") != first_size),
+        pl.format(
+            "{} and {} conflict over one run's usage: {} and {} tokens", "first_place", where, "first_size", "size"
         ),
     )
 

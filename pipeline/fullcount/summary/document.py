@@ -24,7 +24,12 @@ class Bullets:
     items: list[str]
 
 
-Block = str | Table | Bullets  # a string is a paragraph
+@dataclass(frozen=True)
+class Code:
+    lines: list[str]
+
+
+Block = str | Table | Bullets | Code  # a string is a paragraph
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,100 @@
+"""A document as terminal text or Markdown."""
+
+import re
+import shutil
+import textwrap
+import unicodedata
+
+from fullcount.summary.document import Block, Bullets, Code, Document, Table
+from fullcount.text import printable
+
+MARKDOWN_SPECIAL = re.compile(
+    r"[\\`*\[\]|~#]|(?<![^\W_])_|_(?![^\W_])|\$(?![\d,.]+(?:\s|$|[;:)]))|^[-+=]|(?<=:)/(?=/)|(?<=www)\.|@"
+)
+ENTITIES = str.maketrans({"<": "&lt;", ">": "&gt;", "&": "&amp;"})
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _numeric(table: Table) -> list[bool]:
+    return [any(row[column].state != "text" for row in table.rows) for column in range(len(table.headers))]
+
+
+def text_table(table: Table) -> list[str]:
+    rows = [table.headers, *([printable(cell.text) for cell in row] for row in table.rows)]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    right = _numeric(table)
+
+    def line(row: list[str]) -> str:
+        gaps = [" " * (width - _width(text)) for text, width in zip(row, widths, strict=True)]
+        return "  ".join(
+            gap + text if r else text + gap for text, gap, r in zip(row, gaps, right, strict=True)
+        ).rstrip()
+
+    return [line(rows[0]), line(["-" * width for width in widths]), *map(line, rows[1:])]
+
+
+def terminal(document: Document) -> str:
+    width = min(shutil.get_terminal_size((120, 24)).columns, 120) - 2
+
+    def wrap(text: str, first: str = "") -> list[str]:
+        indent = " " * len(first)
+        return textwrap.wrap(
+            printable(text),
+            width,
+            initial_indent=first,
+            subsequent_indent=indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+
+    def lines(block: Block) -> list[str]:
+        if isinstance(block, Table):
+            return text_table(block)
+        if isinstance(block, Code):
+            return [f"  {printable(line)}" for line in block.lines]
+        return (
+            [line for item in block.items for line in wrap(item, "- ")] if isinstance(block, Bullets) else wrap(block)
+        )
+
+    parts = [printable(document.title)]
+    for section in document.sections:
+        body = "\n\n".join("\n".join(f"  {line}" for line in lines(block)) for block in section.blocks)
+        parts.append(f"{printable(section.title)}\n{body}")
+    return "\n\n".join(parts)
+
+
+def markdown_text(text: str) -> str:
+    return MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text)).translate(ENTITIES)
+
+
+def markdown_table(table: Table) -> str:
+    rules = ["---:" if right else "---" for right in _numeric(table)]
+    rows = [
+        list(map(markdown_text, table.headers)),
+        rules,
+        *([markdown_text(c.text) for c in row] for row in table.rows),
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def markdown(document: Document) -> str:
+    def text(block: Block) -> str:
+        if isinstance(block, Table):
+            return markdown_table(block)
+        if isinstance(block, Code):
+            return "\n".join(("```toml", *map(printable, block.lines), "```"))
+        return (
+            "\n".join(f"- {markdown_text(item)}" for item in block.items)
+            if isinstance(block, Bullets)
+            else markdown_text(block)
+        )
+
+    parts = [f"# {markdown_text(document.title)}"]
+    for section in document.sections:
+        parts += [f"## {markdown_text(section.title)}", *map(text, section.blocks)]
+    return "\n\n".join(parts) + "\n"
