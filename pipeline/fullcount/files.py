@@ -3,7 +3,12 @@
 import os
 import posixpath
 import stat
-from typing import Any, BinaryIO, NamedTuple, cast
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, BinaryIO, NamedTuple
+
+SNAPSHOT: ContextVar[dict[str, Any]] = ContextVar("snapshot")
 
 
 class Entry(NamedTuple):
@@ -11,18 +16,29 @@ class Entry(NamedTuple):
     is_folder: bool
 
 
+class Status(NamedTuple):
+    is_folder: bool
+    size: int
+    version: str  # changes whenever the content does
+    changed_ns: int = 0  # of a local file
+
+
 def is_remote(path: str) -> bool:
     return "://" in path
 
 
-def filesystem(url: str) -> tuple[Any, str]:
-    from fsspec.core import url_to_fs
-
-    return cast(tuple[Any, str], url_to_fs(url, use_listings_cache=False))
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Meanwhile, a store is asked each thing only once. For reading: it hides later changes, even our own."""
+    token = SNAPSHOT.set({})
+    try:
+        yield
+    finally:
+        SNAPSHOT.reset(token)
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    text = os.fspath(path)
+    text = os.fspath(path).removeprefix("file://")
     return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
 
 
@@ -31,62 +47,86 @@ def join(base: str, relative: str) -> str:
     if is_remote(relative):
         return relative
     scheme, separator, rest = base.rpartition("://")
-    return scheme + separator + posixpath.normpath(posixpath.join(rest, relative))
+    joined = posixpath.normpath(posixpath.join(rest, relative))
+    if scheme and (relative.startswith("/") or (joined + "/").split("/")[0] != rest.split("/")[0]):
+        # A path in a stored log leads neither to this machine's disk nor to another bucket.
+        bucket, _, key = rest.partition("/")
+        joined = bucket + posixpath.normpath(posixpath.join("/", key, relative)).rstrip("/")
+    return scheme + separator + joined
+
+
+def relative(path: str, start: str) -> str:
+    """`path` as seen from the folder `start`; it stays whole when `start` is on another store or bucket."""
+    if path.startswith(start + "/"):
+        return path[len(start) + 1 :]
+    (scheme, _, key), (start_scheme, _, start_key) = path.rpartition("://"), start.rpartition("://")
+    together = (scheme, key.partition("/")[0]) == (start_scheme, start_key.partition("/")[0])
+    return posixpath.relpath("/" + key, "/" + start_key) if together else path
 
 
 def open_bytes(path: str) -> BinaryIO:
     if is_remote(path):
-        store, key = filesystem(path)
-        return cast(BinaryIO, store.open(key, "rb"))
+        from fullcount import stores
+
+        return stores.open_bytes(path)
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError("not a regular file")  # opening a pipe would wait for ever
     return open(path, "rb")
 
 
-class Status(NamedTuple):
-    is_folder: bool
-    size: int
-    version: str  # changes whenever the content does
+def read(path: str) -> bytes | None:
+    """None if nothing is there."""
+    try:
+        with snapshot(), open_bytes(path) as stream:
+            return stream.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def status(path: str) -> Status | None:
     """None if nothing is there."""
+    if is_remote(path):
+        from fullcount import stores
+
+        return stores.status(path)
     try:
-        if is_remote(path):
-            store, key = filesystem(path)
-            info = store.info(key)
-            is_folder = info["type"] == "directory"
-            return Status(is_folder, info["size"], "" if is_folder else store.ukey(key))
         found = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     # ctime, unlike mtime, cannot be set back after a rewrite in place.
     version = f"{found.st_mtime_ns}:{found.st_ctime_ns}:{found.st_ino}"
-    return Status(stat.S_ISDIR(found.st_mode), found.st_size, version)
+    return Status(stat.S_ISDIR(found.st_mode), found.st_size, version, found.st_ctime_ns)
 
 
 def entries(folder: str) -> list[Entry]:
     """A folder's contents, sorted by name."""
     if is_remote(folder):
-        store, key = filesystem(folder)
-        listed = (item for item in store.ls(key, detail=True) if item["name"].rstrip("/") != key)
-        return sorted(Entry(posixpath.basename(i["name"].rstrip("/")), i["type"] == "directory") for i in listed)
+        from fullcount import stores
+
+        return stores.entries(folder)
     with os.scandir(folder) as scan:
         return sorted(Entry(e.name, os.path.isdir(e.path) if e.is_symlink() else e.is_dir()) for e in scan)
+
+
+def list_tree(folder: str) -> None:
+    """Before walking a folder on a store: learn all that is below it, a thousand files to a request."""
+    if is_remote(folder):
+        from fullcount import stores
+
+        with suppress(OSError):  # the walk meets the failure again, and reports it
+            stores.list_tree(folder)
+
+
+def real(path: str) -> str:
+    return path if is_remote(path) else os.path.realpath(path)
 
 
 def is_link(path: str) -> bool:
     return not is_remote(path) and os.path.islink(path)
 
 
-def relative(path: str, start: str) -> str:
-    """`path` as seen from the folder `start`; a URL stays whole when `start` is not on its store."""
-    if path.startswith(start + "/"):
-        return path[len(start) + 1 :]
-    (scheme, _, key), (start_scheme, _, start_key) = path.rpartition("://"), start.rpartition("://")
-    return posixpath.relpath("/" + key, "/" + start_key) if scheme == start_scheme else path
-
-
 def cause(error: BaseException) -> str:
     """Why a file operation failed, without the absolute path that `str(error)` would add."""
+    if isinstance(error, FileNotFoundError):
+        return "No such file or directory"
     return getattr(error, "strerror", None) or (str(error) if "/" not in str(error) else type(error).__name__)

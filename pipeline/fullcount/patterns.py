@@ -7,6 +7,7 @@ from functools import cache
 
 from fullcount import files
 from fullcount.errors import InputError
+from fullcount.marker import inputs_in
 from fullcount.source import COMPRESSED
 
 PLACEHOLDERS = ("arm", "instance", "attempt", "try")
@@ -53,7 +54,7 @@ def _descend(path: str, is_folder: bool, parts: list[str], values: dict[str, str
         return
     if part == "**":
         yield from _descend(path, True, rest, values)
-    for name, child_is_folder in files.entries(path):
+    for name, child_is_folder in inputs_in(path):
         child = f"{path.rstrip('/')}/{name}"
         if part == "**":
             if child_is_folder and rest and not files.is_link(child):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fullcount import files
 from fullcount.errors import InputError
+from fullcount.marker import read_marker
 from fullcount.output import folders
 
 if TYPE_CHECKING:
@@ -45,9 +46,30 @@ class Target:
             cls(files.join(above, f"../data/derived/{name}"), folder),
         ]
         for target in candidates[: 4 if "reports" in (name, above.rpartition("/")[2]) else 2]:
-            if files.status(f"{target.derived}/runs.parquet"):
-                return target
+            try:
+                if files.status(f"{target.derived}/runs.parquet") or "runs.parquet" in read_marker(target.derived).files:
+                    return target
+            except OSError as error:
+                raise InputError(f"{os.fspath(path)}: {files.cause(error)}") from None
         raise InputError(f"{os.fspath(path)}: no fullcount tables here; give a folder that `fullcount run` wrote")
+
+
+def check(target: Target, inputs: Iterable[str]) -> None:
+    """Refuse, before any work, a target that is out of reach or whose files are among the inputs."""
+    ours = set()
+    for folder in (target.derived, target.reports):
+        try:
+            ours |= {f"{files.real(folder)}/{name}" for name in read_marker(folder).files}
+        except OSError as error:
+            raise InputError(f"cannot write to {folder}: {files.cause(error)}") from None
+    names = {path.rpartition("/")[2] for path in ours}
+    for path in inputs if names else ():
+        if (path.rpartition("/")[2] in names or files.is_link(path)) and files.real(path) in ours:
+            raise InputError(f"{path} is an input, and this run would replace it; copy it or use another --out")
+
+
+def has_reports(target: Target) -> bool:
+    return bool(read_marker(target.reports).files)
 
 
 def write(result: "Result", target: Target, inputs: Iterable[PathLike], *, report: bool, cache: bytes | None) -> None:
@@ -60,16 +82,16 @@ def write(result: "Result", target: Target, inputs: Iterable[PathLike], *, repor
 
         reports = render(result, tables)
     origin = [files.relative(files.absolute(path), target.derived) for path in inputs]
+    if any(path.startswith("/") for path in origin):  # the output is on a store, where this machine's paths do not go
+        origin = []
     local = {ORIGIN: zlib.compress(json.dumps(origin).encode())} | ({CACHE: cache} if cache else {})
-    folders.replace({target.derived: tables | local, target.reports: reports}, keep=[CACHE])
+    folders.replace({target.derived: tables | local, target.reports: reports}, keep=[CACHE, ORIGIN])
 
 
 def read(path: PathLike) -> "Result":
     from fullcount.output import parquet
 
-    folder = Target.around(path).derived
-    with folders.steady(folder):
-        return parquet.decode(folder, os.fspath(path))
+    return folders.read_whole(Target.around(path).derived, lambda folder: parquet.decode(folder, os.fspath(path)))
 
 
 def read_cache(target: Target) -> bytes:
@@ -79,12 +101,14 @@ def read_cache(target: Target) -> bytes:
 def read_origin(target: Target) -> list[str]:
     """The paths that a result was made from, if this is the machine that made it."""
     stored = _read_local(target, ORIGIN)
-    return [files.join(target.derived, path) for path in json.loads(zlib.decompress(stored))] if stored else []
+    try:
+        return [files.join(target.derived, path) for path in json.loads(zlib.decompress(stored))]
+    except (zlib.error, ValueError):
+        return []
 
 
 def _read_local(target: Target, name: str) -> bytes:
     try:
-        with files.open_bytes(f"{target.derived}/{name}") as stream:
-            return stream.read()
+        return files.read(f"{target.derived}/{name}") or b""
     except OSError:
         return b""

@@ -1,89 +1,103 @@
-"""Replace fullcount's files in a folder all at once, and touch nobody else's."""
+"""Replace fullcount's files in some folders as one, and touch nobody else's."""
 
-import contextlib
-import ctypes
-import fcntl
-import json
 import os
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import PurePosixPath
+from typing import TypeVar
 
 from fullcount import files
-from fullcount.discover import OUTPUT_MARKER
 from fullcount.errors import InputError
+from fullcount.marker import MARKER, WORK, read_marker
+from fullcount.output import swap, versions
+from fullcount.output.swap import Change
 
-AT_FDCWD, RENAME_EXCHANGE = -100, 2
+T = TypeVar("T")
 
 
 def replace(contents: Mapping[str, Mapping[str, bytes]], keep: Sequence[str] = ()) -> None:
-    """Give each folder its new files in place of those that fullcount last wrote there, except those in `keep`."""
-    folders = {Path(folder).resolve(): new for folder, new in contents.items() if new or os.path.exists(folder)}
+    """Give each folder its new files in place of those that fullcount last wrote there.
+
+    Later folders describe the first. With no new files they are emptied, unless the first stays as it was.
+    `keep` names files of the first folder that are no part of the result, and stay unless given anew.
+    """
+    first = next(iter(contents))
     try:
-        with contextlib.ExitStack() as stack:
-            for parent in sorted({folder.parent for folder in folders}):
-                parent.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(_locked(parent, fcntl.LOCK_EX))
-            staged = {}
-            for folder, new in folders.items():
-                if new or _owned(folder):
-                    staged[folder] = folder.with_name(f".{folder.name}.fullcount-staging")
-                    stack.callback(shutil.rmtree, staged[folder], ignore_errors=True)
-                    _stage(folder, staged[folder], new, keep)
-            for folder, staging in staged.items():
-                _exchange(staging, folder)
+        with ExitStack() as locks:
+            locked = _enter(first, locks)
+            # Only now can we tell which folders are in use: another run may have been making them.
+            folders = [first, *(name for name in list(contents)[1:] if contents[name] or _in_use(name))]
+            if len(set(map(files.real, folders))) < len(folders):
+                raise InputError(f"{' and '.join(folders)} are one folder, and must be two")
+            swappable = all([locked, *(_enter(folder, locks) for folder in folders[1:])])
+            if swappable:
+                swap.settle(folders)
+            unchanged = not all(map(contents.get, folders)) and _holds(first, contents[first], keep)
+            lead = _change(first, contents[first], keep)
+            if swappable:
+                swap.apply([lead, *(_change(name, contents[name]) for name in folders[1:] if not unchanged)])
+            elif unchanged:
+                versions.write_kept(lead, keep)
+            else:
+                versions.apply([lead, *(_change(name, contents[name]) for name in list(contents)[1:])], keep)
     except OSError as error:
-        raise InputError(f"cannot write to {next(iter(contents))}: {files.cause(error)}") from None
+        at = next((name for name in contents if str(error.filename).startswith(name)), first)
+        raise InputError(f"cannot write to {at}: {files.cause(error)}") from None
 
 
-@contextlib.contextmanager
-def steady(folder: str) -> Iterator[None]:
-    """No run replaces the folder meanwhile."""
-    with contextlib.nullcontext() if files.is_remote(folder) else _locked(Path(folder).resolve().parent, fcntl.LOCK_SH):
-        yield
+def read_whole(folder: str, read: Callable[[str], T]) -> T:
+    """Call `read` with a folder that holds the files of one result, whatever other runs do meanwhile."""
+    with ExitStack() as locks:
+        if not files.is_remote(folder):
+            swap.lock(folder, locks, shared=True)
+        while True:
+            place = _current(folder)
+            try:
+                with files.snapshot():
+                    files.list_tree(place)
+                    return read(place)
+            except (InputError, OSError):
+                if _current(folder) == place:
+                    raise
 
 
-@contextlib.contextmanager
-def _locked(folder: Path, mode: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, mode)
-        yield
-    finally:
-        os.close(descriptor)
+def _current(folder: str) -> str:
+    version = read_marker(folder).version
+    return f"{folder}/{WORK}/{version}" if version and files.status(f"{folder}/{WORK}/{version}") else folder
 
 
-def _owned(folder: Path) -> set[str]:
-    marker = folder / OUTPUT_MARKER
-    return {OUTPUT_MARKER, *json.loads(marker.read_text())["files"]} if marker.exists() else set()
+def _enter(folder: str, locks: ExitStack) -> bool:
+    """Make and lock a local folder. True if its files can be swapped at once."""
+    if files.is_remote(folder):
+        return False
+    os.makedirs(folder, exist_ok=True)
+    return swap.lock(folder, locks) and swap.has_links(folder)
 
 
-def _stage(folder: Path, staging: Path, new: Mapping[str, bytes], keep: Sequence[str]) -> None:
-    owned = _owned(folder)
-    for name in new:
-        if name not in owned and os.path.lexists(folder / name):
-            raise InputError(
-                f"{folder / name} was not written by fullcount, so it is not replaced; move it or use --out"
-            )
-    kept = {name for name in keep if name in owned and name not in new}
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir()
-    (staging / OUTPUT_MARKER).write_text(json.dumps({"files": sorted({*new, *kept})}, indent=1) + "\n")
-
-    def replaced(directory: str, names: list[str]) -> list[str]:
-        return [name for name in names if os.path.relpath(f"{directory}/{name}", folder) in owned - kept]
-
-    if folder.exists():
-        shutil.copytree(folder, staging, symlinks=True, ignore=replaced, copy_function=os.link, dirs_exist_ok=True)
-    for name, data in new.items():
-        (staging / name).parent.mkdir(parents=True, exist_ok=True)
-        (staging / name).write_bytes(data)
+def _in_use(folder: str) -> bool:
+    return bool(read_marker(folder).files) or os.path.isdir(f"{folder}/{swap.SWAP}")
 
 
-def _exchange(staging: Path, folder: Path) -> None:
-    if not folder.exists():
-        staging.rename(folder)
-    elif ctypes.CDLL(None, use_errno=True).renameat2(
-        AT_FDCWD, bytes(staging), AT_FDCWD, bytes(folder), RENAME_EXCHANGE
-    ):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+def _holds(folder: str, new: Mapping[str, bytes], keep: Sequence[str]) -> bool:
+    """Whether these are the files already there, those in `keep` aside."""
+    places = {folder, _current(folder)}
+    return all(files.read(f"{place}/{name}") == new[name] for name in new if name not in keep for place in places)
+
+
+def _change(folder: str, new: Mapping[str, bytes], keep: Sequence[str] = ()) -> Change:
+    names = sorted({*new, *keep})
+    # Look before reading the marker, which another run writes before the files that it names.
+    with files.snapshot():
+        files.list_tree(folder)
+        taken = [name for name in names if files.is_link(f"{folder}/{name}") or files.status(f"{folder}/{name}")]
+    old = set(read_marker(folder).files)
+    above = {str(parent) for name in (*names, *old) for parent in PurePosixPath(name).parents[:-1]}
+    in_the_way = [name for name in taken if name not in old]
+    # We write only plain files, so a link or a folder under one of our names is somebody's own.
+    in_the_way += [name for name in sorted({*above, *old, MARKER}) if files.is_link(f"{folder}/{name}")]
+    in_the_way += [name for name in sorted(old) if os.path.isdir(f"{folder}/{name}")]
+    if in_the_way:
+        raise InputError(
+            f"{folder}/{in_the_way[0]} was not written by fullcount, so it is not replaced; move it or use --out"
+        )
+    return Change(folder, new, old - (set(keep) - set(new)), names)

@@ -64,7 +64,9 @@ class Cache:
         except OSError:
             return None
         self.used[key] = part
-        return part
+        if hashed or not any(digest for _, _, digest in part.opened):
+            return part
+        return msgspec.structs.replace(part, opened=[(label, size, None) for label, size, _ in part.opened])
 
     def put(self, job: Job, part: Part) -> None:
         if part.lasting and "." in part.seen:

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
@@ -73,8 +74,10 @@ def _followed(job: Job, part: Part) -> list[Job]:
         label = posixpath.normpath(posixpath.join(job.label, relative))
         if files.is_remote(relative) or relative.startswith("../../../.."):
             label = outside_label(path)
-        status = files.status(path)
-        below = files_below(path, label, job.options) if status and status.is_folder else [(path, label)]
+        below = [(path, label)]
+        with suppress(OSError):  # reading it fails again, and is reported there
+            if (status := files.status(path)) and status.is_folder:
+                below = files_below(path, label, job.options)
         found += [msgspec.structs.replace(job, path=path, label=label, named=False) for path, label in below]
     return found
 

@@ -1,8 +1,7 @@
 """Where batches of files are read: here, in forked processes, or in threads for an object store."""
 
-import gc
+import contextvars
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -54,37 +53,19 @@ def reading(jobs: list[Job], hashed: bool, workers: int | None, cluster: str | N
     if min(workers, len(work)) <= 1 or not (remote or hasattr(os, "fork")):
         yield (read_batch(batch, hashed) for batch in work)
         return
+    if not remote:
+        from fullcount.read.forked import read_in_forks
 
-    import multiprocessing
-    from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+        with read_in_forks(work, hashed, min(workers, len(work))) as results:
+            yield results
+        return
 
-    pool: Executor
-    if remote:
-        pool = ThreadPoolExecutor(workers)
-    else:
-        # Forking needs no `__main__` guard in the user's script. Workers never touch Polars or its threads.
-        context = multiprocessing.get_context("fork")
-        pool = ProcessPoolExecutor(min(workers, len(work)), context, initializer=_start_worker, initargs=(os.getpid(),))
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(workers)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-            results = pool.map(read_batch, work, [hashed] * len(work))
-        yield results
+        # The context holds the store's listings.
+        futures = [pool.submit(contextvars.copy_context().run, read_batch, batch, hashed) for batch in work]
+        yield (future.result() for future in futures)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _start_worker(parent: int) -> None:
-    import signal
-    import threading
-    import time
-
-    def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-    gc.freeze()
-    gc.set_threshold(50_000)
