@@ -235,6 +235,10 @@ def test_stdout_is_cumulative_across_resumes(tmp_path):
     assert exact(count(tmp_path)) == 4400
 
 
+def test_stdout_whose_total_restarts_is_partial(tmp_path):
+    assert exact(count(write(tmp_path / "out.jsonl", stdout("t", (1000, 100), (3000, 50))))) is None
+
+
 def test_a_forks_stdout_does_not_bring_its_sources_spend_again(tmp_path):
     fork = sorted(copy_logs("codex/resume-fork", tmp_path).rglob("*.jsonl"))[-1]
     write(tmp_path / "stdout.jsonl", stdout_of(load(fork)))

@@ -21,7 +21,8 @@ class Counter:
         self.total: Counts | None = ZERO  # None: it began at a value that this file does not show
         self.last: Counts | None = None
         self.recorded: Counts | None = None  # by records, since the total last moved
-        self.states: dict[Counts, str | None] = {ZERO: None}  # each value of the total, and when it was reached
+        self.states = {ZERO}  # each value of the total
+        self.snapshots: dict[tuple[Counts, str | None], bool] = {}  # by total and time: whether it was a call
         self.restarts = 0
 
     def add_record(self, record: Payload, line: int, time: str | None) -> None:
@@ -45,9 +46,9 @@ class Counter:
         total, last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
         if total is None:
             return self.add_unsound_snapshot(info, last, line, time)
-        if total == self.total or (total in self.states and total != ZERO and self.states[total] == time):
+        if total == self.total or (total, time) in self.snapshots:
             self.repeat(self.latest, last)
-            return self.states.get(total) == time and total != self.total
+            return self.snapshots.setdefault((total, time), False) and total != self.total
         if total == ZERO:  # a full context window wipes the total
             self.total = total
             return False
@@ -58,7 +59,8 @@ class Counter:
 
         previous, recorded, stale = self.total, self.recorded, last == self.last
         self.total, self.last, self.recorded = total, last, None
-        self.states[total] = time
+        self.states.add(total)
+        self.snapshots[total, time] = True
         if recorded:
             self.repeat(self.latest, last)
             if previous is not None and size(total) - size(previous) > size(recorded):
@@ -92,10 +94,10 @@ class Counter:
         self.new_call(f"{self.thread_id}/{time}/{size(last or ZERO)}", info.last_token_usage, last, line, time)
         return True
 
-    def inherit(self, info: Info, time: str | None) -> None:
+    def inherit(self, info: Info) -> None:
         """Take a snapshot as the state that the thread began with."""
         self.total, self.last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
-        self.states[self.total or ZERO] = time
+        self.states.add(self.total or ZERO)
 
     def baseline(self, calls: list[Call]) -> Total | None:
         """What the running total holds besides these calls, which stdout's copy of it must not add again."""

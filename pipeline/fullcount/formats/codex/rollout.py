@@ -94,7 +94,7 @@ def _read_replay(lines: list[Numbered], origin_id: str, counter: Counter) -> Evi
             continue
         if payload.info:
             theirs.add_snapshot(payload.info, number, line.timestamp)
-            counter.inherit(payload.info, line.timestamp)
+            counter.inherit(payload.info)
         elif line.type == "session_meta":
             metas.append(payload)
         elif line.type == "turn_context":

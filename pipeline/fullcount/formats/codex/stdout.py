@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fullcount.evidence import Agent, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Item, TokenUsage
-from fullcount.formats.codex.usage import ZERO, add_usage, counts_of, is_rejection, size
+from fullcount.formats.codex.usage import ZERO, Counts, add_usage, counts_of, is_rejection, minus
 from fullcount.formats.coding_cli import broken_line, zero_total
 from fullcount.source import Source
 
@@ -50,7 +50,7 @@ class Thread:
         self.evidence = evidence
         self.agent = Agent(agent_id=thread_id)
         evidence.agents.append(self.agent)
-        self.totals: list[int] = []
+        self.totals: list[Counts] = []
         self.in_turn = False
         self.uncounted = False  # the model worked after the latest total
         self.rejected = False
@@ -80,14 +80,13 @@ class Thread:
 
     def add_total(self, usage: TokenUsage, line: int) -> None:
         counts = counts_of(usage)
-        tokens = size(counts or ZERO)
-        if counts == ZERO or (self.uncounted and self.totals[-1:] == [tokens]):
+        if counts == ZERO or (self.uncounted and self.totals[-1:] == [counts]):
             self.gap("turn has no usage", line)
             return
-        if counts and self.totals and tokens < self.totals[-1] and tokens not in self.totals:
+        if counts and self.totals and min(minus(counts, self.totals[-1])) < 0 and counts not in self.totals:
             self.evidence.problem("disagreement", "the running total went down", line)
             self.gap("running total went down", line)
-        self.totals.append(tokens)
+        self.totals.append(counts or ZERO)
         total = Total(agent_id=self.id, series=self.id, line=line)
         add_usage(total, usage, counts, self.evidence)
         if counts is None:

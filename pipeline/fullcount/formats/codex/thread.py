@@ -32,8 +32,10 @@ class Thread:
         self.spawns: dict[str | None, int] = {}  # the line of each spawn that has named no child yet
         # A fork restates its source's counter before its first request. Without marked turns that cannot be seen.
         self.may_inherit = False
-        self.inherited_at: int | None = None  # in doubt until a response of its own shows that it logs them
-        self.early_at: int | None = None  # the reverse: counted, and in doubt if such a response follows
+        self.logs_responses = False
+        # A fork's usage before any response: left out where its counter was unknown, else counted.
+        self.inherited_at: int | None = None
+        self.early_at: int | None = None
         self.unpaid: int | None = None  # the first line of a response whose usage has not come
         self.prepaid: Literal["no", "yes", "used"] = "no"  # old versions write usage first, then the response
         self.next: Literal["request", "tools", "nothing"] = "request"
@@ -88,7 +90,7 @@ class Thread:
             if item.role == "user" and b"<turn_aborted>" not in bytes(memoryview(item.content)[:SHORT_OUTPUT_BYTES]):
                 self.next = "request"
             return
-        self.may_inherit, self.inherited_at = False, self.early_at
+        self.may_inherit, self.logs_responses = False, True
         if self.prepaid == "no":
             self.unpaid = self.unpaid or line
         else:
@@ -124,7 +126,7 @@ class Thread:
         counter = self.counter
         vouches = counter.total is not None
         if event.info and self.may_inherit and not vouches:
-            counter.inherit(event.info, time)
+            counter.inherit(event.info)
             self.inherited_at = line
         elif event.info and counter.add_snapshot(event.info, line, time):
             if self.may_inherit:
@@ -165,7 +167,10 @@ class Thread:
 
     def add_compaction(self, compacted: Payload, line: int, time: str | None) -> None:
         call = self.counter.records.get(compacted.compaction_response_id or "")
-        if call is None and not self.unpaid and _is_summary(self.answer, compacted.message):
+        # Without records, a compaction that ran as an ordinary call is the latest one. It left either its answer,
+        # or usage with no response at all. A remote compaction has no summary to show, and no call.
+        is_bare = self.prepaid == "yes" and self.logs_responses and len(compacted.message) > len(b"null")
+        if call is None and not self.unpaid and (is_bare or _is_summary(self.answer, compacted.message)):
             call = self.counter.latest
         if call:
             call.role = "side"
@@ -214,8 +219,8 @@ class Thread:
             agent.started, agent.ended = first_time, last_time
         if self.doubts:
             self.gap("lines are unreadable or missing", self.doubts[0], closable=True)
-        if self.inherited_at and not self.counter.records:
-            self.gap("fork's own calls cannot be told from its source's", self.inherited_at)
+        if (doubtful := self.early_at if self.logs_responses else self.inherited_at) and not self.counter.records:
+            self.gap("fork's own calls cannot be told from its source's", doubtful)
         for line in self.spawns.values():
             reason = "spawn names no child"
             self.evidence.gaps.append(
@@ -229,7 +234,6 @@ class Thread:
 
 
 def _is_summary(answer: Raw | None, summary: Raw) -> bool:
-    """A compaction that runs as an ordinary call ends with that call's answer. A remote one shows no call."""
     try:
         written = msgspec.json.decode(answer or b"")[-1]["text"].strip()
         return bool(written) and bool(msgspec.json.decode(summary).strip().endswith(written))
