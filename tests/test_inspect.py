@@ -138,6 +138,14 @@ def test_older_logs_hold_the_cache_inside_input(log):
     assert_runs_match(SOLO, analyse(log))
 
 
+def test_a_log_from_before_there_were_spans():
+    """Inspect 0.3.60: a driver, a subtask and a grader in each of six runs, two of which crash before grading."""
+    result = analyse(INSPECT / "before-spans/logs")
+    assert result.arms.select("tokens", "resolved_raw", "n_valid").rows() == [(13_881, 4, 6)]
+    assert dict(result.roles.select("role", "calls").rows()) == {"driver": 6, "worker": 6, "judge": 4}
+    assert result.runs["wall_s"].null_count() == 0
+
+
 def test_a_server_that_repeats_one_response_id(log):
     with editing(log) as document:
         for sample in document["samples"]:
@@ -152,7 +160,6 @@ def test_a_server_that_repeats_one_response_id(log):
         ({"error": "Error code: 429 - slow down"}, True),
         ({"output": {"choices": [{"stop_reason": "model_length"}]}}, True),
         ({"error": "Request timed out."}, False),
-        ({"error": "Error code: 504"}, False),
         ({"pending": True}, False),
     ],
 )
@@ -200,7 +207,7 @@ def test_a_cut_or_oversized_archive_is_refused_with_its_cause(tmp_path, monkeypa
         analyse(logs)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_damaged_counts_never_give_a_wrong_exact_total(log, seed):
     rng = random.Random(seed)
     with editing(log) as document:

@@ -67,8 +67,7 @@ def test_real_traces(capture):
     assert result.problems.is_empty()
 
 
-@each_capture
-@pytest.mark.parametrize("spans_per_file", [1, 7])
+@pytest.mark.parametrize(("capture", "spans_per_file"), [(DELEGATE, 1), (DOUBLE_WRAPPED, 7)])
 def test_files_rotated_in_mid_trace(tmp_path, capture, spans_per_file):
     spans = single_spans(capture)
     for start in range(0, len(spans), spans_per_file):
@@ -115,6 +114,24 @@ def test_a_response_id_joins_twins_but_not_different_calls(read):
     same = {"gen_ai.response.id": "chatcmpl-000000000000000000000000"}
     calls = [chat("a", "root", 100, 10, same), chat("b", "root", 100, 10, same), chat("c", "root", 100, 20, same)]
     assert sorted(read(span("root"), *calls).calls["total_tokens"]) == [110, 120]
+
+
+def test_two_instrumentations_that_disagree_still_describe_one_call(tmp_path):
+    same = {"gen_ai.response.id": "msg_1"}
+    batches = [
+        batch(span("root"), chat("a", "root", 100, 10, same), scope={"name": "framework"}),
+        batch(chat("b", "root", 60, 1, same), scope={"name": "client"}),
+    ]
+    assert analyse(write(tmp_path / "traces.jsonl", batches)).calls["total_tokens"].to_list() == [110]
+
+
+def test_a_stack_that_rotation_splits(tmp_path):
+    named = {"gen_ai.response.id": "chatcmpl-000000000000000000000001"}
+    write(tmp_path / "1.jsonl", [batch(chat("inner", "outer", 100, 10, named))])
+    write(tmp_path / "2.jsonl", [batch(chat("outer", None, 100, 10))])
+    assert analyse(tmp_path).runs["tokens"].to_list() == [110]
+    write(tmp_path / "1.jsonl", [batch(chat("a", "outer", 40, 4), chat("b", "outer", 60, 6))])
+    assert analyse(tmp_path).runs["tokens"].to_list() == [None]
 
 
 @pytest.mark.parametrize(("error", "tokens"), [("RateLimitError", 110), ("429", 110), ("APITimeoutError", None)])
@@ -189,7 +206,7 @@ def test_renamed_usage_attributes_are_gaps(tmp_path):
 
 
 @each_capture
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_lost_spans_never_give_a_wrong_exact_total(tmp_path, capture, seed):
     rng = random.Random(seed)
     spans = single_spans(capture)

@@ -1,6 +1,7 @@
 """mini-swe-agent: one JSON document per run, in `<arm>/<instance>/<instance>.traj.json` for a batch."""
 
 import re
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -126,7 +127,7 @@ def _read_trajectory(source: Source, evidence: Evidence) -> None:
     info = run.info
     provider, model = provider_and_model(info.config.model.model_name if info.config and info.config.model else None)
     answers = [(message, response) for message in run.messages if (response := _response(message))]
-    ids = [_response_id(response) for _, response in answers]
+    ids = _call_ids([response for _, response in answers])
     if ids and ids[0]:  # a copy saved one step later, or laid out differently, is still this run
         agent.agent_id = "mini-swe-agent:" + digest(ids[0], agent.instance)
     for (message, response), call_id in zip(answers, ids, strict=True):
@@ -163,12 +164,14 @@ def _response(message: Message) -> Response | None:
     return Response() if stored is not None or message.role == "assistant" else None
 
 
-def _response_id(response: Response) -> str | None:
-    """Equal for a repeated record, and different where a server gives every response one id."""
-    name = text(response.id)
-    if name and (len(name) >= UNIQUE_ID_LENGTH or response.created):
-        return f"{name[:64]}:{digest(name, response.created, response.usage)[:8]}"
-    return None
+def _call_ids(responses: list[Response]) -> list[str | None]:
+    """The provider's id, which other logs of the call share, unless the server may give it to other calls too."""
+    marked = [(text(item.id) or "", digest(item.id, item.created, item.usage)) for item in responses]
+    uses = Counter(name for name, _ in set(marked))
+    return [
+        name if len(name) >= UNIQUE_ID_LENGTH and uses[name] == 1 else mark if response.created else None
+        for response, (name, mark) in zip(responses, marked, strict=True)
+    ]
 
 
 def _add_response(evidence: Evidence, call: Call, usage: dict[str, Any]) -> None:

@@ -1,6 +1,8 @@
 """One trial's folder as evidence."""
 
 import re
+from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 
@@ -51,10 +53,8 @@ def read_trial(source: Source, evidence: Evidence) -> None:
         # A resumed agent's later trajectories repeat the earlier ones, so they are one session.
         apart = steps and not config.agent.resume_trajectory and stage is not steps[0]
         session = f"{trial.trial_name}/{stage.step_name}" if apart else trial.trial_name
-        if apart:
-            evidence.agents.append(
-                msgspec.structs.replace(placement, agent_id=session, duration_s=0.0)
-            )  # the trial has it
+        if apart:  # the trial's own time holds this step's
+            evidence.agents.append(msgspec.structs.replace(placement, agent_id=session, duration_s=0.0))
         if name in NO_MODEL or (concluded and not steps and _never_started(trial)):
             evidence.totals.append(zero_total(session))
         elif not read_native_logs(logs, name, placement, evidence):
@@ -63,10 +63,7 @@ def read_trial(source: Source, evidence: Evidence) -> None:
     placement.duration_s = None if None in spells else sum(filter(None, spells))
     placement.finished = concluded
 
-    gaps = _unlogged_spend(folder, trial, name)
-    if not concluded:
-        gaps.append(("the trial has no result, so it may have been killed during a call", None))
-    evidence.gaps += [Gap(agent_id=trial.trial_name, reason=why, role=role, closable=False) for why, role in gaps]
+    evidence.gaps += _unlogged_spend(folder, trial, name)
     if config.user_agent:
         _read_simulated_user(source, evidence, trial.trial_name)
     evidence.outcomes.append(outcome_of(trial) if concluded else Outcome(agent_id=trial.trial_name, reason="no result"))
@@ -131,20 +128,22 @@ def _read_simulated_user(source: Source, evidence: Evidence, session: str) -> No
         tree.close(None)
 
 
-def _unlogged_spend(folder: Source, trial: Trial, agent: str) -> list[tuple[str, Role | None]]:
+def _unlogged_spend(folder: Source, trial: Trial, agent: str) -> Iterator[Gap]:
     """What only the plain-text logs show."""
-    found: list[tuple[str, Role | None]] = []
+    gap = partial(Gap, agent_id=trial.trial_name, closable=False)
     if agent == TERMINUS and not _never_started(trial):
-        if log := folder.find("trial.log"):
-            lines = log.read()
-            for pattern, reason, role in UNCOUNTED:
-                found += [(reason, role) for line in pattern.findall(lines) if not rejected(line.decode("latin-1"))]
-        else:
-            found.append(("trial.log is missing, and nothing else shows replies that were cut off", None))
+        log = folder.find("trial.log")
+        lines = log.read() if log else b""
+        for pattern, reason, role in UNCOUNTED:
+            for match in pattern.finditer(lines):
+                if not rejected(match[0].decode("latin-1")):
+                    line = lines.count(b"\n", 0, match.start()) + 1
+                    yield gap(reason=reason, role=role, file=log.label if log else None, line=line)
+        if log is None:
+            yield gap(reason="trial.log is missing, and nothing else shows replies that were cut off")
     job = folder.parent.find("result.json")
     if job and agent not in NO_MODEL and re.search(rb'"n_retries":\s*[1-9]', job.head):
         log = folder.parent.find("job.log")
         retried = re.findall(rb"Trial (\S+) failed with exception .*Retrying", log.read()) if log else []
         if not retried or trial.trial_name.encode() in retried:
-            found.append(("Harbor deletes a failed try before it retries", None))
-    return found
+            yield gap(reason="Harbor deletes a failed try before it retries", unit="run")

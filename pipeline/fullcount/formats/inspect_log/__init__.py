@@ -95,6 +95,8 @@ class _Log:
         session = self._session_of(sample)
         agent = self._add_session(session, sample.key, logged=True)
         agent.started, agent.ended, agent.duration_s = sample.started_at, sample.completed_at, amount(sample.total_time)
+        if not agent.started and sample.events:
+            agent.started, agent.ended = sample.events[0].timestamp, sample.events[-1].timestamp
         calls = self.calls.add(sample.events, session)
         if any(call.provider == "openai" for call in calls):
             agent.unlogged = PROBE

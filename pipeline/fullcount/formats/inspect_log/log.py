@@ -233,6 +233,5 @@ def planned(header: Header) -> list[tuple[str, int]]:
 def _check_sizes(members: list[Any], stored: int) -> None:
     # ZipFile never returns more than the size that a member declares.
     sizes = [member.file_size for member in members]
-    plausible = min(max(limits.DOCUMENT_BYTES, limits.COMPRESSION_RATIO * stored), limits.DECOMPRESSED_BYTES)
-    if sum(sizes) > plausible or max(sizes, default=0) > limits.DOCUMENT_BYTES:
+    if sum(sizes) > limits.decompressed_bytes(stored) or max(sizes, default=0) > limits.DOCUMENT_BYTES:
         raise LimitError(f"it decompresses to {sum(sizes) // 2**20:,} MiB, past the limit")

@@ -7,7 +7,7 @@ from fullcount.evidence import Agent, Call, Evidence, Gap
 from fullcount.formats.coding_cli import JSON_PIECE
 from fullcount.formats.eval_harness import UNIQUE_ID_LENGTH
 from fullcount.formats.otel import spans
-from fullcount.formats.otel.calls import Stack, are_twins, first
+from fullcount.formats.otel.calls import Stack, are_twins
 from fullcount.formats.otel.trace import Trace
 from fullcount.source import UNREADABLE, Source
 
@@ -51,7 +51,8 @@ def _adopt_response_ids(requests: list[tuple[Call, Stack]]) -> None:
     """Use the provider's id, which other logs of the call share, unless a server gave it to several calls."""
     by_response = defaultdict(list)
     for call, stack in requests:
-        if isinstance(response := first(stack, "response"), str) and len(response) >= UNIQUE_ID_LENGTH:
+        # The outermost span's alone, because a file that holds only that span must arrive at the same id.
+        if isinstance(response := stack[0].values.get("response"), str) and len(response) >= UNIQUE_ID_LENGTH:
             by_response[response].append((call, stack))
     for response, group in by_response.items():
         if all(are_twins(group[0][1], stack) for _, stack in group[1:]):

@@ -4,10 +4,11 @@ from collections import defaultdict
 from typing import Any
 
 from fullcount.evidence import Evidence
-from fullcount.formats.eval_harness import Counts, rejected
+from fullcount.formats.eval_harness import UNIQUE_ID_LENGTH, Counts, rejected
 from fullcount.formats.otel.spans import Span
 
 Stack = list[Span]  # the spans of one request, outermost first
+OMITS_ZEROS = ("pydantic-ai",)  # for any other instrumentation, an absent cache count is unknown
 
 
 def has_usage(span: Span) -> bool:
@@ -42,7 +43,7 @@ def _same_request(outer: Span, stacks: list[Stack]) -> Stack | None:
 
 
 def join_twins(stacks: list[Stack]) -> list[Stack]:
-    """Two instrumentations that do not nest still share the response's id, its output and its time."""
+    """Two instrumentations that do not nest still share the response's id."""
     joined: list[Stack] = []
     latest: dict[str, Stack] = {}
     for stack in sorted(stacks, key=lambda stack: (stack[0].start, stack[0].span_id)):
@@ -58,9 +59,13 @@ def join_twins(stacks: list[Stack]) -> list[Stack]:
 
 
 def are_twins(one: Stack, other: Stack) -> bool:
-    ours, theirs = first(one, "output"), first(other, "output")
+    """Whether two stacks with one response id are one request. Some servers give every response the same id."""
+    ours, theirs = ((first(stack, "prompt"), first(stack, "output")) for stack in (one, other))
+    counts_agree = ours == theirs or not any(ours) or not any(theirs)
     overlap = max(one[0].start, other[0].start) <= min(one[0].end, other[0].end)
-    return overlap and (ours == theirs or not ours or not theirs)
+    writers_differ = not {span.scope for span in one} & {span.scope for span in other}
+    is_distinctive = any(ours) and ours == theirs and len(first(one, "response")) >= UNIQUE_ID_LENGTH
+    return is_distinctive or counts_agree + overlap + writers_differ >= 2
 
 
 def first(stack: Stack, name: str) -> Any:
@@ -86,7 +91,11 @@ def merged_counts(stack: Stack, evidence: Evidence) -> Counts:
                 evidence.problem("disagreement", detail, span.line, span.file)
     if "total" in found and "total" not in counted[0].values:
         del found["total"]  # it checks only the counts that were written with it
-    if any(span.omits_zeros for span in counted) and not first(counted, "unknown_cache") and found.get("prompt"):
+    if (
+        any(span.scope in OMITS_ZEROS for span in counted)
+        and not first(counted, "unknown_cache")
+        and found.get("prompt")
+    ):
         found = {"cache_read": 0, "cache_write": 0} | found
     if first(stack, "operation") in ("embeddings", "EMBEDDING"):
         found = {"cache_read": 0, "cache_write": 0, "output": 0} | found

@@ -130,7 +130,7 @@ class Span(Struct, eq=False, gc=False):
     start: int
     end: int
     error: str | None
-    omits_zeros: bool
+    scope: str  # the instrumentation that wrote it
     has_remote_parent: bool
     file: str | None
     line: int
@@ -254,7 +254,7 @@ def _slim(
         start=raw.start_time_unix_nano,
         end=raw.end_time_unix_nano,
         error=error,
-        omits_zeros=scope == "pydantic-ai",
+        scope=scope,
         has_remote_parent=bool(raw.flags & REMOTE_PARENT),
         file=file,
         line=line,

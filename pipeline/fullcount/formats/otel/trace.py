@@ -35,6 +35,8 @@ class Trace:
         self.places: dict[Span, Place] = {}  # parents first
         self.agents: dict[Span, Agent] = {}
         self.orphans: list[Span] = []
+        self.spent: Counter[Span | None] = Counter()  # by the nearest span that states a total
+        self.active: set[Span | None] = set()  # those of them with any call or agent below
         self._walk()
         self._add_sessions()
         self._add_calls()
@@ -155,7 +157,6 @@ class Trace:
     def _add_calls(self) -> None:
         spans = [span for span in self.places if span.kind == "call"]
         wrappers = {span: wrapper for span in spans if (wrapper := self.places[span].wrapper)}
-        self.spent: Counter[Span | None] = Counter()
         for stack in requests(spans, wrappers):
             outer, place = stack[0], self.places[stack[0]]
             counts = merged_counts(stack, self.evidence)
@@ -179,6 +180,10 @@ class Trace:
             add_call(self.evidence, call, counts, inclusive=True)
             self.requests.append((call, stack))
             self.spent[place.claimant] += _tokens(counts)
+        stacked = {span for _, stack in self.requests for span in stack}
+        for span, wrapper in wrappers.items():
+            if wrapper.file != span.file and wrapper not in stacked and has_usage(wrapper):
+                self._gap(span, "a span that adds up several calls is in another file, and may count as one more")
         if not self.requests:
             for session in {self._session_id(self.places[span]) for span in spans}:
                 self.evidence.totals.append(zero_total(session))  # every request was refused
