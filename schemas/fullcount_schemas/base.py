@@ -46,7 +46,7 @@ class Table(pa.DataFrameModel):
         strict = True
 
     def __init_subclass__(cls, **options: Any) -> None:
-        for name, value in vars(cls).items():  # so that a failure names the rule
+        for name, value in (vars(Table) | vars(cls)).items():  # so that a failure names the rule
             if isinstance(value, classmethod) and value.__func__.__name__ == "check":
                 value.__func__.__name__ = name
         super().__init_subclass__(**options)

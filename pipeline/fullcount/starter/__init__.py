@@ -19,8 +19,8 @@ PathLike = str | os.PathLike[str]
 
 def example(destination: PathLike = EXAMPLE) -> Path:
     """Copy the SWE replay study to a new folder."""
-    package = Path(__file__).resolve().parent.parent
-    packaged, in_checkout = package / EXAMPLE, package.parent.parent / "data" / "raw" / EXAMPLE
+    source_root = Path(__file__).resolve().parents[2]
+    packaged, in_checkout = source_root / "fullcount_example", source_root.parent / "data" / "raw" / EXAMPLE
     try:
         shutil.copytree(packaged if packaged.is_dir() else in_checkout, destination)
     except OSError as error:

@@ -1,0 +1,248 @@
+"""The Claude Code reader on logs that the real client wrote, whole and altered."""
+
+import json
+import shutil
+import tarfile
+
+import polars as pl
+import pytest
+from claude_lines import CLAUDE, by_role, copy_logs, edit_lines, reasons
+from support import PUBLIC, analyse, assert_matches_truth, needs_public, served_tokens, truth, write
+
+import fullcount
+
+CAPTURES = sorted(path.parent for path in CLAUDE.glob("*/truth.csv"))
+
+
+def served(capture, **where):
+    return sum(served_tokens(row) for row in truth(CLAUDE / capture) if where.items() <= row.items())
+
+
+def driver_file(folder):
+    return min(folder.glob("*/*.jsonl"))
+
+
+def without_totals(records):
+    return [record for record in records if record["type"] != "cost-state"]
+
+
+@pytest.mark.parametrize("capture", CAPTURES, ids=lambda path: path.name)
+def test_capture_matches_what_the_server_served(capture):
+    result = assert_matches_truth(capture)
+    for role, tokens in by_role(result).items():
+        assert tokens in (None, served(capture.name, role=role))
+
+
+@pytest.mark.parametrize("name", ["subagents", "resume-fork", "compact-auto", "v2.1.76-resume-fork"])
+def test_stdout_beside_the_session_files_counts_once(name):
+    result = analyse(CLAUDE / name / "logs", CLAUDE / name / "stdout")
+    assert result.arms["tokens"].item() == served(name)
+
+
+@pytest.mark.parametrize("name", ["subagents", "resume-fork", "v2.1.76-resume-fork", "fork-agent-and-followup"])
+def test_json_stdout_alone_gives_the_total_across_resumes_and_forks(name):
+    result = analyse(CLAUDE / name / "stdout")
+    assert result.arms["tokens"].item() == served(name)
+    assert result.calls.is_empty()
+
+
+@pytest.mark.parametrize("name", ["v2.1.76-compact-manual", "v2.1.76-subagents", "v2.0.50-subagents"])
+def test_stdout_closes_what_an_older_client_left_out(name):
+    result = analyse(CLAUDE / name / "logs", CLAUDE / name / "stdout")
+    assert result.arms.select("tokens", "unlogged").row(0) == (served(name), None)
+
+
+def test_pretty_printed_stdout(tmp_path):
+    document = json.loads((CLAUDE / "solo/stdout/run1.json").read_text())
+    for content in (document, [document]):
+        result = analyse(write(tmp_path / "out.json", json.dumps(content, indent=2)))
+        assert by_role(result) == {"driver": served("solo")}
+
+
+def test_nested_child_hangs_under_its_own_parent():
+    agents = analyse(CLAUDE / "subagents/logs").agents
+    assert sorted(agents["parent_id"].drop_nulls().value_counts()["count"]) == [1, 3]
+    assert agents["tokens"].sum() == served("subagents")
+
+
+def test_a_session_file_named_alone_brings_its_children():
+    assert analyse(driver_file(CLAUDE / "subagents/logs")).runs["tokens"].item() == served("subagents")
+
+
+def test_missing_child_is_closed_by_the_total_and_a_gap_without_it(tmp_path):
+    logs = copy_logs("subagents", tmp_path / "logs")
+    next(logs.rglob("agent-a8ee*.jsonl")).unlink()
+    assert by_role(analyse(logs)) == {role: served("subagents", role=role) for role in ("driver", "worker")}
+    edit_lines(driver_file(logs), without_totals)
+    result = analyse(logs)
+    assert reasons(result) == ["child has no log of its own"]
+    assert result.runs.select("tokens", "tokens_known").row(0) == (
+        None,
+        served("subagents") - served("subagents", agent="delta"),
+    )
+
+
+def test_fork_without_its_origin_keeps_the_spend_it_inherited(tmp_path):
+    logs = copy_logs("resume-fork", tmp_path / "logs")
+    origin = driver_file(logs)
+    origin.unlink()
+    shutil.rmtree(origin.with_suffix(""))
+    assert analyse(logs).runs["tokens"].item() == served("resume-fork") - served("resume-fork", note="run 4")
+
+
+def test_fork_total_is_not_used_when_its_origins_is_lost(tmp_path):
+    logs = copy_logs("resume-fork", tmp_path / "logs")
+    edit_lines(driver_file(logs), without_totals)
+    assert analyse(logs).arms["tokens"].item() == served("resume-fork")
+
+
+def test_a_total_does_not_close_a_placeholder_written_after_it(tmp_path):
+    def resume_and_die(records):
+        last = json.loads(json.dumps([record for record in records if record["type"] == "assistant"][-1]))
+        last["message"] |= {"id": "msg_01AfterTheTotal000000000", "stop_reason": None}
+        return [*records, last | {"requestId": "req_later", "timestamp": "2027-01-03T00:00:00Z", "uuid": "later"}]
+
+    logs = copy_logs("solo", tmp_path / "logs")
+    edit_lines(driver_file(logs), resume_and_die)
+    result = analyse(logs)
+    assert reasons(result) == ["output count is a placeholder or absent"]
+    assert result.runs["wall_source"].item() == "timestamps"
+
+
+def test_a_total_that_names_models_differently_never_doubles_the_calls(tmp_path):
+    def rename(records):
+        records[-1]["modelUsage"] = {f"gateway/{name}": counts for name, counts in records[-1]["modelUsage"].items()}
+        return records
+
+    logs = copy_logs("subagents", tmp_path / "logs")
+    edit_lines(driver_file(logs), rename)
+    assert analyse(logs).runs["tokens"].item() == served("subagents")
+
+
+@pytest.mark.parametrize("damage", [-5, "many", 1.5, True, [3], 10**30, None])
+def test_bad_count_is_never_zero(tmp_path, damage):
+    def spoil(records):
+        records = without_totals(records)
+        last = [record for record in records if record["type"] == "assistant"][-1]["message"]["id"]
+        for record in records:
+            if record.get("message", {}).get("id") == last:
+                record["message"]["usage"]["input_tokens"] = damage
+        return records
+
+    logs = copy_logs("solo", tmp_path / "logs")
+    edit_lines(driver_file(logs), spoil)
+    result = analyse(logs)
+    assert result.runs.select("tokens", "tokens_known", "missing").row(0) == (None, served("solo") - 263, 1)
+    assert result.calls["usage_status"][-1] == ("partial" if damage is None else "invalid")
+    assert result.calls["input_tokens"][-1] is None
+    assert damage is None or result.problems.select("file", "line").row(0) == result.calls.select("file", "line").row(
+        -1
+    )
+
+
+@pytest.mark.parametrize("keep_total", [True, False])
+def test_cut_lines_are_problems_and_gaps_unless_a_total_covers_them(tmp_path, keep_total):
+    cut = []
+
+    def spoil(records):
+        first = next(record for record in records if record["type"] == "assistant")["message"]["id"]
+        cut.extend(n for n, record in enumerate(records, 1) if record.get("message", {}).get("id") == first)
+        kept = records if keep_total else without_totals(records)
+        return [json.dumps(record)[:150] if n in cut else record for n, record in enumerate(kept, 1)]
+
+    logs = copy_logs("solo", tmp_path / "logs")
+    edit_lines(driver_file(logs), spoil)
+    result = analyse(logs)
+    assert result.problems["line"].to_list() == cut
+    assert result.runs["tokens"].item() == (served("solo") if keep_total else None)
+
+
+def test_broken_user_line_is_a_problem_and_no_gap(tmp_path):
+    logs = copy_logs("solo", tmp_path / "logs")
+    edit_lines(
+        driver_file(logs), lambda rs: [json.dumps(r)[:-9] if "toolUseResult" in r else r for r in without_totals(rs)]
+    )
+    result = analyse(logs)
+    assert result.runs["tokens"].item() == served("solo")
+    assert set(result.problems["kind"]) == {"broken_line"}
+
+
+def test_dropped_line_shows_in_the_chain_of_parents(tmp_path):
+    logs = copy_logs("v2.1.76-resume-fork", tmp_path / "logs")
+    edit_lines(
+        driver_file(logs),
+        lambda rs: [r for r in rs if r.get("message", {}).get("usage", {}).get("input_tokens") != 571],
+    )
+    assert "lines are missing from the log" in reasons(analyse(logs))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\n\n").rstrip(),
+        lambda data: data.replace(b"}\n{", b"}{", 30),
+        lambda data: data.replace(b"Review the", rb"Review \ud83d the"),
+        lambda data: data + data,
+    ],
+    ids=["bom", "crlf", "blank lines", "objects on one line", "half an emoji", "written twice"],
+)
+def test_harmless_changes_to_a_file(tmp_path, save):
+    log = driver_file(copy_logs("solo", tmp_path / "logs"))
+    log.write_bytes(save(log.read_bytes()))
+    result = analyse(log)
+    assert (result.runs["tokens"].item(), result.problems.height) == (served("solo"), 0)
+
+
+@pytest.mark.parametrize("old", ['"usage"', "_tokens", "cache_read_input_tokens"])
+def test_renamed_usage_fields_give_gaps(tmp_path, old):
+    log = driver_file(copy_logs("solo", tmp_path / "logs"))
+    edit_lines(log, without_totals)
+    log.write_text(log.read_text().replace(old, old.replace("s", "z")))
+    assert analyse(log).runs.select("tokens", "missing").row(0) == (None, 4)
+
+
+def test_stream_with_no_result_is_partial(tmp_path):
+    log = next(copy_logs("stream-json-partial", tmp_path / "logs").iterdir())
+    edit_lines(log, lambda records: [record for record in records if record["type"] != "result"])
+    assert "session did not finish" in reasons(analyse(log))
+
+
+def test_no_table_holds_text_or_an_absolute_path(tmp_path):
+    fullcount.run(CLAUDE / "subagents", out=tmp_path, report=False)
+    for table in fullcount.load(tmp_path).tables.values():
+        text = table.write_json()
+        assert not [secret for secret in ("demo files", "/srv/", str(CLAUDE)) if secret in text]
+
+
+def unpack(name, folder):
+    with tarfile.open(PUBLIC / name) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@needs_public
+def test_public_transcripts_have_their_counted_calls(tmp_path):
+    calls = analyse(unpack("claude-code-wild.tar.xz", tmp_path)).calls
+    assert calls.height == 3749 + 61
+
+
+@needs_public
+def test_axi_study(tmp_path):
+    result = analyse(unpack("axi-github.tar.xz", tmp_path))
+    dollars = pl.col("cost_reported_usd", "cost_usd").round(2)
+    assert result.arms.select("arm", "resolved_raw", "tokens", "wall_s", dollars).rows() == [
+        ("axi", 85, 3_989_094, 1336.793, 4.26, 5.88),
+        ("cli", 73, 4_050_144, 1476.076, 4.58, 6.31),
+        ("mcp-no-toolsearch", 74, 17_426_588, 2903.386, 12.59, 15.53),
+        ("mcp-with-code-mode", 71, 11_843_938, 3686.733, 8.54, 10.22),
+        ("mcp-with-toolsearch", 70, 13_235_208, 3494.430, 12.45, 16.20),
+    ]
+    assert result.comparisons.filter(denominator="raw").select("wins", "losses").rows() == [
+        (3, 0),
+        (2, 3),
+        (1, 1),
+        (2, 3),
+    ]
+    assert result.problems.height == 156

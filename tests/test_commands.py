@@ -1,0 +1,180 @@
+"""run, explain, check, init and example, as a user meets them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from claude_lines import CLAUDE, copy_logs, session_file, usage
+from support import CAPTURES, EXAMPLE, analyse, cli, write
+
+import fullcount
+from fullcount import summary
+from fullcount.cli import main
+
+
+@pytest.fixture(scope="module")
+def replay():
+    return analyse(EXAMPLE)
+
+
+def words(text):
+    return " ".join(str(text).split())
+
+
+def test_newcomer_runs_and_checks_the_example():
+    assert cli("example").returncode == 0
+    done = cli("run", "swe-replay")
+    for expected in ("675,412", "1,722,390", "2.55x", "0.83x", "2.42x", "7/12", "4/10", "p = 0.25", "gold patch"):
+        assert expected in words(done.stdout)
+    assert "cache reads are outside this basis, while the count for supervisor's driver" in words(done.stdout)
+    assert "3 discordant pairs (instances where the arms differ) cannot show a difference" in words(done.stdout)
+    assert "1,722,390" in Path("reports/swe-replay/report.md").read_text()
+    assert cli("check", "data/derived/swe-replay", "--claims", "swe-replay/claims.toml").returncode == 0
+    unpriced = cli("check", "data/derived/swe-replay")
+    assert (unpriced.returncode, "solo is not fully priced" in unpriced.stdout) == (1, True)
+
+
+def test_json_summary_and_nothing_outside_out(tmp_path, capsys):
+    assert main(["run", str(CLAUDE / "sigkill/logs"), "--out", str(tmp_path), "--no-report", "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["arms"][0]["tokens"], printed["arms"][0]["tokens_known"]) == (None, 85_814)
+    assert "at least 85,814 (2 missing)" in printed["summary"]["answer"][0]
+    assert [path.name for path in tmp_path.iterdir()] == ["derived"]
+    assert not [*Path().iterdir(), *Path.home().iterdir()]
+
+
+def test_load_gives_back_every_table(tmp_path):
+    result = fullcount.run(EXAMPLE, out=tmp_path, report=False)
+    loaded = fullcount.load(tmp_path / "derived")
+    assert list(loaded.tables) == list(result.tables)
+    assert all(table.equals(loaded.tables[name]) for name, table in result.tables.items())
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "no such file"),
+        ("", "a.jsonl: the file is empty"),
+        ('{"x": 1}', "not a format"),
+        ('{"parentUuid":null,"mess', "a.jsonl:1"),
+    ],
+)
+def test_unusable_input_exits_2_with_its_cause(tmp_path, capsys, content, cause):
+    if content is not None:
+        write(tmp_path / "logs/a.jsonl", content)
+    assert main(["run", str(tmp_path / "logs")]) == 2
+    assert cause in capsys.readouterr().err
+    assert not list(Path().iterdir())
+
+
+def test_names_cannot_drive_the_terminal_or_markdown(tmp_path):
+    write(tmp_path / "t.csv", 'arm,instance,resolved\n"\x1b[2J<b>|*x*",a,1\n')
+    result = analyse(tmp_path / "t.csv")
+    assert "\x1b" not in summary.as_text(result)
+    assert r"&lt;b&gt;\|\*x\*" in summary.as_markdown(summary.describe(result))
+
+
+def test_explain_reaches_each_call_gap_and_naive_count():
+    result = analyse(CLAUDE / "sigkill/logs")
+    text = str(fullcount.explain(result, "default"))
+    for file, line in result.ledger.drop_nulls("line")["file", "line"].iter_rows():
+        assert f"{file}:{line}" in text
+    assert "gap: child did not finish" in text
+    assert f"{result.runs['naive_tokens'].item():,} {result.runs['driver_tokens'].item():,}" in words(text)
+    assert set(fullcount.explain(result, role="worker").ledger["role"]) == {"worker"}
+    with pytest.raises(fullcount.InputError, match="did you mean worker"):
+        fullcount.explain(result, "workers")
+
+
+@pytest.mark.parametrize(
+    ("limits", "failure"),
+    [
+        ({"budgets": {"tokens": 1_722_390}, "ratios": {"wall_s": 2.5}}, None),
+        ({"budgets": {"tokens": 1_722_389}}, "supervisor's tokens is 1,722,390, over"),
+        ({"budgets": {"tokens": 700_000}, "arm": "solo"}, None),
+        ({"budgets": {"cost_usd": 1e9}}, "cost_usd is unknown"),
+        ({"ratios": {"tokens": 2.5}}, "tokens ratio to solo is 2.55"),
+        ({"ratios": {"cost_usd": 1e9}}, "ratio to solo is unknown"),
+        ({"ratios": {"tokens": 9}, "arm": "solo"}, "there is no tokens ratio"),
+    ],
+)
+def test_budgets(replay, limits, failure):
+    verdict = fullcount.check(replay, allow=["unpriced"], **limits)
+    assert bool(verdict) == (failure is None)
+    assert failure is None or failure in verdict.failures[0]
+
+
+def test_partial_result_fails_and_never_passes_a_budget():
+    result = analyse(CLAUDE / "sigkill/logs")
+    assert "child did not finish" in fullcount.check(result).failures[0]
+    assert fullcount.check(result, allow=["partial", "unpriced"])
+    assert not fullcount.check(result, allow=["partial", "unpriced"], budgets={"tokens": 1e12})
+
+
+@pytest.mark.parametrize(
+    ("claim", "holds"), [("2.55", True), ("2.6", True), ("2.56", False), ("2.5500", False), ('"unknown"', False)]
+)
+def test_claim_holds_to_its_written_digits(replay, tmp_path, claim, holds):
+    claims = write(tmp_path / "c.toml", f'[[ratios]]\nmetric = "tokens"\ndenominator = "raw"\nratio = {claim}')
+    assert bool(fullcount.check(replay, allow=["unpriced"], claims=claims)) == holds
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[[arms]]\ntokens = 1", "also give arm"),
+        ('[[arms]]\narm = "solo"\ntoken = 1', "did you mean `tokens`"),
+        ("[[arm]]", "`arms`"),
+    ],
+)
+def test_mistyped_claims(replay, tmp_path, text, message):
+    with pytest.raises(fullcount.InputError, match=message):
+        fullcount.check(replay, claims=write(tmp_path / "c.toml", text))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "runs/{arm}/{instance}/run{attempt}/out.jsonl",
+        "{instance}/{arm}/{attempt}/.claude/projects/-srv-x/{session}.jsonl",
+        "logs/{arm}/{instance}/attempt-{attempt}.jsonl",
+        "{arm}__{instance}__{attempt}.jsonl",
+        "{arm}/seed{attempt}/{instance}/{session}.jsonl",
+    ],
+)
+def test_init_finds_the_layout(tmp_path, layout):
+    runs = [
+        (arm, instance, attempt) for arm in ("plain", "tools") for instance in ("x1", "x2", "x3") for attempt in (1, 2)
+    ]
+    for number, (arm, instance, attempt) in enumerate(runs):
+        session = f"{number:08x}-aaaa-bbbb-cccc-000000000000"
+        target = tmp_path / layout.format(arm=arm, instance=instance, attempt=attempt, session=session)
+        session_file(target.parent, session, usage()).rename(target)
+    started = fullcount.init(tmp_path)
+    assert (started.formats, started.arms) == ({"claude_code": 12}, {"plain": 6, "tools": 6})
+    assert analyse(tmp_path).runs["arm", "instance", "attempt"].rows() == runs
+    with pytest.raises(fullcount.InputError, match="exists"):
+        fullcount.init(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "logs",
+    sorted(next(harness.glob("*/logs")) for harness in CAPTURES.iterdir()),
+    ids=lambda path: path.parent.parent.name,
+)
+def test_init_loses_nothing_of_any_harness(tmp_path, logs):
+    shutil.copytree(logs, tmp_path / "logs")
+    assert main(["init", str(tmp_path / "logs")]) == 0
+    assert analyse(tmp_path / "logs").arms["tokens_known"].sum() == analyse(logs).arms["tokens_known"].sum()
+
+
+def test_init_joins_an_outcome_table_to_the_logs(tmp_path):
+    copy_logs("solo", tmp_path / "fix-1/base")
+    copy_logs("subagents", tmp_path / "fix-1/wide")
+    write(tmp_path / "results.csv", "condition;task;success\nbase;fix-1;Pass\nwide;fix-1;Fail\n")
+    fullcount.init(tmp_path)
+    assert analyse(tmp_path).arms["arm", "tokens", "resolved_raw"].rows() == [
+        ("base", 101_246, 1),
+        ("wide", 402_042, 0),
+    ]
