@@ -96,6 +96,15 @@ def test_a_retried_trial_has_lost_its_first_try(tmp_path):
     ]
 
 
+def test_an_agent_built_on_terminus_loses_cut_replies_too(trial):
+    with editing(trial / "result.json") as result:
+        result["config"]["agent"].update(name=None, import_path="mine:Agent")
+        result["agent_info"]["name"] = "mine"
+    write(trial / "trial.log", "Trajectory dumped\nOutput length exceeded: Model hit max_tokens limit.\n")
+    gaps = analyse(trial).ledger.filter(pl.col("kind") == "gap")
+    assert gaps.select("file", "line").rows() == [("trial.log", 2)]
+
+
 def test_a_job_with_two_models_is_two_arms(tmp_path):
     job = copy_logs(JOB, tmp_path) / "jobs/plain"
     with editing(job / "answer-1__fVTLV9Y/result.json") as document:

@@ -81,6 +81,7 @@ class Trial(Stage, kw_only=True):
     task_name: str
     source: str | None = None
     config: Config = field(default_factory=Config)
+    agent_info: AgentConfig = field(default_factory=AgentConfig)
     verifier_result: Verdict | None = None
     reward_valid: bool | None = None
     started_at: str | None = None

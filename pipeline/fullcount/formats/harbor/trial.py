@@ -36,11 +36,13 @@ def read_trial(source: Source, evidence: Evidence) -> None:
     folder = source.parent
     trial, concluded = _load_trial(source, evidence)
     config = trial.config
-    name = config.agent.name or config.agent.import_path or ""
+    configured = config.agent.name or config.agent.import_path or ""
+    name = configured if config.agent.name else trial.agent_info.name or configured
+    model = provider_and_model(config.agent.model_name)[1]
     placement = Agent(
         agent_id=trial.trial_name,
         arm=config.trials_dir.replace("\\", "/").rstrip("/").rpartition("/")[2] or folder.parent.name,
-        variant=variant(name, provider_and_model(config.agent.model_name)[1], digest(config.agent.kwargs or None)[:6]),
+        variant=variant(configured, model, digest(config.agent.kwargs or None)[:6]),
         instance=trial.task_name,
         # A named task is the same task whichever folder it was loaded from; a number is not.
         suite=trial.source.rpartition("/")[2] if trial.source and trial.task_name.isdigit() else None,
@@ -131,7 +133,7 @@ def _read_simulated_user(source: Source, evidence: Evidence, session: str) -> No
 def _unlogged_spend(folder: Source, trial: Trial, agent: str) -> Iterator[Gap]:
     """What only the plain-text logs show."""
     gap = partial(Gap, agent_id=trial.trial_name, closable=False)
-    if agent == TERMINUS and not _never_started(trial):
+    if not _never_started(trial):  # any agent may be built on Terminus
         log = folder.find("trial.log")
         lines = log.read() if log else b""
         for pattern, reason, role in UNCOUNTED:
@@ -139,7 +141,7 @@ def _unlogged_spend(folder: Source, trial: Trial, agent: str) -> Iterator[Gap]:
                 if not rejected(match[0].decode("latin-1")):
                     line = lines.count(b"\n", 0, match.start()) + 1
                     yield gap(reason=reason, role=role, file=log.label if log else None, line=line)
-        if log is None:
+        if log is None and agent == TERMINUS:
             yield gap(reason="trial.log is missing, and nothing else shows replies that were cut off")
     job = folder.parent.find("result.json")
     if job and agent not in NO_MODEL and re.search(rb'"n_retries":\s*[1-9]', job.head):
