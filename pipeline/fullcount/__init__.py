@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from fullcount.errors import InputError as InputError
     from fullcount.explanation import explain as explain
     from fullcount.gate import check as check
+    from fullcount.own_runs import from_runs as from_runs
+    from fullcount.report.rebuild import write_report as write_report
+    from fullcount.report.verification import verify as verify
     from fullcount.result import Result as Result
     from fullcount.starter import example as example
     from fullcount.starter import init as init
@@ -27,6 +30,9 @@ _HOMES = {
     "check": "gate",
     "init": "starter",
     "example": "starter",
+    "from_runs": "own_runs",
+    "write_report": "report.rebuild",
+    "verify": "report.verification",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,113 @@
+"""`numbers.tex`: a macro for each headline figure, so that a paper's prose follows its data."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+from fullcount.report import latex
+from fullcount.report.wording import bare, bounded
+from fullcount.result import Result
+from fullcount.summary import cells, verdicts
+from fullcount.summary.cells import Row
+from fullcount.summary.document import Cell
+from fullcount.summary.spending import arm_rows
+
+DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
+RATIOS = {"tokens": "TokenRatio", "driver_tokens": "DriverTokenRatio", "cost_usd": "CostRatio", "wall_s": "WallRatio"}
+Figures = dict[str, Cell]
+
+
+def numbers(result: Result, label: str = "") -> str:
+    study = result.studies.row(0, named=True)
+    prefix = "fc" + _letters(label)
+    general = {
+        "Basis": Cell(study["basis"]),
+        "Baseline": Cell(study["baseline"]),
+        **{noun.capitalize(): cells.number(study[noun]) for noun in ("arms", "instances", "runs")},
+        "Exclusions": cells.number(result.exclusions.height),
+        "PriceData": Cell(study["price_data"]),
+    }
+    lines = [latex.GENERATED, "% An incomplete figure prints as a bound or as `unknown', never as a bare number.", ""]
+    lines += _definitions(prefix, general)
+    taken = set(general)
+    figures = _by_arm(result)
+    for arm in figures:
+        # A macro's name has only letters, so arms such as a-1 and a_1 need telling apart.
+        stem = wanted = _letters(arm) or "Arm"
+        number = 1
+        while taken & {stem + name for name in figures[arm]}:
+            number += 1
+            stem = f"{wanted}No{_letters(str(number))}"
+        taken |= {stem + name for name in figures[arm]}
+        lines += ["", *_definitions(prefix + stem, figures[arm])]
+    return "\n".join(lines) + "\n"
+
+
+def _by_arm(result: Result) -> dict[str, Figures]:
+    figures = {arm["arm"]: _spend(arm) for arm in arm_rows(result)}
+    for row in result.roles.iter_rows(named=True):
+        figures[row["arm"]].setdefault(f"{row['role'].capitalize()}Tokens", bare(cells.tokens(row)))
+    for row in result.rates.iter_rows(named=True):
+        for column, form in (("rate", "{:.1%}"), ("score", "{:.4g}")):
+            if result.rates[column].count():
+                name = f"{column.capitalize()}{row['denominator'].capitalize()}"
+                figures[row["arm"]] |= _estimate(name, row, column, f"{column}_low", f"{column}_high", form.format)
+    for row in result.ratios.filter("against_baseline").iter_rows(named=True):
+        name = RATIOS[row["metric"]] + "Valid" * (row["denominator"] == "valid")
+        figures[row["arm"]] |= _estimate(name, row, "ratio", "low", "high", verdicts.format_ratio) | {
+            name: bounded(row)
+        }
+    for row in result.comparisons.filter("against_baseline").drop_nulls("verdict").iter_rows(named=True):
+        figures[row["arm"]] |= _comparison(row)
+    return figures
+
+
+def _spend(arm: Row) -> Figures:
+    figures = {
+        "Name": Cell(arm["arm"]),
+        "Tokens": bare(cells.tokens(arm)),
+        "DriverTokens": cells.tokens(arm, "driver_tokens"),
+        "Missing": cells.number(arm["missing"]),
+        "Cost": cells.dollars(arm),
+        "Wall": bare(cells.wall(arm)),
+    }
+    for denominator in ("raw", "valid"):
+        figures[f"Runs{denominator.capitalize()}"] = cells.number(arm[f"n_{denominator}"])
+        figures[f"Resolved{denominator.capitalize()}"] = cells.resolved(arm, denominator)
+    return figures
+
+
+def _comparison(row: Row) -> Figures:
+    over = row["denominator"].capitalize()
+    form = (lambda value: f"{100 * value:+.1f}") if row["measure"] == "resolved" else "{:+.3g}".format
+    figures = {
+        f"{name}{over}": cells.number(row[column])
+        for name, column in (("Pairs", "n"), ("Wins", "wins"), ("Losses", "losses"))
+    }
+    for name, column in (("P", "p_value"), ("PHolm", "p_holm")):
+        text = (
+            "undefined" if row[column] is None else verdicts.format_p(row[column]).removeprefix("p ").removeprefix("= ")
+        )
+        figures[f"{name}{over}"] = Cell(text, "figure")
+    return figures | _estimate(f"Diff{over}", row, "diff", "diff_low", "diff_high", form)
+
+
+def _estimate(name: str, row: Row, value: str, low: str, high: str, form: Callable[[float], str]) -> Figures:
+    columns = {name: value, f"{name}Low": low, f"{name}High": high}
+    return {name: cells.UNKNOWN if row[c] is None else Cell(form(row[c]), "figure") for name, c in columns.items()}
+
+
+def _definitions(stem: str, figures: Figures) -> list[str]:
+    def text(cell: Cell) -> str:
+        return (
+            latex.escape(cell.text)
+            if cell.state == "text"
+            else latex.figure(cell).replace(",", "{,}").replace("\\{,}", "\\,")
+        )
+
+    return [rf"\newcommand{{\{stem}{name}}}{{{text(cell)}}}" for name, cell in figures.items()]
+
+
+def _letters(name: str) -> str:
+    words = re.findall(r"[A-Za-z]+|[0-9]", unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode())
+    return "".join(DIGITS[int(word)] if word.isdigit() else word[0].upper() + word[1:] for word in words)

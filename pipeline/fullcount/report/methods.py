@@ -1,0 +1,180 @@
+"""A study's methods and limits, in words that follow from its tables."""
+
+import polars as pl
+
+from fullcount.result import SOURCE, Result
+from fullcount.summary.cells import Row, listing, plural
+from fullcount.summary.spending import BASIS_MEANING, PRICE_SOURCES, arm_rows
+
+WALL_SOURCES = {
+    "stated": "as stated with the outcomes",
+    "harness": "as the harness measured it",
+    "timestamps": "from the logs' timestamps",
+}
+INTERVALS = {"tango": "Tango's score interval", "paired_t": "a paired t interval"}
+
+
+def limits(result: Result) -> list[str]:
+    study, arms = result.studies.row(0, named=True), arm_rows(result)
+
+    def those(test: pl.Expr) -> str:
+        return listing(result.arms.filter(test)["arm"].to_list(), 4)
+
+    items = [f"These figures come from {result.options[SOURCE]}."] if SOURCE in result.options else []
+    if len(arms) == 1:
+        items.append("How another design would do: there is one arm, so nothing is compared.")
+    elif not result.ratios["n"].sum():
+        items.append("How the arms compare: none shares an instance with the baseline.")
+    if not result.runs["valid"].any():
+        items.append("How good the work was: no run has a valid grade.")
+    items += _power(result)
+    if names := those(pl.col("missing") > 0):
+        items.append(f"The full token count of {names}: some usage is missing, and known counts are lower bounds.")
+    if names := those(pl.col("cost_usd").is_null()):
+        items.append(f"The full dollar cost of {names}: some usage has no count or no price.")
+    if names := those(pl.col("price_status") == "estimated"):
+        items.append(f"The exact dollar cost of {names}: it is an estimate.")
+    if names := those(pl.col("wall_s").is_null()):
+        items.append(f"The full wall time of {names}: not every run has one.")
+    if study["basis"] == "io":
+        holding = " Some counts have no cache split and may hold some of it." * bool(
+            result.arms["may_hold_cache"].any()
+        )
+        items.append(f"Cache use: it lies outside the io basis.{holding}")
+    if never_logged := unlogged(result):
+        items.append(f"Calls that the harness never logs: {never_logged}.")
+    if len(arms) > 1:
+        items.append(
+            f"What holds beyond the study's {plural(study['instances'], 'instance')}, its models and its set-ups."
+        )
+    return items
+
+
+def _power(result: Result) -> list[str]:
+    undecided = result.comparisons.filter("against_baseline", denominator="valid", verdict="undecided").to_dicts()
+    if not undecided:
+        return []
+    quality = "resolves more or less" if undecided[0]["measure"] == "resolved" else "scores higher or lower"
+    text = f"Whether {undecided[0]['baseline']} {quality} than {listing([row['arm'] for row in undecided], 4)}"
+    sizes = [row["detectable"] for row in undecided if row["detectable"] is not None]
+    if len(sizes) < len(undecided):
+        return [f"{text}: too few instances tell them apart."]
+    size = f"{100 * min(sizes):.0f} points" if undecided[0]["measure"] == "resolved" else f"{min(sizes):.2g}"
+    return [f"{text}: a study of this size could easily miss a true difference of less than about {size}."]
+
+
+def unlogged(result: Result) -> str:
+    return "; ".join(sorted({name for names in result.arms["unlogged"].drop_nulls() for name in names.split("; ")}))
+
+
+def methods(result: Result) -> str:
+    study = result.studies.row(0, named=True)
+    parts = (
+        _counting(result, study),
+        _denominators(result),
+        _tests(result, study),
+        _prices(result, study),
+        _clock(result),
+    )
+    return " ".join(sentence for part in parts for sentence in part)
+
+
+def _counting(result: Result, study: Row) -> list[str]:
+    size = (
+        f"{plural(study['runs'], 'run')} of {plural(study['arms'], 'arm')} on {plural(study['instances'], 'instance')}"
+    )
+    source = f", taken from {result.options[SOURCE]}" if SOURCE in result.options else ""
+    sentences = [
+        f"We analysed {size} with fullcount {study['fullcount_version']}{source}.",
+        f"Token counts are on the {study['basis']} basis ({BASIS_MEANING[study['basis']]}) and cover every role, child workers included.",
+    ]
+    if result.calls.height:
+        sentences.append("A call that was logged more than once counts once.")
+    if result.arms["may_hold_cache"].any():
+        sentences.append("Some counts have no cache split and may hold cached tokens.")
+    if never_logged := unlogged(result):
+        sentences.append(f"Calls that the harness never logs lie outside the counts ({never_logged}).")
+    if study["missing"]:
+        sentences.append(
+            f"Usage is missing for {plural(study['missing'], 'part')} of the spend; we treat it as unknown, not zero, and give the totals that it affects as lower bounds."
+        )
+    else:
+        sentences.append("No usage is known to be missing.")
+    if superseded := result.arms["superseded_runs"].sum():
+        sentences.append(f"Where a run was done again, only its last try counts ({superseded:,} superseded).")
+    return sentences
+
+
+def _denominators(result: Result) -> list[str]:
+    if not result.runs["resolved"].count() + result.runs["score"].count():
+        return ["No run was graded, so spend is over all runs (the raw denominator) and there is no valid denominator."]
+    raw, valid = (int(result.arms[f"n_{name}"].sum()) for name in ("raw", "valid"))
+    instances = result.exclusions["arm"].null_count()
+    counts = ((instances, "instance"), (result.exclusions.height - instances, "single run"))
+    excluded = " and ".join(plural(count, noun) for count, noun in counts if count)
+    rest = (
+        f"({valid:,}) leaves out {excluded} that could not be graded"
+        if excluded
+        else "is the same, since every run was graded"
+    )
+    return [
+        f"The raw denominator holds all {plural(raw, 'run')}; the valid denominator {rest}.",
+        "Spend is over the raw denominator unless marked valid.",
+    ]
+
+
+def _tests(result: Result, study: Row) -> list[str]:
+    sentences = []
+    repeated = bool((result.rates["runs"] > result.rates["n"]).any())
+    if repeated:
+        sentences.append("Repeated attempts are averaged within an instance, which is the unit of analysis.")
+    if result.rates["rate_low"].count():
+        sentences.append(f"Resolve rates have Wilson 95% intervals{', at the effective sample size' * repeated}.")
+    if result.rates["score_low"].count():
+        sentences.append("Mean scores have 95% t intervals.")
+    tested = result.comparisons.drop_nulls("verdict")
+    if tested.height:
+        pairs = (
+            "Every two arms are compared" if study["all_pairs"] else f"Each arm is compared with {study['baseline']}"
+        )
+        holm = ", with Holm's adjustment for multiple comparisons" * bool((tested["family"] > 1).any())
+        sentences.append(
+            f"{pairs} over the instances that both have, by the exact two-sided sign test at the 0.05 level{holm}."
+        )
+        if used := [text for name, text in INTERVALS.items() if name in tested.drop_nulls("diff_low")["method"]]:
+            sentences.append(f"Differences have {' or '.join(used)} (95%).")
+    if result.ratios["ratio"].count():
+        intervals = ", with 95% delta-method intervals on the log scale" * bool(result.ratios["low"].count())
+        short = ", which can be too narrow in a study of this size" * bool(result.ratios["short_coverage"].any())
+        sentences.append(f"Spend ratios are ratios of totals over shared instances{intervals}{short}.")
+    return sentences
+
+
+def _prices(result: Result, study: Row) -> list[str]:
+    sources = result.ledger["price_source"].unique()
+    used = [text for name, text in PRICE_SOURCES.items() if name in sources]
+    if not used:
+        return ["No usage could be priced, so there is no price date and dollar costs are unknown."]
+    sentences = [f"US dollars come from {listing(used)}."]
+    if "list" not in sources:
+        sentences.append("No list price was used, so no price date applies.")
+    elif study["price_date"]:
+        sentences.append(f"List prices are those of {study['price_data']} as of {study['price_date']}.")
+    else:
+        days = sorted({f"{study[end]:%Y-%m-%d}" for end in ("first_call", "last_call") if study[end]})
+        when = (
+            f"on each call's own date ({' to '.join(days)})"
+            if days
+            else "at its latest date, since the usage is undated"
+        )
+        sentences.append(f"List prices are those of {study['price_data']} {when}.")
+    if result.arms["cost_usd"].null_count():
+        sentences.append(
+            "A cost with any uncounted or unpriced part is reported as unknown, beside its known subtotal."
+        )
+    return sentences
+
+
+def _clock(result: Result) -> list[str]:
+    used = [text for name, text in WALL_SOURCES.items() if name in result.runs["wall_source"]]
+    return [f"Wall time is a run's elapsed time, workers included, {' or '.join(used)}."] if used else []

@@ -1,0 +1,71 @@
+"""The report's tables as a paper wants them: each with a caption that lets it stand alone."""
+
+from dataclasses import dataclass
+
+from fullcount.report.methods import unlogged
+from fullcount.result import Result
+from fullcount.summary.document import Document, Table
+from fullcount.summary.spending import BASIS_MEANING
+
+MOST_ROWS = 200
+DENOMINATORS = "Raw counts every run; valid leaves out runs that could not be graded."
+SIGN_TEST = (
+    "Instances won and lost{against}, with the exact two-sided sign test and the paired difference (95% interval)."
+)
+CAPTIONS = {
+    "arms": "Spend and outcomes by arm. Spend covers every run and role. {basis} {denominators}",
+    "per_resolved": "Spend of all runs per resolved run. {basis}",
+    "superseded": "Earlier tries of runs that were done again, which no other figure includes. {basis}",
+    "tracked": "Tokens spent on rework, and time spent waiting for a person. {basis}",
+    "roles": "Spend by arm and role, over all runs. {basis}",
+    "rates": "Outcomes by arm, each instance weighing the same. {denominators}",
+    "repeats": "The chance that any, and that all, of k attempts resolve an instance, over all runs.",
+    "comparisons": SIGN_TEST + " {denominators}",
+    "score_comparisons": "On scores. " + SIGN_TEST + " {denominators}",
+    "ratios": "Ratios of totals{against}, over shared instances. {basis} {denominators}",
+    "slices": "Outcomes and token ratios by property of the instance, over all runs.",
+    "missing": "Spend that is known to exist and has no usable count.",
+    "exclusions": "What the valid denominator leaves out, and why.",
+}
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    name: str
+    table: Table
+    caption: str
+
+
+def paper_tables(document: Document, result: Result) -> list[PaperTable]:
+    basis = result.studies["basis"][0]
+    boundary = f"Tokens are on the {basis} basis ({BASIS_MEANING[basis]})"
+    if names := unlogged(result):
+        boundary += f", without calls that are never logged ({names})"
+    boundary += "." + " Some counts may hold cached tokens." * bool(result.arms["may_hold_cache"].any())
+    graded = bool(result.runs["valid"].any())
+
+    tables = []
+    for table in (block for section in document.sections for block in section.blocks if isinstance(block, Table)):
+        if table.name in CAPTIONS:
+            narrow, baseline = _without_sole_baseline(table)
+            caption = CAPTIONS[table.name].format(
+                basis=boundary, denominators=DENOMINATORS * graded, against=f" against {baseline}" * bool(baseline)
+            )
+            if len(table.rows) > MOST_ROWS:
+                caption += f" The first {MOST_ROWS} rows; {table.name}.csv has all."
+            tables.append(
+                PaperTable(table.name, Table(table.name, narrow.headers, narrow.rows[:MOST_ROWS]), caption.strip())
+            )
+    return tables
+
+
+def _without_sole_baseline(table: Table) -> tuple[Table, str]:
+    """A column that names one arm throughout moves to the caption."""
+    if "Against" not in table.headers:
+        return table, ""
+    at = table.headers.index("Against")
+    baseline, *others = {row[at].text for row in table.rows}
+    if others:
+        return table, ""
+    rows = [row[:at] + row[at + 1 :] for row in table.rows]
+    return Table(table.name, table.headers[:at] + table.headers[at + 1 :], rows), baseline

@@ -1,0 +1,71 @@
+"""Markdown and CSV."""
+
+import dataclasses
+
+import polars as pl
+
+from fullcount.report.contents import figure_places
+from fullcount.report.figures.charts import Plate
+from fullcount.report.paper import PaperTable
+from fullcount.result import Result
+from fullcount.summary import as_markdown, shortfalls
+from fullcount.summary.document import Block, Bullets, Document, Section, Table
+from fullcount.summary.render import markdown_table, markdown_text
+
+MOST_ROWS = 100
+CSV_TABLES = (
+    "studies",
+    "arms",
+    "roles",
+    "rates",
+    "repeats",
+    "comparisons",
+    "score_comparisons",
+    "ratios",
+    "slices",
+    "frontier",
+    "exclusions",
+)
+FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"  # noqa: RUF001  what a spreadsheet would run
+
+
+def report(document: Document, plates: list[Plate]) -> str:
+    parts = [as_markdown(Document(document.title, []))]
+    places = figure_places(document, plates)
+    for section in document.sections:
+        short = Section(section.name, section.title, _shortened(section.blocks))
+        parts.append(as_markdown(Document("", [short])).partition("\n\n")[2])
+        for plate in places.get(section.name, ()):
+            title = markdown_text(plate.title)
+            parts.append(f"![{title}](figures/{plate.name}.svg)\n\n**{title}.** {markdown_text(plate.caption)}\n")
+    return "\n".join(parts)
+
+
+def _shortened(blocks: list[Block]) -> list[Block]:
+    """Long tables end early. Lists that follow one another become paragraphs, since Markdown would merge them."""
+    several = sum(isinstance(block, Bullets) for block in blocks) > 1
+    kept: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Table) and len(block.rows) > MOST_ROWS:
+            kept += [
+                dataclasses.replace(block, rows=block.rows[:MOST_ROWS]),
+                f"The first {MOST_ROWS} rows; report.html has more.",
+            ]
+        else:
+            kept.append(" ".join(block.items) if several and isinstance(block, Bullets) else block)
+    return kept
+
+
+def captioned(table: PaperTable) -> str:
+    return f"{markdown_table(table.table)}\n\n{markdown_text(table.caption)}\n"
+
+
+def csv_files(result: Result) -> dict[str, str]:
+    """The data behind the report's tables, at full precision. An empty field is unknown."""
+    frames = {name: result.tables[name] for name in CSV_TABLES} | {"missing": shortfalls.gaps_by_reason(result)}
+    if result.studies.height == 1:
+        frames |= {"runs": result.runs, "by_instance": result.by_instance, "release": result.release}
+    as_text = pl.col(pl.String).str.replace(FORMULA, "'${1}")
+    return {
+        f"tables/{name}.csv": frame.with_columns(as_text).write_csv() for name, frame in frames.items() if frame.height
+    }

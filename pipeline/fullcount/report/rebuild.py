@@ -1,0 +1,56 @@
+"""Reports from the stored tables alone."""
+
+import contextlib
+import difflib
+import os
+from collections.abc import Iterable
+
+from fullcount import files
+from fullcount.errors import InputError
+from fullcount.output import PathLike, Target, folders, parquet
+from fullcount.report import bundle, manifest, render
+from fullcount.result import Result
+
+
+def write_report(
+    path: PathLike, *, out: PathLike | None = None, studies: str | Iterable[str] = (), every_study: bool = False
+) -> list[str]:
+    """Rebuild the reports of the result at `path`, and return the pages to open.
+
+    They go beside the tables, or with a copy of the tables under `out`. A large batch has an index, and full reports
+    for `studies` (with any that it has already) or for `every_study`.
+    """
+    source = Target.around(path)
+    result, tables = stored(source, os.fspath(path))
+    target = source if out is None else Target.of(result.name, out)
+    asked = [studies] if isinstance(studies, str) else list(studies)
+    errors = dict(result.studies["study", "error"].iter_rows())
+    for name in asked:
+        if name not in errors:
+            raise InputError(
+                f"there is no study {name}; try {', '.join(difflib.get_close_matches(name, errors, cutoff=0))}"
+            )
+        if errors[name]:
+            raise InputError(f"{name} has no report, since it could not be read: {errors[name]}")
+
+    reports = render(result, tables, errors if every_study else {*asked, *_reported(target)})
+    copied = {} if files.real(target.derived) == files.real(source.derived) else {target.derived: tables}
+    folders.replace(copied | {target.reports: reports})
+    folder_of = bundle.folders(result)
+    return [f"{target.reports}/{folder}report.html" for folder in [folder_of[name] for name in asked] or [""]]
+
+
+def stored(target: Target, shown: str) -> tuple[Result, dict[str, bytes]]:
+    """A result and its Parquet files, from one moment."""
+
+    def read(folder: str) -> tuple[Result, dict[str, bytes]]:
+        result = parquet.decode(folder, shown)
+        return result, {f"{name}.parquet": files.read(f"{folder}/{name}.parquet") or b"" for name in result.tables}
+
+    return folders.read_whole(target.derived, read)
+
+
+def _reported(target: Target) -> list[str]:
+    with contextlib.suppress(InputError, OSError):  # with no readable manifest, there is nothing to keep
+        return manifest.decode(files.read(f"{target.reports}/{manifest.NAME}") or b"").reported
+    return []

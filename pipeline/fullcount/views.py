@@ -1,0 +1,90 @@
+"""Wide tables for readers, joined from the stored ones."""
+
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from fullcount.regroup import add_up
+from fullcount.stages.counts import KINDS, total_or_null
+from fullcount_schemas.spend import ROLES
+
+if TYPE_CHECKING:
+    from fullcount.result import Result
+
+KNOWN_PARTS = {"tokens": "tokens_known", "cost_usd": "cost_known_usd", "wall_s": "wall_known_s"}
+
+
+def by_instance(result: "Result") -> pl.DataFrame:
+    """One row per instance and arm, the baseline first: its attempts' spend and outcomes, and ratios per attempt."""
+    key = ["study", "instance"]
+    cells = add_up(
+        result.runs.filter(~pl.col("superseded")),
+        [*key, "arm"],
+        runs=pl.len().cast(pl.Int64),
+        valid_runs=pl.col("valid").sum().cast(pl.Int64),
+        resolved=pl.when(pl.col("resolved").count() > 0).then(pl.col("resolved").sum().cast(pl.Int64)),
+        score=pl.col("score").mean(),
+        wall_s=total_or_null("wall_s").round(6),
+        wall_known_s=pl.col("wall_s").sum().round(6),
+    ).join(result.studies.select("study", "baseline"), on="study")
+    is_baseline = pl.col("arm") == pl.col("baseline")
+    spend = [*KNOWN_PARTS, *KNOWN_PARTS.values()]
+    theirs = cells.filter(is_baseline).select(*key, (pl.col(spend) / pl.col("runs")).name.prefix("their_"))
+
+    def ratio(ours: str, baselines: str, applies: pl.Expr) -> pl.Expr:
+        divisor = pl.col(f"their_{baselines}")
+        return pl.when(applies, ~is_baseline, divisor > 0).then((pl.col(ours) / pl.col("runs") / divisor).round(12))
+
+    ratios = {}
+    for metric, known in KNOWN_PARTS.items():
+        ratios[f"{metric}_ratio"] = ratio(metric, metric, pl.lit(True))
+        ratios[f"{metric}_ratio_at_least"] = ratio(known, metric, pl.col(metric).is_null() & (pl.col(known) > 0))
+        ratios[f"{metric}_ratio_at_most"] = ratio(metric, known, pl.col(f"their_{metric}").is_null())
+    return (
+        cells.join(theirs, on=key, how="left")
+        .with_columns(paired=~is_baseline & pl.col("their_tokens_known").is_not_null(), **ratios)
+        .sort(*key, ~is_baseline, "arm")
+        .drop(theirs.drop(key).columns)
+    )
+
+
+def release(result: "Result") -> pl.DataFrame:
+    """One row per run and role, with the nine fields that a release decision needs."""
+    run = ["study", "run_id"]
+    spend = ["basis", *KINDS, "tokens", "tokens_known", "missing", "cost_usd", "cost_known_usd", "price_status"]
+    runs = result.runs.with_row_index("position")
+    idle = runs.join(result.run_roles, on=run, how="anti").select(*run, pl.lit("driver").alias("role"), *spend)
+    denominator = pl.when("superseded").then(pl.lit("neither")).when("valid").then(pl.lit("raw and valid"))
+    return (
+        pl.concat([result.run_roles.select(*run, "role", *spend), idle])
+        .join(models(result.ledger, [*run, "role"]), on=[*run, "role"], how="left")
+        .join(runs.drop(spend), on=run)
+        .sort("position", pl.col("role").cast(pl.Enum(ROLES)))
+        .select(
+            *run,
+            "role",
+            "models",
+            *spend,
+            "wall_s",
+            "resolved",
+            "score",
+            denominator=denominator.otherwise(pl.lit("raw only")),
+        )
+    )
+
+
+def models(ledger: pl.DataFrame, on: list[str]) -> pl.DataFrame:
+    """The models behind each group's counts, each with its provider, as text."""
+    named = pl.format(
+        "{} ({})", pl.col("model").fill_null("unknown model"), pl.col("provider").fill_null("unknown provider")
+    )
+    return (
+        ledger.lazy()
+        .filter(pl.col("kind") != "gap")
+        .select(*on, "model", "provider")
+        .unique()
+        .filter(pl.coalesce("model", "provider").is_not_null().any().over(on))
+        .group_by(on)
+        .agg(models=named.sort().str.join(", "))
+        .collect()
+    )
