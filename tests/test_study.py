@@ -219,3 +219,10 @@ def test_sums_are_exact_only_when_nothing_is_missing(tmp_path, seed):
             expected[f"{arm}/{instance}/1"] = (None if missing else known, known, missing)
     runs = study(tmp_path, TRANSCRIPTS).runs
     assert {row[0]: row[1:] for row in runs["run_id", "tokens", "tokens_known", "missing"].rows()} == expected
+
+
+@pytest.mark.parametrize(("graded", "runs"), [("7,1\n", 1), ("7,1\n007,0\n", 2)])
+def test_id_that_a_spreadsheet_stripped_of_zeros_finds_its_run(tmp_path, graded, runs):
+    session_file(tmp_path / "runs/solo/007", "s1", usage())
+    write(tmp_path / "outcomes.csv", "instance,resolved\n" + graded)
+    assert study(tmp_path).runs["instance"].to_list() == ["007", "7"][:runs]

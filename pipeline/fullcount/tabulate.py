@@ -34,7 +34,7 @@ def tabulate(frames: Frames, studies: list[Study], *, pooled: bool = False) -> d
 
     placed = place(agents, frames.outcomes, frames.places)
     graded = grade(placed.runs, placed.outcomes)
-    settings = _with_baseline(settings, graded.runs)
+    settings = with_baseline(settings, graded.runs)
     runs = graded.runs.join(settings.select("study", "basis"), on="study", maintain_order="left")
     run_of_session = pl.repeat(None, linked.nodes.height, dtype=pl.UInt32, eager=True)
     run_of_session.scatter(placed.sessions["session"], placed.sessions["run"])
@@ -112,7 +112,7 @@ def _with_basis(settings: pl.DataFrame, frames: Frames) -> pl.DataFrame:
     return settings.with_columns(basis=pl.coalesce("basis", default, pl.lit("total")))
 
 
-def _with_baseline(settings: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
+def with_baseline(settings: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
     arms = runs.select("study", "arm").unique().sort("arm").group_by("study").agg(arm_names="arm")
     settings = settings.join(arms, on="study", how="left", maintain_order="left")
     names = pl.col("arm_names")

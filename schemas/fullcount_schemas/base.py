@@ -49,7 +49,7 @@ class Table(pa.DataFrameModel):
         for name, value in (vars(Table) | vars(cls)).items():  # so that a failure names the rule
             if isinstance(value, classmethod) and value.__func__.__name__ == "check":
                 value.__func__.__name__ = name
-        super().__init_subclass__(**options)
+        super().__init_subclass__(**options)  # type: ignore[no-untyped-call]
 
     @classmethod
     def dtypes(cls) -> dict[str, pl.DataType]:

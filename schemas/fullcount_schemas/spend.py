@@ -105,6 +105,7 @@ class RunRoles(Spend):
 
     run_id: str
     role: str = one_of(*ROLES)
+    cost_1h_premium_usd: float
 
     unique = key("run_id", "role")
 

@@ -45,7 +45,7 @@ def decode(folder: str, shown: str) -> Result:
         try:
             with files.open_bytes(f"{folder}/{name}.parquet") as stream:
                 data = stream.read()
-            stamp = pl.read_parquet_metadata(data)  # type: ignore[arg-type]
+            stamp = pl.read_parquet_metadata(data)
             if VERSION_KEY not in stamp:
                 raise InputError(f"{place} was not written by fullcount")
             if int(stamp[VERSION_KEY]) > FORMAT_VERSION:

@@ -7,7 +7,7 @@ import polars as pl
 from fullcount.read.frames import Frames
 from fullcount.stages.counts import KINDS, OUTPUT, complete, has_counts, on_basis, unknown_kinds
 
-GAP = {
+GAP: dict[str, pl.DataType | type[pl.DataType]] = {
     "study": pl.String,
     "run": pl.UInt32,
     "session": pl.UInt32,
@@ -49,7 +49,7 @@ def without_copied_history(frames: Frames, calls: pl.DataFrame, claims: pl.DataF
         )
     # A copied file repeats its gaps.
     same = ["node", "reason", "line", "timestamp"]
-    gaps = gaps.filter(pl.col("line").is_null() | (pl.col("file") == pl.col("file").min().over(same)))
+    gaps = gaps.filter(pl.col("file") == pl.col("file").min().over(same))
     agents = frames.agents.join(copied, on=["session", "via_call"], how="anti", maintain_order="left")
     return replace(frames, agents=agents, gaps=gaps)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fullcount.stages.counts import KINDS, complete, known
+from fullcount.stages.counts import KINDS, complete, has_counts, known
 
 CALL = ["study", "call_id"]
 USAGE = (
@@ -44,7 +44,7 @@ def dedupe(calls: pl.DataFrame, nodes: pl.DataFrame) -> Deduped:
         .agg(
             pl.exclude(*USAGE, "records", "naive_tokens", "cut", "owner").first(ignore_nulls=True),
             pl.col("records", "naive_tokens").sum(),
-            pl.col("cut").any(),
+            (pl.col("cut") & (has_counts | ~has_counts.any())).any(),  # a record with no counts cannot void another's
         )
         .join(best, on=CALL, maintain_order="left")
     )

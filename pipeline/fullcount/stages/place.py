@@ -80,23 +80,25 @@ def _plain_number(label: str) -> pl.Expr:
 
 
 def _spelled_like(stated: pl.DataFrame, logged: pl.DataFrame) -> pl.DataFrame:
-    """A table's `Solo` is the folder `solo`, unless the study has both."""
-    if stated.is_empty():
-        return stated
-    for key in ("arm", "instance"):
+    """One table's `Solo` or `7` is another's, or a folder's, `solo` or `007`, unless one source has both."""
+    for key in ("arm", "instance") if stated.height else ():
+        sources = [logged.select("study", key, file=None, creates=True), stated.select("study", key, "file", "creates")]
+        names = pl.concat(sources, how="vertical_relaxed").drop_nulls(key).unique()
+        names = names.with_columns(plain=_plain_number(key).str.to_lowercase())
+        if names["plain"].n_unique() == names[key].n_unique():
+            continue
+        alike = ["study", "plain"]
         spellings = (
-            pl.concat([logged.select("study", key, own=True), stated.select("study", key, own=False)])
-            .unique(maintain_order=True)
-            .group_by("study", lower=pl.col(key).str.to_lowercase())
-            .agg(spelling=pl.col(key).first(), logged=pl.col("own").sum())
-            .filter(pl.col("logged") == 1)
+            names.sort(pl.col("file").is_not_null(), ~pl.col("creates"), -pl.col(key).str.len_bytes().cast(int), key)
+            .with_columns(
+                spelling=pl.col(key).first().over(alike), both=pl.col(key).n_unique().over(*alike, "file") > 1
+            )
+            .filter(~pl.col("both").any().over(alike))
+            .select("study", key, "spelling")
+            .unique()
         )
-        stated = (
-            stated.with_columns(lower=pl.col(key).str.to_lowercase())
-            .join(spellings, on=["study", "lower"], how="left", maintain_order="left")
-            .with_columns(pl.coalesce("spelling", key).alias(key))
-            .drop("lower", "spelling", "logged")
-        )
+        stated = stated.join(spellings, on=["study", key], how="left", maintain_order="left")
+        stated = stated.with_columns(pl.coalesce("spelling", key).alias(key)).drop("spelling")
     return stated
 
 

@@ -135,7 +135,7 @@ def find_rates(
 def _tiers(prices: "ModelPrice") -> tuple[Tier, ...]:
     def rate(above: int, *keys: str, per: float = 1e6) -> Any:
         """The first of `keys` that has a price: the library bills a kind with none as the kind that contains it."""
-        price: Any = next((price for key in keys if (price := getattr(prices, key)) is not None), 0)
+        price: Any = next((found for key in keys if (found := getattr(prices, key)) is not None), 0)
         reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= above]
         return float(reached[-1] if reached else getattr(price, "base", price)) / per
 

@@ -237,10 +237,10 @@ def _attribute(aggregates: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
 def _close(
     gaps: pl.DataFrame, closing: pl.DataFrame, aggregates: pl.DataFrame, totals: pl.DataFrame, scope: str
 ) -> pl.DataFrame:
-    unsettled = aggregates.filter(pl.col("role") == UNATTRIBUTED)["group"] if scope in ("session", "run") else []
+    unsettled = aggregates.filter(pl.col("role") == UNATTRIBUTED, scope in ("session", "run"))["group"]
     holders = totals.group_by("group").agg(holder=only("node"))
     level = (
-        pl.when(pl.col("group").is_in(pl.Series(unsettled, dtype=pl.UInt32).implode()))
+        pl.when(pl.col("group").is_in(unsettled.implode()))
         .then(pl.lit("run"))
         .when(pl.col("node") == pl.col("holder"))
         .then(pl.lit("agent"))

@@ -22,6 +22,14 @@ SUMS = (
 )
 OPEN_FOR = {"run": [], "role": ["run"], "agent": ["run", "role"]}  # what a gap may be closed for and still be open here
 
+confidence = (
+    pl.when(pl.col("missing") == 0)
+    .then(pl.lit("exact"))
+    .when(pl.col("tokens_known") > 0)
+    .then(pl.lit("partial"))
+    .otherwise(pl.lit("unavailable"))
+)
+
 
 @dataclass(frozen=True)
 class Rolled:
@@ -108,11 +116,7 @@ def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.D
         *(pl.when((unknown & 2**position) == 0).then(kind) for position, kind in enumerate(KINDS)),
         tokens=pl.when(exact).then("tokens_known"),
         tokens_upper=pl.col("tokens_known") + pl.when(exact).then(0).otherwise("cap_tokens"),
-        confidence=pl.when(exact)
-        .then(pl.lit("exact"))
-        .when(pl.col("tokens_known") > 0)
-        .then(pl.lit("partial"))
-        .otherwise(pl.lit("unavailable")),
+        confidence=confidence,
         cost_usd=pl.when(no_gaps & all_rated).then(known_dollars),
         cost_known_usd=known_dollars,
         cost_1h_premium_usd=dollars(pl.col("premium")),

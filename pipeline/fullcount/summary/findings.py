@@ -122,7 +122,7 @@ def outcomes(result: Result, most: int) -> Section:
         ):
             cost = verdicts.METRIC_NAMES[str(metric)]
             blocks.append(
-                f"No other arm beats {listing(frontier['arm'].to_list(), most)} on both {cost} and quality, as observed."
+                f"As observed, no arm beats {listing(frontier['arm'].to_list(), most)} on both {cost} and quality."
             )
     return Section("outcomes", "Outcomes", blocks)
 
@@ -174,7 +174,8 @@ def _power(rows: list[Row]) -> Bullets:
     if weak:
         needed = min(row["discordant_needed"] for row in weak)
         notes.append(
-            f"{plural(len(weak), 'comparison')} of {len(rows):,} could not have shown a difference: that takes at least {needed} instances won or lost."
+            f"{plural(len(weak), 'comparison')} of {len(rows):,} could not have shown a difference:"
+            f" that takes at least {needed} instances won or lost."
         )
     if any(row["short_coverage"] for row in rows):
         notes.append("With so few instances, the intervals can be too narrow.")

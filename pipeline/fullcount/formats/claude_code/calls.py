@@ -158,7 +158,7 @@ class CallLog:
             self.evidence.calls.append(call)
         else:
             call = self._add_doubtful(call, request, request or uuid or f"{agent_id}:{time or line}")
-        if EXTRA_CALL.search(message.usage):  # type: ignore[call-overload]
+        if EXTRA_CALL.search(message.usage):
             self._add_iterations(call, message.usage, line)
         self._last_call = call
         return call

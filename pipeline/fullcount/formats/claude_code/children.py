@@ -48,8 +48,8 @@ class Spawns:
                 logged=False,
                 finished=False,
                 spawn_id=child_id(session, tool_use),
-                via_call=call and call.call_id,
-                started=call and call.timestamp,
+                via_call=call.call_id if call else None,
+                started=call.timestamp if call else None,
                 line=line,
             )
         return self.by_tool_use[tool_use]

@@ -263,8 +263,8 @@ class SessionReader:
         self.resumed(thread.time)
         for total in totals:
             total.timestamp = thread.time
-            total.mark = thread.last_call and thread.last_call.call_id
-            total.inherits = thread.last_copied_call and thread.last_copied_call.call_id
+            total.mark = thread.last_call.call_id if thread.last_call else None
+            total.inherits = thread.last_copied_call.call_id if thread.last_copied_call else None
         self.evidence.totals += totals
         self.latest_totals = totals
 

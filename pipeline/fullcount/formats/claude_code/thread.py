@@ -90,7 +90,7 @@ class Thread:
         if self.awaiting_reply and (self.is_child or not self.logs_requests):
             self.gap("log ends before the model's reply", self.awaiting_reply)
         elif self.is_child and self.last_tool:
-            self.gap("child's log ends in a tool call", self.last_call and self.last_call.line)
+            self.gap("child's log ends in a tool call", self.last_call.line if self.last_call else None)
 
 
 def compaction_id(agent_id: str, number: int) -> str:
