@@ -87,11 +87,15 @@ def _spelled_like(stated: pl.DataFrame, logged: pl.DataFrame) -> pl.DataFrame:
         names = names.with_columns(plain=_plain_number(key).str.to_lowercase())
         if names["plain"].n_unique() == names[key].n_unique():
             continue
-        alike = ["study", "plain"]
+        alike, from_logs = ["study", "plain"], pl.col("file").is_null()
+        # Rows typed by hand may vary in case; where the logs give the spelling, that makes no new name.
+        by_hand = ~from_logs & pl.col("is_logged")
+        distinct = pl.when(by_hand).then(pl.col(key).str.to_lowercase()).otherwise(key)
+        names = names.with_columns(is_logged=from_logs.any().over(alike))
         spellings = (
             names.sort(pl.col("file").is_not_null(), ~pl.col("creates"), -pl.col(key).str.len_bytes().cast(int), key)
             .with_columns(
-                spelling=pl.col(key).first().over(alike), both=pl.col(key).n_unique().over(*alike, "file") > 1
+                spelling=pl.col(key).first().over(alike), both=distinct.n_unique().over(*alike, "file") > 1
             )
             .filter(~pl.col("both").any().over(alike))
             .select("study", key, "spelling")
