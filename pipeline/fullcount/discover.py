@@ -12,7 +12,7 @@ from msgspec import Struct
 from fullcount import files, formats, patterns
 from fullcount.errors import InputError
 from fullcount.marker import MARKER, inputs_in
-from fullcount.source import Source, outside_label
+from fullcount.source import UNREADABLE, Source, outside_label
 from fullcount.study import Input, ReadOptions, StudyFile, Table, Transcripts, load_study_file
 
 STUDY_FILE = "study.toml"
@@ -127,26 +127,26 @@ def _walk(root: str, root_label: str, options: ReadOptions, *, find_studies: boo
     modules = formats.modules().values()
     entry_rules = [module.entry for module in modules if hasattr(module, "entry")]
     study_rules = [module.is_study for module in modules if hasattr(module, "is_study")] if find_studies else []
-    followed = {files.real(root)}
-    pending = [(root, root_label)]
+    real_root = files.real(root)
+    walked = {real_root}
+    pending = [(root, root_label, real_root)]
     files.list_tree(root)
     while pending:
-        path, label = pending.pop()
+        path, label, real = pending.pop()
         try:
             entries = inputs_in(path)
-            names = {entry.name for entry in entries}
-            if find_studies and STUDY_FILE in names:
-                yield _declared_study(f"{path}/{STUDY_FILE}")
-                continue
-            folder = Source(path, label, options)
-            if any(rule(folder, names) for rule in study_rules):
-                found = files_below(path, "", options)
-                yield Study(_stem(path), path, jobs=[Job(*item, options) for item in found])
-                continue
-            only = next(filter(None, (rule(folder, names) for rule in entry_rules)), None)
         except OSError:
             yield path, label or _stem(path)  # reading it fails again, and is reported there
             continue
+        names = {entry.name for entry in entries}
+        if find_studies and STUDY_FILE in names:
+            yield _declared_study(f"{path}/{STUDY_FILE}")
+            continue
+        folder = Source(path, label, options)
+        if _first_answer(study_rules, folder, names):
+            yield Study(_stem(path), path, jobs=[Job(*item, options) for item in files_below(path, "", options)])
+            continue
+        only = _first_answer(entry_rules, folder, names)
         below = []
         for name, is_folder in [files.Entry(only, False)] if only else entries:
             child = (f"{path}/{name}", f"{label}/{name}" if label else name)
@@ -154,18 +154,29 @@ def _walk(root: str, root_label: str, options: ReadOptions, *, find_studies: boo
                 continue
             if not is_folder:
                 yield child
-            elif not files.is_link(child[0]) or _leads_somewhere_new(child[0], followed):
-                below.append(child)
+                continue
+            is_link = files.is_link(child[0])
+            target = files.real(child[0]) if is_link else f"{real}/{name}"
+            if is_link and (target in walked or _holds(real_root, target) or _holds(target, real_root)):
+                yield child  # it would repeat the walk or loop; reading it lists it as skipped
+            elif target not in walked:
+                walked.add(target)
+                below.append((*child, target))
         pending += reversed(below)
 
 
-def _leads_somewhere_new(link: str, followed: set[str]) -> bool:
-    """A link into, or above, what is already being walked would repeat it or loop."""
-    target = os.path.realpath(link)
-    if any(os.path.commonpath((target, other)) in (target, other) for other in followed):
-        return False
-    followed.add(target)
-    return True
+def _first_answer(rules: list[Any], folder: Source, names: set[str]) -> Any:
+    for rule in rules:
+        try:
+            if answer := rule(folder, names):
+                return answer
+        except UNREADABLE:  # the file at fault is met again in the walk, and costs only itself
+            continue
+    return None
+
+
+def _holds(folder: str, path: str) -> bool:
+    return f"{path}/".startswith(folder.rstrip("/") + "/")
 
 
 def _declared_study(path: str) -> Study:

@@ -69,7 +69,7 @@ def open_bytes(path: str) -> BinaryIO:
         from fullcount import stores
 
         return stores.open_bytes(path)
-    if not stat.S_ISREG(os.stat(path).st_mode):
+    if stat.S_IFMT(os.stat(path).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
         raise OSError("not a regular file")  # opening a pipe would wait for ever
     return open(path, "rb")
 

@@ -3,5 +3,12 @@
 LINE_BYTES = 128 * 2**20
 DOCUMENT_BYTES = 2 * 2**30  # a file or archive member that must be held whole
 DECOMPRESSED_BYTES = 64 * 2**30
-COMPRESSION_RATIO = 1000  # applies once a file has grown past DOCUMENT_BYTES
+COMPRESSION_RATIO = 500
+ANY_RATIO_BYTES = 512 * 2**20  # up to this size, content may be compressed by any ratio
+BROKEN_LINES = 250_000  # in one file; each becomes a row of `problems`
 COUNT = 10**13  # tokens in one record; keeps every sum inside 64 bits
+
+
+def decompressed_bytes(stored: int) -> int:
+    """The most that so many stored bytes may decompress to."""
+    return min(max(ANY_RATIO_BYTES, COMPRESSION_RATIO * stored), DECOMPRESSED_BYTES)

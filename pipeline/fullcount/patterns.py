@@ -1,6 +1,7 @@
 """Path patterns in a study file: globs with {arm}, {instance}, {attempt} and {try} placeholders."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -28,7 +29,10 @@ def placeholders(pattern: str) -> list[str]:
 
 
 def matches(root: str, pattern: str) -> Iterator[Match]:
-    """Everything below `root` that fits the pattern, in sorted order."""
+    """Everything below `root` that fits the pattern, in sorted order.
+
+    What cannot be looked into is given as a file, so that the attempt to read it leaves a problem and a gap.
+    """
     if pattern.startswith("~"):
         pattern = files.absolute(pattern)
     if files.is_remote(pattern):
@@ -45,12 +49,27 @@ def _descend(path: str, is_folder: bool, parts: list[str], values: dict[str, str
         yield path, is_folder, values
         return
     if not is_folder:
+        if files.is_link(path) and not os.path.exists(path):
+            yield path, False, values
         return
+    try:
+        yield from _step(path, parts, values)
+    except OSError:
+        yield path, False, values
+
+
+def _step(path: str, parts: list[str], values: dict[str, str]) -> Iterator[Match]:
     part, rest = parts[0], parts[1:]
     if not TOKEN.search(part):
         for suffix in ("",) if rest else ("", *COMPRESSED):
-            if found := files.status(child := files.join(path, part + suffix)):
-                yield from _descend(child, found.is_folder, rest, values)
+            child = files.join(path, part + suffix)
+            try:
+                found = files.status(child)
+            except OSError:
+                yield child, False, values
+                return
+            if found or files.is_link(child):
+                yield from _descend(child, bool(found and found.is_folder), rest, values)
         return
     if part == "**":
         yield from _descend(path, True, rest, values)

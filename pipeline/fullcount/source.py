@@ -1,12 +1,17 @@
 """A reader's only way to the disk. It decompresses, enforces limits and remembers what was looked at."""
 
 import gzip
+import io
+import math
+import os
 import posixpath
 import re
+import time
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
@@ -25,6 +30,7 @@ UNREADABLE = (OSError, EOFError, zlib.error, zstd.ZstdError)
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 BLOCK_BYTES = 2**20
 HEAD_BYTES = 2**16
+LARGE_BYTES = 64 * 2**20  # a document is measured before more of it is held
 BOM = b"\xef\xbb\xbf"
 # JavaScript cuts strings between the halves of a pair, and strict JSON parsers refuse the half that is left.
 SURROGATE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
@@ -59,9 +65,20 @@ class Source:
         return self / ".."
 
     def status(self) -> files.Status | None:
-        found = files.status(self.path)
-        self.seen.setdefault(self.path, state(self.path, found))
+        with self._failures_noted():
+            found = files.status(self.path)
+            if self.path not in self.seen:
+                self.seen[self.path] = state(self.path, found)
         return found
+
+    @contextmanager
+    def _failures_noted(self) -> Iterator[None]:
+        """A failure may pass, so evidence that met one is never reused, even if the reader carried on."""
+        try:
+            yield
+        except OSError:
+            self.seen[self.path] = self.seen.get(self.path, "0") + ":failed"
+            raise
 
     def find(self, relative: str) -> "Source | None":
         """`self / relative` or a compressed form of it, if one exists."""
@@ -76,30 +93,57 @@ class Source:
     def open_raw(self) -> BinaryIO:
         """The bytes as stored, seekable."""
         self.status()
-        stream = files.open_bytes(self.path)
+        with self._failures_noted():
+            stream = files.open_bytes(self.path)
         self.opened[self.path] = self.label
         return stream
 
     def chunks(self) -> Iterator[bytes]:
         """The decompressed content. A cut archive gives what it has, then raises."""
-        with self.open_raw() as raw:
-            if not self.path.endswith(COMPRESSED):
-                yield from iter(lambda: raw.read(BLOCK_BYTES), b"")
+        with self.open_raw() as raw, self._failures_noted():
+            stored = raw.seek(0, os.SEEK_END)
+            raw.seek(0)
+            if self.path.endswith(COMPRESSED):
+                yield from self._decompressed(raw, stored)
                 return
+            # A log that is being written is read as far as it had got, or a fast writer would keep us for ever.
+            while stored > 0 and (chunk := raw.read(min(BLOCK_BYTES, stored))):
+                stored -= len(chunk)
+                yield chunk
+            if stored > 0:
+                raise OSError("it shrank while it was read")
+
+    def _decompressed(self, raw: BinaryIO, stored: int, measuring: bool = False) -> Iterator[bytes]:
+        size, limit = 0, limits.decompressed_bytes(stored)
+        with gzip.GzipFile(fileobj=raw) if self.path.endswith(".gz") else zstd.ZstdFile(raw) as stream:
+            while chunk := stream.read1(BLOCK_BYTES):
+                size += len(chunk)
+                if size > limit:
+                    raise LimitError(f"it decompresses to over {limit // 2**20:,} MiB, past the limit for its size")
+                if not measuring and size > max(2 * BLOCK_BYTES, limits.COMPRESSION_RATIO * raw.tell() // 10):
+                    measuring = True
+                    self._measure()  # it may be a bomb: find out before its content costs time and memory
+                yield chunk
+
+    def _measure(self, most: float = math.inf) -> int:
+        """The content's size, as far as it can be read, or a size above `most`."""
+        with self.open_raw() as raw:
+            stored = raw.seek(0, os.SEEK_END)
+            if not self.path.endswith(COMPRESSED):
+                return stored
+            raw.seek(0)
             size = 0
-            with gzip.GzipFile(fileobj=raw) if self.path.endswith(".gz") else zstd.ZstdFile(raw) as stream:
-                while chunk := stream.read1(BLOCK_BYTES):
-                    size += len(chunk)
-                    plausible = max(limits.DOCUMENT_BYTES, limits.COMPRESSION_RATIO * raw.tell())
-                    if size > min(plausible, limits.DECOMPRESSED_BYTES):
-                        raise LimitError(f"it decompresses to over {size // 2**20:,} MiB, past the limit")
-                    yield chunk
+            with suppress(EOFError, zlib.error, zstd.ZstdError, gzip.BadGzipFile):  # reading reports these in place
+                for chunk in self._decompressed(raw, stored, measuring=True):
+                    if (size := size + len(chunk)) > most:
+                        break
+            return size
 
     @cached_property
     def head(self) -> bytes:
         """The first 64 KiB, to recognise a format by."""
         if not self.path.endswith(COMPRESSED):
-            with self.open_raw() as raw:
+            with self.open_raw() as raw, self._failures_noted():
                 return raw.read(HEAD_BYTES).removeprefix(BOM)
         head = b""
         try:
@@ -114,13 +158,13 @@ class Source:
 
     def read(self) -> bytes:
         """The whole content, without a byte-order mark."""
-        parts, size = [], 0
+        content = io.BytesIO()
         for chunk in self.chunks():
-            size += len(chunk)
-            if size > limits.DOCUMENT_BYTES:
+            grows_large = content.tell() <= LARGE_BYTES < content.tell() + len(chunk)
+            if grows_large and self._measure(limits.DOCUMENT_BYTES) > limits.DOCUMENT_BYTES:
                 raise LimitError(f"a single document is over the limit of {limits.DOCUMENT_BYTES // 2**20:,} MiB")
-            parts.append(chunk)
-        return b"".join(parts).removeprefix(BOM)
+            content.write(chunk)
+        return content.getvalue().removeprefix(BOM)
 
     def document(self, decoder: msgspec.json.Decoder[T]) -> T:
         """The file as one JSON value. Raises one of UNDECODABLE."""
@@ -131,7 +175,13 @@ class Source:
         return chain.from_iterable(self._record_blocks(decoder, on_broken))
 
     def _record_blocks(self, decoder: msgspec.json.Decoder[T], on_broken: OnBroken) -> Iterator[Any]:
-        number = 1
+        number, broken = 1, count(1)
+
+        def counted(line: int, text: bytes, cause: str) -> None:
+            if next(broken) > limits.BROKEN_LINES:
+                raise LimitError(f"over {limits.BROKEN_LINES:,} lines are not JSON, past the limit")
+            on_broken(line, text, cause)
+
         for block in self._line_blocks():
             lines = stringzilla.count(block, b"\n") + (block[-1] != ord("\n"))
             try:
@@ -140,24 +190,26 @@ class Source:
                 decoded = []
             if len(decoded) == lines:
                 yield enumerate(decoded, number)
-            else:
-                yield _line_by_line(bytes(block), number, decoder, on_broken)
+            elif not (text := bytes(block)).isspace():
+                yield _line_by_line(text, number, decoder, counted)
             number += lines
 
     def _line_blocks(self) -> Iterator[bytes | memoryview]:
         """The content in pieces that end with a line, copying only the lines that straddle two chunks."""
         pending: list[bytes] = []
+        held = 0
         for chunk in self.chunks():
             start, end = chunk.find(b"\n") + 1, chunk.rfind(b"\n") + 1
+            held += start - 1 if end else len(chunk)
+            if held > limits.LINE_BYTES:
+                raise LimitError(f"a line is over the limit of {limits.LINE_BYTES // 2**20} MiB")
             if not end:
                 pending.append(chunk)
-                if sum(map(len, pending)) > limits.LINE_BYTES:
-                    raise LimitError(f"a line is over the limit of {limits.LINE_BYTES // 2**20} MiB")
                 continue
             yield b"".join((*pending, chunk[:start]))
             if end > start:
                 yield memoryview(chunk)[start:end]
-            pending = [chunk[end:]]
+            pending, held = [chunk[end:]], len(chunk) - end
         if rest := b"".join(pending):
             yield rest
 
@@ -197,7 +249,10 @@ def state(path: str, found: files.Status | None) -> str:
         return "absent"
     if found.is_folder:
         return f"folder:{zlib.crc32(repr(files.entries(path)).encode())}"
-    return f"{found.size}:{found.version}"
+    # File times move in ticks, so a file that has only just changed can change again unseen.
+    tick_ns = 20 * 10**6 if found.changed_ns % 10**9 else 2 * 10**9
+    now = time.time_ns()
+    return f"{found.size}:{found.version}" + (f":{now}" if abs(now - found.changed_ns) < tick_ns else "")
 
 
 def outside_label(path: str) -> str:

@@ -96,6 +96,7 @@ def _change(folder: str, new: Mapping[str, bytes], keep: Sequence[str] = ()) -> 
     # We write only plain files, so a link or a folder under one of our names is somebody's own.
     in_the_way += [name for name in sorted({*above, *old, MARKER}) if files.is_link(f"{folder}/{name}")]
     in_the_way += [name for name in sorted(old) if os.path.isdir(f"{folder}/{name}")]
+    in_the_way += [name for name in sorted(above) if os.path.isfile(f"{folder}/{name}")]
     if in_the_way:
         raise InputError(
             f"{folder}/{in_the_way[0]} was not written by fullcount, so it is not replaced; move it or use --out"

@@ -37,7 +37,7 @@ def read_on_cluster(batches: list[list[Job]], hashed: bool, address: str) -> Ite
 
     def collect(batch: list[Job], future: Any) -> list[Part]:
         try:
-            return _wait(client, future)
+            return list(map(_checked, batch, _wait(client, future)))
         except distributed.KilledWorker:
             # Dask gave up on a batch that killed several workers. Find the file that does it.
             if len(batch) == 1:
@@ -65,6 +65,12 @@ def _wait(client: Any, future: Any) -> list[Part]:
                 raise InputError(f"the cluster has had no worker for {NO_WORKER_S:g} seconds") from None
         else:
             return parts
+
+
+def _checked(job: Job, part: Part) -> Part:
+    if part.seen.get(".", "").startswith("absent") and files.status(job.path):
+        raise InputError(f"a worker cannot see {job.path}; keep the logs on a shared file system or an object store")
+    return part
 
 
 class _Task:

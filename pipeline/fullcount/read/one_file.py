@@ -10,10 +10,11 @@ from fullcount import files, formats
 from fullcount.discover import Job
 from fullcount.errors import InputError
 from fullcount.evidence import Agent, Evidence, Gap
-from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+from fullcount.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
 
 KINDS = ("calls", "agents", "totals", "gaps", "outcomes", "labels", "problems")
 LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".eval", ".db", ".sqlite", ".record")
+NEVER_LOGS = (".png", ".jpg", ".svg", ".pdf", ".html", ".md", ".patch", ".diff", ".py", ".sh", ".lock", ".pid", ".sock")
 USAGE_WORDS = re.compile(rb'"[A-Za-z_]*[tT]okens"\s*:\s*[0-9{]|"usage"\s*:\s*\{')
 encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -49,6 +50,9 @@ def read_file(job: Job, hashed: bool) -> Part:
         return Part(name, [b""] * len(KINDS), [0] * len(KINDS), error=str(error), lasting=False)
     except UNREADABLE as error:
         failure, lasting = files.cause(error), False
+        if isinstance(error, IsADirectoryError) and files.is_link(job.path):
+            failure = None
+            evidence.problem("skipped", "a link that leads back to folders already read")
     except UNDECODABLE as error:
         failure = decode_cause(error)
     except MemoryError:
@@ -56,8 +60,7 @@ def read_file(job: Job, hashed: bool) -> Part:
     except Exception as error:  # one odd file must not end a run over thousands
         failure, lasting = f"the {name} reader could not make sense of it ({type(error).__name__})", False
     if failure is not None:
-        may_be_log = bool(name) or job.named or source.name.endswith(LOG_SUFFIXES) or "." not in source.name
-        _unreadable(failure, may_be_log, evidence)
+        _unreadable(failure, bool(name) or job.named or not source.name.lower().endswith(NEVER_LOGS), evidence)
 
     part = pack(name, job.label, evidence)
     part.lasting = lasting
@@ -67,8 +70,9 @@ def read_file(job: Job, hashed: bool) -> Part:
     part.follow = [files.relative(path, job.path) for path in dict.fromkeys(evidence.follow)]
     part.seen = {"." if path == job.path else files.relative(path, job.path): s for path, s in source.seen.items()}
     for path, label in source.opened.items() if name else ():
-        size = source.seen[path].partition(":")[0]
-        part.opened.append((label, int(size) if size.isdigit() else 0, sha256(path) if hashed else None))
+        first = source.seen[path].partition(":")[0]
+        size = int(first) if first.isdigit() else 0
+        part.opened.append((label, size, sha256(path, size) if hashed else None))
     return part
 
 
@@ -85,12 +89,17 @@ def _unreadable(cause: str, may_be_log: bool, evidence: Evidence) -> None:
         evidence.gaps.append(Gap(reason="a file could not be read", closable=False, unit="run"))
 
 
-def sha256(path: str) -> str | None:
+def sha256(path: str, size: int) -> str | None:
+    """Of the first `size` bytes, since a live log may have grown since it was read."""
+    digest = hashlib.sha256()
     try:
         with files.open_bytes(path) as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            while size > 0 and (chunk := stream.read(min(size, BLOCK_BYTES))):
+                digest.update(chunk)
+                size -= len(chunk)
     except OSError:
         return None
+    return digest.hexdigest()
 
 
 def _unrecognised(job: Job, source: Source, evidence: Evidence) -> None:

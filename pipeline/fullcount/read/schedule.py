@@ -106,6 +106,6 @@ def _statements(study: Study, hashed: bool) -> Read:
     path = study.study_file or ""
     label = path.rpartition("/")[2]
     part = pack("study", label, evidence)
-    status = files.status(path)
-    part.opened = [(label, status.size if status else 0, sha256(path) if hashed else None)]
+    size = status.size if (status := files.status(path)) else 0
+    part.opened = [(label, size, sha256(path, size) if hashed else None)]
     return study, Job(path, label, ReadOptions()), part
