@@ -1,0 +1,36 @@
+"""Run folders with a `log.md` of events: those that `fullcount track` writes, and Bureau's own."""
+
+from fullcount.evidence import Evidence
+from fullcount.formats.bureau import log
+from fullcount.formats.bureau.log import ACCOUNTING, EVENT_LINE, LOG
+from fullcount.formats.bureau.native import BureauRun
+from fullcount.formats.bureau.share import Transcripts
+from fullcount.formats.bureau.tracked import TrackedRun
+from fullcount.source import COMPRESSED, Source
+
+ENTRIES = tuple(name + suffix for name in (LOG, ACCOUNTING) for suffix in ("", *COMPRESSED))
+
+
+def entry(folder: Source, names: set[str]) -> str | None:
+    return next((name for name in ENTRIES if name in names and _holds_a_run(folder / name)), None)
+
+
+def recognises(source: Source) -> bool:
+    return _holds_a_run(source)
+
+
+def read(source: Source, evidence: Evidence) -> None:
+    folder = source.parent
+    log_file = source if source.name == LOG else folder.find(LOG)
+    text = log_file.read() if log_file else b""
+    events = log.parse(text)
+    if start := events.run_event("started"):
+        TrackedRun(folder, events, start, evidence, Transcripts()).read()
+    else:
+        BureauRun(folder, events, text or source.read(), evidence).read()
+
+
+def _holds_a_run(file: Source) -> bool:
+    if file.name == LOG:
+        return EVENT_LINE.search(file.read()) is not None  # pages of prose may come before the first event
+    return file.name == ACCOUNTING and b'"specialist_spawns"' in file.head and b'"schema_version"' in file.head

@@ -1,0 +1,97 @@
+"""Who is who in a run: the agents behind each figure, and the evidence that both kinds of run folder share."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fullcount.evidence import Agent, Evidence, Gap, Role, Total
+from fullcount.formats.bureau.log import Log, SpawnEvent, TokenEvent
+from fullcount.formats.claude_code.thread import UNLOGGED
+
+TOKEN_FIELDS = {
+    "input": "input_tokens",
+    "cache_creation": "cache_write_tokens",
+    "cache_read": "cache_read_tokens",
+    "output": "output_tokens",
+}
+NOT_ENDED = "spawn has not ended"
+NOT_FINAL = "conductor's final leg is not recorded"
+LATE_WORK = "work was recorded after the conductor's final leg"
+NO_MATCH = "spawn has no matched token event"
+
+
+@dataclass
+class Roster:
+    run_id: str
+    name: str
+    evidence: Evidence
+    arm: str | None = None
+    batch: str | None = None  # tells apart runs whose folders have one name
+    conductors: list[str] = field(default_factory=list)
+    attempts: dict[str, list[str]] = field(default_factory=dict)  # the child that claims it, then its descendants
+    unattributed: dict[str, str] = field(default_factory=dict)  # with why
+    contested: set[str] = field(default_factory=set)  # attempts that several children claim
+    logged_turns: dict[str, int] = field(default_factory=dict)  # of agents whose transcripts are gone
+
+    def id(self, *parts: str | None) -> str:
+        """Runs may share a session, so each has agents of its own."""
+        return "/".join(filter(None, (self.run_id, *parts)))
+
+    def conductor(self, session: str, line: int | None, role: Role = "driver") -> Agent:
+        agent = Agent(
+            agent_id=self.id(session),
+            role=role,
+            line=line,
+            rework=False,
+            unlogged=UNLOGGED,
+            arm=self.arm,
+            instance=self.name,
+            batch=self.batch or self.run_id,
+        )
+        self.conductors.append(agent.agent_id)
+        self.evidence.agents.append(agent)
+        return agent
+
+    def child(self, agent_id: str, line: int | None, role: Role = "worker") -> Agent:
+        agent = Agent(agent_id=agent_id, parent_id=self.conductors[0], role=role, line=line, rework=False)
+        self.evidence.agents.append(agent)
+        return agent
+
+    def gap(self, agent_id: str, reason: str, line: int | None = None) -> None:
+        is_conductor = agent_id in self.conductors
+        gap = Gap(agent_id=agent_id, reason=reason, line=line, closable=False, unit="run" if is_conductor else "worker")
+        self.evidence.gaps.append(gap)
+
+    def total(self, agent_id: str, tokens: object, event: TokenEvent, model: str | None) -> Total:
+        """The counts of a token line. Any that are absent or mistyped stay unknown."""
+        if not isinstance(tokens, dict):
+            self.evidence.problem("invalid_count", "`tokens` is not an object of counts", event.line)
+            tokens = {}
+        counts: dict[str, Any] = {
+            ours: self.evidence.count(tokens.get(theirs), theirs, event.line)
+            for theirs, ours in (TOKEN_FIELDS | {"cache_creation_1h": "cache_write_1h_tokens"}).items()
+        }
+        time = event.time and event.time.isoformat()
+        total = Total(agent_id=agent_id, series=agent_id, model=model, timestamp=time, line=event.line, **counts)
+        self.evidence.totals.append(total)
+        return total
+
+    def assign(self, agent: Agent, attempt: str, start: SpawnEvent | None) -> None:
+        self.attempts.setdefault(attempt, []).append(agent.agent_id)
+        agent.name, agent.rework = attempt, start is not None and start.rework
+
+    def check_spawns(self, log: Log) -> None:
+        """Exact needs every spawn matched and finished."""
+        for attempt, spawn in log.spawns().items():
+            line = (spawn.opened or spawn.closed).line
+            if attempt not in self.attempts:
+                absent = self.child(self.id("spawn", attempt), line)
+                self.assign(absent, attempt, spawn.opened)
+                self.gap(absent.agent_id, NO_MATCH, line)
+            elif spawn.closed is None:
+                self.gap(self.attempts[attempt][0], NOT_ENDED, line)
+
+    def unknown_spend(self, reason: str, lines: list[int]) -> None:
+        if lines:
+            unknown = self.child(self.id("unknown"), lines[0], "unattributed")
+            for line in lines:
+                self.gap(unknown.agent_id, reason, line)

@@ -1,0 +1,155 @@
+"""One run's share of a Claude Code session, cut from what the Claude Code reader finds in its files."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from fullcount import files
+from fullcount.evidence import Agent, Call, Evidence, Gap, Total
+from fullcount.formats.bureau.log import ChildEvent, LegEvent, moment
+from fullcount.formats.bureau.roster import Roster
+from fullcount.formats.claude_code.session import SessionReader
+from fullcount.source import COMPRESSED, UNREADABLE, Source
+
+SIDE_CALLS = "subagents/model-calls/calls.jsonl.record"
+
+
+class Transcripts:
+    """Reads each transcript once while it stays as it is."""
+
+    def __init__(self) -> None:
+        self._read: dict[tuple[str, files.Status], Evidence] = {}
+
+    def read(self, file: Source) -> Evidence | None:
+        """None if the file is gone or shows nothing. The result is shared, so it must not be changed."""
+        status = file.status()
+        if status is None or status.is_folder:
+            return None
+        if (file.path, status) not in self._read:
+            found = self._read[file.path, status] = Evidence()
+            try:
+                SessionReader(file, found).read()
+            except UNREADABLE as error:
+                found.problem("unreadable", files.cause(error))
+                found.gaps.append(Gap(reason="a transcript could not be read", closable=False))
+        found = self._read[file.path, status]
+        return found if found.calls or found.agents or found.gaps else None
+
+
+class Share:
+    def __init__(
+        self, roster: Roster, session: str, leg: LegEvent | None, children: dict[str, ChildEvent], read: Transcripts
+    ) -> None:
+        self.roster = roster
+        self.evidence = roster.evidence
+        self.session = session
+        self.leg = leg
+        self.children = children
+        self.transcripts = read
+        self.has_fork = False
+        self.whole = leg is not None and not leg.others  # nothing in the session is left to another run
+        self.totals: list[Total] = []
+
+    def add_conductor(self, file: Source) -> bool:
+        found = self._add(file, "")
+        agent_id = self.roster.id(self.session)
+        if found and not any(row.agent_id == agent_id for row in (*self.evidence.calls, *self.evidence.gaps)):
+            self.roster.gap(agent_id, "conductor's transcript has no call in the run's time")
+        return found is not None
+
+    def add_child(self, file: Source, agent: Agent, name: str) -> bool:
+        found = self._add(file, name)
+        if found is None:
+            self.whole = False
+            return False
+        self.has_fork |= b'"fork-context-ref"' in file.head
+        if own := next((row for row in found.agents if row.logged), None):
+            agent.spawn_id = own.spawn_id and self.roster.id(self.session, _local(own.spawn_id))
+            if agent.finished is None:  # the hook sees a child stop before its meta file says so
+                agent.finished = own.finished
+        times = sorted(filter(None, (call.timestamp for call in found.calls if self._owns(name, call.timestamp))))
+        agent.started, agent.ended = (times[0], times[-1]) if times else (None, None)
+        return True
+
+    def add_side_calls(self, transcript: Source) -> None:
+        self._add(transcript / f"../{transcript.name.removesuffix('.jsonl')}/{SIDE_CALLS}", "")
+
+    def add_session_totals(self) -> None:
+        """The client's own total can fill a gap only for a run that has the whole session to itself."""
+        ours = self.roster.id(self.session)
+        gaps = any(gap.closable for gap in self.evidence.gaps if (gap.agent_id or "").startswith(ours))
+        if self.whole and (gaps or any(call.output_tokens is None for call in self.evidence.calls)):
+            self.evidence.totals += self.totals
+
+    def _add(self, file: Source, name: str) -> Evidence | None:
+        """Take the run's rows from the file of the conductor (`name` is empty) or of a child."""
+        file = next((other for end in ("", *COMPRESSED) if (other := file / f"../{file.name}{end}").status()), file)
+        found = self.transcripts.read(file)
+        if found is None:
+            return None
+        own = next((_local(row.agent_id) for row in found.agents if row.logged), name) if name else ""
+
+        def who(agent_id: str | None) -> str:
+            return name if agent_id is None or _local(agent_id) == own else _local(agent_id)
+
+        def renamed(agent_id: str | None) -> str:
+            return self.roster.id(self.session, who(agent_id))
+
+        owned = {call.call_id: self._owns(who(call.agent_id), call.timestamp) for call in found.calls}
+        self.whole &= all(owned.values())
+        ids = {agent_id: renamed(agent_id) for agent_id in {call.agent_id for call in found.calls}}
+        self.evidence.calls += [
+            replace(call, agent_id=ids[call.agent_id], file=file.label) for call in found.calls if owned[call.call_id]
+        ]
+        near_own_call = _beside(found.calls, owned)
+        damaged = {problem.line for problem in found.problems}
+        for gap in found.gaps:
+            if gap.line in damaged and found.calls:
+                is_ours = near_own_call(gap.line or 0)
+            else:
+                is_ours = owned.get(gap.via_call or "", self._owns(who(gap.agent_id), gap.timestamp))
+            if is_ours:
+                self.evidence.gaps.append(replace(gap, agent_id=renamed(gap.agent_id), file=file.label))
+        for row in found.agents:
+            child = who(row.agent_id)
+            if child in (name, "") or (self.leg and child in self.leg.others):
+                continue
+            if child in self.children or owned.get(row.via_call or "", self._owns(child, row.started)):
+                mention = replace(row, agent_id=renamed(row.agent_id), parent_id=renamed(row.parent_id), ended=None)
+                mention.spawn_id, mention.file = row.spawn_id and renamed(row.spawn_id), file.label
+                self.evidence.agents.append(mention)
+        for total in found.totals:
+            ours = replace(total, agent_id=renamed(total.agent_id), duration_s=None, file=file.label)
+            (self.totals if total.scope == "session" else self.evidence.totals).append(ours)
+        self.evidence.problems += [replace(problem, file=problem.file or file.label) for problem in found.problems]
+        return found
+
+    def _owns(self, name: str, timestamp: str | None) -> bool:
+        """Whether what the conductor or a child did at this time is the run's."""
+        leg, child = self.leg, self.children.get(name)
+        if leg is None:
+            return child is not None
+        if name in leg.others and child is None:
+            return False
+        time: datetime | None = moment(timestamp)
+        if time is None or (child and child.named):
+            return True
+        return leg.spans(time) if child and child.began and leg.owns(child.began) else leg.owns(time)
+
+
+def _local(agent_id: str) -> str:
+    """A child's id within its session; empty for the session itself."""
+    return agent_id.partition("/")[2]
+
+
+def _beside(calls: list[Call], owned: dict[str, bool]) -> Callable[[int], bool]:
+    """A damaged line has no time, so it is the run's if the call before or after it is."""
+    lines = sorted((call.line or 0, owned[call.call_id]) for call in calls)
+
+    def test(line: int) -> bool:
+        position = bisect_left(lines, (line, False))
+        return any(is_owned for _, is_owned in lines[max(position - 1, 0) : position + 1])
+
+    return test

@@ -1,0 +1,149 @@
+"""A run that `fullcount track` recorded. The log says what is the run's; the transcripts say what that cost."""
+
+from datetime import UTC, datetime
+
+from fullcount import files
+from fullcount.evidence import Agent, Evidence, Outcome, Problem
+from fullcount.formats.bureau import tail, timing
+from fullcount.formats.bureau.log import CheckpointEvent, ChildEvent, LegEvent, Log, RunEvent, TokenEvent
+from fullcount.formats.bureau.roster import LATE_WORK, NOT_ENDED, NOT_FINAL, Roster
+from fullcount.formats.bureau.share import Share, Transcripts
+from fullcount.source import Source
+
+NOT_ON_DISK = "conductor's last message is not yet on disk"
+NOT_CLOSED = "run is not closed"
+ABOUT_THE_LOG = (NOT_CLOSED, LATE_WORK, NOT_ENDED)  # read from the log as it is now, never from an old token line
+NEVER = datetime.max.replace(tzinfo=UTC)
+Key = tuple[str, str]  # session, child
+
+
+class TrackedRun:
+    def __init__(self, folder: Source, log: Log, start: RunEvent, evidence: Evidence, transcripts: Transcripts) -> None:
+        self.folder = folder
+        self.log = log
+        self.evidence = evidence
+        self.transcripts = transcripts
+        self.roster = Roster(
+            start.run_id, start.instance or folder.name, evidence, start.arm, f"{start.at}{start.run_id}"
+        )
+        self.legs, self.children, self.spawns, self.counts = log.legs(), log.children(), log.spawns(), log.counts()
+        self.agents: dict[Key, Agent] = {}
+        self.from_the_log: set[tuple[str, str | None]] = set()  # agents whose transcripts are gone
+
+    def read(self, only: Key | None = None) -> Roster:
+        """All of the run, or what it takes to count one child."""
+        log, roster = self.log, self.roster
+        self.evidence.problems += log.problems
+        for leg in self.legs.values():
+            self.describe_leg(leg)
+        if not self.legs:
+            roster.gap(roster.conductor("conductor", None).agent_id, "no conductor session has been seen")
+        self.describe_children()
+        for session in dict.fromkeys((*self.legs, *(session for session, _ in self.children))):
+            if only is None or only[0] == session:
+                self.read_session(session, only and only[1])
+        roster.check_spawns(log)
+        if not log.run_event("closed"):
+            roster.gap(roster.conductors[0], NOT_CLOSED)
+        elif log.worked_after_final():
+            roster.gap(roster.conductors[0], LATE_WORK)
+
+        harmless = (CheckpointEvent,) if self.from_the_log else (CheckpointEvent, TokenEvent)
+        roster.unknown_spend(
+            "a line of the log is unreadable", [at for kind, at in log.lost if not issubclass(kind, harmless)]
+        )
+        typed = (event.line for event in log.of(TokenEvent) if not event.sealed)
+        detail = "a token line that the hook did not write is not counted"
+        self.evidence.problems += [Problem(kind="skipped", detail=detail, line=line) for line in typed]
+        if log.run_event("closed"):
+            self.evidence.outcomes.append(Outcome(agent_id=roster.conductors[0], wait_s=timing.wait_s(log)))
+        return roster
+
+    def describe_leg(self, leg: LegEvent) -> None:
+        agent_id = self.roster.conductor(leg.session_id, leg.line).agent_id
+        successors = [since for run, windows in leg.ceded.items() if run not in leg.shared for since, _ in windows]
+        for since, until in leg.windows:
+            end = until and min((until, *(time for time in successors if time >= since))).isoformat()
+            self.evidence.agents.append(Agent(agent_id=agent_id, started=since.isoformat(), ended=end, line=leg.line))
+        if not leg.final:
+            self.roster.gap(agent_id, NOT_FINAL, leg.line)
+        if leg.shared:
+            self.roster.gap(agent_id, "another run was open in the session, so the conductor's calls cannot be split")
+        if self.awaits_reply(leg):
+            self.roster.gap(agent_id, NOT_ON_DISK, leg.line)
+
+    def awaits_reply(self, leg: LegEvent) -> bool:
+        transcript = self.folder / leg.transcript
+        if leg.awaited is None or not transcript.status() or files.is_remote(transcript.path):
+            return False  # with no transcript, the conductor's token line says what was missing
+        return not tail.holds_reply(transcript.path, leg.awaited, leg.windows[-1][1] or NEVER)
+
+    def describe_children(self) -> None:
+        roster, spawns = self.roster, self.spawns
+        attempt_of: dict[Key, str] = {}
+        for child in sorted(self.children.values(), key=lambda child: (child.began or NEVER, child.line)):
+            key, parent = (child.session_id, child.agent_id), (child.session_id, child.parent_agent_id or "")
+            agent = self.agents[key] = roster.child(roster.id(*key), child.line)
+            agent.finished = child.stopped or None
+            if parent in self.children:
+                agent.parent_id = roster.id(*parent)
+            elif child.session_id in self.legs:
+                agent.parent_id = roster.id(child.session_id)
+            claimed, inherited = child.attempt_id, attempt_of.get(parent)
+            if claimed not in spawns:
+                refusal = "its prompt names no attempt" if claimed is None else "its attempt has no spawn event"
+            elif self.began_after_spawn(child):
+                refusal = "it began after the attempt that it names had ended"
+            elif claimed in roster.attempts:
+                refusal = "an earlier child holds the attempt that it names"
+                if inherited is None:
+                    roster.contested.add(claimed)
+            else:
+                inherited = claimed
+            if inherited is None:
+                roster.unattributed[agent.agent_id] = refusal
+            else:
+                attempt_of[key] = inherited
+                roster.assign(agent, inherited, spawns[inherited].opened)
+
+    def began_after_spawn(self, child: ChildEvent) -> bool:
+        """Then it only quotes the spawn's prompt."""
+        end = self.spawns[child.attempt_id or ""].closed
+        if not (end and end.sealed and child.began and child.began > end.time):
+            return False
+        return end.line < next(event.line for event in self.log.of(ChildEvent) if event.agent_id == child.agent_id)
+
+    def read_session(self, session: str, only: str | None) -> None:
+        leg = self.legs.get(session)
+        children = {name: child for (owner, name), child in self.children.items() if owner == session}
+        share = Share(self.roster, session, leg, children, self.transcripts)
+        for name, child in children.items():
+            if only in (None, name) and not share.add_child(
+                self.folder / child.transcript, self.agents[session, name], name
+            ):
+                self.from_log(session, name, child.line)
+        # A fork begins with a copy of a call that only the conductor's file shows to be the conductor's.
+        if leg and (only is None or share.has_fork) and not share.add_conductor(self.folder / leg.transcript):
+            self.from_log(session, None, leg.line)
+        if leg and only is None:
+            share.add_session_totals()
+        if leg:
+            share.add_side_calls(self.folder / leg.transcript)
+
+    def from_log(self, session: str, child: str | None, line: int) -> None:
+        """The transcript is gone, so the hook's last count of it stands."""
+        self.from_the_log.add((session, child))
+        roster, event = self.roster, self.counts.get((session, child))
+        agent_id = roster.id(session, child)
+        if event is None or not event.models:
+            roster.gap(agent_id, "transcript is not on disk, and the log has no count of it", line)
+            return
+        roster.logged_turns[agent_id] = event.turns
+        for model, tokens in event.models.items():
+            roster.total(agent_id, tokens, event, model or None)
+        if child is None and not event.final:
+            roster.gap(agent_id, "transcript is gone, and the log has no final count of it", line)
+        stated = {gap.reason for gap in self.evidence.gaps if gap.agent_id == agent_id}
+        for reason in event.missing:
+            if reason not in stated:
+                roster.gap(agent_id, reason, event.line)

@@ -1,0 +1,157 @@
+"""`accounting.json`. Each figure is `{value, confidence}`, with a `_note` of what is missing unless it is exact."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from fullcount.formats.bureau import timing
+from fullcount.formats.bureau.log import CheckpointEvent, Interval, SpawnEvent
+from fullcount.formats.bureau.roster import NO_MATCH
+from fullcount.formats.bureau.tracked import NOT_CLOSED, TrackedRun
+from fullcount.formats.claude_code.thread import UNLOGGED
+from fullcount.track.count import REMAINDER, Tally
+
+Figure = dict[str, Any]
+KINDS = ("input", "cache_creation", "cache_read", "processed", "output")
+CONTESTED = "another child names the same attempt, and is counted as unattributed"
+
+
+def figure(value: float | None, missing: Iterable[str] = ()) -> Figure:
+    """A figure with no observed part is null, never 0."""
+    reasons = Counter(missing)
+    if value is not None and not reasons:
+        return {"value": value, "confidence": "exact"}
+    note = "; ".join(_counted(reason, times) for reason, times in reasons.items()) or "nothing was observed"
+    return {"value": value, "confidence": "unavailable" if value is None else "partial", "_note": note}
+
+
+def _counted(reason: str, times: int) -> str:
+    if reason == NO_MATCH:
+        return f"{times} {'spawn has' if times == 1 else 'spawns have'} no matched token event"
+    return reason if times == 1 else f"{reason} ({times} times)"
+
+
+class Group:
+    """Some agents together."""
+
+    def __init__(self, tallies: Iterable[Tally], *, whole_run: bool = False, doubts: Iterable[str] = ()) -> None:
+        self.tallies = list(tallies)
+        self.counts = [counts for tally in self.tallies if (counts := tally.tokens())]
+        self.missing = [gap for tally in self.tallies for gap in tally.missing if gap.in_total or not whole_run]
+        self.doubts = list(doubts)
+
+    def value(self, kind: str) -> int | None:
+        return sum(counts[kind] for counts in self.counts) if self.counts else None
+
+    def reasons(self, kind: str = "output") -> list[str]:
+        return [gap.reason for gap in self.missing if kind == "output" or not gap.only_output] + self.doubts
+
+    def tokens(self, kind: str) -> Figure:
+        return figure(self.value(kind), self.reasons(kind))
+
+    def turns(self) -> Figure:
+        """A total can make up for tokens, but it does not say how many calls it holds."""
+        reasons = [gap.reason for tally in self.tallies for gap in tally.missing if not gap.only_output] + self.doubts
+        return figure(sum(tally.turns for tally in self.tallies) if self.counts else None, reasons)
+
+    def block(self) -> dict[str, Any]:
+        """Bare numbers under one confidence."""
+        label = {key: value for key, value in self.tokens("output").items() if key != "value"}
+        return {"tokens": {kind: self.value(kind) for kind in KINDS}, "turns": self.turns()["value"], **label}
+
+
+def account(run: TrackedRun, tallies: dict[str, Tally]) -> dict[str, Any]:
+    log, roster = run.log, run.roster
+    for agent_id, turns in roster.logged_turns.items():
+        tallies[agent_id].turns = turns
+
+    def group(agent_ids: Iterable[str], doubts: Iterable[str] = ()) -> Group:
+        return Group((tallies[agent_id] for agent_id in agent_ids), doubts=doubts)
+
+    def of_attempts(attempts: list[str]) -> Group:
+        agent_ids = (agent_id for attempt in attempts for agent_id in roster.attempts[attempt])
+        return group(agent_ids, (CONTESTED for attempt in attempts if attempt in roster.contested))
+
+    def share(part: Group) -> Figure:
+        top, bottom = part.value("processed") if part.tallies else 0, everyone.value("processed")
+        ratio = top / bottom if top is not None and bottom else None
+        return figure(ratio, everyone.reasons("processed") or part.reasons("processed"))
+
+    def timed(intervals: dict[str, Interval], kind: type, noun: str, doubts: list[str]) -> Figure:
+        spans = [timing.span(interval) for interval in intervals.values()]
+        doubts += [f"a {noun} is left out: {span.missing}" for span in spans if span.missing]
+        doubts += [f"a {noun} line of the log is unreadable" for lost, _ in log.lost if lost is kind]
+        seconds = [span.seconds for span in spans if span.seconds is not None]
+        doubts += [] if log.run_event("closed") else [NOT_CLOSED]
+        return figure(round(sum(seconds), 3) if seconds or not doubts else None, doubts)
+
+    everyone, conductor = Group(tallies.values(), whole_run=True), group(roster.conductors)
+    unattributed = dict(roster.unattributed)
+    if REMAINDER in tallies:
+        unattributed[REMAINDER] = "in the session's own total, and in none of its calls"
+    strays, spawns, checkpoints = group(unattributed), run.spawns, log.checkpoints()
+    rework = [attempt for attempt, spawn in spawns.items() if spawn.opened and spawn.opened.rework]
+    untimed = ["a child ran with no spawn recorded"] * len(roster.unattributed)
+    close = log.run_event("closed")
+    return {
+        "schema_version": 2,
+        "run": {
+            "slug": figure_of(run.folder.name),
+            "started_at": figure_of(log.run_event("started").at),  # type: ignore[union-attr]
+            "closed_at": figure_of(close.at) if close else figure(None, [NOT_CLOSED]),
+            "accounted_at": figure_of(datetime.now(UTC).isoformat().replace("+00:00", "Z")),
+        },
+        "tokens": {
+            "processed_total": everyone.tokens("processed"),
+            "output_total": everyone.tokens("output"),
+            "turns": everyone.turns(),
+            "conductor_share": share(conductor),
+            "rework_ratio": share(of_attempts(rework)),
+            "unattributed_total": strays.tokens("processed") if unattributed else _none_of(everyone),
+            "unattributed_records": [
+                {"agent_id": agent_id.rpartition("/")[2], "reason": why, **group([agent_id]).block()}
+                for agent_id, why in unattributed.items()
+            ],
+            "unlogged": UNLOGGED,
+        },
+        "conductor_tokens": {**conductor.block(), "legs": len(run.legs)},
+        "specialist_spawns": [_spawn(attempt, spawn, of_attempts([attempt])) for attempt, spawn in spawns.items()],
+        "wall_clock": {"active_spawn_time_s": timed(spawns, SpawnEvent, "spawn", untimed)},
+        "checkpoints": {
+            "entries": [{"id": name, "wait_s": _duration(interval)} for name, interval in checkpoints.items()],
+            "human_wait_total_s": timed(checkpoints, CheckpointEvent, "checkpoint", []),
+        },
+        "problems": [
+            {"file": problem.file or "log.md", "line": problem.line, "detail": problem.detail}
+            for problem in run.evidence.problems
+        ],
+    }
+
+
+def figure_of(text: object) -> Figure:
+    return {"value": text, "confidence": "exact"}
+
+
+def _none_of(everyone: Group) -> Figure:
+    """No record is a true zero only in a run that is accounted for in full."""
+    reasons = everyone.reasons("processed")
+    return figure(None if reasons else 0, reasons)
+
+
+def _duration(interval: Interval) -> Figure:
+    span = timing.span(interval)
+    return figure(span.seconds and round(span.seconds, 3), filter(None, [span.missing]))
+
+
+def _spawn(attempt: str, spawn: Interval, agents: Group) -> dict[str, Any]:
+    start, end = spawn.opened, spawn.closed
+    return {
+        "attempt_id": attempt,
+        "role": figure_of((start or end).role),
+        "reported_status": figure_of((end or start).status),
+        "rework": bool(start and start.rework),
+        "duration_s": _duration(spawn),
+        "turns": agents.turns(),
+        "tokens": {kind: agents.tokens(kind) for kind in KINDS},
+    }

@@ -1,0 +1,232 @@
+"""Divide a live session among runs, and write each one's part into its log. No counts are involved."""
+
+import os
+from datetime import UTC, datetime, timedelta
+from itertools import permutations
+
+from msgspec.structs import replace
+
+from fullcount.formats.bureau import tail
+from fullcount.formats.bureau.log import LOG, ChildEvent, Command, Event, LegEvent, Window, bare, moment, within
+from fullcount.track import state
+from fullcount.track.hooks import Fire
+from fullcount.track.run import Run
+from fullcount.track.session import Child, Session
+
+INSTANT = timedelta(milliseconds=1)
+
+
+def divide(session: Session, runs: list[Run], fire: Fire | None) -> list[Run]:
+    """Bring the logs up to date with the session, and return the runs that have a part in it. Hold the lock."""
+    if fire and fire.child and fire.child_transcript:
+        session.add_child(fire.child, fire.child_transcript)
+    claims = [Claim(run, session, fire) for run in runs]
+    for claim in claims:
+        claim.open_leg()
+    _cede(claims)
+    for child in session.children.values():
+        if owner := _owner(child, session, claims):
+            owner.add_child(child)
+    for claim in claims:
+        claim.close_leg()
+    _cede(claims)
+    for claim in claims:
+        claim.write(taken={name for other in claims if other is not claim for name in other.children})
+    return [claim.run for claim in claims if claim.leg or claim.children]
+
+
+class Claim:
+    """One run's part of one session."""
+
+    def __init__(self, run: Run, session: Session, fire: Fire | None) -> None:
+        self.run = run
+        self.session = session
+        self.fire = fire
+        self.logged = run.log.legs().get(session.id)
+        self.leg = self.logged and bare(self.logged)
+        self.restated = False
+        self.logged_children = {
+            name: child for (owner, name), child in run.log.children().items() if owner == session.id
+        }
+        self.children = {name: bare(child) for name, child in self.logged_children.items()}
+        for name, child in self.children.items():
+            if name not in session.children:
+                session.add_child(name, child.transcript)
+
+    def open_leg(self) -> None:
+        leg = self.leg
+        if leg is None:
+            if since := self._joined():
+                self.leg = LegEvent(self.session.id, self.session.transcript, [(since, None)])
+        elif leg.final and (since := self._returned(leg)):
+            self.leg = replace(leg, windows=[*leg.windows, (since, None)], final=False, ended=False, awaited=None)
+        if self.leg and self.fire:
+            self.leg.transcript = self.session.transcript
+
+    def _joined(self) -> datetime | None:
+        """From the call that started the run; in any other session, from when the run was started."""
+        signs = self._signs(after_line=0)
+        if not signs:
+            return None
+        first = min(time for time, _ in signs)
+        if any(command is self.run.start for _, command in signs):
+            return first
+        return min(first, max(self.run.started, moment(state.taken_until(self.session.id)) or self.run.started))
+
+    def _returned(self, leg: LegEvent) -> datetime | None:
+        """When a session whose leg was final took the run up again."""
+        assert self.logged is not None
+        log, until = self.run.log, leg.windows[-1][1] or self.run.started
+        close, work = log.run_event("closed"), log.last_work()
+        if close is None or self.logged.line < close.line:  # it exited in mid-run, and may have been resumed
+            closed_at = (close and close.time) or datetime.now(UTC)
+            if any(until <= time < closed_at for time, _ in self.session.call_times()):
+                return until
+        times = [time for time, command in self._signs(after_line=self.logged.line) if command or time >= until]
+        if not times and work and work.time and self.fire and self.fire.child is None and log.worked_after_final():
+            times = [work.time] if self.logged.line == max(other.line for other in log.legs().values()) else []
+        return max(min(times), until) if times else None
+
+    def _signs(self, after_line: int) -> list[tuple[datetime, Command | None]]:
+        """When the session showed that it conducts the run. Having read the run's files is no such sign."""
+        session = self.session
+        commands = [command for command in self.run.log.of(Command) if command.line > after_line]
+        acts: list[tuple[datetime | None, Command | None]] = [(time, ran) for ran, time in session.receipts(commands)]
+        acts += [(command.time, command) for command in commands if command.session_id == session.id]
+        for child in session.children.values():
+            if child.prompt.run_dir == self.run.folder:
+                is_new = after_line == 0 or child.name not in self.children
+                acts.append((child.began if is_new and self._was_sent(child) else self._follow_up(child), None))
+        timed = sorted(((time, command) for time, command in acts if time), key=lambda act: act[0])
+        signs = [(session.cause_of(timed[0][0]), timed[0][1]), *timed] if timed else []
+        prompts = (moment(prompt.time) for prompt in session.prompts if prompt.run_dir == self.run.folder)
+        return signs + [(time, None) for time in prompts if time]
+
+    def _was_sent(self, child: Child) -> bool:
+        """Whether the child was spawned for the run, and does not just quote a prompt that was."""
+        log, attempt = self.run.log, child.prompt.attempt_id
+        if self.logged or not log.legs():
+            return True
+        held = any(other.attempt_id == attempt and other.session_id != self.session.id for other in log.of(ChildEvent))
+        return attempt in log.spawns() and not held
+
+    def _follow_up(self, child: Child) -> datetime | None:
+        """The end of what a child that has stopped before has done since."""
+        logged = self.logged_children.get(child.name)
+        if not (logged and logged.stopped and logged.named and logged.time):
+            return None
+        if self.fire is None or self.fire.child != child.name:
+            return None
+        last = tail.last_activity(child.transcript)
+        return last if last and last > logged.time and last != logged.resumed else None
+
+    def add_child(self, child: Child) -> None:
+        logged = self.logged_children.get(child.name)
+        if logged and not os.path.isfile(child.transcript):
+            return
+        self.children[child.name] = ChildEvent(
+            child.name,
+            self.session.id,
+            child.transcript,
+            attempt_id=child.prompt.attempt_id,
+            parent_agent_id=child.parent,
+            began=child.began,
+            named=any(member.prompt.run_dir == self.run.folder for member in self.session.lineage(child))
+            or bool(logged and logged.named),
+            stopped=bool((logged and logged.stopped) or (self.fire and self.fire.child == child.name)),
+            resumed=self._follow_up(child) or (logged.resumed if logged else None),
+        )
+
+    def close_leg(self) -> None:
+        leg, fire = self.leg, self.fire
+        if leg is None or fire is None or fire.child is not None:
+            return
+        if fire.event == "SessionEnd":
+            self.restated, leg.ended, leg.awaited = not leg.ended, True, None
+        if leg.final:
+            return
+        now, awaited = datetime.now(UTC), tail.digest(fire.last_message)
+        on_disk = leg.ended or tail.holds_reply(leg.transcript, awaited, now)
+        if leg.ended or (self.run.closed and not self._will_be_woken(fire, on_disk)):
+            since = leg.windows[-1][0]
+            until = max(since, (tail.last_activity(leg.transcript) or now) + INSTANT, since if on_disk else now)
+            leg.windows, leg.final = [*leg.windows[:-1], (since, until)], True
+            leg.awaited = None if on_disk else awaited
+
+    def _will_be_woken(self, fire: Fire, on_disk: bool) -> bool:
+        """A background child of the run is still going, or has ended since the conductor last heard anything."""
+        session = self.session
+        if any(name in self.children or name not in session.children for name in fire.running or ()):
+            return True
+        unanswered = {row.agent_id.partition("/")[2] for row in session.evidence().agents if row.finished is False}
+        heard = tail.last_activity(session.transcript, ("user",))
+        for name, event in self.children.items():
+            child = session.children[name]
+            if child.parent is None and (child.in_background or name in unanswered):
+                if not (event.stopped or child.finished):
+                    if fire.running is None and name in unanswered:
+                        return True
+                elif on_disk and heard and (tail.last_activity(child.transcript) or heard) > heard:
+                    return True
+        return False
+
+    def write(self, taken: set[str]) -> None:
+        events: list[Event] = [
+            child
+            for name, child in self.children.items()
+            if name not in self.logged_children or child != bare(self.logged_children[name])
+        ]
+        if leg := self.leg:
+            stays_final = self.logged and self.logged.final and leg.windows == self.logged.windows
+            named_elsewhere = (name for name, child in self.session.children.items() if _named_run(child, self.session))
+            leg.others = sorted({*leg.others, *taken, *named_elsewhere} - set(self.children))
+            if self.restated or not (stays_final or (self.logged and leg == bare(self.logged))):
+                events.append(leg)
+                if until := leg.windows[-1][1]:
+                    state.take_until(leg.session_id, until.isoformat())
+        if events:
+            state.activate(self.run.folder)
+            self.run.append(*events)
+
+
+def _named_run(child: Child, session: Session) -> str | None:
+    """The run folder that the child's prompt names, or else its nearest ancestor's."""
+    folders = (member.prompt.run_dir for member in session.lineage(child))
+    return next((folder for folder in folders if folder and os.path.isfile(os.path.join(folder, LOG))), None)
+
+
+def _owner(child: Child, session: Session, claims: list[Claim]) -> Claim | None:
+    if folder := _named_run(child, session):
+        return next((claim for claim in claims if claim.run.folder == folder), None)
+    legs = [(claim, claim.leg) for claim in claims if claim.leg]
+    for member in session.lineage(child):
+        if holder := next((claim for claim in claims if member.name in claim.children), None):
+            return holder
+    # One that began before any run is a run's for what it does in that run's time.
+    for time in (child.began, tail.last_activity(child.transcript)) if legs else ():
+        if owner := next((claim for claim, leg in legs if time and leg.owns(time)), None):
+            return owner
+    # A child whose file is not there yet has no time, but its hook fires now.
+    fired = (claim for claim, leg in legs if claim.fire and claim.fire.child == child.name and child.began is None)
+    return next((claim for claim in fired if claim.leg and claim.leg.owns(datetime.now(UTC))), None)
+
+
+def _cede(claims: list[Claim]) -> None:
+    """Where two runs' windows overlap, the one that began later has the calls, so that none counts twice."""
+    for earlier, later in permutations(claims, 2):
+        ours, theirs = earlier.leg, later.leg
+        if ours is None or theirs is None:
+            continue
+        ceded: list[Window] = []
+        for since, until in theirs.windows:
+            starts = [start for start, _ in ours.windows]
+            if within(since, ours.windows) and (since not in starts or earlier.run.started < later.run.started):
+                ends = [end for end in (until, *starts) if end and end > since]
+                ceded.append((since, since if until == since else min(ends, default=None)))
+        if ceded:
+            ours.ceded = ours.ceded | {later.run.start.run_id: ceded}
+            handed_over = max(later.run.started, ceded[-1][0])
+            commands = earlier.run.log.of(Command)
+            if not earlier.run.closed or any(command.time and command.time > handed_over for command in commands):
+                ours.shared = sorted({*ours.shared, later.run.start.run_id})
+                theirs.shared = sorted({*theirs.shared, earlier.run.start.run_id})

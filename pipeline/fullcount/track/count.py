@@ -1,0 +1,94 @@
+"""A run's evidence through the batch pipeline's own stages, up to the ledger, then summed by agent."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from fullcount.discover import Job, Study
+from fullcount.evidence import Evidence
+from fullcount.formats.bureau.log import LOG
+from fullcount.formats.bureau.roster import TOKEN_FIELDS
+from fullcount.read.frames import to_frames
+from fullcount.read.one_file import pack
+from fullcount.stages import absence
+from fullcount.stages.counts import OUTPUT, has_counts, known, known_part, stated_total
+from fullcount.stages.dedupe import dedupe
+from fullcount.stages.link import link
+from fullcount.stages.reconcile import reconcile
+from fullcount.stages.totals import standing
+from fullcount.study import ReadOptions
+
+REMAINDER = "remainder"  # what a session's own total holds beyond its calls, where that is not the conductor's
+OUTPUT_ONLY = 1 << list(TOKEN_FIELDS.values()).index(OUTPUT)
+
+
+@dataclass(frozen=True)
+class Missing:
+    reason: str
+    only_output: bool
+    in_total: bool  # False if the session's own total has made up for it
+    closable: bool
+
+
+@dataclass
+class Tally:
+    """What is known of one agent."""
+
+    turns: int = 0
+    models: dict[str, dict[str, int]] = field(default_factory=dict)
+    missing: list[Missing] = field(default_factory=list)
+
+    def tokens(self) -> dict[str, int] | None:
+        """None where nothing was observed."""
+        sums: Counter[str] = Counter()
+        for counts in self.models.values():
+            sums.update(counts)
+        return (
+            {name: sums[name] for name in ("input", "cache_creation", "cache_read", "processed", "output")}
+            if self.models
+            else None
+        )
+
+
+def count(evidence: Evidence) -> defaultdict[str, Tally]:
+    study = Study("run", "")
+    frames = to_frames([study], [(study, Job(LOG, LOG, ReadOptions()), pack("bureau", LOG, evidence))])
+    linked = link(frames)
+    deduped = dedupe(linked.frames.calls, linked.nodes)
+    frames = absence.without_copied_history(linked.frames, deduped.calls, deduped.claims)
+    totals = standing(frames.totals, deduped.claims, linked.nodes).totals
+    agents = absence.present_agents(linked.nodes, frames, deduped.calls)
+
+    def in_run(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(run=pl.lit(0, pl.UInt32), basis=pl.lit("total"), invalid=False)
+
+    gaps = pl.concat([absence.as_gaps(in_run(frames.gaps)), absence.agent_gaps(in_run(agents))])
+    ledger = reconcile(in_run(deduped.calls), gaps, in_run(totals))
+
+    ids = linked.nodes["agent_id"]
+    is_call = pl.col("kind") == "call"
+    elsewhere = ~is_call & (pl.col("node") == pl.col("session")) & pl.col("role").is_in(["worker", "unattributed"])
+    rows = ledger.rows.filter(has_counts)
+    sums = (
+        rows.with_columns(agent=pl.when(elsewhere).then(pl.lit(REMAINDER)).otherwise(ids.gather(rows["node"])))
+        .group_by("agent", pl.col("model").fill_null(""), maintain_order=True)
+        .agg(
+            *(known_part(ours).sum().alias(theirs) for theirs, ours in TOKEN_FIELDS.items()),
+            cache_creation_1h=stated_total("cache_write_1h_tokens"),
+            processed=known("processed").sum(),
+            turns=is_call.sum(),
+        )
+    )
+    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    for row in sums.iter_rows(named=True):
+        tally = tallies[row.pop("agent")]
+        tally.turns += row.pop("turns")
+        model = row.pop("model")
+        tally.models[model] = {name: value for name, value in row.items() if value is not None}
+    still_open = ledger.gaps.filter(pl.col("closed_for").ne_missing("agent"))
+    for node, reason, unknown, closed, closable in still_open.select(
+        "node", "reason", "unknown", "closed_for", "closable"
+    ).rows():
+        tallies[ids[node]].missing.append(Missing(reason, unknown == OUTPUT_ONLY, closed is None, closable))
+    return tallies

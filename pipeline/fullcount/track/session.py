@@ -1,0 +1,140 @@
+"""A live Claude Code session: its children, and the signs that it works for a run."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+import stringzilla
+
+from fullcount.evidence import Agent, Evidence
+from fullcount.formats.bureau import tail
+from fullcount.formats.bureau.log import Command, moment
+from fullcount.formats.bureau.share import Transcripts
+from fullcount.formats.claude_code.children import apply_meta
+from fullcount.track import markers
+from fullcount.track.run import RECEIPT, local, receipt_digest
+
+SECRET = re.compile(RECEIPT.encode() + rb"([0-9a-f]{16})")
+TRACK_COMMAND = re.compile(r"\btrack +(?:start|spawn|checkpoint|close)\b")
+
+
+@dataclass
+class Child:
+    name: str
+    transcript: str
+    prompt: markers.Prompt
+    parent: str | None
+    finished: bool | None
+    in_background: bool
+
+    @property
+    def began(self) -> datetime | None:
+        return moment(self.prompt.time)
+
+
+class Session:
+    def __init__(self, session_id: str, transcript: str, transcripts: Transcripts) -> None:
+        self.id = session_id
+        self.transcript = transcript
+        self.transcripts = transcripts
+
+    @cached_property
+    def children(self) -> dict[str, Child]:
+        folder = os.path.join(self.transcript.removesuffix(".jsonl"), "subagents")
+        paths = sorted(glob.glob(f"{glob.escape(folder)}/**/agent-*.jsonl", recursive=True))
+        names = (os.path.basename(path).removeprefix("agent-").removesuffix(".jsonl") for path in paths)
+        return {name: _child(name, path) for name, path in zip(names, paths, strict=True)}
+
+    def add_child(self, name: str, transcript: str) -> None:
+        """A child that a hook or the log names, wherever its file is."""
+        if name not in self.children or self.children[name].transcript != transcript:
+            self.children[name] = _child(name, transcript)
+
+    def lineage(self, child: Child) -> Iterator[Child]:
+        """The child, then its ancestors."""
+        current: Child | None = child
+        for _ in self.children:  # a damaged meta file must not make this endless
+            if current is not None:
+                yield current
+                current = self.children.get(current.parent or "")
+
+    def evidence(self) -> Evidence:
+        return self.transcripts.read(local(self.transcript)) or Evidence()
+
+    def call_times(self) -> list[tuple[datetime, str]]:
+        calls = (call for call in self.evidence().calls if "/" not in call.agent_id)
+        return sorted((time, call.call_id) for call in calls if (time := moment(call.timestamp)))
+
+    def cause_of(self, time: datetime) -> datetime:
+        """The start of the model call whose tool was running at this time; else the time itself."""
+        began, call_id = max((call for call in self.call_times() if call[0] <= time), default=(time, ""))
+        with tail.mapped(self.transcript) as content:
+            position = content.rfind(b'"%b"' % call_id.partition(":")[0].encode()) if call_id else -1
+            line = next(tail.lines_before(content, _line_end(content, position)), None) if position >= 0 else None
+        return began if line and line.message and line.message.stop_reason != "end_turn" else time
+
+    def receipts(self, commands: list[Command]) -> Iterator[tuple[Command, datetime]]:
+        """The commands that this session ran, each with when its output came back."""
+        by_digest = {command.receipt: command for command in commands}
+        with tail.mapped(self.transcript) as content:
+            for start, end in _lines_with(content, RECEIPT.encode()):
+                for secret in SECRET.findall(content[start:end]):
+                    command = by_digest.pop(receipt_digest(secret.decode()), None)
+                    if command and (time := _printed_at(content, end, command)):
+                        yield command, time
+
+    @cached_property
+    def prompts(self) -> list[markers.Prompt]:
+        """The user's own prompts that name a run."""
+        with tail.mapped(self.transcript) as content:
+            lines = (content[start:end] for start, end in _lines_with(content, b"RUN_DIR"))
+            return [markers.of_line(line) for line in lines if b'"tool_use_id"' not in line]
+
+
+def _child(name: str, transcript: str) -> Child:
+    agent = Agent(agent_id=name)
+    meta = local(transcript).find(f"../{os.path.basename(transcript).removesuffix('.jsonl')}.meta.json")
+    apply_meta(agent, meta, "", Evidence())
+    parent = agent.parent_id and agent.parent_id.removeprefix("/")
+    in_background = meta is not None and re.search(rb'"requestShape": ?"background"', meta.head) is not None
+    return Child(name, transcript, markers.of_child(transcript), parent, agent.finished, in_background)
+
+
+def _printed_at(content: tail.Content, end: int, command: Command) -> datetime | None:
+    """When the line that ends here was written, unless it only shows another session's output, read later."""
+    lines = tail.lines_before(content, end)
+    result = next(lines, None)
+    if result is None or result.type != "user":
+        return None
+    call = next((line for line in lines if line.type == "assistant" and line.message), None)
+    if call and call.message and not TRACK_COMMAND.search(str(call.message.content)):
+        issued = moment(call.timestamp)
+        if issued and command.time and issued > command.time:
+            return None
+    return moment(result.timestamp)
+
+
+def _line_end(content: tail.Content, position: int) -> int:
+    end = content.find(b"\n", position)
+    return len(content) if end < 0 else end
+
+
+def _lines_with(content: tail.Content, needle: bytes) -> Iterator[tuple[int, int]]:
+    end = 0
+    while end < len(content):
+        with memoryview(content) as view:
+            position = stringzilla.find(view, needle, end)
+        if position < 0:
+            return
+        end = _line_end(content, position)
+        yield content.rfind(b"\n", 0, position) + 1, end
+
+
+def find_transcript(session_id: str) -> str | None:
+    """Where Claude Code keeps a session that ran a command before any hook named its file."""
+    config = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    return next(iter(glob.glob(f"{glob.escape(config)}/projects/*/{glob.escape(session_id)}.jsonl")), None)

@@ -1,0 +1,147 @@
+"""What a hook or command sets off, in an order that a kill at any point leaves safe to repeat: claims go into the
+log, then counts, then `accounting.json`, and only then is the pointer removed."""
+
+import json
+import os
+from typing import TYPE_CHECKING, Any
+
+from fullcount.formats.bureau.log import ACCOUNTING, Command, Conductor, Recount, Specialist, TokenEvent
+from fullcount.formats.bureau.share import Transcripts
+from fullcount.formats.bureau.tracked import ABOUT_THE_LOG, NOT_ON_DISK, Key, TrackedRun
+from fullcount.track import state
+from fullcount.track.claims import divide
+from fullcount.track.hooks import Fire, Unusable
+from fullcount.track.run import NotStarted, Run
+from fullcount.track.session import Session, find_transcript
+
+if TYPE_CHECKING:
+    from fullcount.track.count import Tally
+
+
+def on_fire(fire: Fire, named: str | None) -> None:
+    transcripts = Transcripts()
+    with state.locked():
+        runs = _runs(named)
+        concerned = divide(Session(fire.session, fire.transcript, transcripts), runs, fire) if runs else []
+    key = (fire.session, fire.child or "")
+    failures = []
+    if named and all(run.folder != named for run in runs):
+        failures.append(f"its prompt names {named}, where no run was started")
+    if not os.path.isfile(file := fire.child_transcript or fire.transcript) and runs:
+        failures.append(f"there is no transcript at {file}")
+    for run in concerned:
+        try:
+            if fire.child is None:
+                refresh(run.folder, transcripts)
+            elif key in run.log.children():
+                _record_child(run, key, transcripts)
+        except OSError as error:  # one run's trouble must not cost another its event
+            failures.append(f"{run.folder}: {error}")
+    if failures:
+        raise Unusable("; ".join(failures))
+
+
+def _runs(also: str | None) -> list[Run]:
+    """The active runs, and one more that may have finished."""
+    runs, active = [], state.active_runs()
+    for folder in dict.fromkeys(filter(None, (*active, also))):
+        try:
+            runs.append(Run(folder))
+        except NotStarted:
+            if folder in active:
+                state.deactivate(folder)
+                state.note(f"{folder}: the run's log is gone, so its pointer was removed")
+        except OSError as error:
+            state.note(f"{folder}: {error}")
+    return runs
+
+
+def _record_child(run: Run, key: Key, transcripts: Transcripts) -> None:
+    from fullcount.track.count import count
+
+    reader = run.reader(transcripts)
+    reader.read(only=key)
+    event = _child_line(Specialist, reader, key, count(reader.evidence)[reader.roster.id(*key)])
+    with state.locked():
+        run = Run(run.folder)
+        if key not in reader.from_the_log or key not in run.log.counts():
+            run.append(*_unless_logged(run, event))
+    if run.closed and run.folder in state.active_runs():
+        refresh(run.folder, transcripts)
+
+
+def refresh(folder: str, transcripts: Transcripts | None = None) -> dict[str, Any]:
+    """Recount a run from its transcripts and return its accounting, which is written once the run is closed."""
+    from fullcount.track.accounting import account
+    from fullcount.track.count import count
+
+    transcripts = transcripts or Transcripts()
+    with state.locked():
+        runs = _runs(folder)
+        run = next((run for run in runs if run.folder == folder), None) or Run(folder)
+        for session, transcript in _sessions(run).items():
+            divide(Session(session, transcript, transcripts), runs, None)
+        reader = run.reader(transcripts)
+        reader.read()
+        tallies = count(reader.evidence)
+        run.append(*_lines_due(run, reader, tallies))
+        accounting = account(reader, tallies)
+        if run.closed:
+            state.write_whole(os.path.join(folder, ACCOUNTING), json.dumps(accounting, indent=2).encode() + b"\n")
+            if _nothing_to_wait_for(reader, tallies):
+                state.deactivate(folder)
+        return accounting
+
+
+def _sessions(run: Run) -> dict[str, str]:
+    known = {session: leg.transcript for session, leg in run.log.legs().items()}
+    for session in {command.session_id for command in run.log.of(Command)} - {None, *known}:
+        if session and (transcript := find_transcript(session)):
+            known[session] = transcript
+    return known
+
+
+def _lines_due(run: Run, reader: TrackedRun, tallies: dict[str, "Tally"]) -> list[TokenEvent]:
+    """Keep the log's counts level with the transcripts, which Claude Code deletes in time."""
+    lines: list[TokenEvent] = []
+    all_final = all(leg.final for leg in reader.legs.values())
+    for key, agent in reader.agents.items():
+        if key not in reader.from_the_log and (key in reader.counts or all_final or reader.children[key].stopped):
+            kind = Recount if key in reader.counts else Specialist  # the second, if the hook never fired or was killed
+            lines += _unless_logged(run, _child_line(kind, reader, key, tallies[agent.agent_id]))
+    for session, leg in reader.legs.items():
+        if (session, None) not in reader.from_the_log:
+            line = _line(Conductor, tallies[reader.roster.id(session)], session_id=session, final=leg.final)
+            lines += _unless_logged(run, line)
+    return lines
+
+
+def _line(kind: type[TokenEvent], tally: "Tally", **fields: Any) -> TokenEvent:
+    missing = sorted({gap.reason for gap in tally.missing} - set(ABOUT_THE_LOG))
+    return kind(turns=tally.turns, tokens=tally.tokens(), models=tally.models, missing=missing, **fields)
+
+
+def _child_line(kind: type[TokenEvent], reader: TrackedRun, key: Key, tally: "Tally") -> TokenEvent:
+    agent, claimed = reader.agents[key], reader.children[key].attempt_id
+    why = reader.roster.unattributed.get(agent.agent_id)
+    holds_it = why is None and reader.roster.attempts[agent.name or ""][0] == agent.agent_id
+    note = None if holds_it else f"unattributed: {why}" if why else f"counted with its parent, under {agent.name}"
+    attempt = claimed if holds_it or claimed not in reader.spawns else None
+    return _line(kind, tally, session_id=key[0], agent_id=key[1], attempt_id=attempt, note=note)
+
+
+def _unless_logged(run: Run, event: TokenEvent) -> list[TokenEvent]:
+    def counts(line: TokenEvent) -> tuple[Any, ...]:
+        return line.turns, line.models, line.final, [] if isinstance(event, Specialist) else line.missing
+
+    logged = run.log.counts().get((event.session_id, event.agent_id))
+    return [] if logged and counts(logged) == counts(event) else [event]
+
+
+def _nothing_to_wait_for(reader: TrackedRun, tallies: dict[str, "Tally"]) -> bool:
+    legs = reader.legs.values()
+    if not legs or not all(leg.final for leg in legs) or reader.log.worked_after_final():
+        return False
+    # A late flush, or the total that the client writes when it exits, may yet fill these.
+    gaps = (gap for tally in tallies.values() for gap in tally.missing if gap.in_total)
+    return all(leg.ended for leg in legs) or not any(gap.closable or gap.reason == NOT_ON_DISK for gap in gaps)
