@@ -77,6 +77,7 @@ class Total(Usage, kw_only=True, omit_defaults=True, gc=False):
     mark: str | None = None  # names this state of the counter
     inherits: str | None = None  # the counter began at the total with this mark, which is subtracted
     baseline: bool = False  # no total itself: the series' counter began at these counts, which are subtracted
+    sharable: bool = False  # other runs may claim this series, which then counts once and is exact for none
     final: bool = False  # recovered after the run: closes even the gaps that a harness total cannot
     fallback: bool = False  # used only if the scope has no other usage
     holds_unlogged: bool = False  # includes the housekeeping calls that Agent.unlogged names

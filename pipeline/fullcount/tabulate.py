@@ -46,7 +46,9 @@ def tabulate(frames: Frames, studies: list[Study], *, pooled: bool = False) -> d
     agents = in_runs(agents)
     reconciled = reconcile(
         _flag_invalid(in_runs(deduped.calls), frames.problems),
-        pl.concat([absence.as_gaps(in_runs(frames.gaps)), absence.agent_gaps(agents)]),
+        pl.concat(
+            [*(absence.as_gaps(in_runs(rows)) for rows in (frames.gaps, totals.gaps)), absence.agent_gaps(agents)]
+        ),
         _flag_invalid(in_runs(totals.totals), frames.problems),
     )
     gaps = pl.concat([reconciled.gaps, absence.empty_run_gaps(runs, reconciled.rows, reconciled.gaps, agents)])

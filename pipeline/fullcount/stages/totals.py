@@ -17,6 +17,7 @@ COUNTERS = (*KINDS, "cache_write_1h_tokens", "reasoning_tokens", "unsplit_tokens
 class Standing:
     totals: pl.DataFrame
     problems: pl.DataFrame
+    gaps: pl.DataFrame  # totals that leave their run's share unknown, each with its `reason`
 
 
 def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) -> Standing:
@@ -25,9 +26,10 @@ def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) ->
     # The same session under two runs: its calls went to one, so its totals must not bring them back in the other.
     twins = claims.filter(ids.gather(claims["session"]) == ids.gather(claims["owner"]))["session"]
     totals = totals.filter(~pl.col("session").is_in(twins.implode()))
+    totals, shared = _once_if_shared(totals, ids)
     single, counters = totals.filter(pl.col("series").is_null()), totals.filter(pl.col("series").is_not_null())
     if counters.is_empty():
-        return Standing(single, _problems(counters, ""))
+        return Standing(single, _problems(counters, ""), shared)
 
     baselines, counters = counters.filter("baseline"), counters.filter(~pl.col("baseline"))
     counters = counters.unique([*SNAPSHOT, "model"], keep="first", maintain_order=True)
@@ -60,7 +62,21 @@ def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) ->
                 _problems(unclear, "this total includes an unknown part of another session's, so it is not used"),
             ]
         ),
+        shared,
     )
+
+
+def _once_if_shared(totals: pl.DataFrame, ids: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Of a counter that several runs claim, only the largest state stands, and nothing says whose it is."""
+    shared = totals.filter("sharable")
+    if shared.height:
+        counter = ["study", "series"]
+        shared = shared.filter(pl.lit(ids.gather(shared["session"])).n_unique().over(counter) > 1)
+        smaller = shared.sort(known("total"), descending=True, maintain_order=True)
+        smaller = smaller.filter(~pl.struct(counter).is_first_distinct())
+        totals = totals.join(smaller, on=["node", "series", "file"], how="anti", maintain_order="left")
+    reason = pl.lit("another run shares this total, which counts once")
+    return totals, shared.with_columns(reason=reason, closable=False, unit=pl.lit("run"))
 
 
 def _refuse_conflicts(snapshots: pl.DataFrame) -> None:

@@ -71,7 +71,8 @@ class Claim:
         first = min(time for time, _ in signs)
         if any(command is self.run.start for _, command in signs):
             return first
-        return min(first, max(self.run.started, moment(state.taken_until(self.session.id)) or self.run.started))
+        started = self.session.cause_of(self.run.started, only_track=True)  # its receipt may have been discarded
+        return min(first, max(started, moment(state.taken_until(self.session.id)) or started))
 
     def _returned(self, leg: LegEvent) -> datetime | None:
         """When a session whose leg was final took the run up again."""

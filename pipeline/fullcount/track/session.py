@@ -69,13 +69,15 @@ class Session:
         calls = (call for call in self.evidence().calls if "/" not in call.agent_id)
         return sorted((time, call.call_id) for call in calls if (time := moment(call.timestamp)))
 
-    def cause_of(self, time: datetime) -> datetime:
+    def cause_of(self, time: datetime, *, only_track: bool = False) -> datetime:
         """The start of the model call whose tool was running at this time; else the time itself."""
         began, call_id = max((call for call in self.call_times() if call[0] <= time), default=(time, ""))
         with tail.mapped(self.transcript) as content:
             position = content.rfind(b'"%b"' % call_id.partition(":")[0].encode()) if call_id else -1
             line = next(tail.lines_before(content, _line_end(content, position)), None) if position >= 0 else None
-        return began if line and line.message and line.message.stop_reason != "end_turn" else time
+        if line is None or line.message is None or line.message.stop_reason == "end_turn":
+            return time
+        return time if only_track and not TRACK_COMMAND.search(str(line.message.content)) else began
 
     def receipts(self, commands: list[Command]) -> Iterator[tuple[Command, datetime]]:
         """The commands that this session ran, each with when its output came back."""

@@ -74,7 +74,7 @@ class BureauRun:
         try:
             return file.document(OBJECT) if file else {}
         except UNDECODABLE as error:
-            self.evidence.problem("unreadable", decode_cause(error), file=file and file.label)
+            self.evidence.problem("unreadable", decode_cause(error), file=(self.folder / ACCOUNTING).label)
             return {}
 
     def _conductors(self) -> None:
@@ -94,7 +94,7 @@ class BureauRun:
                 ):
                     roster.gap(agent.agent_id, NOT_FINAL, event.line)
                 if event.line and event.baseline is None and event.session_id:
-                    total.series = f"bureau/{session}"  # the whole session's, which another run may claim too
+                    total.series, total.sharable = f"bureau/{session}", True  # it is the whole session's
                 elif _processed(event.baseline) or _processed(_field(event.baseline, "tokens")):
                     roster.gap(agent.agent_id, "the leg's first turn was subtracted as its baseline", event.line)
         if 0 < max((event.line for event in log.of(Conductor) if event.final is True), default=0) < last_work:

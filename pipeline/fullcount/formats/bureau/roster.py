@@ -70,7 +70,7 @@ class Roster:
             ours: self.evidence.count(tokens.get(theirs), theirs, event.line)
             for theirs, ours in (TOKEN_FIELDS | {"cache_creation_1h": "cache_write_1h_tokens"}).items()
         }
-        time = event.time and event.time.isoformat()
+        time = event.time.isoformat() if event.time else None
         total = Total(agent_id=agent_id, series=agent_id, model=model, timestamp=time, line=event.line, **counts)
         self.evidence.totals.append(total)
         return total

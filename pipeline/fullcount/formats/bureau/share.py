@@ -55,7 +55,7 @@ class Share:
     def add_conductor(self, file: Source) -> bool:
         found = self._add(file, "")
         agent_id = self.roster.id(self.session)
-        if found and not any(row.agent_id == agent_id for row in (*self.evidence.calls, *self.evidence.gaps)):
+        if found and all(call.agent_id != agent_id for call in self.evidence.calls):
             self.roster.gap(agent_id, "conductor's transcript has no call in the run's time")
         return found is not None
 

@@ -34,10 +34,10 @@ def wait_s(log: Log, *, typed_times_hold: bool = False) -> float | None:
 
 
 def typed_times_hold(log: Log) -> bool:
-    """Whether the times in a Bureau log look read off a clock: they agree with its hook's, or at least are not round."""
+    """Whether the times in a Bureau log look read off a clock: they agree with its hook's, or are not round."""
     spawns = log.spawns()
     hook_times = {event.attempt_id: event.time for event in log.of(Specialist) if event.time}
-    drifts = [
+    drifts: list[float] = [
         abs((spawn.closed.time - hook_times[attempt]).total_seconds())
         for attempt, spawn in spawns.items()
         if spawn.closed and spawn.closed.time and attempt in hook_times

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from fullcount import files
 from fullcount.evidence import Agent, Evidence, Outcome, Problem
 from fullcount.formats.bureau import tail, timing
-from fullcount.formats.bureau.log import CheckpointEvent, ChildEvent, LegEvent, Log, RunEvent, TokenEvent
+from fullcount.formats.bureau.log import CheckpointEvent, ChildEvent, LegEvent, Log, RunEvent, SpawnEvent, TokenEvent
 from fullcount.formats.bureau.roster import LATE_WORK, NOT_ENDED, NOT_FINAL, Roster
 from fullcount.formats.bureau.share import Share, Transcripts
 from fullcount.source import Source
@@ -63,7 +63,7 @@ class TrackedRun:
         agent_id = self.roster.conductor(leg.session_id, leg.line).agent_id
         successors = [since for run, windows in leg.ceded.items() if run not in leg.shared for since, _ in windows]
         for since, until in leg.windows:
-            end = until and min((until, *(time for time in successors if time >= since))).isoformat()
+            end = min((until, *(time for time in successors if time >= since))).isoformat() if until else None
             self.evidence.agents.append(Agent(agent_id=agent_id, started=since.isoformat(), ended=end, line=leg.line))
         if not leg.final:
             self.roster.gap(agent_id, NOT_FINAL, leg.line)
@@ -108,8 +108,8 @@ class TrackedRun:
 
     def began_after_spawn(self, child: ChildEvent) -> bool:
         """Then it only quotes the spawn's prompt."""
-        end = self.spawns[child.attempt_id or ""].closed
-        if not (end and end.sealed and child.began and child.began > end.time):
+        end: SpawnEvent | None = self.spawns[child.attempt_id or ""].closed
+        if not (end and end.sealed and end.time and child.began and child.began > end.time):
             return False
         return end.line < next(event.line for event in self.log.of(ChildEvent) if event.agent_id == child.agent_id)
 
