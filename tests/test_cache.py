@@ -94,7 +94,7 @@ def test_a_sidecar_that_goes_comes_back_or_changes(tmp_path, rerun):
     "damage",
     [
         lambda data: data[: len(data) // 2],
-        lambda data: data.replace(b'"output_tokens":10', b'"output_tokens":11'),
+        lambda data: data.replace(b"sonnet", b"sonnez"),
         lambda data: zlib.crc32(b"\x01").to_bytes(4) + b"\x01",
     ],
     ids=["cut", "retyped", "another layout"],

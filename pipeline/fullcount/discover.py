@@ -91,7 +91,10 @@ def discover(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
 
 def _stem(path: str) -> str:
     name = Source(path, "", ReadOptions()).name
-    is_file = (found := files.status(path)) is not None and not found.is_folder
+    try:
+        is_file = (found := files.status(path)) is not None and not found.is_folder
+    except OSError:  # reported where the path is opened
+        is_file = False
     return ((name.rpartition(".")[0] if is_file else "") or name).lstrip(".") or "logs"
 
 

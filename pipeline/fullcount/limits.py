@@ -6,6 +6,8 @@ DECOMPRESSED_BYTES = 64 * 2**30
 COMPRESSION_RATIO = 500
 ANY_RATIO_BYTES = 512 * 2**20  # up to this size, content may be compressed by any ratio
 BROKEN_LINES = 250_000  # in one file; each becomes a row of `problems`
+TABLE_CELLS = 100_000_000  # in one Parquet file
+SETTINGS_BYTES = 16 * 2**20  # a study file
 COUNT = 10**13  # tokens in one record; keeps every sum inside 64 bits
 
 

@@ -28,9 +28,10 @@ OnBroken = Callable[[int, bytes, str], None]
 COMPRESSED = (".gz", ".zst", ".zstd")
 UNREADABLE = (OSError, EOFError, zlib.error, zstd.ZstdError)
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**18  # fits the processor's cache, and is reused by the allocator without page faults
 HEAD_BYTES = 2**16
 LARGE_BYTES = 64 * 2**20  # a document is measured before more of it is held
+FILLED_LINE = re.compile(rb"[^ \t\r\n].*")
 BOM = b"\xef\xbb\xbf"
 # JavaScript cuts strings between the halves of a pair, and strict JSON parsers refuse the half that is left.
 SURROGATE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
@@ -101,24 +102,24 @@ class Source:
     def chunks(self) -> Iterator[bytes]:
         """The decompressed content. A cut archive gives what it has, then raises."""
         with self.open_raw() as raw, self._failures_noted():
-            stored = raw.seek(0, os.SEEK_END)
-            raw.seek(0)
             if self.path.endswith(COMPRESSED):
-                yield from self._decompressed(raw, stored)
+                yield from self._decompressed(raw)
                 return
             # A log that is being written is read as far as it had got, or a fast writer would keep us for ever.
+            stored = raw.seek(0, os.SEEK_END)
+            raw.seek(0)
             while stored > 0 and (chunk := raw.read(min(BLOCK_BYTES, stored))):
                 stored -= len(chunk)
                 yield chunk
             if stored > 0:
                 raise OSError("it shrank while it was read")
 
-    def _decompressed(self, raw: BinaryIO, stored: int, measuring: bool = False) -> Iterator[bytes]:
-        size, limit = 0, limits.decompressed_bytes(stored)
+    def _decompressed(self, raw: BinaryIO, measuring: bool = False) -> Iterator[bytes]:
+        size = 0
         with gzip.GzipFile(fileobj=raw) if self.path.endswith(".gz") else zstd.ZstdFile(raw) as stream:
             while chunk := stream.read1(BLOCK_BYTES):
                 size += len(chunk)
-                if size > limit:
+                if size > (limit := limits.decompressed_bytes(raw.tell())):
                     raise LimitError(f"it decompresses to over {limit // 2**20:,} MiB, past the limit for its size")
                 if not measuring and size > max(2 * BLOCK_BYTES, limits.COMPRESSION_RATIO * raw.tell() // 10):
                     measuring = True
@@ -128,13 +129,11 @@ class Source:
     def _measure(self, most: float = math.inf) -> int:
         """The content's size, as far as it can be read, or a size above `most`."""
         with self.open_raw() as raw:
-            stored = raw.seek(0, os.SEEK_END)
             if not self.path.endswith(COMPRESSED):
-                return stored
-            raw.seek(0)
+                return raw.seek(0, os.SEEK_END)
             size = 0
             with suppress(EOFError, zlib.error, zstd.ZstdError, gzip.BadGzipFile):  # reading reports these in place
-                for chunk in self._decompressed(raw, stored, measuring=True):
+                for chunk in self._decompressed(raw, measuring=True):
                     if (size := size + len(chunk)) > most:
                         break
             return size
@@ -217,7 +216,10 @@ class Source:
 def _line_by_line(
     block: bytes, first: int, decoder: msgspec.json.Decoder[T], on_broken: OnBroken
 ) -> Iterator[tuple[int, T]]:
-    for number, line in enumerate(block.split(b"\n"), first):
+    number, position = first, 0
+    for found in FILLED_LINE.finditer(block):
+        number += block.count(b"\n", position, found.start())
+        line, position = found[0], found.end()
         try:
             records = decode(decoder.decode_lines, line.removeprefix(BOM))
         except UNDECODABLE as error:

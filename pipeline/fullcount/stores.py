@@ -126,9 +126,13 @@ def list_tree(url: str) -> None:
     known.folders |= tree
 
 
-def _content(url: str) -> bytes:
+def _content(url: str, is_empty: bool) -> bytes:
     with _store(url) as (store, key):
-        return bytes(store.cat_file(key))
+        # Given no range, s3fs first asks for the size. An empty object has no range.
+        data = store.cat_file(key) if is_empty else store.cat_file(key, start=0, end=2 * REQUEST_BYTES)
+    if len(data) == 2 * REQUEST_BYTES:
+        raise OSError("it was replaced while it was read")
+    return bytes(data)
 
 
 class _Stream(io.RawIOBase):
@@ -162,7 +166,7 @@ def open_bytes(url: str) -> BinaryIO:
     if found.is_folder:
         raise OSError("not a regular file")
     if found.size <= REQUEST_BYTES:
-        return io.BytesIO(_known().content(url))
+        return io.BytesIO(_known().content(url, not found.size))
     with _store(url) as (store, key):
         return io.BufferedReader(_Stream(store.open(key, "rb", block_size=REQUEST_BYTES)))
 

@@ -47,7 +47,10 @@ class Target:
         ]
         for target in candidates[: 4 if "reports" in (name, above.rpartition("/")[2]) else 2]:
             try:
-                if files.status(f"{target.derived}/runs.parquet") or "runs.parquet" in read_marker(target.derived).files:
+                if (
+                    files.status(f"{target.derived}/runs.parquet")
+                    or "runs.parquet" in read_marker(target.derived).files
+                ):
                     return target
             except OSError as error:
                 raise InputError(f"{os.fspath(path)}: {files.cause(error)}") from None
