@@ -1,13 +1,18 @@
 """Small studies that strain a report, written as a user would write them."""
 
+import atexit
 import csv
+import functools
 import json
 import random
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from support import write
+import fullcount
+from support import CAPTURES, EXAMPLE, write
 
 HOSTILE = ["<script>alert(1)</script>", "a_b & 50%", "$x$", "=1+1", '[a]{b}\\c^~#|*`"', "naïve 模型"]
 LONG_NAMES = [f"supervisor-with-{n}-parallel-workers_claude-sonnet-4-5_reasoning-high_v2" for n in range(1, 21)]
@@ -63,3 +68,26 @@ def hostile(folder):
 
 def crowded(folder):
     return study(folder, LONG_NAMES, tasks(15), attempts=2)
+
+
+SESSION = CAPTURES / "codex/subagents/logs"
+CASES = {
+    "replay": lambda _: EXAMPLE,
+    "session": lambda _: SESSION,
+    "partial": partial,
+    "hostile": hostile,
+    "crowded": crowded,
+}
+
+
+@functools.cache
+def reported(case):
+    """The `out` folder of one of CASES, made once for all tests. Copy it before changing it."""
+    folder = Path(tempfile.mkdtemp(prefix="fullcount-test-"))
+    atexit.register(shutil.rmtree, folder)
+    fullcount.run(CASES[case](folder / case), out=folder / "out")
+    return folder / "out"
+
+
+def files(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

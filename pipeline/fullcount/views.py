@@ -74,17 +74,17 @@ def release(result: "Result") -> pl.DataFrame:
 
 
 def models(ledger: pl.DataFrame, on: list[str]) -> pl.DataFrame:
-    """The models behind each group's counts, each with its provider, as text."""
-    named = pl.format(
-        "{} ({})", pl.col("model").fill_null("unknown model"), pl.col("provider").fill_null("unknown provider")
-    )
+    """The models behind each group's spend, by provider, as text: `a, b (provider)`. No row where none is named."""
+    named = pl.coalesce("model", "provider").is_not_null()
     return (
         ledger.lazy()
-        .filter(pl.col("kind") != "gap")
+        .filter(named | (pl.col("tokens_known") > 0))
         .select(*on, "model", "provider")
         .unique()
-        .filter(pl.coalesce("model", "provider").is_not_null().any().over(on))
+        .filter(named.any().over(on))
+        .group_by(*on, pl.col("provider").fill_null("provider unknown"))
+        .agg(pl.col("model").fill_null("model unknown").sort().str.join(", "))
         .group_by(on)
-        .agg(models=named.sort().str.join(", "))
+        .agg(models=pl.format("{} ({})", "model", "provider").sort().str.join("; "))
         .collect()
     )

@@ -6,15 +6,21 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fullcount.result import Result
 
+SMALL_BATCH = 8  # a full report takes about half a second
+
 
 def render(result: "Result", tables: Mapping[str, bytes], studies: Collection[str] = ()) -> dict[str, bytes]:
     """Every report file by its relative name. `tables` are the result's Parquet files, for the manifest.
 
     A large batch gets an index, and full reports only for `studies`.
     """
-    # Imported here because the process that draws the figures imports this package too, and needs no Polars.
-    from fullcount.report import bundle, manifest
+    # Imported here: the process that draws imports this package too, and it loads matplotlib while we load the rest.
+    from fullcount.report.figures.studio import Studio
 
-    chosen = bundle.in_full(result, studies)
-    files = bundle.files(result, chosen)
+    read = [name for name, error in result.studies["study", "error"].iter_rows() if error is None]
+    chosen = read if len(read) <= SMALL_BATCH else sorted(set(read) & set(studies))
+    with Studio() as studio:
+        from fullcount.report import bundle, manifest
+
+        files = bundle.files(result, chosen, studio)
     return dict(sorted(files.items())) | {manifest.NAME: manifest.of(result, tables, files, chosen).encode()}

@@ -32,7 +32,8 @@ FIGURE_AFTER = {
 
 def contents(result: Result) -> Document:
     document = summary.describe(result, full=True)
-    sections = [_revised(section, result) for section in document.sections]
+    baseline = result.studies["baseline"][0]
+    sections = [_naming_baseline_once(_revised(section, result), baseline) for section in document.sections]
     sections.insert(1, Section("limits", "What the data cannot show", [Bullets(limits(result))]))
     sections += [_instances(result), _release(result), Section("methods", "Methods", [methods(result)])]
     return Document(document.title, list(map(without_blank_columns, sections)))
@@ -40,11 +41,29 @@ def contents(result: Result) -> Document:
 
 def without_blank_columns(section: Section) -> Section:
     def trimmed(table: Table) -> Table:
-        used = [any(row[column].text for row in table.rows) for column in range(len(table.headers))]
-        return Table(table.name, list(compress(table.headers, used)), [list(compress(row, used)) for row in table.rows])
+        return _with_columns(table, [any(row[at].text for row in table.rows) for at in range(len(table.headers))])
 
     blocks = [trimmed(block) if isinstance(block, Table) else block for block in section.blocks]
     return dataclasses.replace(section, blocks=blocks)
+
+
+def _naming_baseline_once(section: Section, baseline: str) -> Section:
+    """A column that names the baseline throughout becomes a sentence."""
+    blocks: list[Block] = []
+    for block in section.blocks:
+        if isinstance(block, Table) and "Against" in block.headers:
+            at = block.headers.index("Against")
+            if all(row[at].text == baseline for row in block.rows):
+                block = _with_columns(block, [header != "Against" for header in block.headers])
+        blocks.append(block)
+    if blocks != section.blocks:
+        lead = f"Each arm is held against {baseline}."
+        blocks = [f"{lead} {blocks[0]}", *blocks[1:]] if isinstance(blocks[0], str) else [lead, *blocks]
+    return dataclasses.replace(section, blocks=blocks)
+
+
+def _with_columns(table: Table, kept: list[bool]) -> Table:
+    return Table(table.name, list(compress(table.headers, kept)), [list(compress(row, kept)) for row in table.rows])
 
 
 def figure_places(document: Document, plates: list[Plate]) -> dict[str, list[Plate]]:

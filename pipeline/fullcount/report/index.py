@@ -27,9 +27,7 @@ def files(result: Result, folders: Mapping[str, str]) -> dict[str, str]:
     document = Document(document.title, [listing, without_blank_columns(_arms(result)), *others])
     links = "".join(f"- [{markdown_text(name)}]({folder}report.md)\n" for name, folder in folders.items())
     return {
-        "report.html": page.of_batch(document, {name: f"{folder}report.html" for name, folder in folders.items()}).html(
-            {}
-        ),
+        "report.html": page.of_batch(document, {name: f"{folder}report.html" for name, folder in folders.items()}),
         "report.md": plain.report(document, []) + f"\n## Full reports\n\n{links}" * bool(links),
         **plain.csv_files(result),
     }

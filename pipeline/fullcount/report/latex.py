@@ -17,7 +17,8 @@ SPECIAL = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}", "`": r"\`{}",
     "≥": r"\ensuremath{\geq}", "≤": r"\ensuremath{\leq}", "≈": r"\ensuremath{\approx}",
-    "\N{MULTIPLICATION SIGN}": r"\ensuremath{\times}", "\N{MINUS SIGN}": r"\ensuremath{-}", "\N{EN DASH}": r"\textendash{}",
+    "\N{MULTIPLICATION SIGN}": r"\ensuremath{\times}", "\N{MINUS SIGN}": r"\ensuremath{-}",
+    "\N{EN DASH}": r"\textendash{}",
     "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{NO-BREAK SPACE}": "~", "—": r"\textemdash{}", "…": r"\ldots{}",
     "ß": r"\ss{}", "æ": r"\ae{}", "Æ": r"\AE{}", "ø": r"\o{}", "Ø": r"\O{}", "œ": r"\oe{}", "ł": r"\l{}", "Ł": r"\L{}",
 }  # fmt: skip
@@ -27,7 +28,6 @@ ACCENTS = dict(
 LIGATURE = re.compile(r"([-,'])(?=\1)")
 LONG_WORD = re.compile(r"\S{25,}")
 BREAK = "\0"
-ONE_COLUMN, WRAP_AT, LINES_A_PAGE = 48, 30, 38  # in characters, characters and lines
 
 
 def escape(text: str, breakable: bool = False) -> str:
@@ -41,7 +41,7 @@ def escape(text: str, breakable: bool = False) -> str:
 def _letter(letter: str) -> str:
     if letter in SPECIAL or letter.isascii():
         return SPECIAL.get(letter, letter)
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
         return f"\\{ACCENTS[marks[0]]}{{{base}}}"
     # pdfLaTeX stops at a character that it has no font for; the Unicode engines define \Umathchar.
@@ -61,75 +61,6 @@ def paragraph(text: str) -> str:
     return "\n".join((GENERATED, *lines, ""))
 
 
-def table(paper: PaperTable, label: str = "") -> str:
-    """A float, or several if it is too long for a page. It shrinks if it is too wide for the line."""
-    headers, rows = paper.table.headers, paper.table.rows
-    columns = list(zip(*rows, strict=True))
-    numeric = [any(cell.state != "text" for cell in column) for column in columns]
-    longest = [max(len(signed(cell)) for cell in column) for column in columns]
-    wraps = [length > WRAP_AT and not right for length, right in zip(longest, numeric, strict=True)]
-    room = max(
-        WRAP_AT,
-        (85 - sum(length + 3 for length, wrap in zip(longest, wraps, strict=True) if not wrap)) // max(sum(wraps), 1),
-    )
-    widths = [min(length, room) if wrap else length for length, wrap in zip(longest, wraps, strict=True)]
-    titles = [
-        textwrap.wrap(header, max(width, 10), break_long_words=False)
-        for header, width in zip(headers, widths, strict=True)
-    ]
-    aligns = [
-        f"p{{{width / 2:g}em}}" if wrap else "lr"[right]
-        for width, wrap, right in zip(widths, wraps, numeric, strict=True)
-    ]
-    is_wide = sum(max(width, *map(len, title)) + 2 for width, title in zip(widths, titles, strict=True)) > ONE_COLUMN
-
-    def heading(lines: list[str], right: bool) -> str:
-        stacked = r"\\".join(map(escape, lines))
-        return rf"\begin{{tabular}}[b]{{@{{}}{'lr'[right]}@{{}}}}{stacked}\end{{tabular}}" if lines[1:] else stacked
-
-    def content(cell: Cell, wrap: bool) -> str:
-        if cell.state == "text":
-            return rf"\raggedright {escape(cell.text, breakable=True)}" if wrap else escape(cell.text)
-        return rf"\textit{{{escape(cell.text)}}}" if cell.state == "unknown" else figure(cell)
-
-    end = r" \tabularnewline" if wraps[-1] else r" \\"  # \raggedright takes \\ for itself
-    pages: list[list[str]] = [[]]
-    used = 0
-    for index, row in enumerate(rows):
-        # A name is given once for the rows that share it.
-        repeats = bool(pages[-1]) and row[0] == rows[index - 1][0] and used < LINES_A_PAGE
-        shown = [Cell(""), *row[1:]] if repeats else row
-        if used >= LINES_A_PAGE:
-            pages, used = [*pages, []], 0
-        used += max(
-            -(-len(cell.text) // width) if wrap else 1 for cell, width, wrap in zip(shown, widths, wraps, strict=True)
-        )
-        pages[-1].append(" & ".join(map(content, shown, wraps)) + end)
-
-    float_name = "table*" if is_wide else "table"
-    legend = " A figure after ≥ is a lower bound." * any(cell.state == "bound" for row in rows for cell in row)
-    legend += " A figure after ≈ is an estimate." * any(cell.state == "estimate" for row in rows for cell in row)
-    key = re.sub(r"[^A-Za-z0-9]+", "-", label + paper.name)
-    lines = [GENERATED, r"% Needs \usepackage{booktabs,graphicx}."]
-    for number, body in enumerate(pages):
-        caption = rf"\caption{{{escape(paper.caption + legend, breakable=True)}}}\label{{tab:{key}}}"
-        lines += [
-            rf"\begin{{{float_name}}}[tp]",
-            r"\centering\small",
-            rf"Table~\ref{{tab:{key}}}, continued.\par\smallskip" if number else caption + r"\smallskip",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{@{{}}{''.join(aligns)}@{{}}}}",
-            r"\toprule",
-            " & ".join(map(heading, titles, numeric)) + r" \\",
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}}",
-            rf"\end{{{float_name}}}",
-        ]
-    return "\n".join(lines) + "\n"
-
-
 def sample_paper(document: Document, tables: list[PaperTable], plates: list[Plate]) -> str:
     """Every piece in one document, to look at and to copy from."""
     lines = [
@@ -139,7 +70,7 @@ def sample_paper(document: Document, tables: list[PaperTable], plates: list[Plat
         r"\IfFileExists{lmodern.sty}{\usepackage{lmodern}\ifdefined\Umathchar\else\usepackage[T1]{fontenc}\fi}{}",
         r"\usepackage{booktabs,graphicx}",
         r"\input{numbers}",
-        r"\extrafloats{100}\sloppy\raggedbottom",
+        r"\extrafloats{100}\sloppy\raggedbottom\setlength{\columnsep}{18pt}",
         r"\renewcommand{\dbltopfraction}{0.95}\renewcommand{\topfraction}{0.95}\setcounter{dbltopnumber}{5}",
         rf"\title{{{escape(document.title, breakable=True)}}}\author{{}}\date{{}}",
         r"\begin{document}",
@@ -153,7 +84,7 @@ def sample_paper(document: Document, tables: list[PaperTable], plates: list[Plat
     for plate in plates:
         lines += [
             r"\begin{figure}[tp]\centering",
-            rf"\includegraphics[width=\linewidth,height=0.85\textheight,keepaspectratio]{{figures/{plate.name}.pdf}}",
+            rf"\includegraphics[width=\linewidth,height=0.75\textheight,keepaspectratio]{{figures/{plate.name}.pdf}}",
             rf"\caption{{{escape(f'{plate.title}. {plate.caption}', breakable=True)}}}",
             r"\end{figure}",
         ]

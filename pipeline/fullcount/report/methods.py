@@ -3,6 +3,7 @@
 import polars as pl
 
 from fullcount.result import SOURCE, Result
+from fullcount.stages import rates
 from fullcount.summary.cells import Row, listing, plural
 from fullcount.summary.spending import BASIS_MEANING, PRICE_SOURCES, arm_rows
 
@@ -18,7 +19,8 @@ def limits(result: Result) -> list[str]:
     study, arms = result.studies.row(0, named=True), arm_rows(result)
 
     def those(test: pl.Expr) -> str:
-        return listing(result.arms.filter(test)["arm"].to_list(), 4)
+        names = result.arms.filter(test)["arm"].to_list()
+        return "any arm" if len(names) == len(arms) > 2 else _named(names, "arm")
 
     items = [f"These figures come from {result.options[SOURCE]}."] if SOURCE in result.options else []
     if len(arms) == 1:
@@ -50,12 +52,20 @@ def limits(result: Result) -> list[str]:
     return items
 
 
+def _named(names: list[str], noun: str) -> str:
+    """Arms by name, or by number where the names would bury the sentence."""
+    return (
+        listing(names) if len(names) < 2 or (len(names) < 5 and len(listing(names)) < 90) else plural(len(names), noun)
+    )
+
+
 def _power(result: Result) -> list[str]:
     undecided = result.comparisons.filter("against_baseline", denominator="valid", verdict="undecided").to_dicts()
     if not undecided:
         return []
     quality = "resolves more or less" if undecided[0]["measure"] == "resolved" else "scores higher or lower"
-    text = f"Whether {undecided[0]['baseline']} {quality} than {listing([row['arm'] for row in undecided], 4)}"
+    others = _named([row["arm"] for row in undecided], "other arm")
+    text = f"Whether {undecided[0]['baseline']} {quality} than {others}"
     sizes = [row["detectable"] for row in undecided if row["detectable"] is not None]
     if len(sizes) < len(undecided):
         return [f"{text}: too few instances tell them apart."]
@@ -83,10 +93,11 @@ def _counting(result: Result, study: Row) -> list[str]:
     size = (
         f"{plural(study['runs'], 'run')} of {plural(study['arms'], 'arm')} on {plural(study['instances'], 'instance')}"
     )
+    basis = study["basis"]
     source = f", taken from {result.options[SOURCE]}" if SOURCE in result.options else ""
     sentences = [
         f"We analysed {size} with fullcount {study['fullcount_version']}{source}.",
-        f"Token counts are on the {study['basis']} basis ({BASIS_MEANING[study['basis']]}) and cover every role, child workers included.",
+        f"Token counts are on the {basis} basis ({BASIS_MEANING[basis]}) and cover every role, child workers included.",
     ]
     if result.calls.height:
         sentences.append("A call that was logged more than once counts once.")
@@ -96,7 +107,8 @@ def _counting(result: Result, study: Row) -> list[str]:
         sentences.append(f"Calls that the harness never logs lie outside the counts ({never_logged}).")
     if study["missing"]:
         sentences.append(
-            f"Usage is missing for {plural(study['missing'], 'part')} of the spend; we treat it as unknown, not zero, and give the totals that it affects as lower bounds."
+            f"Usage is missing for {plural(study['missing'], 'part')} of the spend; we treat it as unknown, not"
+            " zero, and give the totals that it affects as lower bounds."
         )
     else:
         sentences.append("No usage is known to be missing.")
@@ -165,7 +177,7 @@ def _prices(result: Result, study: Row) -> list[str]:
         when = (
             f"on each call's own date ({' to '.join(days)})"
             if days
-            else "at its latest date, since the usage is undated"
+            else f"as of {_latest(study)}, since the usage is undated"
         )
         sentences.append(f"List prices are those of {study['price_data']} {when}.")
     if result.arms["cost_usd"].null_count():
@@ -173,6 +185,10 @@ def _prices(result: Result, study: Row) -> list[str]:
             "A cost with any uncounted or unpriced part is reported as unknown, beside its known subtotal."
         )
     return sentences
+
+
+def _latest(study: Row) -> str:
+    return str(rates.data_date()) if study["price_data"] == rates.data_version() else "that version's release"
 
 
 def _clock(result: Result) -> list[str]:

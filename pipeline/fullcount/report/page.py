@@ -6,7 +6,6 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 from itertools import groupby
@@ -26,44 +25,37 @@ from fullcount.text import printable
 
 MOST_INPUTS = 500
 LONG_TEXT = 36  # characters, past which a column wraps
-SIGNATURES = re.compile(rb"<\?xml.*?\?>\s*<!DOCTYPE.*?>\s*", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Page:
-    document: Document
-    plates: dict[str, list[Plate]] = field(default_factory=dict)  # by section
-    links: Mapping[str, str] = field(default_factory=dict)  # by study
-    runs: str = "null"  # the agent trees, as JSON
-    is_study: bool = False
-    in_batch: bool = False
-
-    def html(self, svgs: Mapping[str, bytes]) -> str:
-        script = asset("page.js")
-        return (
-            templates()
-            .get_template("page.html")
-            .render(
-                **vars(self) | {"runs": Markup(self.runs)},
-                pictures={name: base64.b64encode(SIGNATURES.sub(b"", svg, 1)).decode() for name, svg in svgs.items()},
-                style=asset("blocks.css") + asset("page.css"),
-                script=script,
-                script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-                version=__version__,
-            )
-        )
-
-
-def of_study(result: Result, document: Document, plates: list[Plate], in_batch: bool) -> Page:
+def of_study(result: Result, document: Document, plates: list[Plate], in_batch: bool) -> str:
+    """The page, with places for `with_pictures` to fill."""
     runs = {"headers": trees.HEADERS, "rows": trees.for_page(result, result.by_instance.head(MOST_INSTANCES))}
     # Within a script element, only "<" could end the data early.
-    data = json.dumps(runs, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    data = Markup(json.dumps(runs, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"))
     whole = dataclasses.replace(document, sections=[*document.sections, *_inputs(result)])
-    return Page(whole, figure_places(document, plates), runs=data, is_study=True, in_batch=in_batch)
+    return _page(whole, plates=figure_places(document, plates), links={}, runs=data, is_study=True, in_batch=in_batch)
 
 
-def of_batch(document: Document, links: Mapping[str, str]) -> Page:
-    return Page(document, links=links)
+def of_batch(document: Document, links: Mapping[str, str]) -> str:
+    """`links` has the address of each study's own page."""
+    return _page(document, plates={}, links=links, runs="null", is_study=False, in_batch=False)
+
+
+def with_pictures(page: str, svgs: Mapping[str, bytes]) -> str:
+    def embedded(place: re.Match[str]) -> str:
+        return f'<img src="data:image/svg+xml;base64,{base64.b64encode(svgs[place[1]]).decode()}"'
+
+    return re.sub(r'<img src="(\w+)"', embedded, page)
+
+
+def _page(document: Document, **parts: object) -> str:
+    script = asset("page.js")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    style = asset("blocks.css") + asset("page.css")
+    template = templates().get_template("page.html")
+    return template.render(
+        parts, document=document, style=style, script=script, script_hash=script_hash, version=__version__
+    )
 
 
 def _inputs(result: Result) -> list[Section]:
@@ -72,7 +64,7 @@ def _inputs(result: Result) -> list[Section]:
         [Cell(file), Cell(kind), cells.number(size), Cell(digest[:16] if digest else "not taken")]
         for file, kind, size, digest in inputs.head(MOST_INPUTS)["file", "format", "bytes", "sha256"].iter_rows()
     ]
-    note = f"{cells.plural(inputs.height, 'file')}. manifest.json lists every one with its hash, and fullcount verify checks them."
+    note = f"{cells.plural(inputs.height, 'file')}: manifest.json lists them all, and fullcount verify checks them."
     return [
         Section("inputs", "Inputs", [note, Table("inputs", ["File", "Format", "Bytes", "SHA-256 begins"], rows)])
     ] * bool(rows)

@@ -47,25 +47,11 @@ def paper_tables(document: Document, result: Result) -> list[PaperTable]:
     tables = []
     for table in (block for section in document.sections for block in section.blocks if isinstance(block, Table)):
         if table.name in CAPTIONS:
-            narrow, baseline = _without_sole_baseline(table)
-            caption = CAPTIONS[table.name].format(
-                basis=boundary, denominators=DENOMINATORS * graded, against=f" against {baseline}" * bool(baseline)
-            )
+            against = f" against {result.studies['baseline'][0]}" * ("Against" not in table.headers)
+            caption = CAPTIONS[table.name].format(basis=boundary, denominators=DENOMINATORS * graded, against=against)
             if len(table.rows) > MOST_ROWS:
                 caption += f" The first {MOST_ROWS} rows; {table.name}.csv has all."
             tables.append(
-                PaperTable(table.name, Table(table.name, narrow.headers, narrow.rows[:MOST_ROWS]), caption.strip())
+                PaperTable(table.name, Table(table.name, table.headers, table.rows[:MOST_ROWS]), caption.strip())
             )
     return tables
-
-
-def _without_sole_baseline(table: Table) -> tuple[Table, str]:
-    """A column that names one arm throughout moves to the caption."""
-    if "Against" not in table.headers:
-        return table, ""
-    at = table.headers.index("Against")
-    baseline, *others = {row[at].text for row in table.rows}
-    if others:
-        return table, ""
-    rows = [row[:at] + row[at + 1 :] for row in table.rows]
-    return Table(table.name, table.headers[:at] + table.headers[at + 1 :], rows), baseline

@@ -121,9 +121,14 @@ def _origin(target: Target, has_tables: bool) -> list[str]:
     return [path for path in read_origin(target) if files.status(path)] if has_tables else []
 
 
+def _sha256(path: str) -> str | None:
+    status = files.status(path)
+    return sha256(path, status.size) if status else None
+
+
 def _hold_files(found: Verification, what: Literal["table", "report"], folder: str, hashes: Mapping[str, str]) -> None:
     for name, expected in hashes.items():
-        if (actual := sha256(f"{folder}/{name}")) != expected:
+        if (actual := _sha256(f"{folder}/{name}")) != expected:
             found.differences.append(Difference(what, name, "changed since it was written" if actual else "missing"))
     found.checked.append(f"the hashes of {plural(len(hashes), f'{what} file')}")
 
@@ -196,7 +201,7 @@ def _hold_inputs(
             if status is None:
                 differs(item, "missing")
                 continue
-            size, digest = status.size, sha256(path)
+            size, digest = status.size, _sha256(path)
         if size != item.bytes or item.sha256 not in (None, digest):
             differs(item, "changed")
     for item in read.values():

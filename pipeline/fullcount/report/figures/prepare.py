@@ -57,7 +57,7 @@ def tokens(result: Result) -> Plate | None:
     if names := unlogged(result):
         caption += f" Never logged, so not counted: {names}."
     if against and len({arm["n_raw"] for arm in arms}) > 1:
-        caption += " Arms differ in their number of runs, so compare the ratios, which are per attempt at shared instances, and not the bars."
+        caption += " Arms differ in their number of runs, so compare the ratios, which are per run, and not the bars."
     return Plate("tokens", "Tokens by role and arm", caption + left_out, charts.Tokens(bars, f"Tokens ({basis} basis)"))
 
 
@@ -84,11 +84,10 @@ def cost(result: Result, metric: str | None = None) -> Plate | None:
         )
     if not points:
         return None
-    estimated = in_dollars and any(arm["price_status"] == "estimated" for arm in arms)
-    x_axis = (
-        f"Dollars per run{', estimated' * estimated}" if in_dollars else f"Tokens per run ({arms[0]['basis']} basis)"
-    )
-    caption = f"Each arm's {quality} over all its runs (the raw denominator) against its mean spend. Up and to the left is better."
+    estimates = [arm["price_status"] == "estimated" for arm in arms]
+    estimated = ", estimated" if all(estimates) else ", partly estimated" if any(estimates) else ""
+    x_axis = f"Dollars per run{estimated}" if in_dollars else f"Tokens per run ({arms[0]['basis']} basis)"
+    caption = f"Each arm's {quality} over all its runs (raw) against its mean spend. Up and to the left is better."
     if any(point.interval for point in points):
         caption += (
             f" Lines are 95% intervals of the {quality}; the paired test, not their overlap, decides between arms."

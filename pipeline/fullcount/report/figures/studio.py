@@ -4,6 +4,7 @@ On import matplotlib reads the user's settings and writes a font cache to their 
 instead, so a report is the same for everyone, writes only to its own folder, and leaves a notebook's plots alone.
 """
 
+import gc
 import io
 import os
 import pickle
@@ -19,6 +20,7 @@ from fullcount.report.figures.charts import Chart
 SAVING: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "fullcount", "pdf.fonttype": 42}
 UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None, "Creator": None, "Producer": None}}
 OWN_FONTS_ONLY = "MPL_IGNORE_SYSTEM_FONTS"
+MOST_WORKERS = 5
 
 
 class Studio:
@@ -58,8 +60,12 @@ class Studio:
 
 
 def _serve() -> None:
+    gc.disable()  # this process is brief
+    import multiprocessing
+
     import matplotlib
     from matplotlib import font_manager
+    from matplotlib.backends import backend_pdf, backend_svg  # noqa: F401  once, before the workers fork
 
     from fullcount.report.figures import draw
 
@@ -68,16 +74,24 @@ def _serve() -> None:
     if any(map(draw.lacking, charts.values())):
         del os.environ[OWN_FONTS_ONLY]
         font_manager.fontManager.ttflist += font_manager.FontManager().ttflist
-    files = {}
-    for name, chart in charts.items():
-        figure = draw.draw(chart)
-        for kind, metadata in UNDATED.items():
-            picture = io.BytesIO()
-            figure.savefig(picture, format=kind, metadata=metadata)
-            files[f"{name}.{kind}"] = picture.getvalue()
-    pickle.dump(files, sys.stdout.buffer)
+    with multiprocessing.get_context("fork").Pool(
+        min(len(charts), os.cpu_count() or 1, MOST_WORKERS), gc.enable
+    ) as pool:
+        drawn = pool.starmap(_files, charts.items(), chunksize=1)
+    pickle.dump([file for files in drawn for file in files], sys.stdout.buffer)
     sys.stdout.flush()
     os._exit(0)
+
+
+def _files(name: str, chart: Chart) -> list[tuple[str, bytes]]:
+    from fullcount.report.figures import draw
+
+    figure, files = draw.draw(chart), []
+    for kind, metadata in UNDATED.items():
+        picture = io.BytesIO()
+        figure.savefig(picture, format=kind, metadata=metadata)
+        files.append((f"{name}.{kind}", picture.getvalue()))
+    return files
 
 
 if __name__ == "__main__":

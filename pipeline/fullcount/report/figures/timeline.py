@@ -1,5 +1,7 @@
 """When each agent of one run was active."""
 
+from typing import Any
+
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -42,7 +44,7 @@ def draw(chart: Timeline) -> Figure:
         sheet.text(s.RIGHT, y, span.tokens, ha="right", style="normal" if span.complete else "italic")
         if span.seconds:
             start, end = span.seconds
-            style = {} if span.complete else s.HATCHED | {"edgecolor": s.INK}
+            style: dict[str, Any] = {} if span.complete else s.HATCHED | {"edgecolor": s.INK}
             axes.barh(y, max(end - start, thinnest) / unit, 7, start / unit, color=s.ROLE_COLOURS[span.role], **style)
         else:
             sheet.text(left + 2, y, "no times", color=s.MUTED, style="italic")

@@ -104,6 +104,11 @@ function enliven(box) {
   search.addEventListener("input", () => ((limit = first), show()));
   more.addEventListener("click", () => ((limit += STEP), show()));
 
+  // On a phone a short table becomes cards, whose cells carry their own headings.
+  for (const row of box.matches(".few") ? body.rows : []) {
+    for (const cell of row.cells) cell.dataset.heading = table.tHead.rows[0].cells[cell.cellIndex].textContent;
+  }
+
   const headings = all.length > 1 ? [...table.tHead.rows[0].cells] : [];
   headings.forEach((heading, column) => {
     heading.append(make("button", { type: "button" }, ...heading.childNodes));
