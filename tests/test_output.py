@@ -186,6 +186,7 @@ def test_a_marker_cannot_claim_files_outside_its_folder(tmp_path):
 def test_reports_stay_only_while_the_tables_do(tmp_path, monkeypatch, links):
     if not links:
         monkeypatch.setattr(os, "symlink", unsupported)
+    monkeypatch.setattr("fullcount.report.render", lambda result, tables: {"report.md": b"%d" % result.calls.height})
     study, out = make_study(tmp_path / "study"), tmp_path / "out"
     fullcount.run(study, out=out)
     reports = visible(out / "reports")
@@ -195,6 +196,16 @@ def test_reports_stay_only_while_the_tables_do(tmp_path, monkeypatch, links):
     result = fullcount.run(study, out=out, report=False)
     assert visible(out / "reports") == {}
     assert_same_tables(fullcount.load(out), result)
+
+
+def test_reports_of_tables_that_were_replaced_meanwhile_are_refused(tmp_path):
+    put(tmp_path, NEW)
+    derived, reports = str(tmp_path / "derived"), str(tmp_path / "reports")
+    with pytest.raises(InputError, match="another run replaced"):
+        folders.replace({reports: OLD["reports"]}, made_from={derived: OLD["derived"]})
+    assert both(tmp_path) == NEW
+    folders.replace({reports: {"r": b"again"}}, made_from={derived: NEW["derived"]})
+    assert both(tmp_path) == NEW | {"reports": {"r": b"again"}}
 
 
 def test_output_among_the_inputs_is_not_read_and_hides_none(tmp_path):

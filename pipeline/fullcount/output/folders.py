@@ -13,17 +13,23 @@ from fullcount.output import swap, versions
 from fullcount.output.swap import Change
 
 T = TypeVar("T")
+Contents = Mapping[str, Mapping[str, bytes]]  # by folder, then by name
 
 
-def replace(contents: Mapping[str, Mapping[str, bytes]], keep: Sequence[str] = ()) -> None:
+def replace(contents: Contents, keep: Sequence[str] = (), made_from: Contents | None = None) -> None:
     """Give each folder its new files in place of those that fullcount last wrote there.
 
     Later folders describe the first. With no new files they are emptied, unless the first stays as it was.
     `keep` names files of the first folder that are no part of the result, and stay unless given anew.
+    `made_from` has the files of other folders that the contents describe, and that must still be there.
     """
     first = next(iter(contents))
     try:
         with ExitStack() as locks:
+            for folder, described in (made_from or {}).items():
+                swap.lock(folder, locks, shared=True)
+                if not _holds(_current(folder), described, ()):
+                    raise InputError(f"another run replaced {folder} meanwhile; try again")
             locked = _enter(first, locks)
             # Only now can we tell which folders are in use: another run may have been making them.
             folders = [first, *(name for name in list(contents)[1:] if contents[name] or _in_use(name))]
@@ -48,8 +54,7 @@ def replace(contents: Mapping[str, Mapping[str, bytes]], keep: Sequence[str] = (
 def read_whole(folder: str, read: Callable[[str], T]) -> T:
     """Call `read` with a folder that holds the files of one result, whatever other runs do meanwhile."""
     with ExitStack() as locks:
-        if not files.is_remote(folder):
-            swap.lock(folder, locks, shared=True)
+        swap.lock(folder, locks, shared=True)
         while True:
             place = _current(folder)
             try:

@@ -5,6 +5,7 @@ the old files to the new. Then the links become plain files again. The folders t
 mount point or somebody's current folder, and other people's files in them are left alone.
 """
 
+import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -80,7 +81,7 @@ def _stage(folder: Path, change: Change) -> None:
             except OSError:  # no hard links here
                 shutil.copy2(folder / name, saved)
     # Written whole or not at all, since it tells `settle` where to look after a kill.
-    _with_parent(folder / SWAP / "next").write_text("\n".join({*change.new, *change.old, MARKER}))
+    _with_parent(folder / SWAP / "next").write_text(json.dumps([*{*change.new, *change.old}, MARKER]))
     (folder / SWAP / "next").rename(folder / SWAP / "names")
 
 
@@ -88,7 +89,7 @@ def settle(folders: list[str]) -> None:
     """Turn a swap's links into the files that they lead to, whichever side it had reached."""
     for folder in map(Path, folders):
         listed = folder / SWAP / "names"
-        for name in sorted(listed.read_text().split("\n"), key=MARKER.__eq__) if listed.exists() else ():
+        for name in json.loads(listed.read_text()) if listed.exists() else ():
             path = folder / name
             if path.is_symlink() and f"{SWAP}/switch/" in os.readlink(path):
                 if path.exists():
@@ -96,8 +97,8 @@ def settle(folders: list[str]) -> None:
                 else:
                     path.unlink()
                     with suppress(OSError):
-                        if "/" in name:
-                            path.parent.rmdir()
+                        for emptied in Path(name).parents[:-1]:
+                            (folder / emptied).rmdir()
     for folder in map(Path, folders):
         shutil.rmtree(folder / SWAP, ignore_errors=True)
         with suppress(OSError):
