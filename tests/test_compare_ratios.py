@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from fullcount.compare import reasons
+from fullcount import reasons
 from test_compare_support import arm, one, pick, ratio, run, tables
 
 

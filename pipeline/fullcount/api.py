@@ -11,10 +11,9 @@ import msgspec
 from fullcount import files
 from fullcount.discover import Study, discover
 from fullcount.errors import InputError, StudyErrors
-from fullcount.evidence import Basis, Problem
+from fullcount.evidence import Basis
 from fullcount.progress import Progress
 from fullcount.read.cache import Cache
-from fullcount.read.one_file import KINDS
 from fullcount.read.schedule import Read, Reading, read_studies
 
 if TYPE_CHECKING:
@@ -72,6 +71,7 @@ def run(
     `cluster` is the address of a Dask scheduler to read on. Raises InputError if nothing is usable.
     """
     from fullcount import output
+    from fullcount.output import reuse
 
     options = Options(basis=basis, baseline=baseline, all_pairs=all_pairs, detect=detect, pool=pool)
     given = _flatten(paths)
@@ -84,9 +84,16 @@ def run(
             output.check(target, (job.path for study in studies for job in study.jobs))
             how.hashed = report or output.has_reports(target)  # reports stay only beside the very same tables
             how.cache = Cache(output.read_cache(target) if cache else b"")
-            result = compute(name, studies, options, how)
+            studies, reads = _read(studies, options, how)
+        evidence, how.cache = how.cache.dump() if cache else None, Cache()
+        inputs = reuse.fingerprint(name, options, studies, reads) if cache else None
+        tables = reuse.stored_tables(target.derived, inputs)
+
+        from fullcount.output import parquet
+
+        result = parquet.decode(tables, target.derived) if tables else _count(name, studies, reads, options, how)
         how.progress.update("writing")
-        output.write(result, target, given, report=report, cache=how.cache.dump() if cache else None)
+        output.write(result, target, given, report=report, cache=evidence, fingerprint=inputs, tables=tables)
     finally:
         how.progress.clear()
     return result
@@ -100,20 +107,28 @@ def load(path: PathLike) -> "Result":
 
 
 def compute(name: str, studies: list[Study], options: Options, how: Reading) -> "Result":
+    return _count(name, *_read(studies, options, how), options, how)
+
+
+def _read(studies: list[Study], options: Options, how: Reading) -> tuple[list[Study], list[Read]]:
     for study in studies:
         _override(study, options)
     how.meanwhile = lambda: importlib.import_module("fullcount.tabulate")
     reads = read_studies(studies, how)
     studies = _usable(studies, reads)
+    _require_one_study(studies)
+    return studies, reads
 
+
+def _count(name: str, studies: list[Study], reads: list[Read], options: Options, how: Reading) -> "Result":
+    """Empties `reads`, to free their memory."""
     from fullcount.read.frames import to_frames
     from fullcount.result import Result
     from fullcount.tabulate import tabulate
 
     how.progress.update("counting")
-    _require_one_study(studies)
     frames = to_frames(studies, reads)
-    del reads
+    reads.clear()
     while True:
         try:
             return Result(name, tabulate(frames, studies, pooled=options.pool), msgspec.structs.asdict(options))
@@ -167,11 +182,10 @@ def _usable(studies: list[Study], reads: list[Read]) -> list[Study]:
 def _nothing_usable(study: Study, reads: list[Read]) -> str:
     causes = []
     for _, job, part in reads:
-        problems = msgspec.json.Decoder(Problem).decode_lines(part.rows[KINDS.index("problems")])
-        first = next(iter(problems), None)
+        problems = zip(part.column("problems", "line"), part.column("problems", "detail"), strict=True)
+        line, cause = next(problems, (None, "it holds no usage or outcome"))
         if part.format != "study":
-            line = f":{first.line}" if first and first.line else ""
-            causes.append((f"{job.label}{line}", first.detail if first else "it holds no usage or outcome"))
+            causes.append((f"{job.label}:{line}" if line else job.label, cause))
     counts = Counter(cause for _, cause in causes)
     examples = dict(reversed([(cause, place) for place, cause in causes]))
     listed = [

@@ -1,6 +1,7 @@
 """The `fullcount` command. Only the chosen command's module is imported, so help and the hook start at once."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -52,9 +53,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
 
 
+class WithoutPandas:
+    """Pandera loads pandas wherever it is installed, which takes half a second and serves nothing here."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("No module named 'pandas'", name=name)
+
+
 def entry() -> None:
     """The console script. It skips the interpreter's teardown, which takes longer than a small study."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no matrix work here, and its threads spin at import
+    if not any(word.startswith("--cluster") for word in sys.argv):
+        sys.meta_path.insert(0, WithoutPandas())
+    gc.set_threshold(1_000_000)  # imports and readers make many objects and few cycles
     try:
         status = main()
         sys.stdout.flush()

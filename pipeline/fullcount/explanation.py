@@ -4,17 +4,17 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import polars as pl
 
 from fullcount.errors import InputError
+from fullcount.evidence import Role
 from fullcount.result import Result
 from fullcount.summary import cells, spending
 from fullcount.summary.cells import Row, plural
 from fullcount.summary.document import Block, Bullets, Cell, Document, Section, Table
 from fullcount.summary.render import terminal
-from fullcount_schemas.spend import ROLES
 
 MOST_RUNS, MOST_ROWS = 25, 200
 RUN = ["study", "run_id"]
@@ -47,7 +47,8 @@ def explain(
     """Explain an arm, run, role or instance; `target` may name any of them. `everything` lifts the limits on length."""
     asked = {"study": study, "arm": arm, "run_id": run, "instance": instance, "role": role}
     names = {
-        column: list(ROLES) if column == "role" else result.runs[column].unique().sort().to_list() for column in asked
+        column: list(get_args(Role)) if column == "role" else result.runs[column].unique().sort().to_list()
+        for column in asked
     }
     if target is not None:
         column = next((c for c in ("arm", "run_id", "role", "instance", "study") if target in names[c]), None)

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from fullcount import files
-from fullcount.errors import InputError
+from fullcount import files, limits
+from fullcount.errors import InputError, LimitError
 from fullcount.evidence import Basis, Role
 
 FORMAT_VERSION = 1
@@ -146,13 +146,18 @@ def read_toml(path: str, label: str, **options: Any) -> dict[str, Any]:
         raise InputError(f"{label}: {files.cause(error)}") from None
     except UnicodeDecodeError:
         raise InputError(f"{label}: not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{label}: nested past the limit") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{label}: not valid TOML: {error}") from None
 
 
 def _read_text(path: str) -> str:
     with files.open_bytes(path) as stream:
-        return stream.read().decode("utf-8-sig")
+        content = stream.read(limits.SETTINGS_BYTES + 1)
+    if len(content) > limits.SETTINGS_BYTES:
+        raise LimitError(f"over the limit of {limits.SETTINGS_BYTES // 2**20} MiB")
+    return content.decode("utf-8-sig")
 
 
 def load_study_file(path: str, label: str) -> StudyFile:

@@ -1,26 +1,31 @@
 """What every table shares, and checks that cannot pass in silence."""
 
+from functools import cache, reduce
+from operator import xor
 from typing import Annotated, Any
 
 import pandera.polars as pa
 import polars as pl
+from pandera.errors import SchemaError
 
-FORMAT_VERSION = 1
 Timestamp = Annotated[pl.Datetime, "us", "UTC"]
 
 
-def rule(holds: pl.Expr) -> Any:
-    """A check on every row. Null fails, since Pandera would let it pass."""
+def rule(holds: pl.Expr, screen: pl.Expr | None = None) -> Any:
+    """A check on every row. Null fails, since Pandera would let it pass. A true `screen` proves it more cheaply."""
 
     def check(cls: type, data: pa.PolarsData) -> pl.LazyFrame:
         return data.lazyframe.select(holds.fill_null(False))
 
+    vars(check)["screen"] = holds.fill_null(False).all() if screen is None else screen
     return pa.dataframe_check(check)
 
 
 def key(*columns: str) -> Any:
     """No two rows of a study share these columns."""
-    return rule(pl.struct("study", *columns).is_unique())
+    names = ("study", *columns)
+    hashed = reduce(xor, (pl.col(name).hash(seed) for seed, name in enumerate(names)))
+    return rule(pl.struct(names).is_unique(), screen=hashed.n_unique() == pl.len())
 
 
 def within(low: float, high: float | None, *columns: str) -> Any:
@@ -53,12 +58,34 @@ class Table(pa.DataFrameModel):
 
     @classmethod
     def dtypes(cls) -> dict[str, pl.DataType]:
-        return {name: column.dtype.type for name, column in cls.to_schema().columns.items()}
+        return _compiled(cls)[0]
 
     @classmethod
     def checked(cls, frame: pl.DataFrame) -> pl.DataFrame:
         """The model's columns of `frame`, in its order and types, validated."""
-        typed = frame.select(pl.col(name).cast(dtype) for name, dtype in cls.dtypes().items())
-        if typed.height:
-            cls.validate(typed)
+        dtypes, screen = _compiled(cls)
+        typed = frame.select(pl.col(name).cast(dtype) for name, dtype in dtypes.items())
+        try:
+            screen.validate(typed)
+        except SchemaError:
+            cls.validate(typed)  # rule by rule, to name the one that fails
         return typed
+
+
+@cache
+def _compiled(model: type[Table]) -> tuple[dict[str, pl.DataType], pa.DataFrameSchema]:
+    """The model's types, and all its checks as one: Pandera runs a query per column and rule, ten times the cost."""
+    columns = model.to_schema().columns
+    members = {name: value for owner in reversed(model.__mro__) for name, value in vars(owner).items()}
+    rules = [value.__func__ for value in members.values() if isinstance(value, classmethod)]
+    screens = [vars(rule)["screen"] for rule in rules if "screen" in vars(rule)]
+    for name, column in columns.items():
+        if not column.nullable:
+            screens.append(pl.col(name).null_count() == 0)
+        screens += [pl.col(name).is_in(check.statistics["allowed_values"]).all() for check in column.checks]
+
+    def all_hold(data: pa.PolarsData) -> bool:
+        results = data.lazyframe.select(screen.alias(str(number)) for number, screen in enumerate(screens))
+        return all(results.collect(engine="in-memory").row(0))
+
+    return {name: column.dtype.type for name, column in columns.items()}, pa.DataFrameSchema(checks=pa.Check(all_hold))

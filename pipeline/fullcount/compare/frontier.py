@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from fullcount.compare import reasons
+from fullcount import reasons
 from fullcount.compare.layout import Sample, table
 from fullcount.compare.ratios import Spend
 from fullcount.compare.segments import Floats, Segments

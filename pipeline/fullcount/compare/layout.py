@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fullcount.compare import reasons
+from fullcount import reasons
 from fullcount.compare.segments import ROUNDING, Floats, Ints, Segments
 from fullcount_schemas.statistics import DENOMINATORS
 

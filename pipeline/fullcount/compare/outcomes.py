@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fullcount.compare import methods, reasons
+from fullcount import reasons
+from fullcount.compare import methods
 from fullcount.compare.layout import Pairing, table
 from fullcount.compare.segments import Flags, Floats, divide, known_if
 

@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from fullcount.compare import methods, reasons
+from fullcount import reasons
+from fullcount.compare import methods
 from fullcount.compare.layout import Sample, table
 from fullcount.compare.segments import Segments, known_if
 

@@ -11,6 +11,7 @@ from fullcount import files
 from fullcount.errors import InputError
 from fullcount.marker import read_marker
 from fullcount.output import folders
+from fullcount.output.reuse import RECEIPT, receipt
 
 if TYPE_CHECKING:
     from fullcount.result import Result
@@ -75,10 +76,20 @@ def has_reports(target: Target) -> bool:
     return bool(read_marker(target.reports).files)
 
 
-def write(result: "Result", target: Target, inputs: Iterable[PathLike], *, report: bool, cache: bytes | None) -> None:
+def write(
+    result: "Result",
+    target: Target,
+    inputs: Iterable[PathLike],
+    *,
+    report: bool,
+    cache: bytes | None = None,
+    fingerprint: str | None = None,
+    tables: dict[str, bytes] | None = None,
+) -> None:
+    """`tables` is the result's Parquet, if at hand, and `fingerprint` lets a later run reuse it."""
     from fullcount.output import parquet
 
-    tables = parquet.encode(result)
+    tables = tables or parquet.encode(result)
     reports = {}
     if report:
         from fullcount.report import render
@@ -88,13 +99,16 @@ def write(result: "Result", target: Target, inputs: Iterable[PathLike], *, repor
     if any(path.startswith("/") for path in origin):  # the output is on a store, where this machine's paths do not go
         origin = []
     local = {ORIGIN: zlib.compress(json.dumps(origin).encode())} | ({CACHE: cache} if cache else {})
-    folders.replace({target.derived: tables | local, target.reports: reports}, keep=[CACHE, ORIGIN])
+    local |= {RECEIPT: receipt(fingerprint, tables)} if fingerprint else {}
+    folders.replace({target.derived: tables | local, target.reports: reports}, keep=[CACHE, ORIGIN, RECEIPT])
 
 
 def read(path: PathLike) -> "Result":
     from fullcount.output import parquet
 
-    return folders.read_whole(Target.around(path).derived, lambda folder: parquet.decode(folder, os.fspath(path)))
+    shown = os.fspath(path)
+    contents = folders.read_whole(Target.around(path).derived, lambda folder: parquet.read_files(folder, shown))
+    return parquet.decode(contents, shown)
 
 
 def read_cache(target: Target) -> bytes:

@@ -8,13 +8,15 @@ import polars as pl
 
 from fullcount import evidence
 from fullcount.discover import Place, Study
+from fullcount.read.columns import Columns, joined
 from fullcount.read.one_file import KINDS
 from fullcount.read.schedule import Read
 
 RECORDS = {item.name: get_args(item.type)[0] for item in msgspec.structs.fields(evidence.Evidence)}
 TIMES = ("timestamp", "started", "ended", "until")
 DTYPES: dict[Any, Any] = {int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
-PARSE_BYTES = 64 * 2**20
+PIECES_AT_ONCE = 1000
+TIME = pl.Datetime("us", "UTC")
 PLACE_KEYS = ("arm", "instance", "attempt", "try_label")
 
 
@@ -54,11 +56,13 @@ def to_frames(studies: list[Study], reads: list[Read]) -> Frames:
         schema={"study": pl.String, "place": pl.UInt32} | dict.fromkeys(("source", "harness", "entry_role"), pl.String),
     )
     frames = {}
-    for index, kind in enumerate(KINDS):
-        rows = _parse([part.rows[index] for _, _, part in reads], RECORDS[kind])
-        counts = pl.Series([part.counts[index] for _, _, part in reads], dtype=pl.UInt32)
-        owners = counts.cum_sum().search_sorted(pl.int_range(rows.height, dtype=pl.UInt32, eager=True), side="right")
-        frames[kind] = rows.hstack(sources[owners]).with_columns(file=pl.coalesce("file", "source")).drop("source")
+    for kind in KINDS:
+        having = [(index, part.rows[kind]) for index, (_, _, part) in enumerate(reads) if kind in part.rows]
+        rows = _parse([piece for _, piece in having], RECORDS[kind])
+        files = pl.Series([index for index, _ in having], dtype=pl.UInt32)
+        owners = files.repeat_by(pl.Series([piece.length for _, piece in having], dtype=pl.UInt32)).explode()
+        rows = rows.with_columns(looked_up(column, owners) for column in sources)
+        frames[kind] = rows.with_columns(file=pl.coalesce("file", "source")).drop("source")
     return Frames(
         **frames,
         places=pl.DataFrame(
@@ -74,28 +78,37 @@ def to_frames(studies: list[Study], reads: list[Read]) -> Frames:
     )
 
 
-def _parse(blobs: list[bytes], record: type[msgspec.Struct]) -> pl.DataFrame:
-    described = msgspec.structs.fields(record)
-    schema = {f.name: DTYPES.get((get_args(f.type) or (f.type,))[0], pl.String) for f in described}
-    pieces, batch, size = [pl.DataFrame(schema=schema)], [], 0
-    for position, blob in enumerate(blobs, 1):
-        batch.append(blob)
-        size += len(blob)
-        if size >= PARSE_BYTES or (size and position == len(blobs)):
-            pieces.append(pl.read_ndjson(b"".join(batch), schema=schema))
-            batch, size = [], 0
-    defaults = [pl.col(f.name).fill_null(f.default) for f in described if f.default not in (None, msgspec.NODEFAULT)]
-    frame = pl.concat(pieces, rechunk=True).with_columns(defaults)
-    return frame.with_columns(_times(frame[name]) for name in TIMES if name in schema)
+def looked_up(values: pl.Series, positions: pl.Series) -> pl.Expr:
+    """`values[positions]`. One value throughout stays a constant, which takes no memory and no time to move."""
+    if values.n_unique() == 1:
+        return pl.lit(values[0], values.dtype).alias(values.name)
+    return pl.lit(values.gather(positions))
+
+
+def _parse(pieces: list[Columns], record: type[msgspec.Struct]) -> pl.DataFrame:
+    present = {name for piece in pieces for name in piece.values}
+    batches = [pieces[start : start + PIECES_AT_ONCE] for start in range(0, len(pieces), PIECES_AT_ONCE)]
+    columns, constants = [pl.int_range(sum(piece.length for piece in pieces), eager=True).alias("row")], []
+    for field in msgspec.structs.fields(record):
+        dtype = DTYPES.get((get_args(field.type) or (field.type,))[0], pl.String)
+        default = None if field.default is msgspec.NODEFAULT else field.default
+        if field.name in present:
+            parts = [
+                pl.Series(field.name, joined(batch, field.name, default), dtype, strict=False) for batch in batches
+            ]
+            column = pl.concat(parts, rechunk=True)
+            columns.append(_times(column) if field.name in TIMES else column)
+        else:
+            constants.append(pl.lit(default, TIME if field.name in TIMES else dtype).alias(field.name))
+    return pl.DataFrame(columns).with_columns(constants).drop("row")
 
 
 def _times(text: pl.Series) -> pl.Series:
     """ISO 8601 to UTC. A time with no zone is taken as UTC, and anything else is unknown."""
-    times = pl.Series(text.name, dtype=pl.Datetime("us", "UTC")).extend_constant(None, len(text))
-    for layout in ("%Y-%m-%dT%H:%M:%S%.fZ", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d"):
+    times = pl.Series(text.name, dtype=TIME).extend_constant(None, len(text))
+    for layout in ("%Y-%m-%dT%H:%M:%S.%3fZ", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d"):
         if times.null_count() > text.null_count():
             rest = text.set(times.is_not_null(), None) if times.null_count() < len(times) else text
-            times = times.fill_null(
-                rest.str.to_datetime(layout, time_unit="us", time_zone="UTC", strict=False, cache=False)
-            )
+            parsed = rest.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+            times = times.fill_null(parsed.dt.replace_time_zone("UTC"))
     return times

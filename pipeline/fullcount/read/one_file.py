@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -10,27 +11,30 @@ from fullcount import files, formats
 from fullcount.discover import Job
 from fullcount.errors import InputError
 from fullcount.evidence import Agent, Evidence, Gap
+from fullcount.read.columns import Columns, joined, to_columns
 from fullcount.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
 
 KINDS = ("calls", "agents", "totals", "gaps", "outcomes", "labels", "problems")
 LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".eval", ".db", ".sqlite", ".record")
 NEVER_LOGS = (".png", ".jpg", ".svg", ".pdf", ".html", ".md", ".patch", ".diff", ".py", ".sh", ".lock", ".pid", ".sock")
 USAGE_WORDS = re.compile(rb'"[A-Za-z_]*[tT]okens"\s*:\s*[0-9{]|"usage"\s*:\s*\{')
-encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Part(Struct, array_like=True):
-    """One file's evidence, as JSON lines of each kind. Its paths are relative to the file, so it can be stored."""
+    """One file's evidence, by kind. Its paths are relative to the file, so it can be stored."""
 
     format: str | None
-    rows: list[bytes]
-    counts: list[int]
+    rows: dict[str, Columns]
     follow: list[str] = []
     seen: dict[str, str] = {}  # the state of each path that the evidence depends on
     opened: list[tuple[str, int, str | None]] = []  # label, bytes, SHA-256
     error: str | None = None
     usable: bool = False  # it shows a call, a total, an outcome, or an agent's own activity
     lasting: bool = True  # False after a failure that may pass, such as a full table of open files
+
+    def column(self, kind: str, name: str) -> list[Any]:
+        """One field of one kind of record; None where it has its default."""
+        return joined([self.rows[kind]], name, None) if kind in self.rows else []
 
 
 def read_batch(jobs: list[Job], hashed: bool) -> list[Part]:
@@ -47,7 +51,7 @@ def read_file(job: Job, hashed: bool) -> Part:
         else:
             formats.modules()[name].read(source, evidence)
     except InputError as error:
-        return Part(name, [b""] * len(KINDS), [0] * len(KINDS), error=str(error), lasting=False)
+        return Part(name, {}, error=str(error), lasting=False)
     except UNREADABLE as error:
         failure, lasting = files.cause(error), False
         if isinstance(error, IsADirectoryError) and files.is_link(job.path):
@@ -67,13 +71,21 @@ def read_file(job: Job, hashed: bool) -> Part:
     part.usable = bool(
         evidence.calls or evidence.totals or evidence.outcomes or (evidence.agents and not evidence.problems)
     )
-    part.follow = [files.relative(path, job.path) for path in dict.fromkeys(evidence.follow)]
-    part.seen = {"." if path == job.path else files.relative(path, job.path): s for path, s in source.seen.items()}
+    part.follow = [_from_file(path, job.path) for path in dict.fromkeys(evidence.follow)]
+    part.seen = {_from_file(path, job.path): s for path, s in source.seen.items()}
     for path, label in source.opened.items() if name else ():
         first = source.seen[path].partition(":")[0]
         size = int(first) if first.isdigit() else 0
         part.opened.append((label, size, sha256(path, size) if hashed else None))
     return part
+
+
+def _from_file(path: str, file: str) -> str:
+    """`files.relative`, with a short cut for the file itself and its neighbours."""
+    folder = file[: file.rfind("/") + 1]
+    if path == file or not path.startswith(folder):
+        return "." if path == file else files.relative(path, file)
+    return "../" + path[len(folder) :]
 
 
 def fatal(job: Job) -> Part:
@@ -131,5 +143,4 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
             evidence.agents.append(owner)
         for gap in homeless:
             gap.agent_id = owner.agent_id
-    lists = [getattr(evidence, kind) for kind in KINDS]
-    return Part(format_name, [encode_lines(rows) if rows else b"" for rows in lists], [len(rows) for rows in lists])
+    return Part(format_name, {kind: to_columns(rows) for kind in KINDS if (rows := getattr(evidence, kind))})

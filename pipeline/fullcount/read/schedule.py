@@ -57,7 +57,8 @@ def _read(jobs: list[Job], how: Reading) -> list[Part]:
     unread = [job for job, part in zip(jobs, cached, strict=True) if part is None]
     fresh: list[Part] = []
     with reading(unread, how.hashed, how.workers, how.cluster) as results:
-        how.meanwhile()
+        if unread:
+            how.meanwhile()
         for batch in results:
             fresh += batch
             how.progress.update(f"read {len(fresh):,} of {len(unread):,} files")

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from fullcount import __version__
 from fullcount.errors import InputError
+from fullcount.output.parquet import FORMAT_VERSION
 from fullcount.result import Result
-from fullcount_schemas.base import FORMAT_VERSION
 
 NAME = "manifest.json"
 LIBRARIES = ("fonttools", "genai-prices", "jinja2", "matplotlib", "numpy", "polars", "pyarrow", "scipy")

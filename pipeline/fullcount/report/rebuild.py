@@ -42,12 +42,8 @@ def write_report(
 
 def stored(target: Target, shown: str) -> tuple[Result, dict[str, bytes]]:
     """A result and its Parquet files, from one moment."""
-
-    def read(folder: str) -> tuple[Result, dict[str, bytes]]:
-        result = parquet.decode(folder, shown)
-        return result, {f"{name}.parquet": files.read(f"{folder}/{name}.parquet") or b"" for name in result.tables}
-
-    return folders.read_whole(target.derived, read)
+    tables = folders.read_whole(target.derived, lambda folder: parquet.read_files(folder, shown))
+    return parquet.decode(tables, shown), tables
 
 
 def _reported(target: Target) -> list[str]:

@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass, field
 
-import msgspec
-
 from fullcount.discover import STUDY_FILE, Job, files_below
 from fullcount.errors import InputError
-from fullcount.evidence import Agent, Outcome
 from fullcount.formats.table import columns, grid
-from fullcount.read.one_file import KINDS, Part
+from fullcount.read.one_file import Part
 from fullcount.read.workers import reading
 from fullcount.source import UNDECODABLE, UNREADABLE, Source
 from fullcount.study import ReadOptions
@@ -41,18 +38,18 @@ def survey(folder: str) -> list[Found]:
 
 
 def _describe(job: Job, part: Part) -> Found:
-    rows = dict(zip(KINDS, part.rows, strict=True))
-    sessions = [agent for agent in msgspec.json.Decoder(Agent).decode_lines(rows["agents"]) if not agent.parent_id]
-    named: list[Agent | Outcome] = [*sessions, *msgspec.json.Decoder(Outcome).decode_lines(rows["outcomes"])]
+    arms, instances = (
+        {*part.column("agents", key), *part.column("outcomes", key)} - {None} for key in ("arm", "instance")
+    )
     found = Found(
         job.label,
         part.format,
-        has_session=bool(sessions),
-        places_itself=any(row.instance for row in named),
-        has_usage=bool(rows["calls"] or rows["totals"] or rows["gaps"]),
-        has_outcomes=bool(rows["outcomes"]),
-        arms={row.arm for row in named if row.arm},
-        instances={row.instance for row in named if row.instance},
+        has_session=None in part.column("agents", "parent_id"),
+        places_itself=bool(instances),
+        has_usage=bool(part.rows.keys() & {"calls", "totals", "gaps"}),
+        has_outcomes="outcomes" in part.rows,
+        arms=arms,
+        instances=instances,
     )
     if part.format == "table":
         _read_header(job, found)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fullcount.compare import reasons
+from fullcount import reasons
 
 Row = dict[str, Any]
 

@@ -12,7 +12,6 @@ from fullcount.limits import COUNT
 from fullcount.source import UNDECODABLE
 
 SHORTEST_GENERATED_ID = 12
-EXTRA_CALL = re.compile(rb'"advisor_message"|"compaction"')
 OTHER_CACHE_COUNT = re.compile(rb'"(?!cache_(?:creation|read)_input_tokens)\w*[cC]ache\w*": ?[1-9]')
 MODES = ("priority", "batch", "flex")
 
@@ -158,7 +157,7 @@ class CallLog:
             self.evidence.calls.append(call)
         else:
             call = self._add_doubtful(call, request, request or uuid or f"{agent_id}:{time or line}")
-        if EXTRA_CALL.search(message.usage):
+        if b"advisor_" in (text := bytes(message.usage)) or b"compaction" in text:
             self._add_iterations(call, message.usage, line)
         self._last_call = call
         return call

@@ -1,6 +1,8 @@
 """One session or child transcript, read line by line."""
 
 import re
+from bisect import bisect
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -19,6 +21,7 @@ from fullcount.source import UNDECODABLE, Source, decode_cause
 TOOLS_WITH_OWN_CALL = ("WebSearch", "WebFetch")
 NOTABLE_TOOLS = frozenset((*SPAWN_TOOLS, *TOOLS_WITH_OWN_CALL))
 FIRST_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
+NEARBY_LINES = 20  # bookkeeping lines can stand between a line and its child
 LOCAL_COMMAND = ("<command-", "<local-command-", "<bash-", "Caveat:")
 
 
@@ -70,56 +73,63 @@ class SessionReader:
         self.tool_calls: set[str | None] = set()
         self.latest_totals: list[Total] = []
         self.broken_lines: list[tuple[int, Thread | None]] = []
-        self.last_broken = 0
+        self.broken_numbers: list[int] = []
+        # The last line's session and agent, so that most lines find their thread with two comparisons.
+        self.line_session: str | None = ""
+        self.line_agent: str | None = None
+        self.others: dict[str | None, Callable[[int, Line], None]] = {
+            "progress": self.progress,
+            "system": self.system,
+            "api-request": self.request,
+            "cost-state": self.cost_state,
+            "assistant": lambda number, _: self.broken(number, b"", "an assistant line has no message"),
+        }
 
     def read(self) -> None:
         uuids: set[str | None] = {None}
         orphans: dict[str | None, int] = {}
         previous = None
-        handlers = {
-            "progress": self.progress,
-            "system": self.system,
-            "api-request": self.request,
-            "cost-state": self.cost_state,
-        }
+        user, assistant, others = self.user, self.assistant, self.others
         try:
             for number, line in self.source.records(LINE, self.broken):
                 if line.uuid is not None:
-                    if (
-                        line.parentUuid != previous
-                        and line.parentUuid not in uuids
-                        and previous
-                        and not self.last_broken
-                    ):
+                    if line.parentUuid != previous and line.parentUuid not in uuids and previous:
                         orphans[line.parentUuid] = number
-                    previous, self.last_broken = line.uuid, 0
+                    previous = line.uuid
                     uuids.add(previous)
                 message = line.message
                 try:
-                    if type(message) is Message:
-                        if line.type == "user":
-                            self.user(number, line, message)
-                        elif line.type == "assistant" or len(message.usage):
-                            self.assistant(number, line, message)
-                    elif line.type in handlers:
-                        handlers[line.type](number, line)
-                    elif line.agentId == RECORDER and len(line.attachment):
-                        self.side_calls.add(line.attachment, line.sessionId or "", number, line.timestamp, line.uuid)
-                    elif line.type == "assistant":
-                        self.broken(number, b"", "an assistant line has no message")
-                    elif self.spawns.in_background:
-                        self.spawns.notified(bytes(line.attachment) + bytes(line.content))
+                    if type(message) is not Message:
+                        if line.type in others or line.agentId == RECORDER or self.spawns.in_background:
+                            self.other(number, line)
+                    elif line.type == "user":
+                        user(number, line, message)
+                    elif line.type == "assistant" or len(message.usage):
+                        assistant(number, line, message)
                 except UNDECODABLE as error:
                     self.broken(number, b"", decode_cause(error))
         finally:
-            lost = [number for parent, number in orphans.items() if parent not in uuids]
-            # Where most links lead nowhere, the writer never kept the chain, and a break shows nothing.
-            self.finish(lost if 4 * len(lost) < len(uuids) else [])
+            self.finish(
+                self.lost_lines([number for parent, number in orphans.items() if parent not in uuids], len(uuids))
+            )
+
+    def lost_lines(self, orphans: list[int], lines: int) -> list[int]:
+        """The lines whose parent is gone, other than those that follow a broken line."""
+        if 4 * len(orphans) >= lines:
+            return []  # the writer never kept the chain, so a break shows nothing
+        last_broken = {bisect(orphans, broken): broken for broken in self.broken_numbers}
+        return [n for position, n in enumerate(orphans) if n - last_broken.get(position, -NEARBY_LINES) > NEARBY_LINES]
+
+    def other(self, number: int, line: Line) -> None:
+        if line.type in self.others:
+            self.others[line.type](number, line)
+        elif line.agentId == RECORDER and len(line.attachment):
+            self.side_calls.add(line.attachment, line.sessionId or "", number, line.timestamp, line.uuid)
+        elif len(line.attachment) or len(line.content):
+            self.spawns.notified(bytes(line.attachment) + bytes(line.content))
 
     def thread(self, number: int, line: Line) -> Thread:
         current = self.current
-        if current is not None and line.sessionId == current.agent_id and not line.isSidechain and not line.agentId:
-            return current
         session = line.sessionId or (current.session if current else self.source.name.removesuffix(".jsonl"))
         child = line.agentId
         if child is None and line.isSidechain:
@@ -133,6 +143,7 @@ class SessionReader:
         if agent_id not in self.threads:
             self.threads[agent_id] = Thread(session, agent_id, number, self.evidence)
         self.current = self.threads[agent_id]
+        self.line_session, self.line_agent = line.sessionId if child == line.agentId else "", line.agentId
         return self.current
 
     def resumed(self, time: str | None) -> None:
@@ -142,9 +153,16 @@ class SessionReader:
         self.latest_totals = []
 
     def assistant(self, number: int, line: Line, message: Message) -> None:
-        if line.agentId == RECORDER:
-            return
-        thread = self.thread(number, line)
+        thread = self.current
+        if (
+            thread is None
+            or line.sessionId != self.line_session
+            or line.agentId != self.line_agent
+            or line.isSidechain is not thread.is_child
+        ):
+            if line.agentId == RECORDER:
+                return
+            thread = self.thread(number, line)
         thread.awaiting_reply = thread.last_tool = None
         if message.model == "<synthetic>":
             if isinstance(line.apiErrorStatus, int):
@@ -178,9 +196,16 @@ class SessionReader:
             gap.role, gap.via_call = "side", call.call_id
 
     def user(self, number: int, line: Line, message: Message) -> None:
-        if line.agentId == RECORDER:
-            return
-        thread = self.thread(number, line)
+        thread = self.current
+        if (
+            thread is None
+            or line.sessionId != self.line_session
+            or line.agentId != self.line_agent
+            or line.isSidechain is not thread.is_child
+        ):
+            if line.agentId == RECORDER:
+                return
+            thread = self.thread(number, line)
         content, result = message.content, line.toolUseResult
         if type(content) is list and content and content[0].tool_use_id is not None:
             thread.awaiting_reply = number
@@ -226,11 +251,12 @@ class SessionReader:
             thread.request(str(line.id), number, line.timestamp)
 
     def system(self, number: int, line: Line) -> None:
-        thread = self.thread(number, line)
         if line.subtype == "compact_boundary":
+            thread = self.thread(number, line)
             thread.time = line.timestamp or thread.time
             thread.compacted(number)
         elif line.subtype == "api_error":
+            thread = self.thread(number, line)
             error = msgspec.json.decode(line.error) if len(line.error) else None
             if isinstance(error, dict) and isinstance(error.get("status"), int):
                 thread.settle_requests(1)
@@ -239,12 +265,12 @@ class SessionReader:
 
     def progress(self, number: int, line: Line) -> None:
         """Client 2.1 relays some of a child's calls through its parent; the child's own file wins."""
-        thread = self.thread(number, line)
         progress = PROGRESS.decode(line.data) if len(line.data) else Progress()
         inner = progress.message
         if isinstance(inner, Line) and inner.type == "assistant" and isinstance(inner.message, Message):
             if inner.message.model == "<synthetic>":
                 return
+            thread = self.thread(number, line)
             agent_id = child_id(thread.session, progress.agentId or "relayed")
             self.calls.add(number, inner.message, agent_id, inner.timestamp, inner.requestId, inner.uuid).copy = True
             if agent_id not in self.threads:
@@ -270,7 +296,7 @@ class SessionReader:
 
     def broken(self, number: int, text: bytes, cause: str) -> None:
         self.evidence.problem("broken_line", cause, number)
-        self.last_broken = number
+        self.broken_numbers.append(number)
         thread = self.current
         if records.may_hold_usage(text):
             self.broken_lines.append((number, thread))
@@ -318,7 +344,8 @@ class SessionReader:
     def describe(self, thread: Thread) -> None:
         stem = self.source.name.removesuffix(".jsonl")
         if not thread.is_child:
-            self.follow(f"../{stem}/subagents")
+            if (children := self.source / f"../{stem}/subagents").status():
+                self.evidence.follow.append(children.path)
             # A fork opens with a line of its own, later than the history it copies: that tells it from its origin.
             if opened := FIRST_TIME.search(self.source.head):
                 thread.agent.started = opened[1].decode()
