@@ -118,12 +118,12 @@ def test_a_long_table_lays_out_one_page_but_sorts_and_filters_all_rows(visit, tm
     runs = {"arm": ["a"] * count, "instance": cases.tasks(count), "wall_s": range(1000, 1000 + count)}
     fullcount.from_runs(runs).write(tmp_path)
     page = visit(tmp_path)
-    assert len(column(page, "Instance")) == 40
+    assert len(column(page, "Instance")) == 24
     sort_by(page, "Wall time")
     sort_by(page, "Wall time")
     assert column(page, "Instance")[0] == "task-1999"
     page.locator(INSTANCES).get_by_role("button", name="Show more").click()
-    assert len(column(page, "Instance")) == 240
+    assert len(column(page, "Instance")) == 224
     page.locator(f"{INSTANCES} input").fill("TASK-0777")
     assert column(page, "Wall time") == ["1,777 s"]
 

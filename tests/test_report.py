@@ -12,7 +12,8 @@ import pytest
 
 import fullcount
 import report_cases as cases
-from fullcount.report import SMALL_BATCH, contents, methods, trees, wording
+from fullcount.report import SMALL_BATCH, contents, methods, trees
+from fullcount.summary import bounds
 from support import CAPTURES, EXAMPLE, ROOT, cli, write
 
 
@@ -58,6 +59,16 @@ def test_a_single_arm_claims_no_test_and_says_that_nothing_is_compared(tmp_path)
     result = fullcount.analyse(cases.study(tmp_path, ["solo"], cases.tasks(3)))
     assert "sign test" not in methods.methods(result)
     assert "nothing is compared" in methods.limits(result)[0]
+
+
+def test_the_answer_leads_with_tokens_and_stays_short():
+    def answer(case):
+        return contents.contents(fullcount.load(cases.reported(case))).sections[0].blocks[0].items
+
+    assert re.match(r"Against solo, team used at least 2\.\d\dx the tokens", answer("partial")[0])
+    assert re.match(r"default used [\d,]+ tokens in 1 run, [\d,]+ of them by workers", answer("session")[0])
+    assert "19 arms used from 0." in answer("crowded")[0]
+    assert len(answer("crowded")) <= 4
 
 
 def test_hostile_names_stay_text_in_markdown_and_csv():
@@ -135,9 +146,9 @@ def test_a_large_batch_gets_an_index_and_full_reports_on_request(tmp_path):
 
 
 def test_bounds_round_in_the_direction_that_keeps_them_true():
-    assert wording.ratio_cell(1.999, 1).text == "at least 1.99x"
-    assert wording.ratio_cell(1.991, -1).text == "at most 2.00x"
-    assert wording.ratio_cell(0.01299, 1).text == "at least 0.012x"
+    assert bounds.ratio_cell(1.999, 1).text == "at least 1.99x"
+    assert bounds.ratio_cell(1.991, -1).text == "at most 2.00x"
+    assert bounds.ratio_cell(0.01299, 1).text == "at least 0.012x"
 
 
 def test_agents_come_parent_first_and_a_loop_loses_none():

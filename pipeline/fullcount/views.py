@@ -79,8 +79,9 @@ def models(ledger: pl.DataFrame, on: list[str]) -> pl.DataFrame:
     return (
         ledger.lazy()
         .filter(named | (pl.col("tokens_known") > 0))
-        .select(*on, "model", "provider")
+        .select(*on, "model", "provider", is_gap=pl.col("kind") == "gap")
         .unique()
+        .filter(~pl.col("is_gap") | pl.col("is_gap").all().over(*on, "model"))  # a gap names no provider
         .filter(named.any().over(on))
         .group_by(*on, pl.col("provider").fill_null("provider unknown"))
         .agg(pl.col("model").fill_null("model unknown").sort().str.join(", "))

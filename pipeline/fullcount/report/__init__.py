@@ -1,5 +1,6 @@
 """Reports: a result's tables rendered for browsers, papers and spreadsheets."""
 
+import contextlib
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
@@ -19,8 +20,10 @@ def render(result: "Result", tables: Mapping[str, bytes], studies: Collection[st
 
     read = [name for name, error in result.studies["study", "error"].iter_rows() if error is None]
     chosen = read if len(read) <= SMALL_BATCH else sorted(set(read) & set(studies))
-    with Studio() as studio:
+    with Studio() if chosen else contextlib.nullcontext() as studio:
         from fullcount.report import bundle, manifest
 
-        files = bundle.files(result, chosen, studio)
+        files = bundle.of_studies(result, chosen, studio) if studio else {}
+    if result.studies.height > 1:
+        files |= bundle.of_batch(result, chosen)
     return dict(sorted(files.items())) | {manifest.NAME: manifest.of(result, tables, files, chosen).encode()}

@@ -27,15 +27,14 @@ def folders(result: Result) -> dict[str, str]:
     return {name: f"studies/{slug}/" for name, slug in safe.items()}
 
 
-def files(result: Result, chosen: list[str], studio: Studio) -> dict[str, bytes]:
-    """A full report for each of the `chosen` studies, and for a batch its index."""
+def of_studies(result: Result, chosen: list[str], studio: Studio) -> dict[str, bytes]:
+    """A full report for each of the `chosen` studies."""
     is_batch, folder_of = result.studies.height > 1, folders(result)
     studies = {folder_of[name]: result.study(name) if is_batch else result for name in chosen}
     plates = {folder: prepare.plates(study) for folder, study in studies.items()}
     studio.start({f"{folder}figures/{plate.name}": plate.chart for folder in plates for plate in plates[folder]})
 
-    texts = index.files(result, {name: folder_of[name] for name in chosen}) if is_batch else {}
-    pages = {}
+    texts, pages = {}, {}
     for folder, study in studies.items():
         written, pages[folder] = _study(study, plates[folder], is_batch)
         texts |= {folder + name: text for name, text in written.items()}
@@ -44,6 +43,12 @@ def files(result: Result, chosen: list[str], studio: Studio) -> dict[str, bytes]
         svgs = {plate.name: pictures[f"{folder}figures/{plate.name}.svg"] for plate in plates[folder]}
         texts[f"{folder}report.html"] = page.with_pictures(draft, svgs)
     return {name: text.encode() for name, text in texts.items()} | pictures
+
+
+def of_batch(result: Result, chosen: list[str]) -> dict[str, bytes]:
+    folder_of = folders(result)
+    texts = index.files(result, {name: folder_of[name] for name in chosen})
+    return {name: text.encode() for name, text in texts.items()}
 
 
 def _study(result: Result, plates: list[Plate], in_batch: bool) -> tuple[dict[str, str], str]:

@@ -8,9 +8,10 @@ import polars as pl
 from fullcount import summary
 from fullcount.report.figures.charts import Plate
 from fullcount.report.methods import limits, methods
-from fullcount.report.wording import bare, ratio_cell, verdict
+from fullcount.report.wording import bare, verdict
 from fullcount.result import Result
 from fullcount.summary import cells, verdicts
+from fullcount.summary.bounds import ratio_cell
 from fullcount.summary.cells import Row
 from fullcount.summary.document import Block, Bullets, Cell, Document, Section, Table
 
@@ -71,7 +72,7 @@ def figure_places(document: Document, plates: list[Plate]) -> dict[str, list[Pla
     names = {section.name for section in document.sections}
     places: dict[str, list[Plate]] = {}
     for plate in plates:
-        section = next(name for name in (FIGURE_AFTER[plate.name], "outcomes", "instances") if name in names)
+        section = FIGURE_AFTER[plate.name] if FIGURE_AFTER[plate.name] in names else "instances"
         places.setdefault(section, []).append(plate)
     return places
 

@@ -7,9 +7,9 @@ import polars as pl
 from fullcount import summary
 from fullcount.report import page, plain
 from fullcount.report.contents import without_blank_columns
-from fullcount.report.wording import bounded
 from fullcount.result import Result
 from fullcount.summary import cells
+from fullcount.summary.bounds import bounded
 from fullcount.summary.document import Cell, Document, Section, Table
 from fullcount.summary.findings import SHOWN
 from fullcount.summary.render import markdown_text
@@ -37,7 +37,7 @@ def _arms(result: Result) -> Section:
     key = ["study", "arm"]
     ratios = result.ratios.filter("against_baseline", denominator="raw", metric="tokens")
     arms = (
-        result.arms.join(result.studies.select("study", "baseline"), on="study")
+        result.arms.join(result.studies.select("study", "baseline", "arms"), on="study")
         .join(ratios.select(*key, "ratio", "estimated", "bound_low", "bound_high"), on=key, how="left")
         .join(
             result.comparisons.filter("against_baseline", denominator="valid").select(*key, "verdict"),
@@ -50,7 +50,7 @@ def _arms(result: Result) -> Section:
     rows = [
         [
             *(Cell(arm["study"]), Cell(arm["arm"]), Cell(arm["basis"]), cells.tokens(arm)),
-            Cell("baseline") if arm["is_baseline"] else bounded(arm),
+            Cell("baseline" * (arm["arms"] > 1)) if arm["is_baseline"] else bounded(arm),
             *(cells.dollars(arm), cells.resolved(arm, "raw"), cells.resolved(arm, "valid")),
             Cell(SHOWN.get(arm["verdict"], "")),
             Cell(arm["unlogged"] or ""),

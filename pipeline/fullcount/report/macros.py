@@ -5,9 +5,10 @@ import unicodedata
 from collections.abc import Callable
 
 from fullcount.report import latex
-from fullcount.report.wording import bare, bounded
+from fullcount.report.wording import bare
 from fullcount.result import Result
 from fullcount.summary import cells, verdicts
+from fullcount.summary.bounds import bounded
 from fullcount.summary.cells import Row
 from fullcount.summary.document import Cell
 from fullcount.summary.spending import arm_rows

@@ -5,6 +5,7 @@ import polars as pl
 from fullcount.result import SOURCE, Result
 from fullcount.stages import rates
 from fullcount.summary.cells import Row, listing, plural
+from fullcount.summary.findings import named
 from fullcount.summary.spending import BASIS_MEANING, PRICE_SOURCES, arm_rows
 
 WALL_SOURCES = {
@@ -20,7 +21,7 @@ def limits(result: Result) -> list[str]:
 
     def those(test: pl.Expr) -> str:
         names = result.arms.filter(test)["arm"].to_list()
-        return "any arm" if len(names) == len(arms) > 2 else _named(names, "arm")
+        return "any arm" if len(names) == len(arms) > 2 else named(names)
 
     items = [f"These figures come from {result.options[SOURCE]}."] if SOURCE in result.options else []
     if len(arms) == 1:
@@ -52,19 +53,12 @@ def limits(result: Result) -> list[str]:
     return items
 
 
-def _named(names: list[str], noun: str) -> str:
-    """Arms by name, or by number where the names would bury the sentence."""
-    return (
-        listing(names) if len(names) < 2 or (len(names) < 5 and len(listing(names)) < 90) else plural(len(names), noun)
-    )
-
-
 def _power(result: Result) -> list[str]:
     undecided = result.comparisons.filter("against_baseline", denominator="valid", verdict="undecided").to_dicts()
     if not undecided:
         return []
     quality = "resolves more or less" if undecided[0]["measure"] == "resolved" else "scores higher or lower"
-    others = _named([row["arm"] for row in undecided], "other arm")
+    others = named([row["arm"] for row in undecided], "other arm")
     text = f"Whether {undecided[0]['baseline']} {quality} than {others}"
     sizes = [row["detectable"] for row in undecided if row["detectable"] is not None]
     if len(sizes) < len(undecided):

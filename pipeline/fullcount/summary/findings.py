@@ -4,34 +4,43 @@ import polars as pl
 
 from fullcount.result import Result
 from fullcount.summary import cells, verdicts
+from fullcount.summary.bounds import bounded
 from fullcount.summary.cells import Row, listing, plural
 from fullcount.summary.document import Block, Bullets, Cell, Section, Table
 from fullcount.summary.spending import arm_rows
 
 METRICS = {"tokens": "Tokens", "driver_tokens": "Driver tokens only", "cost_usd": "Dollars", "wall_s": "Wall time"}
 IN_WORDS = 2  # with more comparisons than this, the short summary gives tables and no sentences
+ONE_BY_ONE = 4  # with more than this, the answer gives the range of their spend
 SHOWN = {"better": "better", "worse": "worse", "undecided": "none shown"}
 
 
 def answer(result: Result, most: int) -> Section:
     rows = arm_rows(result)
-    ratios = _ratios_by_pair(result.ratios.filter("against_baseline"))
+    baseline, others = rows[0]["arm"], [row["arm"] for row in rows[1:]]
+    ratios = _ratios_by_pair(result.ratios.filter("against_baseline", pl.col("n") > 0))
     outcomes = {row["arm"]: row for row in _deciding(result.comparisons.filter("against_baseline"))}
-    sentences = []
-    for row in rows[1:][:most]:
-        sentences += _spend_sentence(row["arm"], rows[0]["arm"], ratios.get((rows[0]["arm"], row["arm"]), {}))
-        if row["arm"] in outcomes and len(rows) - 1 <= IN_WORDS:
-            sentences += verdicts.outcome_sentences(outcomes[row["arm"]])[:2]
-    if len(rows) - 1 > most:
-        sentences.append(f"The tables give {plural(len(rows) - 1 - most, 'more arm')}.")
-    if len(rows) - 1 > IN_WORDS and outcomes:
+    sentences = _spend_range(baseline, ratios) if len(others) > ONE_BY_ONE else []
+    for arm in () if sentences else others[:most]:
+        sentences += _spend_sentence(arm, baseline, ratios.get((baseline, arm), {}))
+        if arm in outcomes and len(others) <= IN_WORDS:
+            sentences += verdicts.outcome_sentences(outcomes[arm])[:2]
+    if len(others) > IN_WORDS and outcomes:
         sentences += _many_verdicts(list(outcomes.values()))
     if not sentences:
-        sentences = [_alone(row) for row in rows[:most]]
+        sentences = [sentence for row in rows[:most] for sentence in _alone(row, result)]
+        if len(rows) > most:
+            sentences.append(f"The tables give {plural(len(rows) - most, 'more arm')}.")
     if partial := [row for row in rows if row["missing"]]:
         parts = plural(sum(row["missing"] for row in partial), "missing part")
-        sentences.append(f"Tokens are not exact for {listing([row['arm'] for row in partial])}: {parts}, listed below.")
+        sentences.append(f"Tokens are not exact for {named([row['arm'] for row in partial])}: {parts}, listed below.")
     return Section("answer", "In short", [Bullets(sentences)])
+
+
+def named(names: list[str], noun: str = "arm") -> str:
+    """Arms by name, or by number where the names would bury the sentence."""
+    fits = len(names) == 1 or (len(names) <= ONE_BY_ONE + 1 and len(listing(names)) < 90)
+    return listing(names) if fits or not names else plural(len(names), noun)
 
 
 def _deciding(comparisons: pl.DataFrame) -> list[Row]:
@@ -47,36 +56,60 @@ def _ratios_by_pair(ratios: pl.DataFrame) -> dict[tuple[str, str], dict[tuple[st
 
 
 def _spend_sentence(arm: str, baseline: str, ratios: dict[tuple[str, str], Row]) -> list[str]:
-    shown = {
-        m: cells.ratio(ratios.get((m, "raw"))).text
-        for m in METRICS
-        if ratios.get((m, "raw"), {}).get("ratio") is not None
-    }
+    tokens = ratios.get(("tokens", "raw"))
+    found = {metric: cells.ratio(ratios.get((metric, "raw"))) for metric in METRICS} | {"tokens": bounded(tokens)}
+    shown = {metric: cell.text for metric, cell in found.items() if cell.state != "unknown"}
     driver = shown.pop("driver_tokens", None)
     parts = [f"{text} the {verdicts.METRIC_NAMES[metric]}" for metric, text in shown.items()]
     if "tokens" in shown and driver not in (None, shown["tokens"]):
         parts[0] += f" ({driver} counting only the driver)"
-    return [f"Against {baseline}, {arm} used {listing(parts)}."] if parts else []
+    is_open = tokens and "tokens" not in shown and tokens["arm_known"] + tokens["baseline_known"] > 0
+    caveat = "; the ratio of their tokens is unknown" if is_open else ""
+    return [f"Against {baseline}, {arm} used {listing(parts)}{caveat}."] if parts else []
+
+
+def _spend_range(baseline: str, ratios: dict[tuple[str, str], dict[tuple[str, str], Row]]) -> list[str]:
+    """The two ends, for more arms than can each have a sentence."""
+    for metric in ("tokens", "cost_usd", "wall_s"):
+        known = [pair[metric, "raw"] for pair in ratios.values() if pair[metric, "raw"]["ratio"] is not None]
+        if len(known) > 1:
+            low, *_, high = sorted(known, key=lambda row: row["ratio"])
+            ends = (cells.ratio(row).text for row in (low, high))
+            rest = f"; for {len(ratios) - len(known):,} more the ratio is unknown" * (len(known) < len(ratios))
+            name = verdicts.METRIC_NAMES[metric]
+            return [
+                f"Against {baseline}, {len(known):,} arms used from {' to '.join(ends)} the {name}{rest}.",
+                f"Of them, {low['arm']} used the least and {high['arm']} the most.",
+            ]
+    return []
 
 
 def _many_verdicts(rows: list[Row]) -> list[str]:
     sentences, baseline = [], rows[0]["baseline"]
     for verdict in ("better", "worse"):
         if names := [row["arm"] for row in rows if row["verdict"] == verdict]:
-            sentences.append(f"{listing(names)} did {verdict} than {baseline}, after Holm's adjustment.")
+            sentences.append(f"{named(names)} did {verdict} than {baseline}, after Holm's adjustment.")
     if names := [row["arm"] for row in rows if row["verdict"] == "undecided"]:
         sentences.append(
-            f"No difference in outcomes is shown between {baseline} and {listing(names)}, which does not mean that"
-            " they are equal."
+            f"No difference in outcomes is shown between {baseline} and {named(names, 'other arm')}, which does not"
+            " mean that they are equal."
         )
     return sentences
 
 
-def _alone(row: Row) -> str:
-    spent = [f"{name}: {cell.text}" for name, cell in (("tokens", cells.tokens(row)), ("dollars", cells.dollars(row)))]
+def _alone(row: Row, result: Result) -> list[str]:
+    tokens, dollars = cells.tokens(row), cells.dollars(row)
+    count = {"figure": tokens.text, "bound": f"at least {row['tokens_known']:,}"}.get(
+        tokens.state, "an unknown number of"
+    )
+    text = f"{row['arm']} used {count} tokens in {plural(row['n_raw'], 'run')}"
+    for workers in result.roles.filter(pl.col("tokens_known") > 0, arm=row["arm"], role="worker").iter_rows(named=True):
+        text += f", {'at least ' * bool(workers['missing'])}{workers['tokens_known']:,} of them by workers"
+    sentences = [f"{text}.", f"Its cost is {dollars.text}."]
     if row["resolved_raw"] is not None:
-        spent.append(f"resolved: {cells.resolved(row, 'raw').text}")
-    return f"{row['arm']}, {plural(row['n_raw'], 'run')}; {'; '.join(spent)}."
+        raw, valid = (cells.resolved(row, denominator).text for denominator in ("raw", "valid"))
+        sentences[1] += f" It resolved {raw} runs, or {valid} valid ones."
+    return sentences
 
 
 def outcomes(result: Result, most: int) -> Section:
@@ -222,8 +255,8 @@ def ratios(result: Result, full: bool) -> Section:
             spread = (
                 cells.BLANK if raw["ratio"] is None else cells.interval(raw["low"], raw["high"], verdicts.format_ratio)
             )
-            valid = [cells.ratio(rows.get((metric, "valid")))] * graded
-            table.append([Cell(arm), Cell(baseline), Cell(label), cells.ratio(raw), spread, *valid])
+            valid = [bounded(rows.get((metric, "valid")))] * graded
+            table.append([Cell(arm), Cell(baseline), Cell(label), bounded(raw), spread, *valid])
             if full or (len(pairs) <= IN_WORDS and metric == "tokens"):
                 sentences += verdicts.ratio_sentences(raw)[0 if full or raw["ratio"] is None else 1 :]
             elif raw["ratio"] is None and metric != "driver_tokens" and (raw["arm_known"] and raw["baseline_known"]):
@@ -250,7 +283,9 @@ def slices(result: Result, most: int) -> Section:
             *(Cell(row["name"]), Cell(row["value"] or "(none)"), Cell(row["arm"]), cells.number(row["n"])),
             _estimate(row, "rate", "{:.1%}")[0] if row["rate"] is not None else _estimate(row, "score", "{:.4g}")[0],
             cells.BLANK if row["wins"] is None else Cell(f"{row['wins']}/{row['losses']}", "figure", row["wins"]),
-            cells.BLANK if row["baseline"] is None else cells.ratio({"ratio": row["tokens_ratio"], "estimated": False}),
+            cells.BLANK
+            if row["baseline"] in (None, row["arm"])
+            else cells.ratio({"ratio": row["tokens_ratio"], "estimated": False}),
         ]
         for row in rows.iter_rows(named=True)
     ]

@@ -9,9 +9,10 @@ from fullcount.report import trees
 from fullcount.report.figures import charts
 from fullcount.report.figures.charts import Plate
 from fullcount.report.methods import unlogged
-from fullcount.report.wording import bounded, brief, ratio_cell
+from fullcount.report.wording import brief
 from fullcount.result import Result
 from fullcount.summary import cells
+from fullcount.summary.bounds import bounded, ratio_cell
 from fullcount.summary.cells import Row, listing, plural
 from fullcount.summary.spending import BASIS_MEANING, arm_rows
 from fullcount.summary.verdicts import METRIC_NAMES

@@ -1,5 +1,6 @@
 "use strict";
 const STEP = 200;
+const FEW = 12;
 const collator = new Intl.Collator("en", { numeric: true });
 let trees; // parsed when the first row is opened
 
@@ -12,6 +13,13 @@ function make(tag, properties, ...children) {
 
 function figure(cell) {
   return typeof cell === "string" ? cell : make("span", { className: cell[1] }, cell[0]);
+}
+
+// On a phone these rows become cards, whose cells carry their own headings.
+function asCards(box, rows) {
+  const headings = box.querySelector("thead tr").cells;
+  for (const row of rows) for (const cell of row.cells) cell.dataset.heading = headings[cell.cellIndex].textContent;
+  box.classList.add("cards");
 }
 
 function agentRow([depth, id, name, remarks, cells, span], timed) {
@@ -37,7 +45,9 @@ function runPanel(run) {
     const headings = trees.headers.map((text, index) => make("th", { className: index > 2 ? "n" : "" }, text));
     if (timed) headings.push(make("th", {}, "Active"));
     const body = make("tbody", {}, ...run.agents.map((agent) => agentRow(agent, timed)));
-    panel.append(make("div", { className: "scroll" }, make("table", {}, make("thead", {}, make("tr", {}, ...headings)), body)));
+    const table = make("table", {}, make("thead", {}, make("tr", {}, ...headings)), body);
+    panel.append(make("div", { className: "scroll" }, table));
+    if (run.agents.length <= FEW) asCards(panel.lastChild, body.rows);
   }
   panel.append(...run.notes.map((note) => make("p", {}, note)));
   return panel;
@@ -86,7 +96,7 @@ function enliven(box) {
   const search = make("input", { type: "search", placeholder: "Filter rows", ariaLabel: "Filter rows" });
   const more = make("button", { type: "button", className: "more" }, "Show more");
   const count = make("span", { ariaLive: "polite" });
-  if (waiting.length || (opens && all.length > 12)) {
+  if (waiting.length || (opens && all.length > FEW)) {
     box.prepend(search);
     box.append(make("p", { className: "count" }, more, count));
   }
@@ -104,10 +114,8 @@ function enliven(box) {
   search.addEventListener("input", () => ((limit = first), show()));
   more.addEventListener("click", () => ((limit += STEP), show()));
 
-  // On a phone a short table becomes cards, whose cells carry their own headings.
-  for (const row of box.matches(".few") ? body.rows : []) {
-    for (const cell of row.cells) cell.dataset.heading = table.tHead.rows[0].cells[cell.cellIndex].textContent;
-  }
+  const isWide = table.tHead.rows[0].cells.length > 4;
+  if (!opens && (body.querySelector(".long") || (isWide && all.length <= FEW))) asCards(box, all.map((row) => row.element));
 
   const headings = all.length > 1 ? [...table.tHead.rows[0].cells] : [];
   headings.forEach((heading, column) => {
