@@ -7,17 +7,15 @@ cache. Inspect gives a table of model events; fullcount also reconciles, prices,
 """
 
 import argparse
-import resource
-import statistics
-import subprocess
+import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import polars as pl
 
 from corpora.eval_harnesses import inspect_eval
+from measure import FULLCOUNT, median, timed
 
 TARGET = 5
 PEER = """
@@ -34,19 +32,9 @@ print(__version__, len(events), int(events["tokens"][events["cache"].fillna("") 
 """
 
 
-def timed(command: list[object], home: Path) -> tuple[float, float, str]:
-    """Wall seconds, CPU seconds and what was printed."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    done = subprocess.run(
-        list(map(str, command)), env={"HOME": str(home)}, stdout=subprocess.PIPE, text=True, check=True
-    )
-    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.stdout
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("peer_python", type=Path)
+    parser.add_argument("peer_python", type=os.path.abspath)
     parser.add_argument("--megabytes", type=int, default=200, help="of JSON inside the archives")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
@@ -54,11 +42,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         logs = inspect_eval(home / "logs", options.megabytes)
-        fullcount = Path(sys.executable).with_name("fullcount")
-        timings: dict[str, list[tuple[float, float, str]]] = {}
+        timings = {}
         for repeat in range(options.repeats):
             commands = {
-                "fullcount run": [fullcount, "run", logs, "--out", home / f"out{repeat}", "--no-report"],
+                "fullcount run": [FULLCOUNT, "run", logs, "--out", home / f"out{repeat}", "--no-report"],
                 "events_df": [options.peer_python, "-c", PEER, logs, False],
                 "events_df(parallel=True)": [options.peer_python, "-c", PEER, logs, True],
             }
@@ -66,12 +53,12 @@ def main() -> int:
                 timings.setdefault(name, []).append(timed(command, home))
         ours = pl.read_parquet(home / "out0/derived/runs.parquet")["tokens_known"].sum()
 
-    version, events, theirs = timings["events_df"][0][2].split()
+    version, events, theirs = timings["events_df"][0].printed.split()
     print(f"inspect-ai {version}; {options.megabytes} MB of JSON, {int(events):,} model events")
     print(f"Tokens without cache replays: fullcount {ours:,}, events_df {int(theirs):,}")
-    walls = {name: statistics.median(run[0] for run in runs) for name, runs in timings.items()}
+    walls = {name: median(runs).wall_s for name, runs in timings.items()}
     for name, runs in timings.items():
-        print(f"{name:26}{walls[name]:8.2f} s wall{statistics.median(run[1] for run in runs):8.2f} s CPU")
+        print(f"{name:26}{median(runs)}")
     our_wall = walls.pop("fullcount run")
     ratio = min(walls.values()) / our_wall
     print(f"fullcount is {ratio:.1f}x as fast as the faster of the two (target {TARGET}x)")

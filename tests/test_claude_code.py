@@ -6,10 +6,10 @@ import tarfile
 
 import polars as pl
 import pytest
-from claude_lines import CLAUDE, by_role, copy_logs, edit_lines, reasons
-from support import PUBLIC, analyse, assert_matches_truth, needs_public, served_tokens, truth, write
 
 import fullcount
+from claude_lines import CLAUDE, by_role, copy_logs, edit_lines, reasons
+from support import PUBLIC, analyse, assert_matches_truth, needs_public, served_tokens, truth, write
 
 CAPTURES = sorted(path.parent for path in CLAUDE.glob("*/truth.csv"))
 

@@ -1,6 +1,7 @@
 """The ways in which other tools have miscounted Claude Code's logs."""
 
 import pytest
+
 from claude_lines import SONNET, by_role, prompt, reasons, reply, session_file, spawn, tool_result, usage
 from support import analyse, write
 

@@ -5,12 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from claude_lines import CLAUDE, copy_logs, session_file, usage
-from support import CAPTURES, EXAMPLE, analyse, cli, write
 
 import fullcount
+from claude_lines import CLAUDE, copy_logs, session_file, usage
 from fullcount import summary
 from fullcount.cli import main
+from support import CAPTURES, EXAMPLE, analyse, cli, write
 
 
 @pytest.fixture(scope="module")

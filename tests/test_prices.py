@@ -3,12 +3,12 @@ import random
 
 import genai_prices
 import pytest
-from claude_lines import CLAUDE, SONNET, by_role, reply, session_file, usage
 from genai_prices.data import providers
-from support import analyse, write
 
+from claude_lines import CLAUDE, SONNET, by_role, reply, session_file, usage
 from fullcount import summary
 from fullcount.stages import rates
+from support import analyse, write
 
 OPUS = "claude-opus-4-7"
 

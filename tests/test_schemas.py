@@ -3,10 +3,10 @@
 import pandera.errors
 import polars as pl
 import pytest
-from claude_lines import CLAUDE
-from support import EXAMPLE, analyse
 
+from claude_lines import CLAUDE
 from fullcount_schemas import TABLES, TablesDisagree, check_subtotals
+from support import EXAMPLE, analyse
 
 NULL = pl.lit(None)
 BREAKS = [

@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 from backports import zstd
-from claude_lines import CLAUDE, by_role, copy_logs, reasons, reply, session_file, spawn, tool_result, usage
-from support import CAPTURES, EXAMPLE, analyse, assert_matches_truth, served_tokens, truth, write
 
 import fullcount
+from claude_lines import CLAUDE, by_role, copy_logs, reasons, reply, session_file, spawn, tool_result, usage
 from fullcount import summary
+from support import CAPTURES, EXAMPLE, analyse, assert_matches_truth, served_tokens, truth, write
 
 TRANSCRIPTS = '[[transcripts]]\npath = "runs/{arm}/{instance}"\n'
 OUTCOMES = '[[outcomes]]\npath = "outcomes.csv"\n'

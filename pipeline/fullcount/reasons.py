@@ -1,10 +1,5 @@
 """Why a figure is null."""
 
-import numpy as np
-import polars as pl
-
-from fullcount.compare.segments import Flags
-
 NO_GRADES = "no run has a verdict or a score"
 NO_SCORES = "an arm has no scores"
 NOTHING_SHARED = "the arms share no instance"
@@ -21,11 +16,3 @@ ZERO_BASELINE = "the baseline's total is zero"
 ZERO_ARM = "the arm's total is zero"
 NOTHING_COMMON = "no instance is common to all arms"
 DEPENDS_ON_MISSING = "it depends on spend that is missing"
-
-Case = tuple[Flags, str]
-
-
-def first(*cases: Case) -> pl.Series:
-    """For each row, the text of the first case that holds, else null."""
-    conditions, texts = zip(*cases, strict=True)
-    return pl.Series([*texts, None], dtype=pl.String).gather(np.select(conditions, range(len(texts)), len(texts)))

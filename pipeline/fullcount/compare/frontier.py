@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from fullcount import reasons
+from fullcount.compare.cases import first_case
 from fullcount.compare.layout import Sample, table
 from fullcount.compare.ratios import Spend
 from fullcount.compare.segments import Floats, Segments
@@ -73,7 +74,7 @@ def _points(sample: Sample) -> list[pl.DataFrame]:
                 spend=np.where(mixed, np.nan, mean(spend.exact)),
                 spend_known=np.where(mixed, np.nan, mean(spend.known)),
                 spend_upper=mean(spend.upper),
-                reason=reasons.first(
+                reason=first_case(
                     (~labels["graded"].to_numpy(), reasons.NO_GRADES),
                     (arms.size == 0, reasons.ALL_EXCLUDED),
                     (common.size == 0, reasons.NOTHING_COMMON),

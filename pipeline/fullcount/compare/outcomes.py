@@ -7,6 +7,7 @@ import polars as pl
 
 from fullcount import reasons
 from fullcount.compare import methods
+from fullcount.compare.cases import Case, first_case
 from fullcount.compare.layout import Pairing, table
 from fullcount.compare.segments import Flags, Floats, divide, known_if
 
@@ -54,14 +55,14 @@ def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
         family=holm.size,
         alpha=holm.alpha,
         verdict=_verdict(wins, losses, p, holm.alpha),
-        reason=reasons.first(*impossible, (discordant == 0, reasons.NO_DISCORDANT)),
+        reason=first_case(*impossible, (discordant == 0, reasons.NO_DISCORDANT)),
         arm_mean=divide(arm_total, n),
         baseline_mean=divide(baseline_total, n),
         diff=diff,
         diff_low=low,
         diff_high=high,
-        method=reasons.first((has_interval & pass_or_fail, "tango"), (has_interval, "paired_t")),
-        interval_reason=reasons.first(*no_spread, (~has_interval, reasons.NO_SPREAD)),
+        method=first_case((has_interval & pass_or_fail, "tango"), (has_interval, "paired_t")),
+        interval_reason=first_case(*no_spread, (~has_interval, reasons.NO_SPREAD)),
         short_coverage=has_interval & ~pass_or_fail & ((n < T_COVERS_FROM) | (discordant < T_DIFFERING_FROM)),
         unpaired_runs=pairing.total(pairing.sample.cells.size) - 2 * shared.sum(attempts.size),
         ungraded_runs=pairing.runs_with("ungraded"),
@@ -79,12 +80,10 @@ def _limits(is_rate: Flags) -> tuple[Floats, Floats]:
 
 def _verdict(wins: Floats, losses: Floats, p: Floats, alpha: Floats) -> pl.Series:
     decided = p <= alpha
-    return reasons.first((decided & (wins > losses), "better"), (decided, "worse"), (~np.isnan(wins), "undecided"))
+    return first_case((decided & (wins > losses), "better"), (decided, "worse"), (~np.isnan(wins), "undecided"))
 
 
-def _power(
-    pairing: Pairing, sd: Floats, alpha: Floats, is_rate: Flags, impossible: list[reasons.Case]
-) -> dict[str, Any]:
+def _power(pairing: Pairing, sd: Floats, alpha: Floats, is_rate: Flags, impossible: list[Case]) -> dict[str, Any]:
     n, detect = pairing.n, pairing["detect"]
     needed = np.ceil(1 - np.log2(alpha))
     beyond = is_rate & (detect > 1)
@@ -95,7 +94,7 @@ def _power(
         "discordant_needed": needed,
         "detectable": known_if((sd > 0) & (n >= needed), methods.POWER_FACTOR * divide(sd, np.sqrt(n))),
         "n_needed": known_if((sd > 0) & ~beyond, instances),
-        "power_reason": reasons.first(
+        "power_reason": first_case(
             *impossible, (sd == 0, reasons.NO_SPREAD), (beyond, reasons.BEYOND_A_RATE), (n < needed, reasons.TOO_FEW)
         ),
     }

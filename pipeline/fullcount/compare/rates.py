@@ -5,6 +5,7 @@ import polars as pl
 
 from fullcount import reasons
 from fullcount.compare import methods
+from fullcount.compare.cases import first_case
 from fullcount.compare.layout import Sample, table
 from fullcount.compare.segments import Segments, known_if
 
@@ -39,7 +40,7 @@ def rates(sample: Sample) -> pl.DataFrame:
         score_low=score_low,
         score_high=score_high,
         short_coverage=~np.isnan(score_low) & (n < SCORE_COVERS_FROM),
-        reason=reasons.first(
+        reason=first_case(
             (~sample.labels["graded"].to_numpy(), reasons.NO_GRADES),
             (n == 0, reasons.ALL_EXCLUDED),
             (lacks_interval & (n == 1), reasons.ONE_INSTANCE),

@@ -7,6 +7,7 @@ import polars as pl
 
 from fullcount import reasons
 from fullcount.compare import methods
+from fullcount.compare.cases import first_case
 from fullcount.compare.layout import Pairing, Sample, table
 from fullcount.compare.segments import ROUNDING, Flags, Floats, divide, known_if
 
@@ -67,8 +68,8 @@ def ratios(pairing: Pairing, metric: str, instances: pl.Series) -> pl.DataFrame:
         ratio=ratio,
         low=low,
         high=high,
-        reason=reasons.first(*unknown),
-        interval_reason=reasons.first(
+        reason=first_case(*unknown),
+        interval_reason=first_case(
             *unknown, (arm_known == 0, reasons.ZERO_ARM), (n == 1, reasons.ONE_INSTANCE), (sd == 0, reasons.NO_SPREAD)
         ),
         short_coverage=~np.isnan(low) & (n < RATIO_COVERS_FROM),
@@ -107,7 +108,7 @@ def _bounds(pairing: Pairing, spend: Spend, comparable: Flags, incomplete: Flags
     return {
         "bound_low": known_if(incomplete & (arm > 0), divide(arm, baseline_upper)),
         "bound_high": known_if(incomplete, divide(arm_upper, baseline)),
-        "cheaper": reasons.first((differ & arm_is_cheaper, "arm"), (differ, "baseline")),
+        "cheaper": first_case((differ & arm_is_cheaper, "arm"), (differ, "baseline")),
         "cheaper_is_certain": known_if(differ, certain),
         "break_even": gap * known_if(differ & np.isfinite(fewest), fewest),
     }
