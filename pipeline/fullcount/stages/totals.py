@@ -71,7 +71,8 @@ def _once_if_shared(totals: pl.DataFrame, ids: pl.Series) -> tuple[pl.DataFrame,
     shared = totals.filter("sharable")
     if shared.height:
         counter = ["study", "series"]
-        shared = shared.filter(pl.lit(ids.gather(shared["session"])).n_unique().over(counter) > 1)
+        shared = shared.with_columns(claimant=ids.gather(shared["session"]))
+        shared = shared.filter(pl.col("claimant").n_unique().over(counter) > 1)
         smaller = shared.sort(known("total"), descending=True, maintain_order=True)
         smaller = smaller.filter(~pl.struct(counter).is_first_distinct())
         totals = totals.join(smaller, on=["node", "series", "file"], how="anti", maintain_order="left")

@@ -7,7 +7,7 @@ from itertools import permutations
 from msgspec.structs import replace
 
 from fullcount.formats.bureau import tail
-from fullcount.formats.bureau.log import LOG, ChildEvent, Command, Event, LegEvent, Window, bare, moment, within
+from fullcount.formats.bureau.log import ChildEvent, Command, Event, LegEvent, Window, bare, moment, within
 from fullcount.track import state
 from fullcount.track.hooks import Fire
 from fullcount.track.run import Run
@@ -60,6 +60,9 @@ class Claim:
                 self.leg = LegEvent(self.session.id, self.session.transcript, [(since, None)])
         elif leg.final and (since := self._returned(leg)):
             self.leg = replace(leg, windows=[*leg.windows, (since, None)], final=False, ended=False, awaited=None)
+        elif not leg.final and len(leg.windows) == 1:  # the call that began it may have reached the disk only now
+            since = leg.windows[0][0]
+            leg.windows = [(min(since, self._joined() or since), None)]
         if self.leg and self.fire:
             self.leg.transcript = self.session.transcript
 
@@ -179,7 +182,9 @@ class Claim:
         ]
         if leg := self.leg:
             stays_final = self.logged and self.logged.final and leg.windows == self.logged.windows
-            named_elsewhere = (name for name, child in self.session.children.items() if _named_run(child, self.session))
+            named_elsewhere = (
+                name for name, child in self.session.children.items() if self.session.run_named_by(child)
+            )
             leg.others = sorted({*leg.others, *taken, *named_elsewhere} - set(self.children))
             if self.restated or not (stays_final or (self.logged and leg == bare(self.logged))):
                 events.append(leg)
@@ -190,14 +195,8 @@ class Claim:
             self.run.append(*events)
 
 
-def _named_run(child: Child, session: Session) -> str | None:
-    """The run folder that the child's prompt names, or else its nearest ancestor's."""
-    folders = (member.prompt.run_dir for member in session.lineage(child))
-    return next((folder for folder in folders if folder and os.path.isfile(os.path.join(folder, LOG))), None)
-
-
 def _owner(child: Child, session: Session, claims: list[Claim]) -> Claim | None:
-    if folder := _named_run(child, session):
+    if folder := session.run_named_by(child):
         return next((claim for claim in claims if claim.run.folder == folder), None)
     legs = [(claim, claim.leg) for claim in claims if claim.leg]
     for member in session.lineage(child):
@@ -207,9 +206,7 @@ def _owner(child: Child, session: Session, claims: list[Claim]) -> Claim | None:
     for time in (child.began, tail.last_activity(child.transcript)) if legs else ():
         if owner := next((claim for claim, leg in legs if time and leg.owns(time)), None):
             return owner
-    # A child whose file is not there yet has no time, but its hook fires now.
-    fired = (claim for claim, leg in legs if claim.fire and claim.fire.child == child.name and child.began is None)
-    return next((claim for claim in fired if claim.leg and claim.leg.owns(datetime.now(UTC))), None)
+    return None
 
 
 def _cede(claims: list[Claim]) -> None:

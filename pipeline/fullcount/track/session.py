@@ -12,11 +12,11 @@ import stringzilla
 
 from fullcount.evidence import Agent, Evidence
 from fullcount.formats.bureau import tail
-from fullcount.formats.bureau.log import Command, moment
+from fullcount.formats.bureau.log import LOG, Command, moment
 from fullcount.formats.bureau.share import Transcripts
 from fullcount.formats.claude_code.children import apply_meta
 from fullcount.track import markers
-from fullcount.track.run import RECEIPT, local, receipt_digest
+from fullcount.track.run import RECEIPT, local, read_log, receipt_digest
 
 SECRET = re.compile(RECEIPT.encode() + rb"([0-9a-f]{16})")
 TRACK_COMMAND = re.compile(r"\btrack +(?:start|spawn|checkpoint|close)\b")
@@ -41,6 +41,7 @@ class Session:
         self.id = session_id
         self.transcript = transcript
         self.transcripts = transcripts
+        self._started: dict[str, bool] = {}
 
     @cached_property
     def children(self) -> dict[str, Child]:
@@ -61,6 +62,16 @@ class Session:
             if current is not None:
                 yield current
                 current = self.children.get(current.parent or "")
+
+    def run_named_by(self, child: Child) -> str | None:
+        """The started run that the child's prompt names, or else its nearest ancestor's."""
+        for member in self.lineage(child):
+            if folder := member.prompt.run_dir:
+                if folder not in self._started:
+                    self._started[folder] = read_log(os.path.join(folder, LOG)).run_event("started") is not None
+                if self._started[folder]:
+                    return folder
+        return None
 
     def evidence(self) -> Evidence:
         return self.transcripts.read(local(self.transcript)) or Evidence()

@@ -5,7 +5,8 @@ import json
 import os
 from typing import TYPE_CHECKING, Any
 
-from fullcount.formats.bureau.log import ACCOUNTING, Command, Conductor, Recount, Specialist, TokenEvent
+from fullcount.formats.bureau import tail
+from fullcount.formats.bureau.log import ACCOUNTING, Command, Conductor, LegEvent, Recount, Specialist, TokenEvent
 from fullcount.formats.bureau.share import Transcripts
 from fullcount.formats.bureau.tracked import ABOUT_THE_LOG, NOT_ON_DISK, Key, TrackedRun
 from fullcount.track import state
@@ -29,6 +30,8 @@ def on_fire(fire: Fire, named: str | None) -> None:
         failures.append(f"its prompt names {named}, where no run was started")
     if not os.path.isfile(file := fire.child_transcript or fire.transcript) and runs:
         failures.append(f"there is no transcript at {file}")
+    elif runs and not failures and not any(fire.child is None or key in run.log.children() for run in concerned):
+        state.note(f"{fire.event} of {fire.child or fire.session}: nothing ties it to an active run")
     for run in concerned:
         try:
             if fire.child is None:
@@ -111,13 +114,17 @@ def _lines_due(run: Run, reader: TrackedRun, tallies: dict[str, "Tally"]) -> lis
             lines += _unless_logged(run, _child_line(kind, reader, key, tallies[agent.agent_id]))
     for session, leg in reader.legs.items():
         if (session, None) not in reader.from_the_log:
-            line = _line(Conductor, tallies[reader.roster.id(session)], session_id=session, final=leg.final)
+            line = _line(Conductor, reader, tallies[reader.roster.id(session)], session_id=session, final=leg.final)
             lines += _unless_logged(run, line)
     return lines
 
 
-def _line(kind: type[TokenEvent], tally: "Tally", **fields: Any) -> TokenEvent:
+def _line(kind: type[TokenEvent], reader: TrackedRun, tally: "Tally", **fields: Any) -> TokenEvent:
     missing = sorted({gap.reason for gap in tally.missing} - set(ABOUT_THE_LOG))
+    agent_id = reader.roster.id(fields["session_id"], fields.get("agent_id"))
+    if agent_id in reader.parents_of_strangers:
+        missing.append("a child of this agent has no count in the log")
+    fields["calls_on_disk"] = reader.roster.calls_on_disk.get(agent_id, 0)
     return kind(turns=tally.turns, tokens=tally.tokens(), models=tally.models, missing=missing, **fields)
 
 
@@ -127,7 +134,7 @@ def _child_line(kind: type[TokenEvent], reader: TrackedRun, key: Key, tally: "Ta
     holds_it = why is None and reader.roster.attempts[agent.name or ""][0] == agent.agent_id
     note = None if holds_it else f"unattributed: {why}" if why else f"counted with its parent, under {agent.name}"
     attempt = claimed if holds_it or claimed not in reader.spawns else None
-    return _line(kind, tally, session_id=key[0], agent_id=key[1], attempt_id=attempt, note=note)
+    return _line(kind, reader, tally, session_id=key[0], agent_id=key[1], attempt_id=attempt, note=note)
 
 
 def _unless_logged(run: Run, event: TokenEvent) -> list[TokenEvent]:
@@ -138,10 +145,15 @@ def _unless_logged(run: Run, event: TokenEvent) -> list[TokenEvent]:
     return [] if logged and counts(logged) == counts(event) else [event]
 
 
+def _has_moved_on(leg: LegEvent) -> bool:
+    last, until = tail.last_activity(leg.transcript), leg.windows[-1][1]
+    return leg.ended or last is None or until is None or last >= until
+
+
 def _nothing_to_wait_for(reader: TrackedRun, tallies: dict[str, "Tally"]) -> bool:
     legs = reader.legs.values()
     if not legs or not all(leg.final for leg in legs) or reader.log.worked_after_final():
         return False
     # A late flush, or the total that the client writes when it exits, may yet fill these.
     gaps = (gap for tally in tallies.values() for gap in tally.missing if gap.in_total)
-    return all(leg.ended for leg in legs) or not any(gap.closable or gap.reason == NOT_ON_DISK for gap in gaps)
+    return all(map(_has_moved_on, legs)) or not any(gap.closable or gap.reason == NOT_ON_DISK for gap in gaps)

@@ -65,7 +65,7 @@ class LegEvent(Event, omit_defaults=True):
 
     session_id: str
     transcript: str
-    windows: list[Window]
+    windows: Annotated[list[Window], Meta(min_length=1)]
     ceded: dict[str, list[Window]] = {}  # to runs that began later in the same session, by run id
     shared: list[str] = []  # runs that were open in this session at the same time
     others: list[str] = []  # children of this session that belong to other runs
@@ -106,6 +106,7 @@ class TokenEvent(Event, kw_only=True, omit_defaults=True):
     final: Any = None
     baseline: Any = None
     models: dict[str, dict[str, Any]] = {}
+    calls_on_disk: int = 0  # in the whole transcript, to notice if it is later cut short
     missing: list[str] = []
     note: Any = msgspec.field(default=None, name="_note")
 

@@ -12,6 +12,7 @@ from fullcount.formats.bureau.log import (
     CheckpointEvent,
     Conductor,
     Delegate,
+    LegEvent,
     Log,
     Reviewer,
     SpawnEvent,
@@ -52,6 +53,9 @@ class BureauRun:
             self._total(roster.child(roster.id("reviewer", spawn_id), event.line, "judge"), event)
         roster.check_spawns(log)
         roster.unknown_spend(
+            "the line that started this tracked run is lost", [leg.line for leg in log.of(LegEvent)[:1]]
+        )
+        roster.unknown_spend(
             "a line of the log is unreadable", [at for kind, at in log.lost if kind is not CheckpointEvent]
         )
         paid = [
@@ -61,6 +65,8 @@ class BureauRun:
         ]
         roster.unknown_spend("an external model call is logged without tokens", paid)
         if from_accounting:
+            if _confidence(accounting.get("tokens"), "processed_total") not in (None, "exact"):
+                roster.unknown_spend("Bureau does not call the run's total exact", [0])
             for row in (*self.evidence.totals, *self.evidence.problems[first_problem:]):
                 row.file, row.line = (self.folder / ACCOUNTING).label, None if isinstance(row, Problem) else 1
 
@@ -163,6 +169,10 @@ def _field(document: object, name: str) -> Any:
     return value["value"] if isinstance(value, dict) and "value" in value else value
 
 
+def _confidence(document: object, name: str) -> Any:
+    return _field(document.get(name), "confidence") if isinstance(document, dict) else None
+
+
 def _events(accounting: dict[str, Any], log: Log) -> list[Any]:
     """What accounting.json says, as the lines that a log would have held."""
 
@@ -181,19 +191,17 @@ def _events(accounting: dict[str, Any], log: Log) -> list[Any]:
     known = {(event.role, str(event.attempt)): event.attempt_id for event in log.of(SpawnEvent)}
     for entry in listed(accounting, "specialist_spawns"):
         role, number = text(entry, "role"), str(_field(entry, "attempt"))
-        attempt = known.get((role, number), f"{role}-{number}")
+        attempt = text(entry, "attempt_id") or known.get((role, number), f"{role}-{number}")
         model = text(entry, "actual_model")
         events.append(SpawnEvent(attempt, "started", actual_model=model, rework=_field(entry, "rework") is True))
         if text(entry, "reported_status") not in (None, "started"):
             events.append(SpawnEvent(attempt, "complete"))
-        processed = (
-            (_field(entry, "tokens") or {}).get("processed") if isinstance(_field(entry, "tokens"), dict) else None
-        )
-        event = counts(Specialist, entry, _field(processed, "confidence"), agent_id=attempt, attempt_id=attempt)
+        confidence = _confidence(_field(entry, "tokens"), "processed")
+        event = counts(Specialist, entry, confidence, agent_id=attempt, attempt_id=attempt)
         if _processed(event.tokens):
             events.append(event)
     for entry in listed(accounting.get("tokens"), "unattributed_records"):
-        events.append(counts(Specialist, entry, None, agent_id=text(entry, "agent_id")))
+        events.append(counts(Specialist, entry, _field(entry, "confidence"), agent_id=text(entry, "agent_id")))
     for block, kind in ROLE_BLOCKS.items():
         entry = accounting.get(block)
         event = counts(kind, entry, _field(entry, "confidence"))

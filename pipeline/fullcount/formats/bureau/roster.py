@@ -30,6 +30,7 @@ class Roster:
     attempts: dict[str, list[str]] = field(default_factory=dict)  # the child that claims it, then its descendants
     unattributed: dict[str, str] = field(default_factory=dict)  # with why
     contested: set[str] = field(default_factory=set)  # attempts that several children claim
+    calls_on_disk: dict[str, int] = field(default_factory=dict)  # in each agent's whole transcript
     logged_turns: dict[str, int] = field(default_factory=dict)  # of agents whose transcripts are gone
 
     def id(self, *parts: str | None) -> str:
@@ -58,7 +59,13 @@ class Roster:
 
     def gap(self, agent_id: str, reason: str, line: int | None = None) -> None:
         is_conductor = agent_id in self.conductors
-        gap = Gap(agent_id=agent_id, reason=reason, line=line, closable=False, unit="run" if is_conductor else "worker")
+        gap = Gap(
+            agent_id=agent_id,
+            reason=reason,
+            line=line or None,
+            closable=False,
+            unit="run" if is_conductor else "worker",
+        )
         self.evidence.gaps.append(gap)
 
     def total(self, agent_id: str, tokens: object, event: TokenEvent, model: str | None) -> Total:

@@ -51,10 +51,16 @@ class Share:
         self.has_fork = False
         self.whole = leg is not None and not leg.others  # nothing in the session is left to another run
         self.totals: list[Total] = []
+        self.owned_calls: set[str] = set()  # of the conductor's file
 
     def add_conductor(self, file: Source) -> bool:
         found = self._add(file, "")
+        if found and self.children:  # a child may open with a copy of calls that the conductor made outside the run
+            outside = {call.call_id for call in found.calls if not _local(call.agent_id)} - self.owned_calls
+            self.evidence.calls[:] = [call for call in self.evidence.calls if call.call_id not in outside]
         agent_id = self.roster.id(self.session)
+        if found:
+            self._measure(found, agent_id)
         if found and all(call.agent_id != agent_id for call in self.evidence.calls):
             self.roster.gap(agent_id, "conductor's transcript has no call in the run's time")
         return found is not None
@@ -64,14 +70,20 @@ class Share:
         if found is None:
             self.whole = False
             return False
-        self.has_fork |= b'"fork-context-ref"' in file.head
+        self.has_fork |= b'"fork-context-ref"' in file.head or name.startswith("aside")
+        self._measure(found, agent.agent_id)
         if own := next((row for row in found.agents if row.logged), None):
             agent.spawn_id = own.spawn_id and self.roster.id(self.session, _local(own.spawn_id))
-            if agent.finished is None:  # the hook sees a child stop before its meta file says so
+            # The hook sees a child, or its parent, stop before their meta files say so.
+            parent = self.children.get(self.children[name].parent_agent_id or "")
+            if agent.finished is None and (own.finished or not (parent and parent.stopped)):
                 agent.finished = own.finished
         times = sorted(filter(None, (call.timestamp for call in found.calls if self._owns(name, call.timestamp))))
         agent.started, agent.ended = (times[0], times[-1]) if times else (None, None)
         return True
+
+    def _measure(self, found: Evidence, agent_id: str) -> None:
+        self.roster.calls_on_disk[agent_id] = sum(call.input_tokens is not None for call in found.calls)
 
     def add_side_calls(self, transcript: Source) -> None:
         self._add(transcript / f"../{transcript.name.removesuffix('.jsonl')}/{SIDE_CALLS}", "")
@@ -79,8 +91,10 @@ class Share:
     def add_session_totals(self) -> None:
         """The client's own total can fill a gap only for a run that has the whole session to itself."""
         ours = self.roster.id(self.session)
-        gaps = any(gap.closable for gap in self.evidence.gaps if (gap.agent_id or "").startswith(ours))
-        if self.whole and (gaps or any(call.output_tokens is None for call in self.evidence.calls)):
+        complete = {call.call_id for call in self.evidence.calls if call.output_tokens is not None}
+        wanting = [gap.agent_id for gap in self.evidence.gaps if gap.closable and gap.unless_call not in complete]
+        wanting += [call.agent_id for call in self.evidence.calls if call.call_id not in complete]
+        if self.whole and any((agent_id or "").startswith(ours) for agent_id in wanting):
             self.evidence.totals += self.totals
 
     def _add(self, file: Source, name: str) -> Evidence | None:
@@ -99,6 +113,8 @@ class Share:
 
         owned = {call.call_id: self._owns(who(call.agent_id), call.timestamp) for call in found.calls}
         self.whole &= all(owned.values())
+        if not name:
+            self.owned_calls.update(call_id for call_id, is_owned in owned.items() if is_owned)
         ids = {agent_id: renamed(agent_id) for agent_id in {call.agent_id for call in found.calls}}
         self.evidence.calls += [
             replace(call, agent_id=ids[call.agent_id], file=file.label) for call in found.calls if owned[call.call_id]
@@ -112,9 +128,10 @@ class Share:
                 is_ours = owned.get(gap.via_call or "", self._owns(who(gap.agent_id), gap.timestamp))
             if is_ours:
                 self.evidence.gaps.append(replace(gap, agent_id=renamed(gap.agent_id), file=file.label))
+        own_spawn = {row.spawn_id for row in found.agents if row.logged and row.spawn_id}  # a fork copies its own
         for row in found.agents:
             child = who(row.agent_id)
-            if child in (name, "") or (self.leg and child in self.leg.others):
+            if child in (name, "") or row.spawn_id in own_spawn or (self.leg and child in self.leg.others):
                 continue
             if child in self.children or owned.get(row.via_call or "", self._owns(child, row.started)):
                 mention = replace(row, agent_id=renamed(row.agent_id), parent_id=renamed(row.parent_id), ended=None)

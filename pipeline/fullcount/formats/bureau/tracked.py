@@ -1,6 +1,7 @@
 """A run that `fullcount track` recorded. The log says what is the run's; the transcripts say what that cost."""
 
 from datetime import UTC, datetime
+from math import inf
 
 from fullcount import files
 from fullcount.evidence import Agent, Evidence, Outcome, Problem
@@ -28,6 +29,7 @@ class TrackedRun:
         )
         self.legs, self.children, self.spawns, self.counts = log.legs(), log.children(), log.spawns(), log.counts()
         self.agents: dict[Key, Agent] = {}
+        self.parents_of_strangers: set[str | None] = set()
         self.from_the_log: set[tuple[str, str | None]] = set()  # agents whose transcripts are gone
 
     def read(self, only: Key | None = None) -> Roster:
@@ -42,6 +44,8 @@ class TrackedRun:
         for session in dict.fromkeys((*self.legs, *(session for session, _ in self.children))):
             if only is None or only[0] == session:
                 self.read_session(session, only and only[1])
+        self.check_transcripts()
+        self.place_strangers()
         roster.check_spawns(log)
         if not log.run_event("closed"):
             roster.gap(roster.conductors[0], NOT_CLOSED)
@@ -125,10 +129,35 @@ class TrackedRun:
         # A fork begins with a copy of a call that only the conductor's file shows to be the conductor's.
         if leg and (only is None or share.has_fork) and not share.add_conductor(self.folder / leg.transcript):
             self.from_log(session, None, leg.line)
-        if leg and only is None:
-            share.add_session_totals()
         if leg:
             share.add_side_calls(self.folder / leg.transcript)
+        if only is None:
+            share.add_session_totals()
+
+    def check_transcripts(self) -> None:
+        roster = self.roster
+        seen = [(roster.id(line.session_id, line.agent_id), line) for line in self.log.of(TokenEvent) if line.sealed]
+        for agent_id in {name: None for name, line in seen if roster.calls_on_disk.get(name, inf) < line.calls_on_disk}:
+            roster.gap(agent_id, "transcript has fewer calls than the hook saw in it")
+
+    def place_strangers(self) -> None:
+        """Children that only a transcript mentions: their own files are lost, or the client keeps none."""
+        roster, evidence = self.roster, self.evidence
+        # An agent that no row describes would be taken for a run of its own.
+        mentioned = {call.agent_id for call in evidence.calls} | {gap.agent_id for gap in evidence.gaps}
+        mentioned |= {agent.parent_id for agent in evidence.agents}
+        for stranger in sorted(filter(None, mentioned - {agent.agent_id for agent in evidence.agents})):
+            roster.child(stranger, None).logged = False
+        known = {*roster.conductors, *(name for own in self.agents.values() for name in (own.agent_id, own.spawn_id))}
+        attempt_of = {agent_id: attempt for attempt, agent_ids in roster.attempts.items() for agent_id in agent_ids}
+        for agent in evidence.agents:
+            if agent.agent_id not in known and (agent.spawn_id is None or agent.spawn_id not in known):
+                known.add(agent.agent_id)
+                self.parents_of_strangers.add(agent.parent_id)
+                if attempt := attempt_of.get(agent.parent_id or ""):
+                    roster.assign(agent, attempt, self.spawns[attempt].opened)
+                else:
+                    roster.unattributed[agent.agent_id] = "it has no transcript of its own"
 
     def from_log(self, session: str, child: str | None, line: int) -> None:
         """The transcript is gone, so the hook's last count of it stands."""
