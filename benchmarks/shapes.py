@@ -35,9 +35,8 @@ def wide_study(folder, instances):
             for instance in range(instances):
                 for attempt in range(1, 6):
                     counts = ",".join(str(chance.randint(100, 90_000)) for _ in range(3))
-                    file.write(
-                        f"arm-{arm},task-{instance},{attempt},driver,{counts},{chance.random() < 0.6},{chance.randint(9, 900)}\n"
-                    )
+                    outcome = f"{chance.random() < 0.6},{chance.randint(9, 900)}"
+                    file.write(f"arm-{arm},task-{instance},{attempt},driver,{counts},{outcome}\n")
     return folder / "runs.csv"
 
 

@@ -246,3 +246,18 @@ def test_axi_study(tmp_path):
         (2, 3),
     ]
     assert result.problems.height == 156
+
+
+@pytest.mark.parametrize("name", ["subagents", "stream-json"])
+def test_log_cut_inside_any_line_is_never_wrong_and_exact(tmp_path, name):
+    """Each cut is a study of its own, so that one pass covers them all."""
+    source = CLAUDE / name / "logs"
+    log = max(source.rglob("*.jsonl"), key=lambda path: path.stat().st_size)
+    lines = log.read_bytes().splitlines(keepends=True)
+    for number, line in enumerate(lines):
+        folder = copy_logs(name, tmp_path / str(number))
+        (folder / log.relative_to(source)).write_bytes(b"".join(lines[:number]) + line[:-5])
+        write(folder / "study.toml", "")
+    studies = analyse(tmp_path).studies
+    assert studies["runs"].count() > 40
+    assert set(studies["tokens"]) <= {None, served(name)}

@@ -88,9 +88,11 @@ def test_graded_run_without_a_transcript_and_an_empty_run_folder_are_gaps(folder
 
 def test_unrecognised_log_in_a_run_is_a_problem_and_a_gap(folder):
     write(folder / "runs/team/a/other.jsonl", [{"kind": "reply", "billed_tokens": 5}])
-    write(folder / "runs/team/a/patch.diff", "--- a\n+++ b\n")
+    write(folder / "runs/team/a/patch.diff", '--- a\n+++ b\n+line = {"type": "assistant", "parentUuid": None}\n')
+    write(folder / "runs/team/b/settings.json", '{"max_tokens": 4096}')
+    write(folder / "runs/team/b/.claude.json", '{"lastTotalInputTokens": 4096}')
     result = study(folder)
-    assert result.problems["kind"].to_list() == ["unrecognised", "skipped"]
+    assert result.problems["kind"].to_list() == ["unrecognised", "skipped", "unrecognised"]
     assert reasons(result) == ["a log is in no known format"]
 
 
@@ -129,9 +131,11 @@ def test_last_try_is_compared_and_earlier_ones_are_shown(tmp_path):
 def test_driver_in_one_harness_with_workers_in_another(tmp_path):
     copy_logs("solo", tmp_path / "team/a")
     shutil.copytree(CAPTURES / "codex/subagents/logs", tmp_path / "team/a/workers")
-    entries = '[[transcripts]]\npath = "{arm}/{instance}"\n[[transcripts]]\npath = "{arm}/{instance}/workers"\nrole = "worker"'
+    workers = '[[transcripts]]\npath = "{arm}/{instance}/workers"\nrole = "worker"\n'
+    entries = workers + '[[transcripts]]\npath = "{arm}/{instance}"'
     spent = [sum(map(served_tokens, truth(capture))) for capture in (CLAUDE / "solo", CAPTURES / "codex/subagents")]
     assert by_role(study(tmp_path, entries)) == {"driver": spent[0], "worker": spent[1]}
+    assert reasons(study(tmp_path, workers)) == ["run has no driver's log or usage"]
 
 
 def test_one_log_under_two_runs_counts_once_and_leaves_the_other_unknown(tmp_path):

@@ -33,6 +33,10 @@ def tabulate(frames: Frames, studies: list[Study], *, pooled: bool = False) -> d
     agents = absence.present_agents(linked.nodes, frames, deduped.calls)
 
     placed = place(agents, frames.outcomes, frames.places)
+    refuse(
+        settings.filter(pl.col("error").is_null()).join(placed.runs, on="study", how="anti"),
+        pl.format("nothing usable in {}: its files name no run", "study"),
+    )
     graded = grade(placed.runs, placed.outcomes)
     settings = with_baseline(settings, graded.runs)
     runs = graded.runs.join(settings.select("study", "basis"), on="study", maintain_order="left")
@@ -47,7 +51,11 @@ def tabulate(frames: Frames, studies: list[Study], *, pooled: bool = False) -> d
     reconciled = reconcile(
         _flag_invalid(in_runs(deduped.calls), frames.problems),
         pl.concat(
-            [*(absence.as_gaps(in_runs(rows)) for rows in (frames.gaps, totals.gaps)), absence.agent_gaps(agents)]
+            [
+                *(absence.as_gaps(in_runs(rows)) for rows in (frames.gaps, totals.gaps)),
+                absence.agent_gaps(agents),
+                absence.driver_gaps(agents),
+            ]
         ),
         _flag_invalid(in_runs(totals.totals), frames.problems),
     )

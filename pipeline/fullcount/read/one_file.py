@@ -17,7 +17,7 @@ from fullcount.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decod
 KINDS = ("calls", "agents", "totals", "gaps", "outcomes", "labels", "problems")
 LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".eval", ".db", ".sqlite", ".record")
 NEVER_LOGS = (".png", ".jpg", ".svg", ".pdf", ".html", ".md", ".patch", ".diff", ".py", ".sh", ".lock", ".pid", ".sock")
-USAGE_WORDS = re.compile(rb'"[A-Za-z_]*[tT]okens"\s*:\s*[0-9{]|"usage"\s*:\s*\{')
+USAGE_WORDS = re.compile(rb'"(?![A-Za-z_]*(?i:max|limit|budget))[A-Za-z_]*[tT]okens"\s*:\s*[0-9{]|"usage"\s*:\s*\{')
 
 
 class Part(Struct, array_like=True):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from fullcount.read.frames import Frames
-from fullcount.stages.counts import KINDS, OUTPUT, complete, has_counts, on_basis, unknown_kinds
+from fullcount.stages.counts import KINDS, OUTPUT, all_it_can_give, complete, has_counts, on_basis, unknown_kinds
 
 GAP: dict[str, pl.DataType | type[pl.DataType]] = {
     "study": pl.String,
@@ -92,6 +92,17 @@ def agent_gaps(agents: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def driver_gaps(agents: pl.DataFrame) -> pl.DataFrame:
+    """Workers and judges serve a driver, so a run that shows only them has lost its log."""
+    driven = agents.filter(pl.col("role").is_in(["driver", "unattributed"]))["run"].implode()
+    return as_gaps(
+        agents.filter(~pl.col("run").is_in(driven)).unique("run", keep="first").select("study", "run", "file"),
+        role=pl.lit("driver"),
+        unit=pl.lit("run"),
+        reason=pl.lit("run has no driver's log or usage"),
+    )
+
+
 def usage_gaps(rows: pl.DataFrame) -> pl.DataFrame:
     """A gap for each call or aggregate that lacks a count."""
     rows = rows.filter(~complete("total")).with_columns(in_basis=~on_basis(complete, pl.col("basis")))
@@ -114,7 +125,7 @@ def usage_gaps(rows: pl.DataFrame) -> pl.DataFrame:
     )
     wide_unit = pl.when(pl.col("role") == "worker").then(pl.lit("worker")).otherwise(pl.lit("run"))
     return as_gaps(
-        rows.filter(pl.col("in_basis") | ~by_design),
+        rows.filter(pl.col("in_basis") | ~all_it_can_give()),
         reason=reason,
         closable=~pl.col("cut"),
         unknown=unknown_kinds(),

@@ -43,6 +43,11 @@ def complete(basis: str) -> pl.Expr:
     return pl.all_horizontal(map(has, KINDS_IN[basis]))
 
 
+def all_it_can_give() -> pl.Expr:
+    """The row lacks no count that its format records."""
+    return complete("total") | ((pl.col("may_hold_cache") | fold.is_not_null()) & complete("io"))
+
+
 def unknown_kinds() -> pl.Expr:
     """A bit for each of KINDS that is null."""
     bits = (pl.col(kind).is_null().cast(pl.UInt8) * 2**position for position, kind in enumerate(KINDS))

@@ -94,9 +94,7 @@ def _spelled_like(stated: pl.DataFrame, logged: pl.DataFrame) -> pl.DataFrame:
         names = names.with_columns(is_logged=from_logs.any().over(alike))
         spellings = (
             names.sort(pl.col("file").is_not_null(), ~pl.col("creates"), -pl.col(key).str.len_bytes().cast(int), key)
-            .with_columns(
-                spelling=pl.col(key).first().over(alike), both=distinct.n_unique().over(*alike, "file") > 1
-            )
+            .with_columns(spelling=pl.col(key).first().over(alike), both=distinct.n_unique().over(*alike, "file") > 1)
             .filter(~pl.col("both").any().over(alike))
             .select("study", key, "spelling")
             .unique()

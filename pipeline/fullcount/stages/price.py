@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from fullcount.stages.counts import FRESH, OUTPUT, READ, WRITTEN, complete, fold, has_counts, known, known_part
+from fullcount.stages.counts import FRESH, OUTPUT, READ, WRITTEN, all_it_can_give, fold, has_counts, known, known_part
 from fullcount.stages.rates import Rates, Tier, find_rates, varies_within_a_day
 from fullcount.study import Prices
 
@@ -62,7 +62,7 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
         rate_source=pl.when(~fold.is_in(["io", "total"]).fill_null(False)).then(pl.lit(rates["source"])),
         lacks_rate=lacks_rate,
         is_free=(known("total") == 0) & (pl.col("web_searches") == 0) & pl.col("cost_reported_usd").fill_null(0).eq(0),
-        has_usage=complete("total") | pl.col("may_hold_cache") & complete("io") | fold.is_not_null(),
+        has_usage=all_it_can_give(),
     )
 
     rated, reported = pl.col("rate_source").is_not_null() & has_counts, pl.col("cost_reported_usd") > 0

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fullcount.stages.counts import complete, fold, has_counts, known, on_basis, total_or_null
+from fullcount.stages.counts import all_it_can_give, complete, has_counts, known, on_basis, total_or_null
 from fullcount.stages.price import price_status
 from fullcount.stages.rollup import Rolled
 from fullcount_schemas.records import Ledger
@@ -49,9 +49,8 @@ def tables(
 
 
 def _calls(calls: pl.DataFrame) -> pl.DataFrame:
-    all_it_can_give = complete("total") | ((pl.col("may_hold_cache") | (fold == "io")) & complete("io"))
     status = (
-        pl.when(all_it_can_give)
+        pl.when(all_it_can_give())
         .then(pl.lit("known"))
         .when("invalid")
         .then(pl.lit("invalid"))

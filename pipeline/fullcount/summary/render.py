@@ -9,7 +9,7 @@ from fullcount.summary.document import Block, Bullets, Code, Document, Table
 from fullcount.text import printable
 
 MARKDOWN_SPECIAL = re.compile(
-    r"[\\`*\[\]|~#]|(?<![^\W_])_|_(?![^\W_])|\$(?![\d,.]+(?:\s|$|[;:)]))|^[-+=]|(?<=:)/(?=/)|(?<=www)\.|@"
+    r"[\\`*\[\]|~#]|(?<![^\W_])_|_(?![^\W_])|\$(?!\d[\d,.]*(?:\s|$|[;:)]))|^[-+=]|(?<=:)/(?=/)|(?<=www)\.|@"
 )
 ENTITIES = str.maketrans({"<": "&lt;", ">": "&gt;", "&": "&amp;"})
 

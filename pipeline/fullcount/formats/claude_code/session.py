@@ -88,7 +88,7 @@ class SessionReader:
     def read(self) -> None:
         uuids: set[str | None] = {None}
         orphans: dict[str | None, int] = {}
-        previous = None
+        previous, number = None, 0
         user, assistant, others = self.user, self.assistant, self.others
         try:
             for number, line in self.source.records(LINE, self.broken):
@@ -109,6 +109,10 @@ class SessionReader:
                 except UNDECODABLE as error:
                     self.broken(number, b"", decode_cause(error))
         finally:
+            # Whatever a cut last line was, the rest of the log is lost or not yet written.
+            last = self.broken_numbers[-1] if self.broken_numbers else 0
+            if last > number and all(last != broken for broken, _ in self.broken_lines):
+                self.broken_lines.append((last, self.current))
             self.finish(
                 self.lost_lines([number for parent, number in orphans.items() if parent not in uuids], len(uuids))
             )
@@ -142,6 +146,14 @@ class SessionReader:
         agent_id = child_id(session, child) if child else session
         if agent_id not in self.threads:
             self.threads[agent_id] = Thread(session, agent_id, number, self.evidence)
+        if (
+            current is not None
+            and not current.is_child
+            and not child
+            and line.parentUuid
+            and agent_id != current.agent_id
+        ):
+            current.awaiting_reply = None  # client 2.0 leaves the origin's id on the prompts that a fork copies
         self.current = self.threads[agent_id]
         self.line_session, self.line_agent = line.sessionId if child == line.agentId else "", line.agentId
         return self.current

@@ -84,6 +84,7 @@ class StdoutReader:
         self.last_calls: dict[str, Call] = {}
         self.ended: dict[str, bool] = {}  # by tool-use id
         self.results: set[object] = set()
+        self.after_result: list[Gap] = []
         self.latest: dict[str, list[Total]] = {}  # by session
 
     def read(self) -> None:
@@ -172,6 +173,8 @@ class StdoutReader:
         if identity in self.results:
             return
         self.results.add(identity)
+        while self.after_result:
+            self.after_result.pop().closable = True
         self.drivers[session].finished = None
         if (event.terminal_reason or "").startswith("aborted") or event.subtype == "error_during_execution":
             self.gap("run was aborted", number, closable=False)
@@ -247,12 +250,12 @@ class StdoutReader:
 
     def broken(self, number: int, text: bytes, cause: str) -> None:
         self.evidence.problem("broken_line", cause, number)
-        if records.may_hold_usage(text):
+        # Plain text after a result is the shell's; JSON is a later turn, which that result does not cover.
+        if self.results and text.lstrip().startswith(b"{"):
+            self.after_result.append(self.gap("unreadable line that may have held usage", number, closable=False))
+        elif records.may_hold_usage(text):
             gap = self.gap("unreadable line that may have held usage", number)
-            if b'"parent_tool_use_id":"' in text:
-                gap.role = "worker"
-            # Plain text after the result is the shell's; JSON may be a later turn that the result predates.
-            gap.closable = not (b'{"' in text and b'"result"' in text[:40] and self.results)
+            gap.role = "worker" if b'"parent_tool_use_id":"' in text else None
 
     def finish(self) -> None:
         own_ids = {}
