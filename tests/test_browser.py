@@ -107,6 +107,7 @@ def test_unknown_a_bound_and_a_figure_all_look_different(visit):
 
 def test_hostile_names_stay_text(visit):
     page = visit(cases.reported("hostile"))
+    page.locator(INSTANCES).get_by_role("button", name="Show more").click()
     assert set(column(page, "Arm")) == set(column(page, "Instance")) == set(cases.HOSTILE)
     page.locator("tr.opens", has_text="<script>").first.click()
     assert "<script>alert(1)" in page.locator(".run h3").first.inner_text()

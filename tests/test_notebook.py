@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 import fullcount
 import report_cases as cases
 from fullcount import InputError
+from fullcount.report.methods import limits
 from support import CAPTURES, EXAMPLE, ROOT, write
 
 SUMMED = ("studies", "arms", "roles", "runs", "run_roles", "exclusions", "comparisons", "ratios", "rates", "frontier")
@@ -66,8 +67,8 @@ def test_a_filter_sees_instance_labels_and_the_result_says_that_it_is_a_selectio
     sympy = replay.filter(repository="sympy/sympy")
     assert (sympy.arms["n_raw"].to_list(), sympy.exclusions.height) == ([2, 2], 0)
     assert sympy.ledger["tokens"].sum() == sympy.arms["tokens"].sum() == sympy.studies["tokens"].item()
-    sympy.write(tmp_path)
-    assert "a selection of 4 of the 24 runs" in (tmp_path / "reports/report.md").read_text()
+    sympy.write(tmp_path, report=False)
+    assert "a selection of 4 of the 24 runs" in limits(fullcount.load(tmp_path))[0]
     assert fullcount.verify(tmp_path, EXAMPLE).status == "unchecked"
 
 

@@ -12,7 +12,7 @@ import pytest
 
 import fullcount
 import report_cases as cases
-from fullcount.report import SMALL_BATCH, contents, methods, trees
+from fullcount.report import SMALL_BATCH, contents, methods, paper, trees
 from fullcount.summary import bounds
 from support import CAPTURES, EXAMPLE, ROOT, cli, write
 
@@ -143,6 +143,16 @@ def test_a_large_batch_gets_an_index_and_full_reports_on_request(tmp_path):
         fullcount.write_report(tmp_path / "out", studies="s2")
     with pytest.raises(fullcount.InputError, match="could not be read"):
         fullcount.write_report(tmp_path / "out", studies="broken")
+
+
+def test_earlier_tries_and_waiting_are_shown_where_present(tmp_path):
+    rows = "arm,instance,try,resolved,total_tokens,wait_s\na,x,1,false,5,\na,x,2,true,7,30\n"
+    result = fullcount.analyse(write(tmp_path / "t.csv", rows))
+    assert {"superseded", "tracked"} <= {table.name for table in paper.paper_tables(contents.contents(result), result)}
+    [(earlier, last)] = trees.for_page(result, result.by_instance)
+    assert "a later try" in dict(earlier["facts"])["Denominator"][0]
+    assert dict(last["facts"])["Waiting for a person"] == "30.0 s"
+    assert result.release["denominator"].to_list() == ["neither", "raw and valid"]
 
 
 def test_bounds_round_in_the_direction_that_keeps_them_true():

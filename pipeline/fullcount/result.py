@@ -80,6 +80,8 @@ class Result:
         """One study of a batch."""
         if name not in self.studies["study"]:
             raise KeyError(name)
+        if error := self.studies.filter(study=name)["error"].item():
+            raise InputError(f"{name} could not be read: {error}")
         tables = {table: rows.filter(pl.col("study") == name) for table, rows in self.tables.items()}
         return Result(name, tables, self.options)
 
@@ -147,8 +149,6 @@ class Result:
 
         if self.studies.height > 1:
             raise InputError("a figure shows one study; choose it with .study(name)")
-        if error := self.studies["error"][0]:
-            raise InputError(f"nothing to plot: {error}")
         if not (plate := getattr(prepare, name)(self, *options)):
             raise InputError(f"nothing to plot: {otherwise}")
         return draw.draw(plate.chart)

@@ -41,7 +41,9 @@ def table(paper: PaperTable, label: str = "") -> str:
     longest_name = max(len(row[0].text) for row in rows)
     banners = WRAP_AT < longest_name <= LONGEST_BANNER
     columns = _columns(paper.table, banners)
-    width = max(longest_name * banners, sum(max(column.width, *map(len, column.title)) + 2 for column in columns))
+    width = sum(max(column.width, *map(len, column.title)) + 2 for column in columns)
+    if banners and width < longest_name:  # or the last column would take all the slack
+        columns[0], width = Column(columns[0].title, longest_name - width + 5, "p"), longest_name
     float_name = "table*" if width > ONE_COLUMN else "table"
     aligns = "".join(f"p{{{column.width / 2:g}em}}" if column.align == "p" else column.align for column in columns)
     states = {cell.state for row in rows for cell in row}

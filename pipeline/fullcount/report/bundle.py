@@ -34,7 +34,8 @@ def of_studies(result: Result, chosen: list[str], studio: Studio) -> dict[str, b
     plates = {folder: prepare.plates(study) for folder, study in studies.items()}
     studio.start({f"{folder}figures/{plate.name}": plate.chart for folder in plates for plate in plates[folder]})
 
-    texts, pages = {}, {}
+    texts: dict[str, str] = {}
+    pages = {}
     for folder, study in studies.items():
         written, pages[folder] = _study(study, plates[folder], is_batch)
         texts |= {folder + name: text for name, text in written.items()}

@@ -10,7 +10,7 @@ from fullcount.report.figures.charts import Plate
 from fullcount.report.methods import limits, methods
 from fullcount.report.wording import bare, verdict
 from fullcount.result import Result
-from fullcount.summary import cells, verdicts
+from fullcount.summary import cells, shortfalls, verdicts
 from fullcount.summary.bounds import ratio_cell
 from fullcount.summary.cells import Row
 from fullcount.summary.document import Block, Bullets, Cell, Document, Section, Table
@@ -78,7 +78,7 @@ def figure_places(document: Document, plates: list[Plate]) -> dict[str, list[Pla
 
 
 def _revised(section: Section, result: Result) -> Section:
-    """A report has room to keep each ratio's sentences together, and to make a table of the exclusions."""
+    """A report has room to keep each ratio's sentences together, and for tables of the exclusions and problems."""
     others: list[Block] = [block for block in section.blocks if not isinstance(block, Bullets)]
     if section.name == "ratios" and any(isinstance(block, Table) for block in others):
         rows = result.ratios.filter(pl.col("n") > 0, denominator="raw")
@@ -99,7 +99,19 @@ def _revised(section: Section, result: Result) -> Section:
         return dataclasses.replace(
             section, blocks=[Table("exclusions", ["Instance", "Arm", "Attempt", "Reason"], table), *others]
         )
+    if section.name == "problems":
+        return dataclasses.replace(section, blocks=_problems(result))
     return section
+
+
+def _problems(result: Result) -> list[Block]:
+    """Rare kinds first, so that a thousand broken lines never hide one disagreement."""
+    rows = result.problems.sort(pl.col("kind") == "skipped", pl.len().over("kind"), "kind", maintain_order=True)
+    table = [
+        [Cell(place), Cell(kind.replace("_", " ")), Cell(detail)]
+        for place, kind, detail in rows.head(MOST_RECORDS).select(shortfalls.place, "kind", "detail").iter_rows()
+    ]
+    return [Table("problems", ["Where", "Kind", "Detail"], table), *_rest(rows.height, MOST_RECORDS, "problems")]
 
 
 def _instances(result: Result) -> Section:

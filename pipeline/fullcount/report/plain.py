@@ -64,7 +64,12 @@ def csv_files(result: Result) -> dict[str, str]:
     """The data behind the report's tables, at full precision. An empty field is unknown."""
     frames = {name: result.tables[name] for name in CSV_TABLES} | {"missing": shortfalls.gaps_by_reason(result)}
     if result.studies.height == 1:
-        frames |= {"runs": result.runs, "by_instance": result.by_instance, "release": result.release}
+        frames |= {
+            "problems": result.problems,
+            "runs": result.runs,
+            "by_instance": result.by_instance,
+            "release": result.release,
+        }
     as_text = pl.col(pl.String).str.replace(FORMULA, "'${1}")
     return {
         f"tables/{name}.csv": frame.with_columns(as_text).write_csv() for name, frame in frames.items() if frame.height

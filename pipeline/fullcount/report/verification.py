@@ -154,7 +154,7 @@ def _recompute(
     studies = discover(given)
     # A study takes its name from its folder, which may have another where it was copied to.
     before = result.studies["study"].to_list() if result else sorted({item.study for item in recorded})
-    if len(studies) == len(before) == 1:
+    if len(studies) == len(before) == 1 and not settings.pool:
         studies[0].name = before[0]
     fresh, places = None, _places(studies)
     try:
