@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import msgspec
 from msgspec import Raw, Struct
 
 ABSENT = Raw()
@@ -45,6 +46,40 @@ class ToolResult(Struct, gc=False):
 
 
 AnyToolResult = ToolResult | str | list[Raw] | bool | float | None
+
+
+class Line(Struct, gc=False):
+    parentUuid: str | None = None
+    isSidechain: bool | None = None
+    agentId: str | None = None
+    message: Message | str | None = None
+    requestId: str | None = None
+    requestRef: str | None = None
+    type: str | None = None
+    uuid: str | None = None
+    timestamp: str | None = None
+    toolUseResult: AnyToolResult = None
+    sessionId: str | None = None
+    requestSessionId: str | None = None
+    isMeta: bool | None = None
+    isCompactSummary: bool | None = None
+    apiErrorStatus: Any = None
+    subtype: str | None = None
+    id: Any = None
+    attachment: Raw = ABSENT
+    content: Raw = ABSENT
+    data: "Progress | str | list[Raw] | float | bool | None" = None
+    error: Raw = ABSENT
+    modelUsage: Raw = ABSENT
+    totalDuration: Any = None
+
+
+class Progress(Struct, gc=False):
+    agentId: Any = None
+    message: Line | str | list[Raw] | None = None
+
+
+LINE = msgspec.json.Decoder(Line)
 
 
 def may_hold_usage(broken_line: bytes) -> bool:

@@ -3,16 +3,14 @@
 import re
 from bisect import bisect
 from collections.abc import Callable
-from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
 
 from fullcount.evidence import Call, Evidence, Total
 from fullcount.formats.claude_code import records
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import SPAWN_TOOLS, Spawns, apply_meta, child_id
-from fullcount.formats.claude_code.records import ABSENT, AnyToolResult, Block, Message, ToolResult
+from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Progress, ToolResult
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
 from fullcount.formats.claude_code.thread import Thread
 from fullcount.formats.claude_code.totals import session_totals
@@ -22,42 +20,8 @@ TOOLS_WITH_OWN_CALL = ("WebSearch", "WebFetch")
 NOTABLE_TOOLS = frozenset((*SPAWN_TOOLS, *TOOLS_WITH_OWN_CALL))
 FIRST_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
 NEARBY_LINES = 20  # bookkeeping lines can stand between a line and its child
+QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
 LOCAL_COMMAND = ("<command-", "<local-command-", "<bash-", "Caveat:")
-
-
-class Line(Struct, gc=False):
-    parentUuid: str | None = None
-    isSidechain: bool | None = None
-    agentId: str | None = None
-    message: Message | str | None = None
-    requestId: str | None = None
-    requestRef: str | None = None
-    type: str | None = None
-    uuid: str | None = None
-    timestamp: str | None = None
-    toolUseResult: AnyToolResult = None
-    sessionId: str | None = None
-    requestSessionId: str | None = None
-    isMeta: bool | None = None
-    isCompactSummary: bool | None = None
-    apiErrorStatus: Any = None
-    subtype: str | None = None
-    id: Any = None
-    attachment: Raw = ABSENT
-    content: Raw = ABSENT
-    data: Raw = ABSENT
-    error: Raw = ABSENT
-    modelUsage: Raw = ABSENT
-    totalDuration: Any = None
-
-
-class Progress(Struct):
-    agentId: str | None = None
-    message: Line | str | None = None
-
-
-LINE = msgspec.json.Decoder(Line)
-PROGRESS = msgspec.json.Decoder(Progress)
 
 
 class SessionReader:
@@ -74,9 +38,6 @@ class SessionReader:
         self.latest_totals: list[Total] = []
         self.broken_lines: list[tuple[int, Thread | None]] = []
         self.broken_numbers: list[int] = []
-        # The last line's session and agent, so that most lines find their thread with two comparisons.
-        self.line_session: str | None = ""
-        self.line_agent: str | None = None
         self.others: dict[str | None, Callable[[int, Line], None]] = {
             "progress": self.progress,
             "system": self.system,
@@ -89,7 +50,6 @@ class SessionReader:
         uuids: set[str | None] = {None}
         orphans: dict[str | None, int] = {}
         previous, number = None, 0
-        user, assistant, others = self.user, self.assistant, self.others
         try:
             for number, line in self.source.records(LINE, self.broken):
                 if line.uuid is not None:
@@ -97,25 +57,28 @@ class SessionReader:
                         orphans[line.parentUuid] = number
                     previous = line.uuid
                     uuids.add(previous)
-                message = line.message
-                try:
-                    if type(message) is not Message:
-                        if line.type in others or line.agentId == RECORDER or self.spawns.in_background:
-                            self.other(number, line)
-                    elif line.type == "user":
-                        user(number, line, message)
-                    elif line.type == "assistant" or len(message.usage):
-                        assistant(number, line, message)
-                except UNDECODABLE as error:
-                    self.broken(number, b"", decode_cause(error))
+                message, thread = line.message, self.current
+                if type(message) is not Message or line.agentId == RECORDER:
+                    if line.type in self.others or line.agentId == RECORDER or self.spawns.in_background:
+                        self.other(number, line)
+                    continue
+                if (
+                    thread is None
+                    or line.sessionId != thread.session
+                    or line.agentId != thread.own_id
+                    or line.isSidechain is not thread.is_child
+                ):
+                    thread = self.thread(number, line)
+                if line.type == "user":
+                    self.user(number, line, message, thread)
+                elif line.type == "assistant" or len(message.usage):
+                    self.assistant(number, line, message, thread)
         finally:
             # Whatever a cut last line was, the rest of the log is lost or not yet written.
             last = self.broken_numbers[-1] if self.broken_numbers else 0
             if last > number and all(last != broken for broken, _ in self.broken_lines):
                 self.broken_lines.append((last, self.current))
-            self.finish(
-                self.lost_lines([number for parent, number in orphans.items() if parent not in uuids], len(uuids))
-            )
+            self.finish(self.lost_lines([n for parent, n in orphans.items() if parent not in uuids], len(uuids)))
 
     def lost_lines(self, orphans: list[int], lines: int) -> list[int]:
         """The lines whose parent is gone, other than those that follow a broken line."""
@@ -125,12 +88,16 @@ class SessionReader:
         return [n for position, n in enumerate(orphans) if n - last_broken.get(position, -NEARBY_LINES) > NEARBY_LINES]
 
     def other(self, number: int, line: Line) -> None:
-        if line.type in self.others:
-            self.others[line.type](number, line)
-        elif line.agentId == RECORDER and len(line.attachment):
-            self.side_calls.add(line.attachment, line.sessionId or "", number, line.timestamp, line.uuid)
-        elif len(line.attachment) or len(line.content):
-            self.spawns.notified(bytes(line.attachment) + bytes(line.content))
+        try:
+            if line.agentId == RECORDER:
+                if len(line.attachment):
+                    self.side_calls.add(line.attachment, line.sessionId or "", number, line.timestamp, line.uuid)
+            elif line.type in self.others:
+                self.others[line.type](number, line)
+            elif len(line.content) or QUEUED_COMMAND.match(line.attachment):
+                self.spawns.notified(bytes(line.attachment) + bytes(line.content))
+        except UNDECODABLE as error:
+            self.broken(number, b"", decode_cause(error))
 
     def thread(self, number: int, line: Line) -> Thread:
         current = self.current
@@ -145,7 +112,7 @@ class SessionReader:
                     self.inline_children[line.uuid] = child
         agent_id = child_id(session, child) if child else session
         if agent_id not in self.threads:
-            self.threads[agent_id] = Thread(session, agent_id, number, self.evidence)
+            self.threads[agent_id] = Thread(session, child, number, self.evidence)
         if (
             current is not None
             and not current.is_child
@@ -155,7 +122,6 @@ class SessionReader:
         ):
             current.awaiting_reply = None  # client 2.0 leaves the origin's id on the prompts that a fork copies
         self.current = self.threads[agent_id]
-        self.line_session, self.line_agent = line.sessionId if child == line.agentId else "", line.agentId
         return self.current
 
     def resumed(self, time: str | None) -> None:
@@ -164,17 +130,7 @@ class SessionReader:
             total.until = time or "1970-01-01T00:00:00Z"
         self.latest_totals = []
 
-    def assistant(self, number: int, line: Line, message: Message) -> None:
-        thread = self.current
-        if (
-            thread is None
-            or line.sessionId != self.line_session
-            or line.agentId != self.line_agent
-            or line.isSidechain is not thread.is_child
-        ):
-            if line.agentId == RECORDER:
-                return
-            thread = self.thread(number, line)
+    def assistant(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         thread.awaiting_reply = thread.last_tool = None
         if message.model == "<synthetic>":
             if isinstance(line.apiErrorStatus, int):
@@ -207,17 +163,7 @@ class SessionReader:
             gap = thread.gap(f"{block.name} makes a model call that is not logged", number)
             gap.role, gap.via_call = "side", call.call_id
 
-    def user(self, number: int, line: Line, message: Message) -> None:
-        thread = self.current
-        if (
-            thread is None
-            or line.sessionId != self.line_session
-            or line.agentId != self.line_agent
-            or line.isSidechain is not thread.is_child
-        ):
-            if line.agentId == RECORDER:
-                return
-            thread = self.thread(number, line)
+    def user(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         content, result = message.content, line.toolUseResult
         if type(content) is list and content and content[0].tool_use_id is not None:
             thread.awaiting_reply = number
@@ -277,16 +223,17 @@ class SessionReader:
 
     def progress(self, number: int, line: Line) -> None:
         """Client 2.1 relays some of a child's calls through its parent; the child's own file wins."""
-        progress = PROGRESS.decode(line.data) if len(line.data) else Progress()
+        progress = line.data if isinstance(line.data, Progress) else Progress()
         inner = progress.message
         if isinstance(inner, Line) and inner.type == "assistant" and isinstance(inner.message, Message):
             if inner.message.model == "<synthetic>":
                 return
             thread = self.thread(number, line)
-            agent_id = child_id(thread.session, progress.agentId or "relayed")
+            child = str(progress.agentId or "relayed")
+            agent_id = child_id(thread.session, child)
             self.calls.add(number, inner.message, agent_id, inner.timestamp, inner.requestId, inner.uuid).copy = True
             if agent_id not in self.threads:
-                relayed = self.threads[agent_id] = Thread(thread.session, agent_id, number, self.evidence)
+                relayed = self.threads[agent_id] = Thread(thread.session, child, number, self.evidence)
                 relayed.agent.logged = False
                 relayed.agent.via_call = self.evidence.calls[-1].call_id
 

@@ -4,10 +4,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from fullcount.evidence import Call, Evidence
-from fullcount.formats.claude_code.calls import mark_cut, parse_call
+from fullcount.formats.claude_code.calls import mark_cut
 from fullcount.formats.claude_code.children import child_id
 from fullcount.formats.claude_code.records import ABSENT
 from fullcount.formats.claude_code.thread import compaction_id
+from fullcount.formats.claude_code.usage import as_call, read_usage
 
 RECORDER = "model-calls"
 
@@ -57,8 +58,9 @@ class SideCalls:
         if record.came is not None and (request := record.came.requestId or uuid) not in self.answered:
             self.answered.add(request)
             sent = self.unanswered.pop() if self.unanswered else placeholder
-            call = parse_call(record.came.usage, True, request or sent.call_id, sent.agent_id, line, self.evidence)
-            call.role, call.model, call.timestamp = "side", sent.model, time
+            usage = read_usage(record.came.usage, line, self.evidence)
+            call = as_call(usage, True, request or sent.call_id, sent.agent_id, line, sent.model, time)
+            call.role = "side"
             if record.came.isAborted:
                 mark_cut(call)
             elif record.source == "compact":

@@ -7,11 +7,12 @@ from msgspec import Raw, Struct
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
 from fullcount.formats.claude_code import records
-from fullcount.formats.claude_code.calls import CallLog, mark_cut, parse_call
+from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import ENDED_BY_ITSELF, SPAWN_TOOLS, Spawns, child_id
 from fullcount.formats.claude_code.records import ABSENT, AnyToolResult, Message
 from fullcount.formats.claude_code.thread import UNLOGGED
 from fullcount.formats.claude_code.totals import session_totals
+from fullcount.formats.claude_code.usage import as_call, read_usage
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 KINDS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")
@@ -145,7 +146,7 @@ class StdoutReader:
         if inner.message is not None:
             self.assistant(number, event, inner.message, agent_id)
         elif inner.type == "message_delta" and (call := self.last_calls.get(agent_id)) and len(inner.usage):
-            final = parse_call(inner.usage, True, call.call_id, agent_id, number, self.evidence)
+            final = read_usage(inner.usage, number, self.evidence)
             if final.output_tokens is not None and call.output_tokens is None:
                 call.output_tokens, call.output_floor = final.output_tokens, 0
 
@@ -212,7 +213,7 @@ class StdoutReader:
 
     def own_total(self, number: int, event: Event, series: str) -> Total | None:
         """`usage`: the driver's own calls in this turn."""
-        usage = parse_call(event.usage, True, "", self.session, number, self.evidence)
+        usage = as_call(read_usage(event.usage, number, self.evidence), True, "", self.session, number, None, None)
         if any(getattr(usage, kind) is None for kind in KINDS):
             return None
         shared = {name: getattr(usage, name) for name in (*KINDS, "cache_write_1h_tokens", "web_searches", "mode")}

@@ -1,17 +1,19 @@
 """One agent's side of a session file: its turns, and the requests that were never answered."""
 
 from fullcount.evidence import Agent, Call, Evidence, Gap
+from fullcount.formats.claude_code.children import child_id
 
 UNLOGGED = "Claude Code's titles, /btw questions and utility calls"
 
 
 class Thread:
-    def __init__(self, session: str, agent_id: str, line: int, evidence: Evidence) -> None:
+    def __init__(self, session: str, child: str | None, line: int, evidence: Evidence) -> None:
         self.session = session
-        self.agent_id = agent_id
+        self.own_id = child
+        self.agent_id = child_id(session, child) if child else session
         self.evidence = evidence
-        self.is_child = agent_id != session
-        self.agent = Agent(agent_id=agent_id, line=line)
+        self.is_child = bool(child)
+        self.agent = Agent(agent_id=self.agent_id, line=line)
         if self.is_child:
             self.agent.parent_id = session
         else:

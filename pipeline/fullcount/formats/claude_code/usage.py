@@ -1,0 +1,144 @@
+"""The API's usage object as a call."""
+
+import re
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from fullcount.evidence import Call, Evidence
+from fullcount.limits import COUNT
+from fullcount.source import UNDECODABLE
+
+Count = Annotated[int, Meta(ge=0, le=COUNT)]
+COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+OTHER_CACHE_COUNT = re.compile(r"(?!cache_(creation|read)_input_tokens$)\w*cache\w*", re.IGNORECASE)
+MODES = ("priority", "batch", "flex")
+EXTRA_CALLS = ("advisor_message", "compaction")
+
+
+class CacheCreation(Struct, gc=False):
+    ephemeral_1h_input_tokens: Count | None = None
+
+
+class ServerTools(Struct, gc=False):
+    web_search_requests: Count = 0
+
+
+class OutputDetails(Struct, gc=False):
+    thinking_tokens: Count | None = None
+
+
+class Iteration(Struct, gc=False):
+    type: str | None = None
+    model: str | None = None
+
+
+class ApiUsage(Struct, gc=False):
+    input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    server_tool_use: ServerTools | None = None
+    service_tier: str | None = None
+    cache_creation: CacheCreation | None = None
+    iterations: tuple[Iteration, ...] | None = None
+    speed: str | None = None
+    output_tokens_details: OutputDetails | None = None
+
+
+class RawIterations(Struct):
+    iterations: list[Raw]
+
+
+decode_usage = msgspec.json.Decoder(ApiUsage).decode
+
+
+def read_usage(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
+    try:
+        usage = decode_usage(raw)
+        if (
+            usage.input_tokens
+            and usage.cache_creation_input_tokens is not None
+            and usage.cache_read_input_tokens is not None
+        ):
+            return usage
+    except UNDECODABLE:
+        pass
+    return _field_by_field(raw, line, evidence)
+
+
+def _field_by_field(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
+    """What can be trusted of a usage object that lacks a count or has a bad one."""
+    fields: Any = None
+    with suppress(*UNDECODABLE):
+        fields = msgspec.json.decode(raw)
+    usage = ApiUsage()
+    if not isinstance(fields, dict):
+        if len(raw) and bytes(raw) != b"null":
+            evidence.problem("invalid_count", "usage is not an object", line)
+        return usage
+    for name in fields.keys() & set(ApiUsage.__struct_fields__) - set(COUNTS):
+        try:
+            setattr(usage, name, getattr(msgspec.convert({name: fields[name]}, ApiUsage), name))
+        except msgspec.ValidationError as error:
+            evidence.problem("invalid_count", str(error), line)
+            if name == "iterations":  # it may have held a whole further call
+                fields["output_tokens"] = None
+    fresh, written, read, output = (evidence.count(fields.get(name), name, line) for name in COUNTS)
+    # Gateways leave out cache counts that are zero; a count under another name is a different matter.
+    renamed = any(type(value) is int and value and OTHER_CACHE_COUNT.fullmatch(name) for name, value in fields.items())
+    if "input_tokens" in fields and not renamed:
+        written, read = (
+            0 if fields.get(name) is None else n for name, n in zip(COUNTS[1:], (written, read), strict=False)
+        )
+    if (fresh, written, read) == (0, 0, 0):  # no real prompt is empty
+        fresh, written, read, output = None, None, None, output or None
+    usage.input_tokens, usage.output_tokens = fresh, output
+    usage.cache_creation_input_tokens, usage.cache_read_input_tokens = written, read
+    return usage
+
+
+def as_call(
+    usage: ApiUsage, final: bool, call_id: str, agent_id: str, line: int, model: str | None, time: str | None
+) -> Call:
+    """Unless the usage is `final`, its output is a placeholder."""
+    fresh, output = usage.input_tokens, usage.output_tokens
+    written, read = usage.cache_creation_input_tokens, usage.cache_read_input_tokens
+    return Call(
+        line=line,
+        model=model,
+        input_tokens=fresh,
+        cache_write_tokens=written,
+        cache_read_tokens=read,
+        output_tokens=output if final else None,
+        # Clients that report no split ask only for the 5-minute cache.
+        cache_write_1h_tokens=usage.cache_creation.ephemeral_1h_input_tokens if usage.cache_creation else 0,
+        reasoning_tokens=usage.output_tokens_details.thinking_tokens if usage.output_tokens_details and final else None,
+        web_searches=usage.server_tool_use.web_search_requests if usage.server_tool_use else 0,
+        mode=usage.speed
+        if usage.speed and usage.speed != "standard"
+        else usage.service_tier
+        if usage.service_tier in MODES
+        else None,
+        timestamp=time,
+        call_id=call_id,
+        agent_id=agent_id,
+        output_floor=0 if final else output or 0,
+        naive_tokens=(fresh or 0) + (written or 0) + (read or 0) + (output or 0),
+    )
+
+
+def extra_calls(call: Call, usage: ApiUsage, raw: Raw, line: int, evidence: Evidence) -> list[Call]:
+    """Advisor and server-side compaction calls, which the top-level counts leave out."""
+    calls = []
+    details = msgspec.json.decode(raw, type=RawIterations).iterations
+    for index, (iteration, detail) in enumerate(zip(usage.iterations or (), details, strict=True)):
+        if iteration.type in EXTRA_CALLS:
+            call_id, counts = f"{call.call_id}:{iteration.type}:{index}", read_usage(detail, line, evidence)
+            extra = as_call(counts, True, call_id, call.agent_id, line, iteration.model, call.timestamp)
+            if iteration.type == "compaction":
+                extra.role, extra.model = "side", iteration.model or call.model
+            calls.append(extra)
+    return calls
