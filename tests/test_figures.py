@@ -46,6 +46,10 @@ def test_the_grid_shows_the_discordant_and_the_excluded(replay):
     assert [solo.excluded for solo, _ in pairs] == [False] * 10 + [True] * 2
 
 
+def test_an_instance_that_a_log_scale_cannot_place_keeps_its_row(replay):
+    assert {*replay.runs["instance"], "0x", "2.55x"} <= set(texts(replay.plot_ratios()))
+
+
 def test_a_lower_bound_is_never_drawn_as_a_total():
     result = fullcount.load(cases.reported("partial"))
     assert f"≥ {result.arms['tokens_known'][1]:,}" in texts(result.plot_tokens())

@@ -35,7 +35,7 @@ def write_report(
 
     reports = render(result, tables, errors if every_study else {*asked, *_reported(target)})
     copied = {} if files.real(target.derived) == files.real(source.derived) else {target.derived: tables}
-    folders.replace(copied | {target.reports: reports})
+    folders.replace(copied | {target.reports: reports}, made_from=None if copied else {source.derived: tables})
     folder_of = bundle.folders(result)
     return [f"{target.reports}/{folder}report.html" for folder in [folder_of[name] for name in asked] or [""]]
 

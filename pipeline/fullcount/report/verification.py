@@ -96,7 +96,8 @@ def verify(path: PathLike, *inputs: PathLike) -> Verification:
     if result and promised and (promised.inputs, promised.options) != (recorded, result.options):
         found.differences.append(Difference("report", manifest.NAME, "names other inputs or options than the tables"))
 
-    fresh = _recompute(found, claim.name, claim.options, recorded, inputs or _origin(target, has_tables), result)
+    with files.snapshot():
+        fresh = _recompute(found, claim.name, claim.options, recorded, inputs or _origin(target, has_tables), result)
     if result and fresh:
         _hold_tables(found, result, fresh)
     basis = result or fresh

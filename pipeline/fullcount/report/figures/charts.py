@@ -64,6 +64,7 @@ class Dot:
 class Strip:
     arm: str
     dots: list[Dot]
+    unplaced: list[tuple[str, str]]  # the instances whose ratio is zero or unknown, with which it is
     overall: float | None
     interval: tuple[float, float] | None
     text: str

@@ -171,13 +171,17 @@ def ratios(result: Result, metric: str = "tokens") -> Plate | None:
             charts.Dot(instance, ratio, bound, brief(ratio_cell(ratio, bound)))
             for instance, ratio, bound in _evenly(rows, MOST_DOTS)
         ]
-        strips.append(charts.Strip(arm, dots, whole["ratio"], _interval(whole, "low", "high"), brief(bounded(whole))))
+        others = pairs.filter(pl.col("ratio").fill_null(0) == 0, arm=arm)["instance", "ratio"]
+        unplaced = [(instance, "unknown" if ratio is None else "0x") for instance, ratio in others.iter_rows()]
+        strips.append(
+            charts.Strip(arm, dots, unplaced, whole["ratio"], _interval(whole, "low", "high"), brief(bounded(whole)))
+        )
     subject = strips[0].arm if len(strips) == 1 else "each arm"
     caption = f"{name.capitalize()} of {subject} relative to {baseline}, per attempt at each instance, on a log scale."
     caption += " The headline is the ratio of totals, not the mean of these."
     for kind, count in (("zero", (pairs["ratio"] == 0).sum()), ("unknown", pairs["ratio"].null_count())):
         if count:
-            caption += f" Not shown: {plural(int(count), f'{kind} ratio')}."
+            caption += f" With no dot: {plural(int(count), f'{kind} ratio')}."
     if thinned:
         caption += f" {MOST_DOTS} evenly spaced ranks stand for all of an arm's instances."
     basis = f" ({arms[0]['basis']})" * (metric == "tokens")

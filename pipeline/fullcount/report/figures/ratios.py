@@ -18,24 +18,30 @@ OVERALL = "#a35200"
 
 def draw(chart: Ratios) -> Figure:
     first, *others = chart.strips
-    return _by_arm(chart) if others or len(first.dots) > NAMED_INSTANCES else _by_instance(chart, first)
+    return (
+        _by_arm(chart)
+        if others or len(first.dots) + len(first.unplaced) > NAMED_INSTANCES
+        else _by_instance(chart, first)
+    )
 
 
 def _by_instance(chart: Ratios, strip: Strip) -> Figure:
-    names = s.fit([dot.instance for dot in strip.dots], 112)
+    rows = [*((dot.instance, dot.text) for dot in strip.dots), *strip.unplaced]
+    names, texts = s.fit([instance for instance, _ in rows], 112), [text for _, text in rows]
     handles = _legend(chart)
     top = s.legend_room(handles)
     bottom = top + ROW * (len(names) + 1) + 8
     sheet = s.Sheet(bottom + s.AXIS_ROOM)
     sheet.legend(handles)
     left = s.MARGIN + max(*map(s.width_of, names), 54) + 5
-    right = s.RIGHT - max(s.width_of(text) for text in (strip.text, *(dot.text for dot in strip.dots))) * 1.12 - 5
+    right = s.RIGHT - max(s.width_of(text) for text in (strip.text, *texts)) * 1.12 - 5
     axes = _log_axes(sheet, chart, left, top, right, bottom)
     axes.axvline(1, color=s.MUTED, lw=0.5)
     ys = [top + ROW * (index + 0.5) for index in range(len(names))]
-    for y, name, dot in zip(ys, names, strip.dots, strict=True):
+    for y, name, text in zip(ys, names, texts, strict=True):
         sheet.text(left - 4, y, name, ha="right")
-        sheet.text(s.RIGHT, y, dot.text, ha="right", color=s.MUTED)
+        sheet.text(s.RIGHT, y, text, ha="right", color=s.MUTED)
+    ys = ys[: len(strip.dots)]
     axes.hlines(ys, 1, [dot.ratio for dot in strip.dots], color=s.RULE, lw=0.8)
     _dots(axes, strip.dots, ys, 4, 1)
     y = bottom - 8
