@@ -195,3 +195,12 @@ def test_an_unreadable_result_costs_one_trial_and_not_its_job(tmp_path):
     damaged = analyse(logs)
     assert damaged.calls.height == whole.calls.height
     assert "not a regular file" in damaged.problems["detail"]
+
+
+def test_a_study_that_fails_late_leaves_the_others_of_its_batch_as_they_were(tmp_path):
+    for name in "abc":
+        make_study(tmp_path / name)
+    write(tmp_path / "a/study.toml", 'baseline = "nobody"\n' + (tmp_path / "a/study.toml").read_text())
+    result = analyse(tmp_path)
+    assert result.studies.drop_nulls("error")["study"].to_list() == ["a"]
+    assert result.runs.equals(analyse(tmp_path / "b", tmp_path / "c").runs)

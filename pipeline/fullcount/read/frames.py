@@ -36,7 +36,9 @@ class Frames:
 
     def without(self, studies: list[str]) -> "Frames":
         keep = ~pl.col("study").is_in(studies)
-        return Frames(*(getattr(self, item.name).filter(keep) for item in fields(self)))
+        kept = {item.name: getattr(self, item.name).filter(keep) for item in fields(self)}
+        # A place's number is its row, so the rows stay, and promise no run.
+        return Frames(**kept | {"places": self.places.with_columns(file=pl.when(keep).then("file"))})
 
 
 def to_frames(studies: list[Study], reads: list[Read]) -> Frames:
