@@ -96,6 +96,7 @@ def test_the_articles_run(tmp_path):
         (line("REVIEWER-TOKEN-EVENT", spawn_id="r", tokens=52_000), 1490),
         (line("REVIEWER-TOKEN-EVENT", spawn_id="r", tokens={"in": 5}), 1490),
         (line("CONDUCTOR-TOKEN-EVENT", session_id="s1", final=True, tokens=52_000), 1490),
+        (f"{conductor(5, session=None)}\n{conductor(7, session=None)}", 1497),
         (conductor(900)[:-30], 1490),
         ("[EXTERNAL-ACTION] model-pass bytes_in=900 bytes_out=400", 1490),
     ],

@@ -1,5 +1,8 @@
-"""What a hook or command sets off, in an order that a kill at any point leaves safe to repeat: claims go into the
-log, then counts, then `accounting.json`, and only then is the pointer removed."""
+"""What a hook or command sets off.
+
+Claims go into the log, then counts, then `accounting.json`, and only then is the pointer removed. A kill at any point
+leaves work that the next hook finishes.
+"""
 
 import json
 import os

@@ -32,5 +32,5 @@ def read(source: Source, evidence: Evidence) -> None:
 
 def _holds_a_run(file: Source) -> bool:
     if file.name == LOG:
-        return EVENT_LINE.search(file.read()) is not None  # pages of prose may come before the first event
+        return EVENT_LINE.search(b"\n" + file.read()) is not None  # pages of prose may come first
     return file.name == ACCOUNTING and b'"specialist_spawns"' in file.head and b'"schema_version"' in file.head

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, TypeVar
@@ -144,7 +144,7 @@ PREFIXES: dict[type[Event], str] = {
     Reviewer: "REVIEWER-TOKEN-EVENT",
 }
 KINDS = {prefix.encode(): kind for kind, prefix in PREFIXES.items()}
-EVENT_LINE = re.compile(rb"^(%b):" % b"|".join(KINDS), re.MULTILINE)
+EVENT_LINE = re.compile(rb"\n(%b):(.*)" % b"|".join(KINDS))  # a literal start is found much faster than `^`
 E = TypeVar("E", bound=Event)
 
 
@@ -200,13 +200,10 @@ class Log:
 
 def parse(text: bytes) -> Log:
     log = Log()
-    lines = [line.rstrip() for line in text.split(b"\n")]
     good: list[tuple[int, bytes]] = []
     broken: list[tuple[int, bytes, type[Event]]] = []
-    for number, line in enumerate(lines, 1):
-        if not (prefix := EVENT_LINE.match(line)):
-            continue
-        kind, body = KINDS[prefix[1]], line[prefix.end() :].strip()
+    for number, found in lines_matching(EVENT_LINE, text):
+        line, kind, body = found[0].strip(), KINDS[found[1]], found[2].strip()
         try:
             event = _decode(body, kind)
         except UNDECODABLE as error:
@@ -225,6 +222,15 @@ def parse(text: bytes) -> Log:
         if not any(other.startswith(subject) for at, other in good if tracked or at > number):
             log.lost.append((kind, number))
     return log
+
+
+def lines_matching(pattern: re.Pattern[bytes], text: bytes) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Each match with the number of its line. The pattern may open with a line break, even for the first line."""
+    text, number, position = b"\n" + text, 0, 0
+    for found in pattern.finditer(text):
+        number += text.count(b"\n", position, found.end())
+        position = found.end()
+        yield number, found
 
 
 def _decode(body: bytes, kind: type[E]) -> E:

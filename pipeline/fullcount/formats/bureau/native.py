@@ -1,11 +1,12 @@
 """A run that Bureau itself recorded. It names no transcripts, so its own totals are all there is."""
 
 import hashlib
+import re
 from typing import Any
 
 import msgspec
 
-from fullcount.evidence import Agent, Evidence, Outcome, Problem, Role, Total
+from fullcount.evidence import Agent, Evidence, Outcome, Problem, Total
 from fullcount.formats.bureau import timing
 from fullcount.formats.bureau.log import (
     ACCOUNTING,
@@ -18,11 +19,12 @@ from fullcount.formats.bureau.log import (
     SpawnEvent,
     Specialist,
     TokenEvent,
+    lines_matching,
 )
 from fullcount.formats.bureau.roster import LATE_WORK, NOT_FINAL, TOKEN_FIELDS, Roster
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
-PAID_CALL = b"[EXTERNAL-ACTION] model-pass"
+PAID_CALL = re.compile(rb"\[EXTERNAL-ACTION] model-pass.*bytes_in=")
 ROLE_BLOCKS = {"conductor_tokens": Conductor, "delegate_tokens": Delegate, "reviewer_tokens": Reviewer}
 OBJECT = msgspec.json.Decoder(dict[str, Any])
 
@@ -52,18 +54,7 @@ class BureauRun:
         for spawn_id, event in _largest(log.of(Reviewer), "spawn_id").items():
             self._total(roster.child(roster.id("reviewer", spawn_id), event.line, "judge"), event)
         roster.check_spawns(log)
-        roster.unknown_spend(
-            "the line that started this tracked run is lost", [leg.line for leg in log.of(LegEvent)[:1]]
-        )
-        roster.unknown_spend(
-            "a line of the log is unreadable", [at for kind, at in log.lost if kind is not CheckpointEvent]
-        )
-        paid = [
-            number
-            for number, line in enumerate(self.text.split(b"\n"), 1)
-            if PAID_CALL in line and b"bytes_in=" in line
-        ]
-        roster.unknown_spend("an external model call is logged without tokens", paid)
+        self._spend_without_counts()
         if from_accounting:
             if _confidence(accounting.get("tokens"), "processed_total") not in (None, "exact"):
                 roster.unknown_spend("Bureau does not call the run's total exact", [0])
@@ -74,6 +65,16 @@ class BureauRun:
             self.evidence.problem("caveat", "the log's times look typed by a model, so the wait is left unknown")
         wait = timing.wait_s(log, typed_times_hold=times_hold) if self.folder.find("log.md") else None
         self.evidence.outcomes.append(Outcome(agent_id=roster.conductors[0], wait_s=wait))
+
+    def _spend_without_counts(self) -> None:
+        log = self.log
+        lines = {
+            "the line that started this tracked run is lost": [leg.line for leg in log.of(LegEvent)[:1]],
+            "a line of the log is unreadable": [line for kind, line in log.lost if kind is not CheckpointEvent],
+            "an external model call is logged without tokens": [at for at, _ in lines_matching(PAID_CALL, self.text)],
+        }
+        for reason, numbers in lines.items():
+            self.roster.unknown_spend(reason, numbers)
 
     def _accounting(self) -> dict[str, Any]:
         file = self.folder.find(ACCOUNTING)
@@ -88,16 +89,12 @@ class BureauRun:
         last_work = max((event.line for event in log.events if isinstance(event, SpawnEvent | Specialist)), default=0)
         if not log.of(Conductor):
             roster.gap(roster.conductor("conductor", None).agent_id, "conductor's tokens are not recorded")
-        roles: dict[type[TokenEvent], Role] = {Conductor: "driver", Delegate: "driver"}
-        for kind, role in roles.items():
+        for kind in (Conductor, Delegate):
             for session, event in _largest(log.of(kind), "session_id").items():
-                agent = roster.conductor(f"{kind.__name__.lower()}/{session}", event.line, role)
+                agent = roster.conductor(f"{kind.__name__.lower()}/{session}", event.line)
                 total = self._total(agent, event)
-                if not any(
-                    other.final is True and other.line >= event.line
-                    for other in log.of(kind)
-                    if other.session_id == event.session_id
-                ):
+                finals = (other for other in log.of(kind) if other.final is True and other.line >= event.line)
+                if all(other.session_id != event.session_id for other in finals):
                     roster.gap(agent.agent_id, NOT_FINAL, event.line)
                 if event.line and event.baseline is None and event.session_id:
                     total.series, total.sharable = f"bureau/{session}", True  # it is the whole session's
@@ -121,6 +118,8 @@ class BureauRun:
 
     def _total(self, agent: Agent, event: TokenEvent, model: str | None = None) -> Total:
         total = self.roster.total(agent.agent_id, event.tokens, event, model)
+        if event.line and not (event.agent_id or event.session_id or event.spawn_id):
+            self.roster.gap(agent.agent_id, "a token line has no id, so its repeats cannot be told", event.line)
         for reason in event.missing:
             self.roster.gap(agent.agent_id, reason)
         parts = (total.input_tokens, total.cache_write_tokens, total.cache_read_tokens)
@@ -140,20 +139,16 @@ class BureauRun:
 
 
 def _largest(events: list[Any], key: str) -> dict[str, TokenEvent]:
-    """Each agent's highest running total, in order of first appearance. Lines with no id stay apart."""
+    """Each agent's highest running total, in order of first appearance."""
     largest: dict[str, TokenEvent] = {}
     for position, event in enumerate(events):
-        name = getattr(event, key) or f"unnamed-{position}"
-        earlier = largest.get(name)
-        if (
-            earlier is None
-            or not isinstance(event.tokens, dict)
-            or _processed(event.tokens) >= _processed(earlier.tokens)
-        ):
-            if earlier and not isinstance(event.tokens, dict):
-                earlier.missing = ["a later count is unreadable"]
-            else:
-                largest[name] = event
+        # With no id, children's lines are taken as apart, and a session's as states of one total.
+        name = getattr(event, key) or ("unnamed" if key == "session_id" else f"unnamed-{position}")
+        earlier = largest.setdefault(name, event)
+        if _processed(event.tokens) and _processed(event.tokens) >= _processed(earlier.tokens):
+            largest[name] = event
+        elif earlier is not event and not isinstance(event.tokens, dict):
+            earlier.missing = ["a later count is unreadable"]
     return largest
 
 

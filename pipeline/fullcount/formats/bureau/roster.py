@@ -37,10 +37,9 @@ class Roster:
         """Runs may share a session, so each has agents of its own."""
         return "/".join(filter(None, (self.run_id, *parts)))
 
-    def conductor(self, session: str, line: int | None, role: Role = "driver") -> Agent:
+    def conductor(self, session: str, line: int | None) -> Agent:
         agent = Agent(
             agent_id=self.id(session),
-            role=role,
             line=line,
             rework=False,
             unlogged=UNLOGGED,
