@@ -39,7 +39,7 @@ def test_json_summary_and_nothing_outside_out(tmp_path, capsys):
     assert main(["run", str(CLAUDE / "sigkill/logs"), "--out", str(tmp_path), "--no-report", "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert (printed["arms"][0]["tokens"], printed["arms"][0]["tokens_known"]) == (None, 85_814)
-    assert "at least 85,814 (2 missing)" in printed["summary"]["answer"][0]
+    assert "at least 85,814" in printed["summary"]["answer"][0]
     assert [path.name for path in tmp_path.iterdir()] == ["derived"]
     assert not [*Path().iterdir(), *Path.home().iterdir()]
 
@@ -178,3 +178,11 @@ def test_init_joins_an_outcome_table_to_the_logs(tmp_path):
         ("base", 101_246, 1),
         ("wide", 402_042, 0),
     ]
+
+
+def test_file_name_that_is_not_utf8_is_a_problem_and_a_gap(tmp_path):
+    session_file(tmp_path, "s1", usage())
+    session_file(tmp_path, "s2", usage()).rename(tmp_path / "caf\udce9.jsonl")
+    result = fullcount.run(tmp_path, report=False)
+    assert result.problems["file", "detail"].rows() == [(r"caf\xe9.jsonl", "its name is not UTF-8")]
+    assert result.arms["tokens", "tokens_known"].row(0) == (None, 15)

@@ -73,7 +73,7 @@ def discover(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
                 if isinstance(item, Study):
                     studies.setdefault(item.study_file or item.root, item)
                 else:
-                    loose.jobs.append(Job(*item, ReadOptions()))
+                    loose.jobs.append(Job(item[0], item[1], ReadOptions()))
         elif path.endswith(".toml"):
             studies.setdefault(path, _declared_study(path))
         else:

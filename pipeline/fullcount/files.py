@@ -38,7 +38,7 @@ def snapshot() -> Iterator[None]:
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    text = os.fspath(path).removeprefix("file://")
+    text = _as_text(os.fspath(path)).removeprefix("file://")
     return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
 
 
@@ -46,9 +46,11 @@ def join(base: str, relative: str) -> str:
     """`relative` from the folder `base`; an absolute path or a URL stands as it is."""
     if is_remote(relative):
         return relative
+    if not is_remote(base):
+        return posixpath.normpath(relative if relative.startswith("/") else f"{base.rstrip('/')}/{relative}")
     scheme, separator, rest = base.rpartition("://")
     joined = posixpath.normpath(posixpath.join(rest, relative))
-    if scheme and (relative.startswith("/") or (joined + "/").split("/")[0] != rest.split("/")[0]):
+    if relative.startswith("/") or (joined + "/").split("/")[0] != rest.split("/")[0]:
         # A path in a stored log leads neither to this machine's disk nor to another bucket.
         bucket, _, key = rest.partition("/")
         joined = bucket + posixpath.normpath(posixpath.join("/", key, relative)).rstrip("/")
@@ -105,7 +107,12 @@ def entries(folder: str) -> list[Entry]:
 
         return stores.entries(folder)
     with os.scandir(folder) as scan:
-        return sorted(Entry(e.name, os.path.isdir(e.path) if e.is_symlink() else e.is_dir()) for e in scan)
+        return sorted(Entry(_as_text(e.name), os.path.isdir(e.path) if e.is_symlink() else e.is_dir()) for e in scan)
+
+
+def _as_text(name: str) -> str:
+    """A name that is not UTF-8 fits in no table. Escaped, it cannot be opened, and is reported as unreadable."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
 def list_tree(folder: str) -> None:
@@ -128,5 +135,5 @@ def is_link(path: str) -> bool:
 def cause(error: BaseException) -> str:
     """Why a file operation failed, without the absolute path that `str(error)` would add."""
     if isinstance(error, FileNotFoundError):
-        return "No such file or directory"
+        return "its name is not UTF-8" if "\\x" in str(error.filename) else "No such file or directory"
     return getattr(error, "strerror", None) or (str(error) if "/" not in str(error) else type(error).__name__)

@@ -9,7 +9,7 @@ import re
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, count
 from typing import Any, BinaryIO, TypeVar
@@ -43,16 +43,13 @@ class Source:
     def __init__(self, path: str, label: str, options: ReadOptions, seen: dict[str, str] | None = None) -> None:
         self.path = path
         self.label = label
+        name = path.rpartition("/")[2]
+        self.name = name.rpartition(".")[0] if name.endswith(COMPRESSED) else name  # without a compression suffix
         self.options = options
         # The state of everything that the evidence depends on, absent files included, for the cache.
         self.seen = {} if seen is None else seen
         self.opened: dict[str, str] = {}  # path to label, for the manifest
-
-    @property
-    def name(self) -> str:
-        """The last part of the path, without a compression suffix."""
-        name = self.path.rpartition("/")[2]
-        return name.rpartition(".")[0] if name.endswith(COMPRESSED) else name
+        self._whole: bytes | None = None  # of a small file, which then needs no second opening
 
     def __truediv__(self, relative: str) -> "Source":
         """`folder / "name"`, or `file / "../sibling"`. It need not exist."""
@@ -66,20 +63,19 @@ class Source:
         return self / ".."
 
     def status(self) -> files.Status | None:
-        with self._failures_noted():
+        with self:
             found = files.status(self.path)
             if self.path not in self.seen:
                 self.seen[self.path] = state(self.path, found)
         return found
 
-    @contextmanager
-    def _failures_noted(self) -> Iterator[None]:
-        """A failure may pass, so evidence that met one is never reused, even if the reader carried on."""
-        try:
-            yield
-        except OSError:
+    def __enter__(self) -> None:
+        """`with self:` goes around each use of the disk."""
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        # A failure may pass, so evidence that met one is never reused, even if the reader carried on.
+        if isinstance(error, OSError):
             self.seen[self.path] = self.seen.get(self.path, "0") + ":failed"
-            raise
 
     def find(self, relative: str) -> "Source | None":
         """`self / relative` or a compressed form of it, if one exists."""
@@ -93,15 +89,19 @@ class Source:
 
     def open_raw(self) -> BinaryIO:
         """The bytes as stored, seekable."""
-        self.status()
-        with self._failures_noted():
+        if self.path not in self.seen:
+            self.status()
+        with self:
             stream = files.open_bytes(self.path)
         self.opened[self.path] = self.label
         return stream
 
     def chunks(self) -> Iterator[bytes]:
         """The decompressed content. A cut archive gives what it has, then raises."""
-        with self.open_raw() as raw, self._failures_noted():
+        if self._whole is not None:
+            yield from filter(None, [self._whole])
+            return
+        with self.open_raw() as raw, self:
             if self.path.endswith(COMPRESSED):
                 yield from self._decompressed(raw)
                 return
@@ -142,8 +142,10 @@ class Source:
     def head(self) -> bytes:
         """The first 64 KiB, to recognise a format by."""
         if not self.path.endswith(COMPRESSED):
-            with self.open_raw() as raw, self._failures_noted():
-                return raw.read(HEAD_BYTES).removeprefix(BOM)
+            with self.open_raw() as raw, self:
+                start = raw.read(HEAD_BYTES)
+            self._whole = start if len(start) < HEAD_BYTES else None
+            return start.removeprefix(BOM)
         head = b""
         try:
             for chunk in self.chunks():

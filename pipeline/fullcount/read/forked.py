@@ -11,6 +11,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 
+import msgspec
+
 from fullcount.discover import Job
 from fullcount.read.one_file import Part, fatal, read_batch
 
@@ -32,7 +34,7 @@ class Worker:
             gc.freeze()
             gc.set_threshold(50_000)
             while True:
-                far_end.send(read_batch(far_end.recv(), hashed))
+                far_end.send_bytes(msgspec.msgpack.encode(read_batch(far_end.recv(), hashed)))
         finally:
             os._exit(0)
 
@@ -40,10 +42,9 @@ class Worker:
         """None if the worker died."""
         try:
             self.pipe.send(batch)
-            parts: list[Part] = self.pipe.recv()
+            return msgspec.msgpack.decode(self.pipe.recv_bytes(), type=list[Part])
         except Exception:
             return None
-        return parts
 
 
 @contextmanager

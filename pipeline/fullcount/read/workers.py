@@ -16,21 +16,26 @@ REMOTE_THREADS = 16
 
 
 def batches(jobs: list[Job]) -> tuple[list[list[Job]], int]:
-    """Runs of files of about equal work, and the work in all."""
-    result: list[list[Job]] = [[]]
-    total = in_batch = 0
-    for job in jobs:
-        if in_batch >= BATCH_BYTES:
+    """Runs of files, and the work in all."""
+    sizes = list(map(_work, jobs))
+    total = left = sum(sizes)
+    result: list[list[Job]] = []
+    room = 0
+    for job, size in zip(jobs, sizes, strict=True):
+        if room <= 0:
             result.append([])
-            in_batch = 0
-        try:
-            size = BATCH_BYTES // 4 if files.is_remote(job.path) else os.stat(job.path).st_size + FILE_COST_BYTES
-        except OSError:
-            size = FILE_COST_BYTES
+            # Large batches save round trips, and small ones at the end let the workers finish together.
+            room = min(max(left // 16, BATCH_BYTES), 8 * BATCH_BYTES) if not files.is_remote(job.path) else BATCH_BYTES
         result[-1].append(job)
-        in_batch += size
-        total += size
-    return result, total
+        room, left = room - size, left - size
+    return result or [[]], total
+
+
+def _work(job: Job) -> int:
+    try:
+        return BATCH_BYTES // 4 if files.is_remote(job.path) else os.stat(job.path).st_size + FILE_COST_BYTES
+    except OSError:
+        return FILE_COST_BYTES
 
 
 def cores() -> int:

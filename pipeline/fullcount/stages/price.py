@@ -58,6 +58,7 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
     rows = rows.with_columns(
         by_rate=by_rate,
         doubt=doubt,
+        provider=pl.coalesce("provider", pl.lit(rates["seller"])),
         hour_premium_usd=(hour * (rate["cache_write_1h"] - rate["cache_write"])).fill_null(0),
         rate_source=pl.when(~fold.is_in(["io", "total"]).fill_null(False)).then(pl.lit(rates["source"])),
         lacks_rate=lacks_rate,
@@ -124,11 +125,17 @@ def _rates_by_row(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFra
             offsets[found] = len(table)
             ends = [tier.above for tier in found.tiers[1:]]
             table += [
-                (found.source, found.note, next(iter(ends), None), end, *tier[1:])
+                (found.source, found.seller, found.note, next(iter(ends), None), end, *tier[1:])
                 for tier, end in zip(found.tiers, [*ends, None], strict=True)
             ]
         case_offsets.append(offsets[found])
-    schema = {"source": pl.String, "note": pl.String, "first_threshold": pl.Int64, "up_to": pl.Int64}
+    schema = {
+        "source": pl.String,
+        "seller": pl.String,
+        "note": pl.String,
+        "first_threshold": pl.Int64,
+        "up_to": pl.Int64,
+    }
     tiers = pl.DataFrame(table, schema=schema | dict.fromkeys(RATE_NAMES, pl.Float64), orient="row")
 
     cases = cases.with_columns(tier=pl.Series(case_offsets, dtype=pl.UInt32))

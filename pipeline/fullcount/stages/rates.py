@@ -34,6 +34,7 @@ class Rates(NamedTuple):
     source: str | None  # user or list; None if unpriced
     tiers: tuple[Tier, ...]
     note: str | None = None
+    seller: str | None = None  # whose list the price is from
 
 
 def unpriced(note: str) -> Rates:
@@ -129,7 +130,7 @@ def find_rates(
     prices = info.get_prices(when, context)
     if prices.input_mtok is None and prices.requests_kcount is None and "free" not in info.id:
         return unpriced("the price data has no token rate")
-    return Rates("list", _tiers(prices))
+    return Rates("list", _tiers(prices), seller=seller.id)
 
 
 def _tiers(prices: "ModelPrice") -> tuple[Tier, ...]:
