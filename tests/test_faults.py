@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -184,6 +185,22 @@ def test_a_file_that_kills_every_worker_is_a_gap_and_not_cached(study, deadly):
     deadly(99)
     assert_only_first_run_suffers(fullcount.run(study, report=False, workers=2), "died")
     assert tokens_by_run(fullcount.run(study, report=False, workers=1))["solo", "i0"] == WHOLE
+
+
+def test_workers_end_with_a_killed_run(study):
+    script = """
+import os, sys
+from fullcount.discover import discover
+from fullcount.read.forked import read_in_forks
+
+jobs = discover(sys.argv[1:])[0].jobs
+with read_in_forks([jobs] * 50, False, 3) as results:
+    next(results)
+    os.kill(os.getpid(), 9)
+"""
+    # The workers hold the output pipe, so this returns only once all of them have gone.
+    done = subprocess.run([sys.executable, "-c", script, study], capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (-signal.SIGKILL, b"")
 
 
 def test_an_unreadable_result_costs_one_trial_and_not_its_job(tmp_path):

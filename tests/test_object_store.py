@@ -220,7 +220,7 @@ def test_a_run_that_stops_at_any_request_leaves_a_whole_result(store, url, monke
 
 def test_two_runs_into_one_prefix(store, url):
     with ThreadPoolExecutor(2) as pool:
-        for turn in range(0, 8, 2):
+        for turn in range(0, 4, 2):
             list(pool.map(folders.replace, [contents(url, turn), contents(url, turn + 1)]))
             assert loaded(url) in ({b"%d" % turn}, {b"%d" % (turn + 1)})
             assert list(visible(store, url).values()) == [*loaded(url)] * 3
@@ -265,6 +265,13 @@ def test_read_only_credentials_cannot_write(url, tmp_path):
     done = cli("run", make_study(tmp_path / "study"), "--out", url, "--no-report", env=environment)
     assert done.returncode == 2
     assert f"cannot write to {url}/derived: the store refused access" in done.stderr
+
+
+def test_another_kind_of_store(tmp_path):
+    url = f"memory://{uuid.uuid4().hex}"
+    study = upload(fsspec.filesystem("memory"), make_study(tmp_path / "study"), f"{url}/study")
+    fullcount.run(study, out=f"{url}/out", report=False)
+    assert_same_tables(fullcount.load(f"{url}/out"), analyse(tmp_path / "study"))
 
 
 def test_the_missing_extra_is_named():

@@ -124,6 +124,8 @@ def list_tree(url: str) -> None:
         if last:  # consoles stand for an empty folder with a key that ends in a slash
             names.setdefault(last, _status_of(info))
     known.folders |= tree
+    if not tree:
+        known.asked.setdefault(url, None)
 
 
 def _content(url: str, is_empty: bool) -> bytes:
