@@ -261,3 +261,15 @@ def test_log_cut_inside_any_line_is_never_wrong_and_exact(tmp_path, name):
     studies = analyse(tmp_path).studies
     assert studies["runs"].count() > 40
     assert set(studies["tokens"]) <= {None, served(name)}
+
+
+@pytest.mark.parametrize("lost", [272, 308])
+def test_call_torn_in_the_origin_and_whole_in_its_fork_counts_once(tmp_path, lost):
+    def tear(records):
+        return [
+            json.dumps(r)[:99] if r.get("message", {}).get("usage", {}).get("input_tokens") == lost else r
+            for r in records
+        ]
+
+    edit_lines(driver_file(copy_logs("resume-fork", tmp_path)), tear)
+    assert analyse(tmp_path).runs["tokens"].to_list() == analyse(CLAUDE / "resume-fork/logs").runs["tokens"].to_list()

@@ -160,7 +160,7 @@ def test_init_finds_the_layout(tmp_path, layout):
 
 @pytest.mark.parametrize(
     "logs",
-    sorted(next(harness.glob("*/logs")) for harness in CAPTURES.iterdir()),
+    sorted(next(harness.glob("*/logs")) for harness in CAPTURES.glob("*/")),
     ids=lambda path: path.parent.parent.name,
 )
 def test_init_loses_nothing_of_any_harness(tmp_path, logs):

@@ -66,6 +66,7 @@ def change_on_each_read(monkeypatch, path, change):
                 change()
             return data
 
+    monkeypatch.setattr(source, "HEAD_BYTES", 200)  # so that the file is not taken in one read
     monkeypatch.setattr(source, "BLOCK_BYTES", len(log("solo0", calls=1)))
     monkeypatch.setattr(files, "open_bytes", lambda name: Watched() if name == str(path) else open_bytes(name))
 

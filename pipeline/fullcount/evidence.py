@@ -54,6 +54,7 @@ class Call(Usage, kw_only=True, omit_defaults=True, gc=False):
     output_floor: int = 0  # a placeholder output count; output_tokens is then None
     cut: bool = False  # the stream broke off, so no harness total can supply what is missing
     copy: bool = False  # replayed or second-hand: it counts only if no original is found
+    origin: str | None = None  # the session that a copy came from, which owns it if that session has a log
     reusable_id: bool = False  # a gateway may have given this id to other calls, told apart by prompt size
     records: int = 1  # how many records in this file repeated the call
     naive_tokens: int | None = None  # the sum over those records; None means the call's own total

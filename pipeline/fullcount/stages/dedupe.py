@@ -23,6 +23,7 @@ class Deduped:
 
 def dedupe(calls: pl.DataFrame, nodes: pl.DataFrame) -> Deduped:
     calls = calls.with_columns(naive_tokens=pl.coalesce("naive_tokens", known("total")))
+    calls = _with_originals(calls, nodes)
     # Hashes only pick the candidates, so the common case of no repeats never sorts or groups strings.
     maybe_repeated = calls.select((pl.col("call_id").hash() ^ pl.col("study").hash(1)).is_duplicated()).to_series()
     ranked = _rank(calls.filter(maybe_repeated), nodes)
@@ -59,6 +60,18 @@ def dedupe(calls: pl.DataFrame, nodes: pl.DataFrame) -> Deduped:
         claims=claims.select("study", "call_id", "session", "owner", "copy", "file", "line"),
         problems=_disagreements(ranked),
     )
+
+
+def _with_originals(calls: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
+    """Give a copy's origin a record of it too: if that log lost the call, its total still holds it."""
+    if not calls["origin"].count():
+        return calls
+    origins = nodes.filter("has_log").select("place", origin="agent_id", origin_node="node", origin_session="session")
+    copies = calls.drop_nulls("origin").join(origins, on=["place", "origin"], maintain_order="left")
+    originals = copies.with_columns(
+        node="origin_node", session="origin_session", agent_id="origin", copy=False, records=0, naive_tokens=0
+    ).join(calls, on=["session", "call_id"], how="anti")
+    return pl.concat([calls, originals.select(calls.columns).cast(calls.schema)])
 
 
 def _rank(repeated: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:

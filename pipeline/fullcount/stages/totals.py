@@ -46,7 +46,7 @@ def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) ->
     origins = _origins(snapshots, latest)
     heirs = snapshots.filter(pl.col("inherits").is_not_null()).join(origins, on=SERIES, how="anti")
     # Part of such a total is counted in another session, and nothing says how much.
-    unclear = heirs.join(claims, left_on=["session", "inherits"], right_on=["session", "call_id"], how="semi")
+    unclear = heirs.join(claims, on="session", how="semi")
     latest = latest.join(unclear, on=SERIES, how="anti")
 
     inherited = origins.join(counters, left_on=[f"{key}_origin" for key in SNAPSHOT], right_on=SNAPSHOT)

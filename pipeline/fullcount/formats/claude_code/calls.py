@@ -102,7 +102,7 @@ def _merged(earlier: Call, later: Call) -> Call:
     best = later if _completeness(later) > _completeness(earlier) else earlier
     best.records, best.naive_tokens = earlier.records + 1, (earlier.naive_tokens or 0) + (later.naive_tokens or 0)
     best.call_id, best.agent_id, best.timestamp = earlier.call_id, earlier.agent_id, earlier.timestamp
-    best.copy, best.reusable_id = earlier.copy, earlier.reusable_id
+    best.copy, best.origin, best.reusable_id = earlier.copy, earlier.origin, earlier.reusable_id
     best.model = best.model or earlier.model
     return mark_cut(best) if earlier.cut else best
 

@@ -144,7 +144,7 @@ class SessionReader:
         if call is not thread.last_call:
             thread.new_call(call, line.requestRef)
             if line.requestSessionId is not None and line.requestSessionId != thread.session:
-                call.copy, thread.last_copied_call = True, call
+                call.copy, call.origin, thread.last_copied_call = True, line.requestSessionId, call
             elif not line.requestId:
                 call.copy = True  # client 1.0 drops the request id when it copies history
         thread.time = line.timestamp
