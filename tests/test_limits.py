@@ -6,8 +6,11 @@ import resource
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from backports import zstd
+from backports.zstd import zipfile
 
 from fullcount import limits
 from operations import CALL_TOKENS, call, log
@@ -48,6 +51,19 @@ def plain(content):
     return lambda path: path.write_bytes(content)
 
 
+def many_rows(path):
+    rows = pa.table({name: pa.nulls(10**6, pa.bool_()) for name in ("arm", "instance", "resolved")})
+    with pq.ParquetWriter(path, rows.schema) as writer:
+        for _ in range(34):
+            writer.write_table(rows)
+
+
+def large_workbook(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_ZSTANDARD) as book, book.open("xl/worksheets/sheet1.xml", "w") as sheet:
+        for _ in range(520):
+            sheet.write(b" " * MIB)
+
+
 def under_caps(path):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
@@ -68,6 +84,8 @@ CASES = {
     "bomb.jsonl.gz": (packed(LOG, b"\n", 4_000, gzip.compress), "decompresses to over 512 MiB"),
     "bomb.json.zst": (packed(TRAJECTORY, b" ", 64_000), "decompresses to over 512 MiB"),
     "broken.jsonl.zst": (packed(LOG, b'{"usage":\n', 256), "over 250,000 lines are not JSON"),
+    "bomb.parquet": (many_rows, "over 100,000,000 cells"),
+    "bomb.xlsx": (large_workbook, "decompresses to 520 MiB"),
     "deep.jsonl": (plain(LOG + b'{"type":"assistant","message":{"usage":' + b"[" * MIB), "nested past the limit"),
     "deep.json": (plain(TRAJECTORY + b'{"x":' + b"[" * MIB + b"]" * MIB + b"}]}"), "nested past the limit"),
 }
@@ -80,6 +98,12 @@ def test_a_refusal_names_the_limit_and_leaves_a_gap(tmp_path, name):
     said = under_caps(tmp_path / name)
     assert cause in said
     assert " gap\n" in said
+
+
+@pytest.mark.parametrize(("make", "cause"), [(sparse(b""), "over the limit"), (plain(b"a=" + b"[" * MIB), "nested")])
+def test_a_study_file_past_a_limit(tmp_path, make, cause):
+    make(tmp_path / "study.toml")
+    assert cause in under_caps(tmp_path / "study.toml")
 
 
 def test_what_came_before_a_refusal_still_counts(tmp_path):

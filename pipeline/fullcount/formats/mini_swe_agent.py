@@ -90,7 +90,8 @@ def read(source: Source, evidence: Evidence) -> None:
 def _is_trajectory(source: Source) -> bool:
     # The format's name comes last in the file, and before version 2 a patch of any length comes first.
     head = source.head
-    return bool(TRAJECTORY.match(head) or FORMAT.search(head)) or (source.name.endswith(SUFFIX) and b'"info":' in head)
+    by_name = source.name.endswith(SUFFIX) and (b'"info":' in head or not head)
+    return by_name or bool(TRAJECTORY.match(head) or FORMAT.search(head))
 
 
 def _is_predictions(source: Source) -> bool:
@@ -115,7 +116,7 @@ def _read_predictions(source: Source, evidence: Evidence) -> None:
 def _read_trajectory(source: Source, evidence: Evidence) -> None:
     content = source.read()
     instance = source.name.removesuffix(SUFFIX)
-    agent = Agent(agent_id="mini-swe-agent:" + digest(content), name="mini-swe-agent")
+    agent = Agent(agent_id="mini-swe-agent:" + digest(content or source.label), name="mini-swe-agent")
     evidence.agents.append(agent)
     if source.parent.name == instance:  # placed first, so that a broken file is a gap in the right run
         agent.arm, agent.instance = source.parent.parent.name, instance

@@ -11,11 +11,16 @@ from fullcount.formats.codex.lines import DECODER, Payload
 from fullcount.formats.codex.related import NAME, find_rollout
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.thread import Thread
-from fullcount.formats.coding_cli import JSON_PIECE, text
+from fullcount.formats.coding_cli import text
 from fullcount.source import Source
 
 # What a broken line may have held that no later running total can vouch for.
 IRREPLACEABLE = re.compile(rb'token_count|token_usage|_tokens"|"compacted"|spawn_agent|_thread_id|"session_meta"')
+# A running total vouches only for usage that came. Other lines may have been the one sign of a call that had none.
+NOT_FROM_THE_MODEL = re.compile(
+    rb'"type": ?"(?:\w+_call_output|turn_context|user_message)"|"role": ?"(?:user|developer)"'
+)
+HEADER_BYTES = 200
 
 
 def read_rollout(source: Source, evidence: Evidence) -> None:
@@ -23,9 +28,9 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
 
     def on_broken(number: int, content: bytes, cause: str) -> None:
         evidence.problem("broken_line", cause, number)
-        if IRREPLACEABLE.search(content):
+        if IRREPLACEABLE.search(content) or not NOT_FROM_THE_MODEL.search(content, 0, HEADER_BYTES):
             evidence.gaps.append(Gap(reason="unreadable line", line=number))
-        elif JSON_PIECE.search(content):
+        else:
             doubts.append(number)
 
     meta, lines = _take_meta(source.records(DECODER, on_broken), source, evidence)

@@ -27,7 +27,7 @@ class Thread:
         self.agent = agent
         self.counter = counter
         self.evidence = evidence
-        self.doubts = doubts  # lines where something is broken or missing, until a running total vouches for them
+        self.doubts = doubts  # lines where something is broken, until a running total vouches for them
         self.children: dict[str, None] = {}
         self.spawns: dict[str | None, int] = {}  # the line of each spawn that has named no child yet
         # A fork restates its source's counter before its first request. Without marked turns that cannot be seen.
@@ -47,12 +47,13 @@ class Thread:
 
     def read(self, lines: Iterator[Numbered]) -> None:
         ordinal = first_time = last_time = None
+        numbered = 0  # the line that had that ordinal
         for number, line in lines:
             kind, payload, time = line.type, line.payload or NO_PAYLOAD, line.timestamp
             if line.ordinal is not None:
-                if ordinal is not None and line.ordinal > ordinal + 1:
-                    self.doubts.append(number)
-                ordinal = line.ordinal
+                if ordinal is not None and line.ordinal - ordinal > max(number - numbered, 1):
+                    self.gap("lines are unreadable or missing", number, closable=True)
+                ordinal, numbered = line.ordinal, number
             if kind == "response_item":
                 self.add_item(payload, number)
             elif kind == "event_msg":
@@ -135,7 +136,8 @@ class Thread:
         else:
             self.settle()
         if self.doubts and event.info:
-            if not vouches:
+            # A counter that begins again, as on a resume, knows nothing of the lines before.
+            if not vouches or (counter.total == counter.last and len(counter.states) + counter.restarts > 2):
                 self.gap("lines are unreadable or missing", self.doubts[0], closable=True)
             self.doubts[:] = [doubt for doubt in self.doubts if doubt > line]
 

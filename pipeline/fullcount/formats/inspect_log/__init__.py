@@ -6,11 +6,19 @@ from datetime import datetime, timedelta
 
 from fullcount.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.coding_cli import zero_total
-from fullcount.formats.eval_harness import digest, keep_open, known_tokens, provider_and_model, variant, without_folders
+from fullcount.formats.eval_harness import (
+    digest,
+    keep_open,
+    known_tokens,
+    parse,
+    provider_and_model,
+    variant,
+    without_folders,
+)
 from fullcount.formats.inspect_log.events import Calls
 from fullcount.formats.inspect_log.grades import Grader, was_cancelled
-from fullcount.formats.inspect_log.log import Figures, Header, Sample, load_archive, load_json, planned
-from fullcount.source import Source
+from fullcount.formats.inspect_log.log import HEADER, Figures, Header, Sample, load_archive, load_json, planned
+from fullcount.source import UNDECODABLE, UNREADABLE, Source
 
 ZIP = b"PK\x03\x04"
 FIRST_MEMBER = (b"_journal/", b"samples/", b"header.json", b"summaries.json")
@@ -35,7 +43,9 @@ def read(source: Source, evidence: Evidence) -> None:
 
 
 def _is_archive(source: Source) -> bool:
-    return source.head.startswith(ZIP) and (source.head.startswith(FIRST_MEMBER, 30) or source.name.endswith(".eval"))
+    if source.name.endswith(".eval"):
+        return ZIP.startswith(source.head[: len(ZIP)])  # an empty one too
+    return source.head.startswith(ZIP) and source.head.startswith(FIRST_MEMBER, 30)
 
 
 class _Log:
@@ -66,6 +76,11 @@ class _Log:
             if last[sample.key] is sample:
                 self.evidence.outcomes.append(grader.outcome(sample, session))
         self.calls.adopt_response_ids()
+        if (failed := [sample for sample in last.values() if sample.failure]) and not all(
+            map(_opens, self._tries()[1])
+        ):
+            for sample in failed:
+                self._doubt(self._session_of(sample), "a later log of this task, which may retry it, is unreadable")
         self._account_for_the_rest([key for key in planned(self.header) if key not in last])
 
     def _session_id(self, key: tuple[str, int], name: object) -> str:
@@ -142,9 +157,10 @@ class _Log:
             return
 
         continues = self._continues_a_log()
-        if continues and (earlier := self._earlier_logs()):
-            self.evidence.follow += earlier
-            return
+        if continues and (earlier := self._tries()[0]):
+            self.evidence.follow += [log.path for log in earlier]
+            if all(map(_opens, earlier)):
+                return
         suspects |= {sample.key: self._session_of(sample) for sample in self.samples if sample.error_retries}
         if len(suspects) == 1 and not continues:
             [(key, session)] = suspects.items()
@@ -177,11 +193,24 @@ class _Log:
         created, completed = _moment(self.header.eval.created), _moment(sample.completed_at)
         return bool(created and completed and completed < created - CLOCK_SLACK)
 
-    def _earlier_logs(self) -> list[str]:
-        """Inspect names a log by its date, then its task's id, which retries keep."""
-        name = self.source.name
+    def _tries(self) -> tuple[list[Source], list[Source]]:
+        """This task's earlier and later logs. A log's name has its date, then its task's id, which retries keep."""
+        date = self.source.name[:19]
         same_task = (log for log in self.source.parent.children() if self.task_id in log.name)
-        return [log.path for log in same_task if log.name.endswith((".eval", ".json")) and log.name[:19] < name[:19]]
+        logs = [log for log in same_task if log.name.endswith((".eval", ".json"))]
+        return [log for log in logs if log.name[:19] < date], [log for log in logs if log.name[:19] > date]
+
+
+def _opens(log: Source) -> bool:
+    """Whether a log can be read far enough to place its gaps in the runs that they belong to."""
+    try:
+        if _is_archive(log):
+            load_archive(log, Evidence(), header_only=True)
+        else:
+            parse(HEADER, log.read())
+    except (*UNREADABLE, *UNDECODABLE):
+        return False
+    return True
 
 
 def _subtract(rollup: dict[str, Figures], samples: list[Sample]) -> dict[str, Figures]:

@@ -171,7 +171,7 @@ def load_json(source: Source, evidence: Evidence) -> tuple[Header, list[Sample]]
     return header, samples
 
 
-def load_archive(source: Source, evidence: Evidence) -> tuple[Header, list[Sample]]:
+def load_archive(source: Source, evidence: Evidence, header_only: bool = False) -> tuple[Header, list[Sample]]:
     from backports.zstd import zipfile
 
     with io.BytesIO(source.read()) if source.path.endswith(COMPRESSED) else source.open_raw() as stream:
@@ -180,14 +180,17 @@ def load_archive(source: Source, evidence: Evidence) -> tuple[Header, list[Sampl
         except zipfile.BadZipFile:
             raise OSError("the archive has no index, so it is cut short or still being written") from None
         members = archive.infolist()
-        _check_sizes(members, stream.seek(0, io.SEEK_END))
+        # ZipFile never returns more than the size that a member declares.
+        limits.check_archive([member.file_size for member in members], stream.seek(0, io.SEEK_END))
 
         def load(decoder: msgspec.json.Decoder[T], member: zipfile.ZipInfo) -> T | None:
             try:
+                if member.header_offset < 0:  # bytes before it were lost
+                    raise zipfile.BadZipFile
                 return parse(decoder, archive.read(member))
             except UNDECODABLE as error:
                 cause = decode_cause(error)
-            except (zipfile.BadZipFile, zstd.ZstdError, zlib.error, EOFError):
+            except (zipfile.BadZipFile, zstd.ZstdError, zlib.error, EOFError, RuntimeError):
                 cause = "the member is corrupt"
             evidence.problem("unreadable", f"{member.filename}: {cause}")
             return None
@@ -198,6 +201,8 @@ def load_archive(source: Source, evidence: Evidence) -> tuple[Header, list[Sampl
         header = next(filter(None, headers), None)
         if header is None:
             raise OSError("the archive has no readable header")
+        if header_only:
+            return header, []
 
         chunks = defaultdict(list)
         for name, member in latest.items():
@@ -228,10 +233,3 @@ def planned(header: Header) -> list[tuple[str, int]]:
     if len(ids) * epochs > 10**7:
         raise LimitError("it plans over 10,000,000 samples, past the limit")
     return [(str(name), epoch) for name in ids for epoch in range(1, epochs + 1)]
-
-
-def _check_sizes(members: list[Any], stored: int) -> None:
-    # ZipFile never returns more than the size that a member declares.
-    sizes = [member.file_size for member in members]
-    if sum(sizes) > limits.decompressed_bytes(stored) or max(sizes, default=0) > limits.DOCUMENT_BYTES:
-        raise LimitError(f"it decompresses to {sum(sizes) // 2**20:,} MiB, past the limit")

@@ -67,6 +67,14 @@ class Reader:
             for message in session.messages.values()
             if message.role != "user" and not _is_copy(message, session)
         }
+        # A copy keeps its original's time, which still pairs them when damage has changed one of the two.
+        self.made_at = defaultdict(list)
+        self.has_undated = False
+        for session in sessions:
+            for message in session.messages.values():
+                self.has_undated |= message.role != "user" and not message.time.created
+                if message.role != "user" and not _is_copy(message, session):
+                    self.made_at[message.time.created].append((session.id, message.id))
 
     def add_session(self, session: Session) -> None:
         messages = sorted(session.messages.values(), key=lambda message: (message.time.created or 0, message.id))
@@ -79,6 +87,8 @@ class Reader:
             self.evidence.problem("skipped", f"session {session.id}: `session_message` is not read", file=self.file)
             reason = "messages are in a table that is not read"
             self.evidence.gaps.append(Gap(agent_id=session.id, reason=reason, closable=False, file=self.file))
+        if len(own) < len(messages) and any(self.is_untraceable(message, session) for message in messages):
+            self.doubt_copies(session)
         calls = [pair for message in messages if message.role != "user" for pair in self.add_message(session, message)]
         if self.add_counter(session, calls) or any(not call.copy for call, _ in calls):
             return
@@ -87,6 +97,20 @@ class Reader:
         else:
             reason = "session has no messages and no usage"
             self.evidence.gaps.append(Gap(agent_id=session.id, reason=reason, unit="worker", file=self.file))
+
+    def original_of(self, copy: Message) -> tuple[str, str] | None:
+        twins = self.made_at.get(copy.time.created, [])
+        return self.originals.get(_fingerprint(copy)) or (twins[0] if len(twins) == 1 else None)
+
+    def is_untraceable(self, message: Message, fork: Session) -> bool:
+        """Whether a lost row or time hides that this message and another are one call."""
+        if message.role == "user" or not self.has_undated:
+            return False
+        return not message.time.created or (_is_copy(message, fork) and not self.original_of(message))
+
+    def doubt_copies(self, session: Session) -> None:
+        reason = "fork's own calls cannot be told from its source's"
+        self.evidence.gaps.append(Gap(agent_id=session.id, reason=reason, closable=False, file=self.file))
 
     def add_agent(self, session: Session, own: list[Message]) -> None:
         finished = None
@@ -114,8 +138,7 @@ class Reader:
         copy = _is_copy(message, session)
         owner = (session.id, message.id)
         if copy:
-            fingerprint = _fingerprint(message)
-            owner = self.originals.get(fingerprint, ("opencode-fork", fingerprint))
+            owner = self.original_of(message) or ("opencode-fork", _fingerprint(message))
         calls = []
         for index, finish in enumerate(_steps(message)):
             call = Call(
@@ -128,7 +151,10 @@ class Reader:
                 copy=copy,
                 file=self.file,
             )
-            calls.append((call, add_usage(call, finish, self.evidence, _reasoning_in_output(session, message))))
+            counts = add_usage(call, finish, self.evidence, _reasoning_in_output(session, message))
+            if call.output_tokens is None:  # it explains none of the counter's output
+                counts = counts._replace(output=None, reasoning=None)
+            calls.append((call, counts))
             self.evidence.calls.append(call)
         for part in message.parts:
             if part.child_id and not copy:
@@ -146,6 +172,9 @@ class Reader:
         explained = [sum(counts[kind] or 0 for _, counts in calls) for kind in range(len(counter))]
         rest = [None if count is None else max(count - part, 0) for count, part in zip(counter, explained, strict=True)]
         if not any(rest):
+            return False
+        if any(call.copy and None in counts for call, counts in calls):  # the rest may be that copy's
+            self.doubt_copies(session)
             return False
         fresh, output, reasoning, cache_read, cache_write = rest
         own = [call for call, _ in calls if not call.copy and call.role is None]  # a total covers one role

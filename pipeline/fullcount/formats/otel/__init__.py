@@ -38,7 +38,9 @@ def read(source: Source, evidence: Evidence) -> None:
         traces |= {trace_id: Trace(trace_id, found[trace_id], judges) for trace_id in incomplete}
 
     _adopt_response_ids([request for trace in traces.values() for request in trace.requests])
+    instrumented = {name for trace in traces.values() for name in trace.agents_with_calls()}
     for trace in traces.values():
+        trace.doubt_totals_of(instrumented)
         for kind in ("calls", "agents", "totals", "gaps", "outcomes", "problems"):
             getattr(evidence, kind).extend(getattr(trace.evidence, kind))
     if broken:

@@ -37,6 +37,7 @@ class Trace:
         self.orphans: list[Span] = []
         self.spent: Counter[Span | None] = Counter()  # by the nearest span that states a total
         self.active: set[Span | None] = set()  # those of them with any call or agent below
+        self.totals_only: list[Span] = []  # agents that state a total and have no calls
         self._walk()
         self._add_sessions()
         self._add_calls()
@@ -201,6 +202,7 @@ class Trace:
                 self.is_incomplete = True
                 if span in self.agents and counts.prompt and counts.output is not None:
                     self._add_total(span, counts)
+                    self.totals_only.append(span)
                     own = claimed
                 else:
                     self._gap(span, "an agent ran, and none of its calls has a span")
@@ -211,6 +213,15 @@ class Trace:
                 self._gap(span, "an agent's total is more than its calls")
             below[place.claimant] += own + below[span]
             self.active.add(place.claimant)
+
+    def agents_with_calls(self) -> set[str | None]:
+        return {_agent_name(span) for span in self.agents if self.spent[span]}
+
+    def doubt_totals_of(self, names: set[str | None]) -> None:
+        """These agents' calls have spans elsewhere, so here spans were lost, and perhaps their delegates' too."""
+        for span in self.totals_only:
+            if _agent_name(span) in names:
+                self._gap(span, "an agent ran, and none of its calls has a span")
 
     def _add_total(self, span: Span, counts: Counts) -> None:
         agent_id = self.agents[span].agent_id

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import msgspec
 
 from fullcount import limits
-from fullcount.errors import InputError
+from fullcount.errors import InputError, LimitError
 from fullcount.formats.table import columns
 from fullcount.source import Source
 from fullcount.study import ReadOptions
@@ -192,6 +193,8 @@ def _parquet(source: Source, head_only: bool) -> Grid:
         if head_only:
             is_ours = any(key.startswith(b"fullcount") for key in file.metadata.metadata or ())
             return Grid(() if is_ours else file.schema_arrow.names)
+        if file.metadata.num_rows * file.metadata.num_columns > limits.TABLE_CELLS:
+            raise LimitError(f"it has over {limits.TABLE_CELLS:,} cells, past the limit")
         table = file.read(use_threads=False).flatten()
         # Python has no type for nanoseconds.
         values = [c.cast("string") if pyarrow.types.is_timestamp(c.type) else c for c in table.columns]
@@ -202,12 +205,17 @@ def _parquet(source: Source, head_only: bool) -> Grid:
 
 
 def _spreadsheet(source: Source) -> Grid:
+    import zipfile
+
     from python_calamine import CalamineError, CalamineWorkbook
 
     options = source.options
     wanted = options.table.sheet if options.table else None
+    content = source.read()
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        limits.check_archive([member.file_size for member in archive.infolist()], len(content))
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if wanted is not None and wanted not in book.sheet_names:
             raise InputError(f"{source.label}: no sheet `{wanted}`; its sheets are {', '.join(book.sheet_names)}")
         names = book.sheet_names if wanted is None else [wanted]

@@ -1,6 +1,8 @@
 """Usage rows. Each is an agent with a total, and rows for different roles, workers, models or calls add."""
 
 import re
+from bisect import bisect
+from collections import Counter
 from datetime import datetime
 from typing import Any, NamedTuple, cast
 
@@ -218,9 +220,20 @@ def read_usage(sheet: Sheet) -> None:
     UsageReader(sheet).read()
     # A line that names no run could be any arm's, so it leaves none of them exact.
     first_of_arm = list({run[0]: run for run in reversed(sheet.runs)}.values()) or [(None,) * 4]
+    rows = Counter(sheet.runs) if sheet.damage else Counter()
+    most: Counter[str | None] = Counter()
+    for run, count in rows.items():
+        most[run[0]] = max(most[run[0]], count)
+    short = [run for run, count in rows.items() if count < most[run[0]]]
     for damage in sheet.damage:
         named = sheet.run_of(damage)
-        for run in [named] if named else first_of_arm:
+        suspects = [named] if named else list(first_of_arm)
+        # Where runs have several rows, damage may have taken some from its neighbours, or from a run that has fewer.
+        after = bisect(sheet.lines, damage.line)
+        if len(rows) < len(sheet.runs) and (named not in rows or after == len(sheet.lines)):
+            suspects += [*sheet.runs[max(after - 1, 0) : after + 1], *short]
+            short = []  # one gap each is enough
+        for run in dict.fromkeys(suspects):
             agent = add_agent(sheet, run, "unreadable", damage.line, "unattributed")
             gap = Gap(agent_id=agent.agent_id, reason="unreadable line", unit="run", closable=False, line=damage.line)
             sheet.evidence.gaps.append(gap)
