@@ -41,8 +41,8 @@ def test_damage_is_never_a_crash_or_exact_and_wrong(tmp_path, name):
 
 # Damage that needs a reader to connect two distant signs. Dropped records and renamed fields leave a trace in these.
 HARD = {
-    "codex/no-usage": (43, 160),
-    "codex/old-no-usage": (97,),
+    "codex/no-usage": (43, 160, 2111),
+    "codex/old-no-usage": (97, 2005),
     "codex/v0.46-compaction": (67,),
     "codex/v0.63-resume": (7, 31),
     "opencode/resume-fork": (22, 35, 47, 104, 124, 136, 146),

@@ -46,6 +46,9 @@ class Counter:
         total, last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
         if total is None:
             return self.add_unsound_snapshot(info, last, line, time)
+        if self.total is not None and size(total) == size(self.total):  # only its split differs, so it has not moved
+            self.total = total
+            self.states.add(total)
         if total == self.total or (total, time) in self.snapshots:
             self.repeat(self.latest, last)
             return self.snapshots.setdefault((total, time), False) and total != self.total

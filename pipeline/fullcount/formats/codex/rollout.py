@@ -18,7 +18,7 @@ from fullcount.source import Source
 IRREPLACEABLE = re.compile(rb'token_count|token_usage|_tokens"|"compacted"|spawn_agent|_thread_id|"session_meta"')
 # A running total vouches only for usage that came. Other lines may have been the one sign of a call that had none.
 NOT_FROM_THE_MODEL = re.compile(
-    rb'"type": ?"(?:\w+_call_output|turn_context|user_message)"|"role": ?"(?:user|developer)"'
+    rb'\{.*"(?:type": ?"(?:\w+_call_output|turn_context|user_message)|role": ?"(?:user|developer))"'
 )
 HEADER_BYTES = 200
 
@@ -28,7 +28,7 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
 
     def on_broken(number: int, content: bytes, cause: str) -> None:
         evidence.problem("broken_line", cause, number)
-        if IRREPLACEABLE.search(content) or not NOT_FROM_THE_MODEL.search(content, 0, HEADER_BYTES):
+        if IRREPLACEABLE.search(content) or not NOT_FROM_THE_MODEL.match(content, 0, HEADER_BYTES):
             evidence.gaps.append(Gap(reason="unreadable line", line=number))
         else:
             doubts.append(number)
