@@ -104,12 +104,12 @@ def test_a_fault_at_any_step_leaves_one_whole_result(tmp_path, monkeypatch, befo
     assert after in met
 
 
-def test_a_kill_while_clearing_up_after_a_kill(tmp_path):
+def test_a_kill_while_clearing_up_after_a_kill(tmp_path, monkeypatch):
     put(tmp_path / "killed", OLD)
-    for step in itertools.count(step=3):
-        interrupted(step, kill, lambda: put(tmp_path / "killed", NEW))
-        if both(tmp_path / "killed") == NEW:
-            break
+    with monkeypatch.context() as patch:  # as if killed just after the switch
+        patch.setattr(swap, "settle", lambda folders: None)
+        patch.setattr(shutil, "rmtree", lambda *arguments, **options: None)
+        put(tmp_path / "killed", NEW)
     assert (tmp_path / "killed/derived/a").is_symlink()
     for step in range(0, 40, 2):
         out = shutil.copytree(tmp_path / "killed", tmp_path / str(step), symlinks=True)

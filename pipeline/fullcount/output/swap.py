@@ -81,7 +81,7 @@ def _stage(folder: Path, change: Change) -> None:
             except OSError:  # no hard links here
                 shutil.copy2(folder / name, saved)
     # Written whole or not at all, since it tells `settle` where to look after a kill.
-    _with_parent(folder / SWAP / "next").write_text(json.dumps([*{*change.new, *change.old}, MARKER]))
+    _with_parent(folder / SWAP / "next").write_text(json.dumps([*sorted({*change.new, *change.old}), MARKER]))
     (folder / SWAP / "next").rename(folder / SWAP / "names")
 
 
