@@ -91,7 +91,11 @@ def run(
 
         from fullcount.output import parquet
 
-        result = parquet.decode(tables, target.derived) if tables else _count(name, studies, reads, options, how)
+        result = (
+            parquet.decode(tables, target.derived, lazily=True)
+            if tables
+            else _count(name, studies, reads, options, how)
+        )
         how.progress.update("writing")
         output.write(result, target, given, report=report, cache=evidence, fingerprint=inputs, tables=tables)
     finally:
@@ -113,11 +117,19 @@ def compute(name: str, studies: list[Study], options: Options, how: Reading) -> 
 def _read(studies: list[Study], options: Options, how: Reading) -> tuple[list[Study], list[Read]]:
     for study in studies:
         _override(study, options)
-    how.meanwhile = lambda: importlib.import_module("fullcount.tabulate")
+    how.meanwhile = _load_later_stages
     reads = read_studies(studies, how)
     studies = _usable(studies, reads)
     _require_one_study(studies)
     return studies, reads
+
+
+def _load_later_stages() -> None:
+    """While workers read, this process is idle. Afterwards, it would load these with the other cores idle."""
+    for module in ("fullcount.tabulate", "genai_prices.data", "pyarrow.parquet"):
+        importlib.import_module(module)
+    for model in importlib.import_module("fullcount_schemas").TABLES.values():
+        model.dtypes()
 
 
 def _count(name: str, studies: list[Study], reads: list[Read], options: Options, how: Reading) -> "Result":

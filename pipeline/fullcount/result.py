@@ -41,11 +41,30 @@ class Result:
     instances: pl.DataFrame
     inputs: pl.DataFrame
 
-    def __init__(self, name: str, tables: Mapping[str, pl.DataFrame], options: Mapping[str, object]) -> None:
+    def __init__(
+        self, name: str, tables: Mapping[str, pl.DataFrame | pl.LazyFrame], options: Mapping[str, object]
+    ) -> None:
         self.name = name
         self.options = dict(options)  # those of `run` that decided the figures
-        self.tables = dict(tables)
-        vars(self).update(self.tables)
+        self._sources = dict(tables)
+        vars(self).update({name: table for name, table in tables.items() if isinstance(table, pl.DataFrame)})
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> pl.DataFrame:
+            """A stored table is decoded when it is first used."""
+            if name not in Result.__annotations__:
+                raise AttributeError(f"a result has no {name!r}")
+            return vars(self).setdefault(name, self.scan(name).collect())
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        """A table as a query, which decodes only the columns and rows that it needs."""
+        table: pl.DataFrame | pl.LazyFrame = vars(self).get(name, self._sources[name])
+        return table.lazy()
+
+    @cached_property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {name: getattr(self, name) for name in self._sources}
 
     def __repr__(self) -> str:
         from fullcount.report import notebook

@@ -5,7 +5,7 @@ import polars as pl
 from fullcount import __version__
 from fullcount.compare import compare
 from fullcount.discover import Study
-from fullcount.read.frames import Frames
+from fullcount.read.frames import Frames, looked_up
 from fullcount.stages import absence, pool, publish
 from fullcount.stages.clock import wall_times
 from fullcount.stages.counts import KINDS, READ, WRITTEN, fold, known, on_basis
@@ -45,7 +45,7 @@ def tabulate(frames: Frames, studies: list[Study], *, pooled: bool = False) -> d
 
     def in_runs(rows: pl.DataFrame) -> pl.DataFrame:
         run = run_of_session.gather(rows["session"])
-        return rows.with_columns(run=run, basis=runs["basis"].gather(run))
+        return rows.with_columns(run=run, basis=looked_up(runs["basis"], run))
 
     agents = in_runs(agents)
     reconciled = reconcile(

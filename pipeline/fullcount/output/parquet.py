@@ -49,7 +49,8 @@ def read_files(folder: str, shown: str) -> dict[str, bytes]:
     return contents
 
 
-def decode(contents: Mapping[str, bytes], shown: str) -> Result:
+def decode(contents: Mapping[str, bytes], shown: str, lazily: bool = False) -> Result:
+    """`lazily` puts off decoding, and with it any error, so it is for content that is known to be whole."""
     tables, described = {}, {}
     for name, data in contents.items():
         try:
@@ -60,7 +61,10 @@ def decode(contents: Mapping[str, bytes], shown: str) -> Result:
                 raise InputError(
                     f"{shown}: {name} has format version {stamp[VERSION_KEY]}, which needs a newer fullcount"
                 )
-            tables[name.removesuffix(".parquet")], described = pl.read_parquet(data), json.loads(stamp[RESULT_KEY])
+            tables[name.removesuffix(".parquet")], described = (
+                (pl.scan_parquet if lazily else pl.read_parquet)(data),
+                json.loads(stamp[RESULT_KEY]),
+            )
         except (OSError, pl.exceptions.PolarsError) as error:
             raise InputError(f"{shown}: {name} cannot be read: {files.cause(error)}") from None
     return Result(described["name"], tables, described["options"])

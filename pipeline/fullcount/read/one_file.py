@@ -45,6 +45,7 @@ def read_file(job: Job, hashed: bool) -> Part:
     source, evidence = Source(job.path, job.label, job.options), Evidence()
     name, failure, lasting = None, None, True
     try:
+        source.status()  # even a file that is recognised by name alone is cached by its state
         name = next((name for name, module in formats.modules().items() if module.recognises(source)), None)
         if name is None:
             _unrecognised(job, source, evidence)

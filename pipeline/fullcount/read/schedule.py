@@ -56,9 +56,7 @@ def _read(jobs: list[Job], how: Reading) -> list[Part]:
     cached = [how.cache.get(job, how.hashed) for job in jobs]
     unread = [job for job, part in zip(jobs, cached, strict=True) if part is None]
     fresh: list[Part] = []
-    with reading(unread, how.hashed, how.workers, how.cluster) as results:
-        if unread:
-            how.meanwhile()
+    with reading(unread, how.hashed, how.workers, how.cluster, how.meanwhile) as results:
         for batch in results:
             fresh += batch
             how.progress.update(f"read {len(fresh):,} of {len(unread):,} files")

@@ -2,7 +2,7 @@
 
 import contextvars
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from fullcount import files
@@ -43,13 +43,16 @@ def cores() -> int:
 
 
 @contextmanager
-def reading(jobs: list[Job], hashed: bool, workers: int | None, cluster: str | None) -> Iterator[Iterator[list[Part]]]:
-    """Start reading, and give the parts of each batch in order."""
+def reading(
+    jobs: list[Job], hashed: bool, workers: int | None, cluster: str | None, meanwhile: Callable[[], object] = object
+) -> Iterator[Iterator[list[Part]]]:
+    """Start reading, and give the parts of each batch in order. `meanwhile` runs if other processes do the work."""
     work, size = batches(jobs)
     if cluster is not None and jobs:
         from fullcount.read.cluster import read_on_cluster
 
         with read_on_cluster(work, hashed, cluster) as results:
+            meanwhile()
             yield results
         return
     remote = any(files.is_remote(job.path) for job in jobs)
@@ -62,6 +65,7 @@ def reading(jobs: list[Job], hashed: bool, workers: int | None, cluster: str | N
         from fullcount.read.forked import read_in_forks
 
         with read_in_forks(work, hashed, min(workers, len(work))) as results:
+            meanwhile()
             yield results
         return
 

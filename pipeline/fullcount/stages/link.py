@@ -67,7 +67,7 @@ def _one_id_per_spawn(agents: pl.DataFrame) -> pl.DataFrame:
 def _tree(agents: pl.DataFrame, frames: Frames) -> pl.DataFrame:
     origin = ["study", "harness", "entry_role", "file"]
     described = (
-        # A parent's word comes first. A forked child replays its parent's spawns, so the shortest id is the real parent.
+        # A parent's word comes first. A forked child replays its parent's spawns; the real parent has the shorter id.
         agents.with_columns(parent_id=pl.when(pl.col("parent_id") != pl.col("agent_id")).then("parent_id"))
         .sort("logged", pl.col("parent_id").str.len_bytes(), "file", nulls_last=True, maintain_order=True)
         .group_by(IDENTITY, maintain_order=True)

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from fullcount.read.frames import looked_up
 from fullcount.stages.counts import all_it_can_give, complete, has_counts, known, on_basis, total_or_null
 from fullcount.stages.price import price_status
 from fullcount.stages.rollup import Rolled
@@ -24,7 +25,7 @@ def tables(
     def named(frame: pl.DataFrame) -> pl.DataFrame:
         return frame.with_columns(
             run_id=runs["run_id"].gather(frame["run"]),
-            basis=runs["basis"].gather(frame["run"]),
+            basis=looked_up(runs["basis"], frame["run"]),
             agent_id=nodes["agent_id"].gather(frame["node"]),
         )
 

@@ -93,7 +93,7 @@ def as_json(result: Result) -> str:
         for block in section.blocks:
             said = block.items if isinstance(block, Bullets) else [block] if isinstance(block, str) else []
             sentences.setdefault(section.name, []).extend(said)
-    tables = {name: result.tables[name] for name in JSON_TABLES} | {
+    tables = {name: getattr(result, name) for name in JSON_TABLES} | {
         "missing": shortfalls.gaps_by_reason(result),
         "problems": result.problems.group_by("study", "kind").agg(count=pl.len()).sort("study", "kind"),
     }

@@ -12,13 +12,15 @@ place = pl.concat_str("file", "line", separator=":", ignore_nulls=True)
 
 def gaps_by_reason(result: Result) -> pl.DataFrame:
     """The missing parts of the runs that the arms' figures cover, commonest first."""
-    runs = result.runs.filter(~pl.col("superseded")).select("study", "run_id", "arm")
+    runs = result.scan("runs").filter(~pl.col("superseded")).select("study", "run_id", "arm")
     return (
-        result.ledger.filter(kind="gap")
+        result.scan("ledger")
+        .filter(kind="gap")
         .join(runs, on=["study", "run_id"], maintain_order="left")
         .group_by("study", "arm", "role", "reason")
         .agg(parts=pl.len(), runs=pl.col("run_id").n_unique(), first_run=pl.col("run_id").first(), first=place.first())
         .sort("study", "parts", "arm", "role", "reason", descending=[False, True, False, False, False])
+        .collect(engine="in-memory")
     )
 
 

@@ -126,7 +126,7 @@ def roles(result: Result) -> Section:
 def dollars(result: Result, most: int) -> Section:
     study = result.studies.row(0, named=True)
     cases = (
-        result.ledger.lazy()
+        result.scan("ledger")
         .filter(pl.col("kind") != "gap")
         .group_by("price_source", "price_note", "model", "mode")
         .agg(pl.col("tokens_known").sum())

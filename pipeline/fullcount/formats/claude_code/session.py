@@ -21,6 +21,7 @@ NOTABLE_TOOLS = frozenset((*SPAWN_TOOLS, *TOOLS_WITH_OWN_CALL))
 FIRST_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
 NEARBY_LINES = 20  # bookkeeping lines can stand between a line and its child
 QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
+SHORT_CHILD_ID = 8  # the clients that give such ids may keep children beside the session
 LOCAL_COMMAND = ("<command-", "<local-command-", "<bash-", "Caveat:")
 
 
@@ -175,8 +176,8 @@ class SessionReader:
             self.spawns.asked(content[0].tool_use_id or "", thread.session, thread.agent_id, number, thread.last_call)
         if self.spawns.unanswered:
             for block in content:
-                if child := self.spawns.answered(block, result, thread.session):
-                    self.follow(f"../agent-{child}.jsonl")  # where client 2.0 keeps it
+                if (child := self.spawns.answered(block, result, thread.session)) and len(child) <= SHORT_CHILD_ID:
+                    self.follow(f"../agent-{child}.jsonl")
         thread.time = line.timestamp
 
     def said(self, number: int, line: Line, message: Message, thread: Thread) -> None:
