@@ -32,7 +32,7 @@ class Worker:
             self.pipe.close()  # so that the parent's end, however it comes, is ours too
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             gc.freeze()
-            gc.set_threshold(50_000)
+            gc.set_threshold(200_000)
             while True:
                 far_end.send_bytes(msgspec.msgpack.encode(read_batch(far_end.recv(), hashed)))
         finally:

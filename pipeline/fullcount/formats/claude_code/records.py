@@ -83,4 +83,6 @@ LINE = msgspec.json.Decoder(Line)
 
 
 def may_hold_usage(broken_line: bytes) -> bool:
+    if broken_line.count(b'"uuid":') > 1:  # the ends of two lines, with an unknown number lost between
+        return True
     return NO_USAGE_TYPE.search(broken_line, 0, 1000) is None or USAGE_SIGN.search(broken_line) is not None

@@ -186,6 +186,8 @@ class SessionReader:
         if line.isMeta or line.isCompactSummary:
             if records.CUT_OFF_NOTE in text and last_call is not None:
                 mark_cut(last_call)
+            elif line.isCompactSummary and not thread.compactions:
+                thread.compacted(number)  # its boundary line is lost
         elif text.startswith(records.INTERRUPTION_NOTE):
             if thread.awaiting_reply is None and last_call is not None and last_call.output_tokens is None:
                 mark_cut(last_call)
