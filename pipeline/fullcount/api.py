@@ -18,6 +18,7 @@ from fullcount.read.schedule import Read, Reading, read_studies
 
 if TYPE_CHECKING:
     from fullcount.result import Result
+    from fullcount.stages.accounts import Accounts
 
 PathLike = str | os.PathLike[str]
 
@@ -134,16 +135,25 @@ def _load_later_stages() -> None:
 
 def _count(name: str, studies: list[Study], reads: list[Read], options: Options, how: Reading) -> "Result":
     """Empties `reads`, to free their memory."""
-    from fullcount.read.frames import to_frames
     from fullcount.result import Result
+    from fullcount.stages.pool import pool
     from fullcount.tabulate import tabulate
 
     how.progress.update("counting")
+    accounts = _account(studies, reads)
+    return Result(name, tabulate(pool(accounts) if options.pool else accounts), msgspec.structs.asdict(options))
+
+
+def _account(studies: list[Study], reads: list[Read]) -> "Accounts":
+    """Of the studies that can be used; the others get their error."""
+    from fullcount.read.frames import to_frames
+    from fullcount.tabulate import account
+
     frames = to_frames(studies, reads)
     reads.clear()
     while True:
         try:
-            return Result(name, tabulate(frames, studies, pooled=options.pool), msgspec.structs.asdict(options))
+            return account(frames, studies)
         except StudyErrors as errors:
             for study in studies:
                 study.error = study.error or errors.by_study.get(study.name)

@@ -6,33 +6,27 @@ from fullcount import __version__
 from fullcount.compare import compare
 from fullcount.discover import Study
 from fullcount.read.frames import Frames, looked_up
-from fullcount.stages import absence, pool, publish
+from fullcount.stages import absence, publish
+from fullcount.stages.accounts import Accounts
 from fullcount.stages.clock import wall_times
 from fullcount.stages.counts import KINDS, READ, WRITTEN, fold, known, on_basis
-from fullcount.stages.dedupe import dedupe
 from fullcount.stages.grade import grade
-from fullcount.stages.link import link
+from fullcount.stages.identify import identify
 from fullcount.stages.place import place, refuse
 from fullcount.stages.price import price
 from fullcount.stages.rates import data_version
 from fullcount.stages.reconcile import reconcile
 from fullcount.stages.rollup import nanodollars, roll_up
-from fullcount.stages.totals import standing
 from fullcount_schemas import TABLES, check_subtotals
 
 UNITS = ("call", "worker", "run")
 
 
-def tabulate(frames: Frames, studies: list[Study], *, pooled: bool = False) -> dict[str, pl.DataFrame]:
-    """Every table, for all studies in one pass. Raises StudyErrors if some of them cannot be used."""
+def account(frames: Frames, studies: list[Study]) -> Accounts:
+    """The ledger of all studies, in one pass. Raises StudyErrors if some of them cannot be used."""
     settings = _with_basis(_settings(studies), frames)
-    linked = link(frames)
-    deduped = dedupe(linked.frames.calls, linked.nodes)
-    frames = absence.without_copied_history(linked.frames, deduped.calls, deduped.claims)
-    totals = standing(frames.totals, deduped.claims, linked.nodes)
-    agents = absence.present_agents(linked.nodes, frames, deduped.calls)
-
-    placed = place(agents, frames.outcomes, frames.places)
+    found = identify(frames)
+    placed = place(found.agents, found.outcomes, frames.places)
     refuse(
         settings.filter(pl.col("error").is_null()).join(placed.runs, on="study", how="anti"),
         pl.format("nothing usable in {}: its files name no run", "study"),
@@ -40,49 +34,51 @@ def tabulate(frames: Frames, studies: list[Study], *, pooled: bool = False) -> d
     graded = grade(placed.runs, placed.outcomes)
     settings = with_baseline(settings, graded.runs)
     runs = graded.runs.join(settings.select("study", "basis"), on="study", maintain_order="left")
-    run_of_session = pl.repeat(None, linked.nodes.height, dtype=pl.UInt32, eager=True)
+    run_of_session = pl.repeat(None, len(found.agent_ids), dtype=pl.UInt32, eager=True)
     run_of_session.scatter(placed.sessions["session"], placed.sessions["run"])
 
     def in_runs(rows: pl.DataFrame) -> pl.DataFrame:
         run = run_of_session.gather(rows["session"])
         return rows.with_columns(run=run, basis=looked_up(runs["basis"], run))
 
-    agents = in_runs(agents)
+    agents = in_runs(found.agents)
+    stated_gaps = [absence.as_gaps(in_runs(rows)) for rows in found.gaps]
     reconciled = reconcile(
-        _flag_invalid(in_runs(deduped.calls), frames.problems),
-        pl.concat(
-            [
-                *(absence.as_gaps(in_runs(rows)) for rows in (frames.gaps, totals.gaps)),
-                absence.agent_gaps(agents),
-                absence.driver_gaps(agents),
-            ]
-        ),
-        _flag_invalid(in_runs(totals.totals), frames.problems),
+        _flag_invalid(in_runs(found.calls), frames.problems),
+        pl.concat([*stated_gaps, absence.agent_gaps(agents), absence.driver_gaps(agents)]),
+        _flag_invalid(in_runs(found.totals), frames.problems),
     )
     gaps = pl.concat([reconciled.gaps, absence.empty_run_gaps(runs, reconciled.rows, reconciled.gaps, agents)])
-    runs = wall_times(runs, agents, in_runs(frames.agents), reconciled.used)
-    runs = _with_start(runs, agents, reconciled.rows)
+    runs = _with_start(wall_times(runs, agents, in_runs(found.spans), reconciled.used), agents, reconciled.rows)
 
     bases = settings["basis"].unique().sort().to_list()
     rows = reconciled.rows.with_columns(
         run_start=runs["start"].gather(reconciled.rows["run"]), tokens_known=on_basis(known, pl.col("basis"), bases)
     )
-    rows = price(rows, {study.name: study.settings.prices for study in studies})
-    gaps = _with_caps(gaps, settings)
-    problems = [frames.problems, deduped.problems, totals.problems, reconciled.problems]
-    problems.append(publish.shared_usage(deduped.claims, run_of_session, runs, linked.nodes))
-    side_tables = {
-        "exclusions": graded.exclusions,
-        "problems": pl.concat([table.select("study", "file", "line", "kind", "detail") for table in problems]),
-        "instances": _instance_labels(frames.labels),
-        "inputs": frames.inputs,
-    }
-    if pooled:
-        runs, rows, gaps, agents, settings, side_tables = pool.pool(runs, rows, gaps, agents, settings, side_tables)
+    shared = publish.shared_usage(found.claims, run_of_session, runs, found.agent_ids)
+    problems = [*found.problems, reconciled.problems, shared]
+    return Accounts(
+        settings=settings,
+        runs=runs,
+        agents=agents,
+        agent_ids=found.agent_ids,
+        rows=price(rows, {study.name: study.settings.prices for study in studies}),
+        gaps=_with_caps(gaps, settings),
+        totals=reconciled.used,
+        side_tables={
+            "exclusions": graded.exclusions,
+            "problems": pl.concat([table.select("study", "file", "line", "kind", "detail") for table in problems]),
+            "instances": _instance_labels(frames.labels),
+            "inputs": frames.inputs,
+        },
+    )
 
-    rolled = roll_up(rows, gaps, agents, runs, reconciled.used)
-    tables = publish.tables(rows, gaps, rolled, linked.nodes, side_tables)
-    tables["studies"] = publish.index(settings, tables)
+
+def tabulate(accounts: Accounts) -> dict[str, pl.DataFrame]:
+    """Every table, checked."""
+    rolled = roll_up(accounts.rows, accounts.gaps, accounts.agents, accounts.runs, accounts.totals)
+    tables = publish.tables(accounts, rolled)
+    tables["studies"] = publish.index(accounts.settings, tables)
     tables = {name: TABLES[name].checked(table) for name, table in tables.items()}
     check_subtotals(tables)
     compared = compare(tables["runs"], tables["studies"].filter(pl.col("error").is_null()), tables["instances"])

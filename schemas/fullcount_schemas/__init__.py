@@ -31,7 +31,8 @@ class TablesDisagree(ValueError):
 def check_subtotals(tables: Mapping[str, pl.DataFrame]) -> None:
     """Known subtotals add up: from the ledger to runs, and from the ledger to roles to arms."""
     run, arm = ["study", "run_id"], ["study", "arm"]
-    ledger = tables["ledger"].group_by(*run, "role").agg(pl.col("tokens_known", "cost_known_usd", "missing").sum())
+    figures = pl.col("tokens_known", "cost_known_usd", "missing")
+    ledger = tables["ledger"].select(*run, "role", figures).group_by(*run, "role").agg(figures.sum())
     current = tables["runs"].filter(~pl.col("superseded"))
     _add_up(ledger, tables["runs"], run, "ledger and runs", "missing")
     _add_up(ledger, tables["run_roles"], [*run, "role"], "ledger and run_roles")

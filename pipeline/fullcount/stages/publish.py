@@ -3,10 +3,11 @@
 import polars as pl
 
 from fullcount.read.frames import looked_up
+from fullcount.stages.accounts import Accounts
 from fullcount.stages.counts import all_it_can_give, complete, has_counts, known, on_basis, total_or_null
 from fullcount.stages.price import price_status
 from fullcount.stages.rollup import Rolled
-from fullcount_schemas.records import Ledger
+from fullcount_schemas.records import Calls, Ledger
 from fullcount_schemas.spend import ROLES
 
 ORDER = {
@@ -17,19 +18,19 @@ ORDER = {
 }
 
 
-def tables(
-    rows: pl.DataFrame, gaps: pl.DataFrame, rolled: Rolled, nodes: pl.DataFrame, side_tables: dict[str, pl.DataFrame]
-) -> dict[str, pl.DataFrame]:
-    runs = rolled.runs
+def tables(accounts: Accounts, rolled: Rolled) -> dict[str, pl.DataFrame]:
+    runs, gaps = rolled.runs, accounts.gaps
 
     def named(frame: pl.DataFrame) -> pl.DataFrame:
         return frame.with_columns(
             run_id=runs["run_id"].gather(frame["run"]),
             basis=looked_up(runs["basis"], frame["run"]),
-            agent_id=nodes["agent_id"].gather(frame["node"]),
+            agent_id=accounts.agent_ids.gather(frame["node"]),
         )
 
     is_call = pl.col("kind") == "call"
+    shown = {*Calls.dtypes(), *Ledger.dtypes(), "run", "node", "invalid", "may_hold_cache"} - {"agent_id"}
+    rows = accounts.rows.select(column for column in accounts.rows.columns if column in shown)
     rows = named(rows.sort("run", ~is_call, "timestamp", "node", "line", "call_id", "model", nulls_last=True))
     by_role = pl.col("role").cast(pl.Enum(ROLES))
     return {
@@ -44,7 +45,7 @@ def tables(
         "arms": rolled.arms.sort("study", "arm"),
         **{
             name: table.unique(["study", *ORDER[name]], keep="first").sort("study", *ORDER[name])
-            for name, table in side_tables.items()
+            for name, table in accounts.side_tables.items()
         },
     }
 
@@ -71,16 +72,20 @@ def _ledger(rows: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
     gaps = gaps.sort("run", "timestamp", "node", "line", "reason", "call_id", nulls_last=True).with_columns(
         kind=pl.lit("gap"), missing=1, tokens_known=0, cost_known_usd=0.0, price_status=pl.lit("unpriced")
     )
-    dtypes = Ledger.dtypes()
-    parts = [part.select(pl.col(c).cast(dtypes[c]) for c in dtypes if c in part.columns) for part in (counted, gaps)]
-    return pl.concat(parts, how="diagonal").with_columns(entry=pl.int_range(1, pl.len() + 1))
+
+    def shaped(part: pl.DataFrame, first: int) -> pl.DataFrame:
+        """Alike to the last column, so that joining the two copies neither."""
+        part = part.with_columns(entry=pl.int_range(first, first + part.height))
+        columns = Ledger.dtypes().items()
+        return part.select(
+            (pl.col(c) if c in part.columns else pl.lit(None).alias(c)).cast(dtype) for c, dtype in columns
+        )
+
+    return pl.concat([shaped(counted, 1), shaped(gaps, counted.height + 1)])
 
 
-def shared_usage(
-    claims: pl.DataFrame, run_of_session: pl.Series, runs: pl.DataFrame, nodes: pl.DataFrame
-) -> pl.DataFrame:
+def shared_usage(claims: pl.DataFrame, run_of_session: pl.Series, runs: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
     """A problem for each file with calls that count in another run, unless the log itself calls them copies."""
-    ids = nodes["agent_id"]
     claims = claims.with_columns(
         run=run_of_session.gather(claims["session"]),
         owner_run=run_of_session.gather(claims["owner"]),
@@ -116,7 +121,7 @@ def index(settings: pl.DataFrame, tables: dict[str, pl.DataFrame]) -> pl.DataFra
     for figures in (
         spend,
         tables["runs"].group_by("study").agg(instances=pl.col("instance").n_unique()),
-        tables["ledger"].group_by("study").agg(first_call=times.min(), last_call=times.max()),
+        tables["ledger"].select("study", times).group_by("study").agg(first_call=times.min(), last_call=times.max()),
         tables["problems"].group_by("study").agg(problems=pl.len()),
     ):
         settings = settings.join(figures, on="study", how="left")

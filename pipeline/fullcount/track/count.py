@@ -13,10 +13,8 @@ from fullcount.read.frames import to_frames
 from fullcount.read.one_file import pack
 from fullcount.stages import absence
 from fullcount.stages.counts import OUTPUT, has_counts, known, known_part, stated_total
-from fullcount.stages.dedupe import dedupe
-from fullcount.stages.link import link
+from fullcount.stages.identify import identify
 from fullcount.stages.reconcile import reconcile
-from fullcount.stages.totals import standing
 from fullcount.study import ReadOptions
 
 REMAINDER = "remainder"  # what a session's own total holds beyond its calls, where that is not the conductor's
@@ -54,19 +52,17 @@ class Tally:
 def count(evidence: Evidence) -> defaultdict[str, Tally]:
     study = Study("run", "")
     frames = to_frames([study], [(study, Job(LOG, LOG, ReadOptions()), pack("bureau", LOG, evidence))])
-    linked = link(frames)
-    deduped = dedupe(linked.frames.calls, linked.nodes)
-    frames = absence.without_copied_history(linked.frames, deduped.calls, deduped.claims)
-    totals = standing(frames.totals, deduped.claims, linked.nodes).totals
-    agents = absence.present_agents(linked.nodes, frames, deduped.calls)
+    found = identify(frames)
 
     def in_run(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(run=pl.lit(0, pl.UInt32), basis=pl.lit("total"), invalid=False)
 
-    gaps = pl.concat([absence.as_gaps(in_run(frames.gaps)), absence.agent_gaps(in_run(agents))])
-    ledger = reconcile(in_run(deduped.calls), gaps, in_run(totals))
+    gaps = pl.concat(
+        [*(absence.as_gaps(in_run(rows)) for rows in found.gaps), absence.agent_gaps(in_run(found.agents))]
+    )
+    ledger = reconcile(in_run(found.calls), gaps, in_run(found.totals))
 
-    ids = linked.nodes["agent_id"]
+    ids = found.agent_ids
     is_call = pl.col("kind") == "call"
     elsewhere = ~is_call & (pl.col("node") == pl.col("session")) & pl.col("role").is_in(["worker", "unattributed"])
     rows = ledger.rows.filter(has_counts)

@@ -1,0 +1,28 @@
+"""What a release stored opens whole. Never regenerate these files; add a folder for each new format version."""
+
+import polars as pl
+import pytest
+
+import fullcount
+from fullcount.output.parquet import FORMAT_VERSION, VERSION_KEY
+from fullcount_schemas import TABLES
+from support import EXAMPLE, ROOT
+
+STORED = ROOT / "tests" / "stored"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stored_tables_open_with_todays_columns(version):
+    result = fullcount.load(STORED / str(version))
+    for name, model in TABLES.items():
+        assert model.checked(result.tables[name]).equals(result.tables[name])
+    assert result.arms["tokens_known"].to_list() == [297_919, 675_412, 1_722_390]
+    assert "2.55x" in str(result.study("swe-replay"))
+
+
+def test_tables_of_a_later_format_are_refused(tmp_path):
+    fullcount.run(EXAMPLE, out=tmp_path, report=False)
+    path = tmp_path / "derived/arms.parquet"
+    pl.read_parquet(path).write_parquet(path, metadata={VERSION_KEY: str(FORMAT_VERSION + 1)})
+    with pytest.raises(fullcount.InputError, match="needs a newer fullcount"):
+        fullcount.load(tmp_path)
