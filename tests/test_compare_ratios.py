@@ -93,12 +93,12 @@ def test_an_instance_that_is_the_whole_baseline_moves_the_ratio_without_limit():
 def test_each_metric_carries_its_own_caveats():
     ours = {"wall_source": "timestamps", "price_status": "estimated", "may_hold_cache": True, "unlogged": "titles"}
     common = {"cost_usd": 1.0, "wall_s": 2.0, "basis": "io"}
-    rows = [run("a", 0, 1, unlogged="routing, titles", **common), run("b", 0, 1, **common, **ours)]
+    rows = [run("a", 0, 1, unlogged="routing; titles", **common), run("b", 0, 1, **common, **ours)]
     result = tables(rows)["ratios"].filter(denominator="raw")
     assert result.select("metric", "basis", "may_hold_cache", "unlogged", "estimated", "mixed_wall_sources").rows() == [
-        ("cost_usd", None, False, "routing, titles", True, False),
-        ("driver_tokens", "io", True, "routing, titles", False, False),
-        ("tokens", "io", True, "routing, titles", False, False),
+        ("cost_usd", None, False, "routing; titles", True, False),
+        ("driver_tokens", "io", True, "routing; titles", False, False),
+        ("tokens", "io", True, "routing; titles", False, False),
         ("wall_s", None, False, None, False, True),
     ]
 
