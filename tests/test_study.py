@@ -230,3 +230,26 @@ def test_id_that_a_spreadsheet_stripped_of_zeros_finds_its_run(tmp_path, graded,
     session_file(tmp_path / "runs/solo/007", "s1", usage())
     write(tmp_path / "outcomes.csv", "instance,resolved\n" + graded)
     assert study(tmp_path).runs["instance"].to_list() == ["007", "7"][:runs]
+
+
+def test_summary_table_beside_logs_is_not_added_to_them(tmp_path):
+    session_file(tmp_path, "s1", usage())
+    table = write(tmp_path / "summary.csv", "instance,total_tokens\ns1,15\n")
+    result = analyse(tmp_path)
+    assert (result.studies["tokens"].item(), result.problems["file", "kind"].rows()) == (
+        15,
+        [("summary.csv", "skipped")],
+    )
+    assert analyse(table).studies["tokens"].item() == 15
+
+
+def test_unrecognised_logs_beside_studies_are_reported(tmp_path):
+    shutil.copytree(EXAMPLE, tmp_path / "good")
+    write(tmp_path / "ruined/ledger.jsonl", "not json")
+    assert "ledger.jsonl" in analyse(tmp_path).studies["error"].drop_nulls().item()
+
+
+@pytest.mark.parametrize("typed", ["SOLO", "solo.", "\uff53\uff4f\uff4c\uff4f"])
+def test_arm_typed_another_way_on_one_row_is_the_same_arm(tmp_path, typed):
+    table = write(tmp_path / "t.csv", f"arm,instance,resolved,total_tokens\n{typed},a,1,5\nsolo,b,0,5\nsolo,c,1,5\n")
+    assert analyse(table).arms["arm", "n_raw", "tokens"].rows() == [("solo", 3, 15)]

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, get_args
 import msgspec
 
 from fullcount import files
-from fullcount.discover import Study, discover
+from fullcount.discover import Job, Study, discover
 from fullcount.errors import InputError, StudyErrors
 from fullcount.evidence import Basis
 from fullcount.progress import Progress
 from fullcount.read.cache import Cache
+from fullcount.read.one_file import Part
 from fullcount.read.schedule import Read, Reading, read_studies
 
 if TYPE_CHECKING:
@@ -192,13 +193,20 @@ def _override(study: Study, options: Options) -> None:
 def _usable(studies: list[Study], reads: list[Read]) -> list[Study]:
     """Give an error to each study with nothing to count. Stray files beside real studies are no study."""
     usable = {id(study) for study, job, part in reads if part.usable}
+    kept = []
     for study in studies:
         if id(study) not in usable and not study.error:
-            if study.loose and len(studies) > 1:
-                study.error = "stray"
-                return _usable([other for other in studies if other is not study], reads)
-            study.error = _nothing_usable(study, [read for read in reads if read[0] is study])
-    return studies
+            own = [read for read in reads if read[0] is study]
+            if study.loose and len(studies) > 1 and not any(_seems_a_log(job, part) for _, job, part in own):
+                study.error = "stray"  # which keeps its files out of the frames
+                continue
+            study.error = _nothing_usable(study, own)
+        kept.append(study)
+    return kept
+
+
+def _seems_a_log(job: Job, part: Part) -> bool:
+    return job.named or "gaps" in part.rows or ".jsonl" in job.label or ("/" in job.label and part.format is not None)
 
 
 def _nothing_usable(study: Study, reads: list[Read]) -> str:

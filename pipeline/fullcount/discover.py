@@ -83,6 +83,9 @@ def discover(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
     result = list(studies.values())
     claimed = {job.path for study in result for job in study.jobs} | set(studies)
     loose.jobs = list({job.path: job for job in loose.jobs if job.path not in claimed}.values())
+    holders = [path for path in absolute if any(_holds(path, job.path) for job in loose.jobs[:1])]
+    if holders and all(_holds(holders[0], job.path) for job in loose.jobs):
+        loose.name = _stem(holders[0])
     if loose.jobs or not result:
         result.append(loose)
     _name_apart(result)

@@ -24,7 +24,8 @@ Rows = dict[str, tuple[int | None, dict[str, Any]]]  # by instance, with the lin
 
 def entry(folder: Source, names: set[str]) -> str | None:
     candidates = (name for suffix in ("", *COMPRESSED) if (name := f"ledger.jsonl{suffix}") in names)
-    return next((name for name in candidates if recognises(folder / name)), None)
+    is_arena = not names.isdisjoint((DRIVER_FILE, WORKER_FILE, REJUDGE_FILE))  # even if its ledger is ruined
+    return next((name for name in candidates if is_arena or recognises(folder / name)), None)
 
 
 def is_study(folder: Source, names: set[str]) -> bool:

@@ -31,6 +31,7 @@ class Reading:
 
 
 Read = tuple[Study, Job, Part]
+TABLE = "table"
 
 
 def read_studies(studies: list[Study], how: Reading) -> list[Read]:
@@ -44,11 +45,13 @@ def read_studies(studies: list[Study], how: Reading) -> list[Read]:
         done += latest
         pending = []
         for study, job, part in latest:
-            study.error = study.error or part.error
             for found in _followed(job, part):
                 if (id(study), found.path) not in known:
                     known.add((id(study), found.path))
                     pending.append((study, found))
+    done = _without_stray_tables(done)
+    for study, _, part in done:
+        study.error = study.error or part.error
     return done + [_statements(study, how.hashed) for study in studies if study.study_file and not study.error]
 
 
@@ -64,6 +67,24 @@ def _read(jobs: list[Job], how: Reading) -> list[Part]:
         how.cache.put(job, part)
     remaining = iter(fresh)
     return [part or next(remaining) for part in cached]
+
+
+def _without_stray_tables(reads: list[Read]) -> list[Read]:
+    """A table of usage that merely lies beside logs is likely a summary of them, and would count them twice."""
+    logged = {id(study) for study, _, part in reads if part.format != TABLE and part.rows.keys() & {"calls", "totals"}}
+    note = Evidence()
+    note.problem("skipped", "a table beside logs; to read it, name it in [[usage]] or [[outcomes]] of a study file")
+
+    def is_stray(study: Study, job: Job, part: Part) -> bool:
+        found_by_chance = job.options.table is None and not job.named
+        return (
+            part.format == TABLE
+            and found_by_chance
+            and id(study) in logged
+            and bool(part.error or "totals" in part.rows)
+        )
+
+    return [(*read[:2], pack(None, read[1].label, note)) if is_stray(*read) else read for read in reads]
 
 
 def _followed(job: Job, part: Part) -> list[Job]:

@@ -6,6 +6,7 @@ import polars as pl
 
 from fullcount.errors import StudyErrors
 from fullcount.read.frames import PLACE_KEYS
+from fullcount.stages.spelling import plain_number, respell
 from fullcount.stages.tell_apart import tell_apart
 
 DEFAULT_ARM = "default"
@@ -33,7 +34,14 @@ def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> 
         return [pl.coalesce(pl.lit(from_path[key]), key).alias(key) for key in PLACE_KEYS]
 
     sessions = tell_apart(nodes.filter(pl.col("node") == pl.col("session")), places)
-    sessions = sessions.select("study", "session", "file", "agent_id", *with_path(sessions))
+    sessions = sessions.select(
+        "study",
+        "session",
+        "file",
+        "agent_id",
+        *with_path(sessions),
+        table=pl.when(pl.col("harness") == "table").then("file"),
+    )
     sessions = sessions.with_columns(
         instance=pl.coalesce("instance", "agent_id"), named=pl.col("instance").is_not_null()
     )
@@ -45,11 +53,10 @@ def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> 
 
     logged = pl.concat([sessions, folders], how="diagonal").with_columns(creates=True)
     stated = by_name.select(
-        "statement", "study", "file", "line", *PLACE_KEYS, named=True, creates=pl.col("kind") == "grade"
+        "statement", "study", "file", "line", *PLACE_KEYS, table="file", named=True, creates=pl.col("kind") == "grade"
     )
-    claims = pl.concat([logged, _spelled_like(stated, logged)], how="diagonal").with_columns(
-        _plain_number("attempt"), _plain_number("try_label")
-    )
+    claims = pl.concat([logged, stated], how="diagonal")
+    claims = respell(claims.with_columns(plain_number("attempt"), plain_number("try_label")))
     makers, others = _fill_blanks(claims.filter("creates")), claims.filter(~pl.col("creates"))
     runs = _number(makers.group_by(RUN).agg(pl.col("file").min()))
     makers = makers.join(runs.select(*RUN, "run"), on=RUN, maintain_order="left")
@@ -73,35 +80,6 @@ def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> 
         session_runs,
         placed.drop(*PLACE_KEYS).sort(pl.col("harness") == "study", "statement", "run"),  # the user has the last word
     )
-
-
-def _plain_number(label: str) -> pl.Expr:
-    return pl.col(label).str.replace(r"^0*(\d+?)(\.0+)?$", "${1}")
-
-
-def _spelled_like(stated: pl.DataFrame, logged: pl.DataFrame) -> pl.DataFrame:
-    """One table's `Solo` or `7` is another's, or a folder's, `solo` or `007`, unless one source has both."""
-    for key in ("arm", "instance") if stated.height else ():
-        sources = [logged.select("study", key, file=None, creates=True), stated.select("study", key, "file", "creates")]
-        names = pl.concat(sources, how="vertical_relaxed").drop_nulls(key).unique()
-        names = names.with_columns(plain=_plain_number(key).str.to_lowercase())
-        if names["plain"].n_unique() == names[key].n_unique():
-            continue
-        alike, from_logs = ["study", "plain"], pl.col("file").is_null()
-        # Rows typed by hand may vary in case; where the logs give the spelling, that makes no new name.
-        by_hand = ~from_logs & pl.col("is_logged")
-        distinct = pl.when(by_hand).then(pl.col(key).str.to_lowercase()).otherwise(key)
-        names = names.with_columns(is_logged=from_logs.any().over(alike))
-        spellings = (
-            names.sort(pl.col("file").is_not_null(), ~pl.col("creates"), -pl.col(key).str.len_bytes().cast(int), key)
-            .with_columns(spelling=pl.col(key).first().over(alike), both=distinct.n_unique().over(*alike, "file") > 1)
-            .filter(~pl.col("both").any().over(alike))
-            .select("study", key, "spelling")
-            .unique()
-        )
-        stated = stated.join(spellings, on=["study", key], how="left", maintain_order="left")
-        stated = stated.with_columns(pl.coalesce("spelling", key).alias(key)).drop("spelling")
-    return stated
 
 
 def _fill_blanks(claims: pl.DataFrame) -> pl.DataFrame:
