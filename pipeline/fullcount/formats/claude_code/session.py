@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect
-from collections.abc import Callable
 
 import msgspec
 
@@ -22,6 +21,7 @@ FIRST_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
 NEARBY_LINES = 20  # bookkeeping lines can stand between a line and its child
 QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
 SHORT_CHILD_ID = 8  # the clients that give such ids may keep children beside the session
+OTHER_TYPES = frozenset(("system", "progress", "api-request", "cost-state", "assistant"))
 LOCAL_COMMAND = ("<command-", "<local-command-", "<bash-", "Caveat:")
 
 
@@ -39,13 +39,6 @@ class SessionReader:
         self.latest_totals: list[Total] = []
         self.broken_lines: list[tuple[int, Thread | None]] = []
         self.broken_numbers: list[int] = []
-        self.others: dict[str | None, Callable[[int, Line], None]] = {
-            "progress": self.progress,
-            "system": self.system,
-            "api-request": self.request,
-            "cost-state": self.cost_state,
-            "assistant": lambda number, _: self.broken(number, b"", "an assistant line has no message"),
-        }
 
     def read(self) -> None:
         uuids: set[str | None] = {None}
@@ -60,7 +53,7 @@ class SessionReader:
                     uuids.add(previous)
                 message, thread = line.message, self.current
                 if type(message) is not Message or line.agentId == RECORDER:
-                    if line.type in self.others or line.agentId == RECORDER or self.spawns.in_background:
+                    if line.type in OTHER_TYPES or line.agentId == RECORDER or self.spawns.in_background:
                         self.other(number, line)
                     continue
                 if (
@@ -93,8 +86,16 @@ class SessionReader:
             if line.agentId == RECORDER:
                 if len(line.attachment):
                     self.side_calls.add(line.attachment, line.sessionId or "", number, line.timestamp, line.uuid)
-            elif line.type in self.others:
-                self.others[line.type](number, line)
+            elif line.type == "system":
+                self.system(number, line)
+            elif line.type == "progress":
+                self.progress(number, line)
+            elif line.type == "api-request":
+                self.request(number, line)
+            elif line.type == "cost-state":
+                self.cost_state(number, line)
+            elif line.type == "assistant":
+                self.broken(number, b"", "an assistant line has no message")
             elif len(line.content) or QUEUED_COMMAND.match(line.attachment):
                 self.spawns.notified(bytes(line.attachment) + bytes(line.content))
         except UNDECODABLE as error:
