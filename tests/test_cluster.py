@@ -127,5 +127,5 @@ def test_an_absent_scheduler_is_a_clear_error_and_nothing_is_written(tmp_path, m
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"fullcount\[dask]"):
+    with pytest.raises(InputError, match=r"pip install distributed"):
         analyse(make_study(tmp_path / "study"), cluster="unused")

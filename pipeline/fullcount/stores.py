@@ -65,7 +65,7 @@ def _store(url: str) -> Iterator[tuple[Any, str]]:
     try:
         found = url_to_fs(url, use_listings_cache=False)
     except ImportError as error:
-        fix = "pip install 'fullcount[s3]'" if scheme in ("s3", "s3a") else error
+        fix = "pip install s3fs" if scheme in ("s3", "s3a") else error
         raise OSError(0, f"{scheme} addresses need another package: {fix}") from None
     except Exception as error:
         raise OSError(0, f"cannot open a store of kind `{scheme}` ({type(error).__name__})") from error

@@ -23,7 +23,7 @@ def read_on_cluster(batches: list[list[Job]], hashed: bool, address: str) -> Ite
     try:
         import distributed
     except ImportError:
-        raise InputError("reading on a cluster needs another package: pip install 'fullcount[dask]'") from None
+        raise InputError("reading on a cluster needs fullcount's `dask` extra: pip install distributed") from None
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("give the scheduler's address, such as tcp://scheduler:8786")
     try:

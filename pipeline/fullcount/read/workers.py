@@ -9,7 +9,7 @@ from fullcount import files
 from fullcount.discover import Job
 from fullcount.read.one_file import Part, read_batch
 
-WORTH_FORKING_BYTES = 16 * 2**20
+WORTH_FORKING_BYTES = 4 * 2**20  # from here on, even one worker pays: imports go on beside it
 FILE_COST_BYTES = 100_000  # opening and recognising a file takes as long as reading this much
 BATCH_BYTES = 16 * 2**20
 REMOTE_THREADS = 16
@@ -58,7 +58,7 @@ def reading(
     remote = any(files.is_remote(job.path) for job in jobs)
     if workers is None:
         workers = REMOTE_THREADS if remote else cores() if size > WORTH_FORKING_BYTES else 1
-    if min(workers, len(work)) <= 1 or not (remote or hasattr(os, "fork")):
+    if workers <= 1 or not jobs or not (remote or hasattr(os, "fork")):
         yield (read_batch(batch, hashed) for batch in work)
         return
     if not remote:
