@@ -278,7 +278,7 @@ def test_the_missing_extra_is_named():
     script = "import sys; sys.modules['s3fs'] = None; from fullcount.cli import entry; entry()"
     done = subprocess.run([sys.executable, "-c", script, "run", "s3://bucket/logs"], capture_output=True, text=True)
     assert done.returncode == 2
-    assert "pip install 'fullcount[s3]'" in done.stderr
+    assert "pip install s3fs" in done.stderr
 
 
 def test_an_unknown_kind_of_store_is_named():
