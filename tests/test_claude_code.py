@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 import fullcount
-from claude_lines import CLAUDE, by_role, copy_logs, edit_lines, reasons
+from claude_lines import CLAUDE, by_role, copy_logs, edit_lines, reasons, usage
+from fullcount.formats.claude_code.totals import COUNTS
 from support import PUBLIC, analyse, assert_matches_truth, needs_public, served_tokens, truth, write
 
 CAPTURES = sorted(path.parent for path in CLAUDE.glob("*/truth.csv"))
@@ -273,3 +274,28 @@ def test_call_torn_in_the_origin_and_whole_in_its_fork_counts_once(tmp_path, los
 
     edit_lines(driver_file(copy_logs("resume-fork", tmp_path)), tear)
     assert analyse(tmp_path).runs["tokens"].to_list() == analyse(CLAUDE / "resume-fork/logs").runs["tokens"].to_list()
+
+
+@pytest.mark.parametrize("left", [usage(0, 0, 0, 0), None])
+def test_total_that_lacks_a_call_does_not_close_it(tmp_path, left):
+    def forget_last_call(records):
+        last = dict([record for record in records if record["type"] == "assistant"][-1]["message"])
+        total = records[-1]["modelUsage"][last["model"]]
+        for theirs, ours in zip(COUNTS, usage(), strict=True):
+            total[theirs] -= last["usage"][ours]
+        total["inputTokens"] += 9 if left else 0  # a side call leaves a rest, which is still not that call
+        for record in records:
+            if record.get("message", {}).get("id") == last["id"]:
+                record["message"]["usage"] = left
+        return records
+
+    edit_lines(driver_file(copy_logs("solo", tmp_path)), forget_last_call)
+    assert reasons(analyse(tmp_path)) == ["call has no usage"]
+
+
+@pytest.mark.parametrize("own", [usage(0, 0, 0, 0), usage()])
+def test_result_with_an_empty_total_is_not_exact(tmp_path, own):
+    result = json.loads((CLAUDE / "solo/stdout/run1.json").read_text())
+    session = [{"type": "system", "subtype": "init", "session_id": result["session_id"]}]
+    write(tmp_path / "out.jsonl", [*session, result | {"modelUsage": {}, "usage": own}])
+    assert analyse(tmp_path).runs["tokens"].item() is None

@@ -230,3 +230,13 @@ def test_damage_never_gives_a_wrong_exact_total(tmp_path, seed):
     result = analyse(logs, basis="total")
     assert result.runs.filter(pl.col("confidence") == "exact").height
     assert_exact_runs_are_right(JOB, result)
+
+
+@pytest.mark.parametrize(
+    ("extra", "tokens"), [({}, 110), ({"cache_write_tokens": -5}, None), ({"reasoning_tokens": "x"}, None)]
+)
+def test_bad_count_that_a_converter_keeps_apart_is_not_zero(tmp_path, extra, tokens):
+    step = {"step_id": 1, "source": "agent", "metrics": {"prompt_tokens": 100, "completion_tokens": 10, "extra": extra}}
+    trajectory = {"schema_version": "ATIF-v1.8", "session_id": "s", "agent": {"name": "opencode"}, "steps": [step]}
+    (tmp_path / "trajectory.json").write_text(json.dumps(trajectory))
+    assert analyse(tmp_path, basis="total").runs["tokens"].item() == tokens

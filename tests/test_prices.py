@@ -159,3 +159,16 @@ def test_users_rate_then_list_price_then_the_sources_figure(tmp_path):
         (9, "reported", "estimated"),
         (None, None, "unpriced"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("damage", "status"),
+    [
+        ({"speed": 5}, "unpriced"),
+        ({"server_tool_use": {"web_search_requests": -3}}, "unpriced"),
+        ({"cache_creation": {"ephemeral_1h_input_tokens": "x"}}, "estimated"),
+    ],
+)
+def test_unreadable_billing_detail_is_never_taken_as_zero_or_standard(tmp_path, damage, status):
+    result = analyse(session_file(tmp_path, "s1", usage(10, 1000, **damage)))
+    assert result.runs["tokens", "price_status"].row(0) == (1015, status)

@@ -111,9 +111,9 @@ def usage_gaps(rows: pl.DataFrame) -> pl.DataFrame:
     reason = (
         pl.when("invalid")
         .then(pl.lit("a count is negative or not a number"))
-        .when(pl.col("cut") & ~has_counts)
+        .when(pl.col("cut") & ~has_counts & pl.col("model").is_null())
         .then(pl.lit("request was never answered"))
-        .when("cut")
+        .when(pl.col("cut") & has_counts)
         .then(pl.lit("response was cut off, so its output is unknown"))
         .when(~has_counts)
         .then(pl.when(is_call).then(pl.lit("call has no usage")).otherwise(pl.lit("no count is given")))

@@ -12,7 +12,7 @@ SCOPES = {"agent": ["node", "role"], "session": ["session"], "role": ["run", "ro
 STATED_SCOPES = ("role", "run")
 PARTS = ("cache_write_1h_tokens", "reasoning_tokens", "web_searches")
 UNATTRIBUTED = pl.lit("unattributed")
-OUTPUT_ONLY = 8
+OUTPUT_ONLY, ALL_KINDS = 8, 15  # as `counts.unknown_kinds` gives them
 GROUP = ["group", "model"]
 
 
@@ -91,8 +91,14 @@ def _one_scope(
 
     gaps = gaps.with_row_index("gap")
     still_open = covered(gaps.filter(pl.col("closed_for").is_null()))
+    # A call or child that is wholly missing spent something, so a total with nothing left over does not hold it.
+    spent = (pl.col("unknown") == ALL_KINDS) & (pl.col("call_id").is_not_null() | (pl.col("unit") == "worker"))
+    has_rest = pl.col("group").is_in(aggregates.filter(known("total") > 0)["group"].implode())
     closing = still_open.filter(
-        "closes", pl.col("closable") | pl.col("final"), pl.col("group").is_in(agreed["group"].implode())
+        ~spent | has_rest | pl.col("final"),
+        "closes",
+        pl.col("closable") | pl.col("final"),
+        pl.col("group").is_in(agreed["group"].implode()),
     )
     if scope in ("session", "run"):
         aggregates = _attribute(aggregates, still_open)

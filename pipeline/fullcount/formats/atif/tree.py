@@ -149,7 +149,10 @@ class Tree:
                 if call.agent_id not in sidechains:
                     sidechains.add(call.agent_id)
                     self.evidence.agents.append(Agent(agent_id=call.agent_id, parent_id=agent_id, file=file))
+            problems = len(self.evidence.problems)
             counts = self._counts(metrics, file)
+            if len(self.evidence.problems) > problems and trajectory.agent.name in (*WRITES_APART, *REASONING_APART):
+                counts = counts._replace(prompt=None, output=None)  # an absent part is zero here, but a bad one is not
             if call_id not in self.counted:
                 self.counted.add(call_id)
                 tokens = (counts.prompt or 0) + (counts.output or 0)

@@ -104,7 +104,7 @@ def _merged(earlier: Call, later: Call) -> Call:
     best.call_id, best.agent_id, best.timestamp = earlier.call_id, earlier.agent_id, earlier.timestamp
     best.copy, best.origin, best.reusable_id = earlier.copy, earlier.origin, earlier.reusable_id
     best.model = best.model or earlier.model
-    return mark_cut(best) if earlier.cut else best
+    return mark_cut(best) if earlier.cut and earlier.input_tokens is not None else best
 
 
 def mark_cut(call: Call) -> Call:

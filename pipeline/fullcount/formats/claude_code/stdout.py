@@ -53,6 +53,7 @@ class Event(Struct, gc=False):
     modelUsage: Raw = ABSENT
     total_cost_usd: Any = None
     duration_ms: Any = None
+    is_error: bool | None = None
     result_index: int | None = None
     terminal_reason: str | None = None
     subagent_stats: ChildCounts | None = None
@@ -186,6 +187,8 @@ class StdoutReader:
         own = self.own_total(number, event, series)
         # Client 1.0 has no modelUsage; a broken one, unlike an absent one, leaves the rest unknown.
         totals = session_totals(event.modelUsage, session, None, number, self.evidence) if len(event.modelUsage) else []
+        if totals and not size(totals) and (own is not None or not event.is_error):
+            totals = None  # a zero for work that happened
         if not totals:
             if totals is None or (own is not None and session not in self.last_calls):
                 self.gap("the result has no total that includes children", number).role = "unattributed"

@@ -15,6 +15,7 @@ Count = Annotated[int, Meta(ge=0, le=COUNT)]
 COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 OTHER_CACHE_COUNT = re.compile(r"(?!cache_(creation|read)_input_tokens$)\w*cache\w*", re.IGNORECASE)
 MODES = ("priority", "batch", "flex")
+UNREADABLE_MODE = "unreadable"  # no rate has this mode, so the call is unpriced
 EXTRA_CALLS = ("advisor_message", "compaction")
 
 
@@ -48,6 +49,10 @@ class ApiUsage(Struct, gc=False):
     output_tokens_details: OutputDetails | None = None
 
 
+class AllZero(ApiUsage, gc=False):
+    """The client booked nothing for a real reply, so its totals lack that reply too."""
+
+
 class RawIterations(Struct):
     iterations: list[Raw]
 
@@ -74,7 +79,7 @@ def _field_by_field(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
     fields: Any = None
     with suppress(*UNDECODABLE):
         fields = msgspec.json.decode(raw)
-    usage = ApiUsage()
+    usage, billing_is_unreadable = ApiUsage(), False
     if not isinstance(fields, dict):
         if len(raw) and bytes(raw) != b"null":
             evidence.problem("invalid_count", "usage is not an object", line)
@@ -86,6 +91,12 @@ def _field_by_field(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
             evidence.problem("invalid_count", str(error), line)
             if name == "iterations":  # it may have held a whole further call
                 fields["output_tokens"] = None
+            elif name == "cache_creation":
+                usage.cache_creation = CacheCreation()  # the writes' lifetime is unknown, not 5 minutes
+            elif name != "output_tokens_details":
+                billing_is_unreadable = True
+    if billing_is_unreadable:
+        usage.speed = UNREADABLE_MODE
     fresh, written, read, output = (evidence.count(fields.get(name), name, line) for name in COUNTS)
     # Gateways leave out cache counts that are zero; a count under another name is a different matter.
     renamed = any(type(value) is int and value and OTHER_CACHE_COUNT.fullmatch(name) for name, value in fields.items())
@@ -94,7 +105,7 @@ def _field_by_field(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
             0 if fields.get(name) is None else n for name, n in zip(COUNTS[1:], (written, read), strict=False)
         )
     if (fresh, written, read) == (0, 0, 0):  # no real prompt is empty
-        fresh, written, read, output = None, None, None, output or None
+        return AllZero(output_tokens=output or None)
     usage.input_tokens, usage.output_tokens = fresh, output
     usage.cache_creation_input_tokens, usage.cache_read_input_tokens = written, read
     return usage
@@ -125,6 +136,7 @@ def as_call(
         timestamp=time,
         call_id=call_id,
         agent_id=agent_id,
+        cut=type(usage) is AllZero,
         output_floor=0 if final else output or 0,
         naive_tokens=(fresh or 0) + (written or 0) + (read or 0) + (output or 0),
     )
