@@ -9,6 +9,8 @@ and, where a folder is the unit:
                                                              else in or below it is opened unless the reader does so
     is_study(folder: Source, names: set[str]) -> bool        the folder is a study of its own
 
+A format that people write themselves sets `BY_HAND = True`: its names may be misspelt, and it may only sum up logs.
+
 Readers run in forked workers, so they never import Polars. A reader raises InputError only where the user must
 decide something. Any other exception keeps the evidence appended so far, and adds a problem and a gap.
 """
@@ -19,7 +21,7 @@ from types import ModuleType
 
 # The first to recognise a file reads it, so the formats with the loosest signs come last.
 NAMES = (
-    "arena_run",
+    "arena.run",
     "claude_code",
     "opencode",
     "codex",
@@ -29,8 +31,8 @@ NAMES = (
     "harbor",
     "atif",
     "mini_swe_agent",
-    "arena_ledger",
-    "arena_report",
+    "arena.ledger",
+    "arena.report",
     "journal",
     "bureau",
     "swe_bench",
@@ -40,4 +42,10 @@ NAMES = (
 
 @cache
 def modules() -> dict[str, ModuleType]:
-    return {name: importlib.import_module(f"{__name__}.{name}") for name in NAMES}
+    """By the name that tables show, which for `arena.run` is `arena_run`."""
+    return {name.replace(".", "_"): importlib.import_module(f"{__name__}.{name}") for name in NAMES}
+
+
+@cache
+def by_hand() -> list[str]:
+    return [name for name, module in modules().items() if getattr(module, "BY_HAND", False)]

@@ -1,1 +1,1 @@
-"""What the readers of the SWE arena's ledger, run folders and reports share."""
+"""The SWE arena's three formats, `ledger`, `run` and `report`. The other modules are what those share."""

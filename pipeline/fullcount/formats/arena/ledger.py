@@ -5,7 +5,7 @@ from typing import Any
 
 from fullcount.errors import InputError
 from fullcount.evidence import Evidence, Outcome, Total, amount
-from fullcount.formats import arena_run
+from fullcount.formats.arena import run as run_folder
 from fullcount.formats.arena.cell import OBJECT, Cell, load, number, part
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
@@ -64,8 +64,8 @@ def read(source: Source, evidence: Evidence) -> None:
             cell.grade(row.get(f"{prefix}_resolved"), None, row.get(f"{prefix}_wall_s"), absent)
 
     for (_, name), run in live.items():
-        if arena_run.entry(run, arena_run.file_names(run)):
-            arena_run.read_folder(run, evidence, arm_of_folder.get(name))
+        if run_folder.entry(run, run_folder.file_names(run)):
+            run_folder.read_folder(run, evidence, arm_of_folder.get(name))
     if REJUDGE_FILE in siblings:
         _read_rejudgements(siblings[REJUDGE_FILE], rows, evidence)
     for name, sibling in siblings.items():
