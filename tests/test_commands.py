@@ -83,7 +83,7 @@ def test_explain_reaches_each_call_gap_and_naive_count():
     assert "gap: child did not finish" in text
     assert f"{result.runs['naive_tokens'].item():,} {result.runs['driver_tokens'].item():,}" in words(text)
     assert set(fullcount.explain(result, role="worker").ledger["role"]) == {"worker"}
-    with pytest.raises(fullcount.InputError, match="did you mean worker"):
+    with pytest.raises(fullcount.InputError, match="did you mean `worker`"):
         fullcount.explain(result, "workers")
 
 

@@ -69,7 +69,7 @@ def test_the_timeline_has_each_agent_at_its_time():
 def test_a_plot_with_nothing_to_show_says_why(replay, tmp_path):
     with pytest.raises(fullcount.InputError, match="no run has several agents with timestamps"):
         replay.plot_timeline()
-    with pytest.raises(fullcount.InputError, match="no metric 'wall'; try wall_s"):
+    with pytest.raises(fullcount.InputError, match="no metric 'wall'; did you mean `wall_s`"):
         replay.plot_ratios("wall")
     verdicts = fullcount.analyse(write(tmp_path / "v.csv", "arm,instance,resolved\na,x,true\nb,x,false\n"))
     assert [plate.name for plate in prepare.plates(verdicts)] == ["outcomes"]

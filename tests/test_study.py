@@ -42,7 +42,7 @@ def counts(result):
         ('[transcripts]\npath = "x"', r"write \[\[transcripts\]\]"),
         ('basis = "all"', "use one of io, processed, total"),
         ('[[transcripts]]\npath = "logs/{arm}"', "`logs/{arm}` matches nothing"),
-        ('[[transcripts]]\npath = "runs/{arms}"', "did you mean {arm}"),
+        ('[[transcripts]]\npath = "runs/{arms}"', "did you mean `{arm}`"),
         ('baseline = "sol"\n' + TRANSCRIPTS, "baseline `sol` is not an arm .* solo, team"),
         (TRANSCRIPTS + '[[exclusions]]\ninstance = "z"\nreason = "x"', "`z` names no run"),
         (TRANSCRIPTS + '[[exclusions]]\ninstance = "a"', "missing key `reason`"),

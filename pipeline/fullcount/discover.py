@@ -51,7 +51,7 @@ class Study:
     error: str | None = None
 
 
-def discover(paths: Sequence[str | os.PathLike[str]]) -> list[Study]:
+def discover(paths: Sequence[files.PathLike]) -> list[Study]:
     """Each study file or arena folder is a study, and all other files together are one more."""
     if not paths:
         raise InputError("give at least one path")

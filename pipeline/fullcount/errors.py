@@ -1,5 +1,10 @@
 """The errors that a user can act on."""
 
+from collections.abc import Collection
+from itertools import islice
+
+MOST_SUGGESTED = 20
+
 
 class InputError(Exception):
     """Input that cannot be used. The message names the file, the place and the cause; the CLI exits 2."""
@@ -15,3 +20,13 @@ class StudyErrors(InputError):
 
 class LimitError(OSError):
     """A file is past one of the limits in `fullcount.limits`."""
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """What to add to a message about a name that is not among those known."""
+    import difflib
+
+    by_lower_case = {option.lower(): option for option in known}
+    if close := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
+        return f"did you mean `{by_lower_case[close[0]]}`?"
+    return "use one of " + ", ".join(islice(known, MOST_SUGGESTED)) + (", …" if len(known) > MOST_SUGGESTED else "")

@@ -1,6 +1,5 @@
 """Trace a figure: the agent tree down to calls with file and line, every gap, and what a naive count would say."""
 
-import difflib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from typing import Any, get_args
 
 import polars as pl
 
-from fullcount.errors import InputError
+from fullcount.errors import InputError, suggestion
 from fullcount.evidence import Role
 from fullcount.result import Result
 from fullcount.summary import cells, spending
@@ -80,9 +79,8 @@ def explain(
 
 
 def _not_found(what: str, name: str, known: list[str]) -> InputError:
-    close = difflib.get_close_matches(name, known[:5000], n=3) or [item for item in known if name in item][:3]
-    hint = f"did you mean {' or '.join(close)}?" if close else f"there are {cells.listing(known, 12)}"
-    return InputError(f"no {what} is called `{name}`; {hint}")
+    holding = [item for item in known if name in item]  # a run's id is long, so users give a part of it
+    return InputError(f"no {what} is called `{name}`; {suggestion(name, holding or known[:5000])}")
 
 
 def _figure(result: Result, runs: pl.DataFrame, chosen: dict[str, str]) -> Section:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, BinaryIO, NamedTuple
 
+PathLike = str | os.PathLike[str]
 SNAPSHOT: ContextVar[dict[str, Any]] = ContextVar("snapshot")
 
 
@@ -37,7 +38,7 @@ def snapshot() -> Iterator[None]:
         SNAPSHOT.reset(token)
 
 
-def absolute(path: str | os.PathLike[str]) -> str:
+def absolute(path: PathLike) -> str:
     text = _as_text(os.fspath(path)).removeprefix("file://")
     return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
 

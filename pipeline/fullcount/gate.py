@@ -1,6 +1,5 @@
 """A gate for CI and releases: exactness, prices, budgets, and a paper's claimed figures."""
 
-import difflib
 import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from fullcount import files
-from fullcount.errors import InputError
+from fullcount.errors import InputError, suggestion
 from fullcount.result import Result
 from fullcount.study import read_toml
 from fullcount.summary import cells, shortfalls
@@ -52,7 +51,7 @@ def check(
     budgets: Mapping[str, float] | None = None,
     ratios: Mapping[str, float] | None = None,
     arm: str | None = None,
-    claims: str | os.PathLike[str] | None = None,
+    claims: files.PathLike | None = None,
 ) -> Verdict:
     """Hold a result to being exact and fully priced, unless `allow` has `partial`, `unpriced` or `estimated`.
 
@@ -94,10 +93,7 @@ def check(
 def _require_among(given: Collection[str], known: Collection[str], what: str) -> None:
     for name in given:
         if name not in known:
-            close = difflib.get_close_matches(str(name), known, n=1)
-            raise InputError(
-                f"{what} cannot be `{name}`; " + (f"did you mean `{close[0]}`?" if close else f"use {', '.join(known)}")
-            )
+            raise InputError(f"{what} cannot be `{name}`; {suggestion(str(name), known)}")
 
 
 def _completeness(name: str, arm: Row, allowed: set[str]) -> Iterator[str | None]:

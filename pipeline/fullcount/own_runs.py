@@ -10,6 +10,8 @@ from fullcount import __version__, limits, regroup
 from fullcount.errors import InputError
 from fullcount.evidence import Basis
 from fullcount.result import SOURCE, Result
+from fullcount.stages.grade import conclusive
+from fullcount.stages.place import run_id
 from fullcount.stages.rollup import confidence
 from fullcount_schemas import TABLES
 from fullcount_schemas.spend import BASES, ROLES
@@ -45,13 +47,13 @@ def from_runs(
         raise InputError(f"the runs need one basis of total, io or processed, not {' and '.join(bases)}")
     frame = _as_runs(frame.with_columns(study=pl.lit(name), basis=pl.lit(bases[0])))
     parts = _by_role(frame)
-    graded = pl.col("resolved").is_not_null() | pl.col("score").is_not_null()
-    reason = pl.when(graded).then(pl.lit("marked as not valid")).otherwise(pl.lit("no grade"))
+    reason = pl.when(conclusive).then(pl.lit("marked as not valid")).otherwise(pl.lit("no grade"))
+    excluded = frame.filter(~pl.col("valid") & conclusive.any())
     given = {
         "runs": frame,
         "run_roles": parts,
         "ledger": _ledger(parts),
-        "exclusions": frame.filter(~pl.col("valid") & graded.any()).with_columns(reason=reason).sort("instance", "arm"),
+        "exclusions": excluded.with_columns(reason=reason).sort("instance", "arm"),
     }
     tables = {table: model.checked(_padded(given.get(table, pl.DataFrame()), table)) for table, model in TABLES.items()}
     tables["roles"] = parts.select("study", "arm", "role").unique().sort("arm", pl.col("role").cast(pl.Enum(ROLES)))
@@ -114,13 +116,11 @@ def _checked(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _as_runs(frame: pl.DataFrame) -> pl.DataFrame:
-    graded = pl.col("resolved").is_not_null() | pl.col("score").is_not_null()
-    run_id = pl.format("{}/{}/{}", pl.col("arm").str.replace_many(["%", "/"], ["%25", "%2F"]), "instance", "attempt")
     runs = frame.with_columns(
-        run_id=run_id,
+        run_id=run_id("attempt"),
         try_number=1,
         superseded=False,
-        valid=graded & pl.col("valid").fill_null(True),
+        valid=conclusive & pl.col("valid").fill_null(True),
         tokens_known=pl.coalesce("tokens", pl.max_horizontal("tokens_known", "driver_tokens", 0)),
         cost_known_usd=pl.coalesce("cost_usd", "cost_known_usd", 0.0).round(9),
         cost_usd=pl.col("cost_usd").round(9),

@@ -1,13 +1,12 @@
 """Path patterns in a study file: globs with {arm}, {instance}, {attempt} and {try} placeholders."""
 
-import difflib
 import os
 import re
 from collections.abc import Iterator
 from functools import cache
 
 from fullcount import files
-from fullcount.errors import InputError
+from fullcount.errors import InputError, suggestion
 from fullcount.marker import inputs_in
 from fullcount.source import COMPRESSED
 
@@ -22,8 +21,7 @@ def placeholders(pattern: str) -> list[str]:
     names = [token[1] for token in TOKEN.finditer(pattern) if token[1] is not None]
     for name in names:
         if name not in PLACEHOLDERS:
-            close = difflib.get_close_matches(name.lower(), PLACEHOLDERS, n=1)
-            hint = f"did you mean {{{close[0]}}}?" if close else "use {arm}, {instance}, {attempt} or {try}"
+            hint = suggestion(f"{{{name}}}", [f"{{{known}}}" for known in PLACEHOLDERS])
             raise InputError(f"unknown placeholder {{{name}}} in `{pattern}`; {hint}")
     return names
 

@@ -7,10 +7,10 @@ import polars as pl
 
 from fullcount.compare import compare
 from fullcount.stages import publish
-from fullcount.stages.counts import KINDS, stated_total, total_or_null
+from fullcount.stages.counts import KINDS, dollars, nanodollars, stated_total, total_or_null
 from fullcount.stages.price import price_status
-from fullcount.stages.rollup import arm_figures, confidence, dollars, nanodollars, unlogged_names
-from fullcount.tabulate import with_baseline
+from fullcount.stages.rollup import arm_figures, confidence, unlogged_names
+from fullcount.stages.settings import with_baseline
 from fullcount_schemas import TABLES, check_subtotals
 
 Tables = Mapping[str, pl.DataFrame]

@@ -1,15 +1,13 @@
 """A result: its tables as attributes, and what a notebook does with them."""
 
-import difflib
-import math
-import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import polars as pl
 
-from fullcount.errors import InputError
+from fullcount.errors import InputError, suggestion
+from fullcount.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -126,18 +124,18 @@ class Result:
     ) -> "Result":
         """The same runs compared again, with these options of `run` changed."""
         from fullcount import regroup
+        from fullcount.options import check_detect
 
-        if detect is not None and not 0 < detect < math.inf:
-            raise InputError(f"the difference to detect must be above 0, not {detect}")
+        check_detect(detect)
         given = {"baseline": baseline, "all_pairs": all_pairs, "detect": detect}
         changed = {name: value for name, value in given.items() if value is not None}
         return Result(self.name, regroup.compared(self.tables, **changed), self.options | changed)
 
-    def write(self, out: str | os.PathLike[str], *, report: bool = True) -> None:
+    def write(self, out: PathLike, *, report: bool = True) -> None:
         """Store the tables in `out/derived` and the reports in `out/reports`."""
         from fullcount import output
 
-        output.write(self, output.Target.of(self.name, out), [], report=report, cache=None)
+        output.write(self, output.Target.of(self.name, out), [], report=report)
 
     def plot_tokens(self) -> "Figure":
         """Tokens by role and arm, with the driver-only ratio beside the full one."""
@@ -176,6 +174,5 @@ class Result:
 def _one_of(name: str, value: T, allowed: Iterable[str]) -> T:
     choices = list(allowed)
     if value not in choices:
-        nearest = difflib.get_close_matches(str(value), choices, n=3, cutoff=0)
-        raise InputError(f"there is no {name} {value!r}; try {', '.join(nearest)}")
+        raise InputError(f"there is no {name} {value!r}; {suggestion(str(value), choices)}")
     return value

@@ -1,7 +1,6 @@
 """The study file: its keys, and errors that name the mistyped one."""
 
 import datetime
-import difflib
 import re
 import tomllib
 from typing import Annotated, Any, Literal
@@ -10,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from fullcount import files, limits
-from fullcount.errors import InputError, LimitError
+from fullcount.errors import InputError, LimitError, suggestion
 from fullcount.evidence import Basis, Role
 
 FORMAT_VERSION = 1
@@ -178,9 +177,7 @@ def _explain(message: str, label: str, text: str) -> str:
     where = f" in {where}" if where else ""
     expected = _type_at(msgspec.inspect.type_info(StudyFile), keys)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
-        known = [item.encode_name for item in expected.fields]
-        close = difflib.get_close_matches(unknown[1].lower(), known, n=1)
-        hint = f"did you mean `{close[0]}`?" if close else f"the keys are {', '.join(known)}"
+        hint = suggestion(unknown[1], [item.encode_name for item in expected.fields])
         found = re.search(rf"^[ \t\[]*(\w+\.)*{re.escape(unknown[1])}\b", text, re.MULTILINE)
         line = f":{text.count(chr(10), 0, found.start()) + 1}" if found else ""
         return f"{label}{line}: unknown key `{unknown[1]}`{where}; {hint}"

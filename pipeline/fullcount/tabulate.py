@@ -2,29 +2,27 @@
 
 import polars as pl
 
-from fullcount import __version__
 from fullcount.compare import compare
 from fullcount.discover import Study
 from fullcount.read.frames import Frames, looked_up
 from fullcount.stages import absence, publish
 from fullcount.stages.accounts import Accounts
-from fullcount.stages.clock import wall_times
-from fullcount.stages.counts import KINDS, READ, WRITTEN, fold, known, on_basis
+from fullcount.stages.clock import wall_times, with_start
+from fullcount.stages.counts import known, on_basis
 from fullcount.stages.grade import grade
 from fullcount.stages.identify import identify
-from fullcount.stages.place import place, refuse
+from fullcount.stages.place import place
 from fullcount.stages.price import price
-from fullcount.stages.rates import data_version
 from fullcount.stages.reconcile import reconcile
-from fullcount.stages.rollup import nanodollars, roll_up
+from fullcount.stages.refusal import refuse
+from fullcount.stages.rollup import roll_up
+from fullcount.stages.settings import study_settings, with_baseline, with_caps
 from fullcount_schemas import TABLES, check_subtotals
-
-UNITS = ("call", "worker", "run")
 
 
 def account(frames: Frames, studies: list[Study]) -> Accounts:
     """The ledger of all studies, in one pass. Raises StudyErrors if some of them cannot be used."""
-    settings = _with_basis(_settings(studies), frames)
+    settings = study_settings(studies, frames)
     found = identify(frames)
     placed = place(found.agents, found.outcomes, frames.places)
     refuse(
@@ -49,7 +47,7 @@ def account(frames: Frames, studies: list[Study]) -> Accounts:
         _flag_invalid(in_runs(found.totals), frames.problems),
     )
     gaps = pl.concat([reconciled.gaps, absence.empty_run_gaps(runs, reconciled.rows, reconciled.gaps, agents)])
-    runs = _with_start(wall_times(runs, agents, in_runs(found.spans), reconciled.used), agents, reconciled.rows)
+    runs = with_start(wall_times(runs, agents, in_runs(found.spans), reconciled.used), agents, reconciled.rows)
 
     bases = settings["basis"].unique().sort().to_list()
     rows = reconciled.rows.with_columns(
@@ -63,7 +61,7 @@ def account(frames: Frames, studies: list[Study]) -> Accounts:
         agents=agents,
         agent_ids=found.agent_ids,
         rows=price(rows, {study.name: study.settings.prices for study in studies}),
-        gaps=_with_caps(gaps, settings),
+        gaps=with_caps(gaps, settings),
         totals=reconciled.used,
         side_tables={
             "exclusions": graded.exclusions,
@@ -86,72 +84,12 @@ def tabulate(accounts: Accounts) -> dict[str, pl.DataFrame]:
     return {name: tables[name] for name in TABLES}
 
 
-def _settings(studies: list[Study]) -> pl.DataFrame:
-    caps = {
-        f"{unit}_{measure}": dtype for unit in UNITS for measure, dtype in (("tokens", pl.Int64), ("usd", pl.Float64))
-    }
-    texts = dict.fromkeys(("study", "error", "baseline", "basis"), pl.String)
-    rows = [
-        (
-            *(study.name, study.error, study.settings.baseline, study.settings.basis),
-            *(study.settings.statistics.all_pairs, study.settings.statistics.detect, study.settings.prices.date),
-            *(getattr(study.settings.caps, name) for name in caps),
-        )
-        for study in studies
-    ]
-    schema = texts | {"all_pairs": pl.Boolean, "detect": pl.Float64, "price_date": pl.Date} | caps
-    return pl.DataFrame(rows, schema=schema, orient="row").with_columns(
-        price_data=pl.lit(data_version()), fullcount_version=pl.lit(__version__)
-    )
-
-
-def _with_basis(settings: pl.DataFrame, frames: Frames) -> pl.DataFrame:
-    """`total`, unless a source has no cache counts and nothing was written to a cache."""
-    no_cache_counts = (fold == "io") | (pl.col("may_hold_cache") & pl.col(READ).is_null() & fold.is_null())
-    usage = pl.concat(
-        [rows.select("study", *KINDS, "unsplit_basis", "may_hold_cache") for rows in (frames.calls, frames.totals)]
-    )
-    lacking, writing = (
-        usage.filter(test)["study"].unique().implode() for test in (no_cache_counts, pl.col(WRITTEN) > 0)
-    )
-    default = pl.when(pl.col("study").is_in(lacking) & ~pl.col("study").is_in(writing)).then(pl.lit("io"))
-    return settings.with_columns(basis=pl.coalesce("basis", default, pl.lit("total")))
-
-
-def with_baseline(settings: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
-    arms = runs.select("study", "arm").unique().sort("arm").group_by("study").agg(arm_names="arm")
-    settings = settings.join(arms, on="study", how="left", maintain_order="left")
-    names = pl.col("arm_names")
-    refuse(
-        settings.filter(pl.col("baseline").is_not_null() & ~names.list.contains(pl.col("baseline"))),
-        pl.format("baseline `{}` is not an arm of {}; its arms are {}", "baseline", "study", names.list.join(", ")),
-    )
-    solo = names.list.filter(pl.element().str.to_lowercase() == "solo").list.last()
-    return settings.with_columns(baseline=pl.coalesce("baseline", solo, names.list.first())).drop("arm_names")
-
-
 def _flag_invalid(rows: pl.DataFrame, problems: pl.DataFrame) -> pl.DataFrame:
     bad = problems.filter(pl.col("kind") == "invalid_count").select("study", "file", "line").unique()
     if bad.is_empty():
         return rows.with_columns(invalid=False)
     flagged = rows.join(bad.with_columns(invalid=True), on=bad.columns, how="left", maintain_order="left")
     return flagged.with_columns(pl.col("invalid").fill_null(False))
-
-
-def _with_start(runs: pl.DataFrame, agents: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-    times = pl.concat([agents.select("run", "start"), rows.select("run", start="timestamp")])
-    return runs.join(times.group_by("run").agg(pl.col("start").min()), on="run", how="left", maintain_order="left")
-
-
-def _with_caps(gaps: pl.DataFrame, settings: pl.DataFrame) -> pl.DataFrame:
-    caps = pl.concat(
-        settings.select(
-            "study", unit=pl.lit(unit), cap_tokens=f"{unit}_tokens", cap_nanodollars=nanodollars(f"{unit}_usd")
-        )
-        for unit in UNITS
-    )
-    capped = gaps.join(caps, on=["study", "unit"], how="left", maintain_order="left")
-    return capped.with_columns(cap_tokens=pl.when("in_basis").then("cap_tokens").otherwise(0))
 
 
 def _instance_labels(labels: pl.DataFrame) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fullcount import files
 from fullcount.errors import InputError
+from fullcount.files import PathLike as PathLike
 from fullcount.marker import read_marker
 from fullcount.output import folders
 from fullcount.output.reuse import RECEIPT, receipt
@@ -16,7 +17,6 @@ from fullcount.output.reuse import RECEIPT, receipt
 if TYPE_CHECKING:
     from fullcount.result import Result
 
-PathLike = str | os.PathLike[str]
 CACHE = ".cache/evidence"
 ORIGIN = ".cache/origin"  # where the inputs were; local knowledge, so no table or report has it
 

@@ -1,5 +1,6 @@
 """Packed evidence to Polars frames: one per kind, each row with its study, place and file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, get_args
 
@@ -7,10 +8,9 @@ import msgspec
 import polars as pl
 
 from fullcount import evidence
-from fullcount.discover import Place, Study
+from fullcount.discover import Job, Place, Study
 from fullcount.read.columns import Columns
-from fullcount.read.one_file import KINDS
-from fullcount.read.schedule import Read
+from fullcount.read.one_file import KINDS, Part
 
 RECORDS = {item.name: get_args(item.type)[0] for item in msgspec.structs.fields(evidence.Evidence)}
 TIMES = ("timestamp", "started", "ended", "until")
@@ -40,8 +40,8 @@ class Frames:
         return Frames(**kept | {"places": self.places.with_columns(file=pl.when(keep).then("file"))})
 
 
-def to_frames(studies: list[Study], reads: list[Read]) -> Frames:
-    reads = [read for read in reads if not read[0].error]
+def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) -> Frames:
+    reads = [(study, job, part) for study, job, part in reads if not study.error]
     places: dict[tuple[str, Place], int] = {}
     folders = {(study.name, place): label for study in studies if not study.error for place, label in study.places}
     for key in (*folders, *((study.name, job.place) for study, job, _ in reads)):
@@ -103,6 +103,7 @@ def _parse(pieces: list[Columns], record: type[msgspec.Struct]) -> pl.DataFrame:
 def _from_lines(pieces: list[bytes], dtype: pl.DataType) -> pl.Series:
     """Lines of JSON as a column. Only text with escapes goes through a parser, which is several times slower."""
     lines = pl.first().cast(pl.String).str.split("\n").explode()
+    values: pl.Expr
     if dtype == pl.Boolean:
         values = pl.when(lines != "null").then(lines == "true")
     elif dtype != pl.String:

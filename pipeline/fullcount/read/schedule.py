@@ -4,10 +4,11 @@ import posixpath
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 
-from fullcount import files
+from fullcount import files, formats
 from fullcount.discover import Job, Study, files_below
 from fullcount.evidence import Evidence, Outcome
 from fullcount.progress import Progress
@@ -30,24 +31,26 @@ class Reading:
     meanwhile: Callable[[], object] = object
 
 
-Read = tuple[Study, Job, Part]
-TABLE = "table"
+class Read(NamedTuple):
+    study: Study
+    job: Job
+    part: Part
 
 
 def read_studies(studies: list[Study], how: Reading) -> list[Read]:
     """Each file's evidence, in an order that depends only on the input."""
     done: list[Read] = []
     pending = [(study, job) for study in studies for job in study.jobs]
-    known = {(id(study), job.path) for study, job in pending}
+    known = {(study.name, job.path) for study, job in pending}
     while pending:
         parts = _read([job for _, job in pending], how)
-        latest = [(study, job, part) for (study, job), part in zip(pending, parts, strict=True)]
+        latest = [Read(study, job, part) for (study, job), part in zip(pending, parts, strict=True)]
         done += latest
         pending = []
         for study, job, part in latest:
             for found in _followed(job, part):
-                if (id(study), found.path) not in known:
-                    known.add((id(study), found.path))
+                if (study.name, found.path) not in known:
+                    known.add((study.name, found.path))
                     pending.append((study, found))
     done = _without_stray_tables(done)
     for study, _, part in done:
@@ -71,20 +74,19 @@ def _read(jobs: list[Job], how: Reading) -> list[Part]:
 
 def _without_stray_tables(reads: list[Read]) -> list[Read]:
     """A table of usage that merely lies beside logs is likely a summary of them, and would count them twice."""
-    logged = {id(study) for study, _, part in reads if part.format != TABLE and part.rows.keys() & {"calls", "totals"}}
+    by_hand = formats.by_hand()
+    logged = {
+        study.name for study, _, part in reads if part.format not in by_hand and part.rows.keys() & {"calls", "totals"}
+    }
     note = Evidence()
     note.problem("skipped", "a table beside logs; to read it, name it in [[usage]] or [[outcomes]] of a study file")
 
     def is_stray(study: Study, job: Job, part: Part) -> bool:
         found_by_chance = job.options.table is None and not job.named
-        return (
-            part.format == TABLE
-            and found_by_chance
-            and id(study) in logged
-            and bool(part.error or "totals" in part.rows)
-        )
+        holds_usage = bool(part.error or "totals" in part.rows)
+        return part.format in by_hand and found_by_chance and holds_usage and study.name in logged
 
-    return [(*read[:2], pack(None, read[1].label, note)) if is_stray(*read) else read for read in reads]
+    return [read._replace(part=pack(None, read.job.label, note)) if is_stray(*read) else read for read in reads]
 
 
 def _followed(job: Job, part: Part) -> list[Job]:
@@ -128,4 +130,4 @@ def _statements(study: Study, hashed: bool) -> Read:
     part = pack("study", label, evidence)
     size = status.size if (status := files.status(path)) else 0
     part.opened = [(label, size, sha256(path, size) if hashed else None)]
-    return study, Job(path, label, ReadOptions()), part
+    return Read(study, Job(path, label, ReadOptions()), part)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from fullcount.read.frames import Frames
-from fullcount.stages.counts import KINDS, OUTPUT, all_it_can_give, complete, has_counts, on_basis, unknown_kinds
+from fullcount.stages.counts import ALL_KINDS, OUTPUT, all_it_can_give, complete, has_counts, on_basis, unknown_kinds
 
 GAP: dict[str, pl.DataType | type[pl.DataType]] = {
     "study": pl.String,
@@ -25,7 +25,7 @@ GAP: dict[str, pl.DataType | type[pl.DataType]] = {
     "file": pl.String,
     "line": pl.Int64,
 }
-DEFAULTS = {"unit": "call", "closable": True, "in_basis": True, "unknown": 2 ** len(KINDS) - 1}
+DEFAULTS = {"unit": "call", "closable": True, "in_basis": True, "unknown": ALL_KINDS}
 
 
 def as_gaps(rows: pl.DataFrame, **values: pl.Expr) -> pl.DataFrame:

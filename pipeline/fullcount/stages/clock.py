@@ -17,6 +17,11 @@ def wall_times(runs: pl.DataFrame, agents: pl.DataFrame, spans: pl.DataFrame, to
     )
 
 
+def with_start(runs: pl.DataFrame, agents: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    times = pl.concat([agents.select("run", "start"), rows.select("run", start="timestamp")])
+    return runs.join(times.group_by("run").agg(pl.col("start").min()), on="run", how="left", maintain_order="left")
+
+
 def _harness_durations(agents: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
     timed = (
         totals.filter(

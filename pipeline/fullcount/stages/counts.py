@@ -1,6 +1,7 @@
 """What a row of usage counts for, on each basis. Unknown stays null here; only `known` reads it as nothing yet."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import polars as pl
 
@@ -19,6 +20,8 @@ USABLE_FOLDS = {
     "processed": ["processed", "uncached"],
 }
 BASES = tuple(USABLE_FOLDS)
+OUTPUT_ONLY, ALL_KINDS = 0b1000, 0b1111  # as `unknown_kinds` gives them
+NANODOLLARS = 10**9  # whole numbers add up to the same in any order
 fold = pl.col("unsplit_basis")
 has_counts = pl.any_horizontal(pl.col(*KINDS, "unsplit_tokens").is_not_null(), pl.col("output_floor") > 0)
 
@@ -28,17 +31,18 @@ def known_part(kind: str) -> pl.Expr:
     return pl.coalesce(kind, "output_floor") if kind == OUTPUT else pl.col(kind).fill_null(0)
 
 
+@cache
 def known(basis: str) -> pl.Expr:
     unsplit = pl.when(fold.is_in(USABLE_FOLDS[basis])).then("unsplit_tokens").fill_null(0)
     return pl.sum_horizontal(unsplit, *map(known_part, KINDS_IN[basis]))
 
 
+@cache
 def complete(basis: str) -> pl.Expr:
     def has(kind: str) -> pl.Expr:
         folds = [name for name in USABLE_FOLDS[basis] if kind in KINDS_IN[name]]
-        return pl.col(kind).is_not_null() | (fold.is_in(folds) & pl.col("unsplit_tokens").is_not_null()).fill_null(
-            False
-        )
+        folded = fold.is_in(folds) & pl.col("unsplit_tokens").is_not_null()
+        return pl.col(kind).is_not_null() | folded.fill_null(False)
 
     return pl.all_horizontal(map(has, KINDS_IN[basis]))
 
@@ -75,3 +79,11 @@ def stated_total(column: str) -> pl.Expr:
 def only(column: str) -> pl.Expr:
     """The group's single value, or null if it has several."""
     return pl.when(pl.col(column).min() == pl.col(column).max()).then(pl.col(column).min()).alias(column)
+
+
+def nanodollars(column: str) -> pl.Expr:
+    return (pl.col(column) * NANODOLLARS).round().cast(pl.Int64, strict=False)
+
+
+def dollars(nano: pl.Expr) -> pl.Expr:
+    return (nano / NANODOLLARS).round(9)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fullcount.stages.place import refuse, where
+from fullcount.stages.refusal import refuse, where
 
 conclusive = pl.col("resolved").is_not_null() | pl.col("score").is_not_null()
 

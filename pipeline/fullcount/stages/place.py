@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fullcount.errors import StudyErrors
+from fullcount import formats
 from fullcount.read.frames import PLACE_KEYS
+from fullcount.stages.refusal import refuse, where
 from fullcount.stages.spelling import plain_number, respell
 from fullcount.stages.tell_apart import tell_apart
 
 DEFAULT_ARM = "default"
 RUN = ["study", "arm", "instance", "attempt", "try_label"]
-where = pl.concat_str("file", "line", separator=":", ignore_nulls=True)
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,6 @@ class Placed:
     runs: pl.DataFrame  # row number = run
     sessions: pl.DataFrame  # session, run
     outcomes: pl.DataFrame  # with `run`; one row per run where a statement covers several
-
-
-def refuse(faults: pl.DataFrame, message: pl.Expr) -> None:
-    """End each study that has a row in `faults`, with its first message."""
-    if faults.height:
-        first = faults.select("study", message.alias("message")).unique("study", keep="first", maintain_order=True)
-        raise StudyErrors(dict(first.iter_rows()))
 
 
 def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> Placed:
@@ -40,7 +33,7 @@ def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> 
         "file",
         "agent_id",
         *with_path(sessions),
-        table=pl.when(pl.col("harness") == "table").then("file"),
+        table=pl.when(pl.col("harness").is_in(formats.by_hand())).then("file"),
     )
     sessions = sessions.with_columns(
         instance=pl.coalesce("instance", "agent_id"), named=pl.col("instance").is_not_null()
@@ -122,15 +115,17 @@ def _number(runs: pl.DataFrame) -> pl.DataFrame:
 
     runs = runs.with_columns(attempt_number=numbered("attempt", RUN[:3]), try_number=numbered("try_label", RUN[:4]))
     superseded = pl.col("try_number") < pl.col("try_number").max().over(RUN[:4])
-    arm = pl.col("arm").str.replace_many(["%", "/"], ["%25", "%2F"])
     earlier_try = pl.when(superseded).then(pl.format("#try{}", "try_number")).otherwise(pl.lit(""))
     return (
-        runs.with_columns(
-            superseded=superseded, run_id=pl.format("{}/{}/{}{}", arm, "instance", "attempt_number", earlier_try)
-        )
+        runs.with_columns(superseded=superseded, run_id=run_id("attempt_number") + earlier_try)
         .sort("study", "arm", "instance", "attempt_number", "try_number")
         .with_row_index("run")
     )
+
+
+def run_id(attempt: str) -> pl.Expr:
+    """An instance's name may hold a slash, so an arm's is escaped."""
+    return pl.format("{}/{}/{}", pl.col("arm").str.replace_many(["%", "/"], ["%25", "%2F"]), "instance", attempt)
 
 
 def _covered_runs(statements: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:

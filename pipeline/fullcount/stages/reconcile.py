@@ -5,15 +5,26 @@ from dataclasses import dataclass
 import polars as pl
 
 from fullcount.stages.absence import as_gaps, usage_gaps
-from fullcount.stages.counts import KINDS, complete, has_counts, known, known_part, on_basis, only, stated_total
+from fullcount.stages.counts import (
+    ALL_KINDS,
+    KINDS,
+    OUTPUT_ONLY,
+    complete,
+    has_counts,
+    known,
+    known_part,
+    on_basis,
+    only,
+    stated_total,
+)
 
 # From narrow to wide, each with the columns that tell which rows a total covers.
 SCOPES = {"agent": ["node", "role"], "session": ["session"], "role": ["run", "role"], "run": ["run"]}
 STATED_SCOPES = ("role", "run")
 PARTS = ("cache_write_1h_tokens", "reasoning_tokens", "web_searches")
 UNATTRIBUTED = pl.lit("unattributed")
-OUTPUT_ONLY, ALL_KINDS = 8, 15  # as `counts.unknown_kinds` gives them
 GROUP = ["group", "model"]
+ORIGIN = ("study", "run", "session", "node", "role", "basis", "timestamp", "file", "line")
 
 
 @dataclass(frozen=True)
@@ -150,9 +161,7 @@ def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
 
     stated = totals.group_by(GROUP, maintain_order=True).agg(
         *sums(pl.all_horizontal(pl.col(KINDS).is_not_null())),
-        pl.col(
-            "study", "run", "session", "node", "role", "basis", "provider", "mode", "timestamp", "file", "line"
-        ).first(),
+        pl.col(*ORIGIN, "provider", "mode").first(),
         pl.col("may_hold_cache", "invalid").any(),
         measure=pl.when(complete("total").all())
         .then(pl.lit("total"))
@@ -181,20 +190,7 @@ def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
         logged, on=GROUP, how="full", suffix="_logged", coalesce=True, nulls_equal=True, maintain_order="left_right"
     ).select(
         *GROUP,
-        *(
-            "study",
-            "run",
-            "session",
-            "node",
-            "role",
-            "basis",
-            "timestamp",
-            "file",
-            "line",
-            "may_hold_cache",
-            "invalid",
-            "mixed_modes",
-        ),
+        pl.col(*ORIGIN, "may_hold_cache", "invalid", "mixed_modes"),
         *(pl.when(split).then(rest(kind)).alias(kind) for kind in KINDS),
         provider=pl.coalesce("provider", "provider_logged"),
         mode=pl.coalesce("mode", pl.when(~pl.col("mixed_modes")).then("mode_logged")),

@@ -4,10 +4,20 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fullcount.stages.counts import KINDS, fold, has_counts, known_part, stated_total, total_or_null, unknown_kinds
+from fullcount.stages.counts import (
+    ALL_KINDS,
+    KINDS,
+    dollars,
+    fold,
+    has_counts,
+    known_part,
+    nanodollars,
+    stated_total,
+    total_or_null,
+    unknown_kinds,
+)
 from fullcount.stages.price import price_status
 
-NANODOLLARS = 10**9  # whole numbers add up to the same in any order
 SUMS = (
     "tokens_known",
     *KINDS,
@@ -127,14 +137,6 @@ def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.D
     )
 
 
-def nanodollars(column: str) -> pl.Expr:
-    return (pl.col(column) * NANODOLLARS).round().cast(pl.Int64, strict=False)
-
-
-def dollars(nano: pl.Expr) -> pl.Expr:
-    return (nano / NANODOLLARS).round(9)
-
-
 def _subtotals(rows: pl.DataFrame) -> pl.DataFrame:
     folded = pl.when(fold.is_not_null() | pl.col("may_hold_cache")).then(unknown_kinds()).otherwise(0).cast(pl.UInt8)
     parts = rows.select(
@@ -171,7 +173,7 @@ def _gaps_by_role(subtotals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
     gaps = _open(gaps, "role").select("run", "role", "unknown", "in_basis", "cap_tokens", "cap_nanodollars")
     unattributed = pl.col("role") == "unattributed"
     unsplit = subtotals.filter(unattributed, pl.col("tokens_known") > 0).select(
-        "run", "role", unknown=pl.lit(2 ** len(KINDS) - 1, pl.UInt8), in_basis=True, cap_tokens="tokens_known",
+        "run", "role", unknown=pl.lit(ALL_KINDS, pl.UInt8), in_basis=True, cap_tokens="tokens_known",
         cap_nanodollars=pl.when(pl.col("unrated") == 0).then("nanodollars"),
     )  # fmt: skip
     told_apart = subtotals.filter(pl.col("role") == "driver", pl.col("counted") > 0)

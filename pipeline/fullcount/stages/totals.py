@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from fullcount.stages.counts import KINDS, known
-from fullcount.stages.place import refuse, where
 from fullcount.stages.reconcile import STATED_SCOPES
+from fullcount.stages.refusal import refuse, where
 
 SERIES = ["place", "series", "scope"]
 SNAPSHOT = [*SERIES, "file", "line"]

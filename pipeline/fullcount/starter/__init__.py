@@ -10,11 +10,11 @@ from fullcount import files
 from fullcount.api import analyse
 from fullcount.discover import STUDY_FILE
 from fullcount.errors import InputError
+from fullcount.files import PathLike
 from fullcount.starter.draft import draft
 from fullcount.starter.survey import survey
 
 EXAMPLE = "swe-replay"
-PathLike = str | os.PathLike[str]
 
 
 def example(destination: PathLike = EXAMPLE) -> Path:

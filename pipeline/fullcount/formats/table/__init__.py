@@ -6,6 +6,7 @@ from fullcount.formats.table.sheet import Sheet
 from fullcount.formats.table.usage import read_usage
 from fullcount.source import UNDECODABLE, Source
 
+BY_HAND = True
 SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", *grid.SPREADSHEETS)
 LONGEST_LABEL = 60
 
