@@ -1,6 +1,9 @@
 import gzip
 import shutil
 import sqlite3
+import subprocess
+import sys
+import tempfile
 from contextlib import closing
 
 import fsspec
@@ -20,7 +23,7 @@ from coding_clis import (
 )
 from fullcount.errors import InputError
 from fullcount.evidence import Evidence
-from fullcount.formats.opencode import read_database
+from fullcount.formats.opencode import read_database, sqlite
 from fullcount.source import Source
 from fullcount.study import ReadOptions
 from support import CAPTURES, assert_matches_truth, write
@@ -61,8 +64,11 @@ def test_captures(capture):
     assert result.runs["unlogged"].is_not_null().all()
 
 
+@pytest.mark.parametrize("large", [True, False])
 @pytest.mark.parametrize("with_shm", [True, False])
-def test_rows_in_the_write_ahead_log_are_read_and_nothing_is_touched(killed, with_shm):
+def test_rows_in_the_write_ahead_log_are_read_and_nothing_is_written(killed, monkeypatch, with_shm, large):
+    monkeypatch.setattr(tempfile, "tempdir", str(killed / "no such folder"))
+    monkeypatch.setattr(sqlite, "LARGE_BYTES", 0 if large else 2**30)
     if not with_shm:
         (killed / "opencode.db-shm").unlink()
     assert (killed / "opencode.db").stat().st_size == 4096
@@ -110,6 +116,42 @@ def test_a_cut_log_is_a_gap(tmp_path):
         log = path.with_name("opencode.db-wal").read_bytes()
     path.with_name("opencode.db-wal").write_bytes(log[:-100])
     assert gaps(count(tmp_path)) == ["damaged write-ahead log"]
+
+
+@pytest.mark.parametrize("place", [10, 32, 1000, -1000], ids=["header", "frame header", "first page", "last page"])
+def test_an_overwritten_log_is_a_gap(tmp_path, place):
+    path = edited(tmp_path / "live")
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("UPDATE session SET title = 'changed'; UPDATE part SET time_updated = 1")
+        log = shutil.copytree(path.parent, tmp_path / "killed") / "opencode.db-wal"
+    content = bytearray(log.read_bytes())
+    content[place : place + 24] = b"\xff" * 24
+    log.write_bytes(content)
+    assert gaps(count(log.parent)) == ["damaged write-ahead log"]
+
+
+@pytest.mark.parametrize("large", [True, False])
+def test_a_database_in_use_gives_what_is_committed(tmp_path, monkeypatch, large):
+    """The log holds a commit, then pages of an open transaction, then frames from before its last checkpoint."""
+    monkeypatch.setattr(sqlite, "LARGE_BYTES", 0 if large else 2**30)
+    script = """
+        CREATE TABLE filler AS SELECT zeroblob(2000000);
+        CREATE TABLE saved AS SELECT * FROM session WHERE agent = 'explore';
+        DELETE FROM session WHERE agent = 'explore';
+        PRAGMA wal_checkpoint(RESTART);
+        INSERT INTO session SELECT * FROM saved;
+        PRAGMA cache_size = 1;
+        BEGIN; DELETE FROM session; DELETE FROM part; DELETE FROM message; DELETE FROM event;
+    """
+    writer = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.executescript(sys.argv[2]); print(); input()"
+    command = [sys.executable, "-uc", writer, edited(tmp_path), script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        before = contents(tmp_path)
+        result = count(tmp_path)
+        assert contents(tmp_path) == before
+        process.communicate(b"\n")
+    assert (by_role(result), gaps(result)) == ({"driver": DRIVER, "worker": WORKERS}, [])
 
 
 @pytest.mark.parametrize("size", [50, 4096, 200_000])

@@ -20,7 +20,7 @@ FIRST_WITH_TOTAL = (1, 2)  # earlier versions may have no total, and keep reason
 
 def holds_sessions(source: Source) -> bool:
     try:
-        with sqlite.connect(source) as connection:
+        with sqlite.connect(source) as (connection, _):
             return {"id", "parent_id", "directory"} <= sqlite.columns(connection, "session")
     except sqlite3.DatabaseError:
         return False
@@ -32,7 +32,7 @@ def read_database(source: Source, evidence: Evidence) -> dict[str, list[str]]:
     Raises OSError, with nothing appended, if the database cannot be read.
     """
     try:
-        with sqlite.connect(source) as connection:
+        with sqlite.connect(source) as (connection, log):
             sessions = tables.load(connection)
     except sqlite3.DatabaseError as error:
         # A text column that is not UTF-8 is quoted in the message.
@@ -42,7 +42,7 @@ def read_database(source: Source, evidence: Evidence) -> dict[str, list[str]]:
     for session in sessions:
         reader.add_session(session)
     roots = [session for session in sessions if not session.parent_id]
-    if sqlite.log_is_damaged(source):
+    if log.is_damaged:
         evidence.problem("unreadable", "its write-ahead log is cut short or damaged", file=source.label)
         affected: list[str | None] = [root.id for root in roots]
         for agent_id in affected or [None]:

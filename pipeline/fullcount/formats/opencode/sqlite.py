@@ -1,61 +1,44 @@
-"""Open a SQLite database so that nothing beside it is made or changed."""
+"""Open a SQLite database so that no file is made or changed, beside it or anywhere else."""
 
-import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from fullcount import files
+from fullcount import files, limits
+from fullcount.errors import LimitError
+from fullcount.formats.opencode import wal
 from fullcount.source import COMPRESSED, Source
 
 MAGIC = b"SQLite format 3\0"
-LOG_HEADER_BYTES = 32
-FRAME_HEADER_BYTES = 24
+LARGE_BYTES = 256 * 2**20
+JOURNAL_MODE, NO_LOG = slice(18, 20), b"\1\1"  # in the database's header
 
 
 @contextmanager
-def connect(source: Source) -> Iterator[sqlite3.Connection]:
-    """The database with its write-ahead log applied.
+def connect(source: Source) -> Iterator[tuple[sqlite3.Connection, wal.Log]]:
+    """The database with its write-ahead log applied, and that log.
 
     Even read-only, SQLite makes -shm and -wal files unless told that the database is immutable, and then it ignores
-    the log. So a database with a log is read from a private copy, as is one that is compressed or remote.
+    the log. So the log is applied here, to a copy in memory. Only a large database that has both files already is left
+    to SQLite, which is told not to write to them.
     """
     before = source.status()
-    log = write_ahead_log(source)
-    with ExitStack() as stack:
-        if log or files.is_remote(source.path) or source.path.endswith(COMPRESSED):
-            copy = Path(stack.enter_context(TemporaryDirectory(prefix="fullcount-")), "copy.db")
-            _copy(source, copy)
-            if log:
-                _copy(log, copy.with_name("copy.db-wal"))
-            address = copy.as_uri() + "?mode=ro"
-        else:
-            source.open_raw().close()  # lists it as an input, and fails with a cause where SQLite would give none
-            address = Path(source.path).as_uri() + "?immutable=1"
-        connection = stack.enter_context(closing(sqlite3.connect(address, uri=True)))
-        yield connection
+    log_file = _beside(source, "-wal")
+    log = wal.parse(log_file.read() if log_file else b"")
+    is_large = before is not None and before.size > LARGE_BYTES
+    if _is_plain(source) and not log.pages:
+        connection = _in_place(source, "immutable=1")
+    elif is_large and all(map(_is_plain, (source, log_file, _beside(source, "-shm")))):
+        connection = _in_place(source, "mode=ro&readonly_shm=1")
+    else:
+        connection = _in_memory(source, log)
+    with closing(connection):
+        connection.execute("PRAGMA temp_store = MEMORY")  # or a large sort spills prompts into a temporary file
+        connection.execute("BEGIN")  # every query sees the same commits
+        yield connection, log
     if files.status(source.path) != before:
         raise OSError("the database changed while it was read; run again")
-
-
-def write_ahead_log(source: Source) -> Source | None:
-    """The log, if it holds anything. SQLite keeps it beside the file that a link points to."""
-    if os.path.islink(source.path):
-        source = source / os.path.realpath(source.path)
-    log = source.parent.find(source.name + "-wal")
-    return log if log and log.head else None
-
-
-def log_is_damaged(source: Source) -> bool:
-    """Whether the log is not a header and whole frames. SQLite would drop the rest in silence."""
-    log = write_ahead_log(source)
-    if log is None:
-        return False
-    frame_bytes = FRAME_HEADER_BYTES + int.from_bytes(log.head[8:12], "big")
-    size = sum(map(len, log.chunks()))
-    return not log.head.startswith(b"\x37\x7f\x06") or (size - LOG_HEADER_BYTES) % frame_bytes != 0
 
 
 def columns(connection: sqlite3.Connection, table: str) -> set[str]:
@@ -64,6 +47,31 @@ def columns(connection: sqlite3.Connection, table: str) -> set[str]:
     return {name for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", (table,)) if found}
 
 
-def _copy(source: Source, target: Path) -> None:
-    with target.open("wb") as file:
-        file.writelines(source.chunks())
+def _beside(source: Source, suffix: str) -> Source | None:
+    """SQLite keeps its other files beside the one that a link points to."""
+    if files.is_link(source.path):
+        source = source / files.real(source.path)
+    return source.parent.find(source.name + suffix)
+
+
+def _is_plain(file: Source | None) -> bool:
+    return file is not None and not files.is_remote(file.path) and not file.path.endswith(COMPRESSED)
+
+
+def _in_place(source: Source, options: str) -> sqlite3.Connection:
+    source.open_raw().close()  # lists it as an input, and fails with a cause where SQLite would give none
+    return sqlite3.connect(f"{Path(source.path).as_uri()}?{options}", uri=True)
+
+
+def _in_memory(source: Source, log: wal.Log) -> sqlite3.Connection:
+    image = bytearray(source.read())
+    size = log.database_bytes or len(image)
+    if size > limits.DOCUMENT_BYTES:
+        raise LimitError(f"with its write-ahead log it is over the limit of {limits.DOCUMENT_BYTES // 2**20:,} MiB")
+    image += bytes(max(size - len(image), 0))
+    for start, page in log.pages.items():
+        image[start : start + len(page)] = page
+    image[JOURNAL_MODE] = NO_LOG
+    connection = sqlite3.connect(":memory:")
+    connection.deserialize(memoryview(image)[:size])
+    return connection
