@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import polars as pl
 
@@ -18,24 +19,25 @@ FILES = [f"{name}.parquet" for name in Result.__annotations__]
 
 
 def encode(result: Result) -> dict[str, bytes]:
+    stamp = {VERSION_KEY: str(FORMAT_VERSION), RESULT_KEY: json.dumps({"name": result.name, "options": result.options})}
+    with ThreadPoolExecutor(2) as pool:  # one each for the calls and the ledger, which dwarf the rest
+        encoded = pool.map(partial(_encode_table, stamp=stamp), result.tables.values())
+        return {f"{name}.parquet": data for name, data in zip(result.tables, encoded, strict=True)}
+
+
+def _encode_table(table: pl.DataFrame, stamp: dict[str, str]) -> bytes:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    stamp = {VERSION_KEY: str(FORMAT_VERSION), RESULT_KEY: json.dumps({"name": result.name, "options": result.options})}
-
-    def one(frame: pl.DataFrame) -> bytes:
-        sink = pa.BufferOutputStream()
-        schema = frame.clear().to_arrow().schema.with_metadata(stamp)
-        repeating = [name for name, dtype in frame.schema.items() if dtype == pl.String and name != "call_id"]
-        with pq.ParquetWriter(sink, schema, use_dictionary=repeating, write_statistics=False) as writer:
-            for rows in frame.iter_slices(ROW_GROUP):
-                writer.write_table(rows.rechunk().to_arrow())
-        return bytes(sink.getvalue())
-
-    with ThreadPoolExecutor(2) as pool:
-        return dict(
-            zip((f"{name}.parquet" for name in result.tables), pool.map(one, result.tables.values()), strict=True)
-        )
+    # Polars' own layout for text needs no copy. With no Arrow schema in the file, readers see plain strings.
+    to_arrow = partial(pl.DataFrame.to_arrow, compat_level=pl.CompatLevel.newest())
+    repeating = [name for name, dtype in table.schema.items() if dtype == pl.String and name != "call_id"]
+    sink, schema = pa.BufferOutputStream(), to_arrow(table.clear()).schema
+    with pq.ParquetWriter(sink, schema, use_dictionary=repeating, write_statistics=False, store_schema=False) as writer:
+        writer.add_key_value_metadata(stamp)
+        for rows in table.iter_slices(ROW_GROUP):
+            writer.write_table(to_arrow(rows.rechunk()))
+    return bytes(sink.getvalue())
 
 
 def read_files(folder: str, shown: str) -> dict[str, bytes]:
@@ -51,20 +53,21 @@ def read_files(folder: str, shown: str) -> dict[str, bytes]:
 
 def decode(contents: Mapping[str, bytes], shown: str, lazily: bool = False) -> Result:
     """`lazily` puts off decoding, and with it any error, so it is for content that is known to be whole."""
-    tables, described = {}, {}
+    tables: dict[str, pl.DataFrame | pl.LazyFrame] = {}
     for name, data in contents.items():
         try:
-            stamp = pl.read_parquet_metadata(data)
-            if VERSION_KEY not in stamp:
-                raise InputError(f"{shown}: {name} was not written by fullcount")
-            if int(stamp[VERSION_KEY]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{shown}: {name} has format version {stamp[VERSION_KEY]}, which needs a newer fullcount"
-                )
-            tables[name.removesuffix(".parquet")], described = (
-                (pl.scan_parquet if lazily else pl.read_parquet)(data),
-                json.loads(stamp[RESULT_KEY]),
-            )
+            stamp = _stamp(data, f"{shown}: {name}")
+            tables[name.removesuffix(".parquet")] = pl.scan_parquet(data) if lazily else pl.read_parquet(data)
         except (OSError, pl.exceptions.PolarsError) as error:
             raise InputError(f"{shown}: {name} cannot be read: {files.cause(error)}") from None
+    described = json.loads(stamp[RESULT_KEY])
     return Result(described["name"], tables, described["options"])
+
+
+def _stamp(data: bytes, shown: str) -> dict[str, str]:
+    stamp = pl.read_parquet_metadata(data)
+    if VERSION_KEY not in stamp:
+        raise InputError(f"{shown} was not written by fullcount")
+    if int(stamp[VERSION_KEY]) > FORMAT_VERSION:
+        raise InputError(f"{shown} has format version {stamp[VERSION_KEY]}, which needs a newer fullcount")
+    return stamp

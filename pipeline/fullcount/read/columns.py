@@ -1,4 +1,4 @@
-"""Evidence records as columns of JSON values, the form that is cheapest to send, store and turn into frames."""
+"""Evidence records as columns of JSON, the form that is cheapest to send, store and turn into frames."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -7,17 +7,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-encode_lines = msgspec.json.Encoder().encode_lines
+encode = msgspec.json.Encoder().encode
 
 
 class Columns(Struct, array_like=True, gc=False):
-    """Each field's values, one to a line. A field that has its default in every record is left out."""
+    """Each field's values, joined by commas. A field that has its default in every record is left out."""
 
     length: int
     values: dict[str, bytes]
-
-    def lines(self, name: str, default: object) -> bytes:
-        return self.values.get(name) or (encode_lines([default]) * self.length)[:-1]
 
 
 @cache
@@ -31,8 +28,16 @@ def to_columns(records: Sequence[Struct]) -> Columns:
     return Columns(
         length,
         {
-            name: encode_lines(column)[:-1]
+            name: encode(column)[1:-1]
             for (name, default), column in fields
             if column[0] is not default or column.count(default) != length
         },
     )
+
+
+def joined(pieces: Sequence[Columns], name: str, default: object) -> list[Any]:
+    """One field's values through all the pieces."""
+    filler = encode(default) + b","
+    values = b",".join([piece.values.get(name) or (filler * piece.length)[:-1] for piece in pieces])
+    decoded: list[Any] = msgspec.json.decode(b"[" + values + b"]")
+    return decoded

@@ -9,12 +9,13 @@ import polars as pl
 
 from fullcount import evidence
 from fullcount.discover import Job, Place, Study
-from fullcount.read.columns import Columns
+from fullcount.read.columns import Columns, joined
 from fullcount.read.one_file import KINDS, Part
 
 RECORDS = {item.name: get_args(item.type)[0] for item in msgspec.structs.fields(evidence.Evidence)}
 TIMES = ("timestamp", "started", "ended", "until")
 DTYPES: dict[Any, Any] = {int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
+PIECES_AT_ONCE = 1000
 TIME = pl.Datetime("us", "UTC")
 PLACE_KEYS = ("arm", "instance", "attempt", "try_label")
 
@@ -88,31 +89,20 @@ def looked_up(values: pl.Series, positions: pl.Series) -> pl.Expr:
 
 def _parse(pieces: list[Columns], record: type[msgspec.Struct]) -> pl.DataFrame:
     present = {name for piece in pieces for name in piece.values}
+    batches = [pieces[start : start + PIECES_AT_ONCE] for start in range(0, len(pieces), PIECES_AT_ONCE)]
     columns, constants = [pl.int_range(sum(piece.length for piece in pieces), eager=True).alias("row")], []
     for field in msgspec.structs.fields(record):
         dtype = DTYPES.get((get_args(field.type) or (field.type,))[0], pl.String)
         default = None if field.default is msgspec.NODEFAULT else field.default
         if field.name in present:
-            column = _from_lines([piece.lines(field.name, default) for piece in pieces], dtype).alias(field.name)
+            parts = [
+                pl.Series(field.name, joined(batch, field.name, default), dtype, strict=False) for batch in batches
+            ]
+            column = pl.concat(parts, rechunk=True)
             columns.append(_times(column) if field.name in TIMES else column)
         else:
             constants.append(pl.lit(default, TIME if field.name in TIMES else dtype).alias(field.name))
     return pl.DataFrame(columns).with_columns(constants).drop("row")
-
-
-def _from_lines(pieces: list[bytes], dtype: pl.DataType) -> pl.Series:
-    """Lines of JSON as a column. Only text with escapes goes through a parser, which is several times slower."""
-    lines = pl.first().cast(pl.String).str.split("\n").explode()
-    values: pl.Expr
-    if dtype == pl.Boolean:
-        values = pl.when(lines != "null").then(lines == "true")
-    elif dtype != pl.String:
-        values = lines.cast(dtype, strict=False)
-    elif any(b"\\" in piece for piece in pieces):
-        values = lines.str.json_decode(pl.String)
-    else:
-        values = lines.replace("null", None).str.strip_chars('"')
-    return pl.Series(pieces, dtype=pl.Binary).to_frame().select(values).to_series()
 
 
 def _times(text: pl.Series) -> pl.Series:

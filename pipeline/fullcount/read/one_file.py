@@ -11,7 +11,7 @@ from fullcount import files, formats
 from fullcount.discover import Job
 from fullcount.errors import InputError
 from fullcount.evidence import Agent, Evidence, Gap
-from fullcount.read.columns import Columns, to_columns
+from fullcount.read.columns import Columns, joined, to_columns
 from fullcount.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
 
 KINDS = ("calls", "agents", "totals", "gaps", "outcomes", "labels", "problems")
@@ -34,7 +34,7 @@ class Part(Struct, array_like=True):
 
     def column(self, kind: str, name: str) -> list[Any]:
         """One field of one kind of record; None where it has its default."""
-        return msgspec.json.Decoder().decode_lines(self.rows[kind].lines(name, None)) if kind in self.rows else []
+        return joined([self.rows[kind]], name, None) if kind in self.rows else []
 
 
 def read_batch(jobs: list[Job], hashed: bool) -> list[Part]:
