@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import closing
+from functools import wraps
 from pathlib import Path
 
 import polars as pl
@@ -59,9 +60,34 @@ def torn(data, rng):
             return left, f"{size} bytes at {at} became {filler[:2]}"
 
 
+def spliced(data, rng):
+    """The start of one line runs into the end of a later one, and the two still make JSON."""
+    lines = data.splitlines(keepends=True)
+    for _ in range(2000 if len(lines) > 1 else 0):
+        first = rng.randrange(len(lines) - 1)
+        last = min(first + rng.choice((1, 1, 2, 3, 5, 8, 13)), len(lines) - 1)
+        # Just after a quote, where a splice is most likely to leave JSON; or a few letters on, inside a string.
+        start, end = (
+            line.find(b'"', rng.randrange(len(line))) + rng.choice((1, 1, 5)) for line in (lines[first], lines[last])
+        )
+        joined = lines[first][:start] + lines[last][end:]
+        if joined not in lines and parses(joined):
+            left = b"".join((*lines[:first], joined, *lines[last + 1 :]))
+            return left, f"line {first + 1}:{start} to {last + 1}:{end}"
+    return data, "nothing"
+
+
+def shortened(data, rng):
+    """The last lines are lost, whole."""
+    lines = data.splitlines(keepends=True)
+    kept = rng.randrange(len(lines) or 1)
+    return b"".join(lines[:kept]), f"to {kept} lines"
+
+
 def structural(change):
     """Damage to the parsed content: a list of the lines' records, or of the one document."""
 
+    @wraps(change)
     def apply(data, rng):
         whole = parses(data) and b"\n" in data.strip()
         lines = [line.partition(b"{") for line in ([data] if whole else data.splitlines())]
@@ -136,9 +162,10 @@ def dropped(records, rng, is_document):
     return f"{path}/{at}"
 
 
-# A record or an optional field that is gone cleanly may leave no trace, so these are held only to "no crash".
-TRACELESS = {"dropped": dropped, "renamed": renamed}
-DAMAGE = {"cut": cut, "torn": torn, "retyped": retyped, "repeated": repeated} | TRACELESS
+DAMAGE = (cut, torn, retyped, repeated, dropped, renamed)
+LOST_LINES = (spliced, shortened)
+# Records or an optional field that are gone cleanly may leave no trace, so in general these are held to "no crash".
+TRACELESS = ("dropped", "renamed", "spliced", "shortened")
 
 
 def damage_archive(path, change, rng):
@@ -164,10 +191,11 @@ def damage_database(path, change, rng):
     return f"{table} {row} {what}"
 
 
-def damage(folder, seed):
+def damage(folder, seed, kinds):
     """Damage one file below the folder. Returns the kind of damage and where it is."""
     rng = random.Random(seed)
-    kind, change = list(DAMAGE.items())[seed % len(DAMAGE)]
+    change = kinds[seed % len(kinds)]
+    kind = change.__name__
     paths = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.stat().st_size > 50]
     path = rng.choices(paths, [path.stat().st_size ** 0.5 for path in paths])[0]
     inner = damage_archive if path.suffix == ".eval" else None
@@ -200,7 +228,7 @@ def right_totals(capture):
     return served
 
 
-def faults(capture, seeds, scratch):
+def faults(capture, seeds, scratch, kinds=DAMAGE):
     """(kind of fault, kind of damage, description) for each damaged copy that goes wrong, and how many stay exact."""
     served = right_totals(capture)
     one_run = '\narm = "a"\ninstance = "i"' if (None, None, None) in served else ""
@@ -208,8 +236,8 @@ def faults(capture, seeds, scratch):
     for seed in seeds:
         study = scratch / f"seed{seed}"
         shutil.copytree(capture / "logs", study / "logs", copy_function=shutil.copyfile)
-        applied[study.name] = damage(study / "logs", seed)
-        placed = one_run if seed // len(DAMAGE) % 2 else ""
+        applied[study.name] = damage(study / "logs", seed, kinds)
+        placed = one_run if seed // len(kinds) % 2 else ""
         (study / "study.toml").write_text(f'[[transcripts]]\npath = "logs"{placed}\n')
     shutil.copytree(capture / "logs", scratch / "whole/logs", copy_function=shutil.copyfile)
     (scratch / "whole/study.toml").write_text('[[transcripts]]\npath = "logs"\n')
@@ -234,5 +262,5 @@ def faults(capture, seeds, scratch):
 if __name__ == "__main__":
     for given in sys.argv[2:]:
         with tempfile.TemporaryDirectory() as temporary:
-            for fault in faults(Path(given), range(int(sys.argv[1])), Path(temporary))[0]:
+            for fault in faults(Path(given), range(int(sys.argv[1])), Path(temporary), DAMAGE + LOST_LINES)[0]:
                 print(*Path(given).parts[-2:], *fault, flush=True)

@@ -183,6 +183,38 @@ def test_a_turn_that_was_killed_stays_a_gap_after_a_resume(tmp_path):
     assert (known(result), gaps(result)) == (3300, ["turn never ended"])
 
 
+@pytest.mark.parametrize(("status", "tokens"), [(429, 0), (504, None)])
+def test_a_gateways_timeout_is_no_refusal(tmp_path, status, tokens):
+    errors = {"message": f"unexpected status {status}"}, {"http_connection_failed": {"http_status_code": status}}
+    for error in errors:
+        assert exact(rollout(tmp_path, START, PROMPT, event("task_complete", error=error))) == tokens
+
+
+def test_an_empty_prompt_was_not_reported(tmp_path):
+    write(tmp_path / "stdout.jsonl", stdout("parent", (1000, 150)))
+    rollout(tmp_path, record(1, "a", 1000, 100), record(2, "b", 0, 50))
+    result = count(tmp_path)
+    assert (exact(result), known(result)) == (None, 1150)
+
+
+def test_a_move_of_the_total_does_not_invent_a_cache_count(tmp_path):
+    lines = [snapshot(10, (1000, 100)), snapshot(20, (3000, 300), (1000, 100))]
+    for entry in lines:
+        for counts in entry["payload"]["info"].values():
+            del counts["cached_input_tokens"]
+    assert rollout(tmp_path, *lines).calls["cache_read_tokens", "total_tokens"].rows() == [(None, 1100), (None, 2200)]
+
+
+@pytest.mark.parametrize(("name", "kept"), [("v0.63-resume", 8), ("v0.63-resume", 16), ("v0.46-compaction", 15)])
+def test_an_old_rollout_that_stops_in_a_turn_is_partial(tmp_path, name, kept):
+    assert exact(rollout(tmp_path, *load(next((CODEX / name).rglob("*.jsonl")))[1:kept])) is None
+
+
+def test_an_old_rollout_that_was_killed_stays_partial_after_a_resume(tmp_path):
+    lines = load(next((CODEX / "v0.63-resume").rglob("*.jsonl")))
+    assert gaps(rollout(tmp_path, *lines[1:20], *lines[25:])) == ["turn never ended"]
+
+
 def test_the_service_tier_reaches_the_call(tmp_path):
     settings = event("thread_settings_applied", thread_settings={"model": "gpt-5", "service_tier": "priority"})
     calls = rollout(tmp_path, TWO_CALLS[0], settings, TWO_CALLS[1]).calls.sort("line")

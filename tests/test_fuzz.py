@@ -57,6 +57,11 @@ def test_damage_that_is_hard_to_see(tmp_path, name):
     assert damage.faults(CAPTURES / name, HARD[name], tmp_path)[0] == []
 
 
+@pytest.mark.parametrize("name", ["codex/v0.63-resume", "codex/v0.46-compaction", "codex/old-subagents-v1"])
+def test_spliced_lines_leave_a_trace_in_a_rollout(tmp_path, name):
+    assert damage.faults(CAPTURES / name, range(1100, 1130), tmp_path, [damage.spliced])[0] == []
+
+
 @pytest.mark.parametrize("torn", ["a,i1worker,5", "a,", "a,i1,wor"])
 @pytest.mark.parametrize("rest", ["", "a,i2,driver,5,total\na,i2,worker,5,total\n"])
 def test_a_torn_row_leaves_its_run_in_doubt(tmp_path, torn, rest):
@@ -92,7 +97,7 @@ def test_the_search_finds_a_wrong_total_and_a_crash(tmp_path, monkeypatch):
         evidence.calls[0].input_tokens += 1
 
     monkeypatch.setattr(gemini, "read", faulty)
-    monkeypatch.setattr(damage, "damage", lambda folder, seed: ("none", ""))
+    monkeypatch.setattr(damage, "damage", lambda *_: ("none", ""))
     assert [fault[0] for fault in damage.faults(CAPTURES / "gemini/solo", range(2), tmp_path)[0]] == ["crash", "wrong"]
 
 

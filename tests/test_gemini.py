@@ -54,8 +54,16 @@ def test_cached_input_counts_once_and_thoughts_are_output(tmp_path, change):
 
 @pytest.mark.parametrize(
     "tokens",
-    [dict.fromkeys(TOKENS, 0), TOKENS | {"total": 99}, TOKENS | {"input": "many"}, {"prompt": 5, "reply": 1}, "15841"],
-    ids=["zeros", "wrong total", "mistyped", "renamed", "text"],
+    [
+        dict.fromkeys(TOKENS, 0),
+        TOKENS | {"total": 99},
+        TOKENS | {"input": "many"},
+        {"prompt": 5, "reply": 1},
+        "15841",
+        TOKENS | {"input": 0, "cached": 0, "total": 923},
+        TOKENS | {"tool": "18", "total": None},
+    ],
+    ids=["zeros", "wrong total", "mistyped", "renamed", "text", "no prompt", "mistyped, with no total"],
 )
 def test_unsound_usage_is_never_exact(tmp_path, tokens):
     assert exact(session(tmp_path, message(1, tokens=tokens))) is None
@@ -137,6 +145,27 @@ def test_stdout_beside_the_session_adds_only_the_unlogged_calls(tmp_path):
     result = count(tmp_path)
     assert exact(result) == LOGGED + ROUTING
     assert by_role(result)["worker"] == 50_290
+
+
+def solo_lines():
+    return load(next((CAPTURES / "gemini" / "solo").rglob("*.jsonl")))
+
+
+@pytest.mark.parametrize("kept", [6, 7, 12, 18, 19])
+def test_a_session_cut_between_a_response_and_its_tools_is_partial(tmp_path, kept):
+    assert exact(count(write(tmp_path / "chat.jsonl", solo_lines()[:kept]))) is None
+
+
+@pytest.mark.parametrize(("first", "last"), [(4, 5), (8, 15), (10, 11), (10, 17), (12, 15)])
+def test_lost_lines_break_the_order_of_a_session(tmp_path, first, last):
+    lines = solo_lines()
+    del lines[first - 1 : last]
+    assert "lines are unreadable or missing" in gaps(count(write(tmp_path / "chat.jsonl", lines)))
+
+
+def test_an_older_versions_session_may_be_resumed_by_a_newer_one(tmp_path):
+    older = message(1, toolCalls=[tool("read_file")]), message(2)
+    assert exact(session(tmp_path, *older, RESUME, *solo_lines()[3:])) == 2 * 15_841 + 28_031
 
 
 def stream():

@@ -117,6 +117,7 @@ def test_outcomes_follow_whose_failure_it_was(trial):
         "timeout": ("AgentTimeoutError", None, False),
         "timeout-but-passed": ("AgentTimeoutError", {"reward": 1}, True),
         "crash": ("KeyError", None, False),
+        "lost-file": ("FileNotFoundError", None, False),
         "verifier": ("VerifierTimeoutError", None, None),
         "outage": ("ApiOverloadedError", {"reward": 0}, None),
         "partial": (None, {"accuracy": 0.5}, False),
@@ -137,6 +138,16 @@ def test_a_timeout_is_a_gap_only_during_a_call(trial, episodes, tokens):
         result["exception_info"] = {"exception_type": "AgentTimeoutError"}
         result["agent_result"]["metadata"]["n_episodes"] = episodes
     assert spend(trial) == [(tokens, TOKENS)]
+
+
+def test_a_refusal_does_not_make_earlier_steps_free(trial):
+    shutil.rmtree(trial / "agent")
+    write(trial / "agent/trajectory.json", json.dumps(trajectory(step(0, 0), step(0, 0))))
+    with editing(trial / "result.json") as result:
+        result.update(agent_result=None, exception_info={"exception_type": "RateLimitError"})
+    assert spend(trial)[0][0] is None
+    write(trial / "agent/trajectory.json", json.dumps(trajectory({"source": "user"})))
+    assert spend(trial) == [(0, 0)]
 
 
 @pytest.mark.parametrize("resumed", [False, True])

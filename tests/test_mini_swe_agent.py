@@ -83,6 +83,12 @@ def test_an_old_trajectory_with_no_responses_is_not_free(tmp_path):
     assert analyse(tmp_path).runs.select("confidence", "missing").rows() == [("unavailable", 2)]
 
 
+def test_an_unsound_count_of_calls_proves_no_zero(tmp_path):
+    info = {"exit_status": "Submitted", "model_stats": {"api_calls": -1}}
+    write(tmp_path / "a.traj.json", json.dumps({"info": info, "messages": []}))
+    assert analyse(tmp_path).runs["tokens"].to_list() == [None]
+
+
 def test_damaged_counts_never_give_a_wrong_exact_total(tmp_path):
     rng = random.Random(1)
     logs = copy_logs(BATCH, tmp_path)

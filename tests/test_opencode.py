@@ -229,9 +229,9 @@ def test_a_broken_row_is_named(tmp_path):
     assert result.problems["detail"].str.contains("prt_").to_list() == [True] * 4
 
 
-@pytest.mark.parametrize(("error", "is_exact"), [("APIError", True), ("MessageAbortedError", False)])
-def test_only_a_refused_request_is_free(tmp_path, error, is_exact):
-    status = ', "data": {"statusCode": 429}' if error == "APIError" else ""
+@pytest.mark.parametrize(("code", "is_exact"), [(429, True), (504, False), (None, False)])
+def test_only_a_refused_request_is_free(tmp_path, code, is_exact):
+    error, status = ("APIError", f', "data": {{"statusCode": {code}}}') if code else ("MessageAbortedError", "")
     data = f'{{"role": "assistant", "time": {{"created": 2e12}}, "error": {{"name": "{error}"{status}}}}}'
     result = count(edited(tmp_path, f"INSERT INTO message VALUES ('msg_last', '{ROOT}', 1, 1, '{data}')"))
     assert (known(result), exact(result) is not None) == (DRIVER + WORKERS, is_exact)
@@ -270,6 +270,15 @@ def test_a_stream_without_ids_counts_every_line(tmp_path):
 def test_the_total_shows_where_reasoning_is(tmp_path, total, output):
     result = count(write(tmp_path / "out.jsonl", [finish(total=total)]))
     assert (exact(result), result.calls["output_tokens"].item()) == (total, output)
+
+
+@pytest.mark.parametrize("zeros", [{"input": 0, "cache": {"read": 0, "write": 0}}, {"output": 0, "reasoning": 0}])
+def test_one_side_of_the_usage_may_be_a_false_zero(tmp_path, zeros):
+    assert exact(count(write(tmp_path / "out.jsonl", [finish(**zeros)]))) is None
+
+
+def test_an_event_that_lost_its_part_is_a_gap(tmp_path):
+    assert gaps(count(write(tmp_path / "out.jsonl", [{"type": "step_start"}, finish()]))) == ["event has no part"]
 
 
 def test_damaged_stdout_is_never_exact_and_wrong(tmp_path):

@@ -71,7 +71,9 @@ def codex_rollouts(root: Path) -> Iterator[tuple[Path, Records]]:
     captured_id = lines[0]["payload"]["id"]
     for number in count():
         thread_id = f"{captured_id[:-8]}{number:08x}"
-        template = json.loads(json.dumps([*lines[:end], answer, lines[-1]]).replace(captured_id, thread_id))
+        # Other tools take the model from the turn, and price only one that they know.
+        text = json.dumps([*lines[:end], answer, lines[-1]]).replace("mock-large", "gpt-5")
+        template = json.loads(text.replace(captured_id, thread_id))
         template[0]["payload"]["base_instructions"]["text"] = filler.text[:21_000]
         records, total = template[:start], {}
         for call in range(CALLS_PER_SESSION):
@@ -122,7 +124,7 @@ def gemini_sessions(root: Path) -> Iterator[tuple[Path, Records]]:
         for _ in range(CALLS_PER_SESSION - 1):
             text = step.replace(lines[start]["id"], filler.uuid()).replace(lines[end - 2]["id"], filler.uuid())
             records += json.loads(text.replace('"contents of a\\n"', json.dumps(filler.output())))
-        records.append(answer | {"id": filler.uuid()})
+        records += [answer | {"id": filler.uuid()}, lines[-1]]
         yield root / "demo" / "chats" / f"session-2027-01-02T07-10-{session_id[:8]}.jsonl", records
 
 

@@ -1,10 +1,15 @@
-"""What the readers of OpenCode, Codex and Gemini CLI share."""
+"""What readers share for logs of JSON lines: recognising them, broken lines, and fields that may hold anything."""
 
+import hashlib
 import re
 from datetime import datetime
 from itertools import islice
+from typing import Any
 
-from fullcount.evidence import Call, Evidence, Gap, Total
+import msgspec
+import stringzilla
+
+from fullcount.evidence import Call, Evidence, Gap
 from fullcount.source import Source
 
 # Harnesses print warnings between their JSON lines. Only a piece of JSON, or a zeroed block, can have held usage.
@@ -12,18 +17,24 @@ JSON_PIECE = re.compile(rb'^\s*\{|":|[\]}"]\}\s*$|\0')
 STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
 
-def has_field(source: Source, pattern: re.Pattern[bytes]) -> bool:
-    """Whether the pattern is a field of an outermost object in the file's head, and not of one that is quoted.
+class Sign:
+    """A field that marks a format. Each match holds one of the words, which are much quicker to look for."""
 
-    Other formats embed these harnesses' events. Patterns begin with a literal, which keeps the search quick.
-    """
-    head = source.head
-    for found in islice(pattern.finditer(head), 8):
-        start = head.rfind(b"\n{", 0, found.start()) + 1
-        before = STRING.sub(b"", head[start : found.start()])
-        if before.lstrip().startswith(b"{") and before.count(b"{") - before.count(b"}") == 1:
-            return True
-    return False
+    def __init__(self, pattern: bytes, *words: bytes) -> None:
+        self.pattern = re.compile(pattern)
+        self.words = words
+
+    def is_in(self, source: Source) -> bool:
+        """Whether an outermost object in the file's head has the field. Other formats embed these harnesses' events."""
+        head = source.head
+        if not any(stringzilla.contains(head, word) for word in self.words):
+            return False
+        for found in islice(self.pattern.finditer(head), 8):
+            start = head.rfind(b"\n{", 0, found.start()) + 1
+            before = STRING.sub(b"", head[start : found.start()])
+            if before.lstrip().startswith(b"{") and before.count(b"{") - before.count(b"}") == 1:
+                return True
+        return False
 
 
 def broken_line(evidence: Evidence, number: int, text: bytes, cause: str, agent_id: str | None = None) -> None:
@@ -37,11 +48,14 @@ def text(value: object) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def zero_total(agent_id: str) -> Total:
-    """For an agent whose log proves that it spent nothing."""
-    return Total(
-        agent_id=agent_id, fallback=True, input_tokens=0, cache_write_tokens=0, cache_read_tokens=0, output_tokens=0
-    )
+def mapping(value: object) -> dict[str, Any]:
+    """An object from a field that may hold anything; empty if it is none."""
+    return value if isinstance(value, dict) else {}
+
+
+def digest(*parts: object) -> str:
+    """An id made from content."""
+    return hashlib.blake2b(msgspec.json.encode(parts, order="sorted"), digest_size=8).hexdigest()
 
 
 def seconds(timestamp: object) -> float | None:
@@ -50,13 +64,6 @@ def seconds(timestamp: object) -> float | None:
         return datetime.fromisoformat(str(timestamp)).timestamp()
     except (ValueError, OverflowError):
         return None
-
-
-def add_mismatch(row: Call | Total, added: int, stated: int, evidence: Evidence) -> None:
-    """A record's counts do not add up to its own total, so one of them is wrong."""
-    evidence.problem("disagreement", f"counts add up to {added:,}, but their total is {stated:,}", row.line, row.file)
-    reason = "counts disagree with their total"
-    evidence.gaps.append(Gap(agent_id=row.agent_id, reason=reason, closable=False, line=row.line, file=row.file))
 
 
 def lost_child(call: Call) -> Gap:

@@ -8,18 +8,16 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, amount, iso_time
-from fullcount.formats.coding_cli import text, zero_total
+from fullcount.formats.coding_cli import digest, mapping, text
+from fullcount.formats.counts import Counts, add_call, add_hourly_writes, zero_if_absent, zero_total
 from fullcount.formats.eval_harness import (
     UNIQUE_ID_LENGTH,
-    Counts,
-    add_call,
-    digest,
+    billing_mode,
     parse,
     provider_and_model,
     rejected,
     variant,
     without_folders,
-    zero_if_absent,
 )
 from fullcount.source import Source
 
@@ -138,11 +136,11 @@ def _read_trajectory(source: Source, evidence: Evidence) -> None:
             agent_id=agent.agent_id,
             provider=provider,
             model=without_folders(text(response.model)) or model,
-            mode=response.service_tier if response.service_tier in ("priority", "flex") else None,
+            mode=billing_mode(response.service_tier),
             timestamp=iso_time(amount(extra.timestamp) or amount(response.created)),
             cost_reported_usd=amount(extra.cost) or None,
         )
-        _add_response(evidence, call, response.usage if isinstance(response.usage, dict) else {})
+        _add_response(evidence, call, mapping(response.usage))
 
     times = sorted(filter(None, (amount(message.extra.timestamp) for message in run.messages if message.extra)))
     created = amount(answers[0][1].created) if answers else None
@@ -177,9 +175,7 @@ def _call_ids(responses: list[Response]) -> list[str | None]:
 
 def _add_response(evidence: Evidence, call: Call, usage: dict[str, Any]) -> None:
     prompt, output = ("input", "output") if "input_tokens" in usage else ("prompt", "completion")
-    cache, thinking = (
-        details if isinstance(details := usage.get(f"{side}_tokens_details"), dict) else {} for side in (prompt, output)
-    )
+    cache, thinking = mapping(usage.get(f"{prompt}_tokens_details")), mapping(usage.get(f"{output}_tokens_details"))
     stated_write = cache.get("cache_write_tokens") or cache.get("cache_creation_tokens")
     write = stated_write or usage.get("cache_creation_input_tokens")
     counts = Counts(
@@ -198,15 +194,12 @@ def _add_response(evidence: Evidence, call: Call, usage: dict[str, Any]) -> None
             reason = "the prompt count may leave cache writes out"
             evidence.gaps.append(Gap(agent_id=call.agent_id, reason=reason, closable=False))
     add_call(evidence, call, counts, inclusive=True)
-    lifetimes = cache.get("cache_creation_token_details")
-    if isinstance(lifetimes, dict) and call.cache_write_tokens:
-        hourly = evidence.count(lifetimes.get("ephemeral_1h_input_tokens"), "ephemeral_1h_input_tokens")
-        call.cache_write_1h_tokens = hourly and min(hourly, call.cache_write_tokens)
+    add_hourly_writes(call, cache.get("cache_creation_token_details"), evidence)
 
 
 def _check_call_count(evidence: Evidence, agent_id: str, info: Info, answered: int) -> None:
     asked = info.model_stats.get("api_calls")
-    if type(asked) is not int:
+    if type(asked) is not int or asked < 0:
         return
     unanswered = asked - answered - rejected(f"{info.exit_status} {info.exception_str}")
     if unanswered > 0:

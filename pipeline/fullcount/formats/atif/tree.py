@@ -3,8 +3,9 @@
 from fullcount import files
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role, Total, amount
 from fullcount.formats.atif.document import Document, FinalMetrics, Metrics, Producer, Step, beside, load
-from fullcount.formats.coding_cli import text
-from fullcount.formats.eval_harness import Counts, add_call, digest, keep_open, provider_and_model, settle
+from fullcount.formats.coding_cli import digest, text
+from fullcount.formats.counts import Counts, add_call, keep_open, settle
+from fullcount.formats.eval_harness import provider_and_model
 from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
 
 CACHE_WRITES = ("cache_creation_input_tokens", "cache_write_input_tokens", "cache_write_tokens")
@@ -102,7 +103,7 @@ class Tree:
             total = Total(agent_id=self.session, scope="session", series=self.session, provider=provider, model=model)
             total.role = "unattributed" if self.has_subagents else None
             total.cost_reported_usd = amount(claim.cost_usd) or None
-            settle(total, counts, inclusive=True)
+            settle(total, counts, self.evidence, inclusive=True)
             self.evidence.totals.append(total)
             keep_open(self.evidence.calls)
             if self.producer.name in WRITES_APART:
@@ -179,7 +180,7 @@ class Tree:
         total = Total(agent_id=step.call_id, series=step.call_id, provider=step.provider, model=step.model)
         total.cost_reported_usd, total.file = step.cost_reported_usd, step.file
         if counts.prompt and counts.output is not None:
-            settle(total, counts, inclusive=True)
+            settle(total, counts, self.evidence, inclusive=True)
             self.evidence.totals.append(total)
         else:
             self.evidence.gaps.append(Gap(agent_id=step.call_id, reason="a step has no usage", closable=False))

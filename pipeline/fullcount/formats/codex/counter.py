@@ -6,7 +6,7 @@ happened; it is a call only as far as it moved and no record explains the move. 
 
 from fullcount.evidence import Call, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Info, Payload, TokenUsage
-from fullcount.formats.codex.usage import ZERO, Counts, add_usage, counts_of, encode, minus, plus, size
+from fullcount.formats.codex.usage import ZERO, Counts, add_usage, as_usage, counts_of, encode, minus, plus, size
 
 
 class Counter:
@@ -74,7 +74,8 @@ class Counter:
         if last is None or minus(total, last) not in self.states:
             moved = minus(total, previous or ZERO)
             if previous is not None and min(moved) >= 0 and (stale or last in (None, ZERO)):
-                usage, last = TokenUsage(*moved), moved  # `last` was left as it was, as after an incomplete response
+                # `last` was left as it was, as after an incomplete response.
+                usage, last = as_usage(moved, like=info.total_token_usage), moved
             elif previous is not None:
                 self.unexplained(size(moved) - size(last or ZERO), line)
         restart = f"/{self.restarts}" if self.restarts else ""
@@ -96,6 +97,11 @@ class Counter:
             return False
         self.new_call(f"{self.thread_id}/{time}/{size(last or ZERO)}", info.last_token_usage, last, line, time)
         return True
+
+    @property
+    def has_restarted(self) -> bool:
+        """Whether the total has just begun again, as old versions' does on a resume."""
+        return self.total == self.last and len(self.states) + self.restarts > 2
 
     def inherit(self, info: Info) -> None:
         """Take a snapshot as the state that the thread began with."""
@@ -129,7 +135,7 @@ class Counter:
         )
         if usage:
             add_usage(call, usage, counts, self.evidence)
-        call.cut = call.output_tokens is None
+        call.cut = call.output_tokens is None or (usage is not None and usage.input_tokens == 0)
         call.naive_tokens = size(counts or ZERO)
         self.evidence.calls.append(call)
         return call

@@ -8,7 +8,8 @@ from msgspec import Struct
 from fullcount.evidence import Agent, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Item, TokenUsage
 from fullcount.formats.codex.usage import ZERO, Counts, add_usage, counts_of, is_rejection, minus
-from fullcount.formats.coding_cli import broken_line, zero_total
+from fullcount.formats.coding_cli import broken_line
+from fullcount.formats.counts import zero_total
 from fullcount.source import Source
 
 
@@ -89,7 +90,7 @@ class Thread:
         self.totals.append(counts or ZERO)
         total = Total(agent_id=self.id, series=self.id, line=line)
         add_usage(total, usage, counts, self.evidence)
-        if counts is None:
+        if counts is None or usage.input_tokens == 0:
             self.gap("turn has no usable count", line)
         self.evidence.totals.append(total)
 

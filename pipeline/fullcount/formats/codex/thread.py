@@ -12,7 +12,7 @@ from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import NO_PAYLOAD, Item, Payload
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.usage import is_rejection
-from fullcount.formats.coding_cli import zero_total
+from fullcount.formats.counts import zero_total
 
 TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))
 TOOL_OUTPUTS = frozenset(("function_call_output", "custom_tool_call_output", "tool_search_output"))
@@ -40,6 +40,11 @@ class Thread:
         self.prepaid: Literal["no", "yes", "used"] = "no"  # old versions write usage first, then the response
         self.next: Literal["request", "tools", "nothing"] = "request"
         self.answer: Raw | None = None  # the latest assistant message, while it ends the latest response
+        # Without marked turns, only these two show that a thread stopped in the middle of one.
+        self.goes_on = False  # the latest response item is not an answer
+        self.announced = False  # an event told of a response whose items have not come
+        self.narrates = False  # events tell of each response
+        self.answers_told = 0  # by events, less those that came as items
         self.searches = 0
         self.turn: Agent | None = None
         self.has_turns = False
@@ -85,6 +90,10 @@ class Thread:
                 self.spawns[item.call_id] = line
         elif item.role == "assistant":
             self.next, self.answer = "nothing", item.content
+            if self.answers_told:
+                self.answers_told -= 1
+            elif self.narrates and self.prepaid != "no":  # the usage that came first was another response's
+                self.gap("lines are unreadable or missing", line, closable=True)
         elif kind in OTHER_OUTPUTS:
             self.searches += kind == "web_search_call"
         else:
@@ -92,6 +101,7 @@ class Thread:
                 self.next = "request"
             return
         self.may_inherit, self.logs_responses = False, True
+        self.goes_on, self.announced = item.role != "assistant", False
         if self.prepaid == "no":
             self.unpaid = self.unpaid or line
         else:
@@ -104,6 +114,10 @@ class Thread:
                 self.add_activity(event.item, line)
         elif kind == "token_count":
             self.add_snapshot(event, line, time)
+        elif kind == "agent_reasoning":
+            self.announced = self.narrates = True
+        elif kind == "agent_message":
+            self.answers_told += 1
         elif kind in ("task_started", "turn_started"):
             if self.turn:
                 self.turn.ended = previous_time
@@ -132,12 +146,14 @@ class Thread:
         elif event.info and counter.add_snapshot(event.info, line, time):
             if self.may_inherit:
                 self.early_at = line
+            if counter.has_restarted and self.goes_on and not (self.has_turns or self.unpaid):
+                self.gap("turn never ended", line)
             self.paid(first=not self.unpaid and not counter.records)
         else:
             self.settle()
         if self.doubts and event.info:
             # A counter that begins again, as on a resume, knows nothing of the lines before.
-            if not vouches or (counter.total == counter.last and len(counter.states) + counter.restarts > 2):
+            if not vouches or counter.has_restarted:
                 self.gap("lines are unreadable or missing", self.doubts[0], closable=True)
             self.doubts[:] = [doubt for doubt in self.doubts if doubt > line]
 
@@ -162,10 +178,13 @@ class Thread:
         says_how = event.type == "turn_aborted" or event.error or len(event.last_agent_message)
         if self.next == "request" and says_how and not (self.rejected or self.unpaid):
             self.gap("request was not answered", line)
+        elif self.next == "tools" and len(event.last_agent_message) > len(b"null"):  # an answer, after a tool call
+            self.gap("lines are unreadable or missing", line, closable=True)
         self.settle()
         if self.turn:
             self.turn.ended = time
         self.turn, self.answer, self.next, self.prepaid = None, None, "nothing", "no"
+        self.goes_on = self.announced = False
 
     def add_compaction(self, compacted: Payload, line: int, time: str | None) -> None:
         call = self.counter.records.get(compacted.compaction_response_id or "")
@@ -212,7 +231,8 @@ class Thread:
 
     def close(self, first_time: str | None, last_time: str | None) -> None:
         agent = self.agent
-        agent.finished = self.turn is None and (self.has_turns or self.next == "nothing")
+        is_idle = self.next == "nothing" and not (self.goes_on or self.announced)
+        agent.finished = self.turn is None and (self.has_turns or is_idle)
         if agent.finished:
             self.settle()
         if self.turn:

@@ -9,22 +9,24 @@ from msgspec.structs import astuple
 from fullcount import limits
 from fullcount.evidence import Call, Evidence, Total
 from fullcount.formats.codex.lines import TokenUsage
-from fullcount.formats.coding_cli import add_mismatch
+from fullcount.formats.counts import TIMEOUTS, add_mismatch, split_prompt
 
 Counts = tuple[int, ...]  # input, cached, cache write, output, reasoning
 ZERO: Counts = (0, 0, 0, 0, 0)
 
 REJECTION = re.compile(
     r"usage.limit|context.window|unauthorized|bad_request|server_overloaded|internal_server_error|quota"
-    r"|http_connection_failed|status:? [45]\d\d",
+    r"|http_connection_failed",
     re.IGNORECASE,
 )
+STATUS = re.compile(r"status(?:_code)?\W{1,3}([45]\d\d)\b", re.IGNORECASE)
 encode = msgspec.json.Encoder().encode
 
 
 def is_rejection(error: object) -> bool:
     """Whether an error shows that the provider refused the request, which then cost nothing."""
-    return bool(REJECTION.search(str(error)))
+    status = STATUS.search(str(error))
+    return int(status[1]) not in TIMEOUTS if status else bool(REJECTION.search(str(error)))
 
 
 def counts_of(usage: TokenUsage | None) -> Counts | None:
@@ -43,6 +45,12 @@ def counts_of(usage: TokenUsage | None) -> Counts | None:
         if type(count) is not int or count < 0 or count > limits.COUNT:
             return None
     return counts
+
+
+def as_usage(counts: Counts, like: TokenUsage | None) -> TokenUsage:
+    """The way back from `counts_of`: a count that `like` does not state is unknown again."""
+    stated = astuple(like or TokenUsage())
+    return TokenUsage(*(None if value is None else count for count, value in zip(counts, stated, strict=False)))
 
 
 def plus(left: Counts, right: Counts) -> Counts:
@@ -76,18 +84,10 @@ def add_usage(row: Call | Total, usage: TokenUsage, counts: Counts | None, evide
         if reasoning and total == prompt + output + reasoning:  # some compatible servers count reasoning apart
             output += reasoning
         else:
-            add_mismatch(row, prompt + output, total, evidence)
+            add_mismatch(row, total, evidence)
     row.output_tokens = output
     row.reasoning_tokens = reasoning if output is not None and (reasoning or 0) <= output else None
 
-    written = written if has_writes else 0
-    if prompt is None:
-        row.cache_read_tokens = cached
-    elif cached is None or written is None:
-        row.unsplit_tokens, row.unsplit_basis = prompt, "processed"
-    elif cached + written > prompt:
-        evidence.problem("invalid_count", f"{cached + written:,} cached tokens in an input of {prompt:,}", row.line)
-    else:
-        row.input_tokens, row.cache_read_tokens, row.cache_write_tokens = prompt - cached - written, cached, written
+    split_prompt(row, prompt, cached, written if has_writes else 0, evidence)
     if isinstance(row, Call):
         row.provider_usage = encode(usage).decode()

@@ -3,35 +3,40 @@
 import re
 
 from fullcount.evidence import Evidence
-from fullcount.formats.coding_cli import has_field
+from fullcount.formats.coding_cli import Sign
 from fullcount.formats.gemini.session import read_session
 from fullcount.formats.gemini.stdout import read_document, read_stream
 from fullcount.source import Source
 
-SESSION = re.compile(rb'"(?:projectHash"|type": ?"gemini"|\$set":)')
+SESSION = Sign(rb'"(?:projectHash"|type": ?"gemini"|\$set":)', b'"projectHash"', b'"gemini"', b'"$set"')
 SESSION_NAME = re.compile(r"session-[\dT-]{13,16}-[0-9a-f]{8}\.jsonl?")
-STREAM = re.compile(rb'"type": ?"(?:init"[^{\n]*"session_id"|result"[^\n]*"stats": ?\{"total_tokens")')
+STREAM = Sign(rb'"type": ?"(?:init"[^{\n]*"session_id"|result"[^\n]*"stats": ?\{"total_tokens")', b'"init"', b'"stats"')
 # The answer comes before the counts, and may fill the head.
-DOCUMENT = re.compile(rb'"s(?:ession_id": ?"[^"]*",\s*"(?:response|error)":|tats": ?\{\s*"models":)')
+DOCUMENT = Sign(
+    rb'"s(?:ession_id": ?"[^"]*",\s*"(?:response|error)":|tats": ?\{\s*"models":)',
+    b'"response"',
+    b'"error"',
+    b'"stats"',
+)
 # Prompts and saved histories, in the folder that holds `chats`.
 SIDE_FILE = re.compile(r"logs\.json|checkpoint-.*\.json|\.project_root|shell_history")
 
 
 def recognises(source: Source) -> bool:
-    return _is_session(source) or has_field(source, STREAM) or has_field(source, DOCUMENT) or _is_side_file(source)
+    return _is_session(source) or STREAM.is_in(source) or DOCUMENT.is_in(source) or _is_side_file(source)
 
 
 def read(source: Source, evidence: Evidence) -> None:
     if _is_session(source):
         read_session(source, evidence)
-    elif has_field(source, STREAM):
+    elif STREAM.is_in(source):
         read_stream(source, evidence)
-    elif has_field(source, DOCUMENT):
+    elif DOCUMENT.is_in(source):
         read_document(source, evidence)
 
 
 def _is_session(source: Source) -> bool:
-    return bool(SESSION_NAME.fullmatch(source.name)) or has_field(source, SESSION)
+    return bool(SESSION_NAME.fullmatch(source.name)) or SESSION.is_in(source)
 
 
 def _is_side_file(source: Source) -> bool:

@@ -13,9 +13,11 @@ from fullcount.source import UNDECODABLE, Source, decode_cause
 
 SPREAD_OVER_LINES = re.compile(rb"\s*\{\s*\n")
 OPENING_BYTES = 80
+RESULT_ID = re.compile(rb'\[\s*\{\s*"functionResponse":\s*\{\s*"id":\s*"([\w.:-]+)"')
 
 
 class ToolCall(Struct, gc=False, rename="camel"):
+    id: str | None = None
     name: str | None = None
     status: str | None = None
     agent_id: str | None = None
@@ -30,6 +32,7 @@ class Record(Struct, gc=False, rename="camel"):
     # A header, or the fields of a `$set`
     session_id: str | None = None
     start_time: str | None = None
+    last_updated: str | None = None
     kind: str | None = None
     messages: "list[Record] | None" = None
     # A message
@@ -46,9 +49,22 @@ class Record(Struct, gc=False, rename="camel"):
     rewind_to: str | None = field(default=None, name="$rewindTo")
 
     @property
+    def is_response(self) -> bool:
+        """The client makes up model turns of its own, which have neither a model nor a place for usage."""
+        if self.type == "gemini":
+            return self.model is not None or self.tokens is not UNSET
+        return self.tokens not in (UNSET, None) or bool(self.tool_calls)
+
+    @property
     def opening(self) -> bytes:
         """The start of the content, as JSON without white space."""
         return b"".join(bytes(memoryview(self.content)[:OPENING_BYTES]).split())
+
+    @property
+    def result_id(self) -> str | None:
+        """The tool call that this message is the result of; the first, if there are several."""
+        found = RESULT_ID.match(memoryview(self.content))
+        return found[1].decode() if found else None
 
 
 DECODER = msgspec.json.Decoder(Record)

@@ -3,11 +3,10 @@
 import re
 from itertools import chain
 
-from msgspec import UNSET
-
 from fullcount import limits
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.coding_cli import lost_child, seconds
+from fullcount.formats.gemini.order import Order
 from fullcount.formats.gemini.records import Record, records
 from fullcount.formats.gemini.usage import AGENT_TOOLS, UNLOGGED, add_usage
 from fullcount.source import Source
@@ -61,8 +60,10 @@ class Session:
         self.resumed_at: int | None = None  # a line where a new chat began while a call was due
         self.compacted = False  # since the latest response
         self.span = agent
+        self.order = Order()
 
     def add(self, record: Record, line: int | None) -> None:
+        self.order.add(record, line)
         edit = record.set or record
         if edit.messages is not None:
             for message in edit.messages:
@@ -76,17 +77,14 @@ class Session:
         elif record.rewind_to in self.in_context:
             while self.in_context.popitem()[0] != record.rewind_to:
                 pass
-        elif record.type:
+        elif record.type or record.is_response:
             self.add_message(record, line)
 
     def add_message(self, message: Record, line: int | None) -> None:
         message_id = message.id or f"{self.agent.agent_id}/{len(self.seen)}"
         is_new = message_id not in self.seen
         self.seen.add(message_id)
-        # The client makes up model turns of its own, which have neither a model nor a place for usage.
-        is_response = message.tokens not in (UNSET, None) or (
-            message.type == "gemini" and (message.model is not None or message.tokens is None)
-        )
+        is_response = message.is_response
         if is_new:
             self.in_context[message_id] = False
             if message.type == "user":
@@ -174,7 +172,9 @@ class Session:
         )
 
     def close(self, child_files: set[str]) -> None:
-        self.agent.finished = not self.is_due()
+        self.agent.finished = not (self.is_due() or self.order.stops_short())
+        if breach := self.order.broken_at():
+            self.gap("lines are unreadable or missing", breach, closable=False)
         totals = [(UUID.fullmatch(key), _total(message)) for key, (_, message) in self.responses.items()]
         if {total for whole, total in totals if whole} & {total for whole, total in totals if total and not whole}:
             self.gap("usage on a damaged message", None, closable=False)  # under a cut id it counts a second time
@@ -184,7 +184,7 @@ class Session:
                 add_usage(call, message.tokens, self.evidence)
             elif message.tokens:
                 self.evidence.problem("invalid_count", "tokens is not an object of counts", call.line)
-            call.cut = not message.tokens or not _total(message)
+            call.cut = not _total(message) or message.tokens.get("input") == 0
             self.evidence.calls.append(call)
             unnamed += self.add_tools(call, message, child_files)
         # A child's id is written when it ends. One that never did may still have left its file.

@@ -1,6 +1,5 @@
 """Gemini CLI's stdout. Usage comes once per process, by model, with children and unlogged calls included."""
 
-import hashlib
 import re
 from typing import Any
 
@@ -8,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Evidence, Gap, Role, Total, amount, iso_time
-from fullcount.formats.coding_cli import broken_line, seconds
+from fullcount.formats.coding_cli import broken_line, digest, mapping, seconds
 from fullcount.formats.gemini.usage import AGENT_TOOLS, add_usage
 from fullcount.source import UNDECODABLE, Source, decode, decode_cause
 
@@ -73,26 +72,26 @@ def read_document(source: Source, evidence: Evidence) -> None:
             else:
                 session_id = result.session_id or f"gemini:{source.label}"
                 evidence.agents.append(Agent(agent_id=session_id, line=line))
-                tools = _mapping(_mapping(_mapping(result.stats).get("tools")).get("byName"))
+                tools = mapping(mapping(mapping(result.stats).get("tools")).get("byName"))
                 _add_result(result, session_id, line, not AGENT_TOOLS.isdisjoint(tools), evidence)
         line += piece.count(b"\n")
 
 
 def _add_result(result: Event, session_id: str, line: int, delegated: bool, evidence: Evidence) -> None:
-    stats = _mapping(result.stats)
-    models = _mapping(stats.get("models")) or {"": stats}  # old versions have no split by model
-    content = msgspec.json.encode((session_id, result.timestamp, stats))
+    stats = mapping(result.stats)
+    models = mapping(stats.get("models")) or {"": stats}  # old versions have no split by model
+    series = digest(session_id, result.timestamp, stats)
     end, duration_ms = seconds(result.timestamp), amount(stats.get("duration_ms"))
     tokens = 0
     for model, entry in models.items():
-        roles = {ROLES.get(name, "side") for name in _mapping(_mapping(entry).get("roles"))}
+        roles = {ROLES.get(name, "side") for name in mapping(mapping(entry).get("roles"))}
         if not roles and not delegated and len(models) == 1:
             roles = {"driver"}
         total = Total(
             agent_id=session_id,
             scope="session",
             role=roles.pop() if len(roles) == 1 else "unattributed",
-            series=hashlib.blake2b(content, digest_size=12).hexdigest(),
+            series=series,
             model=model or None,
             timestamp=result.timestamp,
             until=iso_time(end + 0.001) if end else None,  # the last message may share the result's millisecond
@@ -100,7 +99,7 @@ def _add_result(result: Event, session_id: str, line: int, delegated: bool, evid
             duration_s=duration_ms / 1000 if duration_ms and not tokens else None,
             line=line,
         )
-        counts = _counts(_mapping(entry))
+        counts = _counts(mapping(entry))
         if len(models) > 1 and all(counts[kind] == 0 for kind in ("input", "output", "total")):
             continue  # every request to this model was refused
         add_usage(total, counts, evidence)
@@ -111,7 +110,7 @@ def _add_result(result: Event, session_id: str, line: int, delegated: bool, evid
             evidence.totals.append(total)
 
     stated = stats.get("total_tokens", tokens)
-    if (result.status == "error" or result.error) and _mapping(result.error).get("type") != "FatalTurnLimitedError":
+    if (result.status == "error" or result.error) and mapping(result.error).get("type") != "FatalTurnLimitedError":
         _add_gap(session_id, "process ended in an error", line, evidence)
     elif tokens != stated or not tokens:
         _add_gap(session_id, "result has no usable count", line, evidence)
@@ -119,7 +118,7 @@ def _add_result(result: Event, session_id: str, line: int, delegated: bool, evid
 
 def _counts(entry: dict[str, Any]) -> dict[str, Any]:
     """A model's counts under the names that session files use. The stream leaves thoughts to the total."""
-    if tokens := _mapping(entry.get("tokens")):
+    if tokens := mapping(entry.get("tokens")):
         return tokens | {
             "input": tokens.get("prompt"),
             "output": tokens.get("candidates"),
@@ -131,7 +130,3 @@ def _counts(entry: dict[str, Any]) -> dict[str, Any]:
 
 def _add_gap(session_id: str, reason: str, line: int | None, evidence: Evidence) -> None:
     evidence.gaps.append(Gap(agent_id=session_id, reason=reason, unit="run", closable=False, line=line))
-
-
-def _mapping(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from fullcount.evidence import Call, Evidence, Total
-from fullcount.formats.coding_cli import add_mismatch
+from fullcount.formats.counts import add_mismatch, split_prompt
 
 UNLOGGED = "Gemini CLI's routing and loop checks"
 KINDS = ("input", "output", "cached", "thoughts", "tool", "total")
@@ -32,16 +32,13 @@ def add_usage(row: Call | Total, tokens: dict[str, Any], evidence: Evidence) -> 
     elif total and total > known and thoughts is None:
         thoughts = total - known
     elif total and total != known:
-        add_mismatch(row, known, total, evidence)
+        add_mismatch(row, total, evidence)
     if thoughts is not None or total:
         row.output_tokens, row.reasoning_tokens = output + (thoughts or 0), thoughts or 0
     elif isinstance(row, Call):
         row.output_floor = output
 
-    prompt += tool or 0
-    if cached is None:
-        row.unsplit_tokens, row.unsplit_basis = prompt, "processed"
-    elif cached > prompt:
-        evidence.problem("invalid_count", f"{cached:,} cached tokens in an input of {prompt:,}", row.line)
+    if tool is None and tokens.get("tool") is not None and not total:  # unreadable, and nothing shows its size
+        row.cache_read_tokens = cached
     else:
-        row.input_tokens, row.cache_read_tokens, row.cache_write_tokens = prompt - cached, cached, 0
+        split_prompt(row, prompt + (tool or 0), cached, 0, evidence)

@@ -2,19 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from fullcount.evidence import Agent, Evidence, Gap, Total, amount
-from fullcount.formats.coding_cli import zero_total
-from fullcount.formats.eval_harness import (
-    digest,
-    keep_open,
-    known_tokens,
-    parse,
-    provider_and_model,
-    variant,
-    without_folders,
-)
+from fullcount.formats.coding_cli import digest, seconds
+from fullcount.formats.counts import keep_open, known_tokens, zero_total
+from fullcount.formats.eval_harness import parse, provider_and_model, variant, without_folders
 from fullcount.formats.inspect_log.events import Calls
 from fullcount.formats.inspect_log.grades import Grader, was_cancelled
 from fullcount.formats.inspect_log.log import HEADER, Figures, Header, Sample, load_archive, load_json, planned
@@ -27,7 +20,13 @@ LISTINGS = {"eval-set.json": b'"eval_set_id"', "logs.json": b'"task_id"', "listi
 SETTINGS = ("reasoning_effort", "reasoning_tokens", "effort", "temperature")
 PROBE = "Inspect's probe for reasoning summaries"
 # A retry's log is dated in whole seconds, and pushed forward where the name would clash with the last one's.
-CLOCK_SLACK = timedelta(seconds=3)
+CLOCK_SLACK_S = 3
+DATE_LENGTH = len("2027-01-02T07-10-03")
+
+
+class Tries(NamedTuple):
+    earlier: list[Source]
+    later: list[Source]
 
 
 def recognises(source: Source) -> bool:
@@ -76,9 +75,8 @@ class _Log:
             if last[sample.key] is sample:
                 self.evidence.outcomes.append(grader.outcome(sample, session))
         self.calls.adopt_response_ids()
-        if (failed := [sample for sample in last.values() if sample.failure]) and not all(
-            map(_opens, self._tries()[1])
-        ):
+        failed = [sample for sample in last.values() if sample.failure]
+        if failed and not all(map(_opens, self._tries().later)):
             for sample in failed:
                 self._doubt(self._session_of(sample), "a later log of this task, which may retry it, is unreadable")
         self._account_for_the_rest([key for key in planned(self.header) if key not in last])
@@ -157,7 +155,7 @@ class _Log:
             return
 
         continues = self._continues_a_log()
-        if continues and (earlier := self._tries()[0]):
+        if continues and (earlier := self._tries().earlier):
             self.evidence.follow += [log.path for log in earlier]
             if all(map(_opens, earlier)):
                 return
@@ -186,19 +184,20 @@ class _Log:
         """A retried eval keeps the first one's start and totals, and copies in the errors that ended its samples."""
         failures = (failure for sample in self.samples for failure in sample.error_retries or ())
         copied = any(event.event == "error" for failure in failures for event in failure.events or ())
-        created, started = _moment(self.header.eval.created), _moment(self.header.stats.started_at)
+        created, started = seconds(self.header.eval.created), seconds(self.header.stats.started_at)
         return copied or bool(created and started and created > started)
 
     def _was_reused(self, sample: Sample) -> bool:
-        created, completed = _moment(self.header.eval.created), _moment(sample.completed_at)
-        return bool(created and completed and completed < created - CLOCK_SLACK)
+        created, completed = seconds(self.header.eval.created), seconds(sample.completed_at)
+        return bool(created and completed and completed < created - CLOCK_SLACK_S)
 
-    def _tries(self) -> tuple[list[Source], list[Source]]:
+    def _tries(self) -> Tries:
         """This task's earlier and later logs. A log's name has its date, then its task's id, which retries keep."""
-        date = self.source.name[:19]
+        date = self.source.name[:DATE_LENGTH]
         same_task = (log for log in self.source.parent.children() if self.task_id in log.name)
         logs = [log for log in same_task if log.name.endswith((".eval", ".json"))]
-        return [log for log in logs if log.name[:19] < date], [log for log in logs if log.name[:19] > date]
+        earlier = [log for log in logs if log.name[:DATE_LENGTH] < date]
+        return Tries(earlier, later=[log for log in logs if log.name[:DATE_LENGTH] > date])
 
 
 def _opens(log: Source) -> bool:
@@ -221,10 +220,3 @@ def _subtract(rollup: dict[str, Figures], samples: list[Sample]) -> dict[str, Fi
                 if type(count) is int:
                     rest[model][name] += sign * count
     return {model: figures for model, figures in rest.items() if figures["total_tokens"] > 0}
-
-
-def _moment(time: str | None) -> datetime | None:
-    try:
-        return datetime.fromisoformat(time or "").astimezone()
-    except (ValueError, OverflowError):
-        return None

@@ -5,16 +5,8 @@ from typing import NamedTuple
 
 from fullcount.evidence import Agent, Call, Evidence, Role, Usage, amount
 from fullcount.formats.coding_cli import text
-from fullcount.formats.eval_harness import (
-    UNIQUE_ID_LENGTH,
-    Counts,
-    add_call,
-    parse,
-    provider_and_model,
-    rejected,
-    settle,
-    zero_if_absent,
-)
+from fullcount.formats.counts import Counts, add_call, settle, zero_if_absent
+from fullcount.formats.eval_harness import UNIQUE_ID_LENGTH, parse, provider_and_model, rejected
 from fullcount.formats.inspect_log.log import OUTPUT, Event, Figures, Output
 from fullcount.source import UNDECODABLE, decode_cause
 
@@ -91,7 +83,7 @@ class Calls:
         )
         # Older logs hold the cache inside input, which a total of input + output shows. Anthropic's never did.
         apart = provider in ("anthropic", "bedrock") and (counts.cache_read or counts.cache_write)
-        if apart and counts.total == (counts.prompt or 0) + (counts.output or 0):
+        if apart and counts.total == counts.tokens:
             return counts._replace(total=None)
         return counts
 
@@ -99,7 +91,7 @@ class Calls:
         """Convert one model's row of a rollup. False if it cannot be relied on."""
         usage.provider, usage.model = provider_and_model(model)
         counts = self.counts(figures, usage.provider)
-        return settle(usage, counts, inclusive=False) and None not in counts[:4]
+        return settle(usage, counts, self.evidence, inclusive=False) and None not in counts[:4]
 
     def _output(self, event: Event) -> Output:
         try:

@@ -3,7 +3,7 @@
 import re
 
 from fullcount.evidence import Evidence, Gap
-from fullcount.formats.coding_cli import has_field
+from fullcount.formats.coding_cli import Sign
 from fullcount.formats.opencode import sqlite
 from fullcount.formats.opencode.database import holds_sessions, read_database
 from fullcount.formats.opencode.stdout import read_stdout
@@ -11,7 +11,13 @@ from fullcount.source import Source
 
 __all__ = ["read", "read_database", "recognises"]
 
-EVENT = re.compile(rb'"(?:sessionID": ?"ses|type": ?"step_(?:start|finish)"|part": ?\{[^{}]*"tokens":)')
+EVENT = Sign(
+    rb'"(?:sessionID": ?"ses|type": ?"step_(?:start|finish)"|part": ?\{[^{}]*"tokens":)',
+    b'"sessionID"',
+    b'"step_start"',
+    b'"step_finish"',
+    b'"part"',
+)
 # Keys, diagnostics, file snapshots and long tool outputs, in the folder that holds the database.
 SIDE_FILE = re.compile(
     r"/((?:mcp-)?auth\.json|log/(?:opencode|[\dT-]+)\.log|snapshot/(?:global|[0-9a-f]{40})/.+"
@@ -26,7 +32,7 @@ def recognises(source: Source) -> bool:
     if companion := COMPANION.fullmatch(source.name):
         database = source.parent.find(companion[1])
         return source.name.startswith("opencode") or (database is not None and recognises(database))
-    return source.name == "opencode.db" or has_field(source, EVENT) or _is_side_file(source)
+    return source.name == "opencode.db" or EVENT.is_in(source) or _is_side_file(source)
 
 
 def read(source: Source, evidence: Evidence) -> None:

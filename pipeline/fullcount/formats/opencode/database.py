@@ -1,17 +1,15 @@
 """The evidence in `opencode.db`: every session's calls, with a fork's copies traced to their originals."""
 
-import hashlib
 import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 
-import msgspec
-
-from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount, iso_time
-from fullcount.formats.coding_cli import lost_child, text, zero_total
+from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
+from fullcount.formats.coding_cli import digest, lost_child, text
+from fullcount.formats.counts import zero_total
 from fullcount.formats.opencode import sqlite, tables
-from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, is_rejection, step_id
+from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, is_rejection, step_id, time_of
 from fullcount.formats.opencode.tables import Message, Session
 from fullcount.source import Source
 
@@ -61,12 +59,7 @@ class Reader:
         self.file = file
         self.evidence = evidence
         self.session_ids = {session.id for session in sessions}
-        self.originals = {
-            _fingerprint(message): (session.id, message.id)
-            for session in sessions
-            for message in session.messages.values()
-            if message.role != "user" and not _is_copy(message, session)
-        }
+        self.originals: dict[str, tuple[str, str]] = {}  # session and message, by fingerprint
         # A copy keeps its original's time, which still pairs them when damage has changed one of the two.
         self.made_at = defaultdict(list)
         self.has_undated = False
@@ -74,6 +67,7 @@ class Reader:
             for message in session.messages.values():
                 self.has_undated |= message.role != "user" and not message.time.created
                 if message.role != "user" and not _is_copy(message, session):
+                    self.originals[_fingerprint(message)] = session.id, message.id
                     self.made_at[message.time.created].append((session.id, message.id))
 
     def add_session(self, session: Session) -> None:
@@ -125,8 +119,8 @@ class Reader:
                 parent_id=parent_id,
                 name=text(session.agent),
                 finished=finished,
-                started=_time(start),
-                ended=_time(end),
+                started=time_of(start),
+                ended=time_of(end),
                 unlogged=None if parent_id else UNLOGGED,
                 file=self.file,
             )
@@ -147,7 +141,7 @@ class Reader:
                 role="side" if message.summary is True else None,
                 provider=message.provider,
                 model=message.model,
-                timestamp=_time(message.time.created),
+                timestamp=time_of(message.time.created),
                 copy=copy,
                 file=self.file,
             )
@@ -197,7 +191,7 @@ class Reader:
             cache_read_tokens=with_own(cache_read, "cache_read_tokens"),
             cache_write_tokens=with_own(cache_write, "cache_write_tokens"),
             cost_reported_usd=(amount(session.cost) or None) if len(own) == len(calls) else None,
-            timestamp=_time(session.time_created),
+            timestamp=time_of(session.time_created),
             file=self.file,
         )
         self.evidence.totals.append(total)
@@ -232,8 +226,7 @@ def _is_copy(message: Message, session: Session) -> bool:
 
 
 def _fingerprint(message: Message) -> str:
-    content = (message.time.created, message.time.completed, message.provider, message.model, message.tokens)
-    return hashlib.blake2b(msgspec.json.encode(content, order="sorted"), digest_size=12).hexdigest()
+    return digest(message.time.created, message.time.completed, message.provider, message.model, message.tokens)
 
 
 def _reasoning_in_output(session: Session, message: Message) -> bool:
@@ -256,8 +249,3 @@ def _spans(messages: list[Message]) -> list[tuple[float, float]]:
             spans.append((start, end))
         busy = message.finish == "tool-calls" or message.summary is True
     return spans
-
-
-def _time(milliseconds: object) -> str | None:
-    value = amount(milliseconds)
-    return iso_time(value / 1000) if value else None

@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, amount, iso_time
-from fullcount.formats.coding_cli import broken_line, zero_total
-from fullcount.formats.opencode.steps import UNLOGGED, Part, add_usage, is_rejection, step_id
+from fullcount.evidence import Agent, Call, Evidence, Gap
+from fullcount.formats.coding_cli import broken_line
+from fullcount.formats.counts import zero_total
+from fullcount.formats.opencode.steps import UNLOGGED, Part, add_usage, is_rejection, step_id, time_of
 from fullcount.source import Source
 
 PART_TYPES = {"step_start": "step-start", "step_finish": "step-finish", "text": "text", "tool_use": "tool"}
@@ -36,7 +37,7 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
         broken_line(evidence, number, text, cause, current.agent.agent_id if current else None)
 
     for line, event in source.records(DECODER, on_broken):
-        if event.part is None and event.session_id is None:
+        if event.part is None and event.session_id is None and event.type not in PART_TYPES:
             continue
         session_id = event.session_id or (event.part and event.part.session_id)
         if session_id or current is None:
@@ -64,18 +65,17 @@ class Session:
         self.rejected = False
 
     def add(self, event: Event, line: int) -> None:
-        milliseconds = amount(event.timestamp)
-        time = iso_time(milliseconds / 1000) if milliseconds else None
+        time = time_of(event.timestamp)
         self.agent.started = self.agent.started or time
         self.agent.ended = time or self.agent.ended
         part = event.part
         if part and part.type and PART_TYPES.get(event.type or "", part.type) != part.type:  # two lines ran together
-            self.evidence.gaps.append(Gap(agent_id=self.agent.agent_id, reason="unreadable line", line=line))
+            self.gap("unreadable line", line)
         if event.type == "error":
             self.rejected = is_rejection(event.error)
         elif part is None:
-            if event.type == "step_finish":
-                self.evidence.gaps.append(Gap(agent_id=self.agent.agent_id, reason="no usage recorded", line=line))
+            if event.type in PART_TYPES:
+                self.gap("event has no part", line)
         elif part.id in self.seen:
             self.seen[part.id].records += part.ends_step
         elif part.ends_step or event.type == "step_finish":
@@ -121,6 +121,9 @@ class Session:
         elif part.tool == "task" and not error.startswith(NEVER_RAN):
             reason = "task names no child session"
             self.evidence.gaps.append(Gap(agent_id=parent_id, reason=reason, role="worker", unit="worker", line=line))
+
+    def gap(self, reason: str, line: int) -> None:
+        self.evidence.gaps.append(Gap(agent_id=self.agent.agent_id, reason=reason, line=line))
 
     def close(self) -> None:
         if self.open:

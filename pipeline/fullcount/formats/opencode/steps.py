@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.evidence import Call, Evidence, amount
-from fullcount.formats.coding_cli import add_mismatch
+from fullcount.evidence import Call, Evidence, amount, iso_time
+from fullcount.formats.coding_cli import mapping
+from fullcount.formats.counts import TIMEOUTS, add_mismatch
 
 UNLOGGED = "OpenCode's session titles"
 
@@ -60,18 +61,21 @@ def step_id(session_id: str, message_id: str, index: int) -> str:
 
 def is_rejection(error: object) -> bool:
     """Whether an error shows that the provider refused the request, which then cost nothing."""
-    if not isinstance(error, dict):
-        return False
-    data = error.get("data")
-    status = data.get("statusCode") if isinstance(data, dict) else None
-    return error.get("name") in ("ProviderAuthError", "ContextOverflowError") or (type(status) is int and status >= 400)
+    name, status = mapping(error).get("name"), mapping(mapping(error).get("data")).get("statusCode")
+    if type(status) is int and status >= 400:
+        return status not in TIMEOUTS
+    return name in ("ProviderAuthError", "ContextOverflowError")
+
+
+def time_of(milliseconds: object) -> str | None:
+    value = amount(milliseconds)
+    return iso_time(value / 1000) if value else None
 
 
 def add_usage(call: Call, finish: Part, evidence: Evidence, reasoning_in_output: bool = False) -> Counts:
     """Fill in a call from the part that ended it. `reasoning_in_output` applies where there is no total to tell by."""
-    tokens = finish.tokens if isinstance(finish.tokens, dict) else {}
-    cache = tokens.get("cache")
-    cache = cache if isinstance(cache, dict) else {}
+    tokens = mapping(finish.tokens)
+    cache = mapping(tokens.get("cache"))
     stored = (tokens.get("input"), tokens.get("output"), tokens.get("reasoning"), cache.get("read"), cache.get("write"))
     named = zip(stored, Counts._fields, strict=True)
     counts = Counts(*(evidence.count(value, f"tokens.{name}", call.line, call.file) for value, name in named))
@@ -90,9 +94,15 @@ def add_usage(call: Call, finish: Part, evidence: Evidence, reasoning_in_output:
     if not (reasoning_in_output and fits_in_output):
         output = None if output is None or reasoning is None else output + reasoning
         if total and total != known and None not in counts:
-            add_mismatch(call, known, total, evidence)
+            add_mismatch(call, total, evidence)
 
-    call.input_tokens, call.cache_read_tokens, call.cache_write_tokens = counts.input, *counts[3:]
+    # One side of the usage may be missing too: no call has an empty prompt, and only a total vouches for no output.
+    prompt = counts.input, counts.cache_read, counts.cache_write
+    if prompt == (0, 0, 0):
+        prompt, call.cut = (None, None, None), True
+    if output == 0 and not total:
+        output, call.cut = None, True
+    call.input_tokens, call.cache_read_tokens, call.cache_write_tokens = prompt
     call.output_tokens = output
     call.output_floor = 0 if output is not None else max(counts.output or 0, reasoning or 0)
     call.reasoning_tokens = reasoning if output is not None else None

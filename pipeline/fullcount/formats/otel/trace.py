@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, amount, iso_time
-from fullcount.formats.coding_cli import text, zero_total
-from fullcount.formats.eval_harness import Counts, add_call, finite, settle, without_folders
+from fullcount.formats.coding_cli import text
+from fullcount.formats.counts import Counts, add_call, settle, zero_total
+from fullcount.formats.eval_harness import finite, without_folders
 from fullcount.formats.otel.calls import Stack, first, has_usage, merged_counts, requests
 from fullcount.formats.otel.spans import Span
 
@@ -227,7 +228,7 @@ class Trace:
         agent_id = self.agents[span].agent_id
         total = Total(agent_id=agent_id, series=agent_id, fallback=True, file=span.file, line=span.line)
         total.provider, total.model = text(span.values.get("provider")), without_folders(text(span.values.get("model")))
-        settle(total, counts, inclusive=True)
+        settle(total, counts, self.evidence, inclusive=True)
         self.evidence.totals.append(total)
 
     def _gap(self, span: Span, reason: str) -> None:

@@ -1,0 +1,130 @@
+"""From a provider's token counts to disjoint kinds, for the readers of coding agents and evaluation harnesses."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from fullcount.evidence import Call, Evidence, Gap, Total, Usage
+
+# A gateway's timeout says nothing of what the model went on to do, and bill.
+TIMEOUTS = (408, 499, 504, 524)
+REFUSAL_STATUS = rf"(?!{'|'.join(map(str, TIMEOUTS))})[45]\d\d\b"
+
+
+class Counts(NamedTuple):
+    """A provider's figures as written, before it is settled which of them hold which."""
+
+    prompt: int | None = None
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    reasoning: int | None = None
+    total: int | None = None
+
+    @property
+    def tokens(self) -> int:
+        """Prompt and output as far as they are known, to hold against a total that is written the same way."""
+        return (self.prompt or 0) + (self.output or 0)
+
+
+def split_prompt(usage: Usage, prompt: int | None, read: int | None, write: int | None, evidence: Evidence) -> None:
+    """Fill in the input kinds from a prompt count that holds the cache's reads and writes."""
+    cached = (read or 0) + (write or 0)
+    if prompt is None:
+        usage.cache_read_tokens = read
+    elif cached > prompt:
+        evidence.problem("invalid_count", f"{cached:,} cached tokens in an input of {prompt:,}", usage.line, usage.file)
+    elif prompt == 0:
+        pass  # no call has an empty prompt: the zero stands for "not reported"
+    elif read is None:
+        usage.unsplit_tokens, usage.unsplit_basis = prompt, "processed"
+    elif write is None:
+        usage.unsplit_tokens, usage.unsplit_basis, usage.cache_read_tokens = prompt - read, "uncached", read
+    else:
+        usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens = prompt - cached, read, write
+
+
+def settle(usage: Usage, counts: Counts, evidence: Evidence, *, inclusive: bool) -> bool:
+    """Give `usage` disjoint kinds. False if no reading of the counts adds up to their own total.
+
+    `inclusive` says whether the format's prompt count holds the cache. Writers break their format's rule on that,
+    and on whether output holds reasoning, so arithmetic that proves otherwise wins.
+    """
+    prompt, output, read, write, reasoning, total = counts
+    cached = (read or 0) + (write or 0)
+    if not prompt and not cached:  # no call has an empty prompt: these zeros stand for "not reported"
+        usage.output_tokens = output or None
+        return True
+    may_include = prompt is None or prompt >= cached
+    inclusive = inclusive and may_include
+    agrees = True
+    if total and prompt is not None and output is not None:
+        surplus = total - prompt - output
+        fits_inclusive, fits_exclusive = surplus in (0, reasoning), surplus - cached in (0, reasoning)
+        agrees = fits_inclusive or fits_exclusive
+        if fits_inclusive != fits_exclusive:
+            inclusive = fits_inclusive and may_include
+        if reasoning and surplus - (0 if inclusive else cached) == reasoning:
+            output += reasoning
+    usage.output_tokens = output
+    usage.reasoning_tokens = reasoning if output is not None and (reasoning or 0) <= output else None
+    if inclusive and prompt is not None:
+        split_prompt(usage, prompt, read, write, evidence)
+    else:
+        usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens = prompt, read, write
+    return agrees
+
+
+def add_call(evidence: Evidence, call: Call, counts: Counts, *, inclusive: bool) -> None:
+    if not settle(call, counts, evidence, inclusive=inclusive):
+        add_mismatch(call, counts.total, evidence)
+    if any(counts):
+        figures = {name: count for name, count in zip(Counts._fields, counts, strict=True) if count is not None}
+        call.provider_usage = msgspec.json.encode(figures).decode()
+    evidence.calls.append(call)
+
+
+def add_mismatch(row: Call | Total, stated: int | None, evidence: Evidence) -> None:
+    """A record's counts do not add up to its own total, so one of them is wrong."""
+    evidence.problem("disagreement", f"counts do not add up to their own total of {stated:,}", row.line, row.file)
+    role = row.role if isinstance(row, Call) else None
+    reason = "counts disagree with their total"
+    evidence.gaps.append(
+        Gap(agent_id=row.agent_id, role=role, reason=reason, closable=False, line=row.line, file=row.file)
+    )
+
+
+def add_hourly_writes(call: Call, lifetimes: object, evidence: Evidence) -> None:
+    """`lifetimes` is Anthropic's split of the cache writes."""
+    if isinstance(lifetimes, dict) and call.cache_write_tokens:
+        name = "ephemeral_1h_input_tokens"
+        hourly = evidence.count(lifetimes.get(name), name, call.line, call.file)
+        call.cache_write_1h_tokens = hourly and min(hourly, call.cache_write_tokens)
+
+
+def zero_if_absent(evidence: Evidence, value: object, field: str) -> int | None:
+    """A counter that its writer leaves out when it is zero."""
+    return 0 if value is None else evidence.count(value, field)
+
+
+def zero_total(agent_id: str) -> Total:
+    """For an agent whose log proves that it spent nothing."""
+    return Total(
+        agent_id=agent_id, fallback=True, input_tokens=0, cache_write_tokens=0, cache_read_tokens=0, output_tokens=0
+    )
+
+
+def keep_open(calls: Iterable[Call]) -> None:
+    """A total that is a sum of calls leaves out what they did not report, so it must not be taken to cover that."""
+    for call in calls:
+        call.cut |= not _prompt_tokens(call)
+
+
+def known_tokens(usage: Usage) -> int:
+    return _prompt_tokens(usage) + (usage.output_tokens or 0)
+
+
+def _prompt_tokens(usage: Usage) -> int:
+    kinds = usage.input_tokens, usage.cache_write_tokens, usage.cache_read_tokens, usage.unsplit_tokens
+    return sum(filter(None, kinds))
