@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import itertools
 import os
 import shutil
 import signal
@@ -47,7 +48,7 @@ def test_a_log_deleted_after_it_was_found(study, monkeypatch, gone):
 
 
 def change_on_each_read(monkeypatch, path, change):
-    open_bytes = files.open_bytes
+    open_bytes, reads = files.open_bytes, itertools.count()
 
     class Watched:
         def __init__(self):
@@ -62,11 +63,10 @@ def change_on_each_read(monkeypatch, path, change):
 
         def read(self, size):
             data = self.file.read(size)
-            if size != source.HEAD_BYTES:
+            if next(reads):  # the first only recognises the format
                 change()
             return data
 
-    monkeypatch.setattr(source, "HEAD_BYTES", 200)  # so that the file is not taken in one read
     monkeypatch.setattr(source, "BLOCK_BYTES", len(log("solo0", calls=1)))
     monkeypatch.setattr(files, "open_bytes", lambda name: Watched() if name == str(path) else open_bytes(name))
 

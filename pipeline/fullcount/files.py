@@ -1,5 +1,6 @@
 """Local paths and fsspec URLs behind one small set of functions. Local paths never import fsspec."""
 
+import io
 import os
 import posixpath
 import stat
@@ -74,7 +75,7 @@ def open_bytes(path: str) -> BinaryIO:
         return stores.open_bytes(path)
     if stat.S_IFMT(os.stat(path).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
         raise OSError("not a regular file")  # opening a pipe would wait for ever
-    return open(path, "rb")
+    return open(path, "rb", io.DEFAULT_BUFFER_SIZE)  # a stated size saves asking whether it is a terminal
 
 
 def read(path: str) -> bytes | None:

@@ -141,21 +141,18 @@ class Source:
     @cached_property
     def head(self) -> bytes:
         """The first 64 KiB, to recognise a format by."""
-        if not self.path.endswith(COMPRESSED):
-            with self.open_raw() as raw, self:
-                start = raw.read(HEAD_BYTES)
-            self._whole = start if len(start) < HEAD_BYTES else None
-            return start.removeprefix(BOM)
-        head = b""
+        start = b""
         try:
             for chunk in self.chunks():
-                head += chunk
-                if len(head) >= HEAD_BYTES:
+                start += chunk
+                if len(start) >= BLOCK_BYTES:
                     break
-        except EOFError:
-            if not head:
+            else:
+                self._whole = start
+        except UNREADABLE:  # reading meets it again, in its place
+            if not start:
                 raise
-        return head[:HEAD_BYTES].removeprefix(BOM)
+        return start[:HEAD_BYTES].removeprefix(BOM)
 
     def read(self) -> bytes:
         """The whole content, without a byte-order mark."""
