@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 
 import fullcount
 import report_cases as cases
+from fullcount.report import trees
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 DESKTOP, PHONE = 1280, 360
@@ -36,6 +37,7 @@ def visit(browser):
             lambda sent: sent.is_navigation_request() or sent.url.startswith("data:") or complaints.append(sent.url),
         )
         page.goto((out / "reports/report.html").as_uri())
+        page.wait_for_selector("[aria-busy=false]")
         return page
 
     yield opened
@@ -58,7 +60,7 @@ def test_the_page_fits_its_window_and_shows_its_figures(visit, case, width):
     out = cases.reported(case)
     page = visit(out, width)
     page.locator("tr.opens button").first.click()
-    assert page.locator(".run").first.is_visible()
+    page.wait_for_selector(".run")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     drawn = page.evaluate("[...document.images].filter(image => image.naturalWidth).length")
     assert drawn == len(list(out.glob("reports/figures/*.svg"))) > 0
@@ -85,13 +87,14 @@ def test_a_row_opens_into_its_own_runs_tree_after_sorting_and_closes(visit):
     driver, worker = page.locator(".run tbody tr").all_inner_texts()
     assert "122,399" in driver and "180,000" in worker
     row.press("Enter")
-    assert page.locator(".run").count() == 0
+    page.wait_for_selector(".run", state="detached")
 
 
 def test_children_are_nested_under_their_parents(visit):
     out = cases.reported("session")
     page = visit(out)
     page.locator("tr.opens").first.click()
+    page.wait_for_selector(".run")
     agents = fullcount.load(out).agents
     assert page.locator(".run .track").count() == agents.height
     assert page.locator(".run .child").count() == agents["parent_id"].count() > 0
@@ -127,6 +130,21 @@ def test_a_long_table_lays_out_one_page_but_sorts_and_filters_all_rows(visit, tm
     assert len(column(page, "Instance")) == 224
     page.locator(f"{INSTANCES} input").fill("TASK-0777")
     assert column(page, "Wall time") == ["1,777 s"]
+
+
+def test_a_run_past_the_pages_room_says_so_and_later_runs_keep_their_own_agents(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(trees, "MOST_IN_A_RUN", 2)
+    monkeypatch.setattr(trees, "MOST_AGENTS", 7)
+    result = fullcount.run(cases.study(tmp_path / "study", ["solo", "team"], cases.tasks(3)), out=tmp_path)
+    page = visit(tmp_path)
+    for row in page.locator("tr.opens").all():
+        row.click()
+    page.locator(".run").nth(5).wait_for()
+    panels = page.locator(".run").all()
+    assert [panel.locator("tbody tr").count() for panel in panels] == [1, 2, 1, 2, 1, 0]
+    assert ["no room" in panel.inner_text() for panel in panels] == [False, True] * 3
+    tokens = result.runs.filter(arm="solo", instance="task-0002")["tokens"].item()
+    assert f"{tokens:,}" in panels[4].locator("tbody tr").inner_text()
 
 
 def test_a_batchs_index_leads_to_each_study_and_back(visit, tmp_path):

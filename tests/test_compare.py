@@ -94,8 +94,6 @@ def test_every_row_has_sentences_with_no_hole_in_them(together):
     outcomes = pl.concat([together["comparisons"], together["score_comparisons"]])
     texts = [text for row in outcomes.to_dicts() for text in verdicts.outcome_sentences(row)]
     texts += [text for row in together["ratios"].to_dicts() for text in verdicts.ratio_sentences(row)]
-    texts += map(verdicts.repeats_sentence, together["repeats"].to_dicts())
-    texts += map(verdicts.frontier_sentence, together["frontier"].to_dicts())
     assert [text for text in texts if not text.endswith(".") or "None" in text or "nan" in text] == []
 
 

@@ -1,5 +1,6 @@
 """The files of a report: what they say, and that they follow from the tables alone."""
 
+import base64
 import csv
 import io
 import os
@@ -7,13 +8,15 @@ import re
 import shutil
 import subprocess
 import sys
+import zlib
 
+import polars as pl
 import pytest
 
 import fullcount
 import report_cases as cases
 from fullcount.report import SMALL_BATCH, contents, methods, paper, trees
-from fullcount.summary import bounds
+from fullcount.summary import cells
 from support import CAPTURES, EXAMPLE, ROOT, cli, write
 
 
@@ -90,7 +93,10 @@ def test_no_file_holds_an_absolute_path_or_a_prompt():
     logs = b"".join(path.read_bytes() for path in cases.SESSION.rglob("*.jsonl"))
     prompts = set(re.findall(rb'"text":"([\w :.,]{12,60})', logs))
     assert prompts
-    for data in cases.files(out / "reports").values():
+    files = cases.files(out / "reports")
+    packed = re.findall(rb'(?:data-rows="|id="runs">)([^"<]+)', files["report.html"])
+    assert len(packed) == files["report.html"].count(b'<div class="table"') + 1
+    for data in (*files.values(), *(zlib.decompress(base64.b64decode(text)) for text in packed)):
         assert not any(private in data for private in (bytes(ROOT), bytes(out), *prompts))
 
 
@@ -149,22 +155,29 @@ def test_earlier_tries_and_waiting_are_shown_where_present(tmp_path):
     rows = "arm,instance,try,resolved,total_tokens,wait_s\na,x,1,false,5,\na,x,2,true,7,30\n"
     result = fullcount.analyse(write(tmp_path / "t.csv", rows))
     assert {"superseded", "tracked"} <= {table.name for table in paper.paper_tables(contents.contents(result), result)}
-    [(earlier, last)] = trees.for_page(result, result.by_instance)
-    assert "a later try" in dict(earlier["facts"])["Denominator"][0]
-    assert dict(last["facts"])["Waiting for a person"] == "30.0 s"
+    facts = trees.for_page(result, result.by_instance)["runs"]["facts"]
+    earlier, last = (
+        {label: column.cells[column.at[run]].text for label, column in facts.items() if not column.counts}
+        for run in (0, 1)
+    )
+    assert "a later try" in earlier["Denominator"]
+    assert (earlier["Waiting for a person"], last["Waiting for a person"]) == ("", "30.0 s")
     assert result.release["denominator"].to_list() == ["neither", "raw and valid"]
 
 
 def test_bounds_round_in_the_direction_that_keeps_them_true():
-    assert bounds.ratio_cell(1.999, 1).text == "at least 1.99x"
-    assert bounds.ratio_cell(1.991, -1).text == "at most 2.00x"
-    assert bounds.ratio_cell(0.01299, 1).text == "at least 0.012x"
+    assert cells.sided_ratio(1.999, 1).text == "at least 1.99x"
+    assert cells.sided_ratio(1.991, -1).text == "at most 2.00x"
+    assert cells.sided_ratio(0.01299, 1).text == "at least 0.012x"
 
 
 def test_agents_come_parent_first_and_a_loop_loses_none():
-    def agent(name, parent):
-        return {"agent_id": name, "parent_id": parent, "role": "worker", "start": None}
-
-    agents = [agent("a", "c"), agent("b", None), agent("c", "b"), agent("d", "b"), agent("x", "y"), agent("y", "x")]
-    ordered = [(depth, row["agent_id"]) for depth, row in trees.in_order(agents)]
-    assert ordered == [(0, "b"), (1, "c"), (2, "a"), (1, "d"), (0, "x"), (1, "y")]
+    agents = pl.DataFrame({"agent_id": list("abcdxy"), "parent_id": ["c", None, "b", "b", "y", "x"]}).with_columns(
+        role=pl.lit("worker"),
+        name=pl.lit(None, pl.String),
+        start=pl.lit(None, pl.Datetime),
+        end=pl.lit(None, pl.Datetime),
+    )
+    ordered = trees.in_order(pl.concat(agents.with_columns(run_id=pl.lit(run)) for run in ("one", "other")))
+    assert ordered["depth", "agent_id"].rows() == [(0, "b"), (1, "c"), (2, "a"), (1, "d"), (0, "x"), (1, "y")] * 2
+    assert ordered["label"].to_list() == [f"worker {number}" for number in range(1, 7)] * 2

@@ -2,7 +2,8 @@
 
 import pytest
 
-from fullcount.summary.verdicts import format_p, outcome_sentences, ratio_sentences
+from fullcount.summary.cells import format_p
+from fullcount.summary.verdicts import outcome_sentences, ratio_sentences
 from test_compare_support import arm, comparison, one, paired, ratio, run, tables
 
 

@@ -1,26 +1,32 @@
 """Reports: a result's tables rendered for browsers, papers and spreadsheets."""
 
-import contextlib
 from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fullcount.report.figures.studio import Studio
     from fullcount.result import Result
 
 SMALL_BATCH = 8  # a full report takes about half a second
 
 
-def render(result: "Result", tables: Mapping[str, bytes], studies: Collection[str] = ()) -> dict[str, bytes]:
+def render(
+    result: "Result", tables: Mapping[str, bytes], studies: Collection[str] = (), studio: "Studio | None" = None
+) -> dict[str, bytes]:
     """Every report file by its relative name. `tables` are the result's Parquet files, for the manifest.
 
-    A large batch gets an index, and full reports only for `studies`.
+    A large batch gets an index, and full reports only for `studies`. A `studio` that was opened before the tables
+    were made has loaded matplotlib meanwhile.
     """
     # Imported here: the process that draws imports this package too, and it loads matplotlib while we load the rest.
     from fullcount.report.figures.studio import Studio
 
     read = [name for name, error in result.studies["study", "error"].iter_rows() if error is None]
     chosen = read if len(read) <= SMALL_BATCH else sorted(set(read) & set(studies))
-    with Studio() if chosen else contextlib.nullcontext() as studio:
+    with ExitStack() as stack:
+        if chosen and studio is None:
+            studio = stack.enter_context(Studio())
         from fullcount.report import bundle, manifest
 
         files = bundle.of_studies(result, chosen, studio) if studio else {}

@@ -47,7 +47,8 @@ def table(paper: PaperTable, label: str = "") -> str:
     float_name = "table*" if width > ONE_COLUMN else "table"
     aligns = "".join(f"p{{{column.width / 2:g}em}}" if column.align == "p" else column.align for column in columns)
     states = {cell.state for row in rows for cell in row}
-    caption = escape(paper.caption + "".join(text for state, text in LEGENDS.items() if state in states), True)
+    legends = "".join(text for state, text in LEGENDS.items() if state in states)
+    caption = escape(paper.caption + legends, breakable=True)
     key = "tab:" + re.sub(r"[^A-Za-z0-9]+", "-", label + paper.name)
 
     lines = [GENERATED, r"% Needs \usepackage{booktabs,graphicx}."]
@@ -72,9 +73,10 @@ def table(paper: PaperTable, label: str = "") -> str:
 
 def _columns(table: Table, banners: bool) -> list[Column]:
     cells = list(zip(*table.rows, strict=True))
-    numeric = [any(cell.state != "text" for cell in column) for column in cells]
+    numeric = table.numeric()
     longest = [max(len(signed(cell)) for cell in column) for column in cells]
-    longest[0] *= not banners
+    if banners:
+        longest[0] = 0
     wraps = [length > WRAP_AT and not right for length, right in zip(longest, numeric, strict=True)]
     fixed = sum(length + 3 for length, wrap in zip(longest, wraps, strict=True) if not wrap)
     room = max(WRAP_AT, (TEXT_WIDTH - fixed) // max(sum(wraps), 1))
@@ -82,9 +84,9 @@ def _columns(table: Table, banners: bool) -> list[Column]:
     for header, length, right, wrap in zip(table.headers, longest, numeric, wraps, strict=True):
         wrap = wrap and length > room
         width = room if wrap else length
-        columns.append(
-            Column(textwrap.wrap(header, max(width, 11), break_long_words=False), width, "p" if wrap else "lr"[right])
-        )
+        title = textwrap.wrap(header, max(width, 11), break_long_words=False)
+        align = "r" if right else "l"
+        columns.append(Column(title, width, "p" if wrap else align))
     return columns
 
 

@@ -56,7 +56,7 @@ def _study(result: Result, plates: list[Plate], in_batch: bool) -> tuple[dict[st
     """Everything that does not wait for the figures."""
     document, paragraph = contents(result), methods(result)
     tables = paper_tables(document, result)
-    label = f"{result.name} " * in_batch  # so that one paper can use several studies
+    label = f"{result.name} " if in_batch else ""  # so that one paper can use several studies
     texts = {
         "report.md": plain.report(document, plates),
         "methods.md": markdown_text(paragraph) + "\n",

@@ -9,10 +9,12 @@ from fullcount.report import page, plain
 from fullcount.report.contents import without_blank_columns
 from fullcount.result import Result
 from fullcount.summary import cells
-from fullcount.summary.bounds import bounded
-from fullcount.summary.document import Cell, Document, Section, Table
-from fullcount.summary.findings import SHOWN
+from fullcount.summary.cells import Row, text_of
+from fullcount.summary.document import Cell, Column, Document, Section, Table
+from fullcount.summary.findings import VERDICTS
+from fullcount.summary.phrases import the_rest
 from fullcount.summary.render import markdown_text
+from fullcount.summary.spending import ARM, RESOLVED
 
 MOST_ARMS = 20_000
 
@@ -28,7 +30,7 @@ def files(result: Result, folders: Mapping[str, str]) -> dict[str, str]:
     links = "".join(f"- [{markdown_text(name)}]({folder}report.md)\n" for name, folder in folders.items())
     return {
         "report.html": page.of_batch(document, {name: f"{folder}report.html" for name, folder in folders.items()}),
-        "report.md": plain.report(document, []) + f"\n## Full reports\n\n{links}" * bool(links),
+        "report.md": plain.report(document, []) + (f"\n## Full reports\n\n{links}" if links else ""),
         **plain.csv_files(result),
     }
 
@@ -36,38 +38,30 @@ def files(result: Result, folders: Mapping[str, str]) -> dict[str, str]:
 def _arms(result: Result) -> Section:
     key = ["study", "arm"]
     ratios = result.ratios.filter("against_baseline", denominator="raw", metric="tokens")
+    verdicts = result.comparisons.filter("against_baseline", denominator="valid").select(*key, "verdict")
     arms = (
         result.arms.join(result.studies.select("study", "baseline", "arms"), on="study")
         .join(ratios.select(*key, "ratio", "estimated", "bound_low", "bound_high"), on=key, how="left")
-        .join(
-            result.comparisons.filter("against_baseline", denominator="valid").select(*key, "verdict"),
-            on=key,
-            how="left",
-        )
+        .join(verdicts, on=key, how="left")
         .with_columns(is_baseline=pl.col("arm") == pl.col("baseline"))
         .sort("study", ~pl.col("is_baseline"), "arm")
     )
-    rows = [
-        [
-            *(Cell(arm["study"]), Cell(arm["arm"]), Cell(arm["basis"]), cells.tokens(arm)),
-            Cell("baseline" * (arm["arms"] > 1)) if arm["is_baseline"] else bounded(arm),
-            *(cells.dollars(arm), cells.resolved(arm, "raw"), cells.resolved(arm, "valid")),
-            Cell(SHOWN.get(arm["verdict"], "")),
-            Cell(arm["unlogged"] or ""),
-        ]
-        for arm in arms.head(MOST_ARMS).iter_rows(named=True)
+    columns: list[Column] = [
+        ("Study", text_of("study")),
+        ARM,
+        ("Basis", text_of("basis")),
+        ("Tokens", cells.tokens),
+        ("Token ratio", _token_ratio),
+        ("Dollars", cells.dollars),
+        *RESOLVED,
+        ("Difference", lambda arm: Cell(VERDICTS.get(arm["verdict"], ""))),
+        ("Never logged", lambda arm: Cell(arm["unlogged"] or "")),
     ]
-    headers = [
-        "Study",
-        "Arm",
-        "Basis",
-        "Tokens",
-        "Token ratio",
-        "Dollars",
-        "Resolved, raw",
-        "Resolved, valid",
-        "Difference",
-        "Never logged",
-    ]
-    rest = [f"These are the first {MOST_ARMS:,} rows; tables/arms.csv has all."] * (arms.height > MOST_ARMS)
-    return Section("arms", "Arms", [Table("arms", headers, rows), *rest])
+    table = Table.of("arms", arms.head(MOST_ARMS).iter_rows(named=True), columns)
+    return Section("arms", "Arms", [table, *the_rest(arms.height, MOST_ARMS, "tables/arms.csv")])
+
+
+def _token_ratio(arm: Row) -> Cell:
+    if arm["is_baseline"]:
+        return Cell("baseline") if arm["arms"] > 1 else cells.BLANK
+    return cells.ratio_or_bound(arm)

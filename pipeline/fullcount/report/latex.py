@@ -51,9 +51,9 @@ def _letter(letter: str) -> str:
 def figure(cell: Cell) -> str:
     """A figure, with a proper minus and times sign."""
     text = re.sub(r"(?<![\de])-(?=\d)", "\N{MINUS SIGN}", signed(cell))
-    return escape(re.sub(r"(?<=\d)x\b", "\N{MULTIPLICATION SIGN}", text)).replace(
-        "} ", "}\\,", signed(cell) != cell.text
-    )
+    text = escape(re.sub(r"(?<=\d)x\b", "\N{MULTIPLICATION SIGN}", text))
+    has_sign = signed(cell) != cell.text
+    return text.replace(" ", r"\,", 1) if has_sign else text
 
 
 def paragraph(text: str) -> str:

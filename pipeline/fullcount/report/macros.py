@@ -2,14 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
 
 from fullcount.report import latex
 from fullcount.report.wording import bare
 from fullcount.result import Result
-from fullcount.summary import cells, verdicts
-from fullcount.summary.bounds import bounded
-from fullcount.summary.cells import Row
+from fullcount.summary import cells
+from fullcount.summary.cells import QUALITY_FORMS, Row
 from fullcount.summary.document import Cell
 from fullcount.summary.spending import arm_rows
 
@@ -49,15 +47,14 @@ def _by_arm(result: Result) -> dict[str, Figures]:
     for row in result.roles.iter_rows(named=True):
         figures[row["arm"]].setdefault(f"{row['role'].capitalize()}Tokens", bare(cells.tokens(row)))
     for row in result.rates.iter_rows(named=True):
-        for column, form in (("rate", "{:.1%}"), ("score", "{:.4g}")):
+        for column, form in QUALITY_FORMS.items():
             if result.rates[column].count():
                 name = f"{column.capitalize()}{row['denominator'].capitalize()}"
-                figures[row["arm"]] |= _estimate(name, row, column, f"{column}_low", f"{column}_high", form.format)
+                figures[row["arm"]] |= _estimate(name, row, column, f"{column}_low", f"{column}_high", form)
     for row in result.ratios.filter("against_baseline").iter_rows(named=True):
-        name = RATIOS[row["metric"]] + "Valid" * (row["denominator"] == "valid")
-        figures[row["arm"]] |= _estimate(name, row, "ratio", "low", "high", verdicts.format_ratio) | {
-            name: bounded(row)
-        }
+        name = RATIOS[row["metric"]] + ("Valid" if row["denominator"] == "valid" else "")
+        figures[row["arm"]] |= _estimate(name, row, "ratio", "low", "high", cells.format_ratio)
+        figures[row["arm"]][name] = cells.ratio_or_bound(row)
     for row in result.comparisons.filter("against_baseline").drop_nulls("verdict").iter_rows(named=True):
         figures[row["arm"]] |= _comparison(row)
     return figures
@@ -80,31 +77,25 @@ def _spend(arm: Row) -> Figures:
 
 def _comparison(row: Row) -> Figures:
     over = row["denominator"].capitalize()
-    form = (lambda value: f"{100 * value:+.1f}") if row["measure"] == "resolved" else "{:+.3g}".format
     figures = {
         f"{name}{over}": cells.number(row[column])
         for name, column in (("Pairs", "n"), ("Wins", "wins"), ("Losses", "losses"))
     }
     for name, column in (("P", "p_value"), ("PHolm", "p_holm")):
-        text = (
-            "undefined" if row[column] is None else verdicts.format_p(row[column]).removeprefix("p ").removeprefix("= ")
-        )
-        figures[f"{name}{over}"] = Cell(text, "figure")
-    return figures | _estimate(f"Diff{over}", row, "diff", "diff_low", "diff_high", form)
+        figures[f"{name}{over}"] = Cell("undefined") if row[column] is None else cells.p_value(row[column])
+    return figures | _estimate(f"Diff{over}", row, "diff", "diff_low", "diff_high", cells.difference_form(row))
 
 
-def _estimate(name: str, row: Row, value: str, low: str, high: str, form: Callable[[float], str]) -> Figures:
+def _estimate(name: str, row: Row, value: str, low: str, high: str, form: cells.Form) -> Figures:
     columns = {name: value, f"{name}Low": low, f"{name}High": high}
-    return {name: cells.UNKNOWN if row[c] is None else Cell(form(row[c]), "figure") for name, c in columns.items()}
+    return {name: cells.figure(row[column], form) for name, column in columns.items()}
 
 
 def _definitions(stem: str, figures: Figures) -> list[str]:
     def text(cell: Cell) -> str:
-        return (
-            latex.escape(cell.text)
-            if cell.state == "text"
-            else latex.figure(cell).replace(",", "{,}").replace("\\{,}", "\\,")
-        )
+        if cell.state == "text":
+            return latex.escape(cell.text)
+        return re.sub(r"(?<=\d),(?=\d)", "{,}", latex.figure(cell))  # in mathematics, a bare comma gains a space
 
     return [rf"\newcommand{{\{stem}{name}}}{{{text(cell)}}}" for name, cell in figures.items()]
 

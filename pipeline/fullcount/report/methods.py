@@ -4,9 +4,11 @@ import polars as pl
 
 from fullcount.result import SOURCE, Result
 from fullcount.stages import rates
-from fullcount.summary.cells import Row, listing, plural
-from fullcount.summary.findings import named
-from fullcount.summary.spending import BASIS_MEANING, PRICE_SOURCES, arm_rows
+from fullcount.summary.cells import Row, plural
+from fullcount.summary.findings import is_graded
+from fullcount.summary.phrases import MAY_HOLD_CACHE, named, price_sources, unlogged
+from fullcount.summary.spending import arm_rows, on_basis
+from fullcount.summary.verdicts import could_miss
 
 WALL_SOURCES = {
     "stated": "as stated with the outcomes",
@@ -28,7 +30,7 @@ def limits(result: Result) -> list[str]:
         items.append("How another design would do: there is one arm, so nothing is compared.")
     elif not result.ratios["n"].sum():
         items.append("How the arms compare: none shares an instance with the baseline.")
-    if not result.runs["valid"].any():
+    if not is_graded(result):
         items.append("How good the work was: no run has a valid grade.")
     items += _power(result)
     if names := those(pl.col("missing") > 0):
@@ -40,10 +42,8 @@ def limits(result: Result) -> list[str]:
     if names := those(pl.col("wall_s").is_null()):
         items.append(f"The full wall time of {names}: not every run has one.")
     if study["basis"] == "io":
-        holding = " Some counts have no cache split and may hold some of it." * bool(
-            result.arms["may_hold_cache"].any()
-        )
-        items.append(f"Cache use: it lies outside the io basis.{holding}")
+        caveat = f" {MAY_HOLD_CACHE}" if result.arms["may_hold_cache"].any() else ""
+        items.append(f"Cache use: it lies outside the io basis.{caveat}")
     if never_logged := unlogged(result):
         items.append(f"Calls that the harness never logs: {never_logged}.")
     if len(arms) > 1:
@@ -63,12 +63,7 @@ def _power(result: Result) -> list[str]:
     sizes = [row["detectable"] for row in undecided if row["detectable"] is not None]
     if len(sizes) < len(undecided):
         return [f"{text}: too few instances tell them apart."]
-    size = f"{100 * min(sizes):.0f} points" if undecided[0]["measure"] == "resolved" else f"{min(sizes):.2g}"
-    return [f"{text}: a study of this size could easily miss a true difference of less than about {size}."]
-
-
-def unlogged(result: Result) -> str:
-    return "; ".join(sorted({name for names in result.arms["unlogged"].drop_nulls() for name in names.split("; ")}))
+    return [f"{text}: a {could_miss(undecided[0], min(sizes))}"]
 
 
 def methods(result: Result) -> str:
@@ -84,19 +79,16 @@ def methods(result: Result) -> str:
 
 
 def _counting(result: Result, study: Row) -> list[str]:
-    size = (
-        f"{plural(study['runs'], 'run')} of {plural(study['arms'], 'arm')} on {plural(study['instances'], 'instance')}"
-    )
-    basis = study["basis"]
+    runs, arms, instances = (plural(study[f"{noun}s"], noun) for noun in ("run", "arm", "instance"))
     source = f", taken from {result.options[SOURCE]}" if SOURCE in result.options else ""
     sentences = [
-        f"We analysed {size} with fullcount {study['fullcount_version']}{source}.",
-        f"Token counts are on the {basis} basis ({BASIS_MEANING[basis]}) and cover every role, child workers included.",
+        f"We analysed {runs} of {arms} on {instances} with fullcount {study['fullcount_version']}{source}.",
+        f"Token counts are {on_basis(study['basis'])} and cover every role, child workers included.",
     ]
     if result.calls.height:
         sentences.append("A call that was logged more than once counts once.")
     if result.arms["may_hold_cache"].any():
-        sentences.append("Some counts have no cache split and may hold cached tokens.")
+        sentences.append(MAY_HOLD_CACHE)
     if never_logged := unlogged(result):
         sentences.append(f"Calls that the harness never logs lie outside the counts ({never_logged}).")
     if study["missing"]:
@@ -131,11 +123,12 @@ def _denominators(result: Result) -> list[str]:
 
 def _tests(result: Result, study: Row) -> list[str]:
     sentences = []
-    repeated = bool((result.rates["runs"] > result.rates["n"]).any())
+    repeated = (result.rates["runs"] > result.rates["n"]).any()
     if repeated:
         sentences.append("Repeated attempts are averaged within an instance, which is the unit of analysis.")
     if result.rates["rate_low"].count():
-        sentences.append(f"Resolve rates have Wilson 95% intervals{', at the effective sample size' * repeated}.")
+        size = ", at the effective sample size" if repeated else ""
+        sentences.append(f"Resolve rates have Wilson 95% intervals{size}.")
     if result.rates["score_low"].count():
         sentences.append("Mean scores have 95% t intervals.")
     tested = result.comparisons.drop_nulls("verdict")
@@ -143,25 +136,24 @@ def _tests(result: Result, study: Row) -> list[str]:
         pairs = (
             "Every two arms are compared" if study["all_pairs"] else f"Each arm is compared with {study['baseline']}"
         )
-        holm = ", with Holm's adjustment for multiple comparisons" * bool((tested["family"] > 1).any())
+        holm = ", with Holm's adjustment for multiple comparisons" if (tested["family"] > 1).any() else ""
         sentences.append(
             f"{pairs} over the instances that both have, by the exact two-sided sign test at the 0.05 level{holm}."
         )
         if used := [text for name, text in INTERVALS.items() if name in tested.drop_nulls("diff_low")["method"]]:
             sentences.append(f"Differences have {' or '.join(used)} (95%).")
     if result.ratios["ratio"].count():
-        intervals = ", with 95% delta-method intervals on the log scale" * bool(result.ratios["low"].count())
-        short = ", which can be too narrow in a study of this size" * bool(result.ratios["short_coverage"].any())
+        intervals = ", with 95% delta-method intervals on the log scale" if result.ratios["low"].count() else ""
+        short = ", which can be too narrow in a study of this size" if result.ratios["short_coverage"].any() else ""
         sentences.append(f"Spend ratios are ratios of totals over shared instances{intervals}{short}.")
     return sentences
 
 
 def _prices(result: Result, study: Row) -> list[str]:
     sources = result.ledger["price_source"].unique()
-    used = [text for name, text in PRICE_SOURCES.items() if name in sources]
-    if not used:
+    if not (used := price_sources(sources)):
         return ["No usage could be priced, so there is no price date and dollar costs are unknown."]
-    sentences = [f"US dollars come from {listing(used)}."]
+    sentences = [f"US dollars come from {used}."]
     if "list" not in sources:
         sentences.append("No list price was used, so no price date applies.")
     elif study["price_date"]:

@@ -1,11 +1,12 @@
 """The report's tables as a paper wants them: each with a caption that lets it stand alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fullcount.report.methods import unlogged
 from fullcount.result import Result
 from fullcount.summary.document import Document, Table
-from fullcount.summary.spending import BASIS_MEANING
+from fullcount.summary.findings import is_graded
+from fullcount.summary.phrases import MAY_HOLD_CACHE, unlogged
+from fullcount.summary.spending import on_basis
 
 MOST_ROWS = 200
 DENOMINATORS = "Raw counts every run; valid leaves out runs that could not be graded."
@@ -37,21 +38,20 @@ class PaperTable:
 
 
 def paper_tables(document: Document, result: Result) -> list[PaperTable]:
-    basis = result.studies["basis"][0]
-    boundary = f"Tokens are on the {basis} basis ({BASIS_MEANING[basis]})"
-    if names := unlogged(result):
-        boundary += f", without calls that are never logged ({names})"
-    boundary += "." + " Some counts may hold cached tokens." * bool(result.arms["may_hold_cache"].any())
-    graded = bool(result.runs["valid"].any())
-
+    basis, denominators = _boundary(result), DENOMINATORS if is_graded(result) else ""
     tables = []
     for table in (block for section in document.sections for block in section.blocks if isinstance(block, Table)):
         if table.name in CAPTIONS:
-            against = f" against {result.studies['baseline'][0]}" * ("Against" not in table.headers)
-            caption = CAPTIONS[table.name].format(basis=boundary, denominators=DENOMINATORS * graded, against=against)
+            against = "" if "Against" in table.headers else f" against {result.studies['baseline'][0]}"
+            caption = CAPTIONS[table.name].format(basis=basis, denominators=denominators, against=against).strip()
             if len(table.rows) > MOST_ROWS:
-                caption += f" The first {MOST_ROWS} rows; {table.name}.csv has all."
-            tables.append(
-                PaperTable(table.name, Table(table.name, table.headers, table.rows[:MOST_ROWS]), caption.strip())
-            )
+                caption += f" The first {MOST_ROWS} rows; the CSV files have all."
+            tables.append(PaperTable(table.name, replace(table, rows=table.rows[:MOST_ROWS]), caption))
     return tables
+
+
+def _boundary(result: Result) -> str:
+    text = f"Tokens are {on_basis(result.studies['basis'][0])}"
+    if names := unlogged(result):
+        text += f", without calls that are never logged ({names})"
+    return f"{text}. {MAY_HOLD_CACHE}" if result.arms["may_hold_cache"].any() else f"{text}."

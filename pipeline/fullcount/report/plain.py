@@ -8,37 +8,23 @@ from fullcount.report.contents import figure_places
 from fullcount.report.figures.charts import Plate
 from fullcount.report.paper import PaperTable
 from fullcount.result import Result
-from fullcount.summary import as_markdown, shortfalls
-from fullcount.summary.document import Block, Bullets, Document, Section, Table
+from fullcount.summary import SUMMARY_TABLES, as_markdown, shortfalls
+from fullcount.summary.document import Block, Bullets, Document, Table
 from fullcount.summary.render import markdown_table, markdown_text
 
 MOST_ROWS = 100
-CSV_TABLES = (
-    "studies",
-    "arms",
-    "roles",
-    "rates",
-    "repeats",
-    "comparisons",
-    "score_comparisons",
-    "ratios",
-    "slices",
-    "frontier",
-    "exclusions",
-)
 FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"  # noqa: RUF001  what a spreadsheet would run
 
 
 def report(document: Document, plates: list[Plate]) -> str:
-    parts = [as_markdown(Document(document.title, []))]
-    places = figure_places(document, plates)
-    for section in document.sections:
-        short = Section(section.name, section.title, _shortened(section.blocks))
-        parts.append(as_markdown(Document("", [short])).partition("\n\n")[2])
-        for plate in places.get(section.name, ()):
-            title = markdown_text(plate.title)
-            parts.append(f"![{title}](figures/{plate.name}.svg)\n\n**{title}.** {markdown_text(plate.caption)}\n")
-    return "\n".join(parts)
+    sections = [dataclasses.replace(section, blocks=_shortened(section.blocks)) for section in document.sections]
+    figures = {name: list(map(_figure, placed)) for name, placed in figure_places(document, plates).items()}
+    return as_markdown(Document(document.title, sections), figures)
+
+
+def _figure(plate: Plate) -> str:
+    title = markdown_text(plate.title)
+    return f"![{title}](figures/{plate.name}.svg)\n\n**{title}.** {markdown_text(plate.caption)}"
 
 
 def _shortened(blocks: list[Block]) -> list[Block]:
@@ -62,14 +48,10 @@ def captioned(table: PaperTable) -> str:
 
 def csv_files(result: Result) -> dict[str, str]:
     """The data behind the report's tables, at full precision. An empty field is unknown."""
-    frames = {name: result.tables[name] for name in CSV_TABLES} | {"missing": shortfalls.gaps_by_reason(result)}
+    names = [*SUMMARY_TABLES, "slices"]
     if result.studies.height == 1:
-        frames |= {
-            "problems": result.problems,
-            "runs": result.runs,
-            "by_instance": result.by_instance,
-            "release": result.release,
-        }
+        names += ["problems", "runs", "by_instance", "release"]
+    frames = {name: getattr(result, name) for name in names} | {"missing": shortfalls.gaps_by_reason(result)}
     as_text = pl.col(pl.String).str.replace(FORMULA, "'${1}")
     return {
         f"tables/{name}.csv": frame.with_columns(as_text).write_csv() for name, frame in frames.items() if frame.height

@@ -1,156 +1,195 @@
-"""Each run's agents, parents before their children."""
+"""Each run's agents, parents before their children, and the runs as the page's script shows them."""
 
-from collections import Counter
-from datetime import datetime
-from itertools import groupby
-from operator import itemgetter
+from collections import defaultdict
 
 import polars as pl
+from msgspec import Struct
 
 from fullcount import views
-from fullcount.report.wording import verdict
+from fullcount.report import wording
 from fullcount.result import Result
-from fullcount.stages.counts import KINDS
 from fullcount.summary import cells
-from fullcount.summary.cells import Row, plural
-from fullcount.summary.document import Cell
+from fullcount.summary.cells import Row, number_of, plural, text_of
+from fullcount.summary.document import Cell, Wording
 from fullcount.text import printable
 
-HEADERS = ["Agent", "Role", "Model (provider)", "Input", "Cache write", "Cache read", "Output", "Tokens", "Dollars"]
-MOST_AGENTS, MOST_IN_A_RUN = 60_000, 500  # past these a page is slow to open, and `fullcount explain` has the rest
-
-Shown = str | tuple[str, str]  # a figure's text, or any other cell's text and state
+MOST_AGENTS, MOST_IN_A_RUN = 250_000, 500  # past these a page is slow to open, and `fullcount explain` has the rest
 
 
-def in_order(agents: list[Row]) -> list[tuple[int, Row]]:
-    """One run's agents with their depths, depth first, and siblings by start."""
-    known = {agent["agent_id"] for agent in agents}
-    agents = sorted(agents, key=lambda a: (a["role"] != "driver", a["start"] is None, a["start"], a["agent_id"]))
-    children: dict[str | None, list[Row]] = {}
-    for agent in agents:
-        children.setdefault(agent["parent_id"] if agent["parent_id"] in known else None, []).append(agent)
-    ordered: dict[str, tuple[int, Row]] = {}
+def in_order(agents: pl.DataFrame) -> pl.DataFrame:
+    """Run by run, depth first, and siblings by start.
+
+    Adds `depth`; `label`, the name or role, numbered where several share it; and `began_s` and `ended_s`, which count
+    from the run's first start and are null unless both are known.
+    """
+    agents = agents.sort("run_id", pl.col("role") != "driver", "start", "agent_id", nulls_last=True)
+    as_parents = agents.select("run_id", parent_id="agent_id").with_row_index("parent")
+    links = agents.select("run_id", "parent_id").join(
+        as_parents, on=["run_id", "parent_id"], how="left", maintain_order="left"
+    )
+    depths = _depth_first(links["parent"].to_list())
+    ordered = agents[list(depths)].with_columns(
+        depth=pl.Series(list(depths.values()), dtype=pl.Int64), label=pl.coalesce("name", "role")
+    )
+
+    numbered = pl.format("{} {}", "label", pl.int_range(1, pl.len() + 1).over("run_id", "label"))
+    is_timed = pl.col("start").is_not_null() & pl.col("end").is_not_null()
+    first = pl.when(is_timed).then("start").min().over("run_id")
+    return ordered.sort("run_id", maintain_order=True).with_columns(
+        label=pl.when(pl.len().over("run_id", "label") > 1).then(numbered).otherwise("label"),
+        began_s=pl.when(is_timed).then((pl.col("start") - first).dt.total_microseconds() / 1e6),
+        ended_s=pl.when(is_timed).then((pl.col("end") - first).dt.total_microseconds() / 1e6),
+    )
+
+
+def _depth_first(parents: list[int | None]) -> dict[int, int]:
+    """Each position's depth, in the order of a walk. `parents` has the position of each one's parent."""
+    children: defaultdict[int | None, list[int]] = defaultdict(list)
+    for position, parent in enumerate(parents):
+        children[parent].append(position)
+    depths: dict[int, int] = {}
     # The second helping is for agents that damaged logs have made their own ancestors.
-    pending = [(0, agent) for agent in reversed([*children.get(None, ()), *agents])]
+    pending = [(position, 0) for position in reversed([*children[None], *range(len(parents))])]
     while pending:
-        depth, agent = pending.pop()
-        if agent["agent_id"] not in ordered:
-            ordered[agent["agent_id"]] = depth, agent
-            pending += [(depth + 1, child) for child in reversed(children.get(agent["agent_id"], ()))]
-    return list(ordered.values())
+        position, depth = pending.pop()
+        if position not in depths:
+            depths[position] = depth
+            if position in children:
+                pending += [(child, depth + 1) for child in reversed(children[position])]
+    return depths
 
 
-def names(agents: list[Row]) -> dict[str, str]:
-    """By id: each agent's name or role, numbered in the given order where several share it."""
-    shared = Counter(agent["name"] or agent["role"] for agent in agents)
-    seen: Counter[str] = Counter()
-    named = {}
-    for agent in agents:
-        name = agent["name"] or agent["role"]
-        seen[name] += 1
-        named[agent["agent_id"]] = f"{name} {seen[name]}" if shared[name] > 1 else name
-    return named
+class Worded(Struct):
+    """A column in which each distinct value is worded once. Row `n` shows `counts[n]`, or else `cells[at[n]]`."""
+
+    cells: list[Cell]
+    at: list[int | None]
+    counts: list[int | None] = []
 
 
-def is_timed(agent: Row) -> bool:
-    return agent["start"] is not None and agent["end"] is not None
-
-
-def seconds(agent: Row, first: datetime) -> tuple[float, float] | None:
-    return (
-        ((agent["start"] - first).total_seconds(), (agent["end"] - first).total_seconds()) if is_timed(agent) else None
-    )
-
-
-def for_page(result: Result, rows: pl.DataFrame) -> list[list[Row]]:
-    """For each of these rows of `by_instance`, its runs as the page's script shows them."""
-    runs = result.runs.join(rows.select("instance", "arm").with_row_index("row"), on=["instance", "arm"])
-    runs = runs.sort("row", "attempt", "try_number")
-    agents = (
-        result.agents.join(runs.select("run_id").with_row_index("position"), on="run_id")
-        .join(views.models(result.ledger, ["run_id", "agent_id"]), on=["run_id", "agent_id"], how="left")
-        .sort("position", "agent_id")
-        .with_row_index("count")
-    )
-    agents = agents.filter(pl.col("count").max().over("run_id") < MOST_AGENTS)
-    by_run = {run: list(group) for run, group in groupby(agents.iter_rows(named=True), itemgetter("run_id"))}
-    has_agents = set(result.agents["run_id"].unique())
-    gaps: dict[str, list[str]] = {}
-    reasons = result.ledger.filter(kind="gap").group_by("run_id", "role", "reason").len().sort("role", "reason")
-    for run_id, role, reason, count in reasons.iter_rows():
-        gaps.setdefault(run_id, []).append(f"Missing, {role}: {reason}" + f" ({count:,} times)" * (count > 1) + ".")
-
-    listed: list[list[Row]] = [[] for _ in range(rows.height)]
-    for run in runs.iter_rows(named=True):
-        members = by_run.get(run["run_id"], [])
-        notes = gaps.get(run["run_id"], [])
-        if run["run_id"] in has_agents and not 0 < len(members) <= MOST_IN_A_RUN:
-            notes.append("This page has no room for all of its agents; fullcount explain lists them.")
-        elif members and (rest := run["tokens_known"] - sum(agent["tokens_known"] for agent in members)):
-            notes.append(f"The run also counts {plural(rest, 'token')} from a total that names no single agent.")
-        if run["rejudged"]:
-            notes.append(f"Re-judged: {run['rejudged']}.")
-        entry = {
-            "id": printable(run["run_id"]),
-            "facts": _facts(run),
-            "agents": _agents(members),
-            "notes": list(map(printable, notes)),
-        }
-        listed[run["row"]].append(entry)
-    return listed
-
-
-def _facts(run: Row) -> list[tuple[str, Shown]]:
-    denominator = (
-        "none: a later try replaced it" if run["superseded"] else "raw and valid" if run["valid"] else "raw only"
-    )
-    facts = {
-        "Outcome": verdict(run),
-        "Denominator": Cell(denominator),
-        "Tokens": cells.tokens(run),
-        "Dollars": cells.dollars(run),
-        "Price status": Cell(run["price_status"]),
-        "Wall time": cells.seconds(run["wall_s"]),
+def for_page(result: Result, rows: pl.DataFrame) -> dict[str, object]:
+    """The runs of these rows of `by_instance`, and those runs' agents, as columns."""
+    runs = _runs(result, rows)
+    agents = _agents(result, runs.filter(pl.col("shown") > 0))
+    return {
+        "runsInRow": runs["row"].rle().struct.field("len").to_list(),
+        "agentsInRun": runs["shown"].to_list(),
+        "runs": {"id": _texts(runs["run_id"]), "facts": _facts(runs), "notes": _notes(result, runs)},
+        "agents": _agent_columns(agents),
     }
-    if run["rework_tokens"] is not None:
-        facts["Rework tokens"] = cells.number(run["rework_tokens"])
-    if run["wait_s"] is not None:
-        facts["Waiting for a person"] = cells.seconds(run["wait_s"])
-    return [(label, _shown(cell)) for label, cell in facts.items()]
 
 
-def _agents(agents: list[Row]) -> list[list[object]]:
-    """For each agent: its depth, id, name, remarks, cells, and its span as percentages of the run's."""
-    timed = list(filter(is_timed, agents))
-    first = min((agent["start"] for agent in timed), default=datetime.min)
-    length = max(((agent["end"] - first).total_seconds() for agent in timed), default=0)
-    listed: list[list[object]] = []
-    ordered = in_order(agents)[:MOST_IN_A_RUN]
-    name = names([agent for _, agent in ordered])
-    for depth, agent in ordered:
-        remarks = {"no log": not agent["logged"], "unfinished": agent["finished"] is False, "rework": agent["rework"]}
-        figures = [
-            Cell(agent["role"]),
-            Cell(agent["models"]) if agent["models"] else cells.UNKNOWN,
-            *(cells.number(agent[kind]) for kind in KINDS),
-            cells.tokens(agent),
-            cells.dollars(agent),
-        ]
-        span = seconds(agent, first) if length else None
-        bar = span and [*(round(100 * moment / length, 1) for moment in span), cells.seconds(span[1] - span[0]).text]
-        said = [remark for remark, applies in remarks.items() if applies]
-        listed.append(
-            [
-                depth,
-                printable(agent["agent_id"]),
-                printable(name[agent["agent_id"]]),
-                said,
-                list(map(_shown, figures)),
-                bar,
-            ]
+def _runs(result: Result, rows: pl.DataFrame) -> pl.DataFrame:
+    """With how many `agents` each has, and how many of them are `shown`."""
+    members = result.agents.group_by("run_id").agg(agents=pl.len(), agents_tokens=pl.col("tokens_known").sum())
+    wanted = pl.col("agents").fill_null(0).clip(upper_bound=MOST_IN_A_RUN)
+    return (
+        result.runs.join(rows.select("instance", "arm").with_row_index("row"), on=["instance", "arm"])
+        .join(members, on="run_id", how="left")
+        .sort("row", "attempt", "try_number")
+        .with_row_index("position")
+        .with_columns(shown=pl.when(wanted.cum_sum() <= MOST_AGENTS).then(wanted).otherwise(0))
+    )
+
+
+def _agents(result: Result, runs: pl.DataFrame) -> pl.DataFrame:
+    key = ["run_id", "agent_id"]
+    agents = result.agents.join(runs.select("run_id", "position"), on="run_id")
+    length = pl.col("ended_s").max().over("position")
+    return (
+        in_order(agents.join(views.models(result.ledger, key), on=key, how="left"))
+        .with_columns(
+            active_s=pl.col("ended_s") - pl.col("began_s"),
+            left=pl.when(length > 0).then(100 * pl.col("began_s") / length).round(1),
+            right=pl.when(length > 0).then(100 * pl.col("ended_s") / length).round(1),
         )
-    return listed
+        .filter(pl.int_range(pl.len()).over("position") < MOST_IN_A_RUN)
+        .sort("position", maintain_order=True)
+    )
 
 
-def _shown(cell: Cell) -> Shown:
-    return cell.text if cell.state == "figure" else (printable(cell.text), cell.state)
+def _facts(runs: pl.DataFrame) -> dict[str, Worded]:
+    """The script leaves out a fact that is blank."""
+
+    def denominator(run: Row) -> Cell:
+        if run["superseded"]:
+            return Cell("none: a later try replaced it")
+        return Cell("raw and valid" if run["valid"] else "raw only")
+
+    def if_known(column: str, form: cells.Form) -> Worded:
+        return _worded(runs, lambda run: cells.BLANK if run[column] is None else Cell(form(run[column])), column)
+
+    return {
+        "Outcome": _worded(runs, wording.verdict, "resolved", "score"),
+        "Denominator": _worded(runs, denominator, "superseded", "valid"),
+        **_spend(runs),
+        "Price status": _worded(runs, text_of("price_status"), "price_status"),
+        "Wall time": _worded(runs, lambda run: cells.seconds(run["wall_s"]), "wall_s"),
+        "Rework tokens": if_known("rework_tokens", "{:,}".format),
+        "Waiting for a person": if_known("wait_s", cells.format_seconds),
+    }
+
+
+def _notes(result: Result, runs: pl.DataFrame) -> dict[int, list[str]]:
+    """By the position of the run."""
+    notes: defaultdict[int, list[str]] = defaultdict(list)
+    gaps = result.ledger.filter(kind="gap").join(runs.select("run_id", "position"), on="run_id")
+    reasons = gaps.group_by("position", "role", "reason").len().sort("position", "role", "reason")
+    for position, role, reason, count in reasons.iter_rows():
+        times = f" ({count:,} times)" if count > 1 else ""
+        notes[position].append(printable(f"Missing, {role}: {reason}{times}."))
+    for position in runs.filter(pl.col("shown") < pl.col("agents"))["position"]:
+        notes[position].append("This page has no room for all of its agents; fullcount explain lists them.")
+    rests = runs.select("position", rest=pl.col("tokens_known") - pl.col("agents_tokens"))
+    for position, rest in rests.filter(pl.col("rest") != 0).iter_rows():
+        notes[position].append(f"The run also counts {plural(rest, 'token')} from a total that names no single agent.")
+    for position, why in runs.select("position", "rejudged").drop_nulls().iter_rows():
+        notes[position].append(printable(f"Re-judged: {why}."))
+    return notes
+
+
+def _agent_columns(agents: pl.DataFrame) -> dict[str, object]:
+    def remarks(agent: Row) -> Cell:
+        applies = {"no log": not agent["logged"], "unfinished": agent["finished"] is False, "rework": agent["rework"]}
+        return Cell(", ".join(filter(applies.get, applies)))
+
+    return {
+        "id": _texts(agents["agent_id"]),
+        "label": _worded(agents, text_of("label"), "label"),
+        "remarks": _worded(agents, remarks, "logged", "finished", "rework"),
+        "columns": {
+            "Role": _worded(agents, text_of("role"), "role"),
+            "Model (provider)": _worded(agents, wording.models, "models"),
+            **{header: _counts(agents, number_of(kind), kind) for kind, header in wording.KIND_HEADERS.items()},
+            **_spend(agents),
+        },
+        "active": _worded(agents, lambda agent: cells.seconds(agent["active_s"]), "active_s"),
+        **agents.select("depth", "left", "right").to_dict(as_series=False),
+    }
+
+
+def _spend(rows: pl.DataFrame) -> dict[str, Worded]:
+    return {
+        "Tokens": _counts(rows, cells.tokens, "tokens", "tokens_known", "missing"),
+        "Dollars": _worded(rows, cells.dollars, "cost_usd", "cost_known_usd", "price_status"),
+    }
+
+
+def _worded(rows: pl.DataFrame, word: Wording, *columns: str, where: pl.Expr | bool = True) -> Worded:
+    """`word` sees only `columns`."""
+    distinct = rows.select(columns).filter(where).unique(maintain_order=True)
+    found = rows.select(columns).join(
+        distinct.with_row_index("at"), on=columns, how="left", nulls_equal=True, maintain_order="left"
+    )
+    worded = map(word, distinct.iter_rows(named=True))
+    return Worded([Cell(printable(cell.text), cell.state) for cell in worded], found["at"].to_list())
+
+
+def _counts(rows: pl.DataFrame, word: Wording, count: str, *others: str) -> Worded:
+    """Complete counts seldom repeat, and need no words."""
+    incomplete = _worded(rows, word, count, *others, where=pl.col(count).is_null())
+    return Worded(incomplete.cells, incomplete.at, rows[count].to_list())
+
+
+def _texts(column: pl.Series) -> list[str]:
+    return list(map(printable, column.to_list()))

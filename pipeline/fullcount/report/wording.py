@@ -2,9 +2,15 @@
 
 import re
 
-from fullcount.summary.cells import Row
+from fullcount.summary.cells import UNKNOWN, Row
 from fullcount.summary.document import Cell
 
+KIND_HEADERS = {
+    "input_tokens": "Input",
+    "cache_write_tokens": "Cache write",
+    "cache_read_tokens": "Cache read",
+    "output_tokens": "Output",
+}
 SIGNS = {"unknown, at least ": "≥ ", "at least ": "≥ ", "at most ": "≤ ", "about ": "≈ "}
 MISSING_PARTS = re.compile(r" \([\d,]+ missing\)$")
 
@@ -27,10 +33,16 @@ def bare(cell: Cell) -> Cell:
     return Cell(MISSING_PARTS.sub("", cell.text), cell.state, cell.value)
 
 
+def models(row: Row) -> Cell:
+    return Cell(row["models"]) if row["models"] else UNKNOWN
+
+
 def verdict(run: Row) -> Cell:
     """From a row of `runs`, or of `by_instance`."""
     passes, runs, score = run["resolved"], run.get("runs", 1), run["score"]
     if passes is None:
         return Cell("no grade", "unknown") if score is None else Cell(f"score {score:.4g}", "text", score)
-    text = f"{passes} of {runs} resolved" if runs > 1 else "resolved" if passes else "unresolved"
+    text = "resolved" if passes else "unresolved"
+    if runs > 1:
+        text = f"{passes} of {runs} resolved"
     return Cell(text if score in (None, passes / runs) else f"{text}, score {score:.4g}", "text", passes / runs)

@@ -5,16 +5,19 @@ import json
 import polars as pl
 
 from fullcount.result import Result
-from fullcount.summary import cells, findings, shortfalls, spending
-from fullcount.summary.cells import plural
-from fullcount.summary.document import Block, Bullets, Cell, Document, Section, Table
+from fullcount.summary import findings, pricing, shortfalls, spending
+from fullcount.summary.answer import answer
+from fullcount.summary.cells import number_of, plural, text_of
+from fullcount.summary.document import Block, Bullets, Document, Section, Table
+from fullcount.summary.phrases import the_rest
 from fullcount.summary.render import markdown as as_markdown
 from fullcount.summary.render import terminal
 
 __all__ = ["as_json", "as_markdown", "as_text", "describe"]
 
-FEW, MANY = 8, 1000
-JSON_TABLES = (
+FEW, MANY = 8, 1000  # rows of a list, in the short form and in the full one
+FEW_STUDIES = 40
+SUMMARY_TABLES = (
     "studies",
     "arms",
     "roles",
@@ -35,7 +38,7 @@ def describe(result: Result, full: bool = False) -> Document:
         return _index(result, full)
     study = result.studies.row(0, named=True)
     sections = [
-        findings.answer(result, FEW),
+        answer(result, FEW),
         spending.arms(result),
         spending.roles(result),
         findings.outcomes(result, most),
@@ -43,9 +46,9 @@ def describe(result: Result, full: bool = False) -> Document:
         findings.ratios(result, full),
         findings.slices(result, most),
         shortfalls.missing(result, most),
-        shortfalls.exclusions(result, most),
-        spending.dollars(result, most),
-        shortfalls.problems(result, most),
+        shortfalls.exclusions(result, most, full),
+        pricing.dollars(result, most),
+        shortfalls.problems(result, most, full),
     ]
     size = ", ".join(plural(study[f"{noun}s"], noun) for noun in ("arm", "instance", "run"))
     return _document(f"{study['study']}: {size}", sections)
@@ -53,7 +56,9 @@ def describe(result: Result, full: bool = False) -> Document:
 
 def _document(title: str, sections: list[Section]) -> Document:
     def says_something(block: Block) -> bool:
-        return bool(block.items if isinstance(block, Bullets) else block.rows if isinstance(block, Table) else block)
+        if isinstance(block, Table):
+            return bool(block.rows)
+        return not isinstance(block, Bullets) or bool(block.items)
 
     kept = (Section(s.name, s.title, list(filter(says_something, s.blocks))) for s in sections)
     return Document(title, [section for section in kept if section.blocks])
@@ -61,23 +66,24 @@ def _document(title: str, sections: list[Section]) -> Document:
 
 def _index(result: Result, full: bool) -> Document:
     read = result.studies.filter(pl.col("error").is_null())
-    shown = read if full else read.head(5 * FEW)
-    table = [
-        [
-            *(Cell(row["study"]), cells.number(row["arms"]), cells.number(row["runs"]), Cell(row["basis"])),
-            *(cells.tokens(row), cells.dollars(row), cells.number(row["problems"])),
-        ]
-        for row in shown.iter_rows(named=True)
+    most = read.height if full else FEW_STUDIES
+    columns = [
+        ("Study", text_of("study")),
+        ("Arms", number_of("arms")),
+        ("Runs", number_of("runs")),
+        ("Basis", text_of("basis")),
+        *spending.SPEND,
+        ("Problems", number_of("problems")),
     ]
-    blocks: list[Block] = [Table("studies", ["Study", "Arms", "Runs", "Basis", "Tokens", "Dollars", "Problems"], table)]
-    if shown.height < read.height:
-        blocks.append(f"{read.height - shown.height:,} more are in the studies table.")
-    blocks.append("Studies are separate measurements, and are not added together.")
+    blocks: list[Block] = [
+        Table.of("studies", read.head(most).iter_rows(named=True), columns),
+        *the_rest(read.height, most, "the studies table"),
+        "Studies are separate measurements, and are not added together.",
+    ]
     errors = [f"{study}: {error}" for study, error in result.studies.drop_nulls("error")["study", "error"].iter_rows()]
     sections = [Section("index", "Studies", blocks), Section("errors", "Could not be read", [Bullets(errors)])]
     if read.height <= FEW:
-        answers = ((name, findings.answer(result.study(name), FEW)) for name in read["study"])
-        sections += [Section("answer", name, answer.blocks) for name, answer in answers]
+        sections += [Section("answer", name, answer(result.study(name), FEW).blocks) for name in read["study"]]
     return _document(f"{result.name}: {result.studies.height:,} studies", sections)
 
 
@@ -90,10 +96,13 @@ def as_json(result: Result) -> str:
     document = describe(result)
     sentences: dict[str, list[str]] = {}
     for section in document.sections:
+        said = sentences.setdefault(section.name, [])
         for block in section.blocks:
-            said = block.items if isinstance(block, Bullets) else [block] if isinstance(block, str) else []
-            sentences.setdefault(section.name, []).extend(said)
-    tables = {name: getattr(result, name) for name in JSON_TABLES} | {
+            if isinstance(block, Bullets):
+                said += block.items
+            elif isinstance(block, str):
+                said.append(block)
+    tables = {name: getattr(result, name) for name in SUMMARY_TABLES} | {
         "missing": shortfalls.gaps_by_reason(result),
         "problems": result.problems.group_by("study", "kind").agg(count=pl.len()).sort("study", "kind"),
     }

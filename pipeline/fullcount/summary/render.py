@@ -4,6 +4,7 @@ import re
 import shutil
 import textwrap
 import unicodedata
+from collections.abc import Mapping
 
 from fullcount.summary.document import Block, Bullets, Code, Document, Table
 from fullcount.text import printable
@@ -20,20 +21,17 @@ def _width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
-def _numeric(table: Table) -> list[bool]:
-    return [any(row[column].state != "text" for row in table.rows) for column in range(len(table.headers))]
-
-
-def text_table(table: Table) -> list[str]:
+def _text_table(table: Table) -> list[str]:
     rows = [table.headers, *([printable(cell.text) for cell in row] for row in table.rows)]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    right = _numeric(table)
+    right = table.numeric()
+
+    def padded(text: str, width: int, to_right: bool) -> str:
+        gap = " " * (width - _width(text))
+        return gap + text if to_right else text + gap
 
     def line(row: list[str]) -> str:
-        gaps = [" " * (width - _width(text)) for text, width in zip(row, widths, strict=True)]
-        return "  ".join(
-            gap + text if r else text + gap for text, gap, r in zip(row, gaps, right, strict=True)
-        ).rstrip()
+        return "  ".join(map(padded, row, widths, right)).rstrip()
 
     return [line(rows[0]), line(["-" * width for width in widths]), *map(line, rows[1:])]
 
@@ -54,12 +52,12 @@ def terminal(document: Document) -> str:
 
     def lines(block: Block) -> list[str]:
         if isinstance(block, Table):
-            return text_table(block)
+            return _text_table(block)
         if isinstance(block, Code):
             return [f"  {printable(line)}" for line in block.lines]
-        return (
-            [line for item in block.items for line in wrap(item, "- ")] if isinstance(block, Bullets) else wrap(block)
-        )
+        if isinstance(block, Bullets):
+            return [line for item in block.items for line in wrap(item, "- ")]
+        return wrap(block)
 
     parts = [printable(document.title)]
     for section in document.sections:
@@ -73,7 +71,7 @@ def markdown_text(text: str) -> str:
 
 
 def markdown_table(table: Table) -> str:
-    rules = ["---:" if right else "---" for right in _numeric(table)]
+    rules = ["---:" if right else "---" for right in table.numeric()]
     rows = [
         list(map(markdown_text, table.headers)),
         rules,
@@ -82,19 +80,20 @@ def markdown_table(table: Table) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def markdown(document: Document) -> str:
-    def text(block: Block) -> str:
-        if isinstance(block, Table):
-            return markdown_table(block)
-        if isinstance(block, Code):
-            return "\n".join(("```toml", *map(printable, block.lines), "```"))
-        return (
-            "\n".join(f"- {markdown_text(item)}" for item in block.items)
-            if isinstance(block, Bullets)
-            else markdown_text(block)
-        )
+def _markdown_block(block: Block) -> str:
+    if isinstance(block, Table):
+        return markdown_table(block)
+    if isinstance(block, Code):
+        return "\n".join(("```toml", *map(printable, block.lines), "```"))
+    if isinstance(block, Bullets):
+        return "\n".join(f"- {markdown_text(item)}" for item in block.items)
+    return markdown_text(block)
 
+
+def markdown(document: Document, after: Mapping[str, list[str]] | None = None) -> str:
+    """`after` has paragraphs that are Markdown already, by the name of the section that they end."""
     parts = [f"# {markdown_text(document.title)}"]
     for section in document.sections:
-        parts += [f"## {markdown_text(section.title)}", *map(text, section.blocks)]
+        parts += [f"## {markdown_text(section.title)}", *map(_markdown_block, section.blocks)]
+        parts += (after or {}).get(section.name, [])
     return "\n\n".join(parts) + "\n"

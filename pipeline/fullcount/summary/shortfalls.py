@@ -1,12 +1,16 @@
 """The sections on what a result lacks: gaps, exclusions and problems."""
 
+import math
+
 import polars as pl
 
 from fullcount.result import Result
 from fullcount.summary import cells
-from fullcount.summary.cells import plural, usd
-from fullcount.summary.document import Block, Bullets, Cell, Section, Table
+from fullcount.summary.cells import Row, number_of, plural, text_of, usd
+from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
+from fullcount.summary.phrases import the_rest
 
+EXAMPLES = 3  # of each kind of problem, in the short summary
 place = pl.concat_str("file", "line", separator=":", ignore_nulls=True)
 
 
@@ -24,63 +28,71 @@ def gaps_by_reason(result: Result) -> pl.DataFrame:
     )
 
 
-def _rest(total: int, most: int, where: str) -> list[Block]:
-    return [f"{total - most:,} more are in {where}."] if total > most else []
-
-
 def missing(result: Result, most: int) -> Section:
     gaps = gaps_by_reason(result)
     if gaps.is_empty():
-        return Section(
-            "missing", "What is missing", ["No usage is known to be missing: the arms' token counts are exact."]
-        )
-    table = [
-        [
-            Cell(row["arm"]),
-            Cell(row["role"]),
-            Cell(row["reason"]),
-            cells.number(row["parts"]),
-            cells.number(row["runs"]),
-            Cell(row["first"] or row["first_run"]),
-        ]
-        for row in gaps.head(most).iter_rows(named=True)
+        nothing = "No usage is known to be missing: the arms' token counts are exact."
+        return Section("missing", "What is missing", [nothing])
+    columns: list[Column] = [
+        ("Arm", text_of("arm")),
+        ("Role", text_of("role")),
+        ("Why", text_of("reason")),
+        ("Parts", number_of("parts")),
+        ("Runs", number_of("runs")),
+        ("First seen", lambda row: Cell(row["first"] or row["first_run"])),
     ]
-    bounds = [
-        f"Given the study's caps, {row['arm']} used from {row['tokens_known']:,} to {row['tokens_upper']:,} tokens"
-        + (f" and {usd(row['cost_known_usd'])} to {usd(row['cost_upper_usd'])}" if row["cost_upper_usd"] else "")
-        + ": bounds, not a statistical interval."
-        for row in result.arms.filter(pl.col("missing") > 0, pl.col("tokens_upper").is_not_null()).iter_rows(named=True)
-    ]
+    capped = result.arms.filter(pl.col("missing") > 0, pl.col("tokens_upper").is_not_null())
     blocks: list[Block] = [
-        Table("missing", ["Arm", "Role", "Why", "Parts", "Runs", "First seen"], table),
-        *_rest(gaps.height, most, "the ledger"),
-        Bullets(bounds),
+        Table.of("missing", gaps.head(most).to_dicts(), columns),
+        *the_rest(gaps.height, most, "the ledger"),
+        Bullets([_within_caps(arm) for arm in capped.to_dicts()]),
         "The command fullcount explain traces each gap to its file and line.",
     ]
     return Section("missing", "What is missing", blocks)
 
 
-def exclusions(result: Result, most: int) -> Section:
-    items = [
-        f"{instance}{f' ({arm}, attempt {attempt})' if arm else ', in every arm'}: {reason}"
-        for instance, arm, attempt, reason in result.exclusions["instance", "arm", "attempt", "reason"]
-        .head(most)
-        .iter_rows()
+def _within_caps(arm: Row) -> str:
+    text = f"Given the study's caps, {arm['arm']} used from {arm['tokens_known']:,} to {arm['tokens_upper']:,} tokens"
+    if arm["cost_upper_usd"]:
+        text += f" and {usd(arm['cost_known_usd'], math.floor)} to {usd(arm['cost_upper_usd'], math.ceil)}"
+    return f"{text}: bounds, not a statistical interval."
+
+
+def exclusions(result: Result, most: int, full: bool) -> Section:
+    rows = result.exclusions.head(most).to_dicts()
+    columns: list[Column] = [
+        ("Instance", text_of("instance")),
+        ("Arm", lambda row: Cell(row["arm"] or "every arm")),
+        ("Attempt", lambda row: cells.number(row["attempt"]) if row["arm"] else cells.BLANK),
+        ("Reason", text_of("reason")),
     ]
-    blocks: list[Block] = [Bullets(items), *_rest(result.exclusions.height, most, "the exclusions table")]
-    if rejudged := result.runs["rejudged"].count():
+    blocks: list[Block] = [
+        Table.of("exclusions", rows, columns) if full else Bullets(list(map(_exclusion, rows))),
+        *the_rest(result.exclusions.height, most, "the exclusions table"),
+    ]
+    if rejudged := result.scan("runs").select(pl.col("rejudged").count()).collect().item():
         blocks.append(f"Re-judged: {plural(rejudged, 'run')}; the runs table gives each reason.")
-    return Section("exclusions", "Left out of the valid denominator" if items else "Grading", blocks)
+    return Section("exclusions", "Left out of the valid denominator" if rows else "Grading", blocks)
 
 
-def problems(result: Result, most: int) -> Section:
-    """A few of each kind, so that a thousand skipped files never hide one disagreement."""
-    kinds = result.problems.with_columns(place=place).partition_by("kind", maintain_order=True)
-    each = most // 2 - 1
+def _exclusion(row: Row) -> str:
+    where = f" ({row['arm']}, attempt {row['attempt']})" if row["arm"] else ", in every arm"
+    return f"{row['instance']}{where}: {row['reason']}"
+
+
+def problems(result: Result, most: int, full: bool) -> Section:
+    """Rare kinds first, so that a thousand skipped files never hide one disagreement."""
+    kind = pl.col("kind")
+    rows = result.problems.select(kind.str.replace_all("_", " "), "detail", place=place, count=pl.len().over(kind))
+    rows = rows.sort(kind == "skipped", "count", kind, maintain_order=True)
+    title = f"Problems in the input ({rows.height:,})"
+    if full:
+        columns = [("Where", text_of("place")), ("Kind", text_of("kind")), ("Detail", text_of("detail"))]
+        table = Table.of("problems", rows.head(most).to_dicts(), columns)
+        return Section("problems", title, [table, *the_rest(rows.height, most, "the problems table")])
     items = []
-    for rows in sorted(kinds, key=lambda rows: (rows["kind"][0] == "skipped", rows["kind"][0])):
-        kind = rows["kind"][0].replace("_", " ")
-        items += [f"{where} ({kind}): {detail}" for where, detail in rows["place", "detail"].head(each).iter_rows()]
-        if rows.height > each:
-            items.append(f"and {rows.height - each:,} more of this kind, in the problems table")
-    return Section("problems", f"Problems in the input ({result.problems.height:,})", [Bullets(items)])
+    for alike in rows.partition_by("kind", maintain_order=True):
+        items += [f"{row['place']} ({row['kind']}): {row['detail']}" for row in alike.head(EXAMPLES).to_dicts()]
+        if alike.height > EXAMPLES:
+            items.append(f"and {alike.height - EXAMPLES:,} more of this kind, in the problems table")
+    return Section("problems", title, [Bullets(items)])

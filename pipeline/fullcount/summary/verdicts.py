@@ -1,13 +1,15 @@
 """Rows of the statistics tables as plain sentences. Names are left as given: each renderer escapes them."""
 
-from typing import Any
+import math
 
 from fullcount import reasons
+from fullcount.summary import cells
+from fullcount.summary.cells import Row, format_p, format_ratio, plural
+from fullcount.summary.phrases import METRIC_NAMES
 
-Row = dict[str, Any]
-
+LEADING = 2  # how many of `outcome_sentences` make up the answer
+MIXED_WALL_SOURCES = "Wall times come from different kinds of source, which may not measure the same span."
 MEASURE_NAMES = {"resolved": "resolve rate", "score": "mean score"}
-METRIC_NAMES = {"tokens": "tokens", "driver_tokens": "driver tokens", "cost_usd": "dollars", "wall_s": "wall time"}
 USES_LESS = {
     "tokens": "uses fewer tokens",
     "driver_tokens": "uses fewer driver tokens",
@@ -41,58 +43,27 @@ def ratio_sentences(row: Row) -> list[str]:
     return [_ratio(row), *_caveats(row), *_ratio_support(row)]
 
 
-def repeats_sentence(row: Row) -> str:
-    """For a row of `repeats`."""
-    k, fewer = row["k"], f"; {row['left_out']:,} with fewer attempts left out" if row["left_out"] else ""
-    return (
-        f"Given {_count(k, 'attempt')}, {row['arm']} resolves an instance at least once {row['pass_at_k']:.1%} of the"
-        f" time (pass@{k}) and every time {row['pass_all_k']:.1%} (pass^{k}), over {_instances(row)}{fewer}."
-    )
-
-
-def frontier_sentence(row: Row) -> str:
-    """For a row of `frontier`."""
-    both = f"both {METRIC_NAMES[row['metric']]} and {MEASURE_NAMES.get(row['measure'], 'quality')}"
-    if row["on_frontier"] is None:
-        return f"Whether another arm beats {row['arm']} on {both} is unknown: {row['reason']}."
-    finding = f"No other arm beats {row['arm']}"
-    if not row["on_frontier"]:
-        finding = f"{row['beaten_by']} matches or beats {row['arm']}"
-    return f"{finding} on {both}, over the {_instances(row)} common to all arms (as observed, not tested)."
-
-
-def format_p(p: float, alpha: float = 0.05) -> str:
-    """`p = 0.25`, with enough digits that rounding never carries it across `alpha`."""
-    if p < 0.0001:
-        return "p < 0.0001"
-    digits = next((digits for digits in range(3, 8) if float(f"{p:.{digits}g}") != alpha), 8)
-    return f"p = {p:.{digits}g}"
-
-
-def format_ratio(ratio: float) -> str:
-    return f"{ratio:,.2f}x" if ratio >= 0.1 else f"{ratio:.2g}x"
-
-
-def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+def could_miss(row: Row, size: float) -> str:
+    return f"study of this size could easily miss a true difference of less than about {_size(size, row)}."
 
 
 def _instances(row: Row) -> str:
-    return _count(row["n"], "valid instance" if row["denominator"] == "valid" else "instance")
+    return plural(row["n"], "valid instance" if row["denominator"] == "valid" else "instance")
 
 
-def _amount(value: float, metric: str) -> str:
+def _at_least(value: float, metric: str) -> str:
     if metric == "cost_usd":
-        return f"${value:,.2f}" if value >= 0.1 else f"${value:.2g}"
-    return f"{value:,.1f} s" if metric == "wall_s" else f"{value:,.0f} tokens"
+        return cells.usd(value, math.floor)
+    return cells.format_seconds(value, math.floor) if metric == "wall_s" else f"{value:,.0f} tokens"
 
 
-def _gap(value: float, row: Row, sign: str = "+") -> str:
-    return f"{100 * value:{sign}.1f}" if row["measure"] == "resolved" else f"{value:{sign}.3g}"
+def _signed(value: float, row: Row) -> str:
+    """A difference, with its unit."""
+    return cells.difference_form(row)(value) + (" points" if row["measure"] == "resolved" else "")
 
 
-def _unit(row: Row) -> str:
-    return " points" if row["measure"] == "resolved" else ""
+def _size(value: float, row: Row) -> str:
+    return _signed(value, row).removeprefix("+")
 
 
 def _test(row: Row, mid_p: bool = False) -> str:
@@ -115,7 +86,7 @@ def _verdict(row: Row) -> str:
         record = f"{arm} won {row['wins']:,} and lost {row['losses']:,} of {_instances(row)} ({_test(row, mid_p=True)})"
     if row["ungraded_runs"]:
         counted = "as unresolved" if row["measure"] == "resolved" else "at the lowest score"
-        record += f", counting {_count(row['ungraded_runs'], 'run')} with no grade {counted}"
+        record += f", counting {plural(row['ungraded_runs'], 'run')} with no grade {counted}"
     return f"{finding}: {record}."
 
 
@@ -127,7 +98,7 @@ def _could_show(row: Row) -> list[str]:
         why = f"the test needs discordant pairs (instances where the arms differ), and {needed}"
     elif row["discordant"] < row["discordant_needed"]:
         why = (
-            f"{_count(row['discordant'], 'discordant pair')} (instances where the arms differ) cannot show a"
+            f"{plural(row['discordant'], 'discordant pair')} (instances where the arms differ) cannot show a"
             f" difference. The smallest possible result is {format_p(row['smallest_p'])}, and {needed}"
         )
     elif row["p_value"] <= 0.05:
@@ -138,11 +109,11 @@ def _could_show(row: Row) -> list[str]:
 
 
 def _difference(row: Row) -> list[str]:
-    text = f"The difference in {MEASURE_NAMES[row['measure']]} is {_gap(row['diff'], row)}{_unit(row)} for {row['arm']}"
+    text = f"The difference in {MEASURE_NAMES[row['measure']]} is {_signed(row['diff'], row)} for {row['arm']}"
     low, high = row["diff_low"], row["diff_high"]
     if low is None:
         return [f"{text}, with no interval: {row['interval_reason']}."]
-    sentences = [f"{text} (95% interval {_gap(low, row)} to {_gap(high, row)})."]
+    sentences = [f"{text} (95% interval {cells.interval(low, high, cells.difference_form(row)).text})."]
     holds_zero = low <= 0 <= high
     if row["verdict"] == "undecided":
         if not holds_zero:
@@ -169,12 +140,11 @@ def _difference(row: Row) -> list[str]:
 def _power(row: Row) -> list[str]:
     sentences = []
     if row["verdict"] == "undecided" and row["detectable"] is not None:
-        size = f"{_gap(row['detectable'], row, '')}{_unit(row)}"
-        sentences.append(f"A study of this size could easily miss a true difference of less than about {size}.")
+        sentences.append(f"A {could_miss(row, row['detectable'])}")
     if row["n_needed"] is not None:
-        size = f"{_gap(row['detect'], row, '')}{_unit(row)}"
+        size = _size(row["detect"], row)
         sentences.append(
-            f"An 80% chance of detecting a difference of {size} takes about {_count(row['n_needed'], 'instance')}."
+            f"An 80% chance of detecting a difference of {size} takes about {plural(row['n_needed'], 'instance')}."
         )
     elif row["detect"] is not None:
         sentences.append(f"The instances needed to detect {row['detect']:g} are unknown: {row['power_reason']}.")
@@ -183,12 +153,12 @@ def _power(row: Row) -> list[str]:
 
 def _left_out(row: Row) -> list[str]:
     parts = [
-        f"{_count(row[f'only_{side}'], 'instance')} that only {row[side]} ran"
+        f"{plural(row[f'only_{side}'], 'instance')} that only {row[side]} ran"
         for side in ("arm", "baseline")
         if row[f"only_{side}"]
     ]
     if row["excluded"] and row["reason"] != reasons.NO_GRADES:
-        parts.append(f"{_count(row['excluded'], 'excluded instance')}")
+        parts.append(f"{plural(row['excluded'], 'excluded instance')}")
     return [f"Left out: {'; '.join(parts)}."] if parts else []
 
 
@@ -196,24 +166,26 @@ def _uneven(row: Row) -> list[str]:
     if row["unpaired_runs"]:
         return [
             f"Attempts are unequal: the test takes the same number from each arm, earliest first, and leaves out"
-            f" {_count(row['unpaired_runs'], 'run')}; the difference uses them all."
+            f" {plural(row['unpaired_runs'], 'run')}; the difference uses them all."
         ]
-    return ["Repeated attempts are averaged within each instance, and are not extra samples."] * row["repeated"]
+    if row["repeated"]:
+        return ["Repeated attempts are averaged within each instance, and are not extra samples."]
+    return []
 
 
 def _sensitivity(row: Row) -> list[str]:
     sentences = []
     if row["best_p"] is not None:
         cases = [
-            f"{row[side]}, the difference would be {_gap(row[f'{case}_diff'], row)}{_unit(row)}"
+            f"{row[side]}, the difference would be {_signed(row[f'{case}_diff'], row)}"
             f" ({format_p(row[f'{case}_p'])}, {_finding(row[f'{case}_verdict'], row)})"
             for case, side in (("best", "arm"), ("worst", "baseline"))
         ]
         sentences.append(f"Had every excluded instance gone to {cases[0]}; to {cases[1]}.")
     if row["flips"] is None:
-        sentences.append(f"No result on {_count(row['n'], 'instance')} could have shown a difference.")
+        sentences.append(f"No result on {plural(row['n'], 'instance')} could have shown a difference.")
     else:
-        sentences.append(f"Another result on {_count(row['flips'], 'instance')} could change the verdict.")
+        sentences.append(f"Another result on {plural(row['flips'], 'instance')} could change the verdict.")
     return sentences
 
 
@@ -241,7 +213,7 @@ def _ratio_support(row: Row) -> list[str]:
     if row["short_coverage"]:
         held = next((text for below, text in RATIO_COVERAGE.items() if row["n"] < below), RATIO_COVERAGE_BEYOND)
         sentences.append(
-            f"With {_count(row['n'], 'instance')} the interval is likely too narrow: in simulation it held the true"
+            f"With {plural(row['n'], 'instance')} the interval is likely too narrow: in simulation it held the true"
             f" ratio {held} instances."
         )
     if row["p_value"] is not None and row["n"] > 1:
@@ -257,7 +229,7 @@ def _unknown_ratio(row: Row) -> str:
     why = row["reason"]
     if why == reasons.INCOMPLETE:
         sides = [side for side in ("arm", "baseline") if row[f"{side}_incomplete_runs"]]
-        runs = (f"{_count(row[f'{side}_incomplete_runs'], 'run')} of {row[side]}" for side in sides)
+        runs = (f"{plural(row[f'{side}_incomplete_runs'], 'run')} of {row[side]}" for side in sides)
         why = f"the figure is incomplete for {' and '.join(runs)}"
     return f"The ratio of {row['arm']}'s {METRIC_NAMES[row['metric']]} to {row['baseline']}'s is unknown: {why}."
 
@@ -266,18 +238,15 @@ def _bounds(row: Row) -> list[str]:
     if row["reason"] != reasons.INCOMPLETE:
         return []
     sentences = []
-    limits = [
-        f"{word} {_outwards(row[column], step)}"
-        for word, column, step in (("at least", "bound_low", -1), ("at most", "bound_high", 1))
-        if row[column] is not None
-    ]
+    sides = (("bound_low", 1), ("bound_high", -1))
+    limits = [cells.sided_ratio(row[column], side).text for column, side in sides if row[column] is not None]
     if limits:
         sentences.append(f"It is {' and '.join(limits)}: a bound on what is missing, not a statistical interval.")
     if row["cheaper"]:
         sentences.append(_break_even(row))
     if row["complete_ratio"] is not None:
         sentences.append(
-            f"Over the {row['complete_n']:,} of {_count(row['n'], 'instance')} complete in both arms, which may not be"
+            f"Over the {row['complete_n']:,} of {plural(row['n'], 'instance')} complete in both arms, which may not be"
             f" typical, it is {format_ratio(row['complete_ratio'])}."
         )
     return [*sentences, *_left_out(row)]
@@ -292,12 +261,12 @@ def _break_even(row: Row) -> str:
         f"Within the caps, {cheaper} {uses_less}" if row["cheaper_is_certain"] else f"Which arm {uses_less} is open"
     )
     both = f", plus whatever {row[other]}'s hold" if row[f"{other}_incomplete_runs"] else ""
-    amount = _amount(row["break_even"], row["metric"])
+    amount = _at_least(row["break_even"], row["metric"])
     return f"{finding}: to break even with {row[other]}, {cheaper}'s missing parts must hold at least {amount}{both}."
 
 
 def _spend_test(row: Row) -> str:
-    text = f"{row['arm']} used more on {_count(row['more'], 'instance')} and less on {row['less']:,} ({_test(row)})."
+    text = f"{row['arm']} used more on {plural(row['more'], 'instance')} and less on {row['less']:,} ({_test(row)})."
     if row["low"] is None:
         return text
     by_test = (row["p_holm"] <= 0.05, row["p_holm"] <= 0.05 and row["more"] > row["less"])
@@ -305,15 +274,6 @@ def _spend_test(row: Row) -> str:
     if by_test == by_interval:
         return text
     return f"{text} The test asks how often and the interval how much in all, and here they do not agree."
-
-
-def _outwards(bound: float, step: int) -> str:
-    """A bound, rounded in the direction that keeps it true."""
-    digits = 2 if bound >= 0.1 else 4
-    shown = round(bound, digits)
-    if (shown - bound) * step < -1e-12:
-        shown += step * 10**-digits
-    return f"{shown:,.{digits}f}x"
 
 
 def _caveats(row: Row) -> list[str]:
@@ -327,5 +287,5 @@ def _caveats(row: Row) -> list[str]:
     if row["estimated"]:
         sentences.append("Some of the dollars are estimates.")
     if row["mixed_wall_sources"]:
-        sentences.append("The wall times come from different kinds of source, which may not measure the same span.")
+        sentences.append(MIXED_WALL_SOURCES)
     return sentences

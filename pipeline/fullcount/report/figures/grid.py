@@ -1,14 +1,16 @@
 """The paired outcome grid: instances down, arms across."""
 
+from functools import lru_cache
 from itertools import groupby
 
-from matplotlib.collections import PolyCollection
+import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
 
 from fullcount.report.figures import sheet as s
-from fullcount.report.figures.charts import Grid, Square
+from fullcount.report.figures.charts import Grid
 from fullcount.text import printable
 
 NAMED_INSTANCES = 40
@@ -56,20 +58,22 @@ def draw(chart: Grid) -> Figure:
             if square:
                 corners = [(x0, y0), (x1, y0), (x1, y - inset), (x0, y - inset)]
                 ink = "white" if (square.share or 0) > 0.7 else s.INK
-                shapes.setdefault((_colour(square), ink if square.excluded else None), []).append(corners)
+                shapes.setdefault((_colour(square.share), ink if square.excluded else None), []).append(corners)
                 if named and width > 12 and s.width_of(square.text) < width - 2:
-                    backing = {"fc": _colour(square), "ec": "none", "pad": 0.6} if square.excluded else None
+                    backing = {"fc": _colour(square.share), "ec": "none", "pad": 0.6} if square.excluded else None
                     sheet.text((x0 + x1) / 2, y - row / 2, square.text, ha="center", color=ink, bbox=backing)
     for (colour, hatching), polygons in shapes.items():
         style = s.HATCHED | {"edgecolor": hatching} if hatching else {"linewidth": 0}
-        axes.add_collection(PolyCollection(polygons, facecolor=colour, **style))
+        # One path for all, since each path of an SVG repeats its style.
+        axes.add_artist(PathPatch(Path.make_compound_path_from_polys(np.array(polygons)), facecolor=colour, **style))
     if numbered:
         sheet.key(bottom + 4, arms)
     return sheet.figure
 
 
-def _colour(square: Square) -> str:
-    return "white" if square.share is None else to_hex(SHADES(float(square.share)))
+@lru_cache(256)
+def _colour(share: float | None) -> str:
+    return "white" if share is None else to_hex(SHADES(float(share)))
 
 
 def _legend(chart: Grid) -> list[Patch]:

@@ -8,14 +8,12 @@ import polars as pl
 from fullcount.report import trees
 from fullcount.report.figures import charts
 from fullcount.report.figures.charts import Plate
-from fullcount.report.methods import unlogged
 from fullcount.report.wording import brief
 from fullcount.result import Result
 from fullcount.summary import cells
-from fullcount.summary.bounds import bounded, ratio_cell
 from fullcount.summary.cells import Row, listing, plural
-from fullcount.summary.spending import BASIS_MEANING, arm_rows
-from fullcount.summary.verdicts import METRIC_NAMES
+from fullcount.summary.phrases import MAY_HOLD_CACHE, METRIC_NAMES, unlogged
+from fullcount.summary.spending import arm_rows, on_basis
 
 MOST_ARMS, MOST_AGENTS, MOST_DOTS, MOST_INSTANCES = 24, 40, 300, 600
 T = TypeVar("T")
@@ -37,24 +35,22 @@ def tokens(result: Result) -> Plate | None:
         parts.get(name, {})[role] = count
 
     def beside(arm: str) -> tuple[str, ...]:
+        if not against:
+            return ()
         if arm == baseline:
-            return ("base", "base") if against else ()
-        return (
-            tuple(brief(bounded(against.get((arm, metric)))) for metric in ("tokens", "driver_tokens"))
-            if against
-            else ()
-        )
+            return "base", "base"
+        return tuple(brief(cells.ratio_or_bound(against.get((arm, metric)))) for metric in ("tokens", "driver_tokens"))
 
     bars = [
         charts.Bar(a["arm"], parts[a["arm"]], not a["missing"], brief(cells.tokens(a)), beside(a["arm"])) for a in arms
     ]
-    caption = f"Tokens of all runs, on the {basis} basis ({BASIS_MEANING[basis]})."
+    caption = f"Tokens of all runs, {on_basis(basis)}."
     if against:
         caption += (
             f" The columns give each arm's ratio to {baseline}, counting every role and counting only the driver."
         )
     if any(arm["may_hold_cache"] for arm in arms):
-        caption += " Some counts have no cache split and may hold cached tokens."
+        caption += f" {MAY_HOLD_CACHE}"
     if names := unlogged(result):
         caption += f" Never logged, so not counted: {names}."
     if against and len({arm["n_raw"] for arm in arms}) > 1:
@@ -113,9 +109,8 @@ def outcomes(result: Result) -> Plate | None:
     lowest, highest = pl.min_horizontal(score.min(), 0.0), pl.max_horizontal(score.max(), 1.0)
     share = pl.col("resolved") / pl.col("runs") if is_rate else (score - lowest) / (highest - lowest)
     found: dict[str, list[charts.Square | None]] = {}
-    for row in rows.select("instance", "arm", "resolved", "score", "runs", "valid_runs", share=share).iter_rows(
-        named=True
-    ):
+    marked = rows.select("instance", "arm", "resolved", "score", "runs", "valid_runs", share=share)
+    for row in marked.iter_rows(named=True):
         square = charts.Square(row["share"], _mark(row, is_rate), not row["valid_runs"])
         found.setdefault(row["instance"], [None] * len(names))[names.index(row["arm"])] = square
 
@@ -133,12 +128,8 @@ def outcomes(result: Result) -> Plate | None:
     if len(instances) < len(found):
         caption += f" {len(instances):,} evenly spaced rows stand for all {len(found):,}."
     columns = [[found[instance][column] for instance in instances] for column in range(len(names))]
-    return Plate(
-        "outcomes",
-        "Outcomes by instance",
-        caption + left_out,
-        charts.Grid(names, instances, columns, is_rate, len(found)),
-    )
+    chart = charts.Grid(names, instances, columns, is_rate, len(found))
+    return Plate("outcomes", "Outcomes by instance", caption + left_out, chart)
 
 
 def _mark(row: Row, is_rate: bool) -> str:
@@ -168,14 +159,13 @@ def ratios(result: Result, metric: str = "tokens") -> Plate | None:
         rows, whole = drawn.filter(arm=arm).drop("arm").rows(), overall[arm]
         thinned |= len(rows) > MOST_DOTS
         dots = [
-            charts.Dot(instance, ratio, bound, brief(ratio_cell(ratio, bound)))
+            charts.Dot(instance, ratio, bound, brief(cells.sided_ratio(ratio, bound)))
             for instance, ratio, bound in _evenly(rows, MOST_DOTS)
         ]
         others = pairs.filter(pl.col("ratio").fill_null(0) == 0, arm=arm)["instance", "ratio"]
         unplaced = [(instance, "unknown" if ratio is None else "0x") for instance, ratio in others.iter_rows()]
-        strips.append(
-            charts.Strip(arm, dots, unplaced, whole["ratio"], _interval(whole, "low", "high"), brief(bounded(whole)))
-        )
+        text = brief(cells.ratio_or_bound(whole))
+        strips.append(charts.Strip(arm, dots, unplaced, whole["ratio"], _interval(whole, "low", "high"), text))
     subject = strips[0].arm if len(strips) == 1 else "each arm"
     caption = f"{name.capitalize()} of {subject} relative to {baseline}, per attempt at each instance, on a log scale."
     caption += " The headline is the ratio of totals, not the mean of these."
@@ -184,7 +174,7 @@ def ratios(result: Result, metric: str = "tokens") -> Plate | None:
             caption += f" With no dot: {plural(int(count), f'{kind} ratio')}."
     if thinned:
         caption += f" {MOST_DOTS} evenly spaced ranks stand for all of an arm's instances."
-    basis = f" ({arms[0]['basis']})" * (metric == "tokens")
+    basis = f" ({arms[0]['basis']})" if metric == "tokens" else ""
     chart = charts.Ratios(strips, f"{name.capitalize()}{basis}, relative to {baseline}")
     return Plate("ratios", "Ratios by instance", caption + left_out, chart)
 
@@ -198,28 +188,26 @@ def timeline(result: Result, run_id: str | None = None) -> Plate | None:
         chosen = next(iter(sizes.sort("len", "tokens_known", "run_id", descending=[True, True, False])["run_id"]), None)
     if chosen is None or chosen not in timed["run_id"]:
         return None
-    agents = trees.in_order(result.agents.filter(run_id=chosen).to_dicts())
-    first = min(agent["start"] for _, agent in agents if trees.is_timed(agent))
-    shown = agents[:MOST_AGENTS]
-    name = trees.names([agent for _, agent in shown])
-    spans = [
-        charts.Span(
-            name[a["agent_id"]], depth, a["role"], trees.seconds(a, first), not a["missing"], brief(cells.tokens(a))
-        )
-        for depth, a in shown
-    ]
+    agents = trees.in_order(result.agents.filter(run_id=chosen))
+    spans = list(map(_span, agents.head(MOST_AGENTS).to_dicts()))
     caption = f"The agents of run {chosen}, each from its first record to its last; children are indented."
     if run_id is None:
         caption += " No run has more agents with known times."
-    if len(agents) > len(shown):
-        caption += f" The first {len(shown)} of {len(agents):,} are shown."
-    return Plate("timeline", "Timeline of a run", caption, charts.Timeline(chosen, spans, agents[0][1]["basis"]))
+    if agents.height > MOST_AGENTS:
+        caption += f" The first {MOST_AGENTS} of {agents.height:,} are shown."
+    return Plate("timeline", "Timeline of a run", caption, charts.Timeline(chosen, spans, agents["basis"][0]))
+
+
+def _span(agent: Row) -> charts.Span:
+    seconds, tokens = _interval(agent, "began_s", "ended_s"), brief(cells.tokens(agent))
+    return charts.Span(agent["label"], agent["depth"], agent["role"], seconds, not agent["missing"], tokens)
 
 
 def _arms(result: Result) -> tuple[list[Row], str]:
     """The arms that fit, the baseline first, and a sentence on the rest."""
     arms = arm_rows(result)
-    return arms[:MOST_ARMS], f" The first {MOST_ARMS} of {len(arms):,} arms are shown." * (len(arms) > MOST_ARMS)
+    rest = f" The first {MOST_ARMS} of {len(arms):,} arms are shown." if len(arms) > MOST_ARMS else ""
+    return arms[:MOST_ARMS], rest
 
 
 def _headline_ratios(result: Result) -> list[Row]:

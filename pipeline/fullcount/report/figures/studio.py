@@ -4,7 +4,9 @@ On import matplotlib reads the user's settings and writes a font cache to their 
 instead, so a report is the same for everyone, writes only to its own folder, and leaves a notebook's plots alone.
 """
 
+import functools
 import gc
+import importlib
 import io
 import os
 import pickle
@@ -70,6 +72,7 @@ def _serve() -> None:
     from fullcount.report.figures import draw
 
     matplotlib.rcParams.update(SAVING)
+    _embed_fonts_without_layout()
     charts = pickle.load(sys.stdin.buffer)
     if any(map(draw.lacking, charts.values())):
         del os.environ[OWN_FONTS_ONLY]
@@ -81,6 +84,13 @@ def _serve() -> None:
     pickle.dump([file for files in drawn for file in files], sys.stdout.buffer)
     sys.stdout.flush()
     os._exit(0)
+
+
+def _embed_fonts_without_layout() -> None:
+    """A PDF places each glyph itself, yet most of its time goes on trimming the font's tables for placing them."""
+    subset: Any = importlib.import_module("fontTools.subset")
+    unused = [*subset.Options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
+    subset.Options = functools.partial(subset.Options, drop_tables=unused)
 
 
 def _files(name: str, chart: Chart) -> list[tuple[str, bytes]]:

@@ -1,0 +1,31 @@
+"""What the summary, the methods and the captions all say."""
+
+import polars as pl
+
+from fullcount.result import Result
+from fullcount.summary.cells import listing, plural
+
+METRIC_NAMES = {"tokens": "tokens", "driver_tokens": "driver tokens", "cost_usd": "dollars", "wall_s": "wall time"}
+PRICE_SOURCES = {"user": "the study file's rates", "list": "list prices", "reported": "the sources' own figures"}
+MAY_HOLD_CACHE = "Some counts have no cache split and may hold cached tokens."
+MOST_NAMED, LONGEST_LISTING = 5, 90
+
+
+def price_sources(used: pl.Series) -> str:
+    """From the ledger's `price_source`. Empty if nothing was priced."""
+    return listing([text for name, text in PRICE_SOURCES.items() if name in used])
+
+
+def unlogged(result: Result) -> str:
+    return "; ".join(sorted({name for names in result.arms["unlogged"].drop_nulls() for name in names.split("; ")}))
+
+
+def named(names: list[str], noun: str = "arm") -> str:
+    """Arms by name, or by number where the names would bury the sentence."""
+    fits = len(names) <= 1 or (len(names) <= MOST_NAMED and len(listing(names)) < LONGEST_LISTING)
+    return listing(names) if fits else plural(len(names), noun)
+
+
+def the_rest(total: int, most: int, where: str) -> list[str]:
+    """What to say below a list that ends after `most` rows."""
+    return [f"{total - most:,} more are in {where}."] if total > most else []
