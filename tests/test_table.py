@@ -131,6 +131,8 @@ def test_one_json_file_per_run_with_nested_fields(tmp_path):
         ("instance,prompt_tokens,cache_read_tokens\na,5,4\n", "", "count twice"),
         ("instance,total_tokens\na,5\nb,1\na,6\n", "", "t.csv:2 and t.csv:4 give different usage"),
         ("instance,role,worker,total_tokens\na,worker,x,5\na,worker,x,6\n", "", "t.csv:2 and t.csv:3"),
+        ("instance,total_tokens\na,5\ntotal_tokens,instance\n6,7\n", "", "t.csv:3: a second table"),
+        ("instance,total_tokens,x\na,5,\ninstance,total_tokens,usd\nb,6,1\n", "", "t.csv:3: a second table"),
     ],
 )
 def test_what_is_ambiguous_is_an_error_that_names_the_cause(tmp_path, text, settings, message):
@@ -196,11 +198,65 @@ def test_what_the_count_columns_mean(tmp_path):
         ("input_tokens,output_tokens,reasoning_tokens", "10,5,50", (None, "io", True)),
         ("tokens,basis", "15,IO", (15, "io", True)),
         ("tokens,basis,output_tokens", "110,processed,5", (115, "total", False)),
+        ("input_tokens,output_tokens,total_tokens", "500,,0", (None, "total", False)),
+        ("cache_read_tokens,total_tokens", "9000,115", (None, "total", False)),
+        ("input_tokens,output_tokens,cache_read_tokens,Cache creation (5m)", "10,5,100,20", (None, "total", False)),
+        ("input_tokens,output_tokens,cache_read_tokens,cache_write_cost", "10,5,100,0", (115, "total", False)),
+        ("total_tokens", "1.23E+06", (None, "total", False)),
+        ("total_tokens", "1.234567E+06", (1_234_567, "total", False)),
+        ("total_tokens", "1e+05", (100_000, "total", False)),
     ]
     for index, (columns, cells, _) in enumerate(cases):
         study(tmp_path / f"{index:02}", f"instance,{columns}\na,{cells}\n")
     runs = analyse(tmp_path).runs.sort("study")
     assert runs.select("tokens", "basis", "may_hold_cache").rows() == [expected for *_, expected in cases]
+
+
+def tokens_by_case(folder, cases, settings=""):
+    for case, text in cases.items():
+        study(folder / case, text, settings=settings)
+    return by(analyse(folder).arms, "study", "tokens")
+
+
+def test_a_row_that_restates_others_is_not_added_to_them(tmp_path):
+    tasks = "arm,instance,total_tokens\nx,a,100\nx,b,205\n"
+    cases = {
+        "average": tasks + "x,Average,153\n",
+        "sum": tasks + "x,Total (2 runs),305\n",
+        "models": "instance,model,total_tokens\na,m1,100\na,m2,200\na,Total,300\nb,Total,5\n",
+        "real tasks": tasks + "x,median,7\nx,total order,8\n",
+        "equal tasks": "instance,total_tokens\na,100\nb,100\nmean,100\n",
+    }
+    expected = {"average": 305, "sum": 305, "models": 305, "real tasks": 320, "equal tasks": 300}
+    assert tokens_by_case(tmp_path / "whole", cases) == expected
+
+    one_run = {"steps": "step,total_tokens\n1,100\n2,205\nTotal,305\n"}
+    assert tokens_by_case(tmp_path / "placed", one_run, settings='instance = "a"') == {"steps": 305}
+
+
+def test_a_thousands_comma_does_not_hide_behind_an_empty_last_cell(tmp_path):
+    header = "instance,input_tokens,output_tokens,note\n"
+    cases = {"shifted": header + "a,900,50,\nb,1,200,300,\n", "spare commas": header + "a,900,50,,\nb,1,200,,\n"}
+    assert tokens_by_case(tmp_path, cases) == {"shifted": None, "spare commas": 1151}
+
+
+def test_a_named_column_that_one_runs_file_lacks_is_unknown(tmp_path):
+    cases = {"a": "input_tokens,output_tokens,cache_read_tokens\n10,5,100\n"}
+    settings = 'instance = "a"\ncolumns = { cache_write_tokens = "written" }'
+    assert tokens_by_case(tmp_path, cases, settings=settings) == {"a": None}
+
+
+def test_each_spawned_worker_without_usage_is_a_gap(tmp_path):
+    rows = ["named,driver,,3,100", "named,worker,x,,10", "pooled,driver,,3,100", "pooled,worker,,,30"]
+    rows += ["mistyped,driver,,some,100", "none,driver,,0,100"]
+    text = "instance,role,agent_id,workers_spawned,total_tokens\n" + "\n".join(rows)
+    missing = by(analyse(study(tmp_path, text)).runs, "instance", "missing")
+    assert missing == {"named": 2, "pooled": 0, "mistyped": 1, "none": 0}
+
+
+def test_another_currency_is_not_read_as_dollars(tmp_path):
+    runs = analyse(study(tmp_path, "instance,total_tokens,Cost (€)\na,5,2.5\n")).runs
+    assert runs["cost_reported_usd"].item() is None
 
 
 def test_the_last_try_stands(tmp_path):
@@ -210,7 +266,7 @@ def test_the_last_try_stands(tmp_path):
 
 
 def test_instance_columns_become_labels(tmp_path):
-    write(tmp_path / "i.csv", 'Instance ID,repo,score,statement\n007,flask,,"a secret\ntask"\n')
+    write(tmp_path / "i.csv", 'Instance ID,repo,score,folder,statement\n007,flask,,C:\\secret,"a secret\ntask"\n')
     path = study(tmp_path, CLEAN, "outcomes", '[[instances]]\npath = "i.csv"')
     labels = str(analyse(path).instances.rows())
     assert "flask" in labels

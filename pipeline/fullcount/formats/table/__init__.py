@@ -1,14 +1,18 @@
 """The user's own tables of usage, outcomes and instances."""
 
+import re
+
 from fullcount.evidence import Evidence, Gap, Label, Outcome
 from fullcount.formats.table import cells, columns, grid
+from fullcount.formats.table.rows import keep_data_rows
 from fullcount.formats.table.sheet import Sheet
 from fullcount.formats.table.usage import read_usage
 from fullcount.source import UNDECODABLE, Source
 
 BY_HAND = True
 SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", *grid.SPREADSHEETS)
-LONGEST_LABEL = 60
+# Long text, several lines or an absolute path. A task or a patch must not reach tables that are to be published.
+NO_LABEL = re.compile(r".{61}|.*\n|[/\\]|~/|[A-Za-z]:[/\\]")
 
 
 def recognises(source: Source) -> bool:
@@ -38,7 +42,8 @@ def read(source: Source, evidence: Evidence) -> None:
         _read_nothing(source, evidence, is_empty)
         return
     sheet = Sheet(source, table, evidence)
-    if not sheet.rows:
+    keep_data_rows(sheet)
+    if not sheet.lines:
         evidence.problem("empty_file", "the table has a header and no rows")
     if section == "instances":
         _read_labels(sheet)
@@ -52,8 +57,10 @@ def read(source: Source, evidence: Evidence) -> None:
 
 def _read_nothing(source: Source, evidence: Evidence, is_empty: bool) -> None:
     options = source.options
-    wanted = " or ".join(columns.NEEDED[options.section])
-    evidence.problem(*(("empty_file", "the file is empty") if is_empty else ("unrecognised", f"it has no {wanted}")))
+    if is_empty:
+        evidence.problem("empty_file", "the file is empty")
+    else:
+        evidence.problem("unrecognised", f"it has no {' or '.join(columns.NEEDED[options.section])}")
     if options.section == "usage":
         evidence.gaps.append(Gap(reason="a usage table has no counts", unit="run", closable=False))
     elif options.section == "outcomes" and "instance" in options.placed:
@@ -63,29 +70,18 @@ def _read_nothing(source: Source, evidence: Evidence, is_empty: bool) -> None:
 def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
     """With `repeats`, a run has a row for each role, and its outcome may stand on any or all of them."""
     amounts = map(sheet.amounts, ("score", "wall_s", "wait_s"))
-    results = zip(sheet.truths("resolved"), *amounts, strict=True)
-    seen: dict[object, int] = {}
-    for run, result, line in zip(sheet.runs, results, sheet.lines, strict=True):
-        if (first := seen.setdefault((run, result), line)) != line:
+    statements = zip(sheet.runs, sheet.truths("resolved"), *amounts, strict=True)
+    first_lines: dict[object, int] = {}
+    for statement, line in zip(statements, sheet.lines, strict=True):
+        if (first := first_lines.setdefault(statement, line)) != line:
             if not repeats:
                 sheet.evidence.problem("duplicate", f"repeats line {first}, and counts once", line)
             continue
-        arm, instance, attempt, try_label = run
-        resolved, score, wall_s, wait_s = result
-        sheet.evidence.outcomes.append(
-            Outcome(
-                arm=arm,
-                instance=instance,
-                attempt=attempt,
-                try_label=try_label,
-                resolved=resolved,
-                score=score,
-                wall_s=wall_s,
-                wait_s=wait_s,
-                line=line,
-            )
-        )
-    for damage in sheet.damage:
+        outcome = Outcome(line=line)
+        run, outcome.resolved, outcome.score, outcome.wall_s, outcome.wait_s = statement
+        outcome.arm, outcome.instance, outcome.attempt, outcome.try_label = run
+        sheet.evidence.outcomes.append(outcome)
+    for damage in sheet.grid.damage:
         if named := sheet.run_of(damage):
             lost = Outcome(reason="its row is unreadable", line=damage.line)
             lost.arm, lost.instance, lost.attempt, lost.try_label = named
@@ -94,13 +90,12 @@ def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
 
 def _read_labels(sheet: Sheet) -> None:
     instances = sheet.labels("instance")
-    for position, heading in enumerate(sheet.header):
+    for position, heading in enumerate(sheet.grid.header):
         name = cells.label(heading)
         if name is None or position == sheet.found["instance"]:
             continue
-        values = [cells.label(row[position]) for row in sheet.rows]
-        # A problem statement or a patch would end up in tables that are meant to be published.
-        if any(len(value) > LONGEST_LABEL or "\n" in value or value.startswith("/") for value in values if value):
+        values = list(map(cells.label, sheet.grid.columns[position]))
+        if any(map(NO_LABEL.match, filter(None, values))):
             sheet.evidence.problem("skipped", f"the column {name} holds free text or paths, which are no labels")
             continue
         sheet.evidence.labels += [

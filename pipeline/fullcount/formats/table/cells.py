@@ -26,6 +26,7 @@ NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+SHORTENED = re.compile(r"\d[.,]?(\d*)E\+(\d\d)")
 # Without one of these, no number in a column can prove that mark.
 SIGN_OF = {".": re.compile(r"\.|,\d{3},"), ",": re.compile(r",|\.\d{3}\.")}
 
@@ -42,6 +43,12 @@ def label(cell: object) -> str | None:
     return text.strip() or None
 
 
+def ordinal(cell: object) -> str | None:
+    """1, 01 and 1.0 are one attempt."""
+    text = label(cell)
+    return text and re.sub(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", text)
+
+
 def keyword(cell: object) -> str | None:
     """A word from a fixed list, without regard to case; None for the ways of writing unknown."""
     word = unicodedata.normalize("NFKC", label(cell) or "").casefold().rstrip(".\ufe0f").replace("_", " ")
@@ -49,13 +56,12 @@ def keyword(cell: object) -> str | None:
 
 
 def truth(cell: object) -> bool | None:
-    """Raises ValueError for a word that is neither."""
     word = keyword(cell)
     if word is None:
         return None
     word = re.sub(r"^([01])[.,]0+$", r"\1", word)
     if word not in YES and word not in NO:
-        raise ValueError(word)
+        raise ValueError("which is neither true nor false; leave it blank if it is unknown")
     return word in YES
 
 
@@ -68,6 +74,12 @@ def readings(text: str, unit: str | None) -> dict[str, Decimal]:
         for mark, pattern in NUMBER.items()
         if pattern.fullmatch(text)
     }
+
+
+def is_rounded(cell: object) -> bool:
+    """A spreadsheet saves what it shows, and may show 1234567 as 1.23E+06."""
+    found = SHORTENED.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    return found is not None and len(found[1]) < int(found[2])
 
 
 def decimal_mark(columns: Iterable[tuple[list[str], str | None]]) -> str | None:

@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from fullcount.errors import InputError
 from fullcount.study import ReadOptions
@@ -48,31 +49,37 @@ NEEDED: dict[str | None, tuple[str, ...]] = {"usage": SPEND, "outcomes": RESULTS
 NEEDED[None] = NEEDED["transcripts"] = SPEND + RESULTS
 
 
+@lru_cache(maxsize=4096, typed=True)
 def plain(name: object) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    """Other currencies keep their signs, so that `Cost (€)` is not read as dollars."""
+    return re.sub(r"[^\w€£¥¢₹]|_", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
-ACCEPTED = {ours: [plain(name) for name in (ours, *others.split())] for ours, others in SPELLINGS.items()}
+OURS = {plain(name): ours for ours, others in SPELLINGS.items() for name in (ours, *others.split())}
+RANK = {name: rank for rank, name in enumerate(OURS)}
+
+
+def stated(options: ReadOptions) -> dict[str, str]:
+    """The study file's names for our columns."""
+    return options.table.columns if options.table else {}
 
 
 def match(header: Sequence[object], options: ReadOptions) -> dict[str, int]:
     """The position of each of our columns that the header has."""
-    names = [plain(name) for name in header]
     written = [str(name).strip() for name in header]
-    stated = options.table.columns if options.table else {}
+    names = list(map(plain, written))
     found = {
         ours: written.index(theirs) if theirs in written else names.index(plain(theirs))
-        for ours, theirs in stated.items()
+        for ours, theirs in stated(options).items()
         if plain(theirs) in names
     }
-    taken = set(found.values())
-    for ours, accepted in ACCEPTED.items():
-        if ours in stated or (options.section == "instances" and ours != "instance"):
-            continue
-        for spelling in accepted[:1] if ours in options.placed else accepted:
-            if spelling in names and names.index(spelling) not in taken:
-                found[ours] = names.index(spelling)
-                break
+    for name in sorted(RANK.keys() & names, key=RANK.__getitem__):
+        ours, position = OURS[name], names.index(name)
+        is_wanted = ours == "instance" or options.section != "instances"
+        # Where the path names the run, a column such as `task` holds something else.
+        is_other = ours in options.placed and name != plain(ours)
+        if is_wanted and not is_other and ours not in stated(options) and position not in found.values():
+            found.setdefault(ours, position)
     return found
 
 
@@ -83,7 +90,7 @@ def suffices(found: dict[str, int], options: ReadOptions) -> bool:
 
 
 def check_names(options: ReadOptions, place: str) -> None:
-    for ours in options.table.columns if options.table else ():
+    for ours in stated(options):
         if ours not in SPELLINGS:
             close = difflib.get_close_matches(ours.lower(), SPELLINGS, n=1)
             hint = f"did you mean `{close[0]}`?" if close else 'write ours = theirs, as in arm = "condition"'
@@ -94,9 +101,8 @@ def check(header: Sequence[object], found: dict[str, int], options: ReadOptions,
     """Stop where the header cannot be used, or could mean two things."""
     names = [str(name).strip()[:40] for name in header if str(name).strip()]
     listed = f"its columns are {', '.join(names[:30])}" if names else "it has no columns"
-    stated = options.table.columns if options.table else {}
     check_names(options, place)
-    for ours, theirs in stated.items():
+    for ours, theirs in stated(options).items():
         if ours not in found and "instance" not in options.placed:
             raise InputError(f"{place}: no column `{theirs}`, which the study file gives for {ours}; {listed}")
     if not suffices(found, options):
@@ -104,11 +110,13 @@ def check(header: Sequence[object], found: dict[str, int], options: ReadOptions,
         wanted = NEEDED[options.section] if has_instance else ("instance",)
         fix = f'name it in the study file, as in columns = {{ {wanted[0]} = "..." }}'
         raise InputError(f"{place}: no column for {' or '.join(wanted)}; {listed}. If one has another name, {fix}")
-    spelled = [plain(name) for name in header]
+    written = [str(name) for name in header]
+    spelled = list(map(plain, written))
     for ours, index in found.items():
-        if spelled.count(spelled[index]) > 1 and [str(name) for name in header].count(stated.get(ours, "\0")) != 1:
-            raise InputError(f"{place}: two columns are called `{str(header[index]).strip()}`; rename or remove one")
-    is_guessed = "input_tokens" in found and "input_tokens" not in stated and options.section != "outcomes"
+        is_singled_out = ours in stated(options) and written.count(stated(options)[ours]) == 1
+        if spelled.count(spelled[index]) > 1 and not is_singled_out:
+            raise InputError(f"{place}: two columns are called `{written[index].strip()}`; rename or remove one")
+    is_guessed = "input_tokens" in found and "input_tokens" not in stated(options) and options.section != "outcomes"
     if is_guessed and spelled[found["input_tokens"]] == "prompttokens" and "cache_read_tokens" in found:
         raise InputError(
             f"{place}: prompt_tokens often includes the cached tokens, which would then count twice. Give the uncached"

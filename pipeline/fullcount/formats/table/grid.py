@@ -1,14 +1,14 @@
-"""Delimited text, JSON, Parquet and spreadsheets, each as a header and numbered rows."""
+"""Delimited text, JSON, Parquet and spreadsheets, each as a header and columns of cells."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
+from itertools import compress, islice
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -21,6 +21,7 @@ from fullcount.study import ReadOptions
 Row = Sequence[Any]
 SEPARATORS = ",;\t|"
 ONE_WORD = re.compile(r"[\w./@+-]+")  # alone on a line, it may be the start of a row
+SPLIT_NUMBER = re.compile(r"(?:^|,)[1-9]\d{0,2},\d{3}[,.]")  # 1,200 with no quotes around it
 ABOVE_HEADER = 30  # rows of titles and notes
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 OBJECT = msgspec.json.Decoder(dict[str, Any])
@@ -43,10 +44,19 @@ class Damage:
 class Grid:
     header: Row = ()
     header_line: int | None = None
-    rows: list[Row] = field(default_factory=list)  # as wide as the header
-    lines: list[int] = field(default_factory=list)
+    columns: Sequence[Sequence[Any]] = ()  # one for each name in the header
+    lines: Sequence[int] = ()  # of each row
     damage: list[Damage] = field(default_factory=list)
     separator: str | None = None  # of delimited text
+
+    def row(self, index: int) -> Row:
+        return [column[index] for column in self.columns]
+
+    def drop(self, rows: Container[int]) -> None:
+        if rows:
+            kept = [index not in rows for index in range(len(self.lines))]
+            self.columns = [list(compress(column, kept)) for column in self.columns]
+            self.lines = list(compress(self.lines, kept))
 
 
 def load(source: Source, head_only: bool = False) -> Grid:
@@ -71,16 +81,26 @@ def is_blank(row: Iterable[Any]) -> bool:
     return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in row)
 
 
-def _find_header(rows: Iterable[Row], options: ReadOptions) -> tuple[tuple[int, int], int]:
-    """How good the best header among the first rows is, and its position."""
-    best = ((0, 0), 0)
+class Merit(NamedTuple):
+    """How like a header a row is."""
+
+    suffices: bool = False
+    known_columns: int = 0
+    width: int = 0
+
+
+def _find_header(rows: Iterable[Row], options: ReadOptions) -> tuple[Merit, int]:
+    """The best header among the first rows, and its position. With no known column, it is the first filled row."""
+    best, position = Merit(), 0
     for index, row in enumerate(islice(rows, ABOVE_HEADER)):
         found = columns.match(row, options)
         width = sum(not is_blank([cell]) for cell in row)
-        merit = (len(found) + 100 * columns.suffices(found, options), width if found or not best[0][1] else 0)
-        if merit > best[0]:
-            best = (merit, index)
-    return best
+        merit = Merit(columns.suffices(found, options), len(found), width)
+        if merit > best and (found or not best.width):
+            best, position = merit, index
+        elif best.suffices and best.known_columns > 1 and width > 1:
+            break  # the data has begun, and a later header must not hide it
+    return best, position
 
 
 def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] | None]]:
@@ -106,28 +126,50 @@ def _delimited(text: str, options: ReadOptions) -> Grid:
     separator = max(tried, key=lambda mark: tried[mark][0])
     rows = islice(_split(lines, separator), tried[separator][1], None)
     header_line, header = next(rows, (None, None))
-    grid = Grid(header or (), header_line, separator=separator)
-    width = len(grid.header)
+    header = header or []
+    width = len(header)
     # A row may stop early, as long as it reaches the last column that is read.
-    needed = max(columns.match(grid.header, options).values(), default=0) + 1
+    needed = max(columns.match(header, options).values(), default=0) + 1
+    cut_line = None if text.endswith(("\n", "\r")) else len(lines)
+    cells: list[str] = []  # one list for all rows, since one for each would keep the garbage collector busy
+    numbers: list[int] = []
+    damage, overlong = [], {}
     for line, row in rows:
         if row is None:
-            grid.damage.append(Damage(line, "a quote is not closed"))
+            damage.append(Damage(line, "a quote is not closed"))
             continue
         if len(row) != width:
             if is_blank(row):
                 continue
-            is_cut = line == len(lines) and not text.endswith(("\n", "\r")) and len(row) < width
-            if len(row) - is_cut < needed or not is_blank(row[width:]):
-                cause = f"the row has {len(row)} cell{'s' * (len(row) > 1)}, and the header has {width}"
-                damage = Damage(line, cause, row[: min(len(row) - 1, width)])
-                damage.is_note = len(row) == 1 and not ONE_WORD.fullmatch(row[0].strip()) and not is_cut
-                grid.damage.append(damage)
+            is_cut = line == cut_line and len(row) < width
+            whole_cells = len(row) - 1 if is_cut else len(row)
+            if whole_cells < needed or not is_blank(row[width:]):
+                damage.append(_misfit(row, line, width, is_cut))
                 continue
+            if len(row) > width:
+                overlong[len(numbers)] = row
             row = row[:width] + [""] * (width - len(row))
-        grid.rows.append(row)
-        grid.lines.append(line)
+        cells += row
+        numbers.append(line)
+    grid = Grid(header, header_line, [cells[start::width] for start in range(width)], numbers, damage, separator)
+    if overlong and separator == ",":
+        _drop_shifted(grid, overlong)
     return grid
+
+
+def _misfit(row: list[str], line: int, width: int, is_cut: bool = False) -> Damage:
+    cause = f"the row has {len(row)} cell{'s' * (len(row) > 1)}, and the header has {width}"
+    is_note = len(row) == 1 and not ONE_WORD.fullmatch(row[0].strip()) and not is_cut
+    return Damage(line, cause, row[: min(len(row) - 1, width)], is_note)
+
+
+def _drop_shifted(grid: Grid, overlong: dict[int, list[str]]) -> None:
+    """A spare empty cell is harmless, unless a thousands comma may have pushed the row's own last cell out there."""
+    if all(cell for index, cell in enumerate(grid.columns[-1]) if index not in overlong):
+        return
+    shifted = {index: row for index, row in overlong.items() if SPLIT_NUMBER.search(",".join(row))}
+    grid.damage += [_misfit(row, grid.lines[index], len(grid.header)) for index, row in shifted.items()]
+    grid.drop(shifted)
 
 
 def _json(source: Source, head_only: bool) -> Grid:
@@ -152,7 +194,7 @@ def _json(source: Source, head_only: bool) -> Grid:
             broken.append((line, text, cause))
 
     for numbered in islice(source.records(OBJECT, on_broken), ABOVE_HEADER if head_only else None):
-        records.append(numbered)
+        records.append(numbered)  # in turn with those that `on_broken` mends
     return _from_records(records, broken)
 
 
@@ -167,7 +209,8 @@ def _lenient(text: bytes) -> Any:
 def _from_records(records: list[tuple[int, dict[str, Any]]], broken: list[tuple[int, bytes, str]]) -> Grid:
     flat = [_flatten(record) if dict in map(type, record.values()) else record for _, record in records]
     header = list({name: None for record in flat for name in record})
-    grid = Grid(header, None, [list(map(record.get, header)) for record in flat], [line for line, _ in records])
+    values = [[record.get(name) for record in flat] for name in header]
+    grid = Grid(header, None, values, [line for line, _ in records])
     for line, text, cause in broken:
         whole = {name.decode(errors="replace"): _lenient(value) for name, value in FIELD.findall(text)}
         is_one_row = text.lstrip().startswith(b"{") and len(whole) == len(FIELD.findall(text))
@@ -200,8 +243,7 @@ def _parquet(source: Source, head_only: bool) -> Grid:
         values = [c.cast("string") if pyarrow.types.is_timestamp(c.type) else c for c in table.columns]
     except pyarrow.ArrowException:
         raise OSError("not a whole Parquet file") from None
-    rows: list[Row] = list(zip(*(column.to_pylist() for column in values), strict=True))
-    return Grid(table.column_names, None, rows, list(range(1, len(rows) + 1)))
+    return Grid(table.column_names, None, [column.to_pylist() for column in values], range(1, len(table) + 1))
 
 
 def _spreadsheet(source: Source) -> Grid:
@@ -242,6 +284,8 @@ def _sheet_grid(rows: list[list[Any]], merges: list[Any], options: ReadOptions) 
     found = columns.match(rows[index], options)
     naming = {found.get(name) for name in (*columns.RUN, "role", "provider", "model", "basis")}
     for (top, column), (bottom, _) in merges:
-        for row in rows[top + 1 : bottom + 1] if column in naming and top > index else []:
-            row[column] = rows[top][column]
-    return Grid(rows[index], index + 1, list(rows[index + 1 :]), list(range(index + 2, len(rows) + 1)))
+        if column in naming and top > index:
+            for row in rows[top + 1 : bottom + 1]:
+                row[column] = rows[top][column]
+    values = [column[1:] for column in zip(*rows[index:], strict=True)]
+    return Grid(rows[index], index + 1, values, range(index + 2, len(rows) + 1))

@@ -2,14 +2,18 @@
 
 import re
 from bisect import bisect
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime
-from typing import Any, NamedTuple, cast
+from functools import cached_property
+
+from msgspec import Struct
 
 from fullcount.errors import InputError
-from fullcount.evidence import Agent, Basis, Gap, Role, Total
+from fullcount.evidence import Agent, Gap, Role, Total
 from fullcount.formats.table import columns
-from fullcount.formats.table.sheet import TOTALS, RunKey, Sheet
+from fullcount.formats.table.kinds import Counts
+from fullcount.formats.table.rows import TOTALS
+from fullcount.formats.table.sheet import RunKey, Sheet
 
 ROLES: dict[Role, str] = {
     "driver": "driver brain supervisor orchestrator conductor manager lead main parent root solo",
@@ -19,12 +23,13 @@ ROLES: dict[Role, str] = {
     "unattributed": "unattributed",
 }
 ROLE_OF = {word: role for role, words in ROLES.items() for word in words.split()}
-# Positions in columns.KINDS of what each basis adds up.
-BASES = {"total": (0, 1, 2, 3), "io": (0, 3), "processed": (0, 1, 2)}
 ONE_A_RUN = ("driver", None)
+MOST_WORKER_GAPS = 10_000  # for one row
 
 
-class Identity(NamedTuple):
+class Identity(Struct, frozen=True, gc=False):
+    """What tells one row from another."""
+
     run: RunKey
     role: str | None  # as written, so that worker-a and worker-b differ
     agent: str | None
@@ -33,31 +38,43 @@ class Identity(NamedTuple):
     model: str | None
 
 
+def read_usage(sheet: Sheet) -> None:
+    UsageReader(sheet).read()
+    if sheet.grid.damage:
+        _add_damage(sheet)
+
+
 class UsageReader:
     def __init__(self, sheet: Sheet) -> None:
         self.sheet = sheet
         self.evidence = sheet.evidence
-        table = sheet.options.table
-        roles = sheet.keywords("role", table.role if table else None)
-        labels = (sheet.labels("agent_id"), sheet.labels("call_id"), sheet.labels("provider"))
-        models = sheet.labels("model", table.model if table else None)
-        self.identities = list(map(Identity, sheet.runs, roles, *labels, models))
+        words = sheet.keywords("role", sheet.entry.role)
+        labels = map(sheet.labels, ("agent_id", "call_id", "provider"))
+        self.identities = list(map(Identity, sheet.runs, words, *labels, sheet.labels("model", sheet.entry.model)))
         self.twins: dict[int, dict[object, int]] = {}  # by their first row: the distinct rows of one identity
-        self.roles = {word: self._role(word, roles) for word in dict.fromkeys(roles)}
-        self.runs_with_roles = {identity.run for identity in self.identities if self.roles[identity.role]}
-        self.runs_with_workers = {identity.run for identity in self.identities if self.roles[identity.role] == "worker"}
-
-        self.counts = list(zip(*map(sheet.counts, columns.COUNTS), strict=True))
+        self.roles = {word: self._role(word, words) for word in dict.fromkeys(words)}
+        self.counts = Counts(sheet)
         self.costs = sheet.amounts("cost_usd")
-        is_total = "tokens" in sheet.found and columns.plain(sheet.name("tokens")) == "totaltokens"
-        self.bases = sheet.keywords("basis", (table.basis if table else None) or ("total" if is_total else None))
-        self.may_hold_cache = sheet.truths("may_hold_cache")
         self.times = sheet.labels("timestamp")
         self.unlogged, self.caveats = sheet.labels("unlogged"), sheet.labels("caveat")
-        self.workers = sheet.counts("workers_spawned")
-        self.counts_cache = "cache_read_tokens" in sheet.found or "cache_write_tokens" in sheet.found
-        # A table of reads alone comes from a provider that has no separate writes.
-        self.has_no_writes = self.counts_cache and "cache_write_tokens" not in sheet.found
+        self.spawned = sheet.counts("workers_spawned")
+        for index, text in enumerate(sheet.keywords("workers_spawned")):
+            if text and self.spawned[index] is None:
+                self.spawned[index] = 1  # unreadable, which is not the same as none
+        self.spawners: set[str] = set()
+
+    @cached_property
+    def runs_with_roles(self) -> set[RunKey]:
+        return {identity.run for identity in self.identities if self.roles[identity.role]}
+
+    @cached_property
+    def workers(self) -> dict[RunKey, set[str | None]]:
+        """The ids in each run's worker rows."""
+        found = defaultdict(set)
+        for identity in self.identities:
+            if self.roles[identity.role] == "worker":
+                found[identity.run].add(identity.agent)
+        return found
 
     def _role(self, word: str | None, column: list[str | None]) -> Role | None:
         """None stands for the whole run."""
@@ -89,7 +106,7 @@ class UsageReader:
         is_single = role in ONE_A_RUN or identity.agent or identity.call
 
         def content(row: int) -> object:
-            return (self.counts[row], self.costs[row]) if is_single else repr(sheet.rows[row])
+            return (self.counts.rows[row], self.costs[row]) if is_single else repr(sheet.grid.row(row))
 
         twins = self.twins.setdefault(first, {content(first): first})
         if (same := twins.setdefault(content(index), index)) != index:
@@ -110,123 +127,61 @@ class UsageReader:
     def _add(self, index: int, repeat: int) -> None:
         identity, line = self.identities[index], self.sheet.lines[index]
         role = self.roles[identity.role]
-        name = (identity.role or "usage") + (f":{identity.agent}" if identity.agent else "")
-        name += f"#{repeat + 1}" if repeat else ""
-        agent = add_agent(self.sheet, identity.run, name, line, role or "unattributed")
+        name = identity.role or "usage"
+        if identity.agent:
+            name += f":{identity.agent}"
+        if repeat:
+            name += f"#{repeat + 1}"
+        agent = _add_agent(self.sheet, identity.run, name, line, role or "unattributed")
         agent.name, agent.unlogged = identity.agent, self.unlogged[index]
+
+        total = Total(agent_id=agent.agent_id, line=line)
+        total.series = f"{agent.agent_id}|{identity.call}|{identity.provider}|{identity.model}"
         # A row with a blank role among rows with roles is one more part, not their sum.
         is_whole = role is None and (identity.role is not None or identity.run not in self.runs_with_roles)
-        total = Total(
-            agent_id=agent.agent_id,
-            scope="run" if is_whole else "role",
-            role=agent.role,
-            series=f"{agent.agent_id}|{identity.call}|{identity.provider}|{identity.model}",
-            provider=identity.provider,
-            model=identity.model,
-            cost_reported_usd=self.costs[index] or None,
-            timestamp=_time(self.times[index]),
-            line=line,
-        )
-        self._fill(total, index)
+        total.scope, total.role = "run" if is_whole else "role", agent.role
+        total.provider, total.model = identity.provider, identity.model
+        total.cost_reported_usd = self.costs[index] or None
+        if time := self.times[index]:
+            total.timestamp = _time(time)
+        self.counts.fill(total, index)
         self.evidence.totals.append(total)
-        if (workers := self.workers[index]) and identity.run not in self.runs_with_workers:
-            gap = Gap(
-                agent_id=agent.agent_id, reason="worker has no usage row", role="worker", unit="worker", line=line
-            )
-            self.evidence.gaps += [gap] * min(workers, 10_000)
+
+        if (spawned := self.spawned[index]) and agent.agent_id not in self.spawners:
+            self.spawners.add(agent.agent_id)
+            self._add_absent_workers(agent, spawned, self.workers[identity.run])
         if caveat := self.caveats[index]:
             self.evidence.problem("caveat", f"{', '.join(filter(None, identity.run[:2]))}: {caveat}", line)
 
-    def _fill(self, total: Total, index: int) -> None:
-        *kinds, write_1h, reasoning, tokens = self.counts[index]
-        if write_1h is reasoning is tokens is None and None not in kinds:
-            total.input_tokens, total.cache_write_tokens, total.cache_read_tokens, total.output_tokens = kinds
+    def _add_absent_workers(self, agent: Agent, spawned: int, present: set[str | None]) -> None:
+        if None in present:  # a row with no id may stand for them all
             return
-        if self.has_no_writes:
-            kinds[1] = 0
-        has_cache_counts = kinds[2] is not None or (kinds[1] is not None and not self.has_no_writes)
-        may_hold_cache = self.may_hold_cache[index]
-        if tokens is not None and not self._kinds_stand(total, index, kinds, tokens):
-            basis = self._basis(index)
-            kinds = [None if position in BASES[basis] else count for position, count in enumerate(kinds)]
-            total.unsplit_tokens, total.unsplit_basis = tokens, basis
-            total.may_hold_cache = basis == "io" and not has_cache_counts and may_hold_cache is not False
-        elif not self.counts_cache and self.bases[index] == "total" and tokens is not None:
-            # Input and output make up the total, so any cached tokens are in the input.
-            total.unsplit_tokens, total.unsplit_basis, kinds[0] = kinds[0], "processed", None
-        elif not self.counts_cache and kinds != [None] * 4:
-            total.may_hold_cache = may_hold_cache is not False
-            if may_hold_cache is False and kinds[0] is not None and kinds[3] is not None:
-                total.unsplit_tokens, total.unsplit_basis = kinds[0] + kinds[3], "io"
-                kinds = [None] * 4
-        is_zero = total.unsplit_tokens == 0 or kinds[0] == kinds[3] == 0
-        if is_zero and not any(kinds):  # no call was made, so no cache was used either
-            kinds, total.unsplit_tokens, total.unsplit_basis, total.may_hold_cache = [0] * 4, None, None, False
-        total.input_tokens, total.cache_write_tokens, total.cache_read_tokens, total.output_tokens = kinds
-        total.cache_write_1h_tokens = self._part(index, "cache_write_1h_tokens", write_1h, kinds[1], total)
-        total.reasoning_tokens = self._part(index, "reasoning_tokens", reasoning, kinds[3], total)
-
-    def _kinds_stand(self, total: Total, index: int, kinds: list[Any], tokens: int) -> bool:
-        """Whether a row that has an unsplit count as well is better read by its kinds."""
-        if kinds[0] is None or kinds[3] is None:
-            return False
-        stated = self.bases[index] and self._basis(index)
-        sums = {basis: sum(kinds[position] or 0 for position in positions) for basis, positions in BASES.items()}
-        if stated and stated != "io" and None in kinds and tokens >= sums[stated]:
-            if tokens == sums[stated] and stated == "total" and self.counts_cache:
-                kinds[:] = [count or 0 for count in kinds]
-            return tokens == sums[stated]
-        if tokens == sums[stated] if stated else tokens in sums.values():
-            return True
-        added = sums[stated or "total"]
-        self._contradiction(
-            total, f"the kinds add up to {added:,} tokens, but {self.sheet.name('tokens')} is {tokens:,}"
-        )
-        return not stated or added < tokens  # the smaller is the lower bound
-
-    def _part(self, index: int, column: str, part: int | None, whole: int | None, total: Total) -> int | None:
-        if part is not None and whole is not None and part > whole:
-            self._contradiction(total, f"{self.sheet.name(column)} is more than the count that should include it")
-            return None
-        return None if whole is None else part
-
-    def _contradiction(self, total: Total, detail: str) -> None:
-        self.evidence.problem("disagreement", detail, total.line)
-        reason = "counts disagree with their total"
-        self.evidence.gaps.append(Gap(agent_id=total.agent_id, reason=reason, closable=False, line=total.line))
-
-    def _basis(self, index: int) -> Basis:
-        basis = self.bases[index]
-        if basis is None:
-            fix = 'add a basis column, or basis = "total", "io" or "processed" to its entry in the study file'
-            self.sheet.stop("tokens", index, f"with nothing to say which kinds of token it counts; {fix}")
-        if basis not in BASES:
-            self.sheet.stop("basis", index, "not one of total, io, processed")
-        return cast(Basis, basis)
+        gap = Gap(agent_id=agent.agent_id, reason="worker has no usage row", role="worker", unit="worker")
+        gap.line, gap.closable = agent.line, not present  # the other workers' rows say nothing of these
+        self.evidence.gaps += [gap] * min(spawned - len(present), MOST_WORKER_GAPS)
 
 
-def add_agent(sheet: Sheet, run: RunKey, name: str, line: int, role: Role) -> Agent:
+def _add_agent(sheet: Sheet, run: RunKey, name: str, line: int, role: Role) -> Agent:
     arm, instance, attempt, try_label = run
     # Blanks keep their places, so that attempt 2 and try 2 are different agents.
     agent_id = f"{name}@{arm or ''}/{instance or ''}/{attempt or ''}/{try_label or ''}".rstrip("@/")
-    agent = Agent(
-        agent_id=agent_id, role=role, arm=arm, instance=instance, attempt=attempt, try_label=try_label, line=line
-    )
+    agent = Agent(agent_id=agent_id, role=role, line=line)
+    agent.arm, agent.instance, agent.attempt, agent.try_label = run
     sheet.evidence.agents.append(agent)
     return agent
 
 
-def read_usage(sheet: Sheet) -> None:
-    UsageReader(sheet).read()
-    # A line that names no run could be any arm's, so it leaves none of them exact.
+def _add_damage(sheet: Sheet) -> None:
+    """A gap for each run that a damaged line may have belonged to."""
+    rows = Counter(sheet.runs)
     first_of_arm = list({run[0]: run for run in reversed(sheet.runs)}.values()) or [(None,) * 4]
-    rows = Counter(sheet.runs) if sheet.damage else Counter()
-    most: Counter[str | None] = Counter()
+    most_in_arm: Counter[str | None] = Counter()
     for run, count in rows.items():
-        most[run[0]] = max(most[run[0]], count)
-    short = [run for run, count in rows.items() if count < most[run[0]]]
-    for damage in sheet.damage:
+        most_in_arm[run[0]] = max(most_in_arm[run[0]], count)
+    short = [run for run, count in rows.items() if count < most_in_arm[run[0]]]
+    for damage in sheet.grid.damage:
         named = sheet.run_of(damage)
+        # A line that names no run could be any arm's, so it leaves none of them exact.
         suspects = [named] if named else list(first_of_arm)
         # Where runs have several rows, damage may have taken some from its neighbours, or from a run that has fewer.
         after = bisect(sheet.lines, damage.line)
@@ -234,13 +189,13 @@ def read_usage(sheet: Sheet) -> None:
             suspects += [*sheet.runs[max(after - 1, 0) : after + 1], *short]
             short = []  # one gap each is enough
         for run in dict.fromkeys(suspects):
-            agent = add_agent(sheet, run, "unreadable", damage.line, "unattributed")
+            agent = _add_agent(sheet, run, "unreadable", damage.line, "unattributed")
             gap = Gap(agent_id=agent.agent_id, reason="unreadable line", unit="run", closable=False, line=damage.line)
             sheet.evidence.gaps.append(gap)
 
 
-def _time(text: str | None) -> str | None:
+def _time(text: str) -> str | None:
     try:
-        return datetime.fromisoformat(text).isoformat() if text else None
+        return datetime.fromisoformat(text).isoformat()
     except ValueError:
         return None

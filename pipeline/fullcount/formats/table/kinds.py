@@ -1,0 +1,128 @@
+"""What a row's counts say about each kind of token: split, unsplit, or both and checked against each other."""
+
+import re
+
+from fullcount.evidence import Basis, Gap, Total
+from fullcount.formats.table import columns
+from fullcount.formats.table.sheet import Sheet
+
+Kinds = list[int | None]
+INPUT, WRITE, READ, OUTPUT = range(len(columns.KINDS))
+BASES: dict[Basis, tuple[int, ...]] = {
+    "total": (INPUT, WRITE, READ, OUTPUT),
+    "io": (INPUT, OUTPUT),
+    "processed": (INPUT, WRITE, READ),
+}
+LIKE_WRITES = re.compile(r"(?=.*cach)(?=.*(?:writ|creat))(?!.*(?:cost|usd|price))")
+
+
+class Counts:
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        # A column that the study file names and this file lacks is as good as blank.
+        expected = sheet.found.keys() | sheet.entry.columns.keys()
+        self.counts_cache = "cache_read_tokens" in expected or "cache_write_tokens" in expected
+        # A table of reads alone comes from a provider that has no separate writes.
+        self.has_no_writes = self.counts_cache and "cache_write_tokens" not in expected and not self._unread_writes()
+        counts = list(map(sheet.counts, columns.COUNTS))
+        if self.has_no_writes:
+            counts[WRITE] = [0] * len(sheet.lines)
+        self.rows = list(zip(*counts, strict=True))
+        is_total = "tokens" in sheet.found and columns.plain(sheet.name("tokens")) == "totaltokens"
+        self.bases = sheet.keywords("basis", sheet.entry.basis or ("total" if is_total else None))
+        self.may_hold_cache = sheet.truths("may_hold_cache")
+
+    def _unread_writes(self) -> bool:
+        grid = self.sheet.grid
+        for position, heading in enumerate(grid.header):
+            if position not in self.sheet.found.values() and LIKE_WRITES.match(columns.plain(heading)):
+                detail = f"`{str(heading)[:40]}` may hold cache writes; if so, give it as cache_write_tokens"
+                self.sheet.evidence.problem("unrecognised", detail, grid.header_line)
+                return True
+        return False
+
+    def fill(self, total: Total, index: int) -> None:
+        *kinds, write_1h, reasoning, tokens = self.rows[index]
+        if tokens is not None or None in kinds:
+            kinds = self._split(total, index, kinds, tokens)
+        total.input_tokens, total.cache_write_tokens, total.cache_read_tokens, total.output_tokens = kinds
+        if write_1h is not None:
+            total.cache_write_1h_tokens = self._part(total, "cache_write_1h_tokens", write_1h, kinds[WRITE])
+        if reasoning is not None:
+            total.reasoning_tokens = self._part(total, "reasoning_tokens", reasoning, kinds[OUTPUT])
+
+    def _split(self, total: Total, index: int, kinds: Kinds, tokens: int | None) -> Kinds:
+        """The kinds that are known apart. What is known only together goes into the total's unsplit count."""
+        may_hold_cache = self.may_hold_cache[index] is not False
+        is_total = tokens is not None and self.bases[index] == "total"
+        if tokens is not None and not self._kinds_stand(total, index, kinds, tokens):
+            basis = self._basis(index)
+            has_cache_counts = kinds[READ] is not None or (kinds[WRITE] is not None and not self.has_no_writes)
+            total.unsplit_tokens, total.unsplit_basis = tokens, basis
+            total.may_hold_cache = basis == "io" and may_hold_cache and not has_cache_counts
+            kinds = [None if kind in BASES[basis] else count for kind, count in enumerate(kinds)]
+        elif self.counts_cache:
+            if is_total and tokens == _added(kinds, "total"):  # nothing is left for a blank cache count
+                kinds = [count or 0 for count in kinds]
+        elif is_total:  # input and output make up the total, so any cached tokens are in the input
+            total.unsplit_tokens, total.unsplit_basis = kinds[INPUT], "processed"
+            kinds[INPUT] = None
+        elif not may_hold_cache and _has_io(kinds):
+            total.unsplit_tokens, total.unsplit_basis = _added(kinds, "io"), "io"
+            kinds = [None] * 4
+        elif kinds != [None] * 4:
+            total.may_hold_cache = may_hold_cache
+
+        is_zero = total.unsplit_tokens == 0 or kinds[INPUT] == kinds[OUTPUT] == 0
+        if is_zero and not any(kinds):  # no call was made, so no cache was used either
+            total.unsplit_tokens, total.unsplit_basis, total.may_hold_cache = None, None, False
+            return [0] * 4
+        return kinds
+
+    def _kinds_stand(self, total: Total, index: int, kinds: Kinds, tokens: int) -> bool:
+        """Whether a row that has an unsplit count as well is better read by its kinds."""
+        if self.bases[index] is None and _has_io(kinds):
+            if all(tokens != _added(kinds, basis) for basis in BASES):
+                self._disagree(total, _added(kinds, "total"), tokens)
+            return True
+        basis = self._basis(index)
+        added = _added(kinds, basis)
+        has_blanks = not _has_io(kinds) or (basis != "io" and None in kinds)
+        if added > tokens or (added < tokens and not has_blanks):
+            self._disagree(total, added, tokens)
+            return added < tokens  # the smaller is the lower bound
+        return added == tokens and _has_io(kinds)
+
+    def _part(self, total: Total, column: str, part: int, whole: int | None) -> int | None:
+        if whole is None:
+            return None
+        if part > whole:
+            self._doubt(total, f"{self.sheet.name(column)} is more than the count that should include it")
+            return None
+        return part
+
+    def _disagree(self, total: Total, added: int, tokens: int) -> None:
+        self._doubt(total, f"the kinds add up to {added:,} tokens, but {self.sheet.name('tokens')} is {tokens:,}")
+
+    def _doubt(self, total: Total, detail: str) -> None:
+        evidence, reason = self.sheet.evidence, "counts disagree with their total"
+        evidence.problem("disagreement", detail, total.line)
+        evidence.gaps.append(Gap(agent_id=total.agent_id, reason=reason, closable=False, line=total.line))
+
+    def _basis(self, index: int) -> Basis:
+        basis = self.bases[index]
+        if basis is None:
+            fix = 'add a basis column, or basis = "total", "io" or "processed" to its entry in the study file'
+            self.sheet.stop("tokens", index, f"with nothing to say which kinds of token it counts; {fix}")
+        if basis not in BASES:
+            self.sheet.stop("basis", index, f"not one of {', '.join(BASES)}")
+        return basis
+
+
+def _has_io(kinds: Kinds) -> bool:
+    return kinds[INPUT] is not None and kinds[OUTPUT] is not None
+
+
+def _added(kinds: Kinds, basis: Basis) -> int:
+    """The known part of what the basis counts."""
+    return sum(kinds[kind] or 0 for kind in BASES[basis])
