@@ -1,7 +1,6 @@
 """mini-swe-agent: one JSON document per run, in `<arm>/<instance>/<instance>.traj.json` for a batch."""
 
 import re
-from collections import Counter
 from typing import Any
 
 import msgspec
@@ -19,7 +18,7 @@ from fullcount.formats.eval_harness import (
     variant,
     without_folders,
 )
-from fullcount.source import Source
+from fullcount.source import UNDECODABLE, Source
 
 TRAJECTORY = re.compile(rb'\A\s*\{\s*"info":\s*\{.*"(?:mini_version|api_calls)":', re.DOTALL)
 FORMAT = re.compile(rb'"trajectory_format":\s*"mini-swe-agent')
@@ -113,22 +112,17 @@ def _read_predictions(source: Source, evidence: Evidence) -> None:
 
 def _read_trajectory(source: Source, evidence: Evidence) -> None:
     content = source.read()
-    instance = source.name.removesuffix(SUFFIX)
-    agent = Agent(agent_id="mini-swe-agent:" + digest(content or source.label), name="mini-swe-agent")
-    evidence.agents.append(agent)
-    if source.parent.name == instance:  # placed first, so that a broken file is a gap in the right run
-        agent.arm, agent.instance = source.parent.parent.name, instance
-    run = parse(TRAJECTORY_DECODER, content)
-    if run.instance_id is not None:
-        agent.instance = str(run.instance_id)
-        agent.arm = (source.parent.parent if source.parent.name in (instance, agent.instance) else source.parent).name
-
+    try:
+        run = parse(TRAJECTORY_DECODER, content)
+    except UNDECODABLE:  # placed, so that the file is a gap in the right run
+        evidence.agents.append(_agent(source, None, None, content))
+        raise
     info = run.info
     provider, model = provider_and_model(info.config.model.model_name if info.config and info.config.model else None)
     answers = [(message, response) for message in run.messages if (response := _response(message))]
     ids = _call_ids([response for _, response in answers])
-    if ids and ids[0]:  # a copy saved one step later, or laid out differently, is still this run
-        agent.agent_id = "mini-swe-agent:" + digest(ids[0], agent.instance)
+    agent = _agent(source, run.instance_id, ids[0] if ids else None, content)
+    evidence.agents.append(agent)
     for (message, response), call_id in zip(answers, ids, strict=True):
         extra = message.extra or Extra()
         call = Call(
@@ -153,6 +147,17 @@ def _read_trajectory(source: Source, evidence: Evidence) -> None:
     _check_call_count(evidence, agent.agent_id, info, len({call.call_id for call in evidence.calls}))
 
 
+def _agent(source: Source, instance_id: str | int | None, first_call: str | None, content: bytes) -> Agent:
+    folder, stem = source.parent, source.name.removesuffix(SUFFIX)
+    arm = instance = None
+    if instance_id is not None or folder.name == stem:
+        instance = stem if instance_id is None else str(instance_id)
+        arm = (folder.parent if folder.name in (stem, instance) else folder).name
+    # A copy saved one step later, or laid out differently, is still this run.
+    identity = digest(first_call, instance) if first_call else digest(content or source.label)
+    return Agent(agent_id=f"mini-swe-agent:{identity}", name="mini-swe-agent", arm=arm, instance=instance)
+
+
 def _response(message: Message) -> Response | None:
     """A reply that broke the format was billed all the same, and is kept on the user message that complains."""
     stored = message.extra.response if message.extra else None
@@ -165,12 +170,20 @@ def _response(message: Message) -> Response | None:
 
 def _call_ids(responses: list[Response]) -> list[str | None]:
     """The provider's id, which other logs of the call share, unless the server may give it to other calls too."""
-    marked = [(text(item.id) or "", digest(item.id, item.created, item.usage)) for item in responses]
-    uses = Counter(name for name, _ in set(marked))
-    return [
-        name if len(name) >= UNIQUE_ID_LENGTH and uses[name] == 1 else mark if response.created else None
-        for response, (name, mark) in zip(responses, marked, strict=True)
-    ]
+    first: dict[str | None, Response] = {}
+    reused = set()
+    for response in responses:
+        earlier = first.setdefault(text(response.id), response)
+        if (earlier.created, earlier.usage) != (response.created, response.usage):
+            reused.add(text(response.id))
+
+    def call_id(response: Response) -> str | None:
+        name = text(response.id) or ""
+        if len(name) >= UNIQUE_ID_LENGTH and name not in reused:
+            return name
+        return digest(response.id, response.created, response.usage) if response.created else None
+
+    return list(map(call_id, responses))
 
 
 def _add_response(evidence: Evidence, call: Call, usage: dict[str, Any]) -> None:

@@ -100,4 +100,4 @@ def beside(source: Source, reference: str | None) -> Source | None:
     if not reference:
         return None
     is_below = not (reference.startswith("/") or "://" in reference or ".." in reference.split("/"))
-    return source.parent.find(reference if is_below else reference.rpartition("/")[2])
+    return source.find("../" + (reference if is_below else reference.rpartition("/")[2]))

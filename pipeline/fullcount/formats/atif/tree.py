@@ -3,17 +3,13 @@
 from fullcount import files
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role, Total, amount
 from fullcount.formats.atif.document import Document, FinalMetrics, Metrics, Producer, Step, beside, load
-from fullcount.formats.coding_cli import digest, text
-from fullcount.formats.counts import Counts, add_call, keep_open, settle
+from fullcount.formats.atif.metrics import WRITES_APART, as_written, mended
+from fullcount.formats.coding_cli import digest, mapping, text
+from fullcount.formats.counts import Counts, add_call, add_hourly_writes, keep_open, settle
 from fullcount.formats.eval_harness import provider_and_model
 from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
 
-CACHE_WRITES = ("cache_creation_input_tokens", "cache_write_input_tokens", "cache_write_tokens")
-REASONING = ("reasoning_tokens", "reasoning_output_tokens", "thoughts_tokens")
 SPAWNING_TOOLS = ("task", "Task", "Agent", "spawn_agent")
-# Harbor's converters for these agents break the format's rule, and leave the kind out of the count that should hold it.
-REASONING_APART = ("opencode", "opencode-v2", "mimo")
-WRITES_APART = (*REASONING_APART, "openclaw", "rovodev-cli")
 TERMINUS = "terminus-2"
 
 
@@ -53,8 +49,11 @@ class Tree:
             return
         if as_child:
             self._add_child(document, agent_id)
-        else:
-            self.add(document, agent_id)
+            return
+        if self.second_hand and document.name != agent_id:  # read alone it looks like a session, so say whose it is
+            role: Role | None = "driver" if agent_id == self.session else None
+            self.evidence.agents.append(Agent(agent_id=document.name, parent_id=agent_id, role=role, file=source.label))
+        self.add(document, agent_id)
 
     def add(self, document: Document, agent_id: str) -> None:
         trajectory, source, _ = document
@@ -85,17 +84,15 @@ class Tree:
             )
 
         if reference := trajectory.continued_trajectory_ref:
-            if not (continuation := beside(source, reference)):
+            if continuation := beside(source, reference):
+                self.add_file(continuation, agent_id)
+            else:
                 self.lose("a missing continuation", agent_id, as_child=False)
-                return
-            if self.second_hand:  # read alone it looks like a session, so say whose it is
-                self._adopt(continuation, agent_id)
-            self.add_file(continuation, agent_id)
 
     def close(self, claim: Metrics | FinalMetrics | None, *, covers_all: bool = False) -> None:
         """Hold the steps against a total. `covers_all` says that it comes from outside the trajectories."""
-        counts = self._counts(claim, None) if claim else Counts()
-        claimed = counts.prompt + counts.output if counts.prompt and counts.output is not None else 0
+        counts = as_written(claim, self.producer.name, None, self.evidence) if claim else Counts()
+        claimed = counts.tokens if counts.prompt and counts.output is not None else 0
         # The format leaves open whether a total holds the subagents. Terminus's does.
         comparable = (covers_all or self.is_whole) and (self.producer.name == TERMINUS or not self.has_subagents)
         if claim and claimed > self.tokens:
@@ -129,16 +126,16 @@ class Tree:
             return 0
         everything = (trajectory.final_metrics, *(step.metrics for step in asked))
         reports_cache = any(metrics and metrics.cached_tokens is not None for metrics in everything)
-        sidechains = set()
+        agent_provider = provider_and_model(trajectory.agent.model_name)[0]
+        sidechains: dict[str, Agent] = {}
         for step in asked:
             metrics = step.metrics or Metrics()
-            call_id = f"{name}/{step.step_id}/{digest(step.timestamp, metrics.prompt_tokens)[:8]}"
             provider, model = provider_and_model(step.model_name or trajectory.agent.model_name)
             call = Call(
-                call_id=call_id,
+                call_id=f"{name}/{step.step_id}/{digest(step.timestamp, metrics.prompt_tokens)[:8]}",
                 agent_id=agent_id,
                 role="side" if step.source == "system" else None,
-                provider=provider or provider_and_model(trajectory.agent.model_name)[0],
+                provider=provider or agent_provider,
                 model=model,
                 timestamp=step.timestamp,
                 cost_reported_usd=amount(metrics.cost_usd) or None,
@@ -147,31 +144,27 @@ class Tree:
             )
             if step.extra and step.extra.is_sidechain:
                 call.agent_id = f"{name}/{text(step.extra.agent_id) or 'sidechain'}"
-                if call.agent_id not in sidechains:
-                    sidechains.add(call.agent_id)
-                    self.evidence.agents.append(Agent(agent_id=call.agent_id, parent_id=agent_id, file=file))
-            problems = len(self.evidence.problems)
-            counts = self._counts(metrics, file)
-            if len(self.evidence.problems) > problems and trajectory.agent.name in (*WRITES_APART, *REASONING_APART):
-                counts = counts._replace(prompt=None, output=None)  # an absent part is zero here, but a bad one is not
-            if call_id not in self.counted:
-                self.counted.add(call_id)
-                tokens = (counts.prompt or 0) + (counts.output or 0)
-                self.tokens += tokens
-                if agent_id != self.session:
-                    self.subagent_tokens += tokens
-                    self.subagent_calls += 1
+                sidechains[call.agent_id] = Agent(agent_id=call.agent_id, parent_id=agent_id, file=file)
+            counts = as_written(metrics, trajectory.agent.name, file, self.evidence)
+            self._tally(call.call_id, counts, agent_id)
             if reports_cache and metrics.cached_tokens is None and counts.prompt:
                 counts = counts._replace(cache_read=0)
+            counts = mended(counts, trajectory.agent.name)
             if (step.llm_call_count or 1) > 1:
-                self._add_pooled(call, _mended(counts, trajectory.agent.name))
-                continue
-            add_call(self.evidence, call, _mended(counts, trajectory.agent.name), inclusive=True)
-            lifetimes = (metrics.extra or {}).get("cache_creation")
-            if isinstance(lifetimes, dict) and call.cache_write_tokens:
-                hourly = self.evidence.count(lifetimes.get("ephemeral_1h_input_tokens"), "cache_creation", file=file)
-                call.cache_write_1h_tokens = hourly and min(hourly, call.cache_write_tokens)
+                self._add_pooled(call, counts)
+            else:
+                add_call(self.evidence, call, counts, inclusive=True)
+                add_hourly_writes(call, mapping(metrics.extra).get("cache_creation"), self.evidence)
+        self.evidence.agents += sidechains.values()
         return len(sidechains)
+
+    def _tally(self, call_id: str, counts: Counts, agent_id: str) -> None:
+        if call_id not in self.counted:
+            self.counted.add(call_id)
+            self.tokens += counts.tokens
+            if agent_id != self.session:
+                self.subagent_tokens += counts.tokens
+                self.subagent_calls += 1
 
     def _add_pooled(self, step: Call, counts: Counts) -> None:
         """A step that stands for several calls is an aggregate, in a scope of its own."""
@@ -208,15 +201,6 @@ class Tree:
         self.evidence.agents.append(Agent(agent_id=child.name, parent_id=parent_id, role=role, file=file))
         self.add(child, child.name)
 
-    def _adopt(self, continuation: Source, agent_id: str) -> None:
-        try:
-            name = load(continuation).name
-        except (*UNDECODABLE, *UNREADABLE):
-            return  # reading its steps reports this
-        if name != agent_id:
-            role: Role | None = "driver" if agent_id == self.session else None
-            self.evidence.agents.append(Agent(agent_id=name, parent_id=agent_id, role=role, file=continuation.label))
-
     def lose(self, reason: str, agent_id: str, *, as_child: bool) -> None:
         self.has_subagents |= as_child
         self.is_whole &= as_child
@@ -226,27 +210,3 @@ class Tree:
 
     def _label(self, source: Source) -> str | None:
         return None if source.path == self.origin.path else source.label
-
-    def _counts(self, metrics: Metrics | FinalMetrics, file: str | None) -> Counts:
-        extra = (metrics.extra if isinstance(metrics, Metrics) else None) or {}
-        count = self.evidence.count
-        write, reasoning = (
-            next((count(extra[name], name, file=file) for name in names if name in extra), None)
-            for names in (CACHE_WRITES, REASONING)
-        )
-        return Counts(
-            prompt=count(metrics.prompt_tokens, "prompt_tokens", file=file),
-            output=count(metrics.completion_tokens, "completion_tokens", file=file),
-            cache_read=count(metrics.cached_tokens, "cached_tokens", file=file),
-            cache_write=write,
-            reasoning=reasoning,
-        )
-
-
-def _mended(counts: Counts, producer: str) -> Counts:
-    if producer in WRITES_APART and counts.prompt is not None:
-        write = counts.cache_write or 0
-        counts = counts._replace(prompt=counts.prompt + write, cache_write=write, cache_read=counts.cache_read or 0)
-    if producer in REASONING_APART and counts.output is not None:
-        counts = counts._replace(output=counts.output + (counts.reasoning or 0))
-    return counts

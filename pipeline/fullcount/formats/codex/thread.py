@@ -56,7 +56,7 @@ class Thread:
         for number, line in lines:
             kind, payload, time = line.type, line.payload or NO_PAYLOAD, line.timestamp
             if line.ordinal is not None:
-                if ordinal is not None and line.ordinal - ordinal > max(number - numbered, 1):
+                if ordinal is not None and line.ordinal > ordinal + 1 and line.ordinal - ordinal > number - numbered:
                     self.gap("lines are unreadable or missing", number, closable=True)
                 ordinal, numbered = line.ordinal, number
             if kind == "response_item":

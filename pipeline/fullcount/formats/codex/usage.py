@@ -33,16 +33,20 @@ def counts_of(usage: TokenUsage | None) -> Counts | None:
     """For arithmetic on the counter; None unless the counts are sound."""
     if usage is None:
         return None
-    prompt, cached, written, output, reasoning, _ = astuple(usage)
+    cached, written, reasoning = (
+        usage.cached_input_tokens,
+        usage.cache_write_input_tokens,
+        usage.reasoning_output_tokens,
+    )
     counts = (
-        prompt,
+        usage.input_tokens,
         0 if cached is None else cached,
         0 if written is None else written,
-        output,
+        usage.output_tokens,
         0 if reasoning is None else reasoning,
     )
     for count in counts:
-        if type(count) is not int or count < 0 or count > limits.COUNT:
+        if type(count) is not int or not 0 <= count <= limits.COUNT:
             return None
     return counts
 

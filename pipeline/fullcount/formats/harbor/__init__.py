@@ -30,8 +30,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, evidence: Evidence) -> None:
     if _is_trials(source):
-        result = source.parent.find("result.json")
-        if source.name == "result.json" or not (result and _is_trials(result)):
+        if source.name == "result.json" or not _has_result(source.parent):
             read_trial(source, evidence)
     elif source.name == "result.json":
         _read_job(source, evidence)
@@ -41,6 +40,11 @@ def _is_trials(file: Source) -> bool:
     if file.name not in TRIAL_FILES or b'"trial_name"' not in file.head:
         return False
     return JOB_SIGNS["result.json"] not in file.head and (b'"task_name"' in file.head or b'"task"' in file.head)
+
+
+def _has_result(trial: Source) -> bool:
+    result = trial.find("result.json")
+    return result is not None and _is_trials(result)
 
 
 def _read_job(source: Source, evidence: Evidence) -> None:

@@ -136,7 +136,7 @@ def main_reward(rewards: dict[str, Any]) -> Any:
     return next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
 
 
-def seconds(timing: Timing | None) -> float | None:
+def duration(timing: Timing | None) -> float | None:
     if timing and timing.started_at and timing.finished_at:
         return max(timing.finished_at.timestamp() - timing.started_at.timestamp(), 0)
     return None

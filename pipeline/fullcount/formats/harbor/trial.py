@@ -13,24 +13,24 @@ from fullcount.formats.coding_cli import digest
 from fullcount.formats.counts import zero_total
 from fullcount.formats.eval_harness import parse, provider_and_model, rejected, variant
 from fullcount.formats.harbor.native import read_native_logs
-from fullcount.formats.harbor.results import CONFIG, GRADING_FAILURE, TRIAL, Context, Stage, Trial, outcome_of, seconds
+from fullcount.formats.harbor.results import CONFIG, GRADING_FAILURE, TRIAL, Context, Stage, Trial, duration, outcome_of
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 NO_MODEL = ("oracle", "nop")
-# Terminus 2 makes these calls and counts them nowhere.
+# Terminus 2 makes these calls and counts them nowhere. A line break is much quicker to search for than `^`.
+FAILED = rb"Unknown Error in LLM interaction|Even fallback chat failed|Error in proactively summarizing"
 UNCOUNTED: tuple[tuple[re.Pattern[bytes], str, Role | None], ...] = (
-    (re.compile(rb"^Output length exceeded.*", re.MULTILINE), "a reply was cut off at the output limit", None),
-    (re.compile(rb"^SUMMARIZATION: Short summary succeeded", re.MULTILINE), "a short summary has no usage", "side"),
+    (re.compile(rb"\nOutput length exceeded.*"), "a reply was cut off at the output limit", None),
+    (re.compile(rb"\nSUMMARIZATION: Short summary succeeded"), "a short summary has no usage", "side"),
     (
-        re.compile(
-            rb"^(?:Unknown Error in LLM interaction|Even fallback chat failed|Error in proactively summarizing"
-            rb"|SUMMARIZATION: \w+ summary failed).*",
-            re.MULTILINE,
-        ),
+        re.compile(rb"\n(?:%b|SUMMARIZATION: \w+ summary failed).*" % FAILED),
         "a request failed, and may have been billed",
         None,
     ),
 )
+HAD_RETRIES = re.compile(rb'"n_retries":\s*[1-9]')
+RETRY = re.compile(rb"Trial (\S+) failed with exception .*Retrying")
+LATER_TRAJECTORY = re.compile(r"trajectory\.(summarization|cont)-.*\.json")
 
 
 def read_trial(source: Source, evidence: Evidence) -> None:
@@ -62,11 +62,15 @@ def read_trial(source: Source, evidence: Evidence) -> None:
             evidence.totals.append(zero_total(session))
         elif not read_native_logs(logs, name, placement, evidence):
             _read_stage(source, evidence, stage, logs, session, Producer(name, config.agent.model_name))
-    spells = [seconds(stage.agent_execution) for stage in steps or [trial]]
+    spells = [duration(stage.agent_execution) for stage in steps or [trial]]
     placement.duration_s = None if None in spells else sum(filter(None, spells))
     placement.finished = concluded
 
-    evidence.gaps += _unlogged_spend(folder, trial, name)
+    if not _never_started(trial):
+        evidence.gaps += _uncounted_calls(folder, trial, name)
+    if name not in NO_MODEL and _was_retried(folder, trial):
+        reason = "Harbor deletes a failed try before it retries"
+        evidence.gaps.append(Gap(agent_id=trial.trial_name, reason=reason, unit="run", closable=False))
     if config.user_agent:
         _read_simulated_user(source, evidence, trial.trial_name)
     evidence.outcomes.append(outcome_of(trial) if concluded else Outcome(agent_id=trial.trial_name, reason="no result"))
@@ -74,15 +78,16 @@ def read_trial(source: Source, evidence: Evidence) -> None:
 
 def _load_trial(source: Source, evidence: Evidence) -> tuple[Trial, bool]:
     """The trial's result; failing that, what its configuration says of it."""
-    config_file = source.parent.find("config.json")
+    config_file = source
     if source.name == "result.json":
         try:
             return parse(TRIAL, source.read()), True
         except UNDECODABLE as error:
-            if config_file is None:
+            if not (found := source.parent.find("config.json")):
                 raise
+            config_file = found
             evidence.problem("unreadable", decode_cause(error))
-    config = parse(CONFIG, (config_file or source).read())
+    config = parse(CONFIG, config_file.read())
     task = config.task.name or (config.task.path or "").rstrip("/").rpartition("/")[2]
     name = config.trial_name
     return Trial(trial_name=name, task_name=task or name, source=config.task.source, config=config), False
@@ -99,7 +104,7 @@ def _read_stage(source: Source, evidence: Evidence, stage: Stage, logs: Source, 
         tree.add_file(first, session)
     # A summary that failed half-way, or a trial that was killed, leaves files that nothing refers to.
     for file in logs.children():
-        if part := re.fullmatch(r"trajectory\.(summarization|cont)-.*\.json", file.name):
+        if part := LATER_TRAJECTORY.fullmatch(file.name):
             tree.add_file(file, session, as_child=part[1] == "summarization")
 
     result = stage.agent_result or Context()
@@ -131,22 +136,26 @@ def _read_simulated_user(source: Source, evidence: Evidence, session: str) -> No
         tree.close(None)
 
 
-def _unlogged_spend(folder: Source, trial: Trial, agent: str) -> Iterator[Gap]:
-    """What only the plain-text logs show."""
+def _uncounted_calls(folder: Source, trial: Trial, agent: str) -> Iterator[Gap]:
+    """What only the trial's plain-text log shows. Any agent may be built on Terminus."""
     gap = partial(Gap, agent_id=trial.trial_name, closable=False)
-    if not _never_started(trial):  # any agent may be built on Terminus
-        log = folder.find("trial.log")
-        lines = log.read() if log else b""
-        for pattern, reason, role in UNCOUNTED:
-            for match in pattern.finditer(lines):
-                if not rejected(match[0].decode("latin-1")):
-                    line = lines.count(b"\n", 0, match.start()) + 1
-                    yield gap(reason=reason, role=role, file=log.label if log else None, line=line)
-        if log is None and agent == TERMINUS:
+    log = folder.find("trial.log")
+    if log is None:
+        if agent == TERMINUS:
             yield gap(reason="trial.log is missing, and nothing else shows replies that were cut off")
-    job = folder.parent.find("result.json")
-    if job and agent not in NO_MODEL and re.search(rb'"n_retries":\s*[1-9]', job.head):
-        log = folder.parent.find("job.log")
-        retried = re.findall(rb"Trial (\S+) failed with exception .*Retrying", log.read()) if log else []
-        if not retried or trial.trial_name.encode() in retried:
-            yield gap(reason="Harbor deletes a failed try before it retries", unit="run")
+        return
+    lines = b"\n" + log.read()
+    for pattern, reason, role in UNCOUNTED:
+        for match in pattern.finditer(lines):
+            if not rejected(match[0].decode("latin-1")):
+                yield gap(reason=reason, role=role, file=log.label, line=lines.count(b"\n", 0, match.end()))
+
+
+def _was_retried(folder: Source, trial: Trial) -> bool:
+    """If the job had retries and its log does not say whose, any trial may have been."""
+    job = folder.find("../result.json")
+    if not (job and HAD_RETRIES.search(job.head)):
+        return False
+    log = folder.find("../job.log")
+    retried = RETRY.findall(log.read()) if log else []
+    return not retried or trial.trial_name.encode() in retried

@@ -6,7 +6,7 @@ from typing import Any
 from fullcount.evidence import Evidence
 from fullcount.formats.counts import Counts
 from fullcount.formats.eval_harness import UNIQUE_ID_LENGTH, rejected
-from fullcount.formats.otel.spans import Span
+from fullcount.formats.otel.spans import Span, as_integer
 
 Stack = list[Span]  # the spans of one request, outermost first
 OMITS_ZEROS = ("pydantic-ai",)  # for any other instrumentation, an absent cache count is unknown
@@ -70,7 +70,10 @@ def are_twins(one: Stack, other: Stack) -> bool:
 
 
 def first(stack: Stack, name: str) -> Any:
-    return next((span.values[name] for span in stack if name in span.values), None)
+    for span in stack:
+        if name in span.values:
+            return span.values[name]
+    return None
 
 
 def merged_counts(stack: Stack, evidence: Evidence) -> Counts:
@@ -81,10 +84,7 @@ def merged_counts(stack: Stack, evidence: Evidence) -> Counts:
         for name in Counts._fields:
             if name not in span.values:
                 continue
-            value = span.values[name]
-            if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 20:
-                value = int(value)
-            count = evidence.count(value, f"the {name} count", span.line, span.file)
+            count = evidence.count(as_integer(span.values[name]), f"the {name} count", span.line, span.file)
             if found.get(name) is None:
                 found[name] = count
             elif count not in (None, found[name]):
@@ -92,11 +92,8 @@ def merged_counts(stack: Stack, evidence: Evidence) -> Counts:
                 evidence.problem("disagreement", detail, span.line, span.file)
     if "total" in found and "total" not in counted[0].values:
         del found["total"]  # it checks only the counts that were written with it
-    if (
-        any(span.scope in OMITS_ZEROS for span in counted)
-        and not first(counted, "unknown_cache")
-        and found.get("prompt")
-    ):
+    omits_zeros = any(span.scope in OMITS_ZEROS for span in counted)
+    if omits_zeros and found.get("prompt") and first(counted, "unknown_cache") is None:
         found = {"cache_read": 0, "cache_write": 0} | found
     if first(stack, "operation") in ("embeddings", "EMBEDDING"):
         found = {"cache_read": 0, "cache_write": 0, "output": 0} | found

@@ -1,7 +1,6 @@
 """OTLP JSON as slim spans, and the other files that hold the rest of a trace."""
 
 import re
-from collections import defaultdict
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -14,6 +13,7 @@ from fullcount.source import UNDECODABLE, UNREADABLE, OnBroken, Source, decode_c
 SIGN = re.compile(rb'^\s*\{\s*"resource(?:Spans|Logs|Metrics)"\s*:', re.MULTILINE)
 PRETTY = re.compile(rb'\A\s*\{[ \t]*\r?\n\s+"')
 TRACE_ID = re.compile(rb'"traceId":\s*"([^"]{1,64})"')
+INTEGER = re.compile(r"-?[0-9]{1,20}")
 REMOTE_PARENT = 0x200
 NEIGHBOURS = 128  # how many files on either side are searched, which keeps a large folder linear
 
@@ -142,23 +142,33 @@ VALUE = msgspec.json.Decoder()
 _traces_in: dict[str, tuple[str, frozenset[str]]] = {}
 
 
+class Meanings(dict[str, list[tuple[str, int]]]):
+    """By attribute: our names for it, each with the attribute's rank among those that may hold that name."""
+
+    def __init__(self, source: Source) -> None:
+        experiment = {name: (getattr(source.options.otel, name),) for name in EXPERIMENT}
+        for name, keys in (ATTRIBUTES | experiment).items():
+            for rank, key in enumerate(keys):
+                self.setdefault(key, []).append((name, rank))
+
+    def __missing__(self, key: str) -> list[tuple[str, int]]:
+        is_usage = key.startswith("gen_ai.usage.")
+        return self.setdefault(key, [("unknown_cache" if "cache" in key else "unknown_usage", 0)] if is_usage else [])
+
+
 def load(source: Source, traces: Traces, on_broken: OnBroken, only: Container[str] | None = None) -> None:
     """Add the file's spans, by trace and id. `only` picks traces from a neighbour's file."""
-    wanted = defaultdict(list)
-    experiment = {name: (getattr(source.options.otel, name),) for name in EXPERIMENT}
-    for name, keys in (ATTRIBUTES | experiment).items():
-        for rank, key in enumerate(keys):
-            wanted[key].append((name, rank))
+    meanings = Meanings(source)
     file = None if only is None else source.label
     for line, batch in _batches(source, on_broken):
         if batch.resource_spans is None and not (batch.resource_logs or batch.resource_metrics):
             on_broken(line, b'{"', "not a batch of spans, logs or metrics")
         for group in batch.resource_spans or ():
-            resource = _values(group.resource.attributes, wanted)
+            resource = _values(group.resource.attributes, meanings)
             for scoped in group.scope_spans:
                 for raw in scoped.spans:
                     if only is None or raw.trace_id in only:
-                        span = _slim(raw, _values(raw.attributes, wanted), resource, scoped.scope.name, file, line)
+                        span = _slim(raw, _values(raw.attributes, meanings), resource, scoped.scope.name, file, line)
                         traces.setdefault(raw.trace_id, {}).setdefault(raw.span_id, span)
 
 
@@ -202,15 +212,13 @@ def _batches(source: Source, on_broken: OnBroken) -> Iterator[tuple[int, Batch]]
         line += document.count(b"\n")
 
 
-def _values(attributes: list[Attribute], wanted: dict[str, list[tuple[str, int]]]) -> dict[str, Any]:
+def _values(attributes: list[Attribute], meanings: Meanings) -> dict[str, Any]:
     values: dict[str, Any] = {}
     ranks: dict[str, int] = {}
     for attribute in attributes:
-        for name, rank in wanted.get(attribute.key, ()):
+        for name, rank in meanings[attribute.key]:
             if rank <= ranks.get(name, rank) and (value := _unwrap(attribute.value)) is not None:
                 values[name], ranks[name] = value, rank
-        if attribute.key.startswith("gen_ai.usage.") and attribute.key not in wanted:
-            values["unknown_cache" if "cache" in attribute.key else "unknown_usage"] = True
     return values
 
 
@@ -222,9 +230,13 @@ def _unwrap(raw: msgspec.Raw) -> Any:
     if not isinstance(wrapper, dict):
         return wrapper
     for kind, value in wrapper.items():
-        is_integer = kind == "intValue" and isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,20}", value)
-        return int(value) if is_integer else value
+        return as_integer(value) if kind == "intValue" else value
     return None
+
+
+def as_integer(value: object) -> object:
+    """64-bit integers come as strings. Anything else stays as it is."""
+    return int(value) if isinstance(value, str) and INTEGER.fullmatch(value) else value
 
 
 def _slim(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fullcount.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, amount, iso_time
 from fullcount.formats.coding_cli import text
 from fullcount.formats.counts import Counts, add_call, settle, zero_total
-from fullcount.formats.eval_harness import finite, without_folders
+from fullcount.formats.eval_harness import billing_mode, finite, without_folders
 from fullcount.formats.otel.calls import Stack, first, has_usage, merged_counts, requests
 from fullcount.formats.otel.spans import Span
 
@@ -91,8 +91,8 @@ class Trace:
                 role=role,
                 name=name,
                 finished=True,
-                started=iso_time(span.start / 1e9 or None),
-                ended=iso_time(max(span.start, span.end) / 1e9 or None),
+                started=_time(span.start),
+                ended=_time(max(span.start, span.end)),
                 file=span.file,
                 line=span.line,
             )
@@ -128,8 +128,8 @@ class Trace:
                 arm=labels.get("arm"),
                 instance=labels.get("instance"),
                 attempt=labels.get("attempt"),
-                started=iso_time(start / 1e9 or None),
-                ended=iso_time(max(start, end) / 1e9 or None),
+                started=_time(start),
+                ended=_time(max(start, end)),
                 file=spans[0].file,
                 line=spans[0].line,
             )
@@ -162,16 +162,16 @@ class Trace:
         for stack in requests(spans, wrappers):
             outer, place = stack[0], self.places[stack[0]]
             counts = merged_counts(stack, self.evidence)
-            tier, provider = first(stack, "tier"), text(first(stack, "provider"))
+            provider = text(first(stack, "provider"))
             call = Call(
                 call_id=f"{self.trace_id}/{outer.span_id}",
                 agent_id=self._owner(place),
                 role=place.role if place.role != "driver" else None,
                 provider=provider and provider.lower(),
                 model=without_folders(text(first(stack, "model"))),
-                mode=tier if tier in ("priority", "flex") else None,
+                mode=billing_mode(first(stack, "tier")),
                 cost_reported_usd=amount(first(stack, "cost")) or None,
-                timestamp=iso_time(outer.start / 1e9 or None),
+                timestamp=_time(outer.start),
                 cut=counts.output is None and any(span.error for span in stack),
                 copy=outer.file is not None,
                 records=len(stack),
@@ -181,7 +181,7 @@ class Trace:
             )
             add_call(self.evidence, call, counts, inclusive=True)
             self.requests.append((call, stack))
-            self.spent[place.claimant] += _tokens(counts)
+            self.spent[place.claimant] += counts.tokens
         stacked = {span for _, stack in self.requests for span in stack}
         for span, wrapper in wrappers.items():
             if wrapper.file != span.file and wrapper not in stacked and has_usage(wrapper):
@@ -198,7 +198,7 @@ class Trace:
             if span.kind == "call" or not (span.kind == "agent" or has_usage(span)):
                 continue
             counts = merged_counts([span], self.evidence)
-            claimed, own = _tokens(counts), self.spent[span]
+            claimed, own = counts.tokens, self.spent[span]
             if span not in self.active:
                 self.is_incomplete = True
                 if span in self.agents and counts.prompt and counts.output is not None:
@@ -241,12 +241,15 @@ class Trace:
 
 
 def _labels(values: dict[str, object]) -> dict[str, str]:
-    found = ((name, values[name]) for name in PLACEMENT if name in values)
-    return {name: f"{value:g}" if type(value) is float else str(value) for name, value in found if _is_label(value)}
+    labels = {}
+    for name in PLACEMENT:
+        if (value := values.get(name)) not in (None, "") and isinstance(value, str | int | float):
+            labels[name] = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return labels
 
 
-def _is_label(value: object) -> bool:
-    return isinstance(value, str | int | float) and value != ""
+def _time(nanoseconds: int) -> str | None:
+    return iso_time(nanoseconds / 1e9) if nanoseconds else None
 
 
 def _agent_name(span: Span) -> str | None:
@@ -254,9 +257,5 @@ def _agent_name(span: Span) -> str | None:
     return text(span.values.get("agent")) or fallback or None
 
 
-def _tokens(counts: Counts) -> int:
-    return (counts.prompt or 0) + (counts.output or 0)
-
-
 def _stated_tokens(span: Span) -> int:
-    return _tokens(merged_counts([span], Evidence()))
+    return merged_counts([span], Evidence()).tokens
