@@ -6,15 +6,17 @@ from typing import Any, Protocol
 
 import polars as pl
 
-from fullcount import __version__, limits, regroup
+from fullcount import __version__, limits
 from fullcount.errors import InputError
 from fullcount.evidence import Basis
 from fullcount.result import SOURCE, Result
 from fullcount.stages.grade import conclusive
 from fullcount.stages.place import run_id
 from fullcount.stages.rollup import confidence
+from fullcount.stages.sums import role_order
+from fullcount.tabulate import summed
 from fullcount_schemas import TABLES
-from fullcount_schemas.spend import BASES, ROLES
+from fullcount_schemas.spend import BASES
 
 COUNTS = ("attempt", "tokens", "tokens_known", "driver_tokens")
 AMOUNTS = ("cost_usd", "cost_known_usd", "wall_s")
@@ -56,7 +58,6 @@ def from_runs(
         "exclusions": excluded.with_columns(reason=reason).sort("instance", "arm"),
     }
     tables = {table: model.checked(_padded(given.get(table, pl.DataFrame()), table)) for table, model in TABLES.items()}
-    tables["roles"] = parts.select("study", "arm", "role").unique().sort("arm", pl.col("role").cast(pl.Enum(ROLES)))
     study = {
         "study": name,
         "basis": bases[0],
@@ -65,7 +66,7 @@ def from_runs(
         "fullcount_version": __version__,
     }
     tables["studies"] = _padded(pl.DataFrame([study]), "studies")
-    result = Result(name, regroup.summed(tables), {"basis": bases[0], SOURCE: "a frame of runs"})
+    result = Result(name, summed(tables), {"basis": bases[0], SOURCE: "a frame of runs"})
     return result.compare(baseline=baseline, all_pairs=all_pairs, detect=detect)
 
 
@@ -168,7 +169,7 @@ def _by_role(runs: pl.DataFrame) -> pl.DataFrame:
     ]
     parts = [part.with_columns(in_ledger=True) for part in parts]
     parts += [open_roles.with_columns(role=pl.lit(role), in_ledger=False) for role in ("driver", "worker")]
-    return _with_spend(pl.concat(parts, how="vertical_relaxed")).sort("run_id", pl.col("role").cast(pl.Enum(ROLES)))
+    return _with_spend(pl.concat(parts, how="vertical_relaxed")).sort("run_id", role_order)
 
 
 def _ledger(parts: pl.DataFrame) -> pl.DataFrame:

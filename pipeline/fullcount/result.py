@@ -123,13 +123,13 @@ class Result:
         self, *, baseline: str | None = None, all_pairs: bool | None = None, detect: float | None = None
     ) -> "Result":
         """The same runs compared again, with these options of `run` changed."""
-        from fullcount import regroup
         from fullcount.options import check_detect
+        from fullcount.tabulate import compared
 
         check_detect(detect)
         given = {"baseline": baseline, "all_pairs": all_pairs, "detect": detect}
         changed = {name: value for name, value in given.items() if value is not None}
-        return Result(self.name, regroup.compared(self.tables, **changed), self.options | changed)
+        return Result(self.name, compared(self.tables, **changed), self.options | changed)
 
     def write(self, out: PathLike, *, report: bool = True) -> None:
         """Store the tables in `out/derived` and the reports in `out/reports`."""

@@ -1,5 +1,7 @@
 """The spine: evidence through each stage in turn, to checked tables."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from fullcount.compare import compare
@@ -17,7 +19,10 @@ from fullcount.stages.reconcile import reconcile
 from fullcount.stages.refusal import refuse
 from fullcount.stages.rollup import roll_up
 from fullcount.stages.settings import study_settings, with_baseline, with_caps
+from fullcount.stages.sums import above_runs
 from fullcount_schemas import TABLES, check_subtotals
+
+Tables = Mapping[str, pl.DataFrame]
 
 
 def account(frames: Frames, studies: list[Study]) -> Accounts:
@@ -75,13 +80,28 @@ def account(frames: Frames, studies: list[Study]) -> Accounts:
 def tabulate(accounts: Accounts) -> dict[str, pl.DataFrame]:
     """Every table, checked."""
     rolled = roll_up(accounts.rows, accounts.gaps, accounts.agents, accounts.runs, accounts.totals)
-    tables = publish.tables(accounts, rolled)
-    tables["studies"] = publish.index(accounts.settings, tables)
-    tables = {name: TABLES[name].checked(table) for name, table in tables.items()}
+    tables = _checked(publish.tables(accounts, rolled))
+    return summed(tables | {"studies": accounts.settings})
+
+
+def summed(tables: Tables) -> dict[str, pl.DataFrame]:
+    """The tables with everything above the run made anew: roles, arms, each study's figures and the statistics."""
+    tables = {**tables, **_checked(above_runs(tables))}
     check_subtotals(tables)
-    compared = compare(tables["runs"], tables["studies"].filter(pl.col("error").is_null()), tables["instances"])
-    tables |= {name: TABLES[name].checked(table) for name, table in compared.items()}
-    return {name: tables[name] for name in TABLES}
+    return compared(tables)
+
+
+def compared(tables: Tables, **settings: object) -> dict[str, pl.DataFrame]:
+    """The tables with their statistics made anew, under other `baseline`, `all_pairs` or `detect` if given."""
+    is_read = pl.col("error").is_null()
+    changes = {name: pl.when(is_read).then(pl.lit(value)).otherwise(name) for name, value in settings.items()}
+    studies = with_baseline(tables["studies"].with_columns(**changes), tables["runs"])
+    fresh = _checked({"studies": studies, **compare(tables["runs"], studies.filter(is_read), tables["instances"])})
+    return {name: fresh[name] if name in fresh else tables[name] for name in TABLES}
+
+
+def _checked(tables: Tables) -> dict[str, pl.DataFrame]:
+    return {name: TABLES[name].checked(table) for name, table in tables.items()}
 
 
 def _flag_invalid(rows: pl.DataFrame, problems: pl.DataFrame) -> pl.DataFrame:

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fullcount.regroup import add_up
 from fullcount.stages.counts import KINDS, total_or_null
-from fullcount_schemas.spend import ROLES
+from fullcount.stages.sums import add_up, role_order
 
 if TYPE_CHECKING:
     from fullcount.result import Result
@@ -59,7 +58,7 @@ def release(result: "Result") -> pl.DataFrame:
         pl.concat([result.run_roles.select(*run, "role", *spend), idle])
         .join(models(result.ledger, [*run, "role"]), on=[*run, "role"], how="left")
         .join(runs.drop(spend), on=run)
-        .sort("position", pl.col("role").cast(pl.Enum(ROLES)))
+        .sort("position", role_order)
         .select(
             *run,
             "role",

@@ -4,11 +4,10 @@ import polars as pl
 
 from fullcount.read.frames import looked_up
 from fullcount.stages.accounts import Accounts
-from fullcount.stages.counts import all_it_can_give, complete, has_counts, known, on_basis, total_or_null
-from fullcount.stages.price import price_status
+from fullcount.stages.counts import all_it_can_give, complete, has_counts, known, on_basis
 from fullcount.stages.rollup import Rolled
+from fullcount.stages.sums import role_order
 from fullcount_schemas.records import Calls, Ledger
-from fullcount_schemas.spend import ROLES
 
 ORDER = {
     "exclusions": ["instance", "arm", "attempt"],
@@ -32,17 +31,12 @@ def tables(accounts: Accounts, rolled: Rolled) -> dict[str, pl.DataFrame]:
     shown = {*Calls.dtypes(), *Ledger.dtypes(), "run", "node", "invalid", "may_hold_cache"} - {"agent_id"}
     rows = accounts.rows.select(column for column in accounts.rows.columns if column in shown)
     rows = named(rows.sort("run", ~is_call, "timestamp", "node", "line", "call_id", "model", nulls_last=True))
-    by_role = pl.col("role").cast(pl.Enum(ROLES))
     return {
         "calls": _calls(rows.filter(is_call)),
         "agents": named(rolled.agents).sort("run", "node"),
         "ledger": _ledger(rows, named(gaps.filter(pl.col("closed_for").is_null(), "in_basis"))),
         "runs": runs.sort("study", "arm", "instance", "attempt", "try_number"),
-        "run_roles": rolled.run_roles.with_columns(run_id=runs["run_id"].gather(rolled.run_roles["run"])).sort(
-            "run", by_role
-        ),
-        "roles": rolled.roles.sort("study", "arm", by_role),
-        "arms": rolled.arms.sort("study", "arm"),
+        "run_roles": rolled.run_roles.sort("run", role_order),
         **{
             name: table.unique(["study", *ORDER[name]], keep="first").sort("study", *ORDER[name])
             for name, table in accounts.side_tables.items()
@@ -101,30 +95,3 @@ def shared_usage(claims: pl.DataFrame, run_of_session: pl.Series, runs: pl.DataF
     owner = pl.lit(runs["run_id"].gather(shared["owner_run"]))
     detail = pl.format("{} of its calls are also claimed by run {}, and count once, there", "calls", owner)
     return shared.with_columns(kind=pl.lit("shared_usage"), detail=detail)
-
-
-def index(settings: pl.DataFrame, tables: dict[str, pl.DataFrame]) -> pl.DataFrame:
-    """One row per study."""
-    status = pl.col("price_status")
-    spend = tables["arms"].group_by("study").agg(
-        total_or_null("tokens"),
-        total_or_null("cost_usd").round(9),
-        pl.col("cost_known_usd").sum().round(9),
-        pl.col("tokens_known", "missing").sum(),
-        price_status=price_status(
-            pl.col("cost_usd").null_count() == 0, (status == "estimated").any(), (status != "unpriced").any()
-        ),
-        arms=pl.len(),
-        runs=pl.col("n_raw").sum(),
-    )  # fmt: skip
-    times = pl.col("timestamp")
-    for figures in (
-        spend,
-        tables["runs"].group_by("study").agg(instances=pl.col("instance").n_unique()),
-        tables["ledger"].select("study", times).group_by("study").agg(first_call=times.min(), last_call=times.max()),
-        tables["problems"].group_by("study").agg(problems=pl.len()),
-    ):
-        settings = settings.join(figures, on="study", how="left")
-    return settings.with_columns(
-        problems=pl.when(pl.col("error").is_null()).then(pl.col("problems").fill_null(0))
-    ).sort("study")

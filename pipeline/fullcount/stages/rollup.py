@@ -1,4 +1,4 @@
-"""Sum the ledger by agent, run, role and arm. A sum with an unknown part is null, beside its known subtotal."""
+"""Sum the ledger by agent, run and role. A sum with an unknown part is null, beside its known subtotal."""
 
 from dataclasses import dataclass
 
@@ -30,6 +30,7 @@ SUMS = (
     "estimates",
     "counted",
 )
+RUN_ROLE = ["run", "role"]
 OPEN_FOR = {"run": [], "role": ["run"], "agent": ["run", "role"]}  # what a gap may be closed for and still be open here
 
 confidence = (
@@ -46,8 +47,6 @@ class Rolled:
     agents: pl.DataFrame
     runs: pl.DataFrame
     run_roles: pl.DataFrame
-    roles: pl.DataFrame
-    arms: pl.DataFrame
 
 
 def roll_up(
@@ -73,34 +72,25 @@ def roll_up(
         .join(_rework(by_agent), on="run", how="left", maintain_order="left")
     )
 
-    current = runs.filter(~pl.col("superseded")).select("run", "study", "arm", "basis", "unlogged")
-    arm = ["study", "arm"]
+    return Rolled(by_agent, by_run, spend(_run_roles(runs, subtotals, gaps, role_gaps), RUN_ROLE, subtotals, role_gaps))
 
-    def in_arms(frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.drop("study", strict=False).join(current.select("run", *arm), on="run")
 
-    arm_keys = current.group_by(arm).agg(pl.col("basis").first(), unlogged_names())
-    with_spend = (subtotals.filter(pl.col("counted") + pl.col("calls") + pl.col("rated") > 0), _open(gaps, "role"))
-    present = pl.concat([frame.select("run", "role") for frame in with_spend]).unique()
-    role_keys = in_arms(present).select(*arm, "role").unique().join(arm_keys, on=arm)
-    # A run with no row for one of its arm's roles spent nothing in it, unless spend of no known role says otherwise.
-    doubted = in_arms(role_gaps).join(role_keys, on=[*arm, "role"], how="semi").select("run", "role")
-    run_role_keys = (
-        pl.concat([present, doubted]).unique().join(runs.select("run", "study", "basis", "unlogged"), on="run")
+def _run_roles(
+    runs: pl.DataFrame, subtotals: pl.DataFrame, gaps: pl.DataFrame, role_gaps: pl.DataFrame
+) -> pl.DataFrame:
+    """A run with no row for one of its arm's roles spent nothing in it, unless spend of no known role may be that."""
+    current = runs.filter(~pl.col("superseded")).select("run", "study", "arm")
+    counted = subtotals.filter(pl.col("counted") + pl.col("calls") + pl.col("rated") > 0)
+    present = pl.concat([counted.select(RUN_ROLE), _open(gaps, "role").select(RUN_ROLE)])
+    doubted = role_gaps.join(current, on="run").join(
+        present.join(current, on="run"), on=["study", "arm", "role"], how="semi"
     )
-    run_roles = spend(run_role_keys, ["run", "role"], subtotals, role_gaps)
-    subtotals, open_gaps = in_arms(subtotals), in_arms(_open(gaps, "run"))
-    return Rolled(
-        agents=by_agent,
-        runs=by_run,
-        run_roles=run_roles,
-        roles=spend(role_keys, [*arm, "role"], subtotals, in_arms(role_gaps)),
-        arms=spend(arm_keys, arm, subtotals, open_gaps).drop("cost_reported_usd").join(arm_figures(by_run), on=arm),
-    )
+    keys = pl.concat([present, doubted.select(RUN_ROLE)]).unique()
+    return keys.join(runs.select("run", "run_id", "study", "basis", "unlogged"), on="run")
 
 
 def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
-    """The one null-propagating sum: `keys` with every spend column."""
+    """`keys` with every spend column."""
     sums = subtotals.group_by(on).agg(
         pl.col(SUMS).sum(), pl.col("folded").bitwise_or(), pl.col("may_hold_cache").any(), stated_total("reported")
     )
@@ -211,66 +201,10 @@ def _reported(subtotals: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
         .group_by("run", "session")
         .agg(pl.col("reported").max())
         .group_by("run")
-        .agg(reported_by_run=pl.col("reported").sum())
-        .with_columns(cost_reported_usd=dollars(pl.col("reported_by_run")))
+        .agg(cost_reported_usd=dollars(pl.col("reported").sum()))
     )
 
 
 def _rework(agents: pl.DataFrame) -> pl.DataFrame:
     flagged = agents.drop_nulls("rework").select("run", rework_tokens=pl.when("rework").then("tokens").otherwise(0))
     return flagged.group_by("run").agg(total_or_null("rework_tokens"))
-
-
-def arm_figures(runs: pl.DataFrame) -> pl.DataFrame:
-    arm = ["study", "arm"]
-    runs = runs.with_columns(
-        has_verdicts=(pl.col("resolved").count() > 0).over("study"),
-        cost=pl.when(pl.col("cost_usd").is_not_null()).then("nanodollars"),
-    )
-    resolved = pl.when(pl.col("has_verdicts").any()).then(pl.col("resolved").sum())
-
-    def sums(chosen: pl.Expr, **columns: pl.Expr) -> pl.DataFrame:
-        return runs.filter(chosen).group_by(arm).agg(**columns)
-
-    def seconds(total: pl.Expr) -> pl.Expr:
-        return total.round(6)
-
-    raw = runs.filter(~pl.col("superseded")).group_by(arm).agg(
-        *map(total_or_null, ("driver_tokens", "rework_tokens")),
-        pl.col("driver_tokens_known").sum(),
-        wall_s=seconds(total_or_null("wall_s")),
-        wait_s=seconds(total_or_null("wait_s")),
-        wall_known_s=seconds(pl.col("wall_s").sum()),
-        wall_missing=pl.col("wall_s").null_count(),
-        cost_reported_usd=dollars(stated_total("reported_by_run")),
-        resolved_raw=resolved,
-        n_raw=pl.len(),
-        tokens_per_resolved=pl.when(resolved > 0).then(total_or_null("tokens") / resolved),
-        cost_per_resolved_usd=pl.when(resolved > 0).then(dollars(total_or_null("cost")) / resolved),
-    )  # fmt: skip
-    valid = sums(
-        pl.col("valid"),
-        resolved_valid=pl.col("resolved").sum(),
-        n_valid=pl.len(),
-        tokens_valid=total_or_null("tokens"),
-        tokens_known_valid=pl.col("tokens_known").sum(),
-        cost_valid_usd=dollars(total_or_null("cost")),
-        wall_valid_s=seconds(total_or_null("wall_s")),
-    )
-    superseded = sums(
-        pl.col("superseded"),
-        superseded_runs=pl.len(),
-        superseded_tokens=total_or_null("tokens"),
-        superseded_tokens_known=pl.col("tokens_known").sum(),
-        superseded_cost_usd=dollars(total_or_null("cost")),
-    )
-    none_superseded = pl.col("superseded_runs").is_null()
-    return (
-        raw.join(valid, on=arm, how="left")
-        .join(superseded, on=arm, how="left")
-        .with_columns(
-            pl.col("n_valid", "tokens_known_valid").fill_null(0),
-            *(pl.when(none_superseded).then(0).otherwise(name).alias(name) for name in superseded.drop(arm).columns),
-            resolved_valid=pl.when(pl.col("resolved_raw").is_not_null()).then(pl.col("resolved_valid").fill_null(0)),
-        )
-    )

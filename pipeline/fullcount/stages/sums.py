@@ -1,0 +1,116 @@
+"""Everything above the run: sums by role, arm and study. They follow from the public tables alone."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from fullcount.stages.counts import KINDS, dollars, nanodollars, stated_total, total_or_null
+from fullcount.stages.price import price_status
+from fullcount.stages.rollup import confidence, unlogged_names
+from fullcount_schemas.spend import ROLES
+
+ARM = ["study", "arm"]
+DOLLARS = ("cost_usd", "cost_known_usd", "cost_upper_usd", "cost_reported_usd")
+role_order = pl.col("role").cast(pl.Enum(ROLES))
+
+
+def add_up(parts: pl.DataFrame, on: list[str], **more: pl.Expr) -> pl.DataFrame:
+    """The spend columns of `parts`, summed by `on`. A sum with an unknown part is null, beside its known subtotal."""
+    status = pl.col("price_status")
+    spent = pl.sum_horizontal("calls", "tokens_known", "cost_known_usd") > 0  # nothing spent is priced with no rate
+    return (
+        parts.with_columns(
+            *map(nanodollars, DOLLARS),
+            estimated=status == "estimated",
+            rated=(status == "partial") | ((status != "unpriced") & spent),
+        )
+        .group_by(on, maintain_order=True)
+        .agg(
+            *map(total_or_null, ("tokens", "tokens_upper", *KINDS, "cost_usd", "cost_upper_usd")),
+            pl.col("tokens_known", "missing", "calls", "cost_known_usd", "cost_missing").sum(),
+            stated_total("cost_reported_usd"),
+            pl.col("basis").first(),
+            pl.col("may_hold_cache").any(),
+            unlogged_names(),
+            pl.col("estimated", "rated").any(),
+            **more,
+        )
+        .with_columns(
+            dollars(pl.col(DOLLARS)),
+            confidence=confidence,
+            price_status=price_status(pl.col("cost_missing") == 0, pl.col("estimated"), pl.col("rated")),
+        )
+        .drop("estimated", "rated")
+    )
+
+
+def above_runs(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """`roles`, `arms`, and `studies` with its figures."""
+    current = tables["runs"].filter(~pl.col("superseded")).select(*ARM, "run_id")
+    by_role = tables["run_roles"].join(current, on=["study", "run_id"])
+    arms = _arms(tables["runs"], by_role)
+    roles = add_up(by_role, [*ARM, "role"]).drop("unlogged").join(arms.select(*ARM, "unlogged"), on=ARM)
+    return {"roles": roles.sort(*ARM, role_order), "arms": arms, "studies": _studies(tables, arms)}
+
+
+def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
+    runs = runs.with_columns(has_verdicts=(pl.col("resolved").count() > 0).over("study"), cost=nanodollars("cost_usd"))
+    tokens, tokens_known, cost = total_or_null("tokens"), pl.col("tokens_known").sum(), dollars(total_or_null("cost"))
+    wall_s = total_or_null("wall_s").round(6)
+    resolved = pl.when(pl.col("has_verdicts").any()).then(pl.col("resolved").sum())
+    raw = add_up(
+        runs.filter(~pl.col("superseded")),
+        ARM,
+        driver_tokens=total_or_null("driver_tokens"),
+        driver_tokens_known=pl.col("driver_tokens_known").sum(),
+        naive_tokens=pl.col("naive_tokens").sum(),
+        rework_tokens=total_or_null("rework_tokens"),
+        wall_s=wall_s,
+        wall_known_s=pl.col("wall_s").sum().round(6),
+        wall_missing=pl.col("wall_s").null_count(),
+        wait_s=total_or_null("wait_s").round(6),
+        resolved_raw=resolved,
+        n_raw=pl.len(),
+        tokens_per_resolved=pl.when(resolved > 0).then(tokens / resolved),
+        cost_per_resolved_usd=pl.when(resolved > 0).then(cost / resolved),
+    )
+    valid = runs.filter("valid").group_by(ARM).agg(
+        resolved_valid=resolved,
+        n_valid=pl.len(),
+        tokens_valid=tokens,
+        tokens_known_valid=tokens_known,
+        cost_valid_usd=cost,
+        wall_valid_s=wall_s,
+    )  # fmt: skip
+    superseded = runs.filter("superseded").group_by(ARM).agg(
+        superseded_runs=pl.len(),
+        superseded_tokens=tokens,
+        superseded_tokens_known=tokens_known,
+        superseded_cost_usd=cost,
+    )  # fmt: skip
+    premiums = by_role.group_by(ARM).agg(dollars(nanodollars("cost_1h_premium_usd").sum()))
+    none_superseded = pl.col("superseded_runs").is_null()
+    return (
+        raw.join(valid, on=ARM, how="left")
+        .join(superseded, on=ARM, how="left")
+        .join(premiums, on=ARM, how="left")
+        .with_columns(
+            pl.col("n_valid", "tokens_known_valid", "cost_1h_premium_usd").fill_null(0),
+            *(pl.when(none_superseded).then(0).otherwise(name).alias(name) for name in superseded.drop(ARM).columns),
+            resolved_valid=pl.when(pl.col("resolved_raw").is_not_null()).then(pl.col("resolved_valid").fill_null(0)),
+        )
+        .sort(ARM)
+    )
+
+
+def _studies(tables: Mapping[str, pl.DataFrame], arms: pl.DataFrame) -> pl.DataFrame:
+    studies, times = tables["studies"], pl.col("timestamp")
+    for figures in (
+        add_up(arms, ["study"], arms=pl.len(), runs=pl.col("n_raw").sum()).drop("basis"),
+        tables["runs"].group_by("study").agg(instances=pl.col("instance").n_unique()),
+        tables["ledger"].select("study", times).group_by("study").agg(first_call=times.min(), last_call=times.max()),
+        tables["problems"].group_by("study").agg(problems=pl.len()),
+    ):
+        studies = studies.drop(figures.drop("study").columns, strict=False).join(figures, on="study", how="left")
+    problems = pl.when(pl.col("error").is_null()).then(pl.col("problems").fill_null(0))
+    return studies.with_columns(problems=problems).sort("study")
