@@ -50,6 +50,17 @@ def test_recovered_counts_override_the_ledger_and_its_dollars(tmp_path):
     assert "700" in result.problems.filter(kind="disagreement")["detail"].item()
 
 
+@pytest.mark.parametrize("recovered", ['{"a": 9', '{"a": "nine hundred"}'])
+def test_the_ledger_does_not_stand_in_for_an_unreadable_recovered_count(tmp_path, recovered):
+    write(tmp_path / "sup-journal-true.json", recovered)
+    assert supervised(arena(tmp_path, [ledger_row("a")], workers={"a": 2000})) == {"a": (None, 2700, 1)}
+
+
+def test_recovered_sessions_with_no_tokens_are_gaps(tmp_path):
+    write_json(tmp_path / "worker-tokens.json", {"a": {"worker_sessions": 2, "worker_tok": 0}})
+    assert supervised(arena(tmp_path, [ledger_row("a", sup_spawned=1, sup_settled=0)])) == {"a": (None, 700, 2)}
+
+
 def test_the_last_conclusive_rejudgement_stands(tmp_path):
     rejudge = [
         ("a", "sup-final", True),

@@ -54,6 +54,9 @@ NO_WORKERS = {"tokensIn": UNAVAILABLE, "tokensOut": UNAVAILABLE}
         ({"workers": {"tokensIn": 0, "tokensOut": 0}}, (None, 1000, 2)),
         ({"workers": NO_WORKERS, "spawned": 0}, (1000, 1000, 0)),
         ({"workers": NO_WORKERS, "spawned": UNAVAILABLE}, (None, 1000, 1)),
+        ({"spawned": UNAVAILABLE}, (None, 3000, 1)),
+        ({"workers": {"source": "journal settled spend only"}}, (None, 3000, 1)),
+        ({"workers": {"source": "journal settled spend only"}, "spawned": 1}, (3000, 3000, 0)),
         ({"brain": {"tokensOut": -1}}, (None, 2900, 1)),
         (
             {"brain": {"cacheRead": 600, "cacheWrite": 0}, "workers": {"cacheRead": 50, "cacheWrite": 0}},

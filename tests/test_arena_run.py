@@ -106,9 +106,10 @@ def test_the_stated_total_covers_what_the_journal_lost(tmp_path, folder, journal
     assert figures(tmp_path) == (5900, 5900)
 
 
-def test_a_killed_run_has_no_result_and_is_not_exact(tmp_path, folder):
+@pytest.mark.parametrize("state", ['{"status": "running"}', '{"status": "runn'], ids=["whole", "cut"])
+def test_a_killed_run_has_no_result_and_is_not_exact(tmp_path, folder, state):
     home = write_supervised(folder)
-    write_json(home / "state.json", {"status": "running"})
+    write(home / "state.json", state)
     for name in ("result.json", "judge.json", "params.json"):
         (folder / name).unlink()
     assert analyse(tmp_path).runs.select("arm", "instance", "tokens", "tokens_known").rows() == [

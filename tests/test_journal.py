@@ -71,6 +71,7 @@ def test_a_workers_events(tmp_path):
         ([{"kind": "cancelled", "id": "w"}], (None, 1000)),
         ([settled("w", 40, 10, tokensKnown=False)], (None, 1050)),
         ([settled("w", 40, "ten")], (None, 1040)),
+        ([settled("w", 0, 10)], (None, 1010)),
         ([settled("w") | {"spent": {"tokens": {"in": 40, "out": 10}}}], (None, 1000)),
         ([settled("w", 40, 10), metered("r", 1, 5, 5) | {"kind": "charged"}], (None, 1050)),
     ]
@@ -110,6 +111,11 @@ def test_a_copy_changes_nothing_and_another_journal_with_the_same_ids_is_another
     ):
         write(tmp_path / f"{name}.jsonl", events)
     assert analyse(tmp_path).runs["tokens"].to_list() == [1000, 1000]
+
+
+def test_two_calls_whose_short_digests_clash_both_count(tmp_path):
+    events = [spawned("r"), metered("r", 0, 58_855, 10), metered("r", 1, 106_749, 10)]
+    assert figures(tmp_path, events) == (165_624, 165_624)
 
 
 def test_a_broken_line_is_a_gap_and_a_label_that_is_prose_is_dropped(tmp_path):

@@ -62,6 +62,13 @@ def test_only_a_failure_of_the_grading_excludes(tmp_path):
     assert result.arms["n_raw"].item() == 8
 
 
+def test_an_evaluated_instance_never_leaves_the_denominator(tmp_path):
+    report(tmp_path / "no-list.r.json", resolved="a", completed="ab", submitted="ab")
+    report(tmp_path / "short-list.r.json", resolved="a", unresolved="", completed="ab", submitted="ab")
+    arms = analyse(tmp_path).arms.select("arm", "resolved_raw", "n_raw", "n_valid")
+    assert arms.rows() == [("no-list", 1, 2, 2), ("short-list", 1, 2, 1)]
+
+
 def test_names_give_arms_and_attempts(tmp_path):
     for name in ("org__gpt-4.1.run1", "org__gpt-4.1.run2", "other.base", "other.tuned"):
         report(tmp_path / f"{name}.json", resolved="a")

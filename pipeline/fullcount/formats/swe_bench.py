@@ -7,6 +7,7 @@ import msgspec
 
 from fullcount.errors import InputError
 from fullcount.evidence import Evidence, Outcome
+from fullcount.formats.coding_cli import mapping
 from fullcount.source import Source
 
 RUN_REPORT = re.compile(rb'\A\s*\{[^{]*"(?:(?:resolved|submitted|completed)_ids"\s*:\s*\[|submitted_instances"\s*:)')
@@ -36,41 +37,32 @@ class Grader:
     def __init__(self, source: Source, evidence: Evidence, home: Source, model: str, run_id: str | None) -> None:
         self.evidence = evidence
         self.marked = set(source.options.table.infrastructure) if source.options.table else set()
-        self.arm, self.attempt = model, run_id
-        if run_id is None:
-            return
-        # Run ids that differ only in their numbers are attempts. Any other difference is another design.
-        run_ids = _run_ids(home, model) | {run_id}
-        alike = [other for other in run_ids if DIGITS.sub("", other) == DIGITS.sub("", run_id)]
-        if len(alike) < len(run_ids):
-            self.arm = f"{model}.{run_id if len(alike) == 1 else DIGITS.sub('', run_id).strip('-_.')}"
-        numbers = {other: DIGITS.findall(other)[-1] for other in alike if DIGITS.search(other)}
-        if len(alike) == 1:
-            self.attempt = None if source.options.section else run_id  # a study's logs may number it themselves
-        elif len(set(numbers.values())) == len(alike) and all(len(number) < 4 for number in numbers.values()):
-            self.attempt = numbers[run_id]
+        self.arm, self.attempt = (model, None) if run_id is None else _arm_and_attempt(home, model, run_id)
 
-    def add(self, instance: str, **fields: Any) -> None:
-        self.evidence.outcomes.append(Outcome(arm=self.arm, attempt=self.attempt, instance=instance, **fields))
+    def add(self, instance: str, resolved: bool | None = None, reason: str | None = None) -> Outcome:
+        outcome = Outcome(arm=self.arm, attempt=self.attempt, instance=instance, resolved=resolved, reason=reason)
+        self.evidence.outcomes.append(outcome)
+        return outcome
 
     def exclude(self, instance: str, cause: object) -> None:
         detail = f" ({cause.replace('_', ' ')})" if isinstance(cause, str) and REASON.fullmatch(cause) else ""
         reason = f"the grading infrastructure failed{detail}"
         self.add(instance, reason=reason)
-        self.add(instance, kind="exclude_run", reason=reason)
+        self.add(instance, reason=reason).kind = "exclude_run"
 
 
 def _read_run(source: Source, report: dict[str, Any], evidence: Evidence) -> None:
-    names = ("resolved", *LOSSES, "submitted", "incomplete", "infra_failure", "pending", "failed")
+    names = ("resolved", *LOSSES, "submitted", "completed", "incomplete", "infra_failure", "pending", "failed")
     ids = {name: _ids(report, name, evidence) for name in names}
     if not isinstance(report.get("resolved_ids"), list):
         raise InputError(f"{source.label}: this SWE-bench report has no list of resolved_ids, so it names no verdicts")
     if both := sorted(ids["resolved"] & set().union(*(ids[name] for name in LOSSES))):
         raise InputError(f"{source.label}: {both[0]} is listed both as resolved and as not resolved")
+    if "unresolved_ids" not in report:
+        ids["unresolved"] = ids["completed"] - ids["resolved"]
 
     grader = Grader(source, evidence, source.parent, *_names(source))
-    reasons = report.get("failure_reasons")
-    reasons = reasons if isinstance(reasons, dict) else {}
+    reasons = mapping(report.get("failure_reasons"))
     for instance in sorted(ids["resolved"]):
         grader.add(instance, resolved=True)
     losses = {instance: reason for name, reason in LOSSES.items() for instance in ids[name]}
@@ -85,9 +77,12 @@ def _read_run(source: Source, report: dict[str, Any], evidence: Evidence) -> Non
     ungraded = (ids["pending"] | ids["failed"]) - graded
     for instance in sorted(ungraded):
         grader.add(instance, reason="the evaluation did not finish")
-    for instance in sorted(ids["incomplete"] - graded - ungraded - ids["submitted"]):
-        grader.add(instance, kind="default", resolved=False, reason="no prediction was submitted")
-    if outside := ids["submitted"] - graded - ungraded:
+    for instance in sorted(ids["completed"] - graded - ungraded):
+        grader.add(instance, reason="its report has no verdict")
+    named = graded | ungraded | ids["completed"]
+    for instance in sorted(ids["incomplete"] - named - ids["submitted"]):
+        grader.add(instance, resolved=False, reason="no prediction was submitted").kind = "default"
+    if outside := ids["submitted"] - named:
         evidence.problem("skipped", f"{len(outside)} submitted instances were not evaluated, such as {min(outside)}")
 
 
@@ -112,6 +107,20 @@ def _names(source: Source) -> tuple[str, str | None]:
     return (likely or splits)[-1] if splits else (stem, None)
 
 
+def _arm_and_attempt(home: Source, model: str, run_id: str) -> tuple[str, str | None]:
+    """Run ids that differ only in their numbers are attempts. Any other difference is another design."""
+    run_ids = _run_ids(home, model) | {run_id}
+    design = DIGITS.sub("", run_id)
+    alike = [other for other in run_ids if DIGITS.sub("", other) == design]
+    if len(alike) == 1:
+        arm = model if len(run_ids) == 1 else f"{model}.{run_id}"
+        return arm, None if home.options.section else run_id  # a study's logs may number it themselves
+    arm = model if len(alike) == len(run_ids) else f"{model}.{design.strip('-_.')}"
+    numbers = {other: DIGITS.findall(other)[-1] for other in alike if DIGITS.search(other)}
+    is_numbered = len(set(numbers.values())) == len(alike) and all(len(number) < 4 for number in numbers.values())
+    return arm, numbers[run_id] if is_numbered else run_id
+
+
 def _run_ids(home: Source, model: str) -> set[str]:
     logged = {run.name for run in (home / "logs/run_evaluation").children() if (run / model).status()}
     reports = (file for file in home.children() if file.name.startswith(f"{model}.") and file.name.endswith(".json"))
@@ -124,7 +133,7 @@ def _read_instances(source: Source, report: dict[str, Any], evidence: Evidence) 
     run_id, model = found.groups() if found else (None, source.parent.parent.name)
     grader = Grader(source, evidence, source / "../../../../../..", model, run_id)
     for instance, result in report.items():
-        resolved = result.get("resolved") if isinstance(result, dict) else None
+        resolved = mapping(result).get("resolved")
         if not isinstance(resolved, bool):
             evidence.problem("invalid_value", "`resolved` is neither true nor false")
             grader.add(instance, reason="its report has no verdict")

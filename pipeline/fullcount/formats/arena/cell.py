@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from fullcount import files
 from fullcount.evidence import Agent, Evidence, Outcome, amount
-from fullcount.formats.journal.members import digest
+from fullcount.formats.journal.members import short_digest
 from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
 
 OBJECT = msgspec.json.Decoder(dict[str, Any])
@@ -28,15 +29,16 @@ class Cell:
     content: str = ""  # tells apart two experiments that use the same names
 
     @classmethod
-    def at(cls, path: str, arm: str, instance: str, evidence: Evidence, file: str) -> "Cell":
+    def at(cls, path: str, arm: str, instance: str, evidence: Evidence, file: str, content: str = "") -> "Cell":
         """Candidates are different designs under one arm name; repetitions are attempts."""
         found = REPETITION.search(path)
         candidate, repetition = found.groups() if found else (None, None)
-        return cls(f"{arm}@{candidate}" if candidate else arm, instance, evidence, file, attempt=repetition)
+        arm = f"{arm}@{candidate}" if candidate else arm
+        return cls(arm, instance, evidence, file, attempt=repetition, content=content)
 
-    @property
+    @cached_property
     def key(self) -> str:
-        return digest(self.arm, self.instance, self.attempt, self.content)
+        return short_digest(self.arm, self.instance, self.attempt, self.content)
 
     def agent(self, name: str, parent: Agent | None = None) -> Agent:
         agent_id = f"{name}@{self.instance}@{self.key}"
@@ -83,11 +85,6 @@ def load(source: Source | None, evidence: Evidence) -> dict[str, Any]:
     return {}
 
 
-def part(record: dict[str, Any], name: str) -> dict[str, Any]:
-    found = record.get(name)
-    return found if isinstance(found, dict) else {}
-
-
-def number(value: object) -> int | None:
+def head_count(value: object) -> int | None:
     """A count of workers or sessions."""
     return value if type(value) is int and 0 <= value <= 100_000 else None

@@ -6,11 +6,11 @@ from typing import Any
 from fullcount.errors import InputError
 from fullcount.evidence import Evidence, Outcome, Total, amount
 from fullcount.formats.arena import run as run_folder
-from fullcount.formats.arena.cell import OBJECT, Cell, load, number, part
+from fullcount.formats.arena.cell import OBJECT, Cell, head_count, load
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
-from fullcount.formats.coding_cli import JSON_PIECE, text
-from fullcount.formats.journal.members import digest
+from fullcount.formats.coding_cli import JSON_PIECE, mapping, text
+from fullcount.formats.journal.members import short_digest
 from fullcount.source import COMPRESSED, Source
 
 ARMS = {"solo": "solo", "sup": "supervisor"}  # by the prefix of their fields and tags
@@ -50,14 +50,14 @@ def read(source: Source, evidence: Evidence) -> None:
     }
     arm_of_folder = {}
     for instance, (line, row) in rows.items():
-        content = digest(row)
+        content = short_digest(row)
         for prefix, arm in ARMS.items():
-            name = (text(row.get(f"{prefix}_patch")) or "").removesuffix(".patch").rpartition(".")[2] or prefix
+            name = _folder_name(row, prefix)
             arm_of_folder[name] = arm
             run = live.pop((instance, name), None)
             cell = Cell(arm, instance, evidence, source.label, line, content=content)
             if prefix == "solo":
-                read_solo(cell, run, part(row, "solo_usage"), cell.count(row, "solo_tokens"))
+                read_solo(cell, run, mapping(row.get("solo_usage")), cell.count(row, "solo_tokens"))
             else:
                 read_supervised(cell, run, recovered.apply(cell, row))
             absent = "the ledger has no verdict" if row else "the ledger has no readable row"
@@ -68,6 +68,16 @@ def read(source: Source, evidence: Evidence) -> None:
             run_folder.read_folder(run, evidence, arm_of_folder.get(name))
     if REJUDGE_FILE in siblings:
         _read_rejudgements(siblings[REJUDGE_FILE], rows, evidence)
+    _list_unread(source, siblings, evidence)
+
+
+def _folder_name(row: dict[str, Any], prefix: str) -> str:
+    """A run's folder is named like its patch, `<instance>.<name>.patch`."""
+    patch = text(row.get(f"{prefix}_patch")) or ""
+    return patch.removesuffix(".patch").rpartition(".")[2] or prefix
+
+
+def _list_unread(source: Source, siblings: dict[str, Source], evidence: Evidence) -> None:
     for name, sibling in siblings.items():
         if name.startswith("rematch"):
             evidence.problem("skipped", "later runs of other designs, never merged with the ledger", file=sibling.label)
@@ -116,7 +126,10 @@ class Recovered:
 
     def __init__(self, driver_file: Source | None, worker_file: Source | None, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.driver, self.workers = load(driver_file, evidence), load(worker_file, evidence)
+        problems = len(evidence.problems)
+        self.driver = load(driver_file, evidence)
+        self.is_driver_file_lost = len(evidence.problems) > problems
+        self.workers = load(worker_file, evidence)
         self.driver_file = driver_file.label if driver_file else None
         self.worker_file = worker_file.label if worker_file else None
         self.instances = [name for name in self.driver | self.workers if name and not name.startswith("_")]
@@ -128,8 +141,10 @@ class Recovered:
         return summary
 
     def _apply_driver(self, cell: Cell, summary: Summary, wall_s: float | None) -> None:
-        tokens = self.evidence.count(self.driver.get(cell.instance), cell.instance, file=self.driver_file)
+        stated = self.driver.get(cell.instance)
+        tokens = self.evidence.count(stated, cell.instance, file=self.driver_file)
         if tokens is None:
+            summary.is_final_driver_lost = self.is_driver_file_lost or stated is not None
             return
         if tokens == 0 and (summary.tokens or summary.workers != 0):
             cell.problem("disagreement", f"{DRIVER_FILE} has 0 tokens for a driver that did work; it is not used")
@@ -139,9 +154,8 @@ class Recovered:
         if tokens == summary.tokens:
             total.cost_reported_usd = summary.usd
         elif summary.tokens is not None:
-            cell.problem(
-                "disagreement", f"the ledger has {summary.tokens:,} driver tokens; the recovered {tokens:,} stand"
-            )
+            detail = f"the ledger has {summary.tokens:,} driver tokens; the recovered {tokens:,} stand"
+            cell.problem("disagreement", detail)
         if tokens == 0:
             work = f" for {wall_s:,.0f} s of work" if wall_s else ""
             cell.problem("caveat", f"the recovered driver count is 0{work}, and is taken as stated")
@@ -150,13 +164,13 @@ class Recovered:
         found = self.workers.get(cell.instance)
         stated = found.get("worker_tok") if isinstance(found, dict) else found
         tokens = self.evidence.count(stated, f"worker_tok of {cell.instance}", file=self.worker_file)
+        sessions = head_count(mapping(found).get("worker_sessions"))
         if not tokens:
-            if found is not None and stated != 0:  # an entry shows that there were workers
-                summary.workers = summary.workers or 1
+            if sessions or (found is not None and stated != 0):  # the entry shows that there were workers
+                summary.workers = summary.workers or sessions or 1
             return
         summary.final_workers = _final(tokens, self.worker_file)
         summary.final_workers.role = "worker"
-        sessions = number(found.get("worker_sessions")) if isinstance(found, dict) else None
         if summary.unsettled:
             ending = "the run was killed" if summary.killed else "the run ended"
             detail = f"{ending} with {summary.unsettled} of {summary.workers} workers unsettled"

@@ -5,13 +5,14 @@ from collections import Counter
 from typing import Any
 
 from fullcount.evidence import Agent, Evidence, Gap, Total, amount
-from fullcount.formats.arena.cell import OBJECT, Cell, load, number, part
-from fullcount.formats.coding_cli import text
-from fullcount.formats.journal.members import Member, digest
+from fullcount.formats.arena.cell import OBJECT, Cell, head_count, load
+from fullcount.formats.coding_cli import mapping, text
+from fullcount.formats.journal.members import Member, short_digest
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.source import Source
 
-SCHEMA = re.compile(rb'"schema"\s*:\s*"(?:swe-arena\\?/run-report|tangle\.supervisor-run)(-rollup)?@\d+"')
+SCHEMA = re.compile(rb'"schema"\s*:\s*"(?:swe-arena\\?/run-report|tangle\.supervisor-run)(?P<rollup>-rollup)?@\d+"')
+SECTIONS = ("economics", "orchestration", "outcome")
 SESSIONS = re.compile(r"sessions \(n=(\d{1,6})\)")
 
 
@@ -36,21 +37,24 @@ def _measured(record: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
 def _names(record: dict[str, Any]) -> tuple[str, str | None]:
     return text(record.get("arm")) or "supervisor", text(record.get("instanceId"))
 
 
 def _read_report(source: Source, report: dict[str, Any], evidence: Evidence) -> None:
-    economics, orchestration, outcome = (part(report, name) for name in ("economics", "orchestration", "outcome"))
-    content = digest(report.get("supervisorId"), economics.get("brain"), economics.get("workers"))
+    economics, orchestration, outcome = (mapping(report.get(name)) for name in SECTIONS)
+    content = short_digest(report.get("supervisorId"), economics.get("brain"), economics.get("workers"))
     arm, instance = _names(report)
     place = text(report.get("cellDir")) or text(report.get("runRef")) or ""
-    cell = Cell.at(place, arm, instance or f"run-{content}", evidence, source.label)
-    cell.content = content
+    cell = Cell.at(place, arm, instance or f"run-{content}", evidence, source.label, content)
 
     driver = Member(cell.agent("driver"))
     driver.agent.finished = False if outcome.get("supStatus") == "running" else None
-    if total := _role_total(cell, driver.agent, part(economics, "brain"), from_journal=True):
+    if total := _role_total(cell, driver.agent, mapping(economics.get("brain")), from_journal=True):
         driver.usage.append(total)
     else:
         driver.gap("driver has no token count")
@@ -63,23 +67,26 @@ def _read_report(source: Source, report: dict[str, Any], evidence: Evidence) -> 
 
 
 def _add_workers(cell: Cell, driver: Agent, economics: dict[str, Any], orchestration: dict[str, Any]) -> None:
-    spend, rows = part(economics, "workers"), economics.get("perWorker")
-    rows = [row for row in rows if isinstance(row, dict)] if isinstance(rows, list) else []
-    reporting = sum(bool(amount(row.get("tokensIn"))) for row in rows)
-    spawned, settled = (number(orchestration.get(name)) for name in ("workersSpawned", "workersSettled"))
+    spend = mapping(economics.get("workers"))
     origin = text(spend.get("source")) or ""
+    sessions = int(found[1]) if (found := SESSIONS.search(origin)) else 0
     pool = Member(cell.agent("workers", driver))
     pool.agent.name, pool.agent.unlogged = "workers", UNLOGGED if "opencode sessions" in origin else None
-    sessions = SESSIONS.search(origin)
     total = _role_total(cell, pool.agent, spend, from_journal=not sessions)
-    if total is None:
-        missing = 1 if spawned is None else spawned
-    else:
+    if total:
         pool.usage.append(total)
-        # The report adds up whatever it found, and does not say that a worker had nothing.
-        counted = max(reporting, int(sessions[1])) if sessions else reporting or None
-        unsettled = 0 if spawned is None or settled is None else spawned - settled
-        missing = max(unsettled, 0 if spawned is None or counted is None else spawned - counted)
+
+    # The report adds up whatever it found, and does not say that a worker had nothing.
+    rows = _objects(economics.get("perWorker"))
+    reporting = sum(bool(amount(row.get("tokensIn"))) for row in rows)
+    spawned, settled = (head_count(orchestration.get(name)) for name in ("workersSpawned", "workersSettled"))
+    if spawned is None:
+        missing = 1
+    elif total is None:
+        missing = spawned or len(rows)
+    else:
+        counted = max(reporting, sessions, 1)
+        missing = spawned - (counted if settled is None else min(counted, settled))
     for _ in range(missing):
         pool.gap("worker has no token count" if total is None else "worker is unsettled or has no session")
     if pool.usage or pool.gaps:
@@ -107,16 +114,19 @@ def _role_total(cell: Cell, agent: Agent, spend: dict[str, Any], from_journal: b
     return total
 
 
+def _is_run_report(source: Source) -> bool:
+    found = SCHEMA.search(source.head) if source.name.endswith(".json") else None
+    return found is not None and found["rollup"] is None
+
+
 def _read_rollup(source: Source, rollup: dict[str, Any], evidence: Evidence) -> None:
     """Verdicts and the driver's dollars, with no tokens. Cells that repeat a name are attempts, in their order."""
     siblings = source.parent.children()
     if any(sibling.name in ("runs", "arm-runs") or sibling.name.startswith("rep-") for sibling in siblings):
         evidence.problem("skipped", "the rollup restates the run folders beside it, which have the tokens")
         return
-    reports = (s for s in siblings if s.name.endswith(".json") and (found := SCHEMA.search(s.head)) and not found[1])
-    reported = {_names(load(report, Evidence())) for report in reports}
-    cells = rollup.get("perCell")
-    cells = [_measured(cell) for cell in cells if isinstance(cell, dict)] if isinstance(cells, list) else []
+    reported = {_names(load(sibling, Evidence())) for sibling in siblings if _is_run_report(sibling)}
+    cells = list(map(_measured, _objects(rollup.get("perCell"))))
     if rollup.get("cells") != len(cells):
         evidence.problem("disagreement", f"the rollup lists {len(cells)} cells, which is not its own count")
     attempts: Counter[tuple[str, str | None]] = Counter()

@@ -1,35 +1,37 @@
 """A run folder of the SWE arena: `[arm-runs/<candidate>/rep-N/]runs/<instance>/<arm>/`."""
 
 import re
+from itertools import product
 from typing import Any
 
 from fullcount.evidence import Evidence, Outcome
-from fullcount.formats.arena.cell import Cell, load, part
+from fullcount.formats.arena.cell import Cell, load
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, find_journal, read_supervised, supervisors
-from fullcount.formats.coding_cli import text
-from fullcount.source import Source
+from fullcount.formats.coding_cli import mapping, text
+from fullcount.source import COMPRESSED, Source
 
 INSTANCE = re.compile(rb'"iid"\s*:\s*"')
 ARM = re.compile(rb'"arm"\s*:\s*"')
 # The files through which a run is read, best first. One that died early has written only the last ones.
 ENTRIES = ("result.json", "judge.json", "params.json", "prompt.txt", "oc.err", "driver.log", "oc.jsonl")
+ENTRY_RANKS = {name + suffix: rank for rank, (name, suffix) in enumerate(product(ENTRIES, ("", *COMPRESSED)))}
 IN_WORKSPACE = re.compile(r"/ws/\.\w+/supervisor/[^/]+/[^/]+$")
 
 
 def entry(folder: Source, names: set[str]) -> str | None:
-    present = [found for name in ENTRIES for found in (name, f"{name}.gz", f"{name}.zst") if found in names]
-    if not present and "ws" not in names:
+    best = min(ENTRY_RANKS.keys() & names, key=ENTRY_RANKS.__getitem__, default=None)
+    if best is None and "ws" not in names:
         return None
     if folder.parent.parent.name == "runs":
         if "oc.jsonl" in names or {"ws", "params.json"} <= names:
-            return present[0]
+            return best
         if homes := supervisors(folder):
             journals = filter(None, map(find_journal, homes))
-            return next(iter(present or (found.path.removeprefix(f"{folder.path}/") for found in journals)), None)
+            return best or next((journal.path.removeprefix(f"{folder.path}/") for journal in journals), None)
         if "judge.json" in names and INSTANCE.search((folder / "judge.json").head):
-            return present[0]
-    return present[0] if present and _is_result(folder / present[0]) else None
+            return best
+    return best if best and _is_result(folder / best) else None
 
 
 def is_study(folder: Source, names: set[str]) -> bool:
@@ -64,13 +66,14 @@ def read_folder(folder: Source, evidence: Evidence, arm: str | None = None) -> N
     cell = Cell.at(folder.path, arm, instance, evidence, (result_file or folder).label)
 
     if _is_solo(folder, result):
-        read_solo(cell, folder, part(result, "usage"))
+        read_solo(cell, folder, mapping(result.get("usage")))
     else:
         read_supervised(cell, folder, Summary.of(cell, result))
 
-    absent = (
-        "the judge was inconclusive" if verdict else "judge.json is " + ("unreadable" if verdict_file else "absent")
-    )
+    if verdict:
+        absent = "the judge was inconclusive"
+    else:
+        absent = "judge.json is unreadable" if verdict_file else "judge.json is absent"
     outcome = cell.grade(verdict.get("resolved"), verdict.get("score"), result.get("wall_s"), absent)
     outcome.file = verdict_file.label if verdict_file else outcome.file
     if not verdict and result.get("patch_lines") == 0:

@@ -1,46 +1,46 @@
 """A solo run: OpenCode's stream and database where they survive, else the sums that the arena took from them."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-from fullcount import files
 from fullcount.evidence import Evidence, Gap, Total, amount
 from fullcount.formats import opencode
 from fullcount.formats.arena.cell import Cell
-from fullcount.formats.journal.members import known_tokens
+from fullcount.formats.arena.logs import DATABASE, merge, read_beside
+from fullcount.formats.counts import known_tokens
 from fullcount.formats.opencode.steps import UNLOGGED
-from fullcount.source import UNREADABLE, Source
-
-T = TypeVar("T")
-DATABASE = "xdg/data/opencode/opencode.db"
+from fullcount.source import Source
 
 
 def read_solo(cell: Cell, folder: Source | None, usage: dict[str, Any], io_tokens: int | None = None) -> None:
     evidence = cell.evidence
-    stream, database = Evidence(), Evidence()
-    if folder:
-        read_beside(opencode.read, folder.find("oc.jsonl"), stream)
-        read_beside(opencode.read_database, folder.find(DATABASE), database)
-    logged = stream.agents + database.agents
+    logs = _read_logs(folder) if folder else []
+    logged = [agent for found in logs for agent in found.agents]
     sessions = [cell.place(agent) for agent in logged if agent.parent_id is None]
-    merge(stream, evidence)
-    merge(database, evidence)
+    for found in logs:
+        merge(found, evidence)
     if not sessions:
         sessions = [cell.agent("solo")]
         sessions[0].unlogged = UNLOGGED
         evidence.agents += sessions
     agent_id = sessions[0].agent_id
-    for gap in stream.gaps + database.gaps:
+    for gap in (gap for found in logs for gap in found.gaps):
         gap.agent_id = gap.agent_id or agent_id
 
     total = _stated_total(cell, agent_id, usage, io_tokens)
-    seen = max(sum(map(known_tokens, found.calls)) for found in (stream, database))
+    seen = max((sum(map(known_tokens, found.calls)) for found in logs), default=0)
     # The sums came from the stream, so they know of nothing more unless it has lost lines since.
     if total and known_tokens(total) > seen:
         evidence.totals.append(total)
     elif not logged:
         reason = "solo run has no token count"
         evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, unit="run", file=cell.file, line=cell.line))
+
+
+def _read_logs(folder: Source) -> list[Evidence]:
+    stream, database = Evidence(), Evidence()
+    read_beside(opencode.read, folder.find("oc.jsonl"), stream)
+    read_beside(opencode.read_database, folder.find(DATABASE), database)
+    return [stream, database]
 
 
 def _stated_total(cell: Cell, agent_id: str, usage: dict[str, Any], io_tokens: int | None) -> Total | None:
@@ -62,23 +62,3 @@ def _stated_total(cell: Cell, agent_id: str, usage: dict[str, Any], io_tokens: i
         reason = "counts disagree with their total"
         cell.evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, closable=False, file=cell.file, line=cell.line))
     return total if added else None
-
-
-def read_beside(read: Callable[[Source, Evidence], T], source: Source | None, found: Evidence) -> T | None:
-    """Run another format's reader on a file of this run, with that file's name on all that it finds."""
-    if source is None:
-        return None
-    result = None
-    try:
-        result = read(source, found)
-    except UNREADABLE as error:
-        found.problem("unreadable", files.cause(error))
-        found.gaps.append(Gap(reason="unreadable file", role="unattributed", unit="run"))
-    for record in (*found.calls, *found.agents, *found.totals, *found.gaps, *found.problems):
-        record.file = record.file or source.label
-    return result
-
-
-def merge(found: Evidence, evidence: Evidence) -> None:
-    for name in Evidence.__struct_fields__:
-        getattr(evidence, name).extend(getattr(found, name))

@@ -6,9 +6,9 @@ from typing import Any
 from fullcount import files
 from fullcount.evidence import Gap, Total, amount
 from fullcount.formats.arena import workers
-from fullcount.formats.arena.cell import Cell, load, number, part
-from fullcount.formats.arena.solo import DATABASE
-from fullcount.formats.coding_cli import text
+from fullcount.formats.arena.cell import Cell, head_count, load
+from fullcount.formats.arena.logs import DATABASE
+from fullcount.formats.coding_cli import mapping, text
 from fullcount.formats.journal.events import parse
 from fullcount.formats.journal.members import Accountant, Member
 from fullcount.formats.opencode.steps import UNLOGGED
@@ -27,22 +27,28 @@ class Summary:
     workers: int | None = None
     unsettled: int = 0
     killed: bool = False
+    ended: bool = False  # a record was written as the run ended
     sessions: dict[str, Any] = field(default_factory=dict)  # `recoveredSpend`: the database's sums as the run ended
     # Input plus output, recovered after the run. They stand for their whole role.
     final_driver: Total | None = None
     final_workers: Total | None = None
+    is_final_driver_lost: bool = False  # there was such a count, and it cannot be read
 
     @classmethod
     def of(cls, cell: Cell, record: dict[str, Any], prefix: str = "") -> "Summary":
-        spawned, labelled, settled = (number(record.get(prefix + name)) for name in ("spawned", "workers", "settled"))
-        count = max(spawned - 1, labelled or 0) if spawned else labelled or None  # the driver is spawned too
+        spawned, count, settled = (head_count(record.get(prefix + name)) for name in ("spawned", "workers", "settled"))
+        if spawned:
+            count = max(spawned - 1, count or 0)  # the driver is spawned too
+        elif spawned == 0:  # not even the driver, so these figures were not taken
+            count = count or None
         return cls(
             tokens=cell.count(record, prefix + "spentTokens"),
             usd=amount(record.get(prefix + "spentUsd")) or None,
-            workers=0 if count is None and spawned is None and labelled == 0 else count,
+            workers=count,
             unsettled=max(count - settled, 0) if count and settled is not None else 0,
             killed=record.get("sup_status") == "running",
-            sessions=part(record, "recoveredSpend"),
+            ended=bool(record),
+            sessions=mapping(record.get("recoveredSpend")),
         )
 
 
@@ -66,24 +72,18 @@ def find_journal(supervisor: Source) -> Source | None:
 
 def read_supervised(cell: Cell, folder: Source | None, summary: Summary) -> None:
     found = _read_workspace(cell, folder, summary) if folder else Workspace()
-    has_journal = bool(found.members)
-    members = found.members or [Member(cell.agent("driver"))]
+    members = found.members[:] or [Member(cell.agent("driver"))]
     driver = members[0]
     if summary.killed:
         driver.agent.finished = False
-    elif not has_journal:
+    elif not found.members:
         driver.gap("driver has no token count")
     _add_stated_total(cell, found, members, summary)
 
-    known = sum(member.agent.parent_id is not None for member in members)
-    for index in range(known, summary.workers or 0):
-        members.append(workers.silent_worker(cell, driver.agent, len(members)))
-        if index >= (summary.workers or 0) - summary.unsettled:
-            members[-1].agent.finished, members[-1].gaps = False, []
+    _add_stated_workers(cell, members, summary)
     launches = workers.assign(cell, members, found.starts)
-    if len(members) == 1 and not has_journal and summary.workers is None:
+    if len(members) == 1 and not found.members and summary.workers is None:
         members.append(workers.silent_worker(cell, driver.agent, 1))  # nothing shows that there were none
-
     database = folder.find(DATABASE) if folder else None
     joined = workers.join(cell, members, launches, database) if database else None
     members = joined or _with_summed_sessions(cell, members, launches, summary.sessions)
@@ -91,15 +91,28 @@ def read_supervised(cell: Cell, folder: Source | None, summary: Summary) -> None
     if total := summary.final_driver:
         total.agent_id = total.series = driver.agent.agent_id
         driver.usage.append(total)
-        driver.gaps = []
+        driver.gaps, found.damage = [], []
+    elif summary.is_final_driver_lost and not found.members and not driver.gaps:
+        driver.gap("the recovered driver count is unreadable")
     if total := summary.final_workers:
-        members = [member for member in members if member.usage or member.delegates or not member.agent.parent_id]
+        members = [member for member in members if member.usage or not member.is_leaf]
         members.append(_pool(cell, driver, total))
     for member in members:
         member.add_to(cell.evidence)
-    for gap in [] if summary.final_driver else found.damage:
+    for gap in found.damage:
         gap.agent_id = driver.agent.agent_id
         cell.evidence.gaps.append(gap)
+
+
+def _add_stated_workers(cell: Cell, members: list[Member], summary: Summary) -> None:
+    """Those that the summary counts and no journal names."""
+    stated = summary.workers or 0
+    named = sum(member.agent.parent_id is not None for member in members)
+    for index in range(named, stated):
+        worker = workers.silent_worker(cell, members[0].agent, len(members))
+        if index >= stated - summary.unsettled:
+            worker.agent.finished, worker.gaps = False, []  # being unfinished is its gap
+        members.append(worker)
 
 
 def _read_workspace(cell: Cell, folder: Source, summary: Summary) -> Workspace:
@@ -127,10 +140,13 @@ def _read_workspace(cell: Cell, folder: Source, summary: Summary) -> Workspace:
             driver = cell.place(members[0].agent)
             driver.started = text(state.get("startedAt")) or driver.started
             driver.ended = text(state.get("completedAt")) or driver.ended
-            driver.finished = state["status"] != "running" if text(state.get("status")) else None
+            if status := text(state.get("status")):
+                driver.finished = status != "running"
+            elif not summary.ended:  # a journal records no end of its own
+                driver.finished = False
             found.members += members
         if not summary.tokens and len(homes) == 1:
-            result = part(state, "result")
+            result = mapping(state.get("result"))
             summary.tokens = evidence.count(result.get("spentTokens"), "spentTokens", file=f"{home.label}/state.json")
             summary.usd = amount(result.get("spentUsd")) or None
     return found
@@ -169,13 +185,13 @@ def _with_summed_sessions(
     tokens = tokens or (fresh + output if fresh and output else None)
     if not tokens:
         return members
-    leaves = [member for member in members if member.agent.parent_id and not member.delegates]
+    leaves = [member for member in members if member.is_leaf]
     covered = [member for member in leaves if member.agent.agent_id in launches or not (launches or member.usage)]
     total = Total(agent_id="", unsplit_tokens=tokens, unsplit_basis="io", file=cell.file, line=cell.line)
     pool = _pool(cell, members[0], total)
     directories = sums.get("workerCwds")
     expected = max(len(covered), len(set(map(str, directories))) if isinstance(directories, list) else 0)
-    for _ in range(expected - (number(sums.get("workerSessions")) or 0)):
+    for _ in range(expected - (head_count(sums.get("workerSessions")) or 0)):
         pool.gap("worker has no session in the database")
     if not pool.gaps and any(member.agent.finished is False for member in covered):
         pool.agent.finished = False

@@ -10,8 +10,9 @@ import msgspec
 from fullcount.evidence import Agent, Evidence
 from fullcount.formats import opencode
 from fullcount.formats.arena.cell import Cell
-from fullcount.formats.arena.solo import merge, read_beside
-from fullcount.formats.journal.members import Member, known_tokens
+from fullcount.formats.arena.logs import merge, read_beside
+from fullcount.formats.counts import known_tokens
+from fullcount.formats.journal.members import Member
 from fullcount.source import Source
 
 
@@ -51,7 +52,7 @@ def read_starts(supervisor: Source, evidence: Evidence) -> list[Start]:
 
 def assign(cell: Cell, members: list[Member], starts: list[Start]) -> dict[str, list[Start]]:
     """Each worker's launches, by agent id. A launch that the journal does not know adds a member."""
-    leaves = [member for member in members if member.agent.parent_id and not member.delegates]
+    leaves = [member for member in members if member.is_leaf]
     by_name = defaultdict(list)
     for member in leaves:
         for name in member.names:
@@ -97,9 +98,10 @@ def join(cell: Cell, members: list[Member], launches: dict[str, list[Start]], da
         agent, starts = member.agent, launches.get(member.agent.agent_id, [])
         own = [session for start in starts for session in sessions.get(start.directory, [])]
         lost = [start for start in starts if start.directory not in sessions]
-        for start in lost if own or not member.usage else []:
-            detail = "no session in the database ran in this worker's directory"
-            cell.evidence.problem("disagreement", detail, start.line, start.file)
+        if own or not member.usage:
+            for start in lost:
+                detail = "no session in the database ran in this worker's directory"
+                cell.evidence.problem("disagreement", detail, start.line, start.file)
         if not own:
             remaining.append(member)
             continue
@@ -113,9 +115,8 @@ def join(cell: Cell, members: list[Member], launches: dict[str, list[Start]], da
         for _ in lost:
             shortfall.gap("worker has no session in the database")
         if not lost and member.tokens > sum(spent[session] for session in own):
-            cell.problem(
-                "disagreement", f"the journal has {member.tokens:,} tokens for a worker, more than its sessions"
-            )
+            detail = f"the journal has {member.tokens:,} tokens for a worker, more than its sessions"
+            cell.problem("disagreement", detail)
             shortfall.gap("the journal has more than the worker's sessions")
         found.gaps += shortfall.gaps
 

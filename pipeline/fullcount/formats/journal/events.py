@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Evidence
+from fullcount.formats.coding_cli import mapping
 from fullcount.source import Source
 
 HARMLESS = re.compile(rb'[^{}":\0]*')  # text that is no piece of JSON held no usage
@@ -36,13 +37,11 @@ class Event(Struct, rename="camel", gc=False):
 
     @property
     def amounts(self) -> dict[str, Any]:
-        found = self.spend if self.spent is None else self.spent
-        return found if isinstance(found, dict) else {}
+        return mapping(self.spend if self.spent is None else self.spent)
 
     @property
     def tokens(self) -> dict[str, Any]:
-        found = self.amounts.get("tokens")
-        return found if isinstance(found, dict) else {}
+        return mapping(self.amounts.get("tokens"))
 
     @property
     def model(self) -> str | None:
@@ -81,7 +80,7 @@ def parse(source: Source, evidence: Evidence) -> Events:
                 if event.amounts or event.kind in ("event", "events", "spawned", "metered", "settled"):
                     on_broken(line, b"{", "the event has no id")
                 continue
-            identity = (record.root, event.kind, event.id, repr((event.seq, event.at, event.amounts)))
+            identity = (record.root, event.kind, event.id, msgspec.json.encode((event.seq, event.at, event.amounts)))
             if identity not in seen:
                 seen.add(identity)
                 event.line = line

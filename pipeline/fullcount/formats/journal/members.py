@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 import msgspec
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Total, Usage, amount
-from fullcount.formats.coding_cli import text
+from fullcount.formats.coding_cli import digest, text
+from fullcount.formats.counts import known_tokens
 from fullcount.formats.journal.events import Event, Events
 
 # Anything longer or looser may be the task itself, which tables must not hold.
 NAME = re.compile(r"[\w.:-]{1,64}")
 IN_PROCESS = (None, "inline", "driver")  # these meter each call; other runtimes meter a whole session
 RESTATING = ("progress", "execution-result")
+FIELDS = ("input", "output", "freshInput", "cacheRead", "cacheWrite")
 COUNTED = ("metered", "settled", "cancelled", "reconciled")
 
 
@@ -32,6 +34,10 @@ class Member:
     def tokens(self) -> int:
         return sum(map(known_tokens, self.usage))
 
+    @property
+    def is_leaf(self) -> bool:
+        return self.agent.parent_id is not None and not self.delegates
+
     def gap(self, reason: str, line: int | None = None) -> None:
         agent = self.agent
         gap = Gap(agent_id=agent.agent_id, reason=reason, closable=False, file=agent.file, line=line or agent.line)
@@ -45,12 +51,8 @@ class Member:
         evidence.gaps += self.gaps
 
 
-def known_tokens(row: Usage) -> int:
-    counts = (row.input_tokens, row.cache_write_tokens, row.cache_read_tokens, row.output_tokens, row.unsplit_tokens)
-    return sum(count or 0 for count in counts)
-
-
-def digest(*content: object) -> str:
+def short_digest(*content: object) -> str:
+    """For ids that people read. Too short to tell apart thousands of calls."""
     return hashlib.blake2b(msgspec.json.encode(content), digest_size=4).hexdigest()
 
 
@@ -73,7 +75,7 @@ class Accountant:
             name = next(iter(self.trees))  # a tree begins before those that it owns
             if events := self.trees.pop(name):
                 root = _root_of(name, events)
-                self.prefix = digest(self.scope, root, events[0].at)
+                self.prefix = short_digest(self.scope, root, events[0].at)
                 driver = self.member(root, None, [event for event in events if event.id == root])
                 times = [time for event in events if (time := text(event.at))]
                 driver.agent.started, driver.agent.ended = min(times, default=None), max(times, default=None)
@@ -94,7 +96,7 @@ class Accountant:
         return Member(agent, (label, node) if label else (node,))
 
     def agent_id(self, node: str) -> str:
-        return f"{node if NAME.fullmatch(node) else digest(node)}@{self.prefix}"
+        return f"{node if NAME.fullmatch(node) else short_digest(node)}@{self.prefix}"
 
     def tree(self, name: str | None, events: list[Event], root: str, owner: Member) -> list[Member]:
         """Give the owner its own calls, and return everyone below it."""
@@ -105,11 +107,8 @@ class Accountant:
         self.add_own_calls(owner, own, events)
 
         spawns = {event.id: event for event in events if event.kind == "spawned"}
-        owned = {
-            node: self.trees.pop(key)
-            for node in by_node
-            if (key := (node in spawns and spawns[node].owned_tree_root) or f"{name}/{node}") in self.trees
-        }
+        tree_names = {node: _owned_tree(name, node, spawns.get(node)) for node in by_node}
+        owned = {node: self.trees.pop(tree) for node, tree in tree_names.items() if tree in self.trees}
         # What a deeper driver metered may be copied up under its own id.
         home = {event.id: node for node, inner in owned.items() for event in inner if event.id not in spawns}
         for node in [node for node in by_node if node not in owned and node in home]:
@@ -127,7 +126,7 @@ class Accountant:
             self.add_child_spend(child, told)
             members.append(child)
             if node in owned:
-                members += self.nested(child, node, (spawn and spawn.owned_tree_root) or f"{name}/{node}", owned[node])
+                members += self.nested(child, node, tree_names[node], owned[node])
             if child.agent.finished and not child.usage and not child.gaps:
                 child.gap("worker reported no usage")
         return members
@@ -141,10 +140,10 @@ class Accountant:
         self.check_kinds(owner, own)
         if not metered and not (runtime == "inline" and any(event.kind == "edge" for event in tree)):
             owner.gap("driver metered no calls")  # only a graph, which code drives, needs none
-        # The runtime numbers each kind of event from 0, so a hole among the metered ones is a lost line.
+        # Newer runtimes number each kind of event from 0, so a hole among the metered ones is a lost line.
         numbers = {event.seq for event in metered if type(event.seq) is int}
-        by_kind = runtime is not None and sum(event.seq == 0 for event in tree) > 2
-        if numbers and by_kind and len(numbers) == len(metered) <= max(numbers):
+        is_numbered_by_kind = runtime is not None and sum(event.seq == 0 for event in tree) > 2
+        if is_numbered_by_kind and numbers and len(numbers) == len(metered) <= max(numbers):
             owner.gap("metered events are missing from their sequence")
 
     def add_child_spend(self, child: Member, events: list[Event]) -> None:
@@ -189,16 +188,14 @@ class Accountant:
 
     def check_kinds(self, member: Member, events: list[Event]) -> None:
         for event in events:
-            if event.amounts and event.kind not in COUNTED + RESTATING and any(event.tokens.values()):
+            if event.kind not in COUNTED and event.kind not in RESTATING and any(event.tokens.values()):
                 self.evidence.problem("skipped", "an event of an unknown kind holds usage", event.line, self.file)
                 member.gap("usage in an event of an unknown kind", event.line)
 
     def add_spend(self, member: Member, event: Event, model: str | None, is_call: bool) -> None:
         tokens, amounts, agent_id = event.tokens, event.amounts, member.agent.agent_id
-        prompt, output, fresh, read, write = (
-            self.evidence.count(tokens.get(name), f"tokens.{name}", event.line, self.file)
-            for name in ("input", "output", "freshInput", "cacheRead", "cacheWrite")
-        )
+        counts = [self.evidence.count(tokens.get(name), f"tokens.{name}", event.line, self.file) for name in FIELDS]
+        prompt, output, *parts = counts
         is_floor = amounts.get("tokensKnown") is False or tokens.get("tokensKnown") is False
         if is_floor:
             member.gap("the runtime marks its count as incomplete", event.line)
@@ -215,25 +212,42 @@ class Accountant:
         else:
             row = Total(agent_id=agent_id, series=identity)
         row.file, row.line, row.timestamp, row.output_tokens = self.file, event.line, text(event.at), output
-        *route, row.model = (event.model or model or "").split("/")
-        row.provider, row.model = (route[-1] if route else None) or None, row.model or None
+        row.provider, row.model = _provider_and_model(event.model or model)
         # A figure that is neither a receipt nor an estimate covers an unknown part of the work.
         if amounts.get("usdKnown") is not False or amounts.get("usdEstimated"):
             row.cost_reported_usd = amount(amounts.get("usd")) or None
+        if prompt is not None:
+            self.split_prompt(member, row, event, prompt, parts)
+        member.usage.append(row)
 
-        if fresh is None and prompt is not None and read is not None and write is not None:
+    def split_prompt(self, member: Member, row: Usage, event: Event, prompt: int, parts: list[int | None]) -> None:
+        """An absent part is zero only if the others make up the whole prompt."""
+        fresh, read, write = parts
+        if fresh is None and read is not None and write is not None:
             fresh = prompt - read - write
         split = (fresh or 0, read or 0, write or 0)
+        if not prompt and not any(split):
+            return  # no output comes from an empty prompt: the zero stands for "not reported"
         if not self.counts_cache:
             row.input_tokens, row.may_hold_cache = prompt, True
-        elif tokens.get("cacheBreakdownKnown") is not False and min(split) >= 0 and sum(split) == prompt:
+        elif event.tokens.get("cacheBreakdownKnown") is not False and min(split) >= 0 and sum(split) == prompt:
             row.input_tokens, row.cache_read_tokens, row.cache_write_tokens = split
-        elif prompt is not None:
+        else:
             row.unsplit_tokens, row.unsplit_basis = prompt, "processed"
             if sum(max(part, 0) for part in split) > prompt:
                 self.evidence.problem("disagreement", "tokens.input is less than its parts", event.line, self.file)
                 member.gap("counts disagree with their total", event.line)
-        member.usage.append(row)
+
+
+def _owned_tree(name: str | None, node: str, spawn: Event | None) -> str:
+    """The name of the tree that a child would have if it were a driver itself."""
+    return spawn.owned_tree_root if spawn and spawn.owned_tree_root else f"{name}/{node}"
+
+
+def _provider_and_model(route: str | None) -> tuple[str | None, str | None]:
+    """From `model`, `provider/model` or `router/provider/model`."""
+    before, _, model = (route or "").rpartition("/")
+    return before.rpartition("/")[2] or None, model or None
 
 
 def _root_of(name: str | None, events: list[Event]) -> str:
