@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import fullcount
-from claude_lines import CLAUDE, by_role, copy_logs, edit_lines, reasons, usage
+from claude_lines import CLAUDE, SONNET, by_role, copy_logs, edit_lines, prompt, reasons, usage
 from fullcount.formats.claude_code.totals import COUNTS
 from support import PUBLIC, analyse, assert_matches_truth, needs_public, served_tokens, truth, write
 
@@ -299,3 +299,11 @@ def test_result_with_an_empty_total_is_not_exact(tmp_path, own):
     session = [{"type": "system", "subtype": "init", "session_id": result["session_id"]}]
     write(tmp_path / "out.jsonl", [*session, result | {"modelUsage": {}, "usage": own}])
     assert analyse(tmp_path).runs["tokens"].item() is None
+
+
+@pytest.mark.parametrize(("searches", "status"), [(0, "priced"), ("two", "estimated"), (-1, "estimated")])
+def test_total_with_an_unreadable_search_count_is_not_priced_as_if_it_had_none(tmp_path, searches, status):
+    counts = {"inputTokens": 90, "cacheCreationInputTokens": 0, "cacheReadInputTokens": 0, "outputTokens": 9}
+    total = {"type": "cost-state", "modelUsage": {SONNET: counts | {"webSearchRequests": searches, "costUSD": 0.02}}}
+    write(tmp_path / "s1.jsonl", [prompt(), total])
+    assert analyse(tmp_path).runs["tokens", "price_status"].row(0) == (99, status)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from fullcount import files, output
+from fullcount.collector import rare_collections
 from fullcount.discover import Study, discover
 from fullcount.errors import StudyErrors
 from fullcount.evidence import Basis
 from fullcount.files import PathLike
-from fullcount.options import Options as Options
+from fullcount.options import Options
 from fullcount.output import reuse
 from fullcount.progress import Progress
 from fullcount.read.cache import Cache
@@ -42,6 +43,7 @@ def analyse(
         return compute(_name(given, studies), studies, options, Reading(workers=workers, cluster=cluster))
 
 
+@rare_collections()
 def run(
     *paths: PathLike | Iterable[PathLike],
     out: PathLike | None = None,
@@ -74,17 +76,15 @@ def run(
             how.hashed = report or output.has_reports(target)  # reports stay only beside the very same tables
             how.cache = Cache(output.read_cache(target) if cache else b"")
             studies, reads = _read(studies, options, how)
-        evidence, how.cache = how.cache.dump() if cache else None, Cache()
+        evidence = how.cache.dump() if cache else None
+        how.cache.clear()
         inputs = reuse.fingerprint(name, options, studies, reads) if cache else None
-        tables = reuse.stored_tables(target.derived, inputs)
+        if tables := reuse.stored_tables(target.derived, inputs):
+            from fullcount.output import parquet
 
-        from fullcount.output import parquet
-
-        result = (
-            parquet.decode(tables, target.derived, lazily=True)
-            if tables
-            else _count(name, studies, reads, options, how)
-        )
+            result = parquet.decode(tables, target.derived, lazily=True)
+        else:
+            result = _count(name, studies, reads, options, how)
         how.progress.update("writing")
         output.write(result, target, given, report=report, cache=evidence, fingerprint=inputs, tables=tables)
     finally:
@@ -97,6 +97,7 @@ def load(path: PathLike) -> "Result":
     return output.read(path)
 
 
+@rare_collections()
 def compute(name: str, studies: list[Study], options: Options, how: Reading) -> "Result":
     return _count(name, *_read(studies, options, how), options, how)
 

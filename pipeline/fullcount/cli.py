@@ -1,13 +1,13 @@
 """The `fullcount` command. Only the chosen command's module is imported, so help and the hook start at once."""
 
 import argparse
-import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 
 from fullcount import __version__
+from fullcount.collector import rare_collections
 from fullcount.errors import InputError
 from fullcount.text import printable
 
@@ -44,12 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(arguments.main(arguments))
     except InputError as error:
-        print(
-            "fullcount:",
-            *map(printable, str(error).splitlines()),
-            sep="\n  " if "\n" in str(error) else " ",
-            file=sys.stderr,
-        )
+        lines = list(map(printable, str(error).splitlines()))
+        print("fullcount:", *lines, sep="\n  " if len(lines) > 1 else " ", file=sys.stderr)
         return 2
 
 
@@ -66,13 +62,13 @@ def entry() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no matrix work here, and its threads spin at import
     if not any(word.startswith("--cluster") for word in sys.argv):
         sys.meta_path.insert(0, WithoutPandas())
-    gc.set_threshold(1_000_000)  # imports and readers make many objects and few cycles
-    try:
-        status = main()
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        status = 130
-    except BrokenPipeError:
-        status = 141
-    sys.stderr.flush()
-    os._exit(status)
+    with rare_collections():
+        try:
+            status = main()
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            status = 130
+        except BrokenPipeError:
+            status = 141
+        sys.stderr.flush()
+        os._exit(status)

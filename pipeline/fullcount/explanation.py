@@ -135,8 +135,10 @@ def _gaps(ledger: pl.DataFrame, everything: bool) -> Section:
         [Cell(row["run_id"]), Cell(row["role"]), Cell(row["reason"]), _place(row)]
         for row in shown.iter_rows(named=True)
     ]
-    more = [f"{gaps.height - shown.height:,} more; --all lists them."] * (shown.height < gaps.height)
-    return Section("gaps", f"Gaps ({gaps.height:,})", [Table("gaps", ["Run", "Role", "Why", "Where"], rows), *more])
+    blocks: list[Block] = [Table("gaps", ["Run", "Role", "Why", "Where"], rows)]
+    if shown.height < gaps.height:
+        blocks.append(f"{gaps.height - shown.height:,} more; --all lists them.")
+    return Section("gaps", f"Gaps ({gaps.height:,})", blocks)
 
 
 def _trees(
@@ -154,11 +156,12 @@ def _trees(
         rows = _tree(
             agents_of.get(key, agents.clear()).to_dicts(), entries_of.get(key, ledger.clear()).to_dicts(), role
         )
-        title = f"Run {run['run_id']}{' (superseded)' * run['superseded']}: {cells.tokens(run).text} tokens"
+        name = f"{run['run_id']} (superseded)" if run["superseded"] else run["run_id"]
+        title = f"Run {name}: {cells.tokens(run).text} tokens"
         yield Section("run", title, [Table("tree", ["Agent or entry", "Tokens", "Dollars", "Where"], rows)])
-    left_out = [plural(runs.height - shown.height, "more run")] * (shown.height < runs.height) + ["single calls"] * (
-        not with_calls
-    )
+    left_out = [plural(runs.height - shown.height, "more run")] if shown.height < runs.height else []
+    if not with_calls:
+        left_out.append("single calls")
     if left_out:
         yield Section("rest", "Not shown", [f"{cells.listing(left_out).capitalize()}. Name one run, or give --all."])
 
@@ -177,17 +180,7 @@ def _tree(agents: list[Row], entries: list[Row], role: str | None) -> list[list[
         if "kind" in row:
             label, tokens = _entry(row)
         else:
-            label = " ".join(
-                filter(
-                    None,
-                    (
-                        row["role"],
-                        row["agent_id"].removeprefix(f"{(row['parent_id'] or '').partition('/')[0]}/"),
-                        row["name"] and f"({row['name']})",
-                    ),
-                )
-            )
-            tokens = cells.tokens(row)
+            label, tokens = _agent_label(row), cells.tokens(row)
             children = below.pop(row["agent_id"], [])
             pending += [(depth + 1, child) for child in reversed(children)]
             if role not in (None, row["role"]) and not children:
@@ -196,11 +189,16 @@ def _tree(agents: list[Row], entries: list[Row], role: str | None) -> list[list[
     return rows
 
 
+def _agent_label(agent: Row) -> str:
+    session = (agent["parent_id"] or "").partition("/")[0]
+    label = f"{agent['role']} {agent['agent_id'].removeprefix(f'{session}/')}"
+    return f"{label} ({agent['name']})" if agent["name"] else label
+
+
 def _entry(row: Row) -> tuple[str, Cell]:
     if row["kind"] == "gap":
         return f"gap: {row['reason']}", cells.UNKNOWN
     what = f"call {row['call_id'][-28:]}" if row["kind"] == "call" else f"aggregate ({row['role']})"
-    label = " ".join(
-        filter(None, (what, row["model"], row["mode"], "(side)" * (row["kind"] == "call" and row["role"] == "side")))
-    )
+    side = "(side)" if row["kind"] == "call" and row["role"] == "side" else None
+    label = " ".join(filter(None, (what, row["model"], row["mode"], side)))
     return label, cells.partial(row["tokens"], row["tokens_known"], f"{row['tokens_known']:,}")

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from fsspec.core import url_to_fs
 
-from fullcount.files import SNAPSHOT, Entry, Status
+from fullcount.files import SNAPSHOT, Content, Entry, Status
 
 REQUEST_BYTES = 8 * 2**20  # an object up to this size is fetched once, whole
 VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "created")
@@ -173,7 +173,7 @@ def open_bytes(url: str) -> BinaryIO:
         return io.BufferedReader(_Stream(store.open(key, "rb", block_size=REQUEST_BYTES)))
 
 
-def write(url: str, data: bytes) -> None:
+def write(url: str, data: Content) -> None:
     with _store(url) as (store, key):
         if not store.async_impl:  # object stores have no folders, and would make the bucket
             store.makedirs(posixpath.dirname(key), exist_ok=True)

@@ -22,8 +22,9 @@ def main(arguments: argparse.Namespace) -> int:
         f"Formats: {listing(formats, 20)}",
         f"Arms ({len(arms):,}): {listing(arms, 20)}",
         f"Instances ({len(started.instances):,}): {listing(started.instances)}",
-        *[f"Not read: {plural(started.unread, 'other file')}"] * bool(started.unread),
-        f"Wrote {started.path}. Check it, then: fullcount run {shlex.quote(str(started.path))}",
     ]
+    if started.unread:
+        lines.append(f"Not read: {plural(started.unread, 'other file')}")
+    lines.append(f"Wrote {started.path}. Check it, then: fullcount run {shlex.quote(str(started.path))}")
     print(*map(printable, lines), sep="\n")
     return 0

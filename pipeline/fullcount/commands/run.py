@@ -22,7 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from fullcount import files
     from fullcount.api import run
     from fullcount.output import Target
 
@@ -34,7 +33,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     print(summary.as_json(result) if arguments.json else summary.as_text(result))
     target = Target.of(result.name, arguments.out)
-    for what, folder in (("Tables", target.derived), ("Reports", target.reports))[: 1 + arguments.report]:
-        shown = files.relative(folder, os.getcwd()) if folder.startswith(os.getcwd() + "/") else folder
-        print(f"{what}: {printable(shown)}", file=sys.stderr)
+    written = {"Tables": target.derived, "Reports": target.reports} if arguments.report else {"Tables": target.derived}
+    for what, folder in written.items():
+        print(f"{what}: {printable(folder.removeprefix(os.getcwd() + '/'))}", file=sys.stderr)
     return 0

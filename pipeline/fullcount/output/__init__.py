@@ -82,7 +82,7 @@ def write(
     inputs: Iterable[PathLike],
     *,
     report: bool,
-    cache: bytes | None = None,
+    cache: files.Content | None = None,
     fingerprint: str | None = None,
     tables: dict[str, bytes] | None = None,
 ) -> None:
@@ -98,9 +98,12 @@ def write(
     origin = [files.relative(files.absolute(path), target.derived) for path in inputs]
     if any(path.startswith("/") for path in origin):  # the output is on a store, where this machine's paths do not go
         origin = []
-    local = {ORIGIN: zlib.compress(json.dumps(origin).encode())} | ({CACHE: cache} if cache else {})
-    local |= {RECEIPT: receipt(fingerprint, tables)} if fingerprint else {}
-    folders.replace({target.derived: tables | local, target.reports: reports}, keep=[CACHE, ORIGIN, RECEIPT])
+    derived: dict[str, files.Content] = {**tables, ORIGIN: zlib.compress(json.dumps(origin).encode())}
+    if cache:
+        derived[CACHE] = cache
+    if fingerprint:
+        derived[RECEIPT] = receipt(fingerprint, tables)
+    folders.replace({target.derived: derived, target.reports: reports}, keep=[CACHE, ORIGIN, RECEIPT])
 
 
 def read(path: PathLike) -> "Result":

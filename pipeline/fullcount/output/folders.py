@@ -13,7 +13,7 @@ from fullcount.output import swap, versions
 from fullcount.output.swap import Change
 
 T = TypeVar("T")
-Contents = Mapping[str, Mapping[str, bytes]]  # by folder, then by name
+Contents = Mapping[str, Mapping[str, files.Content]]  # by folder, then by name
 
 
 def replace(contents: Contents, keep: Sequence[str] = (), made_from: Contents | None = None) -> None:
@@ -83,13 +83,13 @@ def _in_use(folder: str) -> bool:
     return bool(read_marker(folder).files) or os.path.isdir(f"{folder}/{swap.SWAP}")
 
 
-def _holds(folder: str, new: Mapping[str, bytes], keep: Sequence[str]) -> bool:
+def _holds(folder: str, new: Mapping[str, files.Content], keep: Sequence[str]) -> bool:
     """Whether these are the files already there, those in `keep` aside."""
     places = {folder, _current(folder)}
     return all(files.read(f"{place}/{name}") == new[name] for name in new if name not in keep for place in places)
 
 
-def _change(folder: str, new: Mapping[str, bytes], keep: Sequence[str] = ()) -> Change:
+def _change(folder: str, new: Mapping[str, files.Content], keep: Sequence[str] = ()) -> Change:
     names = sorted({*new, *keep})
     # Look before reading the marker, which another run writes before the files that it names.
     with files.snapshot():

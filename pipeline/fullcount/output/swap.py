@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from fullcount.files import Content
 from fullcount.marker import MARKER, WORK, Marker
 
 SWAP = f"{WORK}/swap"
@@ -20,7 +21,7 @@ SWAP = f"{WORK}/swap"
 
 class Change(NamedTuple):
     folder: str
-    new: Mapping[str, bytes]
+    new: Mapping[str, Content]
     old: set[str]  # the files that go
     owned: list[str]  # fullcount's files afterwards
 

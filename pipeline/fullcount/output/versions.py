@@ -94,7 +94,7 @@ def _each(action: Callable[..., None], arguments: Sequence[tuple[object, ...]]) 
         list(pool.map(lambda given: action(*given), arguments))
 
 
-def _write(path: str, data: bytes) -> None:
+def _write(path: str, data: files.Content) -> None:
     """Whole or not at all."""
     if files.is_remote(path):
         from fullcount import stores

@@ -73,11 +73,15 @@ class Cache:
             self.used[job_key(job)] = part
             self.changed = True
 
-    def dump(self) -> bytes | None:
+    def dump(self) -> bytearray | None:
         """What to store, or None if the stored cache still holds."""
         if not self.changed and len(self.used) == len(self.parts):
             return None
         buffer = bytearray(CHECKSUM_BYTES)
         msgspec.msgpack.Encoder().encode_into(Stored(code_version(), self.used), buffer, CHECKSUM_BYTES)
         buffer[:CHECKSUM_BYTES] = zlib.crc32(memoryview(buffer)[CHECKSUM_BYTES:]).to_bytes(CHECKSUM_BYTES)
-        return buffer  # type: ignore[return-value]
+        return buffer
+
+    def clear(self) -> None:
+        """Let go of the evidence, which is large."""
+        self.parts, self.used = {}, {}

@@ -10,13 +10,13 @@ import msgspec
 
 from fullcount import files, formats
 from fullcount.discover import Job, Study, files_below
-from fullcount.evidence import Evidence, Outcome
+from fullcount.evidence import Evidence
 from fullcount.progress import Progress
 from fullcount.read.cache import Cache
-from fullcount.read.one_file import Part, pack, sha256
+from fullcount.read.one_file import Part, pack
+from fullcount.read.statements import statements
 from fullcount.read.workers import reading
 from fullcount.source import outside_label
-from fullcount.study import ReadOptions
 
 
 @dataclass
@@ -55,7 +55,10 @@ def read_studies(studies: list[Study], how: Reading) -> list[Read]:
     done = _without_stray_tables(done)
     for study, _, part in done:
         study.error = study.error or part.error
-    return done + [_statements(study, how.hashed) for study in studies if study.study_file and not study.error]
+    for study in studies:
+        if study.study_file and not study.error:
+            done.append(Read(study, *statements(study.study_file, study.settings, how.hashed)))
+    return done
 
 
 def _read(jobs: list[Job], how: Reading) -> list[Part]:
@@ -102,32 +105,3 @@ def _followed(job: Job, part: Part) -> list[Job]:
                 below = files_below(path, label, job.options)
         found += [msgspec.structs.replace(job, path=path, label=label, named=False) for path, label in below]
     return found
-
-
-def _statements(study: Study, hashed: bool) -> Read:
-    """The study file's re-judgements and exclusions, as evidence like any other."""
-
-    def text(value: object) -> str | None:
-        return None if value is None else str(value)
-
-    evidence = Evidence()
-    for item in study.settings.rejudgements:
-        run = {"arm": item.arm, "instance": text(item.instance), "attempt": text(item.attempt)}
-        outcome = Outcome(kind="rejudge", resolved=item.resolved, score=item.score, reason=item.reason, **run)  # type: ignore[arg-type]
-        evidence.outcomes.append(outcome)
-    for excluded in study.settings.exclusions:
-        evidence.outcomes.append(
-            Outcome(
-                kind="exclude_instance" if excluded.arm is None and excluded.attempt is None else "exclude_run",
-                arm=excluded.arm,
-                instance=text(excluded.instance),
-                attempt=text(excluded.attempt),
-                reason=excluded.reason,
-            )
-        )
-    path = study.study_file or ""
-    label = path.rpartition("/")[2]
-    part = pack("study", label, evidence)
-    size = status.size if (status := files.status(path)) else 0
-    part.opened = [(label, size, sha256(path, size) if hashed else None)]
-    return Read(study, Job(path, label, ReadOptions()), part)

@@ -9,9 +9,10 @@ import msgspec
 import polars as pl
 
 from fullcount import files
-from fullcount.api import Options, compute
+from fullcount.api import compute
 from fullcount.discover import Study, discover
 from fullcount.errors import InputError
+from fullcount.options import Options
 from fullcount.output import PathLike, Target, read_origin
 from fullcount.read.one_file import sha256
 from fullcount.read.schedule import Reading

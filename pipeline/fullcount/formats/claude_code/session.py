@@ -293,8 +293,9 @@ class SessionReader:
         with_evidence = {row.agent_id for rows in (evidence.calls, evidence.gaps, evidence.totals) for row in rows}
         for thread in self.threads.values():
             if thread.rejected and thread.agent_id not in with_evidence:
-                zeros = dict.fromkeys(("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens"), 0)
-                evidence.totals.append(Total(agent_id=thread.agent_id, line=thread.agent.line, **zeros))  # type: ignore[arg-type]
+                free = Total(agent_id=thread.agent_id, line=thread.agent.line)
+                free.input_tokens = free.cache_write_tokens = free.cache_read_tokens = free.output_tokens = 0
+                evidence.totals.append(free)
             elif thread.agent_id not in with_evidence:
                 continue
             self.describe(thread)

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from fullcount.evidence import Evidence, Total, amount
+from fullcount.formats.claude_code.usage import UNREADABLE_MODE
 from fullcount.source import UNDECODABLE
 
 COUNTS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
@@ -39,6 +40,7 @@ def session_totals(raw: Raw, session: str, milliseconds: object, line: int, evid
         if fresh is None or written is None or read is None or output is None:
             evidence.problem("skipped", "a total that lacks one of its four counts", line)
             return None
+        searches = evidence.count(usage.webSearchRequests, "webSearchRequests", line)
         totals.append(
             Total(
                 agent_id=session,
@@ -52,7 +54,8 @@ def session_totals(raw: Raw, session: str, milliseconds: object, line: int, evid
                 cache_read_tokens=read,
                 output_tokens=output,
                 cache_write_1h_tokens=evidence.count(usage.cacheCreationEphemeral1hInputTokens, "1-hour writes", line),
-                web_searches=evidence.count(usage.webSearchRequests, "webSearchRequests", line) or 0,
+                web_searches=searches or 0,
+                mode=UNREADABLE_MODE if searches is None and usage.webSearchRequests is not None else None,
                 cost_reported_usd=amount(usage.costUSD) or None,
                 line=line,
             )
