@@ -148,6 +148,23 @@ def test_typed_times_and_counts_are_not_believed(run):
     assert (total(run), len(accounting(run)["problems"])) == ((200, "partial"), 2)
 
 
+def test_an_edited_leg_or_child_line_is_a_gap(run):
+    session = started(run)
+    session.spawn(run, "a-1", 100, 1000)
+    track.close(run)
+    session.finish(100)
+    assert total(run) == (1300, "exact")
+    log = (run / "log.md").read_text()
+    since, _ = events(run, "LEG-EVENT")[-1]["windows"][0]
+    later = events(run, "SPAWN-EVENT")[-1]["at"]
+    for old, new in ((since, later), ('"attempt_id":"a-1","began"', '"attempt_id":"a-1", "began"')):
+        assert old in log
+        (run / "log.md").write_text(log.replace(old, new))
+        result = analyse(run)
+        assert result.runs["confidence"].to_list() == ["partial"]
+        assert "typed or edited" in result.ledger.filter(kind="gap")["reason"].item()
+
+
 def test_work_between_close_out_and_stop_is_counted(run):
     session = started(run)
     session.bash(100, lambda: track.close(run))

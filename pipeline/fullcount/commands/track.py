@@ -3,12 +3,11 @@
 import argparse
 import json
 import os
-from typing import Any
+from typing import Any, get_args
 
 from fullcount import track
 from fullcount.text import printable
-
-ENDINGS = ("complete", "no-handoff", "failed", "terminated")
+from fullcount.track import state
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     begin.add_argument("--role", help="default: the attempt id without its number")
     begin.add_argument("--rework", action="store_true", help="it redoes an earlier attempt's work")
     end = action(spawn, "end", "when the child has ended", "end_spawn", "attempt_id")
-    end.add_argument("--status", choices=ENDINGS, default="complete")
+    end.add_argument("--status", choices=get_args(track.Ending), default="complete")
 
     checkpoint = pair("checkpoint", "record that a wait for a person begins or ends")
     action(checkpoint, "raise", "the run now waits for a person", "raise_checkpoint", "checkpoint_id")
@@ -55,7 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
         lines = _describe(shown) if arguments.run_dir else shown or ["No run is active."]
     else:
         receipt = getattr(track, arguments.function)(**options)
-        folder = os.path.realpath(os.path.expanduser(arguments.run_dir))
+        folder = state.resolved(arguments.run_dir)
         lines = [f"Recorded ({receipt})." if receipt else "The run was already closed."]
         if arguments.function == "start_spawn":
             lines += ["Begin the child's prompt with:", f"RUN_DIR: {folder}", f"Attempt ID: {arguments.attempt_id}"]
@@ -80,8 +79,8 @@ def _describe(accounting: dict[str, Any]) -> list[str]:
         ("Active spawn time (s)", accounting["wall_clock"]["active_spawn_time_s"], ",.1f"),
         ("Human wait (s)", accounting["checkpoints"]["human_wait_total_s"], ",.1f"),
     ]
-    state = "open" if accounting["run"]["closed_at"]["value"] is None else "closed"
-    lines, said = [f"Run {accounting['run']['slug']['value']}: {state}"], set()
+    stage = "open" if accounting["run"]["closed_at"]["value"] is None else "closed"
+    lines, said = [f"Run {accounting['run']['slug']['value']}: {stage}"], set()
     width = max(len(name) for name, _, _ in rows)
     for name, figure, layout in rows:
         value = "unknown" if figure["value"] is None else format(figure["value"], layout)

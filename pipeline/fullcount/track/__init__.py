@@ -1,7 +1,7 @@
 """Account for a run while it happens. These are `fullcount track` and `fullcount hook` as functions."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from fullcount.track.diagnosis import doctor as doctor
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from fullcount.track.settings import install_hooks as install_hooks
     from fullcount.track.settings import remove_hooks as remove_hooks
     from fullcount.track.state import active_runs as active_runs
+
+Ending = Literal["complete", "no-handoff", "failed", "terminated"]
 
 # Imported on first use, so that a hook with nothing to do imports almost nothing.
 _HOMES = {

@@ -6,14 +6,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fullcount.formats.bureau import timing
-from fullcount.formats.bureau.log import CheckpointEvent, Interval, SpawnEvent
+from fullcount.formats.bureau.log import LOG, CheckpointEvent, E, Interval, Log, SpawnEvent
 from fullcount.formats.bureau.roster import NO_MATCH
 from fullcount.formats.bureau.tracked import NOT_CLOSED, TrackedRun
 from fullcount.formats.claude_code.thread import UNLOGGED
-from fullcount.track.count import REMAINDER, Tally
+from fullcount.track.count import KINDS, REMAINDER, Tally
 
 Figure = dict[str, Any]
-KINDS = ("input", "cache_creation", "cache_read", "processed", "output")
 CONTESTED = "another child names the same attempt, and is counted as unattributed"
 
 
@@ -21,7 +20,7 @@ def figure(value: float | None, missing: Iterable[str] = ()) -> Figure:
     """A figure with no observed part is null, never 0."""
     reasons = Counter(missing)
     if value is not None and not reasons:
-        return {"value": value, "confidence": "exact"}
+        return _exact(value)
     note = "; ".join(_counted(reason, times) for reason, times in reasons.items()) or "nothing was observed"
     return {"value": value, "confidence": "unavailable" if value is None else "partial", "_note": note}
 
@@ -73,42 +72,29 @@ def account(run: TrackedRun, tallies: dict[str, Tally]) -> dict[str, Any]:
         agent_ids = (agent_id for attempt in attempts for agent_id in roster.attempts[attempt])
         return group(agent_ids, (CONTESTED for attempt in attempts if attempt in roster.contested))
 
-    def share(part: Group) -> Figure:
-        top, bottom = part.value("processed") if part.tallies else 0, everyone.value("processed")
-        ratio = top / bottom if top is not None and bottom else None
-        return figure(ratio, everyone.reasons("processed") or part.reasons("processed"))
-
-    def timed(intervals: dict[str, Interval], kind: type, noun: str, doubts: list[str]) -> Figure:
-        spans = [timing.span(interval) for interval in intervals.values()]
-        doubts += [f"a {noun} is left out: {span.missing}" for span in spans if span.missing]
-        doubts += [f"a {noun} line of the log is unreadable" for lost, _ in log.lost if lost is kind]
-        seconds = [span.seconds for span in spans if span.seconds is not None]
-        doubts += [] if log.run_event("closed") else [NOT_CLOSED]
-        return figure(round(sum(seconds), 3) if seconds or not doubts else None, doubts)
-
     everyone, conductor = Group(tallies.values(), whole_run=True), group(roster.conductors)
     unattributed = dict(roster.unattributed)
     if REMAINDER in tallies:
         unattributed[REMAINDER] = "in the session's own total, and in none of its calls"
-    strays, spawns, checkpoints = group(unattributed), run.spawns, log.checkpoints()
+    spawns, checkpoints = run.spawns, log.checkpoints()
     rework = [attempt for attempt, spawn in spawns.items() if spawn.opened and spawn.opened.rework]
     untimed = ["a child ran with no spawn recorded"] * len(roster.unattributed)
     close = log.run_event("closed")
     return {
         "schema_version": 2,
         "run": {
-            "slug": figure_of(run.folder.name),
-            "started_at": figure_of(log.run_event("started").at),  # type: ignore[union-attr]
-            "closed_at": figure_of(close.at) if close else figure(None, [NOT_CLOSED]),
-            "accounted_at": figure_of(datetime.now(UTC).isoformat().replace("+00:00", "Z")),
+            "slug": _exact(run.folder.name),
+            "started_at": _exact(run.start.at),
+            "closed_at": _exact(close.at) if close else figure(None, [NOT_CLOSED]),
+            "accounted_at": _exact(datetime.now(UTC).isoformat().replace("+00:00", "Z")),
         },
         "tokens": {
             "processed_total": everyone.tokens("processed"),
             "output_total": everyone.tokens("output"),
             "turns": everyone.turns(),
-            "conductor_share": share(conductor),
-            "rework_ratio": share(of_attempts(rework)),
-            "unattributed_total": strays.tokens("processed") if unattributed else _none_of(everyone),
+            "conductor_share": _share(conductor, everyone),
+            "rework_ratio": _share(of_attempts(rework), everyone),
+            "unattributed_total": group(unattributed).tokens("processed") if unattributed else _none_of(everyone),
             "unattributed_records": [
                 {"agent_id": agent_id.rpartition("/")[2], "reason": why, **group([agent_id]).block()}
                 for agent_id, why in unattributed.items()
@@ -117,20 +103,38 @@ def account(run: TrackedRun, tallies: dict[str, Tally]) -> dict[str, Any]:
         },
         "conductor_tokens": {**conductor.block(), "legs": len(run.legs)},
         "specialist_spawns": [_spawn(attempt, spawn, of_attempts([attempt])) for attempt, spawn in spawns.items()],
-        "wall_clock": {"active_spawn_time_s": timed(spawns, SpawnEvent, "spawn", untimed)},
+        "wall_clock": {"active_spawn_time_s": _time(log, spawns, SpawnEvent, "spawn", untimed)},
         "checkpoints": {
             "entries": [{"id": name, "wait_s": _duration(interval)} for name, interval in checkpoints.items()],
-            "human_wait_total_s": timed(checkpoints, CheckpointEvent, "checkpoint", []),
+            "human_wait_total_s": _time(log, checkpoints, CheckpointEvent, "checkpoint"),
         },
         "problems": [
-            {"file": problem.file or "log.md", "line": problem.line, "detail": problem.detail}
+            {"file": problem.file or LOG, "line": problem.line, "detail": problem.detail}
             for problem in run.evidence.problems
         ],
     }
 
 
-def figure_of(text: object) -> Figure:
-    return {"value": text, "confidence": "exact"}
+def _exact(value: object) -> Figure:
+    return {"value": value, "confidence": "exact"}
+
+
+def _share(part: Group, everyone: Group) -> Figure:
+    top = part.value("processed") if part.tallies else 0
+    bottom = everyone.value("processed")
+    ratio = top / bottom if top is not None and bottom else None
+    return figure(ratio, everyone.reasons("processed") or part.reasons("processed"))
+
+
+def _time(log: Log, intervals: dict[str, Interval[E]], kind: type[E], noun: str, known: Iterable[str] = ()) -> Figure:
+    """The sum of the intervals. `known` are the doubts that the log's own lines do not show."""
+    spans = [timing.span(interval) for interval in intervals.values()]
+    doubts = [*known, *(f"a {noun} is left out: {span.missing}" for span in spans if span.missing)]
+    doubts += [f"a {noun} line of the log is unreadable" for lost, _ in log.lost if lost is kind]
+    if not log.run_event("closed"):
+        doubts.append(NOT_CLOSED)
+    seconds = [span.seconds for span in spans if span.seconds is not None]
+    return figure(round(sum(seconds), 3) if seconds or not doubts else None, doubts)
 
 
 def _none_of(everyone: Group) -> Figure:
@@ -139,18 +143,17 @@ def _none_of(everyone: Group) -> Figure:
     return figure(None if reasons else 0, reasons)
 
 
-def _duration(interval: Interval) -> Figure:
+def _duration(interval: Interval[E]) -> Figure:
     span = timing.span(interval)
     return figure(span.seconds and round(span.seconds, 3), filter(None, [span.missing]))
 
 
-def _spawn(attempt: str, spawn: Interval, agents: Group) -> dict[str, Any]:
-    start, end = spawn.opened, spawn.closed
+def _spawn(attempt: str, spawn: Interval[SpawnEvent], agents: Group) -> dict[str, Any]:
     return {
         "attempt_id": attempt,
-        "role": figure_of((start or end).role),
-        "reported_status": figure_of((end or start).status),
-        "rework": bool(start and start.rework),
+        "role": _exact(spawn.first.role),
+        "reported_status": _exact(spawn.last.status),
+        "rework": bool(spawn.opened and spawn.opened.rework),
         "duration_s": _duration(spawn),
         "turns": agents.turns(),
         "tokens": {kind: agents.tokens(kind) for kind in KINDS},

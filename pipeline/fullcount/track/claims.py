@@ -44,7 +44,7 @@ class Claim:
         self.fire = fire
         self.logged = run.log.legs().get(session.id)
         self.leg = self.logged and bare(self.logged)
-        self.restated = False
+        self.restated = False  # a final leg is written again only to say that its session has exited
         self.logged_children = {
             name: child for (owner, name), child in run.log.children().items() if owner == session.id
         }
@@ -88,7 +88,8 @@ class Claim:
                 return until
         times = [time for time, command in self._signs(after_line=self.logged.line) if command or time >= until]
         if not times and work and work.time and self.fire and self.fire.child is None and log.worked_after_final():
-            times = [work.time] if self.logged.line == max(other.line for other in log.legs().values()) else []
+            stopped_last = self.logged.line == max(other.line for other in log.legs().values())
+            times = [work.time] if stopped_last else []
         return max(min(times), until) if times else None
 
     def _signs(self, after_line: int) -> list[tuple[datetime, Command | None]]:
@@ -128,6 +129,8 @@ class Claim:
         logged = self.logged_children.get(child.name)
         if logged and not os.path.isfile(child.transcript):
             return
+        names_the_run = any(member.prompt.run_dir == self.run.folder for member in self.session.lineage(child))
+        stops_now = self.fire is not None and self.fire.child == child.name
         self.children[child.name] = ChildEvent(
             child.name,
             self.session.id,
@@ -135,9 +138,8 @@ class Claim:
             attempt_id=child.prompt.attempt_id,
             parent_agent_id=child.parent,
             began=child.began,
-            named=any(member.prompt.run_dir == self.run.folder for member in self.session.lineage(child))
-            or bool(logged and logged.named),
-            stopped=bool((logged and logged.stopped) or (self.fire and self.fire.child == child.name)),
+            named=names_the_run or bool(logged and logged.named),
+            stopped=stops_now or bool(logged and logged.stopped),
             resumed=self._follow_up(child) or (logged.resumed if logged else None),
         )
 

@@ -17,6 +17,7 @@ from fullcount.stages.identify import identify
 from fullcount.stages.reconcile import reconcile
 from fullcount.study import ReadOptions
 
+KINDS = ("input", "cache_creation", "cache_read", "processed", "output")
 REMAINDER = "remainder"  # what a session's own total holds beyond its calls, where that is not the conductor's
 OUTPUT_ONLY = 1 << list(TOKEN_FIELDS.values()).index(OUTPUT)
 
@@ -42,11 +43,7 @@ class Tally:
         sums: Counter[str] = Counter()
         for counts in self.models.values():
             sums.update(counts)
-        return (
-            {name: sums[name] for name in ("input", "cache_creation", "cache_read", "processed", "output")}
-            if self.models
-            else None
-        )
+        return {kind: sums[kind] for kind in KINDS} if self.models else None
 
 
 def count(evidence: Evidence) -> defaultdict[str, Tally]:

@@ -24,7 +24,7 @@ class Check(NamedTuple):
     detail: str
 
 
-def doctor(project: settings.PathLike = ".") -> list[Check]:
+def doctor(project: state.PathLike = ".") -> list[Check]:
     """Each check, in order. The trial run is in a temporary folder, apart from real runs."""
     loaded = [settings.load(file) for file in settings.settings_files(project)]
     commands = {event: hook["command"] for event in EVENTS for one in loaded for hook in settings.entries(one, event)}
@@ -35,24 +35,24 @@ def doctor(project: settings.PathLike = ".") -> list[Check]:
         checks = [Check(True, f"hooks are installed for {', '.join(EVENTS)}")]
     if (loaded[0] | loaded[1]).get("disableAllHooks"):
         checks.append(Check(False, "`disableAllHooks` is set in the project's settings"))
+    checks.append(_state_folder())
+    if absent:
+        return checks
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            return checks + _trial(Path(scratch), Path(project).expanduser().resolve(), commands)
+    except subprocess.CalledProcessError as error:
+        return [*checks, Check(False, f"`{error.cmd}` exits with {error.returncode}: {error.stderr.strip()[-300:]}")]
+    except subprocess.TimeoutExpired as error:
+        return [*checks, Check(False, str(error))]
+
+
+def _state_folder() -> Check:
     try:
         with state.locked():
-            checks.append(
-                Check(True, f"pointers go to {state.path('active')}, and failures to {state.path('hook.log')}")
-            )
+            return Check(True, f"pointers go to {state.path('active')}, and failures to {state.path('hook.log')}")
     except OSError as error:
-        checks.append(Check(False, f"{state.path()} cannot be used: {error}"))
-    if not absent:
-        with tempfile.TemporaryDirectory() as scratch:
-            try:
-                checks += _trial(Path(scratch), Path(project).expanduser().resolve(), commands)
-            except subprocess.CalledProcessError as error:
-                checks.append(
-                    Check(False, f"`{error.cmd}` exits with {error.returncode}: {error.stderr.strip()[-300:]}")
-                )
-            except subprocess.TimeoutExpired as error:
-                checks.append(Check(False, str(error)))
-    return checks
+        return Check(False, f"{state.path()} cannot be used: {error}")
 
 
 def _trial(scratch: Path, project: Path, commands: dict[str, str]) -> list[Check]:

@@ -5,26 +5,24 @@ Each recording function returns a receipt. A session whose tool call prints one 
 
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from fullcount import files
 from fullcount.errors import InputError
 from fullcount.formats.bureau import log
-from fullcount.formats.bureau.log import LOG, CheckpointEvent, Command, Interval, RunEvent, SpawnEvent
-from fullcount.track import state
+from fullcount.formats.bureau.log import LOG, CheckpointEvent, Command, E, Interval, RunEvent, SpawnEvent
+from fullcount.track import Ending, state
 from fullcount.track.markers import ATTEMPT_ID
 from fullcount.track.run import RECEIPT, NotStarted, Run, read_log, receipt_digest
+from fullcount.track.state import PathLike
 from fullcount.track.update import refresh
-
-PathLike = str | os.PathLike[str]
-Ending = Literal["complete", "no-handoff", "failed", "terminated"]
 
 
 def start(run_dir: PathLike, *, arm: str | None = None, instance: str | None = None) -> str:
     """Open a run, or join one that is open from another session. `arm` and `instance` place it in a comparison."""
-    folder = os.path.realpath(os.path.expanduser(run_dir))
+    folder = state.resolved(run_dir)
     if "\n" in folder:
         raise InputError("a run's path cannot hold a line break, since prompts name it on one line")
     with _writing(run_dir), state.locked():
@@ -60,9 +58,11 @@ def start_spawn(run_dir: PathLike, attempt_id: str, *, role: str | None = None, 
 def end_spawn(run_dir: PathLike, attempt_id: str, *, status: Ending = "complete") -> str:
     if status not in get_args(Ending):
         raise InputError(f"a spawn ends as {', '.join(get_args(Ending))}, not {status!r}")
-    return _record(
-        run_dir, lambda run: SpawnEvent(attempt_id, status, _open("attempt", attempt_id, run.log.spawns()).role)
-    )
+
+    def event(run: Run) -> Command:
+        return SpawnEvent(attempt_id, status, _open("attempt", attempt_id, run.log.spawns()).role)
+
+    return _record(run_dir, event)
 
 
 def raise_checkpoint(run_dir: PathLike, checkpoint_id: str) -> str:
@@ -76,9 +76,10 @@ def raise_checkpoint(run_dir: PathLike, checkpoint_id: str) -> str:
 
 
 def resolve_checkpoint(run_dir: PathLike, checkpoint_id: str) -> str:
-    return _record(
-        run_dir, lambda run: CheckpointEvent(_open("checkpoint", checkpoint_id, run.log.checkpoints()).id, "resolved")
-    )
+    def event(run: Run) -> Command:
+        return CheckpointEvent(_open("checkpoint", checkpoint_id, run.log.checkpoints()).id, "resolved")
+
+    return _record(run_dir, event)
 
 
 def close(run_dir: PathLike) -> str:
@@ -111,16 +112,16 @@ def _sign(event: Command) -> str:
     return RECEIPT + secret
 
 
-def _require_new(noun: str, name: str, known: dict[str, Interval]) -> None:
+def _require_new(noun: str, name: str, known: Container[str]) -> None:
     if not ATTEMPT_ID.fullmatch(name):
         raise InputError(f"{noun} id {name!r}: use up to 80 letters and digits, with any of _ - . : @ + between them")
     if name in known:
         raise InputError(f"{noun} `{name}` is already recorded; give each one a new id")
 
 
-def _open(noun: str, name: str, known: dict[str, Interval]) -> Any:
+def _open(noun: str, name: str, known: dict[str, Interval[E]]) -> E:
     """The opening line of a spawn or checkpoint that has not ended."""
-    still_open = {key: interval.opened for key, interval in known.items() if interval.closed is None}
+    still_open = {key: interval.first for key, interval in known.items() if interval.closed is None}
     if name not in still_open:
         cause = "has already ended" if name in known else "was never opened"
         raise InputError(f"{noun} `{name}` {cause}; open now: {', '.join(still_open) or 'none'}")

@@ -22,8 +22,8 @@ class NotStarted(InputError):
 
 
 class Run:
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = os.path.realpath(os.path.expanduser(folder))
+    def __init__(self, folder: state.PathLike) -> None:
+        self.folder = state.resolved(folder)
         self.log_path = os.path.join(self.folder, LOG)
         self.log = read_log(self.log_path)
         start = self.log.run_event("started")

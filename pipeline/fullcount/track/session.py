@@ -58,10 +58,11 @@ class Session:
     def lineage(self, child: Child) -> Iterator[Child]:
         """The child, then its ancestors."""
         current: Child | None = child
-        for _ in self.children:  # a damaged meta file must not make this endless
-            if current is not None:
-                yield current
-                current = self.children.get(current.parent or "")
+        seen = set()  # a damaged meta file must not make this endless
+        while current and current.name not in seen:
+            yield current
+            seen.add(current.name)
+            current = self.children.get(current.parent or "")
 
     def run_named_by(self, child: Child) -> str | None:
         """The started run that the child's prompt names, or else its nearest ancestor's."""

@@ -14,8 +14,8 @@ from fullcount import files
 from fullcount.errors import InputError
 from fullcount.track import state
 from fullcount.track.hooks import EVENTS
+from fullcount.track.state import PathLike
 
-PathLike = str | os.PathLike[str]
 OURS = re.compile(r"""(?:^|[/\s'"])fullcount['"]? hook$""")
 TIMEOUT_S = 60  # without one, Claude Code gives SessionEnd hooks 1.5 s in all
 
@@ -26,7 +26,8 @@ def install_hooks(project: PathLike = ".", *, local: bool = False) -> Path:
     settings = load(file)
     hook = {"type": "command", "command": f"{shlex.quote(executable())} hook", "timeout": TIMEOUT_S}
     for event in EVENTS:
-        for installed in (ours := entries(settings, event)):
+        ours = entries(settings, event)
+        for installed in ours:
             installed["command"] = hook["command"]
         if not ours:
             settings.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [hook]})
@@ -41,18 +42,27 @@ def remove_hooks(project: PathLike = ".") -> list[Path]:
     for file in changed:
         settings = loaded[file]
         for event in EVENTS:
-            if ours := entries(settings, event):
-                groups = settings["hooks"][event]
-                for group in [group for group in groups if any(hook in ours for hook in group.get("hooks", []))]:
-                    group["hooks"] = [hook for hook in group["hooks"] if hook not in ours]
-                    if not group["hooks"]:
-                        groups.remove(group)
-                if not groups:
-                    del settings["hooks"][event]
+            _remove(settings, event)
         if not settings["hooks"]:
             del settings["hooks"]
         _save(file, settings)
     return changed
+
+
+def _remove(settings: dict[str, Any], event: str) -> None:
+    """Our hooks go, and with them whatever held nothing else."""
+    if not (ours := entries(settings, event)):
+        return
+    kept = []
+    for group in settings["hooks"][event]:
+        others = [hook for hook in group.get("hooks", []) if hook not in ours]
+        if others:
+            kept.append(group | {"hooks": others})
+        elif not group.get("hooks"):
+            kept.append(group)
+    settings["hooks"][event] = kept
+    if not kept:
+        del settings["hooks"][event]
 
 
 def executable() -> str:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from fullcount.text import printable
 
+PathLike = str | os.PathLike[str]
 HOME_VARIABLE = "FULLCOUNT_HOME"
 LOCK_WAIT_S = 30
 NOTES_BYTES = 2**20
@@ -15,6 +16,11 @@ NOTES_BYTES = 2**20
 
 def path(*parts: str) -> str:
     return os.path.join(os.environ.get(HOME_VARIABLE) or os.path.expanduser("~/.fullcount"), *parts)
+
+
+def resolved(run_dir: PathLike) -> str:
+    """The one name by which pointers, prompts and logs know a run."""
+    return os.path.realpath(os.path.expanduser(run_dir))
 
 
 def active_runs() -> list[str]:

@@ -135,7 +135,9 @@ def _child_line(kind: type[TokenEvent], reader: TrackedRun, key: Key, tally: "Ta
     agent, claimed = reader.agents[key], reader.children[key].attempt_id
     why = reader.roster.unattributed.get(agent.agent_id)
     holds_it = why is None and reader.roster.attempts[agent.name or ""][0] == agent.agent_id
-    note = None if holds_it else f"unattributed: {why}" if why else f"counted with its parent, under {agent.name}"
+    note = None
+    if not holds_it:
+        note = f"unattributed: {why}" if why else f"counted with its parent, under {agent.name}"
     attempt = claimed if holds_it or claimed not in reader.spawns else None
     return _line(kind, reader, tally, session_id=key[0], agent_id=key[1], attempt_id=attempt, note=note)
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -149,11 +149,16 @@ E = TypeVar("E", bound=Event)
 
 
 @dataclass
-class Interval:
-    """A spawn or checkpoint: its first opening line and first closing line."""
+class Interval(Generic[E]):
+    """A spawn or checkpoint: its first opening line and first closing line, of which it has at least one."""
 
-    opened: Any = None
-    closed: Any = None
+    first: E  # the opening line, or else the closing one
+    opened: E | None = None
+    closed: E | None = None
+
+    @property
+    def last(self) -> E:
+        return self.closed or self.first
 
 
 @dataclass
@@ -168,10 +173,10 @@ class Log:
     def run_event(self, status: str) -> RunEvent | None:
         return next((event for event in self.of(RunEvent) if event.status == status), None)
 
-    def spawns(self) -> dict[str, Interval]:
+    def spawns(self) -> dict[str, Interval[SpawnEvent]]:
         return _intervals((event.attempt_id, event.status == "started", event) for event in self.of(SpawnEvent))
 
-    def checkpoints(self) -> dict[str, Interval]:
+    def checkpoints(self) -> dict[str, Interval[CheckpointEvent]]:
         return _intervals((str(event.id), event.status == "raised", event) for event in self.of(CheckpointEvent))
 
     def legs(self) -> dict[str, LegEvent]:
@@ -260,12 +265,12 @@ def _seal(body: bytes) -> bytes:
     return b"%08x" % zlib.crc32(body)
 
 
-def _intervals(events: Iterable[tuple[str, bool, Event]]) -> dict[str, Interval]:
-    found: dict[str, Interval] = {}
+def _intervals(events: Iterable[tuple[str, bool, E]]) -> dict[str, Interval[E]]:
+    found: dict[str, Interval[E]] = {}
     for key, opens, event in events:
-        interval = found.setdefault(key, Interval())
+        interval = found.setdefault(key, Interval(event))
         if opens:
-            interval.opened = interval.opened or event
+            interval.first = interval.opened = interval.opened or event
         else:
             interval.closed = interval.closed or event
     return found
@@ -276,8 +281,10 @@ def within(time: datetime, windows: list[Window]) -> bool:
 
 
 def moment(text: object) -> datetime | None:
+    if not isinstance(text, str):
+        return None
     try:
-        time = datetime.fromisoformat(text)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+        time = datetime.fromisoformat(text)
+    except ValueError:
         return None
     return time if time.tzinfo else time.replace(tzinfo=UTC)

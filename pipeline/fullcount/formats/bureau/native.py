@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -10,9 +11,11 @@ from fullcount.evidence import Agent, Evidence, Outcome, Problem, Total
 from fullcount.formats.bureau import timing
 from fullcount.formats.bureau.log import (
     ACCOUNTING,
+    LOG,
     CheckpointEvent,
     Conductor,
     Delegate,
+    Event,
     LegEvent,
     Log,
     Reviewer,
@@ -21,7 +24,7 @@ from fullcount.formats.bureau.log import (
     TokenEvent,
     lines_matching,
 )
-from fullcount.formats.bureau.roster import LATE_WORK, NOT_FINAL, TOKEN_FIELDS, Roster
+from fullcount.formats.bureau.roster import LATE_WORK, NOT_FINAL, TOKEN_FIELDS, UNREADABLE_LINE, Roster
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 PAID_CALL = re.compile(rb"\[EXTERNAL-ACTION] model-pass.*bytes_in=")
@@ -45,7 +48,8 @@ class BureauRun:
         # Bureau's later versions count at close-out, and put the result in accounting.json alone.
         from_accounting = "_posthoc" in accounting or ("conductor_tokens" in accounting and not log.of(TokenEvent))
         if from_accounting:
-            log.events = [event for event in log.events if not isinstance(event, TokenEvent)] + _events(accounting, log)
+            others = [event for event in log.events if not isinstance(event, TokenEvent)]
+            log.events = [*others, *_events(accounting, log)]
             log.lost = [(kind, line) for kind, line in log.lost if not issubclass(kind, TokenEvent)]
         first_problem = len(self.evidence.problems)
 
@@ -63,14 +67,14 @@ class BureauRun:
 
         if log.checkpoints() and not times_hold:
             self.evidence.problem("caveat", "the log's times look typed by a model, so the wait is left unknown")
-        wait = timing.wait_s(log, typed_times_hold=times_hold) if self.folder.find("log.md") else None
+        wait = timing.wait_s(log, typed_times_hold=times_hold) if self.folder.find(LOG) else None
         self.evidence.outcomes.append(Outcome(agent_id=roster.conductors[0], wait_s=wait))
 
     def _spend_without_counts(self) -> None:
         log = self.log
         lines = {
             "the line that started this tracked run is lost": [leg.line for leg in log.of(LegEvent)[:1]],
-            "a line of the log is unreadable": [line for kind, line in log.lost if kind is not CheckpointEvent],
+            UNREADABLE_LINE: [line for kind, line in log.lost if kind is not CheckpointEvent],
             "an external model call is logged without tokens": [at for at, _ in lines_matching(PAID_CALL, self.text)],
         }
         for reason, numbers in lines.items():
@@ -111,9 +115,7 @@ class BureauRun:
             model = None
             if spawn and event.attempt_id and event.attempt_id not in roster.attempts:
                 roster.assign(agent, event.attempt_id, spawn.opened)
-                model = next(
-                    (end.actual_model for end in (spawn.closed, spawn.opened) if end and end.actual_model), None
-                )
+                model = spawn.last.actual_model or spawn.first.actual_model
             self._total(agent, event, model)
 
     def _total(self, agent: Agent, event: TokenEvent, model: str | None = None) -> Total:
@@ -138,7 +140,7 @@ class BureauRun:
         return total
 
 
-def _largest(events: list[Any], key: str) -> dict[str, TokenEvent]:
+def _largest(events: Sequence[TokenEvent], key: str) -> dict[str, TokenEvent]:
     """Each agent's highest running total, in order of first appearance."""
     largest: dict[str, TokenEvent] = {}
     for position, event in enumerate(events):
@@ -168,7 +170,7 @@ def _confidence(document: object, name: str) -> Any:
     return _field(document.get(name), "confidence") if isinstance(document, dict) else None
 
 
-def _events(accounting: dict[str, Any], log: Log) -> list[Any]:
+def _events(accounting: dict[str, Any], log: Log) -> list[Event]:
     """What accounting.json says, as the lines that a log would have held."""
 
     def text(entry: object, name: str) -> str | None:
@@ -182,7 +184,7 @@ def _events(accounting: dict[str, Any], log: Log) -> list[Any]:
         doubts = [] if confidence in (None, "exact") else ["Bureau does not call this count exact"]
         return kind(tokens=tokens, at=_field(entry, "at"), final=True, missing=doubts, **fields)
 
-    events: list[Any] = []
+    events: list[Event] = []
     known = {(event.role, str(event.attempt)): event.attempt_id for event in log.of(SpawnEvent)}
     for entry in listed(accounting, "specialist_spawns"):
         role, number = text(entry, "role"), str(_field(entry, "attempt"))

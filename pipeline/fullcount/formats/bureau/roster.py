@@ -16,6 +16,7 @@ TOKEN_FIELDS = {
 NOT_ENDED = "spawn has not ended"
 NOT_FINAL = "conductor's final leg is not recorded"
 LATE_WORK = "work was recorded after the conductor's final leg"
+UNREADABLE_LINE = "a line of the log is unreadable"
 NO_MATCH = "spawn has no matched token event"
 
 
@@ -88,7 +89,7 @@ class Roster:
     def check_spawns(self, log: Log) -> None:
         """Exact needs every spawn matched and finished."""
         for attempt, spawn in log.spawns().items():
-            line = (spawn.opened or spawn.closed).line
+            line = spawn.first.line
             if attempt not in self.attempts:
                 absent = self.child(self.id("spawn", attempt), line)
                 self.assign(absent, attempt, spawn.opened)

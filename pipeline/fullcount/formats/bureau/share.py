@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -11,7 +10,7 @@ from fullcount.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.bureau.log import ChildEvent, LegEvent, moment
 from fullcount.formats.bureau.roster import Roster
 from fullcount.formats.claude_code.session import SessionReader
-from fullcount.source import COMPRESSED, UNREADABLE, Source
+from fullcount.source import UNREADABLE, Source
 
 SIDE_CALLS = "subagents/model-calls/calls.jsonl.record"
 
@@ -99,7 +98,7 @@ class Share:
 
     def _add(self, file: Source, name: str) -> Evidence | None:
         """Take the run's rows from the file of the conductor (`name` is empty) or of a child."""
-        file = next((other for end in ("", *COMPRESSED) if (other := file / f"../{file.name}{end}").status()), file)
+        file = file.find(f"../{file.name}") or file
         found = self.transcripts.read(file)
         if found is None:
             return None
@@ -150,7 +149,7 @@ class Share:
             return child is not None
         if name in leg.others and child is None:
             return False
-        time: datetime | None = moment(timestamp)
+        time = moment(timestamp)
         if time is None or (child and child.named):
             return True
         return leg.spans(time) if child and child.began and leg.owns(child.began) else leg.owns(time)

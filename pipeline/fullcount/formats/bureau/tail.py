@@ -28,9 +28,6 @@ class Message(Struct):
 class Line(Struct):
     type: str | None = None
     timestamp: str | None = None
-    cwd: str | None = None
-    isMeta: bool | None = None
-    isCompactSummary: bool | None = None
     message: Message | None = None
 
 

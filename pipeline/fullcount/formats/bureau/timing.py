@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fullcount.formats.bureau.log import CheckpointEvent, Event, Interval, Log, Specialist
+from fullcount.formats.bureau.log import CheckpointEvent, E, Event, Interval, Log, Specialist
 
 PLAUSIBLE_DRIFT_S = 900
 
@@ -13,7 +13,7 @@ class Span:
     missing: str | None = None
 
 
-def span(interval: Interval, *, typed_times_hold: bool = False) -> Span:
+def span(interval: Interval[E], *, typed_times_hold: bool = False) -> Span:
     opened, closed = interval.opened, interval.closed
     if opened is None or closed is None:
         return Span(None, "no start was recorded" if opened is None else "no end was recorded")
@@ -44,7 +44,6 @@ def typed_times_hold(log: Log) -> bool:
     ]
     if drifts:
         return max(drifts) <= PLAUSIBLE_DRIFT_S
-    typed: list[Event] = [
-        end for item in (*spawns.values(), *log.checkpoints().values()) for end in vars(item).values()
-    ]
-    return any(event.time.minute or event.time.second for event in typed if event and event.time)
+    typed: list[Event] = [end for spawn in spawns.values() for end in (spawn.first, spawn.last)]
+    typed += [end for wait in log.checkpoints().values() for end in (wait.first, wait.last)]
+    return any(event.time.minute or event.time.second for event in typed if event.time)

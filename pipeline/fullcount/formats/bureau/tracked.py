@@ -1,13 +1,13 @@
 """A run that `fullcount track` recorded. The log says what is the run's; the transcripts say what that cost."""
 
+from collections import Counter
 from datetime import UTC, datetime
-from math import inf
 
 from fullcount import files
 from fullcount.evidence import Agent, Evidence, Outcome, Problem
 from fullcount.formats.bureau import tail, timing
-from fullcount.formats.bureau.log import CheckpointEvent, ChildEvent, LegEvent, Log, RunEvent, SpawnEvent, TokenEvent
-from fullcount.formats.bureau.roster import LATE_WORK, NOT_ENDED, NOT_FINAL, Roster
+from fullcount.formats.bureau.log import CheckpointEvent, ChildEvent, Event, LegEvent, Log, RunEvent, TokenEvent
+from fullcount.formats.bureau.roster import LATE_WORK, NOT_ENDED, NOT_FINAL, UNREADABLE_LINE, Roster
 from fullcount.formats.bureau.share import Share, Transcripts
 from fullcount.source import Source
 
@@ -22,17 +22,17 @@ class TrackedRun:
     def __init__(self, folder: Source, log: Log, start: RunEvent, evidence: Evidence, transcripts: Transcripts) -> None:
         self.folder = folder
         self.log = log
+        self.start = start
         self.evidence = evidence
         self.transcripts = transcripts
-        self.roster = Roster(
-            start.run_id, start.instance or folder.name, evidence, start.arm, f"{start.at}{start.run_id}"
-        )
+        name, batch = start.instance or folder.name, f"{start.at}{start.run_id}"
+        self.roster = Roster(start.run_id, name, evidence, start.arm, batch)
         self.legs, self.children, self.spawns, self.counts = log.legs(), log.children(), log.spawns(), log.counts()
         self.agents: dict[Key, Agent] = {}
         self.parents_of_strangers: set[str | None] = set()
         self.from_the_log: set[tuple[str, str | None]] = set()  # agents whose transcripts are gone
 
-    def read(self, only: Key | None = None) -> Roster:
+    def read(self, only: Key | None = None) -> None:
         """All of the run, or what it takes to count one child."""
         log, roster = self.log, self.roster
         self.evidence.problems += log.problems
@@ -45,23 +45,24 @@ class TrackedRun:
             if only is None or only[0] == session:
                 self.read_session(session, only and only[1])
         self.check_transcripts()
+        self.check_seals()
         self.place_strangers()
         roster.check_spawns(log)
         if not log.run_event("closed"):
             roster.gap(roster.conductors[0], NOT_CLOSED)
         elif log.worked_after_final():
             roster.gap(roster.conductors[0], LATE_WORK)
+        if log.run_event("closed"):
+            self.evidence.outcomes.append(Outcome(agent_id=roster.conductors[0], wait_s=timing.wait_s(log)))
+        self.check_lines()
 
+    def check_lines(self) -> None:
+        log = self.log
         harmless = (CheckpointEvent,) if self.from_the_log else (CheckpointEvent, TokenEvent)
-        roster.unknown_spend(
-            "a line of the log is unreadable", [at for kind, at in log.lost if not issubclass(kind, harmless)]
-        )
+        self.roster.unknown_spend(UNREADABLE_LINE, [at for kind, at in log.lost if not issubclass(kind, harmless)])
         typed = (event.line for event in log.of(TokenEvent) if not event.sealed)
         detail = "a token line that the hook did not write is not counted"
         self.evidence.problems += [Problem(kind="skipped", detail=detail, line=line) for line in typed]
-        if log.run_event("closed"):
-            self.evidence.outcomes.append(Outcome(agent_id=roster.conductors[0], wait_s=timing.wait_s(log)))
-        return roster
 
     def describe_leg(self, leg: LegEvent) -> None:
         agent_id = self.roster.conductor(leg.session_id, leg.line).agent_id
@@ -112,7 +113,7 @@ class TrackedRun:
 
     def began_after_spawn(self, child: ChildEvent) -> bool:
         """Then it only quotes the spawn's prompt."""
-        end: SpawnEvent | None = self.spawns[child.attempt_id or ""].closed
+        end = self.spawns[child.attempt_id or ""].closed
         if not (end and end.sealed and end.time and child.began and child.began > end.time):
             return False
         return end.line < next(event.line for event in self.log.of(ChildEvent) if event.agent_id == child.agent_id)
@@ -122,9 +123,9 @@ class TrackedRun:
         children = {name: child for (owner, name), child in self.children.items() if owner == session}
         share = Share(self.roster, session, leg, children, self.transcripts)
         for name, child in children.items():
-            if only in (None, name) and not share.add_child(
-                self.folder / child.transcript, self.agents[session, name], name
-            ):
+            if only not in (None, name):
+                continue
+            if not share.add_child(self.folder / child.transcript, self.agents[session, name], name):
                 self.from_log(session, name, child.line)
         # A fork begins with a copy of a call that only the conductor's file shows to be the conductor's.
         if leg and (only is None or share.has_fork) and not share.add_conductor(self.folder / leg.transcript):
@@ -136,9 +137,22 @@ class TrackedRun:
 
     def check_transcripts(self) -> None:
         roster = self.roster
-        seen = [(roster.id(line.session_id, line.agent_id), line) for line in self.log.of(TokenEvent) if line.sealed]
-        for agent_id in {name: None for name, line in seen if roster.calls_on_disk.get(name, inf) < line.calls_on_disk}:
-            roster.gap(agent_id, "transcript has fewer calls than the hook saw in it")
+        most_seen: Counter[str] = Counter()
+        for line in self.log.of(TokenEvent):
+            if line.sealed:
+                agent_id = roster.id(line.session_id, line.agent_id)
+                most_seen[agent_id] = max(most_seen[agent_id], line.calls_on_disk)
+        for agent_id, calls in roster.calls_on_disk.items():
+            if calls < most_seen[agent_id]:
+                roster.gap(agent_id, "transcript has fewer calls than the hook saw in it")
+
+    def check_seals(self) -> None:
+        """Legs and children decide which of a transcript's calls count, so only the hook's word holds for them."""
+        claims: dict[tuple[str, str | None], Event] = {(session, None): leg for session, leg in self.legs.items()}
+        claims.update(self.children.items())
+        for key, claim in claims.items():
+            if not claim.sealed and key not in self.from_the_log:
+                self.roster.gap(self.roster.id(*key), "its line of the log was typed or edited", claim.line)
 
     def place_strangers(self) -> None:
         """Children that only a transcript mentions: their own files are lost, or the client keeps none."""
