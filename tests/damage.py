@@ -13,6 +13,7 @@ import tempfile
 from collections import Counter
 from contextlib import closing
 from functools import wraps
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -260,7 +261,7 @@ def faults(capture, seeds, scratch, kinds=DAMAGE):
 
 
 if __name__ == "__main__":
-    for given in sys.argv[2:]:
+    for given, kinds in product(sys.argv[2:], (DAMAGE, LOST_LINES)):
         with tempfile.TemporaryDirectory() as temporary:
-            for fault in faults(Path(given), range(int(sys.argv[1])), Path(temporary), DAMAGE + LOST_LINES)[0]:
+            for fault in faults(Path(given), range(int(sys.argv[1])), Path(temporary), kinds)[0]:
                 print(*Path(given).parts[-2:], *fault, flush=True)

@@ -215,6 +215,11 @@ def test_an_old_rollout_that_was_killed_stays_partial_after_a_resume(tmp_path):
     assert gaps(rollout(tmp_path, *lines[1:20], *lines[25:])) == ["turn never ended"]
 
 
+def test_a_full_context_window_ends_an_old_turn(tmp_path):
+    later = PROMPT, snapshot(30, (400, 40)), ANSWER
+    assert exact(rollout(tmp_path, PROMPT, TWO_CALLS[0], *TOOL, snapshot(11, (0, 0)), *later)) == 1540
+
+
 def test_the_service_tier_reaches_the_call(tmp_path):
     settings = event("thread_settings_applied", thread_settings={"model": "gpt-5", "service_tier": "priority"})
     calls = rollout(tmp_path, TWO_CALLS[0], settings, TWO_CALLS[1]).calls.sort("line")
@@ -296,6 +301,12 @@ def test_stdout_of_a_turn_without_a_total_is_partial(tmp_path, ending):
     assert (exact(result), known(result)) == (None, 1100)
 
 
+def test_stdout_that_lost_its_spawns_still_shows_that_it_had_children(tmp_path):
+    events = load(CODEX / "subagents-stdout" / "logs" / "stdout.jsonl")
+    left = [entry for entry in events if entry.get("item", {}).get("tool") != "spawn_agent"]
+    assert gaps(count(write(tmp_path / "out.jsonl", left))) == ["lines that named children are missing"]
+
+
 def test_the_rest_of_the_home_folder_is_passed_over(tmp_path):
     copy_logs("codex/solo", tmp_path)
     write(tmp_path / "history.jsonl", [{"session_id": "s", "ts": 1, "text": "a prompt"}])
@@ -308,4 +319,4 @@ def test_the_rest_of_the_home_folder_is_passed_over(tmp_path):
 
 @pytest.mark.parametrize("name", ["subagents", "old-subagents-v1"])
 def test_damage(tmp_path, name):
-    assert_damage_is_never_exact_and_wrong(CAPTURES / "codex" / name / "logs", tmp_path, range(48))
+    assert_damage_is_never_exact_and_wrong(CODEX / name, tmp_path)

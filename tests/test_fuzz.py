@@ -13,15 +13,13 @@ from fullcount.read import workers
 from operations import assert_same_tables
 from support import CAPTURES, EXAMPLE, analyse, write
 
-# One capture or more for each reader that a real harness feeds. `python tests/damage.py` takes them all.
+# With those in each reader's own tests, a capture for every reader that a real harness feeds.
+# `python tests/damage.py` takes them all.
 FUZZED = [
     "claude-code/subagents",
     "claude-code/resume-fork",
     "claude-code/stream-json",
-    "codex/subagents",
     "codex/subagents-stdout",
-    "gemini/subagents",
-    "gemini/subagents-stdout",
     "opencode/subagents",
     "opencode/subagents-stdout",
     "otel/delegate",

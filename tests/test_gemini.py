@@ -205,4 +205,4 @@ def test_the_rest_of_the_project_folder_is_passed_over(tmp_path):
 
 @pytest.mark.parametrize("name", ["subagents", "subagents-stdout"])
 def test_damage(tmp_path, name):
-    assert_damage_is_never_exact_and_wrong(CAPTURES / "gemini" / name / "logs", tmp_path, range(48))
+    assert_damage_is_never_exact_and_wrong(CAPTURES / "gemini" / name, tmp_path)

@@ -282,10 +282,8 @@ def test_an_event_that_lost_its_part_is_a_gap(tmp_path):
 
 
 def test_damaged_stdout_is_never_exact_and_wrong(tmp_path):
-    solo = write(
-        tmp_path / "whole" / "solo.jsonl", [event for event in load(STDOUT) if event["part"].get("tool") != "task"]
-    )
-    assert_damage_is_never_exact_and_wrong(solo.parent, tmp_path / "damaged", range(48))
+    write(tmp_path / "solo/logs/out.jsonl", [event for event in load(STDOUT) if event["part"].get("tool") != "task"])
+    assert_damage_is_never_exact_and_wrong(tmp_path / "solo", tmp_path)
 
 
 def test_sessions_by_directory(tmp_path):

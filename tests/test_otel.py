@@ -214,3 +214,10 @@ def test_lost_spans_never_give_a_wrong_exact_total(tmp_path, capture, seed):
         spans.pop(rng.randrange(len(spans)))
     rng.shuffle(spans)
     assert_exact_runs_are_right(capture, analyse(write(tmp_path / "traces.jsonl", spans), basis="total"))
+
+
+def test_long_numbers_name_different_instances(read):
+    spans = [
+        chat(name, None, 100, 10, {"experiment.instance": float(name)}, trace=name) for name in ("1234567", "1234568")
+    ]
+    assert read(*spans).runs["instance"].to_list() == ["1234567", "1234568"]

@@ -55,8 +55,14 @@ class Thread:
         self.in_turn = False
         self.uncounted = False  # the model worked after the latest total
         self.rejected = False
+        self.item_ids: set[str | None] = set()  # numbered from `item_0` by each process
+        self.collaborates = False  # it used a tool for working with children
+        self.names_children = False
 
     def add(self, event: Event, line: int) -> None:
+        if event.item:
+            self.item_ids.add(event.item.id)
+            self.collaborates |= event.item.type == "collab_tool_call"
         if event.type == "turn.started":
             if self.in_turn:
                 self.gap("turn never ended", line)
@@ -73,10 +79,11 @@ class Thread:
                 self.gap("stream broke off", line)
         elif event.item and event.item.type != "error":
             self.uncounted = True
-            if event.item.tool == "spawn_agent":
+            if event.item.tool == "spawn_agent" and event.item.receiver_thread_ids:
+                self.names_children = True
                 self.evidence.agents.extend(
                     Agent(agent_id=child_id, parent_id=self.id, logged=False, line=line)
-                    for child_id in event.item.receiver_thread_ids or ()
+                    for child_id in event.item.receiver_thread_ids
                 )
 
     def add_total(self, usage: TokenUsage, line: int) -> None:
@@ -98,6 +105,9 @@ class Thread:
         self.evidence.gaps.append(Gap(agent_id=self.id, reason=reason, unit="worker", closable=False, line=line))
 
     def close(self) -> None:
+        lacks_items = self.item_ids != {f"item_{number}" for number in range(len(self.item_ids))}
+        if lacks_items and self.collaborates and not self.names_children:
+            self.gap("lines that named children are missing")
         self.agent.finished = not (self.in_turn or self.uncounted) and (bool(self.totals) or self.rejected)
         if self.agent.finished and not self.totals:
             self.evidence.totals.append(zero_total(self.id))

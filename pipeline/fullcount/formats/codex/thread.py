@@ -11,7 +11,7 @@ from fullcount.evidence import Agent, Evidence, Gap, Role
 from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import NO_PAYLOAD, Item, Payload
 from fullcount.formats.codex.replay import Numbered
-from fullcount.formats.codex.usage import is_rejection
+from fullcount.formats.codex.usage import ZERO, is_rejection
 from fullcount.formats.counts import zero_total
 
 TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))
@@ -151,6 +151,8 @@ class Thread:
             self.paid(first=not self.unpaid and not counter.records)
         else:
             self.settle()
+            if counter.total == ZERO and counter.latest:  # wiped by a request that was refused as too long
+                self.goes_on = False
         if self.doubts and event.info:
             # A counter that begins again, as on a resume, knows nothing of the lines before.
             if not vouches or counter.has_restarted:

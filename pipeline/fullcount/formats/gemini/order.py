@@ -44,8 +44,8 @@ class Order:
             return self._take_input(message)
         if message.type != "gemini":
             return message.type is not None
-        if message.model is None:  # the client's own turns are lists of parts, and only a response is a string
-            return not message.opening.startswith(b'"')
+        if message.model is None:  # the client's own turns are lists of parts, which a damaged response is not
+            return message.opening.startswith(b"[")
         fits = not self.needs_input if is_new else message.timestamp == self.times[message.id]
         tools = message.tool_calls or []
         self.tool_ids.update(tool.id for tool in tools)

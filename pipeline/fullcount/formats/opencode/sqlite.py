@@ -11,7 +11,7 @@ from fullcount.formats.opencode import wal
 from fullcount.source import COMPRESSED, Source
 
 MAGIC = b"SQLite format 3\0"
-LARGE_BYTES = 256 * 2**20
+LARGE_BYTES = 512 * 2**20
 JOURNAL_MODE, NO_LOG = slice(18, 20), b"\1\1"  # in the database's header
 
 
