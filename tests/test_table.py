@@ -254,6 +254,12 @@ def test_each_spawned_worker_without_usage_is_a_gap(tmp_path):
     assert missing == {"named": 2, "pooled": 0, "mistyped": 1, "none": 0}
 
 
+def test_a_total_is_not_taken_for_a_studys_narrower_basis(tmp_path):
+    write(tmp_path / "t.csv", "instance,total_tokens\na,115\n")
+    path = write(tmp_path / "study.toml", 'basis = "processed"\n[[usage]]\npath = "t.csv"')
+    assert analyse(path, basis="total").runs["tokens"].item() == 115
+
+
 def test_another_currency_is_not_read_as_dollars(tmp_path):
     runs = analyse(study(tmp_path, "instance,total_tokens,Cost (€)\na,5,2.5\n")).runs
     assert runs["cost_reported_usd"].item() is None

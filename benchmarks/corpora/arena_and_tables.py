@@ -45,13 +45,8 @@ def paired_ledger(folder: Path, number: int) -> int:
         usage = {"in": draw(20_000, 90_000), "out": draw(9000), "reasoning": draw(9000)}
         tokens, workers = sum(usage.values()), draw(1, 5)
         row = {"iid": name, "solo_tokens": tokens, "sup_spentTokens": draw(10_000, 99_000), "sup_spentUsd": 0.02}
-        row["solo_usage"] = usage | {
-            "steps": 30,
-            "cache_w": 0,
-            "cache_r": draw(10**6),
-            "oc_cost": 0,
-            "total_io": tokens,
-        }
+        cache = {"cache_w": 0, "cache_r": draw(10**6)}
+        row["solo_usage"] = usage | {"steps": 30, **cache, "oc_cost": 0, "total_io": tokens}
         row |= {"sup_spawned": workers + 1, "sup_workers": workers, "sup_settled": workers, "sup_status": "completed"}
         row |= {"sup_subtasks": [f"apply-and-verify-the-fix-{index}" for index in range(workers)]}
         for arm in ("solo", "sup"):

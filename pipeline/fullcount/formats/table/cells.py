@@ -26,6 +26,7 @@ NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+BARE = {mark: str.maketrans(mark, ".", f"{group} '\u2019") for mark, group in (".,", ",.")}
 SHORTENED = re.compile(r"\d[.,]?(\d*)E\+(\d\d)")
 # Without one of these, no number in a column can prove that mark.
 SIGN_OF = {".": re.compile(r"\.|,\d{3},"), ",": re.compile(r",|\.\d{3}\.")}
@@ -67,13 +68,10 @@ def truth(cell: object) -> bool | None:
 
 def readings(text: str, unit: str | None) -> dict[str, Decimal]:
     """The number that the text is under each decimal mark that allows it."""
-    text = unicodedata.normalize("NFKC", CONTROL.sub("", text)).strip().replace("\u2212", "-")
-    text = UNITS[unit].sub("", text) if unit else text
-    return {
-        mark: Decimal(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(",", "."))
-        for mark, pattern in NUMBER.items()
-        if pattern.fullmatch(text)
-    }
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", CONTROL.sub("", text)).replace("\u2212", "-")
+    text = UNITS[unit].sub("", text.strip()) if unit else text.strip()
+    return {mark: Decimal(text.translate(BARE[mark])) for mark, pattern in NUMBER.items() if pattern.fullmatch(text)}
 
 
 def is_rounded(cell: object) -> bool:

@@ -19,7 +19,6 @@ from fullcount.source import Source
 from fullcount.study import ReadOptions
 
 Row = Sequence[Any]
-SEPARATORS = ",;\t|"
 ONE_WORD = re.compile(r"[\w./@+-]+")  # alone on a line, it may be the start of a row
 SPLIT_NUMBER = re.compile(r"(?:^|,)[1-9]\d{0,2},\d{3}[,.]")  # 1,200 with no quotes around it
 ABOVE_HEADER = 30  # rows of titles and notes
@@ -122,7 +121,8 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] | 
 
 def _delimited(text: str, options: ReadOptions) -> Grid:
     lines = io.StringIO(text, newline="").readlines()
-    tried = {mark: _find_header((row or () for _, row in _split(lines, mark)), options) for mark in SEPARATORS}
+    marks = [",", *(mark for mark in ";\t|" if mark in text)]
+    tried = {mark: _find_header((row or () for _, row in _split(lines, mark)), options) for mark in marks}
     separator = max(tried, key=lambda mark: tried[mark][0])
     rows = islice(_split(lines, separator), tried[separator][1], None)
     header_line, header = next(rows, (None, None))

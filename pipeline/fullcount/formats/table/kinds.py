@@ -29,7 +29,8 @@ class Counts:
             counts[WRITE] = [0] * len(sheet.lines)
         self.rows = list(zip(*counts, strict=True))
         is_total = "tokens" in sheet.found and columns.plain(sheet.name("tokens")) == "totaltokens"
-        self.bases = sheet.keywords("basis", sheet.entry.basis or ("total" if is_total else None))
+        # Some call input plus output their total. Nobody leaves output out of it, whatever the study's basis is.
+        self.bases = sheet.keywords("basis", "total" if is_total and sheet.entry.basis != "io" else sheet.entry.basis)
         self.may_hold_cache = sheet.truths("may_hold_cache")
 
     def _unread_writes(self) -> bool:

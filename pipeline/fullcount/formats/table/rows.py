@@ -40,8 +40,8 @@ def keep_data_rows(sheet: Sheet) -> None:
 
 def _odd_rows(sheet: Sheet, keys: list[str]) -> Iterable[int]:
     """The rows that need a closer look, because their arm or instance is blank, a heading or a total."""
-    if not keys:
-        return range(len(sheet.lines))
+    if not keys:  # then only empty rows and headers are no data, and neither begins with a number
+        return [index for index, text in enumerate(sheet.texts(0)) if not (text and text.isdecimal())]
     rows: set[int] = set()
     for column in keys:
         texts = sheet.texts(sheet.found[column])
