@@ -1,6 +1,7 @@
 """Figures: the right marks, at one column's width, with no text cut off or on top of other text."""
 
 import itertools
+import os
 from xml.etree import ElementTree
 
 import pytest
@@ -11,6 +12,7 @@ from matplotlib.text import Text
 import fullcount
 import report_cases as cases
 from fullcount.report.figures import draw, prepare, sheet
+from fullcount.report.figures.studio import Studio
 from support import CAPTURES, EXAMPLE, write
 
 
@@ -102,6 +104,12 @@ def test_names_stay_text_in_svg_and_pdf_fonts_are_not_type_3():
         assert drawing.find(".//{*}script") is None
         pdf = (figures / f"{name}.pdf").read_bytes()
         assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+
+
+def test_the_drawing_process_removes_its_scratch_folder_if_the_run_dies():
+    with Studio() as studio:
+        studio.process.communicate(b"")
+        assert (studio.process.returncode, os.path.exists(studio.scratch.name)) == (0, False)
 
 
 def test_shortened_names_stay_distinct():

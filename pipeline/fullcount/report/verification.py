@@ -51,7 +51,9 @@ class Verification:
 
     @property
     def status(self) -> Status:
-        return "differs" if self.differences else "verified" if self.recomputed else "unchecked"
+        if self.differences:
+            return "differs"
+        return "verified" if self.recomputed else "unchecked"
 
     def __bool__(self) -> bool:
         return self.status == "verified"
@@ -60,9 +62,12 @@ class Verification:
         lines = []
         for what in ("input", "table", "report"):
             found = [f"{what} {item.name}: {item.change}" for item in self.differences if item.what == what]
-            lines += found[:MOST_LISTED] + [f"and {len(found) - MOST_LISTED:,} more"] * (len(found) > MOST_LISTED)
-        lines += [f"Checked {listing(self.checked)}."] * bool(self.checked) + self.notes
-        return "\n  ".join(map(printable, (HEADLINES[self.status], *lines)))
+            lines += found[:MOST_LISTED]
+            if len(found) > MOST_LISTED:
+                lines.append(f"and {len(found) - MOST_LISTED:,} more")
+        if self.checked:
+            lines.append(f"Checked {listing(self.checked)}.")
+        return "\n  ".join(map(printable, (HEADLINES[self.status], *lines, *self.notes)))
 
 
 def verify(path: PathLike, *inputs: PathLike) -> Verification:

@@ -10,6 +10,7 @@ import importlib
 import io
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -73,7 +74,11 @@ def _serve() -> None:
 
     matplotlib.rcParams.update(SAVING)
     _embed_fonts_without_layout()
-    charts = pickle.load(sys.stdin.buffer)
+    try:
+        charts = pickle.load(sys.stdin.buffer)
+    except EOFError:  # the run was killed, and cannot remove the scratch folder
+        shutil.rmtree(matplotlib.get_configdir())
+        return
     if any(map(draw.lacking, charts.values())):
         del os.environ[OWN_FONTS_ONLY]
         font_manager.fontManager.ttflist += font_manager.FontManager().ttflist
