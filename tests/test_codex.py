@@ -220,6 +220,11 @@ def test_a_full_context_window_ends_an_old_turn(tmp_path):
     assert exact(rollout(tmp_path, PROMPT, TWO_CALLS[0], *TOOL, snapshot(11, (0, 0)), *later)) == 1540
 
 
+@pytest.mark.parametrize("path", ["/home/me/qwen.gguf", r"C:\Users\me\qwen.gguf"])
+def test_a_local_model_is_named_without_its_folders(tmp_path, path):
+    assert rollout(tmp_path, line("turn_context", model=path), TWO_CALLS[0]).calls["model"].item() == "qwen.gguf"
+
+
 def test_the_service_tier_reaches_the_call(tmp_path):
     settings = event("thread_settings_applied", thread_settings={"model": "gpt-5", "service_tier": "priority"})
     calls = rollout(tmp_path, TWO_CALLS[0], settings, TWO_CALLS[1]).calls.sort("line")

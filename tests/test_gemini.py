@@ -69,6 +69,10 @@ def test_unsound_usage_is_never_exact(tmp_path, tokens):
     assert exact(session(tmp_path, message(1, tokens=tokens))) is None
 
 
+def test_a_local_model_is_named_without_its_folders(tmp_path):
+    assert session(tmp_path, message(1, model="/home/me/gemma.gguf")).calls["model"].item() == "gemma.gguf"
+
+
 def test_usage_may_arrive_after_its_message(tmp_path):
     assert exact(session(tmp_path, message(1, tokens=None), message(1))) == 15_841
 

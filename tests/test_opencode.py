@@ -223,6 +223,11 @@ def test_what_cannot_be_made_up_is_a_gap(tmp_path, script):
     assert exact(count(edited(tmp_path, script))) is None
 
 
+def test_a_local_model_is_named_without_its_folders(tmp_path):
+    path = edited(tmp_path, "UPDATE message SET data = json_set(data, '$.modelID', '/home/me/qwen.gguf')")
+    assert set(count(path).calls["model"]) == {"qwen.gguf"}
+
+
 def test_a_broken_row_is_named(tmp_path):
     result = count(edited(tmp_path, f"UPDATE part SET data = substr(data, 1, 12) WHERE message_id = '{LAST_MESSAGE}'"))
     assert known(result) == DRIVER + WORKERS

@@ -48,6 +48,13 @@ def text(value: object) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
+def without_folders(name: str | None) -> str | None:
+    """A local model is named by its path, which tables must not hold."""
+    if name and (name[0] in "/\\" or "//" in name or name[1:3] in (":\\", ":/")):
+        return name.replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return name
+
+
 def mapping(value: object) -> dict[str, Any]:
     """An object from a field that may hold anything; empty if it is none."""
     return value if isinstance(value, dict) else {}

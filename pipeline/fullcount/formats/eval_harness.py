@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
+from fullcount.formats.coding_cli import without_folders
 from fullcount.formats.counts import REFUSAL_STATUS
 from fullcount.source import decode
 
@@ -52,11 +53,6 @@ def provider_and_model(name: str | None) -> tuple[str | None, str | None]:
 
 def billing_mode(service_tier: object) -> str | None:
     return str(service_tier) if service_tier in ("priority", "flex") else None
-
-
-def without_folders(name: str | None) -> str | None:
-    """A local model is named by its path, which tables must not hold."""
-    return name.rstrip("/").rpartition("/")[2] if name and (name[0] == "/" or "//" in name) else name
 
 
 def finite(value: object) -> float | None:

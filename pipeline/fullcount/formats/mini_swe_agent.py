@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, amount, iso_time
-from fullcount.formats.coding_cli import digest, mapping, text
+from fullcount.formats.coding_cli import digest, mapping, text, without_folders
 from fullcount.formats.counts import Counts, add_call, add_hourly_writes, zero_if_absent, zero_total
 from fullcount.formats.eval_harness import (
     UNIQUE_ID_LENGTH,
@@ -16,7 +16,6 @@ from fullcount.formats.eval_harness import (
     provider_and_model,
     rejected,
     variant,
-    without_folders,
 )
 from fullcount.source import UNDECODABLE, Source
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
-from fullcount.formats.coding_cli import digest, lost_child, text
+from fullcount.formats.coding_cli import digest, lost_child, text, without_folders
 from fullcount.formats.counts import zero_total
 from fullcount.formats.opencode import sqlite, tables
 from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, is_rejection, step_id, time_of
@@ -140,7 +140,7 @@ class Reader:
                 agent_id=session.id,
                 role="side" if message.summary is True else None,
                 provider=message.provider,
-                model=message.model,
+                model=without_folders(message.model),
                 timestamp=time_of(message.time.created),
                 copy=copy,
                 file=self.file,
