@@ -225,6 +225,13 @@ def test_a_local_model_is_named_without_its_folders(tmp_path, path):
     assert rollout(tmp_path, line("turn_context", model=path), TWO_CALLS[0]).calls["model"].item() == "qwen.gguf"
 
 
+def test_lines_lost_just_after_a_forks_header_are_a_gap(tmp_path):
+    fork = sorted(copy_logs("codex/resume-fork", tmp_path).rglob("*.jsonl"))[-1]
+    lines = load(fork)
+    write(fork, [lines[0], *lines[14:]])
+    assert exact(count(tmp_path)) is None
+
+
 def test_the_service_tier_reaches_the_call(tmp_path):
     settings = event("thread_settings_applied", thread_settings={"model": "gpt-5", "service_tier": "priority"})
     calls = rollout(tmp_path, TWO_CALLS[0], settings, TWO_CALLS[1]).calls.sort("line")

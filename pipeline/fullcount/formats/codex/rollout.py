@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.codex import replay
@@ -23,6 +24,12 @@ NOT_FROM_THE_MODEL = re.compile(
 HEADER_BYTES = 200
 
 
+class Header(NamedTuple):
+    meta: Payload
+    ordinal: int | None
+    rest: Iterator[Numbered]
+
+
 def read_rollout(source: Source, evidence: Evidence) -> None:
     doubts: list[int] = []
 
@@ -33,7 +40,7 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
         else:
             doubts.append(number)
 
-    meta, lines = _take_meta(source.records(DECODER, on_broken), source, evidence)
+    meta, ordinal, lines = _take_meta(source.records(DECODER, on_broken), source, evidence)
     agent = _agent(meta)
     evidence.agents.append(agent)
     counter = Counter(agent.agent_id, meta.model_provider, evidence)
@@ -50,9 +57,10 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
             reason = "fork's own calls cannot be told from its source's"
             evidence.gaps.append(Gap(agent_id=agent.agent_id, reason=reason, unit="worker", closable=False))
         copies = _read_replay(replayed, origin_id, counter)
+        ordinal = None if replayed else ordinal
 
     first_own = len(evidence.calls)
-    thread.read(lines)
+    thread.read(lines, ordinal)
     if agent.parent_id is None:
         _add_baseline(meta, evidence.calls[first_own:], counter, evidence)
     # Records and snapshots name a call differently, so snapshots are copies only in a version without records.
@@ -63,17 +71,17 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
             evidence.follow.append(rollout.path)
 
 
-def _take_meta(lines: Iterator[Numbered], source: Source, evidence: Evidence) -> tuple[Payload, Iterator[Numbered]]:
+def _take_meta(lines: Iterator[Numbered], source: Source, evidence: Evidence) -> Header:
     """Only the first line describes this thread: a later `session_meta` is its source's."""
     name = NAME.fullmatch(source.name)
     first = next(lines, None)
     meta = first[1].payload if first and first[1].type == "session_meta" else None
     if first and meta and text(meta.id) and not (name and name[7] != meta.id and evidence.problems):
         meta.timestamp = meta.timestamp or first[1].timestamp
-        return meta, lines
+        return Header(meta, first[1].ordinal, lines)
     meta = Payload(id=name[7] if name else f"codex:{source.label}")
     evidence.gaps.append(Gap(agent_id=meta.id, reason="rollout has no header", unit="worker", closable=False, line=1))
-    return meta, chain([first] if first else [], lines)
+    return Header(meta, None, chain([first] if first else [], lines))
 
 
 def _agent(meta: Payload) -> Agent:

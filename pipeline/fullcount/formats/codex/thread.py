@@ -50,9 +50,10 @@ class Thread:
         self.has_turns = False
         self.rejected = False
 
-    def read(self, lines: Iterator[Numbered]) -> None:
-        ordinal = first_time = last_time = None
-        numbered = 0  # the line that had that ordinal
+    def read(self, lines: Iterator[Numbered], ordinal: int | None) -> None:
+        """`ordinal` is the first line's, if these follow on from it."""
+        first_time = last_time = None
+        numbered = 1  # the line that had that ordinal
         for number, line in lines:
             kind, payload, time = line.type, line.payload or NO_PAYLOAD, line.timestamp
             if line.ordinal is not None:
