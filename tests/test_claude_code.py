@@ -1,6 +1,8 @@
 """The Claude Code reader on logs that the real client wrote, whole and altered."""
 
 import json
+import random
+import re
 import shutil
 import tarfile
 
@@ -9,6 +11,7 @@ import pytest
 
 import fullcount
 from claude_lines import CLAUDE, SONNET, by_role, copy_logs, edit_lines, prompt, reasons, usage
+from damage import line_at, parses
 from fullcount.formats.claude_code.totals import COUNTS
 from support import PUBLIC, analyse, assert_matches_truth, needs_public, served_tokens, truth, write
 
@@ -307,3 +310,42 @@ def test_total_with_an_unreadable_search_count_is_not_priced_as_if_it_had_none(t
     total = {"type": "cost-state", "modelUsage": {SONNET: counts | {"webSearchRequests": searches, "costUSD": 0.02}}}
     write(tmp_path / "s1.jsonl", [prompt(), total])
     assert analyse(tmp_path).runs["tokens", "price_status"].row(0) == (99, status)
+
+
+def test_a_span_torn_out_of_a_session_never_leaves_a_wrong_exact_total(tmp_path):
+    chance = random.Random(1)
+    for capture in ("solo", "v2.1.76-resume-fork"):
+        for copy in range(60):
+            logs = copy_logs(capture, tmp_path / capture / f"{capture}-{copy}")
+            write(logs / "study.toml", "")
+            file = chance.choice(sorted(logs.rglob("*.jsonl")))
+            whole = b"".join(line for line in file.read_bytes().splitlines(True) if b'"cost-state"' not in line)
+            while True:
+                # From a line with no usage, so that only what is lost with it can show the gap.
+                start = chance.choice([found.end() for found in re.finditer(rb'"type":"user"', whole)])
+                start += chance.randrange(whole.index(b"\n", start) - start)
+                torn = whole[:start] + whole[start + chance.choice((2000, 4000, 8000)) :]
+                if not parses(line_at(torn, start)):
+                    break
+            file.write_bytes(torn)
+        exact = analyse(tmp_path / capture).studies["tokens"].drop_nulls()
+        assert set(exact) <= {analyse(CLAUDE / capture / "logs").studies["tokens"].item()}
+
+
+def test_a_tool_result_broken_within_its_text_is_only_a_problem(tmp_path):
+    file = driver_file(copy_logs("solo", tmp_path))
+    lines = [line for line in file.read_text().splitlines(True) if '"cost-state"' not in line]
+    file.write_text("".join(lines).replace("sample file e", 'sample "file e'))
+    result = analyse(tmp_path)
+    assert result.problems["kind", "line"].rows() == [("broken_line", 47)]
+    assert result.runs["tokens"].item() == served("solo")
+
+
+def test_a_fork_that_lost_the_end_of_its_copied_history_does_not_count_it_again(tmp_path):
+    fork = next(
+        file for file in copy_logs("resume-fork", tmp_path).glob("*/*.jsonl") if "requestSessionId" in file.read_text()
+    )
+    lines = fork.read_text().splitlines(True)
+    copied = [number for number, line in enumerate(lines) if "requestSessionId" in line and '"assistant"' in line]
+    fork.write_text("".join([*lines[: copied[-4]], lines[copied[-4]][:500] + "\n", *lines[copied[-1] + 1 :]]))
+    assert analyse(tmp_path).studies["tokens", "tokens_known"].row(0) == (None, served("resume-fork"))

@@ -1,8 +1,8 @@
 """Logs that change or cannot be read, and workers that die, give problems and gaps."""
 
 import gzip
-import json
 import itertools
+import json
 import os
 import shutil
 import signal

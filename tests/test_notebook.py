@@ -140,3 +140,11 @@ def test_the_parquet_opens_in_pandas_and_duckdb_with_sensible_types():
     assert pd.api.types.is_integer_dtype(calls["total_tokens"])
     runs = duckdb.read_parquet(str(derived / "runs.parquet"))
     assert fullcount.from_runs(runs).arms["tokens"].item() == calls["total_tokens"].sum()
+
+
+def test_an_arm_with_only_scores_has_no_resolve_rate():
+    runs = {"arm": ["a", "b"], "instance": ["x", "x"], "tokens": [5, 7], "resolved": [True, None], "score": [1, 0.9]}
+    result = fullcount.from_runs(runs)
+    assert result.arms["resolved_raw", "resolved_valid"].rows() == [(1, 1), (None, None)]
+    assert result.rates.filter(denominator="raw")["resolved", "rate", "score"].rows() == [(1, 1, 1), (None, None, 0.9)]
+    assert "0/1" not in str(result)

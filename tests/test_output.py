@@ -186,7 +186,9 @@ def test_a_marker_cannot_claim_files_outside_its_folder(tmp_path):
 def test_reports_stay_only_while_the_tables_do(tmp_path, monkeypatch, links):
     if not links:
         monkeypatch.setattr(os, "symlink", unsupported)
-    monkeypatch.setattr("fullcount.report.render", lambda result, tables: {"report.md": b"%d" % result.calls.height})
+    monkeypatch.setattr(
+        "fullcount.report.render", lambda result, tables, **_: {"report.md": b"%d" % result.calls.height}
+    )
     study, out = make_study(tmp_path / "study"), tmp_path / "out"
     fullcount.run(study, out=out)
     reports = visible(out / "reports")

@@ -320,3 +320,9 @@ def test_a_study_file_with_no_entries_finds_its_tables_and_lists_repeated_outcom
     result = analyse(write(tmp_path / "study.toml", 'basis = "io"'))
     assert result.runs["resolved"].to_list() == [True]
     assert result.problems.select("kind", "line").rows() == [("duplicate", 3)]
+
+
+@pytest.mark.parametrize(("basis", "tokens"), [("total", 115), ("io", None), ("processed", None)])
+def test_one_count_for_all_kinds_is_unknown_on_a_narrower_basis(tmp_path, basis, tokens):
+    run = analyse(write(tmp_path / "usage.csv", "instance,tokens,basis\na,115,total\n"), basis=basis).runs
+    assert run["tokens", "missing"].row(0) == (tokens, int(tokens is None))

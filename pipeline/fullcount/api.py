@@ -3,11 +3,14 @@
 import importlib
 import os
 from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from fullcount import files, output
+from fullcount import report as reports
 from fullcount.collector import rare_collections
 from fullcount.discover import Study, discover
 from fullcount.errors import StudyErrors
@@ -67,12 +70,14 @@ def run(
     options = Options(basis=basis, baseline=baseline, all_pairs=all_pairs, detect=detect, pool=pool)
     given = _flatten(paths)
     how = Reading(workers=workers, cluster=cluster, progress=Progress(progress))
-    try:
+    with ExitStack() as stack:
+        stack.callback(how.progress.clear)
         with files.snapshot():
             studies = discover(given)
             name = _name(given, studies)
             target = output.Target.of(name, out)
             output.check(target, (job.path for study in studies for job in study.jobs))
+            studio = stack.enter_context(reports.early_studio(len(studies))) if report else None
             how.hashed = report or output.has_reports(target)  # reports stay only beside the very same tables
             how.cache = Cache(output.read_cache(target) if cache else b"")
             studies, reads = _read(studies, options, how)
@@ -86,9 +91,8 @@ def run(
         else:
             result = _count(name, studies, reads, options, how)
         how.progress.update("writing")
-        output.write(result, target, given, report=report, cache=evidence, fingerprint=inputs, tables=tables)
-    finally:
-        how.progress.clear()
+        render = partial(reports.render, studio=studio) if report else None
+        output.write(result, target, given, render=render, cache=evidence, fingerprint=inputs, tables=tables)
     return result
 
 

@@ -134,8 +134,9 @@ class Result:
     def write(self, out: PathLike, *, report: bool = True) -> None:
         """Store the tables in `out/derived` and the reports in `out/reports`."""
         from fullcount import output
+        from fullcount.report import render
 
-        output.write(self, output.Target.of(self.name, out), [], report=report)
+        output.write(self, output.Target.of(self.name, out), [], render=render if report else None)
 
     def plot_tokens(self) -> "Figure":
         """Tokens by role and arm, with the driver-only ratio beside the full one."""

@@ -131,7 +131,7 @@ class Arms(Spend):
     wall_known_s: float
     wall_missing: int
     wait_s: float = optional()
-    resolved_raw: int = optional()  # null when the study has no verdicts at all
+    resolved_raw: int = optional()  # null when the study has no verdicts, or a valid run has only a score
     n_raw: int
     resolved_valid: int = optional()
     n_valid: int

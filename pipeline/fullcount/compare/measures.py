@@ -40,7 +40,9 @@ def arm_facts(runs: pl.LazyFrame, studies: pl.DataFrame) -> pl.DataFrame:
     is_rate = pl.col("has_verdicts") & ~pl.col("needs_scores")
     return (
         by_arm.with_columns(
-            pl.col("has_verdicts", "needs_scores", "scores_add", "has_repeats").any().over("study"),
+            pl.col("needs_scores", "scores_add", "has_repeats").any().over("study"),
+            # A run with only a score is no loss, so its arm has no resolve rate.
+            has_verdicts=pl.col("has_verdicts").any().over("study") & ~pl.col("needs_scores"),
             graded=(pl.col("has_verdicts") | pl.col("has_scores")).any().over("study"),
             bottom=pl.min_horizontal(pl.col("bottom").min().over("study"), 0.0),
             top=pl.max_horizontal(pl.col("top").max().over("study"), 1.0),

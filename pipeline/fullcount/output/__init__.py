@@ -3,13 +3,13 @@
 import json
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fullcount import files
 from fullcount.errors import InputError
-from fullcount.files import PathLike as PathLike
+from fullcount.files import PathLike
 from fullcount.marker import read_marker
 from fullcount.output import folders
 from fullcount.output.reuse import RECEIPT, receipt
@@ -81,20 +81,16 @@ def write(
     target: Target,
     inputs: Iterable[PathLike],
     *,
-    report: bool,
+    render: Callable[["Result", dict[str, bytes]], dict[str, bytes]] | None,
     cache: files.Content | None = None,
     fingerprint: str | None = None,
     tables: dict[str, bytes] | None = None,
 ) -> None:
-    """`tables` is the result's Parquet, if at hand, and `fingerprint` lets a later run reuse it."""
+    """`render` makes the reports, `tables` is the Parquet if it is at hand, and `fingerprint` lets it be reused."""
     from fullcount.output import parquet
 
     tables = tables or parquet.encode(result)
-    reports = {}
-    if report:
-        from fullcount.report import render
-
-        reports = render(result, tables)
+    reports = render(result, tables) if render else {}
     origin = [files.relative(files.absolute(path), target.derived) for path in inputs]
     if any(path.startswith("/") for path in origin):  # the output is on a store, where this machine's paths do not go
         origin = []

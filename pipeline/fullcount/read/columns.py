@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 encode = msgspec.json.Encoder().encode
+RECORDS_AT_ONCE = 1000  # so many fit the processor's cache while they are turned into columns
 
 
 class Columns(Struct, array_like=True, gc=False):
@@ -19,17 +20,23 @@ class Columns(Struct, array_like=True, gc=False):
 
 @cache
 def defaults(record: type[Struct]) -> list[tuple[str, Any]]:
-    return [(field.name, field.default) for field in msgspec.structs.fields(record)]
+    fields = msgspec.structs.fields(record)
+    return [(field.name, None if field.default is msgspec.NODEFAULT else field.default) for field in fields]
 
 
 def to_columns(records: Sequence[Struct]) -> Columns:
     length = len(records)
-    fields = zip(defaults(type(records[0])), zip(*map(msgspec.structs.astuple, records), strict=True), strict=True)
+    if length > RECORDS_AT_ONCE:
+        pieces = [to_columns(records[start : start + RECORDS_AT_ONCE]) for start in range(0, length, RECORDS_AT_ONCE)]
+        present = {name for piece in pieces for name in piece.values}
+        fields = [field for field in defaults(type(records[0])) if field[0] in present]
+        return Columns(length, {name: _text(pieces, name, default) for name, default in fields})
+    columns = zip(defaults(type(records[0])), zip(*map(msgspec.structs.astuple, records), strict=True), strict=True)
     return Columns(
         length,
         {
             name: encode(column)[1:-1]
-            for (name, default), column in fields
+            for (name, default), column in columns
             if column[0] is not default or column.count(default) != length
         },
     )
@@ -37,7 +44,10 @@ def to_columns(records: Sequence[Struct]) -> Columns:
 
 def joined(pieces: Sequence[Columns], name: str, default: object) -> list[Any]:
     """One field's values through all the pieces."""
-    filler = encode(default) + b","
-    values = b",".join([piece.values.get(name) or (filler * piece.length)[:-1] for piece in pieces])
-    decoded: list[Any] = msgspec.json.decode(b"[" + values + b"]")
+    decoded: list[Any] = msgspec.json.decode(b"[%b]" % _text(pieces, name, default))
     return decoded
+
+
+def _text(pieces: Sequence[Columns], name: str, default: object) -> bytes:
+    filler = encode(default) + b","
+    return b",".join([piece.values.get(name) or (filler * piece.length)[:-1] for piece in pieces])

@@ -1,7 +1,7 @@
 """Reports: a result's tables rendered for browsers, papers and spreadsheets."""
 
 from collections.abc import Collection, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,13 +11,19 @@ if TYPE_CHECKING:
 SMALL_BATCH = 8  # a full report takes about half a second
 
 
+def early_studio(studies: int) -> "AbstractContextManager[Studio | None]":
+    """The process that draws, started now so that it loads matplotlib while the tables are made."""
+    from fullcount.report.figures.studio import Studio
+
+    return Studio() if studies <= SMALL_BATCH else nullcontext()
+
+
 def render(
     result: "Result", tables: Mapping[str, bytes], studies: Collection[str] = (), studio: "Studio | None" = None
 ) -> dict[str, bytes]:
     """Every report file by its relative name. `tables` are the result's Parquet files, for the manifest.
 
-    A large batch gets an index, and full reports only for `studies`. A `studio` that was opened before the tables
-    were made has loaded matplotlib meanwhile.
+    A large batch gets an index, and full reports only for `studies`.
     """
     # Imported here: the process that draws imports this package too, and it loads matplotlib while we load the rest.
     from fullcount.report.figures.studio import Studio

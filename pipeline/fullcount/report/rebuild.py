@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 from fullcount import files
 from fullcount.errors import InputError
-from fullcount.output import PathLike, Target, folders, parquet
+from fullcount.files import PathLike
+from fullcount.output import Target, folders, parquet
 from fullcount.report import bundle, manifest, render
 from fullcount.result import Result
 

@@ -12,8 +12,9 @@ from fullcount import files
 from fullcount.api import compute
 from fullcount.discover import Study, discover
 from fullcount.errors import InputError
+from fullcount.files import PathLike
 from fullcount.options import Options
-from fullcount.output import PathLike, Target, read_origin
+from fullcount.output import Target, read_origin
 from fullcount.read.one_file import sha256
 from fullcount.read.schedule import Reading
 from fullcount.report import manifest, render

@@ -5,7 +5,16 @@ from dataclasses import replace
 import polars as pl
 
 from fullcount.read.frames import Frames
-from fullcount.stages.counts import ALL_KINDS, OUTPUT, all_it_can_give, complete, has_counts, on_basis, unknown_kinds
+from fullcount.stages.counts import (
+    ALL_KINDS,
+    OUTPUT,
+    all_it_can_give,
+    complete,
+    fold,
+    has_counts,
+    on_basis,
+    unknown_kinds,
+)
 
 GAP: dict[str, pl.DataType | type[pl.DataType]] = {
     "study": pl.String,
@@ -105,7 +114,8 @@ def driver_gaps(agents: pl.DataFrame) -> pl.DataFrame:
 
 def usage_gaps(rows: pl.DataFrame) -> pl.DataFrame:
     """A gap for each call or aggregate that lacks a count."""
-    rows = rows.filter(~complete("total")).with_columns(in_basis=~on_basis(complete, pl.col("basis")))
+    rows = rows.filter(~complete("total") | fold.is_not_null())  # one count for all kinds serves no narrower basis
+    rows = rows.with_columns(in_basis=~on_basis(complete, pl.col("basis")))
     by_design = pl.col("may_hold_cache") | pl.col("unsplit_tokens").is_not_null()
     is_call = pl.col("kind") == "call"
     reason = (

@@ -1,6 +1,5 @@
 """The few fields of Claude Code's JSON that accounting needs. Everything else is checked as JSON and skipped."""
 
-import re
 from typing import Any
 
 import msgspec
@@ -9,12 +8,6 @@ from msgspec import Raw, Struct
 ABSENT = Raw()
 CUT_OFF_NOTE = "cut off mid-stream"
 INTERRUPTION_NOTE = "[Request interrupted by user"
-# What a broken line must still show, near its start, to be ruled out as a carrier of usage.
-NO_USAGE_TYPE = re.compile(
-    rb'"type": ?"(?:user|system|summary|attachment|queue-operation|file-history-snapshot|last-prompt|rate_limit_event'
-    rb'|api-request-(?:blob|shape|route))"'
-)
-USAGE_SIGN = re.compile(rb'"(?:assistant|model_call|modelUsage|agent_progress|compact_boundary|cost-state)"')
 
 
 class Block(Struct, gc=False):
@@ -80,9 +73,3 @@ class Progress(Struct, gc=False):
 
 
 LINE = msgspec.json.Decoder(Line)
-
-
-def may_hold_usage(broken_line: bytes) -> bool:
-    if broken_line.count(b'"uuid":') > 1:  # the ends of two lines, with an unknown number lost between
-        return True
-    return NO_USAGE_TYPE.search(broken_line, 0, 1000) is None or USAGE_SIGN.search(broken_line) is not None

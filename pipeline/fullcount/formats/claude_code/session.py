@@ -1,7 +1,6 @@
 """One session or child transcript, read line by line."""
 
 import re
-from bisect import bisect
 
 import msgspec
 
@@ -9,6 +8,7 @@ from fullcount.evidence import Call, Evidence, Total
 from fullcount.formats.claude_code import records
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import SPAWN_TOOLS, Spawns, apply_meta, child_id
+from fullcount.formats.claude_code.damage import Chain, may_hold_usage
 from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Progress, ToolResult
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
 from fullcount.formats.claude_code.thread import Thread
@@ -18,7 +18,6 @@ from fullcount.source import UNDECODABLE, Source, decode_cause
 TOOLS_WITH_OWN_CALL = ("WebSearch", "WebFetch")
 NOTABLE_TOOLS = frozenset((*SPAWN_TOOLS, *TOOLS_WITH_OWN_CALL))
 FIRST_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
-NEARBY_LINES = 20  # bookkeeping lines can stand between a line and its child
 QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
 SHORT_CHILD_ID = 8  # the clients that give such ids may keep children beside the session
 OTHER_TYPES = frozenset(("system", "progress", "api-request", "cost-state", "assistant"))
@@ -37,17 +36,17 @@ class SessionReader:
         self.inline_children: dict[str | None, str] = {}  # line uuid: child, for clients that give children no id
         self.tool_calls: set[str | None] = set()
         self.latest_totals: list[Total] = []
-        self.broken_lines: list[tuple[int, Thread | None]] = []
-        self.broken_numbers: list[int] = []
+        self.chain = Chain()
+        self.unreadable: dict[int, Thread | None] = {}  # the lines that may have held usage, and whose they were
+        self.harmless: dict[int, Thread | None] = {}  # the other broken lines
 
     def read(self) -> None:
-        uuids: set[str | None] = {None}
-        orphans: dict[str | None, int] = {}
+        uuids, orphans = self.chain.ids, self.chain.orphans
         previous, number = None, 0
         try:
             for number, line in self.source.records(LINE, self.broken):
                 if line.uuid is not None:
-                    if line.parentUuid != previous and line.parentUuid not in uuids and previous:
+                    if line.parentUuid != previous and line.parentUuid not in uuids and (previous or self.harmless):
                         orphans[line.parentUuid] = number
                     previous = line.uuid
                     uuids.add(previous)
@@ -68,18 +67,8 @@ class SessionReader:
                 elif line.type == "assistant" or len(message.usage):
                     self.assistant(number, line, message, thread)
         finally:
-            # Whatever a cut last line was, the rest of the log is lost or not yet written.
-            last = self.broken_numbers[-1] if self.broken_numbers else 0
-            if last > number and all(last != broken for broken, _ in self.broken_lines):
-                self.broken_lines.append((last, self.current))
-            self.finish(self.lost_lines([n for parent, n in orphans.items() if parent not in uuids], len(uuids)))
-
-    def lost_lines(self, orphans: list[int], lines: int) -> list[int]:
-        """The lines whose parent is gone, other than those that follow a broken line."""
-        if 4 * len(orphans) >= lines:
-            return []  # the writer never kept the chain, so a break shows nothing
-        last_broken = {bisect(orphans, broken): broken for broken in self.broken_numbers}
-        return [n for position, n in enumerate(orphans) if n - last_broken.get(position, -NEARBY_LINES) > NEARBY_LINES]
+            self.note_damage(number)
+            self.finish()
 
     def other(self, number: int, line: Line) -> None:
         try:
@@ -245,7 +234,7 @@ class SessionReader:
         thread = self.thread(number, line)
         totals = session_totals(line.modelUsage, thread.session, line.totalDuration, number, self.evidence)
         if totals is None:
-            self.broken_lines.append((number, thread))
+            self.unreadable[number] = thread
             return
         if thread.last_call is None and not thread.logs_requests and totals[0].model is None:
             return  # opened and closed with no work done
@@ -259,30 +248,54 @@ class SessionReader:
 
     def broken(self, number: int, text: bytes, cause: str) -> None:
         self.evidence.problem("broken_line", cause, number)
-        self.broken_numbers.append(number)
+        self.chain.add_broken(number, text)
         thread = self.current
-        if records.may_hold_usage(text):
-            self.broken_lines.append((number, thread))
+        if may_hold_usage(text):
+            self.unreadable[number] = thread
             if thread is not None:
                 thread.settle_requests(1)  # the line may have been the answer, and is a gap itself
                 thread.awaiting_reply = thread.last_tool = None
-        elif thread is not None and thread.last_call is not None and records.CUT_OFF_NOTE.encode() in text:
-            mark_cut(thread.last_call)
+        else:
+            self.harmless[number] = thread
+            if thread is not None and thread.last_call is not None and records.CUT_OFF_NOTE.encode() in text:
+                mark_cut(thread.last_call)
 
     def follow(self, relative: str) -> None:
         if found := self.source.find(relative):
             self.evidence.follow.append(found.path)
 
-    def finish(self, lost_before: list[int]) -> None:
-        evidence = self.evidence
-        if not self.threads and self.broken_lines:
+    def note_damage(self, last_whole_line: int) -> None:
+        if self.harmless:
+            unlinked = self.chain.unlinked()
+            if (last := max(self.chain.broken)) > last_whole_line:
+                unlinked.add(last)  # whatever a cut last line was, the rest of the log is lost or not yet written
+            self.unreadable |= {number: thread for number, thread in self.harmless.items() if number in unlinked}
+        if not self.threads and self.unreadable:
             session = self.source.path.rpartition("/subagents/")[0].rpartition("/")[2]
             self.thread(1, Line(sessionId=session or None, isSidechain=self.source.name.startswith("agent-")))
-        for number, thread in self.broken_lines:
-            (thread or next(iter(self.threads.values()))).gap("unreadable line that may have held usage", number)
-        for number in lost_before if self.threads else ():
-            evidence.problem("broken_line", "the line that this one follows is not in the file", number)
-            next(iter(self.threads.values())).gap("lines are missing from the log", number)
+        if first := next(iter(self.threads.values()), None):
+            for number, thread in self.unreadable.items():
+                (thread or first).gap("unreadable line that may have held usage", number)
+            for number in (lost := self.chain.after_lost_lines()):
+                self.evidence.problem("broken_line", "the line that this one follows is not in the file", number)
+                first.gap("lines are missing from the log", number)
+            self.drop_totals_of_unknown_origin([*self.unreadable, *lost])
+
+    def drop_totals_of_unknown_origin(self, damaged: list[int]) -> None:
+        """A fork's total begins at its origin's, as of the last copied call. Without that call, it is no use."""
+        if not (damaged and self.evidence.totals):
+            return
+        copied = [call.line or 0 for call in self.evidence.calls if call.origin]
+        if copied or any(line.is_copied_history for line in self.chain.broken.values()):
+            last_copied = max(copied, default=0)
+            first_own = min((call.line or 0 for call in self.evidence.calls if not call.copy), default=max(damaged))
+            if any(last_copied < number <= first_own for number in damaged):
+                detail = "a fork's total, since the end of its copied history is damaged"
+                self.evidence.problem("skipped", detail, self.evidence.totals[-1].line)
+                self.evidence.totals.clear()
+
+    def finish(self) -> None:
+        evidence = self.evidence
         self.side_calls.finish()
         for thread in self.threads.values():
             thread.finish()

@@ -9,6 +9,7 @@ from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
 from fullcount.formats.claude_code import records
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import ENDED_BY_ITSELF, SPAWN_TOOLS, Spawns, child_id
+from fullcount.formats.claude_code.damage import may_hold_usage
 from fullcount.formats.claude_code.records import ABSENT, AnyToolResult, Message
 from fullcount.formats.claude_code.thread import UNLOGGED
 from fullcount.formats.claude_code.totals import session_totals
@@ -257,7 +258,7 @@ class StdoutReader:
         # Plain text after a result is the shell's; JSON is a later turn, which that result does not cover.
         if self.results and text.lstrip().startswith(b"{"):
             self.after_result.append(self.gap("unreadable line that may have held usage", number, closable=False))
-        elif records.may_hold_usage(text):
+        elif may_hold_usage(text):
             gap = self.gap("unreadable line that may have held usage", number)
             gap.role = "worker" if b'"parent_tool_use_id":"' in text else None
 
