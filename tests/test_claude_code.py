@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import fullcount
-from claude_lines import CLAUDE, SONNET, by_role, copy_logs, edit_lines, prompt, reasons, usage
+from claude_lines import CLAUDE, SONNET, by_role, copy_logs, edit_lines, prompt, reasons, session_file, usage
 from damage import line_at, parses
 from fullcount.formats.claude_code.totals import COUNTS
 from support import PUBLIC, analyse, assert_matches_truth, needs_public, served_tokens, truth, write
@@ -349,3 +349,9 @@ def test_a_fork_that_lost_the_end_of_its_copied_history_does_not_count_it_again(
     copied = [number for number, line in enumerate(lines) if "requestSessionId" in line and '"assistant"' in line]
     fork.write_text("".join([*lines[: copied[-4]], lines[copied[-4]][:500] + "\n", *lines[copied[-1] + 1 :]]))
     assert analyse(tmp_path).studies["tokens", "tokens_known"].row(0) == (None, served("resume-fork"))
+
+
+@pytest.mark.parametrize("model", ["/home/ada/models/qwen", "C:\\Users\\ada\\qwen", "file:///home/ada/qwen"])
+def test_a_local_models_folder_reaches_no_table(tmp_path, model):
+    result = analyse(session_file(tmp_path, "s1", usage(), model=model))
+    assert result.calls["model"].to_list() == result.ledger["model"].to_list() == ["qwen"]

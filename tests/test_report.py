@@ -145,7 +145,7 @@ def test_a_large_batch_gets_an_index_and_full_reports_on_request(tmp_path):
     assert set(links) == {"studies/s-1/report.html", "studies/s-2/report.html"}
     assert all((reports / link).is_file() for link in links)
     assert fullcount.verify(tmp_path / "out")
-    with pytest.raises(fullcount.InputError, match="no study s2; try s 2"):
+    with pytest.raises(fullcount.InputError, match="no study s2; did you mean `s 2`"):
         fullcount.write_report(tmp_path / "out", studies="s2")
     with pytest.raises(fullcount.InputError, match="could not be read"):
         fullcount.write_report(tmp_path / "out", studies="broken")

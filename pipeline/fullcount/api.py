@@ -4,13 +4,11 @@ import importlib
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
-from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from fullcount import files, output
-from fullcount import report as reports
 from fullcount.collector import rare_collections
 from fullcount.discover import Study, discover
 from fullcount.errors import StudyErrors
@@ -77,7 +75,11 @@ def run(
             name = _name(given, studies)
             target = output.Target.of(name, out)
             output.check(target, (job.path for study in studies for job in study.jobs))
-            studio = stack.enter_context(reports.early_studio(len(studies))) if report else None
+            render = None
+            if report:
+                from fullcount.report import renderer
+
+                render = stack.enter_context(renderer(len(studies)))
             how.hashed = report or output.has_reports(target)  # reports stay only beside the very same tables
             how.cache = Cache(output.read_cache(target) if cache else b"")
             studies, reads = _read(studies, options, how)
@@ -91,7 +93,6 @@ def run(
         else:
             result = _count(name, studies, reads, options, how)
         how.progress.update("writing")
-        render = partial(reports.render, studio=studio) if report else None
         output.write(result, target, given, render=render, cache=evidence, fingerprint=inputs, tables=tables)
     return result
 

@@ -163,6 +163,9 @@ class Problem(Record, kw_only=True, omit_defaults=True, gc=False):
     detail: str
 
 
+RECORD_KINDS = ("calls", "agents", "totals", "gaps", "outcomes", "labels", "problems")
+
+
 class Evidence(Struct):
     calls: list[Call] = []
     agents: list[Agent] = []
@@ -172,6 +175,14 @@ class Evidence(Struct):
     labels: list[Label] = []
     problems: list[Problem] = []
     follow: list[str] = []  # `Source.path` of files or folders that belong to the same run and must be read too
+
+    def merge(self, other: "Evidence", file: str | None = None) -> None:
+        """Take in what was read apart. `file` is where it came from, if that is not the file being read."""
+        for kind in RECORD_KINDS:
+            records = getattr(other, kind)
+            for record in records if file else ():
+                record.file = record.file or file
+            getattr(self, kind).extend(records)
 
     def problem(self, kind: str, detail: str, line: int | None = None, file: str | None = None) -> None:
         self.problems.append(Problem(kind=kind, detail=detail, line=line, file=file))

@@ -8,3 +8,10 @@ CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\
 def printable(text: str) -> str:
     """Control characters as escapes, so that a name cannot move the cursor or start a line."""
     return CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def without_folders(name: str | None) -> str | None:
+    """A local model is named by its path, which tables must not hold."""
+    if name and (name[0] in "/\\" or "//" in name or name[1:3] in (":\\", ":/")):
+        return name.replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return name

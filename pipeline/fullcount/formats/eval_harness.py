@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import msgspec
 
-from fullcount.formats.coding_cli import without_folders
 from fullcount.formats.counts import REFUSAL_STATUS
 from fullcount.source import decode
+from fullcount.text import without_folders
 
 T = TypeVar("T")
 

@@ -7,7 +7,6 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, amount, iso_time
-from fullcount.formats.coding_cli import digest, mapping, text, without_folders
 from fullcount.formats.counts import Counts, add_call, add_hourly_writes, zero_if_absent, zero_total
 from fullcount.formats.eval_harness import (
     UNIQUE_ID_LENGTH,
@@ -17,6 +16,7 @@ from fullcount.formats.eval_harness import (
     rejected,
     variant,
 )
+from fullcount.formats.fields import digest, mapping, text
 from fullcount.source import UNDECODABLE, Source
 
 TRAJECTORY = re.compile(rb'\A\s*\{\s*"info":\s*\{.*"(?:mini_version|api_calls)":', re.DOTALL)
@@ -128,7 +128,7 @@ def _read_trajectory(source: Source, evidence: Evidence) -> None:
             call_id=call_id or f"{agent.agent_id}/{len(evidence.calls)}",
             agent_id=agent.agent_id,
             provider=provider,
-            model=without_folders(text(response.model)) or model,
+            model=text(response.model) or model,
             mode=billing_mode(response.service_tier),
             timestamp=iso_time(amount(extra.timestamp) or amount(response.created)),
             cost_reported_usd=amount(extra.cost) or None,

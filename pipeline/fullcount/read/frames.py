@@ -10,7 +10,7 @@ import polars as pl
 from fullcount import evidence
 from fullcount.discover import Job, Place, Study
 from fullcount.read.columns import Columns, joined
-from fullcount.read.one_file import KINDS, Part
+from fullcount.read.one_file import Part
 
 RECORDS = {item.name: get_args(item.type)[0] for item in msgspec.structs.fields(evidence.Evidence)}
 TIMES = ("timestamp", "started", "ended", "until")
@@ -58,7 +58,7 @@ def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) ->
         schema={"study": pl.String, "place": pl.UInt32} | dict.fromkeys(("source", "harness", "entry_role"), pl.String),
     )
     frames = {}
-    for kind in KINDS:
+    for kind in evidence.RECORD_KINDS:
         having = [(index, part.rows[kind]) for index, (_, _, part) in enumerate(reads) if kind in part.rows]
         rows = _parse([piece for _, piece in having], RECORDS[kind])
         files = pl.Series([index for index, _ in having], dtype=pl.UInt32)

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -10,11 +12,11 @@ from msgspec import Struct
 from fullcount import files, formats
 from fullcount.discover import Job
 from fullcount.errors import InputError
-from fullcount.evidence import Agent, Evidence, Gap
+from fullcount.evidence import RECORD_KINDS, Agent, Evidence, Gap, Usage
 from fullcount.read.columns import Columns, joined, to_columns
 from fullcount.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
+from fullcount.text import without_folders
 
-KINDS = ("calls", "agents", "totals", "gaps", "outcomes", "labels", "problems")
 LOG_SUFFIXES = (".jsonl", ".ndjson", ".json", ".eval", ".db", ".sqlite", ".record")
 NEVER_LOGS = (".png", ".jpg", ".svg", ".pdf", ".html", ".md", ".patch", ".diff", ".py", ".sh", ".lock", ".pid", ".sock")
 USAGE_WORDS = re.compile(rb'"(?![A-Za-z_]*(?i:max|limit|budget))[A-Za-z_]*[tT]okens"\s*:\s*[0-9{]|"usage"\s*:\s*\{')
@@ -144,4 +146,12 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
             evidence.agents.append(owner)
         for gap in homeless:
             gap.agent_id = owner.agent_id
-    return Part(format_name, {kind: to_columns(rows) for kind in KINDS if (rows := getattr(evidence, kind))})
+    for usage in (evidence.calls, evidence.totals):
+        _hide_folders(usage)
+    return Part(format_name, {kind: to_columns(rows) for kind in RECORD_KINDS if (rows := getattr(evidence, kind))})
+
+
+def _hide_folders(usage: Sequence[Usage]) -> None:
+    if any(without_folders(model) != model for model in set(map(attrgetter("model"), usage))):
+        for row in usage:
+            row.model = without_folders(row.model)

@@ -1,7 +1,8 @@
 """Reports: a result's tables rendered for browsers, papers and spreadsheets."""
 
-from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,11 +12,13 @@ if TYPE_CHECKING:
 SMALL_BATCH = 8  # a full report takes about half a second
 
 
-def early_studio(studies: int) -> "AbstractContextManager[Studio | None]":
-    """The process that draws, started now so that it loads matplotlib while the tables are made."""
+@contextmanager
+def renderer(studies: int) -> Iterator[Callable[["Result", Mapping[str, bytes]], dict[str, bytes]]]:
+    """`render`, with the process that draws started now, so that it loads matplotlib while the tables are made."""
     from fullcount.report.figures.studio import Studio
 
-    return Studio() if studies <= SMALL_BATCH else nullcontext()
+    with Studio() if studies <= SMALL_BATCH else nullcontext() as studio:
+        yield partial(render, studio=studio)
 
 
 def render(

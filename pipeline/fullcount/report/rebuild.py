@@ -1,12 +1,11 @@
 """Reports from the stored tables alone."""
 
 import contextlib
-import difflib
 import os
 from collections.abc import Iterable
 
 from fullcount import files
-from fullcount.errors import InputError
+from fullcount.errors import InputError, suggestion
 from fullcount.files import PathLike
 from fullcount.output import Target, folders, parquet
 from fullcount.report import bundle, manifest, render
@@ -28,9 +27,7 @@ def write_report(
     errors = dict(result.studies["study", "error"].iter_rows())
     for name in asked:
         if name not in errors:
-            raise InputError(
-                f"there is no study {name}; try {', '.join(difflib.get_close_matches(name, errors, cutoff=0))}"
-            )
+            raise InputError(f"there is no study {name}; {suggestion(name, errors)}")
         if errors[name]:
             raise InputError(f"{name} has no report, since it could not be read: {errors[name]}")
 

@@ -12,14 +12,13 @@ from fullcount.formats.bureau.roster import TOKEN_FIELDS
 from fullcount.read.frames import to_frames
 from fullcount.read.one_file import pack
 from fullcount.stages import absence
-from fullcount.stages.counts import OUTPUT, has_counts, known, known_part, stated_total
+from fullcount.stages.counts import OUTPUT_ONLY, has_counts, known, known_part, stated_total
 from fullcount.stages.identify import identify
 from fullcount.stages.reconcile import reconcile
 from fullcount.study import ReadOptions
 
 KINDS = ("input", "cache_creation", "cache_read", "processed", "output")
 REMAINDER = "remainder"  # what a session's own total holds beyond its calls, where that is not the conductor's
-OUTPUT_ONLY = 1 << list(TOKEN_FIELDS.values()).index(OUTPUT)
 
 
 @dataclass(frozen=True)
@@ -80,8 +79,7 @@ def count(evidence: Evidence) -> defaultdict[str, Tally]:
         model = row.pop("model")
         tally.models[model] = {name: value for name, value in row.items() if value is not None}
     still_open = ledger.gaps.filter(pl.col("closed_for").ne_missing("agent"))
-    for node, reason, unknown, closed, closable in still_open.select(
-        "node", "reason", "unknown", "closed_for", "closable"
-    ).rows():
+    facts = still_open.select("node", "reason", "unknown", "closed_for", "closable")
+    for node, reason, unknown, closed, closable in facts.iter_rows():
         tallies[ids[node]].missing.append(Missing(reason, unknown == OUTPUT_ONLY, closed is None, closable))
     return tallies

@@ -9,8 +9,8 @@ from fullcount.formats.arena import run as run_folder
 from fullcount.formats.arena.cell import OBJECT, Cell, head_count, load
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
-from fullcount.formats.coding_cli import JSON_PIECE, mapping, text
-from fullcount.formats.journal.members import short_digest
+from fullcount.formats.fields import mapping, short_digest, text
+from fullcount.formats.gaps import JSON_PIECE
 from fullcount.source import COMPRESSED, Source
 
 ARMS = {"solo": "solo", "sup": "supervisor"}  # by the prefix of their fields and tags

@@ -15,17 +15,11 @@ def read_beside(read: Callable[[Source, Evidence], T], source: Source | None, fo
     """Run another format's reader on a file of this run, with that file's name on all that it finds."""
     if source is None:
         return None
-    result = None
+    result, own = None, Evidence()
     try:
-        result = read(source, found)
+        result = read(source, own)
     except UNREADABLE as error:
-        found.problem("unreadable", files.cause(error))
-        found.gaps.append(Gap(reason="unreadable file", role="unattributed", unit="run"))
-    for record in (*found.calls, *found.agents, *found.totals, *found.gaps, *found.problems):
-        record.file = record.file or source.label
+        own.problem("unreadable", files.cause(error))
+        own.gaps.append(Gap(reason="unreadable file", role="unattributed", unit="run"))
+    found.merge(own, source.label)
     return result
-
-
-def merge(found: Evidence, evidence: Evidence) -> None:
-    for name in Evidence.__struct_fields__:
-        getattr(evidence, name).extend(getattr(found, name))

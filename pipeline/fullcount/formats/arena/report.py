@@ -6,8 +6,8 @@ from typing import Any
 
 from fullcount.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.arena.cell import OBJECT, Cell, head_count, load
-from fullcount.formats.coding_cli import mapping, text
-from fullcount.formats.journal.members import Member, short_digest
+from fullcount.formats.fields import mapping, short_digest, text
+from fullcount.formats.journal.members import Member
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.source import Source
 

@@ -8,7 +8,7 @@ from fullcount.evidence import Evidence, Outcome
 from fullcount.formats.arena.cell import Cell, load
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, find_journal, read_supervised, supervisors
-from fullcount.formats.coding_cli import mapping, text
+from fullcount.formats.fields import mapping, text
 from fullcount.source import COMPRESSED, Source
 
 INSTANCE = re.compile(rb'"iid"\s*:\s*"')

@@ -5,7 +5,7 @@ from typing import Any
 from fullcount.evidence import Evidence, Gap, Total, amount
 from fullcount.formats import opencode
 from fullcount.formats.arena.cell import Cell
-from fullcount.formats.arena.logs import DATABASE, merge, read_beside
+from fullcount.formats.arena.logs import DATABASE, read_beside
 from fullcount.formats.counts import known_tokens
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.source import Source
@@ -17,7 +17,7 @@ def read_solo(cell: Cell, folder: Source | None, usage: dict[str, Any], io_token
     logged = [agent for found in logs for agent in found.agents]
     sessions = [cell.place(agent) for agent in logged if agent.parent_id is None]
     for found in logs:
-        merge(found, evidence)
+        evidence.merge(found)
     if not sessions:
         sessions = [cell.agent("solo")]
         sessions[0].unlogged = UNLOGGED

@@ -10,7 +10,7 @@ import msgspec
 from fullcount.evidence import Agent, Evidence
 from fullcount.formats import opencode
 from fullcount.formats.arena.cell import Cell
-from fullcount.formats.arena.logs import merge, read_beside
+from fullcount.formats.arena.logs import read_beside
 from fullcount.formats.counts import known_tokens
 from fullcount.formats.journal.members import Member
 from fullcount.source import Source
@@ -126,7 +126,7 @@ def join(cell: Cell, members: list[Member], launches: dict[str, list[Start]], da
         found.problem("disagreement", f"no worker log names the directory of session {session}", file=database.label)
     for gap in found.gaps:
         gap.agent_id = gap.agent_id or driver.agent_id
-    merge(found, cell.evidence)
+    cell.evidence.merge(found)
     return remaining
 
 

@@ -4,15 +4,25 @@ import re
 
 from fullcount.evidence import Evidence
 from fullcount.formats.claude_code import children, session, stdout
+from fullcount.formats.signs import has_any
 from fullcount.source import Source
 
-SESSION = re.compile(
-    rb'"(?:parentUuid|leafUuid|isSidechain)": ?'
-    rb'|"type": ?"(?:queue-operation|file-history-snapshot|api-request-route|cost-state|permission-mode|ai-title)"'
+SESSION_KEYS = (b"parentUuid", b"leafUuid", b"isSidechain")
+SESSION_TYPES = (
+    b"queue-operation",
+    b"file-history-snapshot",
+    b"api-request-route",
+    b"cost-state",
+    b"permission-mode",
+    b"ai-title",
 )
-STDOUT = re.compile(rb'"(?:parent_tool_use_id|claude_code_version|duration_api_ms|apiKeySource|hook_id)": ?')
+STDOUT_KEYS = (b"parent_tool_use_id", b"claude_code_version", b"duration_api_ms", b"apiKeySource", b"hook_id")
+SESSION = re.compile(rb'"(?:%b)": ?|"type": ?"(?:%b)"' % (b"|".join(SESSION_KEYS), b"|".join(SESSION_TYPES)))
+STDOUT = re.compile(rb'"(?:%b)": ?' % b"|".join(STDOUT_KEYS))
 BARE_EVENT = re.compile(rb'"type": ?"assistant"|"subtype": ?"(?:init|success|error_\w+)"')
 RESULT = re.compile(rb'\n[ \t]{1,8}"(?:duration_api_ms|claude_code_version|apiKeySource)": ')  # pretty-printed
+# Each of those patterns holds one of these, which are much quicker to rule out in another format's file.
+WORDS = (*SESSION_KEYS, *SESSION_TYPES, *STDOUT_KEYS, b'"subtype"', b'"type":"assistant"', b'"type": "assistant"')
 # The client's other files, some of which mention tokens.
 NO_LOG = re.compile(
     r"/(?:\.claude\.json[\w.]*|\.claude/(?:stats-cache\.json|history\.jsonl)|[0-9a-f-]{36}/tool-results/[^/]+)$"
@@ -23,6 +33,8 @@ def recognises(source: Source) -> bool:
     if (source.name.startswith("agent-") and source.name.endswith(".meta.json")) or NO_LOG.search(source.path):
         return True
     head = source.head
+    if not has_any(head, WORDS):
+        return False
     for sign in (SESSION, STDOUT, BARE_EVENT):
         # On a line of JSON, that is: source code and patches may quote the same words.
         if any(

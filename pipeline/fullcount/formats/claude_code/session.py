@@ -13,6 +13,7 @@ from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Pr
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
 from fullcount.formats.claude_code.thread import Thread
 from fullcount.formats.claude_code.totals import session_totals
+from fullcount.formats.counts import zero_total
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 TOOLS_WITH_OWN_CALL = ("WebSearch", "WebFetch")
@@ -306,9 +307,7 @@ class SessionReader:
         with_evidence = {row.agent_id for rows in (evidence.calls, evidence.gaps, evidence.totals) for row in rows}
         for thread in self.threads.values():
             if thread.rejected and thread.agent_id not in with_evidence:
-                free = Total(agent_id=thread.agent_id, line=thread.agent.line)
-                free.input_tokens = free.cache_write_tokens = free.cache_read_tokens = free.output_tokens = 0
-                evidence.totals.append(free)
+                evidence.totals.append(msgspec.structs.replace(zero_total(thread.agent_id), line=thread.agent.line))
             elif thread.agent_id not in with_evidence:
                 continue
             self.describe(thread)

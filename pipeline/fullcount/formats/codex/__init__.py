@@ -5,7 +5,7 @@ import re
 from fullcount.evidence import Evidence
 from fullcount.formats.codex.rollout import read_rollout
 from fullcount.formats.codex.stdout import read_stdout
-from fullcount.formats.coding_cli import Sign
+from fullcount.formats.signs import Sign
 from fullcount.source import Source
 
 ROLLOUT = Sign(rb'"type": ?"(?:session_meta|event_msg|response_item|turn_context|token_usage_record)"', b'"payload"')

@@ -7,7 +7,6 @@ happened; it is a call only as far as it moved and no record explains the move. 
 from fullcount.evidence import Call, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Info, Payload, TokenUsage
 from fullcount.formats.codex.usage import ZERO, Counts, add_usage, as_usage, counts_of, encode, minus, plus, size
-from fullcount.formats.coding_cli import without_folders
 
 
 class Counter:
@@ -39,7 +38,7 @@ class Counter:
             return
         call = self.records[call_id] = self.new_call(call_id, record.usage, sound, line, time)
         call.reusable_id = True
-        call.model = without_folders(record.model) or call.model
+        call.model = record.model or call.model
         self.recorded = plus(self.recorded, counts) if self.recorded else counts
 
     def add_snapshot(self, info: Info, line: int, time: str | None) -> bool:
@@ -129,7 +128,7 @@ class Counter:
             call_id=call_id,
             agent_id=self.thread_id,
             provider=self.provider,
-            model=without_folders(self.model),
+            model=self.model,
             mode=self.mode,
             timestamp=time,
             line=line,

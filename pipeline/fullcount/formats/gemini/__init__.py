@@ -3,9 +3,9 @@
 import re
 
 from fullcount.evidence import Evidence
-from fullcount.formats.coding_cli import Sign
 from fullcount.formats.gemini.session import read_session
 from fullcount.formats.gemini.stdout import read_document, read_stream
+from fullcount.formats.signs import Sign
 from fullcount.source import Source
 
 SESSION = Sign(rb'"(?:projectHash"|type": ?"gemini"|\$set":)', b'"projectHash"', b'"gemini"', b'"$set"')

@@ -5,7 +5,8 @@ from itertools import chain
 
 from fullcount import limits
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role
-from fullcount.formats.coding_cli import lost_child, seconds, without_folders
+from fullcount.formats.fields import seconds
+from fullcount.formats.gaps import lost_child
 from fullcount.formats.gemini.order import Order
 from fullcount.formats.gemini.records import Record, records
 from fullcount.formats.gemini.usage import AGENT_TOOLS, UNLOGGED, add_usage
@@ -134,7 +135,7 @@ class Session:
             call = Call(call_id=call_id, agent_id=self.agent.agent_id, timestamp=message.timestamp, line=line)
             call.copy = self.is_copy(message)
             self.latest, self.asked, self.compacted, self.resumed_at = message_id, False, False, None
-        call.model = without_folders(message.model) or call.model
+        call.model = message.model or call.model
         call.naive_tokens = (call.naive_tokens or 0) + _total(message)
         message.content = Record().content  # would keep the file's bytes alive
         self.responses[message_id] = call, message

@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Evidence, Gap, Role, Total, amount, iso_time
-from fullcount.formats.coding_cli import broken_line, digest, mapping, seconds, without_folders
+from fullcount.formats.fields import digest, mapping, seconds
+from fullcount.formats.gaps import broken_line
 from fullcount.formats.gemini.usage import AGENT_TOOLS, add_usage
 from fullcount.source import UNDECODABLE, Source, decode, decode_cause
 
@@ -92,7 +93,7 @@ def _add_result(result: Event, session_id: str, line: int, delegated: bool, evid
             scope="session",
             role=roles.pop() if len(roles) == 1 else "unattributed",
             series=series,
-            model=without_folders(model) or None,
+            model=model or None,
             timestamp=result.timestamp,
             until=iso_time(end + 0.001) if end else None,  # the last message may share the result's millisecond
             holds_unlogged=True,

@@ -31,10 +31,7 @@ def read_native_logs(logs: Source, agent: str, trial: Agent, evidence: Evidence)
             row.batch, row.duration_s = trial.batch, 0.0  # the trial's own time holds theirs
         for total in found_here.totals:
             total.duration_s = None
-        for kind in ("calls", "agents", "totals", "gaps", "problems"):
-            for record in getattr(found_here, kind):
-                record.file = record.file or file.label
-                getattr(evidence, kind).append(record)
+        evidence.merge(found_here, file.label)
     return True
 
 

@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from fullcount.evidence import Agent, Evidence, Gap, Total, amount
-from fullcount.formats.coding_cli import digest, seconds, without_folders
 from fullcount.formats.counts import keep_open, known_tokens, zero_total
 from fullcount.formats.eval_harness import parse, provider_and_model, variant
+from fullcount.formats.fields import digest, seconds
 from fullcount.formats.inspect_log.events import Calls
 from fullcount.formats.inspect_log.grades import Grader, was_cancelled
 from fullcount.formats.inspect_log.log import HEADER, Figures, Header, Sample, load_archive, load_json, planned
 from fullcount.source import UNDECODABLE, UNREADABLE, Source
+from fullcount.text import without_folders
 
 ZIP = b"PK\x03\x04"
 FIRST_MEMBER = (b"_journal/", b"samples/", b"header.json", b"summaries.json")

@@ -1,6 +1,5 @@
 """Who a journal says ran, and what each spent, with nested drivers counted once."""
 
-import hashlib
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -8,8 +7,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Total, Usage, amount
-from fullcount.formats.coding_cli import digest, text
 from fullcount.formats.counts import known_tokens
+from fullcount.formats.fields import digest, short_digest, text
 from fullcount.formats.journal.events import Event, Events
 
 # Anything longer or looser may be the task itself, which tables must not hold.
@@ -49,11 +48,6 @@ class Member:
         evidence.calls += [row for row in self.usage if isinstance(row, Call)]
         evidence.totals += [row for row in self.usage if isinstance(row, Total)]
         evidence.gaps += self.gaps
-
-
-def short_digest(*content: object) -> str:
-    """For ids that people read. Too short to tell apart thousands of calls."""
-    return hashlib.blake2b(msgspec.json.encode(content), digest_size=4).hexdigest()
 
 
 class Accountant:

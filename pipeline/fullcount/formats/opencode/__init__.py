@@ -3,10 +3,10 @@
 import re
 
 from fullcount.evidence import Evidence, Gap
-from fullcount.formats.coding_cli import Sign
 from fullcount.formats.opencode import sqlite
 from fullcount.formats.opencode.database import holds_sessions, read_database
 from fullcount.formats.opencode.stdout import read_stdout
+from fullcount.formats.signs import Sign
 from fullcount.source import Source
 
 __all__ = ["read", "read_database", "recognises"]

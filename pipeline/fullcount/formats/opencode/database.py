@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
-from fullcount.formats.coding_cli import digest, lost_child, text, without_folders
 from fullcount.formats.counts import zero_total
+from fullcount.formats.fields import digest, text
+from fullcount.formats.gaps import lost_child
 from fullcount.formats.opencode import sqlite, tables
 from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, is_rejection, step_id, time_of
 from fullcount.formats.opencode.tables import Message, Session
@@ -140,7 +141,7 @@ class Reader:
                 agent_id=session.id,
                 role="side" if message.summary is True else None,
                 provider=message.provider,
-                model=without_folders(message.model),
+                model=message.model,
                 timestamp=time_of(message.time.created),
                 copy=copy,
                 file=self.file,

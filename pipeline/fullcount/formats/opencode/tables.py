@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.formats.coding_cli import without_folders
 from fullcount.formats.opencode.sqlite import columns
 from fullcount.formats.opencode.steps import Counts, Part
 from fullcount.source import UNDECODABLE, decode, decode_cause
@@ -135,7 +134,7 @@ def model_of(session: Session) -> tuple[str | None, str | None]:
         model = msgspec.json.decode(str(session.model), type=Model)
     except UNDECODABLE:
         return None, None
-    return model.provider, without_folders(model.id)
+    return model.provider, model.id
 
 
 def _decoded(

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from collections import defaultdict
 
 from fullcount.evidence import Agent, Call, Evidence, Gap
-from fullcount.formats.coding_cli import JSON_PIECE
 from fullcount.formats.eval_harness import UNIQUE_ID_LENGTH
+from fullcount.formats.gaps import JSON_PIECE
 from fullcount.formats.otel import spans
 from fullcount.formats.otel.calls import Stack, are_twins
 from fullcount.formats.otel.trace import Trace
@@ -41,8 +41,7 @@ def read(source: Source, evidence: Evidence) -> None:
     instrumented = {name for trace in traces.values() for name in trace.agents_with_calls()}
     for trace in traces.values():
         trace.doubt_totals_of(instrumented)
-        for kind in ("calls", "agents", "totals", "gaps", "outcomes", "problems"):
-            getattr(evidence, kind).extend(getattr(trace.evidence, kind))
+        evidence.merge(trace.evidence)
     if broken:
         _add_broken_lines(evidence, broken, traces)
     elif not evidence.agents:

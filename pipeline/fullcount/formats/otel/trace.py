@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, amount, iso_time
-from fullcount.formats.coding_cli import text, without_folders
 from fullcount.formats.counts import Counts, add_call, settle, zero_total
 from fullcount.formats.eval_harness import billing_mode, finite
+from fullcount.formats.fields import text
 from fullcount.formats.otel.calls import Stack, first, has_usage, merged_counts, requests
 from fullcount.formats.otel.spans import Span
 
@@ -168,7 +168,7 @@ class Trace:
                 agent_id=self._owner(place),
                 role=place.role if place.role != "driver" else None,
                 provider=provider and provider.lower(),
-                model=without_folders(text(first(stack, "model"))),
+                model=text(first(stack, "model")),
                 mode=billing_mode(first(stack, "tier")),
                 cost_reported_usd=amount(first(stack, "cost")) or None,
                 timestamp=_time(outer.start),
@@ -227,7 +227,7 @@ class Trace:
     def _add_total(self, span: Span, counts: Counts) -> None:
         agent_id = self.agents[span].agent_id
         total = Total(agent_id=agent_id, series=agent_id, fallback=True, file=span.file, line=span.line)
-        total.provider, total.model = text(span.values.get("provider")), without_folders(text(span.values.get("model")))
+        total.provider, total.model = text(span.values.get("provider")), text(span.values.get("model"))
         settle(total, counts, self.evidence, inclusive=True)
         self.evidence.totals.append(total)
 

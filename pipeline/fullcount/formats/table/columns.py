@@ -1,12 +1,11 @@
 """Our columns, the other spellings that stand for them, and how a header is matched."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from fullcount.errors import InputError
+from fullcount.errors import InputError, suggestion
 from fullcount.study import ReadOptions
 
 # Case, spaces and punctuation do not matter. Where a table has several spellings of a column, the first here wins.
@@ -92,9 +91,8 @@ def suffices(found: dict[str, int], options: ReadOptions) -> bool:
 def check_names(options: ReadOptions, place: str) -> None:
     for ours in stated(options):
         if ours not in SPELLINGS:
-            close = difflib.get_close_matches(ours.lower(), SPELLINGS, n=1)
-            hint = f"did you mean `{close[0]}`?" if close else 'write ours = theirs, as in arm = "condition"'
-            raise InputError(f"{place}: `{ours}` in `columns` is not one of our columns; {hint}")
+            fix = f'write ours = theirs, as in arm = "condition"; {suggestion(ours, SPELLINGS)}'
+            raise InputError(f"{place}: `{ours}` in `columns` is not one of our columns: {fix}")
 
 
 def check(header: Sequence[object], found: dict[str, int], options: ReadOptions, place: str) -> None:

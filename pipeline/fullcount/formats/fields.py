@@ -1,0 +1,35 @@
+"""Values from fields that may hold anything, and ids made from them."""
+
+import hashlib
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+
+def text(value: object) -> str | None:
+    """A name or an id from a field that may hold anything."""
+    return value if isinstance(value, str) and value else None
+
+
+def mapping(value: object) -> dict[str, Any]:
+    """An object from a field that may hold anything; empty if it is none."""
+    return value if isinstance(value, dict) else {}
+
+
+def digest(*parts: object) -> str:
+    """An id made from content."""
+    return hashlib.blake2b(msgspec.json.encode(parts, order="sorted"), digest_size=8).hexdigest()
+
+
+def short_digest(*content: object) -> str:
+    """For ids that people read. Too short to tell apart thousands of calls."""
+    return hashlib.blake2b(msgspec.json.encode(content), digest_size=4).hexdigest()
+
+
+def seconds(timestamp: object) -> float | None:
+    """An ISO 8601 time as seconds since 1970."""
+    try:
+        return datetime.fromisoformat(str(timestamp)).timestamp()
+    except (ValueError, OverflowError):
+        return None

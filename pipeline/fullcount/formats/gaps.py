@@ -1,0 +1,28 @@
+"""Gaps that several readers find in the same way."""
+
+import re
+
+from fullcount.evidence import Call, Evidence, Gap
+
+# Harnesses print warnings between their JSON lines. Only a piece of JSON, or a zeroed block, can have held usage.
+JSON_PIECE = re.compile(rb'^\s*\{|":|[\]}"]\}\s*$|\0')
+
+
+def broken_line(evidence: Evidence, number: int, text: bytes, cause: str, agent_id: str | None = None) -> None:
+    evidence.problem("broken_line", cause, number)
+    if JSON_PIECE.search(text):
+        evidence.gaps.append(Gap(agent_id=agent_id, reason="unreadable line", line=number))
+
+
+def lost_child(call: Call) -> Gap:
+    """For a child that this call started and that no log describes. It goes with the call, to whoever owns that."""
+    return Gap(
+        agent_id=call.agent_id,
+        reason="child has no log",
+        role="worker",
+        unit="worker",
+        via_call=call.call_id,
+        timestamp=call.timestamp,
+        line=call.line,
+        file=call.file,
+    )
