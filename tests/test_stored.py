@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 
 import fullcount
+from fullcount import track
+from fullcount.formats.bureau import log
 from fullcount.output.parquet import FORMAT_VERSION, VERSION_KEY
 from fullcount_schemas import TABLES
 from support import EXAMPLE, ROOT
@@ -26,3 +28,22 @@ def test_tables_of_a_later_format_are_refused(tmp_path):
     pl.read_parquet(path).write_parquet(path, metadata={VERSION_KEY: str(FORMAT_VERSION + 1)})
     with pytest.raises(fullcount.InputError, match="needs a newer fullcount"):
         fullcount.load(tmp_path)
+
+
+@pytest.mark.parametrize("version", range(1, log.FORMAT_VERSION + 1))
+def test_a_stored_run_log_gives_its_counts_without_its_transcripts(version):
+    result = fullcount.analyse(STORED / "run-logs" / str(version))
+    assert result.roles["role", "tokens"].rows() == [("driver", 2_342_889), ("worker", 2_472_332)]
+    assert result.runs["rework_tokens"].item() == 618_083
+    assert result.problems.is_empty()
+
+
+def test_a_run_log_is_stamped_and_one_of_a_later_format_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("FULLCOUNT_HOME", str(tmp_path / "state"))
+    track.start(tmp_path / "run")
+    file = tmp_path / "run/log.md"
+    stamp = f'"format_version":{log.FORMAT_VERSION}'
+    file.write_text(file.read_text().replace(stamp, '"format_version":99'))
+    for use in (fullcount.analyse, track.status):
+        with pytest.raises(fullcount.InputError, match=r"log\.md:1: format version 99 needs a newer fullcount"):
+            use(tmp_path / "run")

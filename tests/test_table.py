@@ -326,3 +326,16 @@ def test_a_study_file_with_no_entries_finds_its_tables_and_lists_repeated_outcom
 def test_one_count_for_all_kinds_is_unknown_on_a_narrower_basis(tmp_path, basis, tokens):
     run = analyse(write(tmp_path / "usage.csv", "instance,tokens,basis\na,115,total\n"), basis=basis).runs
     assert run["tokens", "missing"].row(0) == (tokens, int(tokens is None))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("runs.csv", "job,total_tokens\na,5\n", "no instance column"),
+        ("runs.csv", "instance,colour\na,red\n", "no column of usage or outcomes"),
+        ("runs.json", '[{"instance": "a",\n', "not a JSON object or a list"),
+    ],
+)
+def test_a_named_file_that_is_nearly_a_table_is_told_what_it_lacks(tmp_path, name, content, cause):
+    with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+        analyse(write(tmp_path / name, content))

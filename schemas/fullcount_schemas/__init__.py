@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from fullcount_schemas import records, spend, statistics
-from fullcount_schemas.base import Table
+from fullcount_schemas.base import Table, key_hash
 
 TABLES: dict[str, type[Table]] = {
     "studies": records.Studies,
@@ -44,7 +44,8 @@ def check_subtotals(tables: Mapping[str, pl.DataFrame]) -> None:
 def _add_up(parts: pl.DataFrame, wholes: pl.DataFrame, on: list[str], names: str, *counts: str) -> None:
     whole_numbers = ("tokens_known", *counts)
     columns = pl.col(*whole_numbers, "cost_known_usd")
-    differences = pl.concat([parts.select(*on, columns), wholes.select(*on, -columns)]).group_by(on).agg(columns.sum())
+    both = pl.concat([parts.select(*on, columns), wholes.select(*on, -columns)])
+    differences = both.group_by(key_hash(on).alias("key")).agg(pl.col(on).first(), columns.sum()).drop("key")
     wrong = differences.filter(pl.any_horizontal(pl.col(whole_numbers) != 0, pl.col("cost_known_usd").abs() > 1e-3))
     if wrong.height:
         raise TablesDisagree(f"{names} do not add up: {wrong.row(0, named=True)}")

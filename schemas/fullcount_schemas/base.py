@@ -1,5 +1,6 @@
 """What every table shares, and checks that cannot pass in silence."""
 
+from collections.abc import Sequence
 from functools import cache, reduce
 from operator import xor
 from typing import Annotated, Any
@@ -21,11 +22,15 @@ def rule(holds: pl.Expr, screen: pl.Expr | None = None) -> Any:
     return pa.dataframe_check(check)
 
 
+def key_hash(columns: Sequence[str]) -> pl.Expr:
+    """Stands for several columns of text, which are slow to group by."""
+    return reduce(xor, (pl.col(name).hash(seed) for seed, name in enumerate(columns)))
+
+
 def key(*columns: str) -> Any:
     """No two rows of a study share these columns."""
     names = ("study", *columns)
-    hashed = reduce(xor, (pl.col(name).hash(seed) for seed, name in enumerate(names)))
-    return rule(pl.struct(names).is_unique(), screen=hashed.n_unique() == pl.len())
+    return rule(pl.struct(names).is_unique(), screen=key_hash(names).n_unique() == pl.len())
 
 
 def within(low: float, high: float | None, *columns: str) -> Any:

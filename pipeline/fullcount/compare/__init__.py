@@ -49,5 +49,5 @@ def _finished(parts: list[pl.DataFrame], dtypes: dict[str, pl.DataType]) -> pl.D
         .lazy()
         .select(pl.col(name).cast(dtype) for name, dtype in dtypes.items())
         .sort(order, descending=[name == "against_baseline" for name in order], nulls_last=True)
-        .collect()
+        .collect(engine="in-memory")
     )

@@ -43,7 +43,7 @@ def frontier(samples: list[Sample]) -> pl.DataFrame:
         points.join(threats, on="point", how="left")
         .with_columns(reason=pl.coalesce("reason", pl.when(in_doubt).then(pl.lit(reasons.DEPENDS_ON_MISSING))))
         .with_columns(on_frontier=pl.when(pl.col("reason").is_null()).then(pl.col("beaten_by").is_null()))
-        .collect()
+        .collect(engine="in-memory")
     )
 
 

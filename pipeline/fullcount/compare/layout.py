@@ -31,7 +31,7 @@ class Layout:
             .sort(keys)
             .with_row_index("arm_id")
             .with_columns(scope_id=pl.struct(scope).rle_id(), family_id=pl.struct(family).rle_id())
-            .collect()
+            .collect(engine="in-memory")
         )
         self.instances = runs["instance"].unique().sort()
         self.runs = (
@@ -40,7 +40,7 @@ class Layout:
             .with_columns(instance_id=pl.col("instance").cast(pl.Enum(self.instances)).to_physical())
             .drop(*keys, "instance")
             .sort("arm_id", "instance_id", "attempt", "try_number")
-            .collect()
+            .collect(engine="in-memory")
         )
         self.pairs = _pairs(self.arms)
         self.samples = [Sample(self, denominator) for denominator in DENOMINATORS]
@@ -67,7 +67,7 @@ def _pairs(arms: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("against_baseline") | (pl.col("baseline_id") < pl.col("arm_id")))
         .with_columns(unlogged=either_unlogged.list.join("; ").replace("", None))
         .sort("baseline_id", "arm_id")
-        .collect()
+        .collect(engine="in-memory")
     )
 
 

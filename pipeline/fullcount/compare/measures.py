@@ -55,7 +55,7 @@ def arm_facts(runs: pl.LazyFrame, studies: pl.DataFrame) -> pl.DataFrame:
             basis=pl.when(~pl.col("mixed_bases")).then("basis"),
         )
         .join(options, on="study", validate="m:1")
-        .collect()
+        .collect(engine="in-memory")
     )
 
 
@@ -83,5 +83,5 @@ def measured(runs: pl.LazyFrame, arms: pl.DataFrame) -> pl.DataFrame:
             **{f"wall_{source}": pl.col("wall_source").eq_missing(source) for source in WALL_SOURCES},
             **spend,
         )
-        .collect()
+        .collect(engine="in-memory")
     )

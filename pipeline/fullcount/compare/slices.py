@@ -20,7 +20,7 @@ def slices(runs: pl.DataFrame, arms: pl.DataFrame, instances: pl.DataFrame) -> p
         runs.lazy()
         .join(values.select("study", "name").unique(), on="study")
         .join(values, on=["study", "instance", "name"], how="left")
-        .collect()
+        .collect(engine="in-memory")
     )
     layout = Layout(sliced, arms.with_columns(all_pairs=False), SCOPE, family=["study", "name"])
 

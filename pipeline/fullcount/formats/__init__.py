@@ -10,6 +10,7 @@ and, where a folder is the unit:
     is_study(folder: Source, names: set[str]) -> bool        the folder is a study of its own
 
 A format that people write themselves sets `BY_HAND = True`: its names may be misspelt, and it may only sum up logs.
+It also has `near_miss(source) -> str | None`, which says what a file that nothing recognises lacks to be of it.
 
 Readers run in forked workers, so they never import Polars. A reader raises InputError only where the user must
 decide something. Any other exception keeps the evidence appended so far, and adds a problem and a gap.

@@ -127,7 +127,8 @@ def _unrecognised(job: Job, source: Source, evidence: Evidence) -> None:
     if empty:
         evidence.problem("empty_file", "the file is empty")
     elif is_log or holds_usage or job.named:
-        evidence.problem("unrecognised", "not a format that fullcount reads")
+        hints = (formats.modules()[name].near_miss(source) for name in formats.by_hand() if job.named)
+        evidence.problem("unrecognised", "; ".join(filter(None, ("not a format that fullcount reads", *hints))))
     else:
         evidence.problem("skipped", "not a log")
     if job.options.table is None and job.place.instance is not None:

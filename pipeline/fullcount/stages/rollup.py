@@ -55,7 +55,8 @@ def roll_up(
     """`rows` are the priced calls and aggregates, and `totals` those that agree with them."""
     subtotals = _subtotals(rows)
     agents = _with_unlogged(agents, totals)
-    runs = runs.join(agents.group_by("run").agg(unlogged_names()), on="run", how="left", maintain_order="left")
+    unlogged = agents.select("run", "unlogged").drop_nulls().group_by("run").agg(unlogged_names())
+    runs = runs.join(unlogged, on="run", how="left", maintain_order="left")
     role_gaps = _gaps_by_role(subtotals, gaps)
 
     def of_role(frame: pl.DataFrame, role: str) -> pl.DataFrame:

@@ -28,8 +28,8 @@ def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) ->
     totals = totals.filter(~pl.col("session").is_in(twins.implode()))
     totals, shared = _once_if_shared(totals, ids)
     single, counters = totals.filter(pl.col("series").is_null()), totals.filter(pl.col("series").is_not_null())
-    if counters.is_empty():
-        return Standing(single, _problems(counters, ""), shared)
+    if _stand_as_they_are(counters):
+        return Standing(pl.concat([single, counters]), _problems(counters.clear(), ""), shared)
 
     baselines, counters = counters.filter("baseline"), counters.filter(~pl.col("baseline"))
     counters = counters.unique([*SNAPSHOT, "model"], keep="first", maintain_order=True)
@@ -64,6 +64,12 @@ def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) ->
         ),
         shared,
     )
+
+
+def _stand_as_they_are(counters: pl.DataFrame) -> bool:
+    """Each counter is stated once and began at zero, as in most tables."""
+    once = counters["series"].hash().n_unique() == counters.height
+    return once and not (counters["inherits"].count() or counters["baseline"].any())
 
 
 def _once_if_shared(totals: pl.DataFrame, ids: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:

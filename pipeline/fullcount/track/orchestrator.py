@@ -33,7 +33,7 @@ def start(run_dir: PathLike, *, arm: str | None = None, instance: str | None = N
             os.makedirs(folder, exist_ok=True)
             if read_log(path).of(log.TokenEvent):
                 raise InputError(f"{run_dir}: its {LOG} holds another run's counts; use a new folder") from None
-            event = RunEvent("started", secrets.token_hex(6), arm, instance)
+            event = RunEvent("started", secrets.token_hex(6), arm, instance, log.FORMAT_VERSION)
             receipt = _sign(event)
             state.activate(folder)
             state.append(path, log.render(event))

@@ -29,6 +29,7 @@ class Run:
         start = self.log.run_event("started")
         if start is None or start.time is None:
             raise NotStarted(f"{os.fspath(folder)}: no run was started here; use `fullcount track start`")
+        start.require_readable(self.log_path)
         self.start = start
         self.started: datetime = start.time
 

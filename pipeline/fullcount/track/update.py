@@ -8,6 +8,7 @@ import json
 import os
 from typing import TYPE_CHECKING, Any
 
+from fullcount.errors import InputError
 from fullcount.formats.bureau import tail
 from fullcount.formats.bureau.log import ACCOUNTING, Command, Conductor, LegEvent, Recount, Specialist, TokenEvent
 from fullcount.formats.bureau.share import Transcripts
@@ -57,7 +58,7 @@ def _runs(also: str | None) -> list[Run]:
             if folder in active:
                 state.deactivate(folder)
                 state.note(f"{folder}: the run's log is gone, so its pointer was removed")
-        except OSError as error:
+        except (OSError, InputError) as error:
             state.note(f"{folder}: {error}")
     return runs
 

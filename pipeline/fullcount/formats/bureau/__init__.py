@@ -25,6 +25,7 @@ def read(source: Source, evidence: Evidence) -> None:
     text = log_file.read() if log_file else b""
     events = log.parse(text)
     if start := events.run_event("started"):
+        start.require_readable((log_file or source).label)
         TrackedRun(folder, events, start, evidence, Transcripts()).read()
     else:
         BureauRun(folder, events, text or source.read(), evidence).read()

@@ -10,9 +10,11 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from fullcount.errors import InputError
 from fullcount.evidence import Problem
 from fullcount.source import UNDECODABLE, decode_cause
 
+FORMAT_VERSION = 1
 LOG = "log.md"
 ACCOUNTING = "accounting.json"
 Time = Annotated[datetime, Meta(tz=True)]
@@ -44,6 +46,11 @@ class RunEvent(Command, omit_defaults=True):
     run_id: str
     arm: str | None = None
     instance: str | None = None
+    format_version: int | None = None  # on the line that starts the run; None means 1
+
+    def require_readable(self, place: str) -> None:
+        if (self.format_version or 1) > FORMAT_VERSION:
+            raise InputError(f"{place}:{self.line}: format version {self.format_version} needs a newer fullcount")
 
 
 class SpawnEvent(Command, omit_defaults=True):

@@ -7,7 +7,7 @@ from fullcount.formats.table import cells, columns, grid
 from fullcount.formats.table.rows import keep_data_rows
 from fullcount.formats.table.sheet import Sheet
 from fullcount.formats.table.usage import read_usage
-from fullcount.source import UNDECODABLE, Source
+from fullcount.source import UNDECODABLE, Source, decode_cause
 
 BY_HAND = True
 SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", *grid.SPREADSHEETS)
@@ -29,6 +29,18 @@ def recognises(source: Source) -> bool:
         return False
     is_our_output = "tokens_known" in header
     return not is_our_output and columns.suffices(columns.match(header, options), options)
+
+
+def near_miss(source: Source) -> str | None:
+    if not source.name.lower().endswith(SUFFIXES):
+        return None
+    try:
+        found = columns.match(grid.load(source, head_only=True).header, source.options)
+    except UNDECODABLE as error:
+        return decode_cause(error)
+    if "instance" not in found:
+        return 'as a table it has no instance column; a study file can name one with columns = { instance = "..." }'
+    return None if columns.suffices(found, source.options) else "as a table it has no column of usage or outcomes"
 
 
 def read(source: Source, evidence: Evidence) -> None:
