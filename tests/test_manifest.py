@@ -1,5 +1,6 @@
 """The manifest, and what `fullcount verify` notices."""
 
+import gzip
 import hashlib
 import json
 import shutil
@@ -9,6 +10,7 @@ import pytest
 
 import fullcount
 import report_cases as cases
+from claude_lines import session_file, usage
 from support import CAPTURES, EXAMPLE, cli, write
 
 
@@ -119,3 +121,17 @@ def test_a_damaged_manifest_is_a_clear_error(out):
     (out / "reports/manifest.json").write_text("{")
     with pytest.raises(fullcount.InputError, match=r"manifest\.json is damaged"):
         fullcount.verify(out)
+
+
+def test_hashes_are_of_the_stored_bytes_however_a_file_is_read(tmp_path):
+    logs = tmp_path / "logs"
+    small = session_file(logs, "small", usage())
+    small.write_bytes(b"\xef\xbb\xbf" + small.read_bytes())
+    session_file(logs, "large", *[usage()] * 2000)
+    packed = session_file(logs, "packed", usage())
+    packed.with_suffix(".jsonl.gz").write_bytes(gzip.compress(packed.read_bytes()))
+    packed.unlink()
+    inputs = fullcount.run(logs, out=tmp_path / "out").inputs
+    assert dict(inputs["file", "sha256"].rows()) == {
+        file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in logs.iterdir()
+    }

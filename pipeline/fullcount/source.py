@@ -1,6 +1,7 @@
 """A reader's only way to the disk. It decompresses, enforces limits and remembers what was looked at."""
 
 import gzip
+import hashlib
 import io
 import math
 import os
@@ -49,13 +50,14 @@ class Source:
         # The state of everything that the evidence depends on, absent files included, for the cache.
         self.seen = {} if seen is None else seen
         self.opened: dict[str, str] = {}  # path to label, for the manifest
+        self.digests: dict[tuple[str, int], str] | None = None  # if wanted: by path and size, of what was read whole
         self._whole: bytes | None = None  # of a small file, which then needs no second opening
 
     def __truediv__(self, relative: str) -> "Source":
         """`folder / "name"`, or `file / "../sibling"`. It need not exist."""
         label = outside_label(relative) if relative.startswith("/") else posixpath.join(self.label, relative)
         other = Source(files.join(self.path, relative), posixpath.normpath(label), self.options, self.seen)
-        other.opened = self.opened
+        other.opened, other.digests = self.opened, self.digests
         return other
 
     @property
@@ -98,6 +100,17 @@ class Source:
 
     def chunks(self) -> Iterator[bytes]:
         """The decompressed content. A cut archive gives what it has, then raises."""
+        if self.digests is None or self.path.endswith(COMPRESSED):
+            yield from self._chunks()
+            return
+        digest, size = hashlib.sha256(), 0
+        for chunk in self._chunks():
+            digest.update(chunk)
+            size += len(chunk)
+            yield chunk
+        self.digests[self.path, size] = digest.hexdigest()
+
+    def _chunks(self) -> Iterator[bytes]:
         if self._whole is not None:
             yield from filter(None, [self._whole])
             return
@@ -143,7 +156,7 @@ class Source:
         """The first 64 KiB, to recognise a format by."""
         start = b""
         try:
-            for chunk in self.chunks():
+            for chunk in self._chunks():
                 start += chunk
                 if len(start) >= BLOCK_BYTES:
                     break

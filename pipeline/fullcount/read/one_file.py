@@ -45,6 +45,7 @@ def read_batch(jobs: list[Job], hashed: bool) -> list[Part]:
 
 def read_file(job: Job, hashed: bool) -> Part:
     source, evidence = Source(job.path, job.label, job.options), Evidence()
+    source.digests = {} if hashed else None
     name, failure, lasting = None, None, True
     try:
         source.status()  # even a file that is recognised by name alone is cached by its state
@@ -76,11 +77,16 @@ def read_file(job: Job, hashed: bool) -> Part:
     )
     part.follow = [_from_file(path, job.path) for path in dict.fromkeys(evidence.follow)]
     part.seen = {_from_file(path, job.path): s for path, s in source.seen.items()}
-    for path, label in source.opened.items() if name else ():
-        first = source.seen[path].partition(":")[0]
-        size = int(first) if first.isdigit() else 0
-        part.opened.append((label, size, sha256(path, size) if hashed else None))
+    part.opened = [_as_input(source, path) for path in source.opened] if name else []
     return part
+
+
+def _as_input(source: Source, path: str) -> tuple[str, int, str | None]:
+    """A file's label, its size when it was first seen, and its hash if one is wanted."""
+    first = source.seen[path].partition(":")[0]
+    size = int(first) if first.isdigit() else 0
+    digest = None if source.digests is None else source.digests.get((path, size)) or sha256(path, size)
+    return source.opened[path], size, digest
 
 
 def _from_file(path: str, file: str) -> str:
