@@ -332,6 +332,19 @@ def test_a_span_torn_out_of_a_session_never_leaves_a_wrong_exact_total(tmp_path)
         assert set(exact) <= {analyse(CLAUDE / capture / "logs").studies["tokens"].item()}
 
 
+def test_a_tool_result_that_ends_as_a_later_prompt_is_a_gap(tmp_path):
+    (file,) = copy_logs("v2.1.76-compact-manual", tmp_path).glob("*/*.jsonl")
+    whole = file.read_text()
+    file.write_text(whole[: whole.index("sample file b")] + whole[whole.index("</command-args>") :])
+    assert "unreadable line that may have held usage" in reasons(analyse(tmp_path))
+
+
+@pytest.mark.parametrize("split, tokens", [(0, 15), (900, None)])
+def test_an_absent_cache_write_count_is_zero_unless_its_split_says_otherwise(tmp_path, split, tokens):
+    counts = usage(written=None, cache_creation={"ephemeral_1h_input_tokens": split, "ephemeral_5m_input_tokens": 0})
+    assert analyse(session_file(tmp_path, "s1", counts)).runs["tokens"].item() == tokens
+
+
 def test_a_tool_result_broken_within_its_text_is_only_a_problem(tmp_path):
     file = driver_file(copy_logs("solo", tmp_path))
     lines = [line for line in file.read_text().splitlines(True) if '"cost-state"' not in line]

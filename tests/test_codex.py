@@ -15,7 +15,7 @@ from coding_clis import (
     known,
     load,
 )
-from support import CAPTURES, assert_matches_truth, write
+from support import CAPTURES, analyse, assert_matches_truth, write
 
 CODEX = CAPTURES / "codex"
 SUBAGENTS_DRIVER, SUBAGENTS_WORKERS = 90_958, 61_197
@@ -332,3 +332,12 @@ def test_the_rest_of_the_home_folder_is_passed_over(tmp_path):
 @pytest.mark.parametrize("name", ["subagents", "old-subagents-v1"])
 def test_damage(tmp_path, name):
     assert_damage_is_never_exact_and_wrong(CODEX / name, tmp_path)
+
+
+def test_a_torn_line_of_an_unnumbered_rollout_may_hide_a_response_without_usage(tmp_path):
+    (file,) = copy_logs("codex/old-no-usage", tmp_path).rglob("*.jsonl")
+    whole = file.read_text()
+    file.write_text(whole[: whole.index("approval_policy")] + whole[whole.rindex("_call_output") :])
+    result = analyse(tmp_path)
+    assert exact(result) is None
+    assert "unreadable line" in gaps(result)

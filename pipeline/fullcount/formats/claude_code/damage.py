@@ -16,6 +16,7 @@ ONCE_IN_A_LINE = (b'"uuid":', b'"sessionId":', b'"session_id":', b'"toolUseResul
 IMPLIED = (  # a whole line that has the first has the second
     (b'"parentUuid":', b'"uuid":'),
     (b'"gitBranch":', b'"parentUuid":'),
+    (b'"tool_use_id":', b"]}"),
 )
 LINK = re.compile(rb'"(parentUuid|uuid|sourceToolAssistantUUID)": ?"([-\w]+)"')
 NEARBY_LINES = 20  # bookkeeping lines can stand between a line and its child

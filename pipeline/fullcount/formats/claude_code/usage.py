@@ -104,6 +104,9 @@ def _field_by_field(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
         written, read = (
             0 if fields.get(name) is None else n for name, n in zip(COUNTS[1:], (written, read), strict=False)
         )
+    split = fields.get("cache_creation")
+    if fields.get("cache_creation_input_tokens") is None and isinstance(split, dict) and any(split.values()):
+        written = None  # its split by lifetime shows that it is not zero
     if (fresh, written, read) == (0, 0, 0):  # no real prompt is empty
         return AllZero(output_tokens=output or None)
     usage.input_tokens, usage.output_tokens = fresh, output

@@ -35,10 +35,10 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
 
     def on_broken(number: int, content: bytes, cause: str) -> None:
         evidence.problem("broken_line", cause, number)
-        if IRREPLACEABLE.search(content) or not NOT_FROM_THE_MODEL.match(content, 0, HEADER_BYTES):
-            evidence.gaps.append(Gap(reason="unreadable line", line=number))
-        else:
+        if _total_can_vouch_for(content):
             doubts.append(number)
+        else:
+            evidence.gaps.append(Gap(reason="unreadable line", line=number))
 
     meta, ordinal, lines = _take_meta(source.records(DECODER, on_broken), source, evidence)
     agent = _agent(meta)
@@ -69,6 +69,13 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
     for child_id in thread.children:
         if rollout := find_rollout(source, child_id):
             evidence.follow.append(rollout.path)
+
+
+def _total_can_vouch_for(broken_line: bytes) -> bool:
+    header = broken_line[:HEADER_BYTES]
+    # Its end may be a later line's, and only numbered lines show whether others were lost between the two.
+    may_stand_for_several = broken_line.rstrip().endswith(b"}") and b'"ordinal"' not in header
+    return bool(NOT_FROM_THE_MODEL.match(header)) and not (may_stand_for_several or IRREPLACEABLE.search(broken_line))
 
 
 def _take_meta(lines: Iterator[Numbered], source: Source, evidence: Evidence) -> Header:
