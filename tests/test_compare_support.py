@@ -36,7 +36,11 @@ def run(arm, instance, resolved=None, *, attempt=1, tokens=100, known=0, cost_us
         "cost_known_usd": cost_usd or 0.0,
         "cost_missing": int(cost_usd is None),
         "price_status": "unpriced" if cost_usd is None else "priced",
+        "cost_upper_usd": cost_usd,
+        "cost_estimate_usd": cost_usd,
+        "tokens_estimate": tokens,
         "wall_s": wall_s,
+        "wall_known_s": wall_s or 0.0,
         "wall_source": None if wall_s is None else "stated",
         **more,
     }

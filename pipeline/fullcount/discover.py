@@ -233,7 +233,8 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
     settings = study.settings
     if table is not None and table.basis is None:
         table = msgspec.structs.replace(table, basis=settings.basis)
-    options = ReadOptions(section=section, table=table, placed=placed, otel=settings.otel, inspect=settings.inspect)
+    shared = {"otel": settings.otel, "inspect": settings.inspect, "writers": settings.writers}
+    options = ReadOptions(section=section, table=table, placed=placed, **shared)  # type: ignore[arg-type]
     role = entry.role if isinstance(entry, Transcripts) else None
     matched = False
     for path, is_folder, values in patterns.matches(study.root, entry.path):

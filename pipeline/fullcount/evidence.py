@@ -1,5 +1,11 @@
 """What a reader reports about one file. Every later stage works from this and knows no format.
 
+A run is exact only if its readers show it (`stages/exactness.py` decides):
+
+    source   `Evidence.writer`, or a row's own `writer`, names a verified writer
+    end      each agent has `finished=True`, from its own log or its parent's, or a total covers it
+    whole    each stretch that could hold usage and was not read has a Gap
+
 Nothing here may hold prompt text, response text or an absolute path: it all ends up in publishable tables.
 Times are ISO 8601 strings. `file` stays None for the file being read, and is `Source.label` for any other.
 """
@@ -25,7 +31,9 @@ class Record(Struct, kw_only=True, omit_defaults=True, gc=False):
 class Usage(Record, kw_only=True, omit_defaults=True, gc=False):
     """Disjoint token kinds. None is unknown; write 0 only where the format proves a zero."""
 
-    provider: str | None = None
+    writer: str | None = None  # whose word the counts are, from `kit.writers.find`; None takes `Evidence.writer`
+    doubt: str | None = None  # why these counts cannot be trusted, whoever wrote them; they become an estimate
+    provider: str | None = None  # who sold the call, where the log shows it
     model: str | None = None
     input_tokens: int | None = None
     cache_write_tokens: int | None = None
@@ -41,6 +49,9 @@ class Usage(Record, kw_only=True, omit_defaults=True, gc=False):
     may_hold_cache: bool = False
     web_searches: int = 0
     mode: str | None = None  # fast, priority, flex or batch; None for standard
+    # Anything else in the log that bears on the price: "region:us", or words such as "audio tokens", which make the
+    # price an estimate.
+    modifier: str | None = None
     cost_reported_usd: float | None = None  # the source's own figure; None where its zero means unpriced
     timestamp: str | None = None
 
@@ -80,6 +91,7 @@ class Total(Usage, kw_only=True, omit_defaults=True, gc=False):
     baseline: bool = False  # no total itself: the series' counter began at these counts, which are subtracted
     sharable: bool = False  # other runs may claim this series, which then counts once and is exact for none
     final: bool = False  # recovered after the run: closes even the gaps that a harness total cannot
+    true_zero: bool = False  # the log proves, or the user vouches, that all-zero counts are right
     fallback: bool = False  # used only if the scope has no other usage
     holds_unlogged: bool = False  # includes the housekeeping calls that Agent.unlogged names
     duration_s: float | None = None  # the harness's elapsed time, counted like the tokens
@@ -88,7 +100,7 @@ class Total(Usage, kw_only=True, omit_defaults=True, gc=False):
 class Agent(Record, kw_only=True, omit_defaults=True, gc=False):
     """Someone known to have run. Several rows, from any files, may describe one agent.
 
-    An agent with no parent is a session. An agent with no `logged` row is a gap, and so is one with `finished=False`.
+    An agent with no parent is a session. An agent with no `logged` row is a gap, and so is one that shows no end.
     """
 
     agent_id: str
@@ -96,7 +108,9 @@ class Agent(Record, kw_only=True, omit_defaults=True, gc=False):
     role: Role | None = None  # None: driver for a session, worker for a child. A parent's word wins.
     name: str | None = None
     logged: bool = True  # False when only another agent's log mentions it
-    finished: bool | None = None  # its own log wins over a parent's; then False wins over True
+    # True: its log stops where work can end, or its parent saw it finish. False: it stops in mid-work, which no total
+    # makes good. None: the log does not say, so a parent's word or a total must. Its own log wins over a parent's.
+    finished: bool | None = None
     spawn_id: str | None = None  # rows that share it are one agent, even where a parent knew no other id
     via_call: str | None = None  # the row is void if this call turns out to be another session's
     started: str | None = None  # a span of activity; write one row per span to leave pauses out
@@ -159,6 +173,8 @@ class Label(Record, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Problem(Record, kw_only=True, omit_defaults=True, gc=False):
+    """The kind `unplaced` is spend, known or feared, that belongs to no run: the study's own total is then unknown."""
+
     kind: str
     detail: str
 
@@ -174,10 +190,13 @@ class Evidence(Struct):
     outcomes: list[Outcome] = []
     labels: list[Label] = []
     problems: list[Problem] = []
+    writer: str | None = None  # of the calls and totals that name none
     follow: list[str] = []  # `Source.path` of files or folders that belong to the same run and must be read too
 
     def merge(self, other: "Evidence", file: str | None = None) -> None:
         """Take in what was read apart. `file` is where it came from, if that is not the file being read."""
+        for usage in (*other.calls, *other.totals):
+            usage.writer = usage.writer or other.writer
         for kind in RECORD_KINDS:
             records = getattr(other, kind)
             for record in records if file else ():

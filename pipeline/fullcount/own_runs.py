@@ -128,6 +128,7 @@ def _as_runs(frame: pl.DataFrame) -> pl.DataFrame:
         driver_tokens_known=pl.col("driver_tokens").fill_null(0),
         naive_tokens=0,
         may_hold_cache=pl.col("may_hold_cache").fill_null(False),
+        wall_known_s=pl.col("wall_s").fill_null(0),
         wall_source=pl.when(pl.col("wall_s").is_not_null()).then(pl.lit("stated")),
     )
     return _with_spend(runs).sort("arm", "instance", "attempt")
@@ -140,6 +141,8 @@ def _with_spend(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         missing=pl.col("tokens").is_null().cast(pl.Int64),
         cost_missing=pl.col("cost_usd").is_null().cast(pl.Int64),
+        tokens_estimate="tokens",
+        cost_estimate_usd="cost_usd",
         tokens_upper="tokens",
         cost_upper_usd="cost_usd",
         calls=0,

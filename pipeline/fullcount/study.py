@@ -75,6 +75,27 @@ class Inspect(Section, kw_only=True, frozen=True):
     scorer: str | None = None
 
 
+class Writer(Section, kw_only=True, frozen=True):
+    """What the counts of a program that writes usage mean: a row of our table, or one that the user vouches for."""
+
+    name: Text
+    since: str | None = None  # the first version that the row describes
+    before: str | None = None  # the first that it no longer does
+    providers: list[str] = []  # the row is only for providers whose lower-case names start with one of these
+    verified: str | None = None  # how: "Ran 1.2 against a scripted server", or "Source of 1.2: usage.py"
+    tokenizer: bool = False  # the counts are its own guesses
+    input_holds_cache: bool = True
+    # With no cache count, there was none (zero), it is somewhere in the input count (unsplit), or it is in no count.
+    absent_cache: Literal["zero", "unsplit", "lost"] = "unsplit"
+    output_holds_reasoning: bool = True
+    absent_reasoning: Literal["zero", "lost"] = "zero"  # where output leaves it out and no count gives it
+    output_excess: int = 0  # tokens that it adds to each streamed output
+    running_totals: bool = False  # a resumed session's total goes on from the last one
+    spawning_tools: list[str] = []  # they start children
+    calling_tools: list[str] = []  # they call a model themselves
+    finishing_tools: list[str] = []  # a log may end on one
+
+
 class Rate(Section, kw_only=True, frozen=True):
     """US dollars per million tokens, and per thousand searches."""
 
@@ -123,6 +144,7 @@ class StudyFile(Section, kw_only=True, frozen=True):
     exclusions: list[Exclusion] = []
     otel: Otel = field(default_factory=Otel)
     inspect: Inspect = field(default_factory=Inspect)
+    writers: list[Writer] = []
     prices: Prices = field(default_factory=Prices)
     caps: Caps = field(default_factory=Caps)
     statistics: Statistics = field(default_factory=Statistics)
@@ -136,6 +158,7 @@ class ReadOptions(Struct, kw_only=True, frozen=True):
     placed: tuple[str, ...] = ()  # which of arm, instance, attempt and try the path or entry supplies
     otel: Otel = field(default_factory=Otel)
     inspect: Inspect = field(default_factory=Inspect)
+    writers: list[Writer] = []
 
 
 def read_toml(path: str, label: str, **options: Any) -> dict[str, Any]:

@@ -1,16 +1,18 @@
 """The spine: evidence through each stage in turn, to checked tables."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import polars as pl
 
 from fullcount.compare import compare
 from fullcount.discover import Study
 from fullcount.read.frames import Frames, looked_up
-from fullcount.stages import absence, publish
+from fullcount.stages import absence, exactness, publish
 from fullcount.stages.accounts import Accounts
 from fullcount.stages.clock import wall_times, with_start
 from fullcount.stages.counts import known, on_basis
+from fullcount.stages.estimate import with_estimates
 from fullcount.stages.grade import grade
 from fullcount.stages.identify import identify
 from fullcount.stages.place import place
@@ -28,7 +30,10 @@ Tables = Mapping[str, pl.DataFrame]
 def account(frames: Frames, studies: list[Study]) -> Accounts:
     """The ledger of all studies, in one pass. Raises StudyErrors if some of them cannot be used."""
     settings = study_settings(studies, frames)
-    found = identify(frames)
+    vouched = {study.name: study.settings.writers for study in studies}
+    terms = {study.name: study.settings.prices for study in studies}
+    calls, totals = (exactness.with_source(usage, vouched) for usage in (frames.calls, frames.totals))
+    found = identify(replace(frames, calls=calls, totals=totals))
     placed = place(found.agents, found.outcomes, frames.places)
     refuse(
         settings.filter(pl.col("error").is_null()).join(placed.runs, on="study", how="anti"),
@@ -48,16 +53,18 @@ def account(frames: Frames, studies: list[Study]) -> Accounts:
     stated_gaps = [absence.as_gaps(in_runs(rows)) for rows in found.gaps]
     reconciled = reconcile(
         _flag_invalid(in_runs(found.calls), frames.problems),
-        pl.concat([*stated_gaps, absence.agent_gaps(agents), absence.driver_gaps(agents)]),
+        pl.concat([*stated_gaps, exactness.end_gaps(agents), absence.driver_gaps(agents)]),
         _flag_invalid(in_runs(found.totals), frames.problems),
     )
     gaps = pl.concat([reconciled.gaps, absence.empty_run_gaps(runs, reconciled.rows, reconciled.gaps, agents)])
-    runs = with_start(wall_times(runs, agents, in_runs(found.spans), reconciled.used), agents, reconciled.rows)
+    runs = with_start(wall_times(runs, agents, in_runs(found.spans), reconciled.used, gaps), agents, reconciled.rows)
 
     bases = settings["basis"].unique().sort().to_list()
-    rows = reconciled.rows.with_columns(
-        run_start=runs["start"].gather(reconciled.rows["run"]), tokens_known=on_basis(known, pl.col("basis"), bases)
+    granted = exactness.grant(
+        reconciled.rows.with_columns(run_start=runs["start"].gather(reconciled.rows["run"])), terms
     )
+    rows = granted.rows.with_columns(tokens_known=on_basis(known, pl.col("basis"), bases))
+    gaps = with_estimates(pl.concat([gaps, granted.gaps]), granted.estimates, terms)
     shared = publish.shared_usage(found.claims, run_of_session, runs, found.agent_ids)
     problems = [*found.problems, reconciled.problems, shared]
     return Accounts(
@@ -65,7 +72,7 @@ def account(frames: Frames, studies: list[Study]) -> Accounts:
         runs=runs,
         agents=agents,
         agent_ids=found.agent_ids,
-        rows=price(rows, {study.name: study.settings.prices for study in studies}),
+        rows=price(rows, terms),
         gaps=with_caps(gaps, settings),
         totals=reconciled.used,
         side_tables={

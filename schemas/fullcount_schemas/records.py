@@ -41,7 +41,8 @@ class Calls(Usage):
 
     call_id: str
     total_tokens: int = optional()
-    usage_status: str = one_of("known", "partial", "missing", "invalid")
+    usage_status: str = one_of("known", "partial", "missing", "invalid", "unverified")
+    writer: str = optional()
     records: int
     provider_usage: str = optional()
 
@@ -60,9 +61,12 @@ class Ledger(Usage):
     basis: str = one_of(*BASES)
     tokens: int = optional()
     tokens_known: int
+    tokens_estimate: int = optional()
+    estimate_method: str = optional()
     missing: int
     unit: str = one_of("call", "worker", "run", nullable=True)
     cost_known_usd: float
+    cost_estimate_usd: float = optional()
     price_source: str = one_of("user", "list", "reported", nullable=True)
     price_status: str = one_of(*PRICE_STATUSES)
     price_note: str = optional()
@@ -143,9 +147,12 @@ class Studies(Table):
     runs: int = optional()
     tokens: int = optional()
     tokens_known: int = optional()
+    tokens_estimate: int = optional()
     missing: int = optional()
+    unplaced: int = optional()  # how many of the missing parts belong to no run
     cost_usd: float = optional()
     cost_known_usd: float = optional()
+    cost_estimate_usd: float = optional()
     price_status: str = one_of(*PRICE_STATUSES, nullable=True)
     problems: int = optional()
     fullcount_version: str

@@ -15,6 +15,7 @@ costed = pl.col("price_status").is_in(["priced", "estimated"])
 class Spend(Table):
     tokens: int = optional()
     tokens_known: int
+    tokens_estimate: int = optional()
     tokens_upper: int = optional()
     missing: int
     confidence: str = one_of("exact", "partial", "unavailable")
@@ -28,6 +29,7 @@ class Spend(Table):
     calls: int
     cost_usd: float = optional()
     cost_known_usd: float
+    cost_estimate_usd: float = optional()
     cost_upper_usd: float = optional()
     cost_reported_usd: float = optional()
     cost_missing: int
@@ -38,7 +40,14 @@ class Spend(Table):
     )
     tokens_null_unless_exact = rule(pl.col("tokens").eq_missing(pl.when(exact).then("tokens_known")))
     exact_means_nothing_missing = rule(exact == (pl.col("missing") == 0))
-    cost_null_unless_complete = rule(pl.col("cost_usd").eq_missing(pl.when(costed).then("cost_known_usd")))
+    cost_null_unless_complete = rule(pl.col("cost_usd").is_not_null() == costed)
+    priced_means_certain = rule((pl.col("price_status") != "priced") | (pl.col("cost_usd") == pl.col("cost_known_usd")))
+    estimates_hold_the_known = rule(
+        (pl.col("tokens").is_null() | (pl.col("tokens_estimate") == pl.col("tokens")))
+        & (pl.col("cost_usd").is_null() | (pl.col("cost_estimate_usd") == pl.col("cost_usd")))
+        & (pl.col("tokens_estimate") >= pl.col("tokens_known")).fill_null(True)
+        & (pl.col("cost_estimate_usd") >= pl.col("cost_known_usd") - 1e-6).fill_null(True)
+    )
     costed_means_nothing_missing = rule(costed == (pl.col("cost_missing") == 0))
     upper_bounds_hold_the_known = rule(
         (pl.col("tokens_upper") >= pl.col("tokens_known")).fill_null(True)
@@ -85,6 +94,7 @@ class Runs(Spend):
     rework_tokens: int = optional()
     start: Timestamp = optional()
     wall_s: float = optional()
+    wall_known_s: float  # at least; timestamps give no more than this for a run that was cut off
     wall_source: str = one_of("stated", "harness", "timestamps", nullable=True)
     wait_s: float = optional()
     resolved: bool = optional()  # null when no grade was given; in raw figures that counts as unresolved
@@ -95,7 +105,7 @@ class Runs(Spend):
     unique = key("run_id")
     one_row_per_try = key("arm", "instance", "attempt", "try_number")
     times_are_not_negative = within(0, None, "wall_s", "wait_s", "driver_tokens_known", "naive_tokens")
-    wall_names_its_source = rule(pl.col("wall_s").is_null() == pl.col("wall_source").is_null())
+    wall_names_its_source = rule(pl.col("wall_s").is_null() | pl.col("wall_source").is_not_null())
     valid_runs_are_graded = rule(~pl.col("valid") | pl.col("resolved").is_not_null() | pl.col("score").is_not_null())
     driver_is_a_part = rule(pl.col("driver_tokens_known") <= pl.col("tokens_known"))
 

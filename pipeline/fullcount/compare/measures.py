@@ -11,7 +11,7 @@ PARTS = {
     "tokens": (pl.col("tokens_known"), pl.col("tokens_upper")),
     "driver_tokens": (pl.col("driver_tokens_known"), pl.coalesce("tokens", "tokens_upper")),
     "cost_usd": (pl.col("cost_known_usd"), pl.col("cost_upper_usd").clip(lower_bound="cost_known_usd")),
-    "wall_s": (pl.lit(0.0), pl.lit(None)),
+    "wall_s": (pl.col("wall_known_s"), pl.lit(None)),
 }
 
 
@@ -68,8 +68,8 @@ def measured(runs: pl.LazyFrame, arms: pl.DataFrame) -> pl.DataFrame:
     spend = {}
     for metric, (known, upper) in PARTS.items():
         spend[metric] = pl.col(metric).cast(pl.Float64)
-        spend[f"{metric}_known"] = pl.coalesce(metric, known).cast(pl.Float64)
-        spend[f"{metric}_upper"] = pl.coalesce(metric, upper).cast(pl.Float64)
+        spend[f"{metric}_known"] = (known if metric == "cost_usd" else pl.coalesce(metric, known)).cast(pl.Float64)
+        spend[f"{metric}_upper"] = (upper if metric == "cost_usd" else pl.coalesce(metric, upper)).cast(pl.Float64)
     facts = arms.lazy().select("study", "arm", "has_verdicts", "has_scores", "is_rate", "measure", "bottom", "top")
     return (
         runs.join(facts, on=["study", "arm"])

@@ -42,11 +42,11 @@ def ratios(pairing: Pairing, metric: str, instances: pl.Series) -> pl.DataFrame:
         (~comparable, reasons.MIXED_BASES),
         (incomplete & (arm_known + baseline_known == 0), reasons.NOT_RECORDED),
         (incomplete, reasons.INCOMPLETE),
-        (baseline_known == 0, reasons.ZERO_BASELINE),
+        (shared.sum(baseline) == 0, reasons.ZERO_BASELINE),
     ]
 
     # The delta method on the log scale, from each instance's share of either side's total.
-    arm_share, baseline_share = divide(arm, arm_known[shared.owner]), divide(baseline, baseline_known[shared.owner])
+    arm_share, baseline_share = (divide(side, shared.sum(side)[shared.owner]) for side in (arm, baseline))
     sd = known_if(comparable, shared.sd((arm_share - baseline_share) * n[shared.owner]))
     low, high = ratio * np.exp(methods.t_interval(np.zeros(len(n)), sd, n))
     with np.errstate(divide="ignore", invalid="ignore"):  # an instance that is all of a side moves it without limit
@@ -70,7 +70,10 @@ def ratios(pairing: Pairing, metric: str, instances: pl.Series) -> pl.DataFrame:
         high=high,
         reason=first_case(*unknown),
         interval_reason=first_case(
-            *unknown, (arm_known == 0, reasons.ZERO_ARM), (n == 1, reasons.ONE_INSTANCE), (sd == 0, reasons.NO_SPREAD)
+            *unknown,
+            (shared.sum(arm) == 0, reasons.ZERO_ARM),
+            (n == 1, reasons.ONE_INSTANCE),
+            (sd == 0, reasons.NO_SPREAD),
         ),
         short_coverage=~np.isnan(low) & (n < RATIO_COVERS_FROM),
         arm_known=arm_known,
@@ -96,8 +99,13 @@ def _bounds(pairing: Pairing, spend: Spend, comparable: Flags, incomplete: Flags
     """What holds whatever the missing parts are, within the user's caps."""
     arm, baseline = (known_if(comparable, side) for side in pairing.sides(spend.known))
     arm_upper, baseline_upper = pairing.sides(spend.upper)
-    gap = np.abs(arm - baseline)
-    differ, arm_is_cheaper = gap > ROUNDING * np.maximum(arm, baseline), arm < baseline
+    # A whole figure may rest on an estimated price, and so be above what is known for certain.
+    arm_best, baseline_best = (
+        np.where(incomplete, known, known_if(comparable, whole))
+        for known, whole in zip((arm, baseline), pairing.sides(spend.exact), strict=True)
+    )
+    gap = np.abs(arm_best - baseline_best)
+    differ, arm_is_cheaper = gap > ROUNDING * np.maximum(arm_best, baseline_best), arm_best < baseline_best
     certain = np.where(arm_is_cheaper, arm_upper < baseline, baseline_upper < arm)
 
     # A token in one of m attempts adds 1/m to the total, so the gap closes soonest where the attempts are fewest.

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, amount, iso_time
-from fullcount.formats.counts import Counts, add_call, add_hourly_writes, zero_if_absent, zero_total
-from fullcount.formats.eval_harness import (
+from fullcount.formats.kit.counts import Counts, add_call, add_hourly_writes, zero_if_absent, zero_total
+from fullcount.formats.kit.eval_harness import (
     UNIQUE_ID_LENGTH,
     billing_mode,
     parse,
@@ -16,7 +16,7 @@ from fullcount.formats.eval_harness import (
     rejected,
     variant,
 )
-from fullcount.formats.fields import digest, mapping, text
+from fullcount.formats.kit.fields import digest, mapping, text
 from fullcount.source import UNDECODABLE, Source
 
 TRAJECTORY = re.compile(rb'\A\s*\{\s*"info":\s*\{.*"(?:mini_version|api_calls)":', re.DOTALL)
@@ -70,6 +70,9 @@ class Trajectory(Struct):
 
 TRAJECTORY_DECODER = msgspec.json.Decoder(Trajectory)
 PREDICTIONS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

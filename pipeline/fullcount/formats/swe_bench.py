@@ -7,7 +7,7 @@ import msgspec
 
 from fullcount.errors import InputError
 from fullcount.evidence import Evidence, Outcome
-from fullcount.formats.fields import mapping
+from fullcount.formats.kit.fields import mapping
 from fullcount.source import Source
 
 RUN_REPORT = re.compile(rb'\A\s*\{[^{]*"(?:(?:resolved|submitted|completed)_ids"\s*:\s*\[|submitted_instances"\s*:)')

@@ -9,9 +9,10 @@ import polars as pl
 
 from fullcount import files
 from fullcount.errors import InputError
+from fullcount.output.migrations import from_version_1
 from fullcount.result import Result
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = "fullcount.format_version"
 RESULT_KEY = "fullcount.result"
 ROW_GROUP = 2**16  # converted one at a time, which bounds the memory that Arrow's copy takes
@@ -60,6 +61,8 @@ def decode(contents: Mapping[str, bytes], shown: str, lazily: bool = False) -> R
             tables[name.removesuffix(".parquet")] = pl.scan_parquet(data) if lazily else pl.read_parquet(data)
         except (OSError, pl.exceptions.PolarsError) as error:
             raise InputError(f"{shown}: {name} cannot be read: {files.cause(error)}") from None
+    if stamp[VERSION_KEY] == "1":
+        tables = {**from_version_1({name: table.lazy().collect() for name, table in tables.items()})}
     described = json.loads(stamp[RESULT_KEY])
     return Result(described["name"], tables, described["options"])
 

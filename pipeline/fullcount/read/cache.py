@@ -25,7 +25,7 @@ class Stored(Struct, array_like=True):
 def code_version() -> str:
     """Changes with any of fullcount's code, so that a mended reader never meets stale evidence."""
     digest = hashlib.sha256(msgspec.__version__.encode())
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+    for path in sorted(path for kind in ("*.py", "*.toml") for path in Path(__file__).parent.parent.rglob(kind)):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

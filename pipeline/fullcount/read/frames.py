@@ -53,9 +53,11 @@ def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) ->
             "place": [places[study.name, job.place] for study, job, _ in reads],
             "source": [job.label for _, job, _ in reads],
             "harness": [part.format for _, _, part in reads],
+            "file_writer": [part.writer for _, _, part in reads],
             "entry_role": [job.role for _, job, _ in reads],
         },
-        schema={"study": pl.String, "place": pl.UInt32} | dict.fromkeys(("source", "harness", "entry_role"), pl.String),
+        schema={"study": pl.String, "place": pl.UInt32}
+        | dict.fromkeys(("source", "harness", "file_writer", "entry_role"), pl.String),
     )
     frames = {}
     for kind in evidence.RECORD_KINDS:
@@ -64,7 +66,9 @@ def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) ->
         files = pl.Series([index for index, _ in having], dtype=pl.UInt32)
         owners = files.repeat_by(pl.Series([piece.length for _, piece in having], dtype=pl.UInt32)).explode()
         rows = rows.with_columns(looked_up(column, owners) for column in sources)
-        frames[kind] = rows.with_columns(file=pl.coalesce("file", "source")).drop("source")
+        if "writer" in rows.columns:
+            rows = rows.with_columns(writer=pl.coalesce("writer", "file_writer"))
+        frames[kind] = rows.with_columns(file=pl.coalesce("file", "source")).drop("source", "file_writer")
     return Frames(
         **frames,
         places=pl.DataFrame(

@@ -32,6 +32,7 @@ class Part(Struct, array_like=True):
     opened: list[tuple[str, int, str | None]] = []  # label, bytes, SHA-256
     error: str | None = None
     usable: bool = False  # it shows a call, a total, an outcome, or an agent's own activity
+    writer: str | None = None
     lasting: bool = True  # False after a failure that may pass, such as a full table of open files
 
     def column(self, kind: str, name: str) -> list[Any]:
@@ -149,13 +150,20 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
     if homeless := [gap for gap in evidence.gaps if gap.agent_id is None]:
         owner = next((agent for agent in evidence.agents if agent.logged), None)
         if owner is None:
-            owner = Agent(agent_id=f"file:{label}", role="unattributed")
+            owner = Agent(agent_id=f"file:{label}", role="unattributed", finished=True)
             evidence.agents.append(owner)
         for gap in homeless:
             gap.agent_id = owner.agent_id
     for usage in (evidence.calls, evidence.totals):
         _hide_folders(usage)
-    return Part(format_name, {kind: to_columns(rows) for kind in RECORD_KINDS if (rows := getattr(evidence, kind))})
+    if getattr(formats.modules().get(format_name or ""), "TRUSTING", False):
+        evidence.writer = "table"
+        for agent in evidence.agents:
+            agent.finished = True if agent.finished is None and agent.logged else agent.finished
+        for total in evidence.totals:
+            total.true_zero = True
+    columns = {kind: to_columns(rows) for kind in RECORD_KINDS if (rows := getattr(evidence, kind))}
+    return Part(format_name, columns, writer=evidence.writer)
 
 
 def _hide_folders(usage: Sequence[Usage]) -> None:

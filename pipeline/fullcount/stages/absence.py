@@ -28,13 +28,23 @@ GAP: dict[str, pl.DataType | type[pl.DataType]] = {
     "unit": pl.String,
     "closable": pl.Boolean,
     "in_basis": pl.Boolean,  # False: it leaves only dollars, or kinds outside the basis, unknown
+    "in_cost": pl.Boolean,  # False: the source gave the dollars, and only the tokens are unknown
+    "at_end": pl.Boolean,  # its agent's log stops before the work is seen to end
+    "of_row": pl.UInt32,  # the row whose counts were in doubt
     "unknown": pl.UInt8,  # which kinds, as `counts.unknown_kinds` gives them
     "closed_for": pl.String,  # the narrowest of agent, role and run whose figure a total has made whole
     "timestamp": pl.Datetime("us", "UTC"),
     "file": pl.String,
     "line": pl.Int64,
 }
-DEFAULTS = {"unit": "call", "closable": True, "in_basis": True, "unknown": ALL_KINDS}
+DEFAULTS = {"unit": "call", "closable": True, "in_basis": True, "in_cost": True, "at_end": False, "unknown": ALL_KINDS}
+unit_of_row = (
+    pl.when(pl.col("kind") == "call")
+    .then(pl.lit("call"))
+    .when(pl.col("role") == "worker")
+    .then(pl.lit("worker"))
+    .otherwise(pl.lit("run"))
+)
 
 
 def as_gaps(rows: pl.DataFrame, **values: pl.Expr) -> pl.DataFrame:
@@ -88,19 +98,6 @@ def present_agents(nodes: pl.DataFrame, frames: Frames, calls: pl.DataFrame) -> 
     )
 
 
-def agent_gaps(agents: pl.DataFrame) -> pl.DataFrame:
-    who = pl.when(pl.col("node") == pl.col("session")).then(pl.lit("session")).otherwise(pl.lit("child"))
-    unfinished = pl.col("finished").eq_missing(False)
-    what = pl.when(unfinished).then(pl.lit("did not finish")).otherwise(pl.lit("has no log of its own"))
-    return as_gaps(
-        agents.filter(unfinished | ~pl.col("logged")),
-        reason=pl.format("{} {}", who, what),
-        closable=~unfinished,
-        unit=pl.when(pl.col("role") == "driver").then(pl.lit("run")).otherwise(pl.lit("worker")),
-        timestamp=pl.col("start"),
-    )
-
-
 def driver_gaps(agents: pl.DataFrame) -> pl.DataFrame:
     """Workers and judges serve a driver, so a run that shows only them has lost its log."""
     driven = agents.filter(pl.col("role").is_in(["driver", "unattributed"]))["run"].implode()
@@ -133,13 +130,13 @@ def usage_gaps(rows: pl.DataFrame) -> pl.DataFrame:
         .then(pl.format("source does not give the counts of the {} basis", "basis"))
         .otherwise(pl.lit("a count is absent"))
     )
-    wide_unit = pl.when(pl.col("role") == "worker").then(pl.lit("worker")).otherwise(pl.lit("run"))
     return as_gaps(
         rows.filter(pl.col("in_basis") | ~all_it_can_give()),
         reason=reason,
         closable=~pl.col("cut"),
         unknown=unknown_kinds(),
-        unit=pl.when(is_call).then(pl.lit("call")).otherwise(wide_unit),
+        unit=unit_of_row,
+        in_cost=has_counts | pl.col("cut") | (pl.col("cost_reported_usd").fill_null(0) == 0),
     )
 
 

@@ -2,17 +2,23 @@
 
 import polars as pl
 
-from fullcount.stages.counts import total_or_null
+from fullcount.stages.counts import ALL_KINDS, total_or_null
 
 
-def wall_times(runs: pl.DataFrame, agents: pl.DataFrame, spans: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
-    """`runs` with `wall_s` and `wall_source`."""
+def wall_times(
+    runs: pl.DataFrame, agents: pl.DataFrame, spans: pl.DataFrame, totals: pl.DataFrame, gaps: pl.DataFrame
+) -> pl.DataFrame:
+    """`runs` with `wall_s`, `wall_known_s` and `wall_source`. Timestamps that stop early give only a lower bound."""
+    lost_time = pl.col("at_end") | ((pl.col("unit") == "run") & (pl.col("unknown") == ALL_KINDS) & ~pl.col("closable"))
+    cut_off = gaps.filter(pl.col("closed_for").is_null(), lost_time)["run"].implode()
+    is_floor = (pl.col("wall_source") == "timestamps") & pl.col("run").is_in(cut_off)
     sources = {"stated": "stated_wall_s", "harness": "harness_s", "timestamps": "active_s"}
     source = pl.coalesce(pl.when(pl.col(column).is_not_null()).then(pl.lit(name)) for name, column in sources.items())
     return (
         runs.join(_harness_durations(agents, totals), on="run", how="left", maintain_order="left")
         .join(_active_seconds(spans), on="run", how="left", maintain_order="left")
-        .with_columns(wall_s=pl.coalesce(*sources.values()), wall_source=source)
+        .with_columns(wall_known_s=pl.coalesce(*sources.values(), 0.0), wall_source=source)
+        .with_columns(wall_s=pl.when(pl.col("wall_source").is_not_null() & ~is_floor).then("wall_known_s"))
         .drop(*sources.values())
     )
 

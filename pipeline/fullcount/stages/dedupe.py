@@ -10,7 +10,7 @@ CALL = ["study", "call_id"]
 USAGE = (
     *KINDS,
     *("output_floor", "cache_write_1h_tokens", "reasoning_tokens", "unsplit_tokens", "unsplit_basis"),
-    *("may_hold_cache", "web_searches", "mode", "provider_usage", "file", "line"),
+    *("may_hold_cache", "web_searches", "mode", "provider_usage", "writer", "doubt", "file", "line"),
 )
 
 
@@ -30,6 +30,7 @@ def dedupe(calls: pl.DataFrame, nodes: pl.DataFrame) -> Deduped:
     best = (
         ranked.with_columns(prompt_known=complete("processed"), all_known=complete("total"))
         .sort(
+            pl.col("doubt").is_null() & has_counts,
             "all_known",
             "prompt_known",
             pl.col("session").eq(pl.col("owner")) & pl.col("role").eq(pl.col("role").first().over(CALL)),

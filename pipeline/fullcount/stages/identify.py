@@ -6,6 +6,7 @@ import polars as pl
 
 from fullcount.read.frames import Frames
 from fullcount.stages import absence
+from fullcount.stages.copies import without_earlier_copies
 from fullcount.stages.dedupe import dedupe
 from fullcount.stages.link import link
 from fullcount.stages.totals import standing
@@ -27,7 +28,7 @@ class Identified:
 
 
 def identify(frames: Frames) -> Identified:
-    linked = link(frames)
+    linked = link(without_earlier_copies(frames))
     deduped = dedupe(linked.frames.calls, linked.nodes)
     own = absence.without_copied_history(linked.frames, deduped.calls, deduped.claims)
     totals = standing(own.totals, deduped.claims, linked.nodes)

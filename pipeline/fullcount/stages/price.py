@@ -9,12 +9,15 @@ from fullcount.stages.counts import FRESH, OUTPUT, READ, WRITTEN, all_it_can_giv
 from fullcount.stages.rates import Rates, Tier, find_rates, varies_within_a_day
 from fullcount.study import Prices
 
-MODEL = ["terms", "provider", "model", "mode"]
+MODEL = ["terms", "provider", "model"]
 RATE_NAMES = Tier._fields[1:]
 
 
 def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
-    """Adds `cost_known_usd`, `cost_usd`, `price_source`, `price_status` and `price_note`; `terms` is by study."""
+    """Adds `cost_usd`, `price_source`, `price_status` and `price_note`; `terms` is by study.
+
+    `cost_estimate_usd` is the best figure for the counts that the row has, and `cost_known_usd` the least they cost.
+    """
     rates = _rates_by_row(rows, terms)
     rate = {name: pl.lit(rates[name]) for name in RATE_NAMES}
     hour = pl.col("cache_write_1h_tokens").fill_null(0).clip(upper_bound=known_part(WRITTEN))
@@ -41,8 +44,11 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
         return (rate[name] != rate[other]).fill_null(False)
 
     unknown_split = (pl.col("may_hold_cache") & pl.col(READ).is_null()) | (fold == "processed")
+    guess = pl.lit(rates["guess"])
     doubt = (
-        pl.when(~is_call & (pl.col("largest_prompt") > pl.lit(rates["first_threshold"])))
+        pl.when(guess.is_not_null())
+        .then(guess)
+        .when(~is_call & (pl.col("largest_prompt") > pl.lit(rates["first_threshold"])))
         .then(pl.lit("an aggregate cannot be tiered, and a long-context tier could apply"))
         .when(pl.col("mixed_modes") | (~is_call & (rate["request"] > 0)))
         .then(pl.lit("an aggregate hides how its calls were billed"))
@@ -55,9 +61,13 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
         )
         .then(pl.lit("input with no cache split is priced as uncached"))
     )
+    # Each other assumption takes the lower of two rates, but unsplit input may all have been read from the cache.
+    saving = pl.when(unknown_split).then(amounts["input"] * (rate["input"] - rate["cache_read"].fill_null(0)).clip(0))
+    least = pl.when(guess.is_null() & ~pl.col("mixed_modes")).then(by_rate - saving.fill_null(0)).otherwise(0.0)
     rows = rows.with_columns(
         by_rate=by_rate,
-        doubt=doubt,
+        least=least,
+        assumed=doubt,
         provider=pl.coalesce("provider", pl.lit(rates["seller"])),
         hour_premium_usd=(hour * (rate["cache_write_1h"] - rate["cache_write"])).fill_null(0),
         rate_source=pl.when(~fold.is_in(["io", "total"]).fill_null(False)).then(pl.lit(rates["source"])),
@@ -70,22 +80,26 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
     by_source = ~rated & reported.fill_null(False)
     why_unrated = pl.coalesce(pl.lit(rates["note"]), pl.lit("input and output are not given apart"))
     whole = by_source | pl.col("is_free") | (rated & pl.col("lacks_rate").is_null())
+    recorded = pl.min_horizontal(pl.col("cost_reported_usd").fill_null(0), "by_rate")
+
+    def by_rate_or_source(figure: pl.Expr) -> pl.Expr:
+        return pl.when(rated).then(figure.round(12)).when(by_source).then("cost_reported_usd").otherwise(0.0)
+
     rows = rows.with_columns(
-        cost_known_usd=pl.when(rated)
-        .then(pl.col("by_rate").round(12))
-        .when(by_source)
-        .then("cost_reported_usd")
-        .otherwise(0.0),
+        best_usd=by_rate_or_source(pl.col("by_rate")),
+        cost_known_usd=by_rate_or_source(pl.max_horizontal("least", recorded)),
+        has_usage=pl.col("has_usage") | (by_source & ~has_counts & ~pl.col("cut")),
         price_source=pl.when(rated).then("rate_source").when(by_source).then(pl.lit("reported")),
-        price_note=pl.when(rated).then(pl.coalesce("lacks_rate", "doubt")).when(~pl.col("is_free")).then(why_unrated),
+        price_note=pl.when(rated).then(pl.coalesce("lacks_rate", "assumed")).when(~pl.col("is_free")).then(why_unrated),
         has_rate=whole,
-        estimated=by_source | (rated & pl.col("doubt").is_not_null()),
+        estimated=by_source | (rated & pl.col("assumed").is_not_null()),
     )
     costed = pl.col("has_rate") & pl.col("has_usage")
     return rows.with_columns(
-        cost_usd=pl.when(costed).then("cost_known_usd"),
+        cost_usd=pl.when(costed).then("best_usd"),
+        cost_estimate_usd=pl.when("has_rate").then("best_usd"),
         price_status=price_status(costed, pl.col("estimated"), pl.col("price_source").is_not_null()),
-    ).drop("by_rate", "doubt", "rate_source", "lacks_rate", "is_free", "has_usage")
+    ).drop("by_rate", "least", "best_usd", "assumed", "rate_source", "lacks_rate", "is_free", "has_usage")
 
 
 def price_status(costed: pl.Expr, estimated: pl.Expr, any_priced: pl.Expr) -> pl.Expr:
@@ -106,8 +120,10 @@ def _rates_by_row(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFra
     numbers = {text: number for number, text in enumerate(distinct)}
     settings = list(distinct.values())
     number = pl.col("study").replace_strict({s: numbers[repr(t)] for s, t in terms.items()}) if len(settings) > 1 else 0
-    keys = rows.select("provider", "model", "mode", terms=number, when=pl.coalesce("timestamp", "run_start"))
-    timed = [m for t, p, m in keys.select(MODEL[:3]).unique().iter_rows() if varies_within_a_day(settings[t], p, m)]
+    keys = rows.select(
+        "provider", "model", "mode", "modifier", terms=number, when=pl.coalesce("timestamp", "run_start")
+    )
+    timed = [m for t, p, m in keys.select(MODEL).unique().iter_rows() if varies_within_a_day(settings[t], p, m)]
     when = pl.col("when").dt.truncate("1d")
     if timed:
         when = pl.when(pl.col("model").is_in(timed)).then(pl.col("when").dt.truncate("15m")).otherwise(when)
@@ -117,15 +133,15 @@ def _rates_by_row(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFra
     offsets: dict[Rates, int] = {}
     table: list[tuple[object, ...]] = []
     case_offsets = []
-    for provider, model, mode, index, time in cases.iter_rows():
+    for provider, model, mode, modifier, index, time in cases.iter_rows():
         if (day := settings[index].date) is not None:
             time = datetime.datetime.combine(day, datetime.time(12), datetime.UTC)
-        found = find_rates(settings[index], provider, model, mode, time)
+        found = find_rates(settings[index], provider, model, mode, modifier, time)
         if found not in offsets:
             offsets[found] = len(table)
             ends = [tier.above for tier in found.tiers[1:]]
             table += [
-                (found.source, found.seller, found.note, next(iter(ends), None), end, *tier[1:])
+                (found.source, found.seller, found.note, found.guess, next(iter(ends), None), end, *tier[1:])
                 for tier, end in zip(found.tiers, [*ends, None], strict=True)
             ]
         case_offsets.append(offsets[found])
@@ -133,6 +149,7 @@ def _rates_by_row(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFra
         "source": pl.String,
         "seller": pl.String,
         "note": pl.String,
+        "guess": pl.String,
         "first_threshold": pl.Int64,
         "up_to": pl.Int64,
     }

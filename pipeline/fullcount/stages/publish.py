@@ -4,7 +4,7 @@ import polars as pl
 
 from fullcount.read.frames import looked_up
 from fullcount.stages.accounts import Accounts
-from fullcount.stages.counts import all_it_can_give, complete, has_counts, known, on_basis
+from fullcount.stages.counts import all_it_can_give, complete, dollars, has_counts, known, on_basis
 from fullcount.stages.rollup import Rolled
 from fullcount.stages.sums import role_order
 from fullcount_schemas.records import Calls, Ledger
@@ -28,7 +28,7 @@ def tables(accounts: Accounts, rolled: Rolled) -> dict[str, pl.DataFrame]:
         )
 
     is_call = pl.col("kind") == "call"
-    shown = {*Calls.dtypes(), *Ledger.dtypes(), "run", "node", "invalid", "may_hold_cache"} - {"agent_id"}
+    shown = {*Calls.dtypes(), *Ledger.dtypes(), "run", "node", "invalid", "doubt", "may_hold_cache"} - {"agent_id"}
     rows = accounts.rows.select(column for column in accounts.rows.columns if column in shown)
     rows = named(rows.sort("run", ~is_call, "timestamp", "node", "line", "call_id", "model", nulls_last=True))
     return {
@@ -48,6 +48,8 @@ def _calls(calls: pl.DataFrame) -> pl.DataFrame:
     status = (
         pl.when(all_it_can_give())
         .then(pl.lit("known"))
+        .when(pl.col("doubt").is_not_null())
+        .then(pl.lit("unverified"))
         .when("invalid")
         .then(pl.lit("invalid"))
         .when(has_counts)
@@ -61,10 +63,18 @@ def _ledger(rows: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
     """Calls and aggregates by run, then gaps by run. A call with no count at all appears only as its gap."""
     bases = rows["basis"].unique().sort().to_list() or ["total"]
     counted = rows.filter(has_counts | (pl.col("cost_known_usd") > 0)).with_columns(
-        tokens=pl.when(on_basis(complete, pl.col("basis"), bases)).then("tokens_known"), missing=0
+        tokens=pl.when(on_basis(complete, pl.col("basis"), bases)).then("tokens_known"),
+        tokens_estimate="tokens_known",
+        missing=0,
     )
     gaps = gaps.sort("run", "timestamp", "node", "line", "reason", "call_id", nulls_last=True).with_columns(
-        kind=pl.lit("gap"), missing=1, tokens_known=0, cost_known_usd=0.0, price_status=pl.lit("unpriced")
+        kind=pl.lit("gap"),
+        missing=1,
+        tokens_known=0,
+        cost_known_usd=0.0,
+        price_status=pl.lit("unpriced"),
+        tokens_estimate="estimate_tokens",
+        cost_estimate_usd=dollars(pl.col("estimate_nanodollars")),
     )
 
     def shaped(part: pl.DataFrame, first: int) -> pl.DataFrame:

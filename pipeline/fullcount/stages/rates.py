@@ -1,4 +1,4 @@
-"""Find a model's rates: the user's, else genai-prices' bundled data. Nothing here guesses."""
+"""Find a model's rates: the user's, else genai-prices' bundled data. A match that rests on a guess says so."""
 
 import datetime
 import re
@@ -6,12 +6,14 @@ from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fullcount.stages.sellers import listed_model, snapshot
 from fullcount.study import Prices
 
 if TYPE_CHECKING:
-    from genai_prices.data_snapshot import DataSnapshot
-    from genai_prices.types import ModelInfo, ModelPrice, Provider
+    from genai_prices.types import ModelPrice
 
+# Not in the price data. Anthropic bills every token of US-only inference at 1.1 times its list price.
+SURCHARGES: dict[tuple[str, str | None], float] = {("anthropic", "region:us"): 1.1}
 MODE_KEYS = ("speed", "service_tier", "processing")
 CHECKED_ON = re.compile(r"(?:checked|verified|as of)\b[^.]*?(?:\.\S[^.]*?)*(\d{4}-\d\d-\d\d)", re.IGNORECASE)
 
@@ -35,19 +37,11 @@ class Rates(NamedTuple):
     tiers: tuple[Tier, ...]
     note: str | None = None
     seller: str | None = None  # whose list the price is from
+    guess: str | None = None  # why these may not be the rates that were billed
 
 
 def unpriced(note: str) -> Rates:
     return Rates(None, (Tier(-1, None, None, None, None, None, None, None, 0.0),), note)
-
-
-@cache
-def _snapshot() -> "DataSnapshot":
-    """Always the bundled data, even if the calling program has turned on the library's updates."""
-    from genai_prices.data import providers
-    from genai_prices.data_snapshot import DataSnapshot
-
-    return DataSnapshot(providers=providers, from_auto_update=False)
 
 
 @cache
@@ -58,24 +52,9 @@ def data_version() -> str:
 @cache
 def data_date() -> datetime.date:
     """The data carries no date of its own, so this is the last day on which it says that a price was checked."""
-    providers = _snapshot().providers
+    providers = snapshot().providers
     notes = [p.price_comments for p in providers] + [model.price_comments for p in providers for model in p.models]
     return datetime.date.fromisoformat(max(day for note in notes if note for day in CHECKED_ON.findall(note)))
-
-
-@cache
-def listed_model(provider: str | None, model: str) -> "tuple[Provider, ModelInfo] | None":
-    prefix, _, rest = model.partition("/")
-    candidates = [(provider, model), (provider, rest), (prefix, rest), (None, model), (None, model.rpartition("/")[2])]
-    if re.match(r"(\w+\.)?anthropic\.", model):
-        candidates.insert(0, ("aws", model))
-    for provider_id, name in candidates:
-        try:
-            if name:
-                return _snapshot().find_provider_model(name, None, provider_id, None)
-        except LookupError:
-            continue
-    return None
 
 
 def _names(settings: Prices, provider: str | None, model: str) -> tuple[list[str], str | None, str]:
@@ -88,17 +67,22 @@ def _names(settings: Prices, provider: str | None, model: str) -> tuple[list[str
 
 def varies_within_a_day(settings: Prices, provider: str | None, model: str | None) -> bool:
     found = listed_model(*_names(settings, provider, model)[1:]) if model else None
-    if found is None:
+    if found is None or isinstance(found, str):
         return False
     conditions: list[Any] = [
-        *(found[1].prices if isinstance(found[1].prices, list) else ()),
-        *(found[1].price_variants or ()),
+        *(found.info.prices if isinstance(found.info.prices, list) else ()),
+        *(found.info.price_variants or ()),
     ]
     return any(hasattr(condition.constraint, "start_time") for condition in conditions)
 
 
 def find_rates(
-    settings: Prices, provider: str | None, model: str | None, mode: str | None, when: datetime.datetime | None
+    settings: Prices,
+    provider: str | None,
+    model: str | None,
+    mode: str | None,
+    modifier: str | None,
+    when: datetime.datetime | None,
 ) -> Rates:
     if model is None:
         return unpriced("no model is named")
@@ -117,9 +101,10 @@ def find_rates(
         search = None if rate.web_searches_kcount is None else rate.web_searches_kcount / 1e3
         return Rates("user", (Tier._make((-1, *per_token, search, 0.0)),))
     found = listed_model(provider, model)
-    if found is None:
-        return unpriced(f"no rate for {mode} mode" if own else "model is not in the price data")
-    seller, info = found
+    if isinstance(found, str):
+        return unpriced(f"no rate for {mode} mode" if own else found)
+    seller, info, guess = found.seller, found.info, found.guess
+    mode = mode or found.mode
     when = when or datetime.datetime.combine(data_date(), datetime.time(12), datetime.UTC)
     context = None
     if mode is not None:
@@ -130,15 +115,18 @@ def find_rates(
     prices = info.get_prices(when, context)
     if prices.input_mtok is None and prices.requests_kcount is None and "free" not in info.id:
         return unpriced("the price data has no token rate")
-    return Rates("list", _tiers(prices), seller=seller.id)
+    factor = SURCHARGES.get((seller.id, modifier))
+    if modifier and not factor:
+        guess = guess or f"the list price leaves out {modifier}"
+    return Rates("list", _tiers(prices, factor or 1.0), seller=seller.id, guess=guess)
 
 
-def _tiers(prices: "ModelPrice") -> tuple[Tier, ...]:
+def _tiers(prices: "ModelPrice", factor: float) -> tuple[Tier, ...]:
     def rate(above: int, *keys: str, per: float = 1e6) -> Any:
         """The first of `keys` that has a price: the library bills a kind with none as the kind that contains it."""
         price: Any = next((found for key in keys if (found := getattr(prices, key)) is not None), 0)
         reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= above]
-        return float(reached[-1] if reached else getattr(price, "base", price)) / per
+        return float(reached[-1] if reached else getattr(price, "base", price)) / per * (factor if per == 1e6 else 1)
 
     starts = {tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ())}
     return tuple(

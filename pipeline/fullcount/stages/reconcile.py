@@ -23,6 +23,8 @@ SCOPES = {"agent": ["node", "role"], "session": ["session"], "role": ["run", "ro
 STATED_SCOPES = ("role", "run")
 PARTS = ("cache_write_1h_tokens", "reasoning_tokens", "web_searches")
 UNATTRIBUTED = pl.lit("unattributed")
+# The fewest tokens that a missing call, and a missing child with its instructions and tools, can have used.
+LEAST_CALL, LEAST_CHILD = 10, 500
 GROUP = ["group", "model"]
 ORIGIN = ("study", "run", "session", "node", "role", "basis", "timestamp", "file", "line")
 
@@ -41,15 +43,19 @@ def reconcile(calls: pl.DataFrame, gaps: pl.DataFrame, totals: pl.DataFrame) -> 
         reason=pl.lit(None, pl.String),
         largest_prompt=known("processed"),
         mixed_modes=False,
+        true_zero=False,
     )
     gaps = pl.concat([gaps, usage_gaps(rows)])
     used, problems = [totals.clear()], []
     for scope, keys in SCOPES.items():
         in_scope = totals.filter(pl.col("scope") == scope)
         if in_scope.height:
-            aggregates, gaps, agreed, disputed = _one_scope(rows, gaps, in_scope, scope, keys)
+            rows, aggregates, gaps, agreed, disputed = _one_scope(rows, gaps, in_scope, scope, keys)
             aggregates = aggregates.with_columns(
-                kind=pl.lit("aggregate"), cut=False, mixed_modes=pl.col("mixed_modes").fill_null(False)
+                kind=pl.lit("aggregate"),
+                cut=False,
+                mixed_modes=pl.col("mixed_modes").fill_null(False),
+                true_zero=pl.col("true_zero").fill_null(False),
             )
             rows = pl.concat(
                 [rows, aggregates.select(name for name in rows.columns if name in aggregates.columns)],
@@ -65,12 +71,13 @@ def reconcile(calls: pl.DataFrame, gaps: pl.DataFrame, totals: pl.DataFrame) -> 
 
 def _one_scope(
     rows: pl.DataFrame, gaps: pl.DataFrame, totals: pl.DataFrame, scope: str, keys: list[str]
-) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     groups = (
         totals.group_by(keys, maintain_order=True)
         .agg(
             until=pl.when(pl.col("until").null_count() == 0).then(pl.col("until").max()),
             final=pl.col("final").all(),
+            trusted=pl.col("doubt").is_null().all(),
             closes=(on_basis(complete, pl.col("basis")) & ~pl.col("fallback")).all(),
         )
         .with_row_index("group")
@@ -104,22 +111,30 @@ def _one_scope(
     still_open = covered(gaps.filter(pl.col("closed_for").is_null()))
     # A call or child that is wholly missing spent something, so a total with nothing left over does not hold it.
     spent = (pl.col("unknown") == ALL_KINDS) & (pl.col("call_id").is_not_null() | (pl.col("unit") == "worker"))
-    has_rest = pl.col("group").is_in(aggregates.filter(known("total") > 0)["group"].implode())
-    closing = still_open.filter(
-        ~spent | has_rest | pl.col("final"),
+    spent &= ~pl.col("at_end")
+    least = pl.when(~spent).then(0).when(pl.col("unit") == "worker").then(LEAST_CHILD).otherwise(LEAST_CALL)
+    left_over = aggregates.group_by("group").agg(left_over=known("total").sum())
+    has_room = pl.col("left_over").fill_null(0) >= (least * pl.col("closable")).sum().over("group").clip(1)
+    closing = still_open.join(left_over, on="group", how="left", maintain_order="left").filter(
+        (~spent & pl.col("trusted")) | has_room | pl.col("final"),
         "closes",
         pl.col("closable") | pl.col("final"),
         pl.col("group").is_in(agreed["group"].implode()),
     )
     if scope in ("session", "run"):
-        aggregates = _attribute(aggregates, still_open)
+        aggregates = _attribute(aggregates, still_open.filter(~pl.col("at_end") | ~pl.col("closable")))
     gaps = _close(gaps, closing, aggregates, totals, scope)
+    if rows["doubt"].count():  # a trusted total that holds these calls makes their sum right
+        rows = rows.with_row_index("row")
+        held = covered(rows).filter("trusted", "closes", pl.col("group").is_in(agreed["group"].implode()))["row"]
+        rows = rows.with_columns(doubt=pl.when(~pl.col("row").is_in(held.implode())).then("doubt")).drop("row")
 
     # A harness's total that is below its calls throughout is only stale. Any other means that something is missing.
     doubted = disputed if scope in STATED_SCOPES else disputed.filter("over")
     gaps = pl.concat([gaps, as_gaps(doubted, reason=pl.lit("a total disagrees with its calls"), unit=pl.lit("run"))])
     detail = pl.format("a total of {} tokens is, in some kind, below its calls, which have {}", "stated", "logged")
     return (
+        rows,
         aggregates,
         gaps,
         agreed,
@@ -161,7 +176,8 @@ def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
 
     stated = totals.group_by(GROUP, maintain_order=True).agg(
         *sums(pl.all_horizontal(pl.col(KINDS).is_not_null())),
-        pl.col(*ORIGIN, "provider", "mode").first(),
+        pl.col(*ORIGIN, "provider", "mode", "writer").first(),
+        pl.col("doubt", "modifier").max(),
         pl.col("may_hold_cache", "invalid").any(),
         measure=pl.when(complete("total").all())
         .then(pl.lit("total"))
@@ -171,7 +187,7 @@ def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
     )
     logged = explained.group_by(GROUP).agg(
         *sums(pl.col("unsplit_tokens").is_null() & ~pl.col("may_hold_cache")),
-        pl.col("largest_prompt", "mode", "provider").max(),
+        pl.col("largest_prompt", "mode", "provider", "modifier").max(),
         mixed_modes=pl.col("mode").n_unique() > 1,
     )
 
@@ -190,8 +206,9 @@ def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
         logged, on=GROUP, how="full", suffix="_logged", coalesce=True, nulls_equal=True, maintain_order="left_right"
     ).select(
         *GROUP,
-        pl.col(*ORIGIN, "may_hold_cache", "invalid", "mixed_modes"),
+        pl.col(*ORIGIN, "may_hold_cache", "invalid", "mixed_modes", "writer", "doubt"),
         *(pl.when(split).then(rest(kind)).alias(kind) for kind in KINDS),
+        modifier=pl.coalesce("modifier", "modifier_logged"),
         provider=pl.coalesce("provider", "provider_logged"),
         mode=pl.coalesce("mode", pl.when(~pl.col("mixed_modes")).then("mode_logged")),
         output_floor=pl.lit(0, pl.Int64),

@@ -24,12 +24,16 @@ SUMS = (
     "calls",
     "naive_tokens",
     "nanodollars",
+    "best_nanodollars",
     "premium",
     "unrated",
     "rated",
     "estimates",
+    "assumed",
     "counted",
 )
+GAP_SUMS = ("cap_tokens", "cap_nanodollars", "estimate_tokens", "estimate_nanodollars")
+NO_ESTIMATE = dict.fromkeys(GAP_SUMS[2:], pl.lit(None, pl.Int64))
 RUN_ROLE = ["run", "role"]
 OPEN_FOR = {"run": [], "role": ["run"], "agent": ["run", "role"]}  # what a gap may be closed for and still be open here
 
@@ -97,10 +101,9 @@ def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.D
     )
     absent = gaps.group_by(on).agg(
         pl.col("unknown").bitwise_or(),
-        total_or_null("cap_tokens"),
-        total_or_null("cap_nanodollars"),
+        *map(total_or_null, GAP_SUMS),
         missing=pl.col("in_basis").sum().cast(pl.Int64),
-        gaps=pl.len().cast(pl.Int64),
+        gaps=pl.col("in_cost").sum().cast(pl.Int64),
     )
     table = (
         keys.join(sums, on=on, how="left", maintain_order="left")
@@ -112,16 +115,21 @@ def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.D
     )
     exact, no_gaps, all_rated = pl.col("missing") == 0, pl.col("gaps") == 0, pl.col("unrated") == 0
     known_dollars, unknown = dollars(pl.col("nanodollars")), pl.col("folded") | pl.col("unknown")
-    upper_dollars = dollars(pl.col("nanodollars") + pl.when(no_gaps).then(0).otherwise("cap_nanodollars"))
+
+    def dollars_with(for_gaps: str) -> pl.Expr:
+        return dollars(pl.col("best_nanodollars") + pl.when(no_gaps).then(0).otherwise(for_gaps))
+
     return table.with_columns(
         *(pl.when((unknown & 2**position) == 0).then(kind) for position, kind in enumerate(KINDS)),
         tokens=pl.when(exact).then("tokens_known"),
         tokens_upper=pl.col("tokens_known") + pl.when(exact).then(0).otherwise("cap_tokens"),
+        tokens_estimate=pl.col("tokens_known") + pl.when(exact).then(0).otherwise("estimate_tokens"),
         confidence=confidence,
-        cost_usd=pl.when(no_gaps & all_rated).then(known_dollars),
+        cost_usd=pl.when(no_gaps & all_rated).then(dollars(pl.col("best_nanodollars"))),
+        cost_estimate_usd=pl.when(all_rated).then(dollars_with("estimate_nanodollars")),
         cost_known_usd=known_dollars,
         cost_1h_premium_usd=dollars(pl.col("premium")),
-        cost_upper_usd=pl.when(all_rated).then(upper_dollars),
+        cost_upper_usd=pl.when(all_rated & (pl.col("assumed") == 0)).then(dollars_with("cap_nanodollars")),
         cost_reported_usd=dollars(pl.col("reported")),
         cost_missing=pl.col("gaps") + pl.col("unrated"),
         price_status=price_status(no_gaps & all_rated, pl.col("estimates") > 0, pl.col("rated") > 0),
@@ -136,6 +144,8 @@ def _subtotals(rows: pl.DataFrame) -> pl.DataFrame:
         calls=pl.col("kind") == "call",
         naive_tokens=pl.col("naive_tokens").fill_null(0),
         nanodollars=nanodollars("cost_known_usd"),
+        best_nanodollars=nanodollars("cost_estimate_usd"),
+        assumed=pl.col("estimated") & (pl.col("price_source") != "reported"),
         premium=nanodollars("hour_premium_usd"),
         reported=nanodollars("cost_reported_usd"),
         unrated=~pl.col("has_rate"),
@@ -161,14 +171,14 @@ def _open(gaps: pl.DataFrame, level: str) -> pl.DataFrame:
 
 def _gaps_by_role(subtotals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
     """Spend of no known role may be the driver's or a worker's, so it leaves those figures open too."""
-    gaps = _open(gaps, "role").select("run", "role", "unknown", "in_basis", "cap_tokens", "cap_nanodollars")
+    gaps = _open(gaps, "role").select("run", "role", "unknown", "in_basis", "in_cost", *GAP_SUMS)
     unattributed = pl.col("role") == "unattributed"
     unsplit = subtotals.filter(unattributed, pl.col("tokens_known") > 0).select(
-        "run", "role", unknown=pl.lit(ALL_KINDS, pl.UInt8), in_basis=True, cap_tokens="tokens_known",
-        cap_nanodollars=pl.when(pl.col("unrated") == 0).then("nanodollars"),
+        "run", "role", unknown=pl.lit(ALL_KINDS, pl.UInt8), in_basis=True, in_cost=True, cap_tokens="tokens_known",
+        cap_nanodollars=pl.when(pl.col("unrated") == 0).then("nanodollars"), **NO_ESTIMATE,
     )  # fmt: skip
     told_apart = subtotals.filter(pl.col("role") == "driver", pl.col("counted") > 0)
-    anyone = gaps.filter(unattributed)
+    anyone = gaps.filter(unattributed).with_columns(**NO_ESTIMATE)
     return pl.concat(
         [
             gaps,

@@ -74,4 +74,7 @@ def with_caps(gaps: pl.DataFrame, settings: pl.DataFrame) -> pl.DataFrame:
         for unit in UNITS
     )
     capped = gaps.join(caps, on=["study", "unit"], how="left", maintain_order="left")
-    return capped.with_columns(cap_tokens=pl.when("in_basis").then("cap_tokens").otherwise(0))
+    return capped.with_columns(
+        cap_tokens=pl.when("in_basis").then("cap_tokens").otherwise(0),
+        cap_nanodollars=pl.when("in_cost").then("cap_nanodollars").otherwise(0),
+    )

@@ -4,18 +4,22 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from fullcount.errors import InputError
 from fullcount.stages.counts import KINDS, dollars, nanodollars, stated_total, total_or_null
 from fullcount.stages.price import price_status
 from fullcount.stages.rollup import confidence, unlogged_names
 from fullcount_schemas.spend import ROLES
 
 ARM = ["study", "arm"]
-DOLLARS = ("cost_usd", "cost_known_usd", "cost_upper_usd", "cost_reported_usd")
+DOLLARS = ("cost_usd", "cost_estimate_usd", "cost_known_usd", "cost_upper_usd", "cost_reported_usd")
 role_order = pl.col("role").cast(pl.Enum(ROLES))
 
 
 def add_up(parts: pl.DataFrame, on: list[str], **more: pl.Expr) -> pl.DataFrame:
     """The spend columns of `parts`, summed by `on`. A sum with an unknown part is null, beside its known subtotal."""
+    if parts["basis"].n_unique() > 1 and (mixed := parts.filter(pl.col("basis").n_unique().over(on or 0) > 1)).height:
+        bases = " and ".join(mixed["basis"].unique().sort())
+        raise InputError(f"tokens on the bases {bases} cannot be added; run the studies with one --basis")
     status = pl.col("price_status")
     spent = pl.sum_horizontal("calls", "tokens_known", "cost_known_usd") > 0  # nothing spent is priced with no rate
     return (
@@ -26,7 +30,18 @@ def add_up(parts: pl.DataFrame, on: list[str], **more: pl.Expr) -> pl.DataFrame:
         )
         .group_by(on, maintain_order=True)
         .agg(
-            *map(total_or_null, ("tokens", "tokens_upper", *KINDS, "cost_usd", "cost_upper_usd")),
+            *map(
+                total_or_null,
+                (
+                    "tokens",
+                    "tokens_estimate",
+                    "tokens_upper",
+                    *KINDS,
+                    "cost_usd",
+                    "cost_estimate_usd",
+                    "cost_upper_usd",
+                ),
+            ),
             pl.col("tokens_known", "missing", "calls", "cost_known_usd", "cost_missing").sum(),
             stated_total("cost_reported_usd"),
             pl.col("basis").first(),
@@ -68,7 +83,7 @@ def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
         naive_tokens=pl.col("naive_tokens").sum(),
         rework_tokens=total_or_null("rework_tokens"),
         wall_s=wall_s,
-        wall_known_s=pl.col("wall_s").sum().round(6),
+        wall_known_s=pl.col("wall_known_s").sum().round(6),
         wall_missing=pl.col("wall_s").null_count(),
         wait_s=total_or_null("wait_s").round(6),
         resolved_raw=resolved,
@@ -111,8 +126,19 @@ def _studies(tables: Mapping[str, pl.DataFrame], arms: pl.DataFrame) -> pl.DataF
         add_up(arms, ["study"], arms=pl.len(), runs=pl.col("n_raw").sum()).drop("basis"),
         tables["runs"].group_by("study").agg(instances=pl.col("instance").n_unique()),
         tables["ledger"].select("study", times).group_by("study").agg(first_call=times.min(), last_call=times.max()),
-        tables["problems"].group_by("study").agg(problems=pl.len()),
+        tables["problems"].group_by("study").agg(problems=pl.len(), unplaced=(pl.col("kind") == "unplaced").sum()),
     ):
         studies = studies.drop(figures.drop("study").columns, strict=False).join(figures, on="study", how="left")
-    problems = pl.when(pl.col("error").is_null()).then(pl.col("problems").fill_null(0))
-    return studies.with_columns(problems=problems).sort("study")
+    placed = pl.col("unplaced") == 0
+    return (
+        studies.with_columns(pl.when(pl.col("error").is_null()).then(pl.col("problems", "unplaced").fill_null(0)))
+        .with_columns(
+            pl.when(placed).then(pl.col("tokens", "tokens_estimate", "cost_usd", "cost_estimate_usd")),
+            missing=pl.col("missing") + pl.col("unplaced"),
+            price_status=pl.when(placed | (pl.col("price_status") == "unpriced"))
+            .then("price_status")
+            .when(~placed)
+            .then(pl.lit("partial")),
+        )
+        .sort("study")
+    )

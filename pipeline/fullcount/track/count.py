@@ -11,7 +11,7 @@ from fullcount.formats.bureau.log import LOG
 from fullcount.formats.bureau.roster import TOKEN_FIELDS
 from fullcount.read.frames import to_frames
 from fullcount.read.one_file import pack
-from fullcount.stages import absence
+from fullcount.stages import absence, exactness
 from fullcount.stages.counts import OUTPUT_ONLY, has_counts, known, known_part, stated_total
 from fullcount.stages.identify import identify
 from fullcount.stages.reconcile import reconcile
@@ -54,7 +54,7 @@ def count(evidence: Evidence) -> defaultdict[str, Tally]:
         return rows.with_columns(run=pl.lit(0, pl.UInt32), basis=pl.lit("total"), invalid=False)
 
     gaps = pl.concat(
-        [*(absence.as_gaps(in_run(rows)) for rows in found.gaps), absence.agent_gaps(in_run(found.agents))]
+        [*(absence.as_gaps(in_run(rows)) for rows in found.gaps), exactness.end_gaps(in_run(found.agents))]
     )
     ledger = reconcile(in_run(found.calls), gaps, in_run(found.totals))
 

@@ -9,7 +9,7 @@ import msgspec
 
 from fullcount import files
 from fullcount.evidence import Agent, Evidence, Outcome, amount
-from fullcount.formats.fields import short_digest
+from fullcount.formats.kit.fields import short_digest
 from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
 
 OBJECT = msgspec.json.Decoder(dict[str, Any])

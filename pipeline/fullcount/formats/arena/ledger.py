@@ -9,8 +9,8 @@ from fullcount.formats.arena import run as run_folder
 from fullcount.formats.arena.cell import OBJECT, Cell, head_count, load
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
-from fullcount.formats.fields import mapping, short_digest, text
-from fullcount.formats.gaps import JSON_PIECE
+from fullcount.formats.kit.fields import mapping, short_digest, text
+from fullcount.formats.kit.gaps import JSON_PIECE
 from fullcount.source import COMPRESSED, Source
 
 ARMS = {"solo": "solo", "sup": "supervisor"}  # by the prefix of their fields and tags
@@ -30,6 +30,9 @@ def entry(folder: Source, names: set[str]) -> str | None:
 
 def is_study(folder: Source, names: set[str]) -> bool:
     return entry(folder, names) is not None
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

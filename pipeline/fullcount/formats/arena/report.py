@@ -6,14 +6,17 @@ from typing import Any
 
 from fullcount.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.arena.cell import OBJECT, Cell, head_count, load
-from fullcount.formats.fields import mapping, short_digest, text
 from fullcount.formats.journal.members import Member
+from fullcount.formats.kit.fields import mapping, short_digest, text
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.source import Source
 
 SCHEMA = re.compile(rb'"schema"\s*:\s*"(?:swe-arena\\?/run-report|tangle\.supervisor-run)(?P<rollup>-rollup)?@\d+"')
 SECTIONS = ("economics", "orchestration", "outcome")
 SESSIONS = re.compile(r"sessions \(n=(\d{1,6})\)")
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

@@ -8,7 +8,7 @@ from fullcount.evidence import Evidence, Outcome
 from fullcount.formats.arena.cell import Cell, load
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, find_journal, read_supervised, supervisors
-from fullcount.formats.fields import mapping, text
+from fullcount.formats.kit.fields import mapping, text
 from fullcount.source import COMPRESSED, Source
 
 INSTANCE = re.compile(rb'"iid"\s*:\s*"')
@@ -41,6 +41,9 @@ def is_study(folder: Source, names: set[str]) -> bool:
         return False
     cells = (cell for instance in (folder / "runs").children()[:3] for cell in instance.children())
     return any(entry(cell, file_names(cell)) for cell in cells)
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

@@ -6,7 +6,7 @@ from fullcount.evidence import Evidence, Gap, Total, amount
 from fullcount.formats import opencode
 from fullcount.formats.arena.cell import Cell
 from fullcount.formats.arena.logs import DATABASE, read_beside
-from fullcount.formats.counts import known_tokens
+from fullcount.formats.kit.counts import known_tokens
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.source import Source
 

@@ -8,9 +8,9 @@ from fullcount.evidence import Gap, Total, amount
 from fullcount.formats.arena import workers
 from fullcount.formats.arena.cell import Cell, head_count, load
 from fullcount.formats.arena.logs import DATABASE
-from fullcount.formats.fields import mapping, text
 from fullcount.formats.journal.events import parse
 from fullcount.formats.journal.members import Accountant, Member
+from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.source import UNREADABLE, Source
 

@@ -11,8 +11,8 @@ from fullcount.evidence import Agent, Evidence
 from fullcount.formats import opencode
 from fullcount.formats.arena.cell import Cell
 from fullcount.formats.arena.logs import read_beside
-from fullcount.formats.counts import known_tokens
 from fullcount.formats.journal.members import Member
+from fullcount.formats.kit.counts import known_tokens
 from fullcount.source import Source
 
 

@@ -11,6 +11,9 @@ SIGN = re.compile(rb'"schema_version":\s*"ATIF-')
 CUT_REPLIES = "Terminus replies cut off at the output limit"
 
 
+TRUSTING = True
+
+
 def recognises(source: Source) -> bool:
     return bool(SIGN.search(source.head)) and source.head.lstrip().startswith(b"{")
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.formats.eval_harness import parse
-from fullcount.formats.fields import digest
+from fullcount.formats.kit.eval_harness import parse
+from fullcount.formats.kit.fields import digest
 from fullcount.source import Source
 
 

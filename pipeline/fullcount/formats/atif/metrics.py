@@ -4,7 +4,7 @@ from typing import Any
 
 from fullcount.evidence import Evidence
 from fullcount.formats.atif.document import FinalMetrics, Metrics
-from fullcount.formats.counts import Counts
+from fullcount.formats.kit.counts import Counts
 
 CACHE_WRITES = ("cache_creation_input_tokens", "cache_write_input_tokens", "cache_write_tokens")
 REASONING = ("reasoning_tokens", "reasoning_output_tokens", "thoughts_tokens")

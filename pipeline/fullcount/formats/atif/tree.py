@@ -4,9 +4,9 @@ from fullcount import files
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role, Total, amount
 from fullcount.formats.atif.document import Document, FinalMetrics, Metrics, Producer, Step, beside, load
 from fullcount.formats.atif.metrics import WRITES_APART, as_written, mended
-from fullcount.formats.counts import Counts, add_call, add_hourly_writes, keep_open, settle
-from fullcount.formats.eval_harness import provider_and_model
-from fullcount.formats.fields import digest, mapping, text
+from fullcount.formats.kit.counts import Counts, add_call, add_hourly_writes, keep_open, settle
+from fullcount.formats.kit.eval_harness import provider_and_model
+from fullcount.formats.kit.fields import digest, mapping, text
 from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
 
 SPAWNING_TOOLS = ("task", "Task", "Agent", "spawn_agent")

@@ -4,7 +4,7 @@ import re
 
 from fullcount.evidence import Evidence
 from fullcount.formats.claude_code import children, session, stdout
-from fullcount.formats.signs import has_any
+from fullcount.formats.kit.signs import has_any
 from fullcount.source import Source
 
 SESSION_KEYS = (b"parentUuid", b"leafUuid", b"isSidechain")
@@ -27,6 +27,9 @@ WORDS = (*SESSION_KEYS, *SESSION_TYPES, *STDOUT_KEYS, b'"subtype"', b'"type":"as
 NO_LOG = re.compile(
     r"/(?:\.claude\.json[\w.]*|\.claude/(?:stats-cache\.json|history\.jsonl)|[0-9a-f-]{36}/tool-results/[^/]+)$"
 )
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

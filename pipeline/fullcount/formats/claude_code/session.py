@@ -13,7 +13,7 @@ from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Pr
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
 from fullcount.formats.claude_code.thread import Thread
 from fullcount.formats.claude_code.totals import session_totals
-from fullcount.formats.counts import zero_total
+from fullcount.formats.kit.counts import zero_total
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 TOOLS_WITH_OWN_CALL = ("WebSearch", "WebFetch")

@@ -5,7 +5,7 @@ import re
 from fullcount.evidence import Evidence
 from fullcount.formats.codex.rollout import read_rollout
 from fullcount.formats.codex.stdout import read_stdout
-from fullcount.formats.signs import Sign
+from fullcount.formats.kit.signs import Sign
 from fullcount.source import Source
 
 ROLLOUT = Sign(rb'"type": ?"(?:session_meta|event_msg|response_item|turn_context|token_usage_record)"', b'"payload"')
@@ -15,6 +15,9 @@ ROLLOUT_NAME = re.compile(r"rollout-\d{4}-\d\d-\d\dT[\d-]{8}-[0-9a-f-]{36}\.json
 SIDE_STORE = re.compile(
     r"[a-z_]+_\d+\.sqlite(-wal|-shm)?|(history|session_index)\.jsonl|(auth|version|models_cache)\.json|config\.toml"
 )
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

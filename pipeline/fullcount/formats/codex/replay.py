@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fullcount.formats.codex.lines import DECODER, Line, Payload
 from fullcount.formats.codex.related import created_ms, find_rollout
 from fullcount.formats.codex.usage import Counts, counts_of
-from fullcount.formats.fields import seconds
+from fullcount.formats.kit.fields import seconds
 from fullcount.source import UNREADABLE, Source
 
 Numbered = tuple[int, Line]

@@ -12,7 +12,7 @@ from fullcount.formats.codex.lines import DECODER, Payload
 from fullcount.formats.codex.related import NAME, find_rollout
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.thread import Thread
-from fullcount.formats.fields import text
+from fullcount.formats.kit.fields import text
 from fullcount.source import Source
 
 # What a broken line may have held that no later running total can vouch for.

@@ -8,8 +8,8 @@ from msgspec import Struct
 from fullcount.evidence import Agent, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Item, TokenUsage
 from fullcount.formats.codex.usage import ZERO, Counts, add_usage, counts_of, is_rejection, minus
-from fullcount.formats.counts import zero_total
-from fullcount.formats.gaps import broken_line
+from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.gaps import broken_line
 from fullcount.source import Source
 
 

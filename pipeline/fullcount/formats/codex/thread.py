@@ -12,7 +12,7 @@ from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import NO_PAYLOAD, Item, Payload
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.usage import ZERO, is_rejection
-from fullcount.formats.counts import zero_total
+from fullcount.formats.kit.counts import zero_total
 
 TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))
 TOOL_OUTPUTS = frozenset(("function_call_output", "custom_tool_call_output", "tool_search_output"))

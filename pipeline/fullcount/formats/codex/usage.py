@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from fullcount import limits
 from fullcount.evidence import Call, Evidence, Total
 from fullcount.formats.codex.lines import TokenUsage
-from fullcount.formats.counts import TIMEOUTS, add_mismatch, split_prompt
+from fullcount.formats.kit.counts import TIMEOUTS, add_mismatch, split_prompt
 
 Counts = tuple[int, ...]  # input, cached, cache write, output, reasoning
 ZERO: Counts = (0, 0, 0, 0, 0)

@@ -5,7 +5,7 @@ import re
 from fullcount.evidence import Evidence
 from fullcount.formats.gemini.session import read_session
 from fullcount.formats.gemini.stdout import read_document, read_stream
-from fullcount.formats.signs import Sign
+from fullcount.formats.kit.signs import Sign
 from fullcount.source import Source
 
 SESSION = Sign(rb'"(?:projectHash"|type": ?"gemini"|\$set":)', b'"projectHash"', b'"gemini"', b'"$set"')
@@ -20,6 +20,9 @@ DOCUMENT = Sign(
 )
 # Prompts and saved histories, in the folder that holds `chats`.
 SIDE_FILE = re.compile(r"logs\.json|checkpoint-.*\.json|\.project_root|shell_history")
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

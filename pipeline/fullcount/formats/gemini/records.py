@@ -8,7 +8,7 @@ import msgspec
 from msgspec import UNSET, Raw, Struct, field
 
 from fullcount.evidence import Evidence, Gap
-from fullcount.formats.gaps import broken_line
+from fullcount.formats.kit.gaps import broken_line
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 SPREAD_OVER_LINES = re.compile(rb"\s*\{\s*\n")

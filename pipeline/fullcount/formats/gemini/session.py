@@ -5,11 +5,11 @@ from itertools import chain
 
 from fullcount import limits
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role
-from fullcount.formats.fields import seconds
-from fullcount.formats.gaps import lost_child
 from fullcount.formats.gemini.order import Order
 from fullcount.formats.gemini.records import Record, records
 from fullcount.formats.gemini.usage import AGENT_TOOLS, UNLOGGED, add_usage
+from fullcount.formats.kit.fields import seconds
+from fullcount.formats.kit.gaps import lost_child
 from fullcount.source import Source
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Evidence, Gap, Role, Total, amount, iso_time
-from fullcount.formats.fields import digest, mapping, seconds
-from fullcount.formats.gaps import broken_line
 from fullcount.formats.gemini.usage import AGENT_TOOLS, add_usage
+from fullcount.formats.kit.fields import digest, mapping, seconds
+from fullcount.formats.kit.gaps import broken_line
 from fullcount.source import UNDECODABLE, Source, decode, decode_cause
 
 DOCUMENT_START = re.compile(rb"^(?=\{)", re.MULTILINE)

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from fullcount.evidence import Call, Evidence, Total
-from fullcount.formats.counts import add_mismatch, split_prompt
+from fullcount.formats.kit.counts import add_mismatch, split_prompt
 
 UNLOGGED = "Gemini CLI's routing and loop checks"
 KINDS = ("input", "output", "cached", "thoughts", "tool", "total")

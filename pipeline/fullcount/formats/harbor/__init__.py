@@ -1,9 +1,9 @@
 """Harbor jobs: a folder per trial, with its result, its log and the agent's ATIF trajectories."""
 
 from fullcount.evidence import Agent, Evidence, Outcome
-from fullcount.formats.eval_harness import finite, parse, verdict
 from fullcount.formats.harbor.results import JOB, main_reward
 from fullcount.formats.harbor.trial import read_trial
+from fullcount.formats.kit.eval_harness import finite, parse, verdict
 from fullcount.source import Source
 
 TRIAL_FILES = ("result.json", "config.json")
@@ -19,6 +19,9 @@ def entry(folder: Source, names: set[str]) -> str | None:
         if any(found.startswith(name) for found in names) and (file := folder.find(name)) and _is_trials(file):
             return file.path.rpartition("/")[2]
     return None
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

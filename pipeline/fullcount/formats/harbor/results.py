@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from fullcount.evidence import Outcome
-from fullcount.formats.eval_harness import finite, rejected, verdict
+from fullcount.formats.kit.eval_harness import finite, rejected, verdict
 
 AGENT_FAILURE = re.compile(
     "AgentTimeout|NonZeroAgentExitCode|Context(Window|Length)Exceeded|Output(Token|Length)Exceeded|SafetyRefusal"

@@ -9,11 +9,11 @@ import msgspec
 from fullcount.evidence import Agent, Evidence, Gap, Outcome, Role
 from fullcount.formats.atif.document import Metrics, Producer
 from fullcount.formats.atif.tree import TERMINUS, Tree
-from fullcount.formats.counts import zero_total
-from fullcount.formats.eval_harness import parse, provider_and_model, rejected, variant
-from fullcount.formats.fields import digest
 from fullcount.formats.harbor.native import read_native_logs
 from fullcount.formats.harbor.results import CONFIG, GRADING_FAILURE, TRIAL, Context, Stage, Trial, duration, outcome_of
+from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.eval_harness import parse, provider_and_model, rejected, variant
+from fullcount.formats.kit.fields import digest
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 NO_MODEL = ("oracle", "nop")

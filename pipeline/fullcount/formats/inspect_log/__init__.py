@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from fullcount.evidence import Agent, Evidence, Gap, Total, amount
-from fullcount.formats.counts import keep_open, known_tokens, zero_total
-from fullcount.formats.eval_harness import parse, provider_and_model, variant
-from fullcount.formats.fields import digest, seconds
 from fullcount.formats.inspect_log.events import Calls
 from fullcount.formats.inspect_log.grades import Grader, was_cancelled
 from fullcount.formats.inspect_log.log import HEADER, Figures, Header, Sample, load_archive, load_json, planned
+from fullcount.formats.kit.counts import keep_open, known_tokens, zero_total
+from fullcount.formats.kit.eval_harness import parse, provider_and_model, variant
+from fullcount.formats.kit.fields import digest, seconds
 from fullcount.source import UNDECODABLE, UNREADABLE, Source
 from fullcount.text import without_folders
 
@@ -28,6 +28,9 @@ DATE_LENGTH = len("2027-01-02T07-10-03")
 class Tries(NamedTuple):
     earlier: list[Source]
     later: list[Source]
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

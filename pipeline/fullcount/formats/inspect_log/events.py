@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fullcount.evidence import Agent, Call, Evidence, Role, Usage, amount
-from fullcount.formats.counts import Counts, add_call, settle, zero_if_absent
-from fullcount.formats.eval_harness import UNIQUE_ID_LENGTH, parse, provider_and_model, rejected
-from fullcount.formats.fields import text
 from fullcount.formats.inspect_log.log import OUTPUT, Event, Figures, Output
+from fullcount.formats.kit.counts import Counts, add_call, settle, zero_if_absent
+from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, parse, provider_and_model, rejected
+from fullcount.formats.kit.fields import text
 from fullcount.source import UNDECODABLE, decode_cause
 
 DELEGATING = ("tool", "handoff", "subtask")

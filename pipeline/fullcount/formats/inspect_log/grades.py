@@ -2,9 +2,9 @@
 
 from fullcount.errors import InputError
 from fullcount.evidence import Evidence, Outcome
-from fullcount.formats.eval_harness import finite, verdict
 from fullcount.formats.inspect_log.events import SCORING
 from fullcount.formats.inspect_log.log import Header, Sample, Score
+from fullcount.formats.kit.eval_harness import finite, verdict
 from fullcount.source import Source
 
 # As Inspect's own metrics read them: correct, partial, incorrect, no answer.

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from fullcount import limits
 from fullcount.errors import LimitError
 from fullcount.evidence import Evidence
-from fullcount.formats.eval_harness import parse
+from fullcount.formats.kit.eval_harness import parse
 from fullcount.source import COMPRESSED, UNDECODABLE, Source, decode_cause
 
 T = TypeVar("T")

@@ -11,6 +11,9 @@ KIND = re.compile(rb'"kind"\s*:\s*"(?:begin|spawned|metered)"')
 PLACE = re.compile(rb'"(?:seq"\s*:\s*\d|root"\s*:\s*")')
 
 
+TRUSTING = True
+
+
 def recognises(source: Source) -> bool:
     return bool(KIND.search(source.head) and (PLACE.search(source.head) or source.name.endswith("journal.jsonl")))
 

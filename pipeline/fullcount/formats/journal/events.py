@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Evidence
-from fullcount.formats.fields import mapping
+from fullcount.formats.kit.fields import mapping
 from fullcount.source import Source
 
 HARMLESS = re.compile(rb'[^{}":\0]*')  # text that is no piece of JSON held no usage

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import msgspec
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Total, Usage, amount
-from fullcount.formats.counts import known_tokens
-from fullcount.formats.fields import digest, short_digest, text
 from fullcount.formats.journal.events import Event, Events
+from fullcount.formats.kit.counts import known_tokens
+from fullcount.formats.kit.fields import digest, short_digest, text
 
 # Anything longer or looser may be the task itself, which tables must not hold.
 NAME = re.compile(r"[\w.:-]{1,64}")

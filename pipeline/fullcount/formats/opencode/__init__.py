@@ -3,10 +3,10 @@
 import re
 
 from fullcount.evidence import Evidence, Gap
+from fullcount.formats.kit.signs import Sign
 from fullcount.formats.opencode import sqlite
 from fullcount.formats.opencode.database import holds_sessions, read_database
 from fullcount.formats.opencode.stdout import read_stdout
-from fullcount.formats.signs import Sign
 from fullcount.source import Source
 
 __all__ = ["read", "read_database", "recognises"]
@@ -24,6 +24,9 @@ SIDE_FILE = re.compile(
     r"|tool-output/tool_\w+|storage/(?:session_diff/\w+\.json|migration))$"
 )
 COMPANION = re.compile(r"(.+\.db)-(wal|shm)")
+
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

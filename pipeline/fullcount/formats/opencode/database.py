@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
-from fullcount.formats.counts import zero_total
-from fullcount.formats.fields import digest, text
-from fullcount.formats.gaps import lost_child
+from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.fields import digest, text
+from fullcount.formats.kit.gaps import lost_child
 from fullcount.formats.opencode import sqlite, tables
 from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, is_rejection, step_id, time_of
 from fullcount.formats.opencode.tables import Message, Session

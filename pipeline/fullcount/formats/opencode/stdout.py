@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct, field
 
 from fullcount.evidence import Agent, Call, Evidence, Gap
-from fullcount.formats.counts import zero_total
-from fullcount.formats.gaps import broken_line
+from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.opencode.steps import UNLOGGED, Part, add_usage, is_rejection, step_id, time_of
 from fullcount.source import Source
 

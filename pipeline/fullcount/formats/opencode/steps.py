@@ -6,8 +6,8 @@ import msgspec
 from msgspec import Struct, field
 
 from fullcount.evidence import Call, Evidence, amount, iso_time
-from fullcount.formats.counts import TIMEOUTS, add_mismatch
-from fullcount.formats.fields import mapping
+from fullcount.formats.kit.counts import TIMEOUTS, add_mismatch
+from fullcount.formats.kit.fields import mapping
 
 UNLOGGED = "OpenCode's session titles"
 

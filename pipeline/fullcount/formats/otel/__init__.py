@@ -4,12 +4,14 @@ from bisect import bisect_right
 from collections import defaultdict
 
 from fullcount.evidence import Agent, Call, Evidence, Gap
-from fullcount.formats.eval_harness import UNIQUE_ID_LENGTH
-from fullcount.formats.gaps import JSON_PIECE
+from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
+from fullcount.formats.kit.gaps import JSON_PIECE
 from fullcount.formats.otel import spans
 from fullcount.formats.otel.calls import Stack, are_twins
 from fullcount.formats.otel.trace import Trace
 from fullcount.source import UNREADABLE, Source
+
+TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from typing import Any
 
 from fullcount.evidence import Evidence
-from fullcount.formats.counts import Counts
-from fullcount.formats.eval_harness import UNIQUE_ID_LENGTH, rejected
+from fullcount.formats.kit.counts import Counts
+from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, rejected
 from fullcount.formats.otel.spans import Span, as_integer
 
 Stack = list[Span]  # the spans of one request, outermost first

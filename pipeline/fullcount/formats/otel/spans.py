@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.formats.eval_harness import parse
+from fullcount.formats.kit.eval_harness import parse
 from fullcount.source import UNDECODABLE, UNREADABLE, OnBroken, Source, decode_cause, state
 
 SIGN = re.compile(rb'^\s*\{\s*"resource(?:Spans|Logs|Metrics)"\s*:', re.MULTILINE)

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, amount, iso_time
-from fullcount.formats.counts import Counts, add_call, settle, zero_total
-from fullcount.formats.eval_harness import billing_mode, finite
-from fullcount.formats.fields import text
+from fullcount.formats.kit.counts import Counts, add_call, settle, zero_total
+from fullcount.formats.kit.eval_harness import billing_mode, finite
+from fullcount.formats.kit.fields import text
 from fullcount.formats.otel.calls import Stack, first, has_usage, merged_counts, requests
 from fullcount.formats.otel.spans import Span
 

@@ -15,6 +15,9 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", *g
 NO_LABEL = re.compile(r".{61}|.*\n|[/\\]|~/|[A-Za-z]:[/\\]")
 
 
+TRUSTING = True
+
+
 def recognises(source: Source) -> bool:
     name, options = source.name.lower(), source.options
     if name.startswith("~$") or (options.section == "transcripts" and options.placed):  # ~$ marks Excel's lock file

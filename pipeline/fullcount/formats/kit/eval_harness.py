@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from fullcount.formats.counts import REFUSAL_STATUS
+from fullcount.formats.kit.counts import REFUSAL_STATUS
 from fullcount.source import decode
 from fullcount.text import without_folders
 

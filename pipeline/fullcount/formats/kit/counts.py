@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from fullcount.evidence import Call, Evidence, Gap, Total, Usage
+from fullcount.study import Writer
 
 # A gateway's timeout says nothing of what the model went on to do, and bill.
 TIMEOUTS = (408, 499, 504, 524)
@@ -76,6 +77,35 @@ def settle(usage: Usage, counts: Counts, evidence: Evidence, *, inclusive: bool)
     return agrees
 
 
+def convert(usage: Call | Total, counts: Counts, writer: Writer, evidence: Evidence) -> None:
+    """Give `usage` disjoint kinds, by what its writer's counts mean. The record's own total can prove otherwise."""
+    usage.writer = writer.name
+    if isinstance(usage, Call) and any(counts):
+        figures = {name: count for name, count in zip(Counts._fields, counts, strict=True) if count is not None}
+        usage.provider_usage = msgspec.json.encode(figures).decode()
+    prompt, output, read, write, reasoning, total = counts
+    if prompt is not None and writer.absent_cache == "zero":
+        read, write = read or 0, write or 0
+    lacks_reasoning = False
+    if not writer.output_holds_reasoning and output is not None:
+        surplus = None if not total or prompt is None else total - prompt - output
+        if surplus is not None and not writer.input_holds_cache:
+            surplus -= (read or 0) + (write or 0)
+        if reasoning is None and surplus is not None and surplus >= 0:
+            reasoning = surplus
+        lacks_reasoning = reasoning is None and writer.absent_reasoning == "lost"
+        output += 0 if surplus == 0 else reasoning or 0
+    stated = Counts(prompt, output, read, write, reasoning, total)
+    if not settle(usage, stated, evidence, inclusive=writer.input_holds_cache):
+        add_mismatch(usage, total, evidence)
+    if writer.absent_cache == "lost" and read is None and usage.unsplit_basis == "processed":
+        usage.input_tokens, usage.unsplit_tokens, usage.unsplit_basis = usage.unsplit_tokens, None, None
+    if lacks_reasoning:
+        if isinstance(usage, Call):
+            usage.output_floor = usage.output_tokens or 0
+        usage.output_tokens = None
+
+
 def add_call(evidence: Evidence, call: Call, counts: Counts, *, inclusive: bool) -> None:
     if not settle(call, counts, evidence, inclusive=inclusive):
         add_mismatch(call, counts.total, evidence)
@@ -110,9 +140,9 @@ def zero_if_absent(evidence: Evidence, value: object, field: str) -> int | None:
 
 def zero_total(agent_id: str) -> Total:
     """For an agent whose log proves that it spent nothing."""
-    return Total(
-        agent_id=agent_id, fallback=True, input_tokens=0, cache_write_tokens=0, cache_read_tokens=0, output_tokens=0
-    )
+    total = Total(agent_id=agent_id, fallback=True, true_zero=True)
+    total.input_tokens = total.cache_write_tokens = total.cache_read_tokens = total.output_tokens = 0
+    return total
 
 
 def keep_open(calls: Iterable[Call]) -> None:

@@ -1,0 +1,62 @@
+"""Look up what a writer's counts mean: in the study file, then in our table of verified writers."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from fullcount.study import Writer
+
+GUESS = " (tokenizer)"
+
+
+@cache
+def table() -> list[Writer]:
+    files = sorted(Path(__file__).with_name("verified").glob("*.toml"))
+    return [row for file in files for row in msgspec.convert(tomllib.loads(file.read_text())["writers"], list[Writer])]
+
+
+def find(
+    name: str | None,
+    version: str | None = None,
+    provider: str | None = None,
+    *,
+    vouched: Sequence[Writer] = (),
+    assumed: Writer | None = None,
+) -> Writer:
+    """The first row that fits. Its `name` goes in `Usage.writer`, and is in no table if no row fitted.
+
+    `vouched` is `source.options.writers`. `assumed` is the format's own convention, for a writer that no row fits.
+    """
+    named = [row for row in (*vouched, *table()) if row.name == name]
+    for row in named:
+        if _covers(row, version) and (not row.providers or (provider or "").lower().startswith(tuple(row.providers))):
+            return msgspec.structs.replace(row, name=row.name + GUESS) if row.tokenizer else row
+    label = name or "an unnamed writer"
+    if named:
+        label += f" {version or 'of unknown version'}" + (f" with {provider}" if provider else "")
+    return msgspec.structs.replace(assumed or Writer(name=label), name=label)
+
+
+def doubt(writer: str | None, vouched: Sequence[Writer]) -> str | None:
+    """Why a writer's counts cannot be exact, or None if they can."""
+    if any(row.name == writer and not row.tokenizer for row in (*vouched, *table())):
+        return None
+    if writer and writer.endswith(GUESS):
+        return f"{writer.removesuffix(GUESS)} counts with a tokenizer of its own, not the provider's"
+    return f"the counts are from {writer or 'an unnamed writer'}, which is not verified"
+
+
+def _covers(row: Writer, version: str | None) -> bool:
+    if not (row.since or row.before):
+        return True
+    number = _number(version or "")
+    return bool(number) and _number(row.since or "") <= number and (not row.before or number < _number(row.before))
+
+
+def _number(version: str) -> tuple[int, ...]:
+    release = re.search(r"\d+(?:\.\d+)*", version)
+    return tuple(map(int, release[0].split("."))) if release else ()
