@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from fullcount import files, formats
+from fullcount import files
 from fullcount.discover import Job, Study, files_below
-from fullcount.evidence import Evidence
 from fullcount.progress import Progress
 from fullcount.read.cache import Cache
-from fullcount.read.one_file import Part, pack
+from fullcount.read.one_file import Part
 from fullcount.read.statements import statements
+from fullcount.read.stray_tables import without_stray_tables
 from fullcount.read.workers import reading
 from fullcount.source import outside_label
 
@@ -52,7 +52,7 @@ def read_studies(studies: list[Study], how: Reading) -> list[Read]:
                 if (study.name, found.path) not in known:
                     known.add((study.name, found.path))
                     pending.append((study, found))
-    done = _without_stray_tables(done)
+    done = [Read(*read) for read in without_stray_tables(done)]
     for study, _, part in done:
         study.error = study.error or part.error
     for study in studies:
@@ -73,23 +73,6 @@ def _read(jobs: list[Job], how: Reading) -> list[Part]:
         how.cache.put(job, part)
     remaining = iter(fresh)
     return [part or next(remaining) for part in cached]
-
-
-def _without_stray_tables(reads: list[Read]) -> list[Read]:
-    """A table of usage that merely lies beside logs is likely a summary of them, and would count them twice."""
-    by_hand = formats.by_hand()
-    logged = {
-        study.name for study, _, part in reads if part.format not in by_hand and part.rows.keys() & {"calls", "totals"}
-    }
-    note = Evidence()
-    note.problem("skipped", "a table beside logs; to read it, name it in [[usage]] or [[outcomes]] of a study file")
-
-    def is_stray(study: Study, job: Job, part: Part) -> bool:
-        found_by_chance = job.options.table is None and not job.named
-        holds_usage = bool(part.error or "totals" in part.rows)
-        return part.format in by_hand and found_by_chance and holds_usage and study.name in logged
-
-    return [read._replace(part=pack(None, read.job.label, note)) if is_stray(*read) else read for read in reads]
 
 
 def _followed(job: Job, part: Part) -> list[Job]:
