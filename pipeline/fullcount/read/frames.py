@@ -99,14 +99,21 @@ def _parse(pieces: list[Columns], record: type[msgspec.Struct]) -> pl.DataFrame:
         dtype = DTYPES.get((get_args(field.type) or (field.type,))[0], pl.String)
         default = None if field.default is msgspec.NODEFAULT else field.default
         if field.name in present:
-            parts = [
-                pl.Series(field.name, joined(batch, field.name, default), dtype, strict=False) for batch in batches
-            ]
+            parts = [_column(field.name, joined(batch, field.name, default), dtype, default) for batch in batches]
             column = pl.concat(parts, rechunk=True)
             columns.append(_times(column) if field.name in TIMES else column)
         else:
             constants.append(pl.lit(default, TIME if field.name in TIMES else dtype).alias(field.name))
     return pl.DataFrame(columns).with_columns(constants).drop("row")
+
+
+def _column(name: str, values: list[Any], dtype: Any, default: object) -> pl.Series:
+    """A count that is no whole number is unknown. Polars would cut 5.9 down to 5."""
+    try:
+        return pl.Series(name, values, dtype, strict=dtype == pl.Int64)
+    except (TypeError, OverflowError):
+        whole = (type(value) in (int, float) and value % 1 == 0 and abs(value) < 2**63 for value in values)
+        return pl.Series(name, [int(v) if fits else default for v, fits in zip(values, whole, strict=True)], dtype)
 
 
 def _times(text: pl.Series) -> pl.Series:
