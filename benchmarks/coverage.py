@@ -58,6 +58,7 @@ def simulated_runs(random: np.random.Generator, trials: int, n: int, design: Des
         **dict.fromkeys(("tokens", "tokens_known", "tokens_upper", "driver_tokens", "driver_tokens_known"), tokens),
         **dict.fromkeys(("cost_known_usd", "cost_upper_usd"), pl.col("cost_usd")),
         **dict.fromkeys(("superseded", "may_hold_cache"), False),
+        wall_known_s="wall_s",
         try_number=1,
         valid=True,
         basis=pl.lit("total"),

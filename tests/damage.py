@@ -12,7 +12,7 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import closing
-from functools import wraps
+from functools import partial, wraps
 from itertools import product
 from pathlib import Path
 
@@ -231,15 +231,20 @@ def right_totals(capture):
 
 def faults(capture, seeds, scratch, kinds=DAMAGE):
     """(kind of fault, kind of damage, description) for each damaged copy that goes wrong, and how many stay exact."""
+    changes = [(partial(damage, seed=seed, kinds=kinds), seed // len(kinds) % 2) for seed in seeds]
+    return faults_of(capture, changes, scratch)
+
+
+def faults_of(capture, changes, scratch):
+    """Each change is a function that damages a folder, and whether a study file names that folder as one run."""
     served = right_totals(capture)
     one_run = '\narm = "a"\ninstance = "i"' if (None, None, None) in served else ""
     applied = {}
-    for seed in seeds:
-        study = scratch / f"seed{seed}"
+    for number, (change, placed) in enumerate(changes):
+        study = scratch / f"copy{number}"
         shutil.copytree(capture / "logs", study / "logs", copy_function=shutil.copyfile)
-        applied[study.name] = damage(study / "logs", seed, kinds)
-        placed = one_run if seed // len(kinds) % 2 else ""
-        (study / "study.toml").write_text(f'[[transcripts]]\npath = "logs"{placed}\n')
+        applied[study.name] = change(study / "logs")
+        (study / "study.toml").write_text(f'[[transcripts]]\npath = "logs"{one_run if placed else ""}\n')
     shutil.copytree(capture / "logs", scratch / "whole/logs", copy_function=shutil.copyfile)
     (scratch / "whole/study.toml").write_text('[[transcripts]]\npath = "logs"\n')
     result = analyse(*(scratch / name for name in (*applied, "whole")), basis="total", workers=1)
@@ -252,7 +257,7 @@ def faults(capture, seeds, scratch, kinds=DAMAGE):
     for (name,), runs in result.runs.filter(pl.col("study") != "whole").group_by("study", maintain_order=True):
         tokens = runs["tokens"].to_list()
         exact += None not in tokens
-        wrong_sum = None not in tokens and sum(tokens) != served.total()
+        wrong_sum = result.studies.filter(study=name)["tokens"].item() not in (None, served.total())
         wrong_run = not one_run and Counter(filter(None, tokens)) - Counter(served.values())
         if wrong_sum or wrong_run:
             kind, what = applied[name]

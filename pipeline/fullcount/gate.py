@@ -72,6 +72,14 @@ def check(
     findings: list[str | None] = [
         f"{row['study']} could not be read: {row['error']}" for row in result.studies.drop_nulls("error").to_dicts()
     ]
+    if "partial" not in allowed:
+        unplaced = (
+            result.problems.filter(kind="unplaced").group_by("study").agg(pl.len(), pl.col("file", "detail").first())
+        )
+        findings += [
+            f"{study} is not exact: {cells.plural(count, 'file')} may hold spend in no run; {file}: {detail}"
+            for study, count, file, detail in unplaced.sort("study").iter_rows()
+        ]
     reasons = (
         shortfalls.gaps_by_reason(result).group_by("study", "arm").agg(why=pl.col("reason").unique(maintain_order=True))
     )

@@ -1,6 +1,7 @@
 """Why a figure is null."""
 
 NO_GRADES = "no run has a verdict or a score"
+UNGRADED_ARM = "one of the arms has no grades"
 NO_SCORES = "an arm has no scores"
 NOTHING_SHARED = "the arms share no instance"
 ALL_EXCLUDED = "every instance is excluded"

@@ -66,7 +66,7 @@ def account(frames: Frames, studies: list[Study]) -> Accounts:
     rows = granted.rows.with_columns(tokens_known=on_basis(known, pl.col("basis"), bases))
     gaps = with_estimates(pl.concat([gaps, granted.gaps]), granted.estimates, terms)
     shared = publish.shared_usage(found.claims, run_of_session, runs, found.agent_ids)
-    problems = [*found.problems, reconciled.problems, shared]
+    problems = [*found.problems, placed.problems, reconciled.problems, shared]
     return Accounts(
         settings=settings,
         runs=runs,

@@ -24,7 +24,7 @@ def by_instance(result: "Result") -> pl.DataFrame:
         resolved=pl.when(pl.col("resolved").count() > 0).then(pl.col("resolved").sum().cast(pl.Int64)),
         score=pl.col("score").mean(),
         wall_s=total_or_null("wall_s").round(6),
-        wall_known_s=pl.col("wall_s").sum().round(6),
+        wall_known_s=pl.col("wall_known_s").sum().round(6),
     ).join(result.studies.select("study", "baseline"), on="study")
     is_baseline = pl.col("arm") == pl.col("baseline")
     spend = [*KNOWN_PARTS, *KNOWN_PARTS.values()]

@@ -141,7 +141,7 @@ class Arms(Spend):
     wall_known_s: float
     wall_missing: int
     wait_s: float = optional()
-    resolved_raw: int = optional()  # null when the study has no verdicts, or a valid run has only a score
+    resolved_raw: int = optional()  # null when the arm has no verdicts, or a valid run has only a score
     n_raw: int
     resolved_valid: int = optional()
     n_valid: int

@@ -109,8 +109,11 @@ class Comparisons(Paired):
     the_test_decides = rule(
         pl.when(pl.col("p_value") <= pl.col("alpha"))
         .then(
-            pl.col("verdict")
-            == pl.when(pl.col("wins") > pl.col("losses")).then(pl.lit("better")).otherwise(pl.lit("worse"))
+            (
+                pl.col("verdict")
+                == pl.when(pl.col("wins") > pl.col("losses")).then(pl.lit("better")).otherwise(pl.lit("worse"))
+            )
+            | ((pl.col("verdict") == "undecided") & (pl.col("ungraded_runs") > 0))
         )
         .otherwise(pl.col("verdict").fill_null("undecided") == "undecided")
     )

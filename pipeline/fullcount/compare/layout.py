@@ -55,7 +55,12 @@ def _pairs(arms: pl.DataFrame) -> pl.DataFrame:
         arms.lazy()
         .filter(is_baseline | pl.col("all_pairs"))
         .select(
-            "scope_id", baseline="arm", baseline_id="arm_id", against_baseline=is_baseline, their_unlogged="unlogged"
+            "scope_id",
+            baseline="arm",
+            baseline_id="arm_id",
+            against_baseline=is_baseline,
+            their_unlogged="unlogged",
+            baseline_graded="graded",
         )
     )
     either_unlogged = pl.concat_list("unlogged", "their_unlogged").list.drop_nulls().list.unique().list.sort()
@@ -146,10 +151,15 @@ class Pairing:
         arm, baseline = (cells.start[side][attempts.owner] + position for side in (self.arm, self.baseline))
         return attempts, arm, baseline
 
-    def signs(self, column: str) -> tuple[Floats, Floats]:
-        """On how many instances the arm is higher, and lower. Means of unequal counts would bias the sign test."""
+    def signs(self, column: str, without: str | None = None) -> tuple[Floats, Floats]:
+        """On how many instances the arm is higher, and lower. Means of unequal counts would bias the sign test.
+
+        A pair of runs counts as a tie if either has the flag `without`.
+        """
         attempts, arm_runs, baseline_runs = self.matched
         values = self.sample[column]
         arm, baseline = values[arm_runs], values[baseline_runs]
+        if without:
+            arm = np.where(self.sample[without][arm_runs] | self.sample[without][baseline_runs], baseline, arm)
         lead, noise = attempts.sum(arm - baseline), ROUNDING * attempts.sum(np.abs(arm) + np.abs(baseline))
         return self.shared.sum(lead > noise), self.shared.sum(lead < -noise)

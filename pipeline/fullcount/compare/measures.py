@@ -37,13 +37,13 @@ def arm_facts(runs: pl.LazyFrame, studies: pl.DataFrame) -> pl.DataFrame:
     )
     names = pl.col("unlogged").list.join("; ").str.split("; ").list.filter(pl.element() != "")
     # Verdicts are the measure unless that would turn a run which has only a score into a loss.
-    is_rate = pl.col("has_verdicts") & ~pl.col("needs_scores")
+    is_rate = pl.col("has_verdicts").any().over("study") & ~pl.col("needs_scores")
     return (
         by_arm.with_columns(
             pl.col("needs_scores", "scores_add", "has_repeats").any().over("study"),
             # A run with only a score is no loss, so its arm has no resolve rate.
-            has_verdicts=pl.col("has_verdicts").any().over("study") & ~pl.col("needs_scores"),
-            graded=(pl.col("has_verdicts") | pl.col("has_scores")).any().over("study"),
+            has_verdicts=pl.col("has_verdicts") & ~pl.col("needs_scores"),
+            graded=pl.col("has_verdicts") | pl.col("has_scores"),
             bottom=pl.min_horizontal(pl.col("bottom").min().over("study"), 0.0),
             top=pl.max_horizontal(pl.col("top").max().over("study"), 1.0),
             mixed_bases=pl.col("basis").min().over("study") != pl.col("last_basis").max().over("study"),
@@ -51,7 +51,10 @@ def arm_facts(runs: pl.LazyFrame, studies: pl.DataFrame) -> pl.DataFrame:
         )
         .with_columns(
             is_rate=is_rate,
-            measure=pl.when(is_rate).then(pl.lit("resolved")).when("graded").then(pl.lit("score")),
+            measure=pl.when(is_rate)
+            .then(pl.lit("resolved"))
+            .when(pl.col("graded").any().over("study"))
+            .then(pl.lit("score")),
             basis=pl.when(~pl.col("mixed_bases")).then("basis"),
         )
         .join(options, on="study", validate="m:1")
@@ -60,9 +63,12 @@ def arm_facts(runs: pl.LazyFrame, studies: pl.DataFrame) -> pl.DataFrame:
 
 
 def measured(runs: pl.LazyFrame, arms: pl.DataFrame) -> pl.DataFrame:
-    """The runs with `passed`, `points` and, whichever is the study's measure, `outcome`. No grade earns nothing."""
+    """The runs with `passed`, `points` and, whichever is the study's measure, `outcome`.
+
+    A run with no grade earns nothing, unless its whole arm has none: that arm's outcomes are unknown.
+    """
     passed = pl.when("has_verdicts").then(resolved.fill_null(False).cast(pl.Float64))
-    points = pl.when(pl.col("has_scores") | (pl.col("measure") == "score")).then(
+    points = pl.when(pl.col("has_scores") | (pl.col("graded") & (pl.col("measure") == "score"))).then(
         pl.coalesce(score, pl.when(resolved).then("top").otherwise("bottom"))
     )
     spend = {}
@@ -70,7 +76,9 @@ def measured(runs: pl.LazyFrame, arms: pl.DataFrame) -> pl.DataFrame:
         spend[metric] = pl.col(metric).cast(pl.Float64)
         spend[f"{metric}_known"] = (known if metric == "cost_usd" else pl.coalesce(metric, known)).cast(pl.Float64)
         spend[f"{metric}_upper"] = (upper if metric == "cost_usd" else pl.coalesce(metric, upper)).cast(pl.Float64)
-    facts = arms.lazy().select("study", "arm", "has_verdicts", "has_scores", "is_rate", "measure", "bottom", "top")
+    facts = arms.lazy().select(
+        "study", "arm", "has_verdicts", "has_scores", "graded", "is_rate", "measure", "bottom", "top"
+    )
     return (
         runs.join(facts, on=["study", "arm"])
         .select(

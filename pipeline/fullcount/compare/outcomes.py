@@ -27,13 +27,24 @@ def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
     diff, sd = shared.mean(differences), shared.sd(differences, span)
     arm_total, baseline_total = pairing.sides(by_cell)
     compared = ~np.isnan(diff)
-    impossible = [(~pairing["graded"], reasons.NO_GRADES), *pairing.empty, (~compared, reasons.NO_SCORES)]
+    impossible = [
+        (~pairing["graded"] & ~pairing["baseline_graded"], reasons.NO_GRADES),
+        (~pairing["graded"] | ~pairing["baseline_graded"], reasons.UNGRADED_ARM),
+        *pairing.empty,
+        (~compared, reasons.NO_SCORES),
+    ]
     no_spread = [*impossible, (n == 1, reasons.ONE_INSTANCE)]
 
     wins, losses = (known_if(compared, count) for count in pairing.signs(column))
     discordant = wins + losses
     p = methods.sign_test(wins, losses)
     holm = methods.holm(np.where(discordant == 0, 1.0, p), pairing.family)
+
+    # No grade, no verdict: it must hold without the runs that are losses only for want of a grade.
+    graded_wins, graded_losses = pairing.signs(column, without="ungraded")
+    holds = (methods.sign_test(graded_wins, graded_losses) <= holm.alpha) & (
+        (graded_wins > graded_losses) == (wins > losses)
+    )
 
     pass_or_fail = is_rate & ~pairing.repeated
     by_tango = methods.tango(wins, losses, known_if(compared & pass_or_fail & (n > 1), n))
@@ -54,7 +65,7 @@ def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
         p_holm=known_if(discordant > 0, holm.p),
         family=holm.size,
         alpha=holm.alpha,
-        verdict=_verdict(wins, losses, p, holm.alpha),
+        verdict=_verdict(wins, losses, known_if(holds, p), holm.alpha),
         reason=first_case(*impossible, (discordant == 0, reasons.NO_DISCORDANT)),
         arm_mean=divide(arm_total, n),
         baseline_mean=divide(baseline_total, n),

@@ -19,6 +19,7 @@ class Placed:
     runs: pl.DataFrame  # row number = run
     sessions: pl.DataFrame  # session, run
     outcomes: pl.DataFrame  # with `run`; one row per run where a statement covers several
+    problems: pl.DataFrame
 
 
 def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> Placed:
@@ -72,6 +73,23 @@ def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> 
         runs.with_columns(attempt="attempt_number").drop("attempt_number", "try_label"),
         session_runs,
         placed.drop(*PLACE_KEYS).sort(pl.col("harness") == "study", "statement", "run"),  # the user has the last word
+        _unmatched(by_name, session_runs["run"], sessions["study"]),
+    )
+
+
+def _unmatched(outcomes: pl.DataFrame, logged_runs: pl.Series, logged_studies: pl.Series) -> pl.DataFrame:
+    """Outcomes for runs that have no log, in a study that has logs: often the two spell a name differently."""
+    name = pl.concat_str("arm", "instance", "attempt", separator="/", ignore_nulls=True)
+    return outcomes.filter(
+        pl.col("kind").is_in(["grade", "rejudge"]),
+        pl.col("study").is_in(logged_studies.unique().implode()),
+        ~pl.col("run").is_in(logged_runs.implode()).fill_null(False),
+    ).select(
+        "study",
+        "file",
+        "line",
+        kind=pl.lit("unmatched"),
+        detail=pl.format("no transcript or usage is named `{}`", name),
     )
 
 

@@ -70,7 +70,7 @@ def above_runs(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
 
 def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
     only_scored = (pl.col("valid") & pl.col("resolved").is_null()).any().over(ARM)
-    has_verdicts = (pl.col("resolved").count() > 0).over("study") & ~only_scored
+    has_verdicts = (pl.col("resolved").count() > 0).over(ARM) & ~only_scored
     runs = runs.with_columns(has_verdicts=has_verdicts, cost=nanodollars("cost_usd"))
     tokens, tokens_known, cost = total_or_null("tokens"), pl.col("tokens_known").sum(), dollars(total_or_null("cost"))
     wall_s = total_or_null("wall_s").round(6)

@@ -6,7 +6,7 @@ from fullcount.result import Result
 from fullcount.summary import cells, verdicts
 from fullcount.summary.cells import Row, listing, plural
 from fullcount.summary.document import Bullets, Section
-from fullcount.summary.findings import IN_WORDS, PairRatios, deciding, ratios_by_pair
+from fullcount.summary.findings import IN_WORDS, PairRatios, deciding, is_graded, ratios_by_pair
 from fullcount.summary.phrases import METRIC_NAMES, named
 from fullcount.summary.spending import arm_rows
 
@@ -23,6 +23,10 @@ def answer(result: Result, most: int) -> Section:
     if partial := [row for row in rows if row["missing"]]:
         parts = plural(sum(row["missing"] for row in partial), "missing part")
         sentences.append(f"Tokens are not exact for {named([row['arm'] for row in partial])}: {parts}, listed below.")
+    if unplaced := result.studies["unplaced"][0]:
+        sentences.append(f"{plural(unplaced, 'file')} may hold spend that is in no run's figures.")
+    if ungraded := [row["arm"] for row in rows if not row["n_valid"] and is_graded(result)]:
+        sentences.append(f"No run of {named(ungraded)} has a valid grade, so outcomes cannot be compared there.")
     return Section("answer", "In short", [Bullets(sentences)])
 
 

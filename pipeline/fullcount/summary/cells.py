@@ -100,7 +100,7 @@ def estimate(amount: float) -> Cell:
 def dollars(row: Row) -> Cell:
     known = row["cost_known_usd"]
     if row["price_status"] == "estimated":
-        return estimate(known)
+        return estimate(row["cost_usd"])
     if row["cost_usd"] is None and known:
         return Cell(f"unknown, at least {usd(known, math.floor)}", "bound", known)
     return figure(row["cost_usd"], usd)

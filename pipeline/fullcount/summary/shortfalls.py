@@ -30,6 +30,14 @@ def gaps_by_reason(result: Result) -> pl.DataFrame:
 
 def missing(result: Result, most: int) -> Section:
     gaps = gaps_by_reason(result)
+    unplaced = result.problems.filter(kind="unplaced").select(pl.format("{}: {}", place, "detail")).to_series()
+    outside: list[Block] = [
+        "These may hold spend that is in no run's figures:",
+        Bullets(unplaced.head(most).to_list()),
+        *the_rest(len(unplaced), most, "the problems table"),
+    ]
+    if gaps.is_empty() and len(unplaced):
+        return Section("missing", "What is missing", outside)
     if gaps.is_empty():
         nothing = "No usage is known to be missing: the arms' token counts are exact."
         return Section("missing", "What is missing", [nothing])
@@ -47,6 +55,7 @@ def missing(result: Result, most: int) -> Section:
         *the_rest(gaps.height, most, "the ledger"),
         Bullets([_within_caps(arm) for arm in capped.to_dicts()]),
         "The command fullcount explain traces each gap to its file and line.",
+        *(outside if len(unplaced) else ()),
     ]
     return Section("missing", "What is missing", blocks)
 

@@ -101,6 +101,8 @@ def _could_show(row: Row) -> list[str]:
             f"{plural(row['discordant'], 'discordant pair')} (instances where the arms differ) cannot show a"
             f" difference. The smallest possible result is {format_p(row['smallest_p'])}, and {needed}"
         )
+    elif row["p_value"] <= row["alpha"]:
+        why = "the lead rests on runs that have no grade"
     elif row["p_value"] <= 0.05:
         why = "alone this result would count, but among so many comparisons it could be chance"
     else:
@@ -157,7 +159,7 @@ def _left_out(row: Row) -> list[str]:
         for side in ("arm", "baseline")
         if row[f"only_{side}"]
     ]
-    if row["excluded"] and row["reason"] != reasons.NO_GRADES:
+    if row["excluded"] and row["reason"] not in (reasons.NO_GRADES, reasons.UNGRADED_ARM):
         parts.append(f"{plural(row['excluded'], 'excluded instance')}")
     return [f"Left out: {'; '.join(parts)}."] if parts else []
 
