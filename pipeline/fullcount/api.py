@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from fullcount import files, output
+from fullcount import files, output, privacy
 from fullcount.collector import rare_collections
 from fullcount.discover import Study, discover
 from fullcount.errors import StudyErrors
@@ -159,4 +159,4 @@ def _name(paths: list[PathLike], studies: list[Study]) -> str:
     declared = [study for study in studies if not study.loose]
     if len(studies) == 1 or (len(paths) == 1 and len(declared) == 1):
         return (declared or studies)[0].name.rpartition("/")[2]
-    return files.absolute(paths[0]).rpartition("/")[2] if len(paths) == 1 else "batch"
+    return privacy.hide_path(files.absolute(paths[0])).rpartition("/")[2] if len(paths) == 1 else "batch"

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fullcount import files, formats, patterns
 from fullcount.errors import InputError
 from fullcount.marker import MARKER, inputs_in
+from fullcount.privacy import hide_name, hide_path, hide_text, hide_value
 from fullcount.source import UNREADABLE, Source, outside_label
 from fullcount.study import Input, ReadOptions, StudyFile, Table, Transcripts, load_study_file
 
@@ -48,7 +49,16 @@ class Study:
     jobs: list[Job] = field(default_factory=list)
     places: list[tuple[Place, str]] = field(default_factory=list)  # run folders with their labels, even empty ones
     loose: bool = False
-    error: str | None = None
+    _error: str | None = None
+
+    @property
+    def error(self) -> str | None:
+        """It goes into the tables of a batch, so it holds no absolute path."""
+        return self._error
+
+    @error.setter
+    def error(self, message: str | None) -> None:
+        self._error = message and hide_text(message)
 
 
 def discover(paths: Sequence[files.PathLike]) -> list[Study]:
@@ -69,11 +79,11 @@ def discover(paths: Sequence[files.PathLike]) -> list[Study]:
             raise InputError(f"{given}: no such file or folder")
         if found.is_folder:
             label = "" if len(absolute) == 1 else prefix
-            for item in _walk(path, label, ReadOptions(), find_studies=True):
+            for item in _walk(Job(path, label, ReadOptions()), find_studies=True):
                 if isinstance(item, Study):
                     studies.setdefault(item.study_file or item.root, item)
                 else:
-                    loose.jobs.append(Job(item[0], item[1], ReadOptions()))
+                    loose.jobs.append(item)
         elif path.endswith(".toml"):
             studies.setdefault(path, _declared_study(path))
         else:
@@ -93,7 +103,7 @@ def discover(paths: Sequence[files.PathLike]) -> list[Study]:
 
 
 def _stem(path: str) -> str:
-    name = Source(path, "", ReadOptions()).name
+    name = Source(hide_path(path), "", ReadOptions()).name
     try:
         is_file = (found := files.status(path)) is not None and not found.is_folder
     except OSError:  # reported where the path is opened
@@ -103,7 +113,7 @@ def _stem(path: str) -> str:
 
 def _distinct_names(paths: list[str]) -> list[str]:
     """The shortest tails of the paths that tell them apart."""
-    parts = [path.rpartition("://")[2].strip("/").split("/") for path in paths]
+    parts = [hide_path(path).rpartition("://")[2].strip("/").split("/") for path in paths]
     depths = [1] * len(paths)
     while True:
         names = ["/".join(path[-depth:]) for path, depth in zip(parts, depths, strict=True)]
@@ -125,11 +135,17 @@ def _name_apart(studies: list[Study]) -> None:
 
 
 def files_below(root: str, label: str, options: ReadOptions) -> list[tuple[str, str]]:
-    return list(_walk(root, label, options, find_studies=False))
+    """Each file's path, and its true name from `label` on, which no output may show."""
+    return [(job.path, (label + job.path[len(root) :]).lstrip("/")) for job in jobs_below(Job(root, label, options))]
 
 
-def _walk(root: str, root_label: str, options: ReadOptions, *, find_studies: bool) -> Iterator[Any]:
-    """(path, label) for each file to read, and a Study for each folder that is one."""
+def jobs_below(top: Job) -> list[Job]:
+    return list(_walk(top, find_studies=False))
+
+
+def _walk(top: Job, *, find_studies: bool) -> Iterator[Any]:
+    """A job like `top` for each file below it, and a Study for each folder that is one."""
+    root, root_label, options = top.path, top.label, top.options
     modules = formats.modules().values()
     entry_rules = [module.entry for module in modules if hasattr(module, "entry")]
     study_rules = [module.is_study for module in modules if hasattr(module, "is_study")] if find_studies else []
@@ -142,7 +158,7 @@ def _walk(root: str, root_label: str, options: ReadOptions, *, find_studies: boo
         try:
             entries = inputs_in(path)
         except OSError:
-            yield path, label or _stem(path)  # reading it fails again, and is reported there
+            yield replace(top, path=path, label=label or _stem(path))  # reading it fails again, and is reported there
             continue
         names = {entry.name for entry in entries}
         if find_studies and STUDY_FILE in names:
@@ -150,24 +166,25 @@ def _walk(root: str, root_label: str, options: ReadOptions, *, find_studies: boo
             continue
         folder = Source(path, label, options)
         if _first_answer(study_rules, folder, names):
-            yield Study(_stem(path), path, jobs=[Job(*item, options) for item in files_below(path, "", options)])
+            yield Study(_stem(path), path, jobs=jobs_below(Job(path, "", options)))
             continue
         only = _first_answer(entry_rules, folder, names)
         below = []
         for name, is_folder in [files.Entry(only, False)] if only else entries:
-            child = (f"{path}/{name}", f"{label}/{name}" if label else name)
+            shown = hide_name(name, path)
+            child = replace(top, path=f"{path}/{name}", label=f"{label}/{shown}" if label else shown)
             if name in IGNORED or name.startswith("._"):
                 continue
             if not is_folder:
                 yield child
                 continue
-            is_link = files.is_link(child[0])
-            target = files.real(child[0]) if is_link else f"{real}/{name}"
+            is_link = files.is_link(child.path)
+            target = files.real(child.path) if is_link else f"{real}/{name}"
             if is_link and (target in walked or _holds(real_root, target) or _holds(target, real_root)):
                 yield child  # it would repeat the walk or loop; reading it lists it as skipped
             elif target not in walked:
                 walked.add(target)
-                below.append((*child, target))
+                below.append((child.path, child.label, target))
         pending += reversed(below)
 
 
@@ -222,17 +239,29 @@ def _collect(study: Study, file_name: str) -> None:
                 if key not in chosen or depth > chosen[key][0]:
                     chosen[key] = depth, job
     tables = {key[0] for key in chosen if isinstance(key, tuple)} | {study.study_file}
-    study.jobs = [job for key, (_, job) in chosen.items() if key not in tables]
+    study.jobs = _labelled_apart([job for key, (_, job) in chosen.items() if key not in tables])
+
+
+def _labelled_apart(jobs: list[Job]) -> list[Job]:
+    """Files outside the study are labelled by their last names alone, which two of them may share."""
+    paths: dict[str, list[str]] = {}
+    for index, job in enumerate(jobs):
+        alike = paths.setdefault(job.label, [])
+        if job.path not in alike:
+            alike.append(job.path)
+        if earlier := alike.index(job.path):
+            jobs[index] = replace(job, label=job.label.replace("external", f"external-{earlier + 1}", 1))
+    return jobs
 
 
 def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int, Job]]:
     stated = {"arm": entry.arm, "instance": entry.instance, "attempt": entry.attempt}
-    fixed = {name: str(value) for name, value in stated.items() if value is not None}
+    fixed = {name: hide_value(str(value)) for name, value in stated.items() if value is not None}
     placed = tuple(name for name in patterns.PLACEHOLDERS if name in fixed or name in patterns.placeholders(entry.path))
     table = entry if isinstance(entry, Table) else None
     settings = study.settings
     if table is not None and table.basis is None:
-        table = msgspec.structs.replace(table, basis=settings.basis)
+        table = replace(table, basis=settings.basis)
     shared = {"otel": settings.otel, "inspect": settings.inspect, "writers": settings.writers}
     options = ReadOptions(section=section, table=table, placed=placed, **shared)  # type: ignore[arg-type]
     role = entry.role if isinstance(entry, Transcripts) else None
@@ -241,11 +270,11 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
         if is_folder and _is_output(path):
             continue
         matched = True
-        values = values | fixed
+        values = {name: hide_name(value) for name, value in values.items()} | fixed
         place = Place(*(values.get(name) for name in patterns.PLACEHOLDERS))
         external = entry.path.startswith(("/", "~")) or files.is_remote(entry.path)
-        label = files.relative(path, study.root)
-        if external and not path.startswith(study.root):
+        label = files.relative(hide_path(path), hide_path(study.root))
+        if external and not _holds(study.root, path):
             label = "/".join(("external", *values.values(), outside_label(path).rpartition("/")[2]))
         depth = 2 * path.count("/") + (role is not None)
         if not is_folder:
@@ -253,8 +282,8 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
             continue
         if section == "transcripts" and place.instance:
             study.places.append((place, label))
-        for item in files_below(path, "" if label == "." else label, options):
-            yield depth, Job(*item, options, place, role)
+        for job in jobs_below(Job(path, "" if label == "." else label, options, place, role)):
+            yield depth, job
     if not matched:
         raise InputError(f"`{entry.path}` matches nothing; paths are relative to the study file")
 

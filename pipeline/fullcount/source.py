@@ -21,6 +21,7 @@ from backports import zstd
 
 from fullcount import files, limits
 from fullcount.errors import LimitError
+from fullcount.privacy import hide_path
 from fullcount.study import ReadOptions
 
 T = TypeVar("T")
@@ -56,7 +57,7 @@ class Source:
     def __truediv__(self, relative: str) -> "Source":
         """`folder / "name"`, or `file / "../sibling"`. It need not exist."""
         label = outside_label(relative) if relative.startswith("/") else posixpath.join(self.label, relative)
-        other = Source(files.join(self.path, relative), posixpath.normpath(label), self.options, self.seen)
+        other = Source(files.join(self.path, relative), hide_path(posixpath.normpath(label)), self.options, self.seen)
         other.opened, other.digests = self.opened, self.digests
         return other
 
@@ -271,4 +272,4 @@ def state(path: str, found: files.Status | None) -> str:
 
 def outside_label(path: str) -> str:
     """A label for a file named by an absolute path, which tables must not hold."""
-    return "external/" + path.rstrip("/").rpartition("/")[2]
+    return "external/" + hide_path(path.rstrip("/")).rpartition("/")[2]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fullcount import files
+from fullcount import files, privacy
 from fullcount.errors import InputError
 from fullcount.files import PathLike
 from fullcount.marker import read_marker
@@ -94,7 +94,10 @@ def write(
     origin = [files.relative(files.absolute(path), target.derived) for path in inputs]
     if any(path.startswith("/") for path in origin):  # the output is on a store, where this machine's paths do not go
         origin = []
-    derived: dict[str, files.Content] = {**tables, ORIGIN: zlib.compress(json.dumps(origin).encode())}
+    derived: dict[str, files.Content] = {
+        **tables,
+        ORIGIN: zlib.compress(json.dumps([*map(privacy.seal, origin)]).encode()),
+    }
     if cache:
         derived[CACHE] = cache
     if fingerprint:
@@ -118,7 +121,7 @@ def read_origin(target: Target) -> list[str]:
     """The paths that a result was made from, if this is the machine that made it."""
     stored = _read_local(target, ORIGIN)
     try:
-        return [files.join(target.derived, path) for path in json.loads(zlib.decompress(stored))]
+        return [privacy.unseal(files.join(target.derived, path)) for path in json.loads(zlib.decompress(stored))]
     except (zlib.error, ValueError):
         return []
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from fullcount import files
 from fullcount.discover import Job
+from fullcount.privacy import hide_path
 from fullcount.read.one_file import Part
 from fullcount.source import state
 
@@ -33,6 +34,16 @@ def code_version() -> str:
 def job_key(job: Job) -> bytes:
     """A digest, since the cache sits beside publishable tables and must hold no absolute path."""
     return hashlib.blake2b(msgspec.msgpack.encode(job), digest_size=16).digest()
+
+
+def _names_a_home(job: Job, part: Part) -> bool:
+    """Whether the way from the file to another that it depends on passes a name that no output may hold."""
+    for relative in (*part.seen, *part.follow):
+        if relative.startswith("../../") or hide_path(relative) != relative:
+            path = files.join(job.path, relative)
+            if files.relative(hide_path(path), hide_path(job.path)) != files.relative(path, job.path):
+                return True
+    return False
 
 
 class Cache:
@@ -69,7 +80,7 @@ class Cache:
         return msgspec.structs.replace(part, opened=[(label, size, None) for label, size, _ in part.opened])
 
     def put(self, job: Job, part: Part) -> None:
-        if part.lasting and "." in part.seen:
+        if part.lasting and "." in part.seen and not _names_a_home(job, part):
             self.used[job_key(job)] = part
             self.changed = True
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -12,7 +12,8 @@ from msgspec import Struct
 from fullcount import files, formats
 from fullcount.discover import Job
 from fullcount.errors import InputError
-from fullcount.evidence import RECORD_KINDS, Agent, Evidence, Gap, Usage
+from fullcount.evidence import RECORD_KINDS, Agent, Evidence, Gap, Record
+from fullcount.privacy import hide_text, hide_value
 from fullcount.read.columns import Columns, joined, to_columns
 from fullcount.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
 from fullcount.text import without_folders
@@ -154,8 +155,7 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
             evidence.agents.append(owner)
         for gap in homeless:
             gap.agent_id = owner.agent_id
-    for usage in (evidence.calls, evidence.totals):
-        _hide_folders(usage)
+    _hide_folders(evidence)
     if getattr(formats.modules().get(format_name or ""), "TRUSTING", False):
         evidence.writer = "table"
         for agent in evidence.agents:
@@ -166,7 +166,23 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
     return Part(format_name, columns, writer=evidence.writer)
 
 
-def _hide_folders(usage: Sequence[Usage]) -> None:
-    if any(without_folders(model) != model for model in set(map(attrgetter("model"), usage))):
-        for row in usage:
-            row.model = without_folders(row.model)
+def _hide_folders(evidence: Evidence) -> None:
+    """Readers take names from folders and from logs, and any of them may be a path on someone's machine."""
+    for usage in (evidence.calls, evidence.totals):
+        _rewrite(usage, "model", without_folders)
+    for name in ("arm", "instance", "attempt"):
+        _rewrite((*evidence.agents, *evidence.outcomes), name, hide_value)
+    _rewrite(evidence.agents, "suite", hide_value)
+    if _rewrite(evidence.agents, "agent_id", hide_value) | _rewrite(evidence.agents, "parent_id", hide_value):
+        _rewrite((*evidence.calls, *evidence.totals, *evidence.gaps, *evidence.outcomes), "agent_id", hide_value)
+    _rewrite(evidence.labels, "instance", hide_value)
+    _rewrite(evidence.problems, "detail", hide_text)
+    _rewrite((*evidence.gaps, *evidence.outcomes), "reason", hide_text)
+
+
+def _rewrite(rows: Sequence[Record], name: str, hide: Callable[[str], str | None]) -> bool:
+    values = set(map(attrgetter(name), rows))
+    if changed := {value: hidden for value in values if value and (hidden := hide(value)) != value}:
+        for row in rows:
+            setattr(row, name, changed.get(value := getattr(row, name), value))
+    return bool(changed)

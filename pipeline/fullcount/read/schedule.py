@@ -9,7 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from fullcount import files
-from fullcount.discover import Job, Study, files_below
+from fullcount.discover import Job, Study, jobs_below
+from fullcount.privacy import hide_path
 from fullcount.progress import Progress
 from fullcount.read.cache import Cache
 from fullcount.read.one_file import Part
@@ -79,12 +80,12 @@ def _followed(job: Job, part: Part) -> list[Job]:
     found = []
     for relative in part.follow:
         path = files.join(job.path, relative)
-        label = posixpath.normpath(posixpath.join(job.label, relative))
+        label = hide_path(posixpath.normpath(posixpath.join(job.label, relative)))
         if files.is_remote(relative) or relative.startswith("../../../.."):
             label = outside_label(path)
-        below = [(path, label)]
+        below = [msgspec.structs.replace(job, path=path, label=label, named=False)]
         with suppress(OSError):  # reading it fails again, and is reported there
             if (status := files.status(path)) and status.is_folder:
-                below = files_below(path, label, job.options)
-        found += [msgspec.structs.replace(job, path=path, label=label, named=False) for path, label in below]
+                below = jobs_below(below[0])
+        found += below
     return found
