@@ -164,11 +164,11 @@ def test_a_blank_or_bad_count_is_a_gap_and_never_zero(tmp_path):
 
 def test_rows_for_different_workers_models_and_calls_add(tmp_path):
     rows = ["driver,m1,,1", "driver,m2,,2", "Worker-A,,,4", "worker-b,,,8", "worker,,,16", "worker,,,32"]
-    rows += ["judge,,c1,64", "judge,,c2,64", "judge,,c2,64", "planner,,,256", ",,,512"]
+    rows += ["judge,,c1,64", "judge,,c2,64", "judge,,c2,64", "planner,,,256", ",,,51"]
     text = "instance,role,model,call_id,total_tokens\n" + "".join(f"a,{row}\n" for row in rows)
     result = analyse(study(tmp_path, text))
-    assert by(result.roles, "role", "tokens_known") == {"driver": 3, "worker": 60, "judge": 128, "unattributed": 768}
-    assert result.runs["tokens"].item() == 959
+    assert by(result.roles, "role", "tokens_known") == {"driver": 3, "worker": 60, "judge": 128, "unattributed": 307}
+    assert result.runs["tokens"].item() == 498
     assert result.problems.filter(kind="duplicate")["line"].to_list() == [10]
 
 
@@ -227,7 +227,7 @@ def test_a_row_that_restates_others_is_not_added_to_them(tmp_path):
         "real tasks": tasks + "x,median,7\nx,total order,8\n",
         "equal tasks": "instance,total_tokens\na,100\nb,100\nmean,100\n",
     }
-    expected = {"average": 305, "sum": 305, "models": 305, "real tasks": 320, "equal tasks": 300}
+    expected = {"average": 305, "sum": 305, "models": 305, "real tasks": 320, "equal tasks": None}
     assert tokens_by_case(tmp_path / "whole", cases) == expected
 
     one_run = {"steps": "step,total_tokens\n1,100\n2,205\nTotal,305\n"}

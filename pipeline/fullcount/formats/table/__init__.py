@@ -15,9 +15,6 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", *g
 NO_LABEL = re.compile(r".{61}|.*\n|[/\\]|~/|[A-Za-z]:[/\\]")
 
 
-TRUSTING = True
-
-
 def recognises(source: Source) -> bool:
     name, options = source.name.lower(), source.options
     if name.startswith("~$") or (options.section == "transcripts" and options.placed):  # ~$ marks Excel's lock file
@@ -48,6 +45,7 @@ def near_miss(source: Source) -> str | None:
 
 def read(source: Source, evidence: Evidence) -> None:
     options, section = source.options, source.options.section
+    evidence.writer = "table"
     is_empty = not source.head.strip()
     table = grid.Grid() if is_empty else grid.load(source)
     # A file of one run's own may lack its figures, as when that run crashed. That must not stop the others.
@@ -86,11 +84,16 @@ def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
     """With `repeats`, a run has a row for each role, and its outcome may stand on any or all of them."""
     amounts = map(sheet.amounts, ("score", "wall_s", "wait_s"))
     statements = zip(sheet.runs, sheet.truths("resolved"), *amounts, strict=True)
-    first_lines: dict[object, int] = {}
-    for statement, line in zip(statements, sheet.lines, strict=True):
-        if (first := first_lines.setdefault(statement, line)) != line:
+    firsts: dict[object, int] = {}
+    repeat_columns = [] if repeats else columns.repeat_columns(sheet.grid.header, sheet.found)
+    for index, (statement, line) in enumerate(zip(statements, sheet.lines, strict=True)):
+        if repeat_columns:
+            first = firsts.setdefault(statement[0], index)
+            if sheet.differing(first, index, repeat_columns):
+                sheet.refuse_twins(first, index, "an outcome each")
+        if (first := firsts.setdefault(statement, index)) != index:
             if not repeats:
-                sheet.evidence.problem("duplicate", f"repeats line {first}, and counts once", line)
+                sheet.evidence.problem("duplicate", f"repeats line {sheet.lines[first]}, and counts once", line)
             continue
         outcome = Outcome(line=line)
         run, outcome.resolved, outcome.score, outcome.wall_s, outcome.wait_s = statement

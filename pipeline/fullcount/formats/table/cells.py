@@ -12,6 +12,7 @@ YES |= {"wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}  # as spreads
 NO = {"false", "f", "no", "n", "0", "fail", "failed", "failure", "unresolved", "unsolved", "incorrect", "✗", "✘", "❌"}
 NO |= {"falsch", "faux", "falso", "onwaar", "not resolved", "timeout", "timed out", "crash", "crashed", "empty patch"}
 
+SEPARATOR = re.compile(r"[,;|\s]")
 CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff\u200b]")
 UNITS = {
     "tokens": re.compile(r"\s*tokens?$", re.IGNORECASE),
@@ -56,14 +57,31 @@ def keyword(cell: object) -> str | None:
     return None if word in UNKNOWN else word
 
 
+def verdict(cell: object) -> bool | None:
+    """None for anything but true and false."""
+    word = re.sub(r"^([01])[.,]0+$", r"\1", keyword(cell) or "")
+    return word in YES if word in YES or word in NO else None
+
+
 def truth(cell: object) -> bool | None:
-    word = keyword(cell)
-    if word is None:
-        return None
-    word = re.sub(r"^([01])[.,]0+$", r"\1", word)
-    if word not in YES and word not in NO:
+    if (value := verdict(cell)) is None and keyword(cell) is not None:
         raise ValueError("which is neither true nor false; leave it blank if it is unknown")
-    return word in YES
+    return value
+
+
+def is_figure(cell: object) -> bool:
+    """A verdict, or anything with a digit."""
+    return verdict(cell) is not None or any(map(str.isdigit, keyword(cell) or ""))
+
+
+def is_value(cell: object) -> bool:
+    """A verdict or a number, and nothing else."""
+    return verdict(cell) is not None or any(readings(label(cell) or "", unit) for unit in UNITS)
+
+
+def last_digit(number: float) -> float:
+    """What the last digit that is not 0 counts: 100 in 15,300, and 0.01 in 1.25."""
+    return 10.0 ** int(Decimal(f"{number:.12g}").normalize().as_tuple().exponent)
 
 
 def readings(text: str, unit: str | None) -> dict[str, Decimal]:

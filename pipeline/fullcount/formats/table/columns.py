@@ -44,8 +44,11 @@ COUNTS = (*KINDS, "cache_write_1h_tokens", "reasoning_tokens", "tokens")
 AMOUNTS = ("cost_usd", "score", "wall_s", "wait_s")
 SPEND = (*KINDS, "tokens", "cost_usd")
 RESULTS = ("resolved", "score", "wall_s", "wait_s")
+FIGURES = SPEND + RESULTS
+# These may number attempts, or may not: the user must say.
+REPEAT = re.compile(r".*seed|(run|sample|trial|attempt|rep|replicate|iteration)(id|uuid|idx|index|no|num|number)?")
 NEEDED: dict[str | None, tuple[str, ...]] = {"usage": SPEND, "outcomes": RESULTS, "instances": ("instance",)}
-NEEDED[None] = NEEDED["transcripts"] = SPEND + RESULTS
+NEEDED[None] = NEEDED["transcripts"] = FIGURES
 
 
 @lru_cache(maxsize=4096, typed=True)
@@ -82,6 +85,11 @@ def match(header: Sequence[object], options: ReadOptions) -> dict[str, int]:
     return found
 
 
+def repeat_columns(header: Sequence[object], found: dict[str, int]) -> list[int]:
+    """The positions of the unread columns that are named like `seed` or `run_id`."""
+    return [index for index, name in enumerate(header) if index not in found.values() and REPEAT.fullmatch(plain(name))]
+
+
 def suffices(found: dict[str, int], options: ReadOptions) -> bool:
     """Whether these columns name a run and say something about it."""
     names_run = "instance" in found or "instance" in options.placed
@@ -114,9 +122,3 @@ def check(header: Sequence[object], found: dict[str, int], options: ReadOptions,
         is_singled_out = ours in stated(options) and written.count(stated(options)[ours]) == 1
         if spelled.count(spelled[index]) > 1 and not is_singled_out:
             raise InputError(f"{place}: two columns are called `{written[index].strip()}`; rename or remove one")
-    is_guessed = "input_tokens" in found and "input_tokens" not in stated(options) and options.section != "outcomes"
-    if is_guessed and spelled[found["input_tokens"]] == "prompttokens" and "cache_read_tokens" in found:
-        raise InputError(
-            f"{place}: prompt_tokens often includes the cached tokens, which would then count twice. Give the uncached"
-            ' count as input_tokens, or confirm that it is one with columns = { input_tokens = "prompt_tokens" }'
-        )

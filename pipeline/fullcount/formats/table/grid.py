@@ -1,12 +1,13 @@
 """Delimited text, JSON, Parquet and spreadsheets, each as a header and columns of cells."""
 
-import csv
+import importlib.util
 import io
 import json
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
@@ -14,13 +15,15 @@ import msgspec
 
 from fullcount import limits
 from fullcount.errors import InputError, LimitError
-from fullcount.formats.table import columns
+from fullcount.formats.table import cells, columns
 from fullcount.source import Source
 from fullcount.study import ReadOptions
 
 Row = Sequence[Any]
 ONE_WORD = re.compile(r"[\w./@+-]+")  # alone on a line, it may be the start of a row
 SPLIT_NUMBER = re.compile(r"(?:^|,)[1-9]\d{0,2},\d{3}[,.]")  # 1,200 with no quotes around it
+SEPARATORS = ",;\t|"
+REMARK = ("# ", "// ")
 ABOVE_HEADER = 30  # rows of titles and notes
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 OBJECT = msgspec.json.Decoder(dict[str, Any])
@@ -102,10 +105,21 @@ def _find_header(rows: Iterable[Row], options: ReadOptions) -> tuple[Merit, int]
     return best, position
 
 
+@cache
+def _csv() -> Any:
+    """An instance of the `csv` module's parser that is ours alone, since its limit on a cell is a global setting."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(limits.LINE_BYTES)
+    return module
+
+
 def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] | None]]:
     """Each row with its first line. An unclosed quote costs that line, as None, and not those after it."""
-    csv.field_size_limit(limits.LINE_BYTES)
-    start = 0
+    csv, start = _csv(), 0
     while start < len(lines):
         rest = map(lines.__getitem__, range(start, len(lines)))
         reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
@@ -121,23 +135,31 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] | 
 
 def _delimited(text: str, options: ReadOptions) -> Grid:
     lines = io.StringIO(text, newline="").readlines()
-    marks = [",", *(mark for mark in ";\t|" if mark in text)]
+    marks = [",", *(mark for mark in SEPARATORS[1:] if mark in text)]
     tried = {mark: _find_header((row or () for _, row in _split(lines, mark)), options) for mark in marks}
     separator = max(tried, key=lambda mark: tried[mark][0])
-    rows = islice(_split(lines, separator), tried[separator][1], None)
+    rows = _split(lines, separator)
+    above = [(line, row or ()) for line, row in islice(rows, tried[separator][1])]
     header_line, header = next(rows, (None, None))
     header = header or []
     width = len(header)
     # A row may stop early, as long as it reaches the last column that is read.
-    needed = max(columns.match(header, options).values(), default=0) + 1
+    found = columns.match(header, options)
+    needed = max(found.values(), default=0) + 1
     cut_line = None if text.endswith(("\n", "\r")) else len(lines)
-    cells: list[str] = []  # one list for all rows, since one for each would keep the garbage collector busy
+    flat: list[str] = []  # one list for all rows, since one for each would keep the garbage collector busy
     numbers: list[int] = []
-    damage, overlong = [], {}
+    damage, overlong = _above_header(above, found), {}
+    has_remarks = any(mark in text for mark in REMARK)
     for line, row in rows:
         if row is None:
             damage.append(Damage(line, "a quote is not closed"))
             continue
+        if has_remarks and row and row[0].startswith(REMARK):
+            damage.append(Damage(line, "a remark", is_note=True))
+            continue
+        if len(row) == 1 < width and line != cut_line:
+            row = _split_otherwise(row[0], width, found) or row
         if len(row) != width:
             if is_blank(row):
                 continue
@@ -149,18 +171,53 @@ def _delimited(text: str, options: ReadOptions) -> Grid:
             if len(row) > width:
                 overlong[len(numbers)] = row
             row = row[:width] + [""] * (width - len(row))
-        cells += row
+        flat += row
         numbers.append(line)
-    grid = Grid(header, header_line, [cells[start::width] for start in range(width)], numbers, damage, separator)
+    grid = Grid(header, header_line, [flat[start::width] for start in range(width)], numbers, damage, separator)
     if overlong and separator == ",":
         _drop_shifted(grid, overlong)
     return grid
 
 
+def _has_figures(row: Row, found: dict[str, int]) -> bool:
+    """Whether the cells under the columns of figures are numbers, verdicts or blank, and not all blank."""
+    filled = [row[at] for name, at in found.items() if name in columns.FIGURES and at < len(row)]
+    filled = [cell for cell in filled if cells.keyword(cell)]
+    return bool(filled) and all(map(cells.is_value, filled))
+
+
+def _above_header(rows: Iterable[tuple[int, Row]], found: dict[str, int]) -> list[Damage]:
+    """Sorting a file moves its header down among the rows. A title has no figures under our columns."""
+    names = [found[name] for name in ("arm", "instance") if name in found]
+    return [
+        Damage(line, "a row lies above the header")
+        for line, row in rows
+        if _has_figures(row, found) and all(at < len(row) and cells.label(row[at]) for at in names)
+    ]
+
+
+def _split_otherwise(text: str, width: int, found: dict[str, int]) -> list[str] | None:
+    """A whole row that was pasted in with another separator, or within quotes."""
+    rows = (row for mark in SEPARATORS if mark in text for _, row in _split([text], mark))
+    return next((row for row in rows if row and len(row) == width and _has_figures(row, found)), None)
+
+
+def lone_text(text: str, line: int, width: int) -> Damage:
+    """A line with one cell is a note, unless it could be a row or the start of one."""
+    text = text.strip()
+    splits = [text.split(mark) for mark in SEPARATORS]
+    if len(words := text.split()) == width or (words and sum(map(cells.is_value, words)) > max(1, len(words) / 2 - 1)):
+        splits.append(words)
+    is_row = ONE_WORD.fullmatch(text) or any(cells.is_value(cell) for split in splits for cell in split[1:])
+    return Damage(line, f"the row has 1 cell, and the header has {width}", is_note=not is_row)
+
+
 def _misfit(row: list[str], line: int, width: int, is_cut: bool = False) -> Damage:
-    cause = f"the row has {len(row)} cell{'s' * (len(row) > 1)}, and the header has {width}"
-    is_note = len(row) == 1 and not ONE_WORD.fullmatch(row[0].strip()) and not is_cut
-    return Damage(line, cause, row[: min(len(row) - 1, width)], is_note)
+    if len(row) == 1:
+        damage = lone_text(row[0], line, width)
+        damage.is_note &= not is_cut
+        return damage
+    return Damage(line, f"the row has {len(row)} cells, and the header has {width}", row[: min(len(row) - 1, width)])
 
 
 def _drop_shifted(grid: Grid, overlong: dict[int, list[str]]) -> None:
@@ -207,23 +264,23 @@ def _lenient(text: bytes) -> Any:
 
 
 def _from_records(records: list[tuple[int, dict[str, Any]]], broken: list[tuple[int, bytes, str]]) -> Grid:
-    flat = [_flatten(record) if dict in map(type, record.values()) else record for _, record in records]
+    flat = [flatten(record) if dict in map(type, record.values()) else record for _, record in records]
     header = list({name: None for record in flat for name in record})
     values = [[record.get(name) for record in flat] for name in header]
     grid = Grid(header, None, values, [line for line, _ in records])
     for line, text, cause in broken:
         whole = {name.decode(errors="replace"): _lenient(value) for name, value in FIELD.findall(text)}
         is_one_row = text.lstrip().startswith(b"{") and len(whole) == len(FIELD.findall(text))
-        cells = [whole.get(name) for name in header] if is_one_row else ()
-        grid.damage.append(Damage(line, cause, cells, is_note=bool(COMMENT.match(text))))
+        row = [whole.get(name) for name in header] if is_one_row else ()
+        grid.damage.append(Damage(line, cause, row, is_note=bool(COMMENT.match(text))))
     return grid
 
 
-def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested fields get dotted names, as in `usage.input_tokens`."""
     flat: dict[str, Any] = {}
     for name, value in record.items():
-        flat |= _flatten(value, f"{prefix}{name}.") if isinstance(value, dict) and value else {prefix + name: value}
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, dict) and value else {prefix + name: value}
     return flat
 
 
@@ -288,4 +345,5 @@ def _sheet_grid(rows: list[list[Any]], merges: list[Any], options: ReadOptions) 
             for row in rows[top + 1 : bottom + 1]:
                 row[column] = rows[top][column]
     values = [column[1:] for column in zip(*rows[index:], strict=True)]
-    return Grid(rows[index], index + 1, values, range(index + 2, len(rows) + 1))
+    above = _above_header(enumerate(rows[:index], 1), found)
+    return Grid(rows[index], index + 1, values, range(index + 2, len(rows) + 1), above)

@@ -1,8 +1,11 @@
 """What a row's counts say about each kind of token: split, unsplit, or both and checked against each other."""
 
 import re
+from collections.abc import Sequence
 
+from fullcount.errors import InputError
 from fullcount.evidence import Basis, Gap, Total
+from fullcount.formats.kit import writers
 from fullcount.formats.table import columns
 from fullcount.formats.table.sheet import Sheet
 
@@ -14,6 +17,7 @@ BASES: dict[Basis, tuple[int, ...]] = {
     "processed": (INPUT, WRITE, READ),
 }
 LIKE_WRITES = re.compile(r"(?=.*cach)(?=.*(?:writ|creat))(?!.*(?:cost|usd|price))")
+BILLS_WRITES = re.compile(r"claude|anthropic|opus|sonnet|haiku|\bnova\b", re.IGNORECASE)
 
 
 class Counts:
@@ -22,16 +26,22 @@ class Counts:
         # A column that the study file names and this file lacks is as good as blank.
         expected = sheet.found.keys() | sheet.entry.columns.keys()
         self.counts_cache = "cache_read_tokens" in expected or "cache_write_tokens" in expected
-        # A table of reads alone comes from a provider that has no separate writes.
         self.has_no_writes = self.counts_cache and "cache_write_tokens" not in expected and not self._unread_writes()
         counts = list(map(sheet.counts, columns.COUNTS))
         if self.has_no_writes:
-            counts[WRITE] = [0] * len(sheet.lines)
+            counts[WRITE] = self._absent_writes()
         self.rows = list(zip(*counts, strict=True))
+        self.holds_cache = writers.find("table", vouched=sheet.options.writers).input_holds_cache
+        self.seems_to_hold_cache = not self.holds_cache and self._seems_to_hold_cache()
         is_total = "tokens" in sheet.found and columns.plain(sheet.name("tokens")) == "totaltokens"
         # Some call input plus output their total. Nobody leaves output out of it, whatever the study's basis is.
         self.bases = sheet.keywords("basis", "total" if is_total and sheet.entry.basis != "io" else sheet.entry.basis)
         self.may_hold_cache = sheet.truths("may_hold_cache")
+
+    def size(self, index: int) -> int:
+        """The row's tokens, as far as it gives them."""
+        *kinds, _, _, tokens = self.rows[index]
+        return max(_added(kinds, "total"), tokens or 0)
 
     def _unread_writes(self) -> bool:
         grid = self.sheet.grid
@@ -42,8 +52,54 @@ class Counts:
                 return True
         return False
 
+    def _absent_writes(self) -> Kinds:
+        """A table of reads alone comes from a provider that has no separate writes, unless it names one that has."""
+        sheet = self.sheet
+        sellers = list(zip(sheet.labels("provider"), sheet.labels("model", sheet.entry.model), strict=True))
+        billing = {seller for seller in set(sellers) if any(map(BILLS_WRITES.search, filter(None, seller)))}
+        if billing and "tokens" not in sheet.found:
+            detail = "its models bill cache writes, which it has no column for; add cache_write_tokens, even if 0"
+            sheet.evidence.problem("invalid_value", detail, sheet.grid.header_line)
+        return [None if seller in billing else 0 for seller in sellers]
+
+    def _seems_to_hold_cache(self) -> bool:
+        """Whether the input column may be the whole prompt. A user who names it in `columns` says that it is not."""
+        sheet = self.sheet
+        if not {"input_tokens", "cache_read_tokens"} <= sheet.found.keys() or "input_tokens" in sheet.entry.columns:
+            return False
+        name = sheet.name("input_tokens")
+        detail = (
+            f"{name} may include the cached tokens, which would then count twice; if it does not, write columns ="
+            f' {{ input_tokens = "{name}" }} in the study file; if it does, add [[writers]] with name = "table" and'
+            " input_holds_cache = true"
+        )
+        if columns.plain(name) == "prompttokens":
+            raise InputError(f"{sheet.place(sheet.grid.header_line)}: {detail}")
+        pairs = []
+        for row in self.rows:
+            if row[INPUT] is not None and (cached := _cached(row)):
+                if row[INPUT] < cached:
+                    return False
+                pairs.append((row[INPUT], cached))
+        # Uncached input would not stay just above the cached on row after row.
+        close = sum(1000 < cached >= 0.75 * prompt for prompt, cached in pairs)
+        is_named_a_part = "cached" in columns.plain(sheet.name("cache_read_tokens"))
+        seems = bool(pairs) and (is_named_a_part or close > max(2, len(pairs) / 2)) and "tokens" not in sheet.found
+        if seems:
+            sheet.evidence.problem("invalid_value", detail, sheet.grid.header_line)
+        return seems
+
     def fill(self, total: Total, index: int) -> None:
+        """`total.true_zero` says whether the row's zeros are vouched for."""
         *kinds, write_1h, reasoning, tokens = self.rows[index]
+        if not (total.true_zero or kinds[INPUT] or tokens or _cached(kinds)) and 0 in (kinds[INPUT], tokens):
+            detail = "no work is done on 0 tokens, so they are unknown; if 0 is right, say why in a caveat column"
+            self.sheet.evidence.problem("invalid_value", detail, total.line)
+            total.output_tokens = kinds[OUTPUT] or None
+            return
+        stated = self.may_hold_cache[index]
+        if self.holds_cache or stated or (self.seems_to_hold_cache and stated is None):
+            self._take_cache_out(total, kinds, tokens)
         if tokens is not None or None in kinds:
             kinds = self._split(total, index, kinds, tokens)
         total.input_tokens, total.cache_write_tokens, total.cache_read_tokens, total.output_tokens = kinds
@@ -51,6 +107,18 @@ class Counts:
             total.cache_write_1h_tokens = self._part(total, "cache_write_1h_tokens", write_1h, kinds[WRITE])
         if reasoning is not None:
             total.reasoning_tokens = self._part(total, "reasoning_tokens", reasoning, kinds[OUTPUT])
+
+    def _take_cache_out(self, total: Total, kinds: Kinds, tokens: int | None) -> None:
+        """Where the input only may hold the cache, what is left is a lower bound."""
+        prompt, cached = kinds[INPUT], _cached(kinds)
+        if prompt is None or not cached:
+            return
+        if prompt < cached and self.holds_cache:
+            self._doubt(total, f"{cached:,} cached tokens in an input of {prompt:,}")
+        elif self.holds_cache or (prompt >= cached and tokens is None):
+            kinds[INPUT] = prompt - cached
+            if not self.holds_cache:
+                self._add_gap(total, "the input count may hold the cached tokens too")
 
     def _split(self, total: Total, index: int, kinds: Kinds, tokens: int | None) -> Kinds:
         """The kinds that are known apart. What is known only together goes into the total's unsplit count."""
@@ -106,9 +174,11 @@ class Counts:
         self._doubt(total, f"the kinds add up to {added:,} tokens, but {self.sheet.name('tokens')} is {tokens:,}")
 
     def _doubt(self, total: Total, detail: str) -> None:
-        evidence, reason = self.sheet.evidence, "counts disagree with their total"
-        evidence.problem("disagreement", detail, total.line)
-        evidence.gaps.append(Gap(agent_id=total.agent_id, reason=reason, closable=False, line=total.line))
+        self.sheet.evidence.problem("disagreement", detail, total.line)
+        self._add_gap(total, "counts disagree with their total")
+
+    def _add_gap(self, total: Total, reason: str) -> None:
+        self.sheet.evidence.gaps.append(Gap(agent_id=total.agent_id, reason=reason, closable=False, line=total.line))
 
     def _basis(self, index: int) -> Basis:
         basis = self.bases[index]
@@ -118,6 +188,10 @@ class Counts:
         if basis not in BASES:
             self.sheet.stop("basis", index, f"not one of {', '.join(BASES)}")
         return basis
+
+
+def _cached(kinds: Sequence[int | None]) -> int:
+    return (kinds[WRITE] or 0) + (kinds[READ] or 0)
 
 
 def _has_io(kinds: Kinds) -> bool:

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from fullcount import limits
 from fullcount.errors import InputError
@@ -26,12 +26,21 @@ SHOWN = ("arm", "instance", "role", "agent_id", "model")  # in published tables,
 LONGEST_NAME = 250
 
 
+class Doubt(NamedTuple):
+    """A row that was set aside, and may show spend that the rows on `lines` lack."""
+
+    line: int
+    reason: str
+    lines: list[int]
+
+
 class Sheet:
     def __init__(self, source: Source, grid: Grid, evidence: Evidence) -> None:
         self.file = source.label
         self.options = source.options
         self.evidence = evidence
         self.grid = grid
+        self.doubts: list[Doubt] = []
         self.entry = source.options.table or Table(path=source.label)  # with no study file, the defaults
         self.found = columns.match(grid.header, source.options)
         columns.check(grid.header, self.found, source.options, self.place(grid.header_line))
@@ -53,6 +62,23 @@ class Sheet:
     def stop(self, column: str, index: int, cause: str) -> NoReturn:
         shown = str(self.raw(column)[index]).strip()[:40]
         raise InputError(f"{self.place(self.lines[index])}: {self.name(column)} is `{shown}`, {cause}")
+
+    def refuse_twins(self, first: int, index: int, differ: str) -> NoReturn:
+        """For two rows of one run that can be neither added nor counted once."""
+        run = ", ".join(f"{name} {value}" for name, value in zip(columns.RUN, self.runs[index], strict=True) if value)
+        fix = "tell them apart with an attempt, try, role, agent_id or call_id column"
+        if repeat := self.differing(first, index, columns.repeat_columns(self.grid.header, self.found)):
+            fix = f'if `{repeat}` numbers attempts, rename it `attempt` or write columns = {{ attempt = "{repeat}" }}'
+        places = " and ".join(self.place(self.lines[row]) for row in (first, index))
+        raise InputError(f"{places} give {differ} for {run or 'one run'}. Remove one, or {fix}")
+
+    def differing(self, first: int, index: int, positions: Iterable[int]) -> str | None:
+        """The first of these columns in which two rows differ."""
+        for position in positions:
+            column = self.grid.columns[position]
+            if cells.label(column[first]) != cells.label(column[index]):
+                return str(self.grid.header[position]).strip()[:40] or f"column {position + 1}"
+        return None
 
     def raw(self, column: str) -> Sequence[Any]:
         return self.grid.columns[self.found[column]]

@@ -1,19 +1,21 @@
 """Usage rows. Each is an agent with a total, and rows for different roles, workers, models or calls add."""
 
 import re
-from bisect import bisect
+import zlib
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from fullcount.errors import InputError
 from fullcount.evidence import Agent, Gap, Role, Total
-from fullcount.formats.table import columns
+from fullcount.formats.table import cells, columns
+from fullcount.formats.table.gaps import add_agent, add_gaps, add_lost_rows, check_listed_parts
 from fullcount.formats.table.kinds import Counts
-from fullcount.formats.table.rows import TOTALS
 from fullcount.formats.table.sheet import RunKey, Sheet
+from fullcount.formats.table.summaries import TOTALS
 
 ROLES: dict[Role, str] = {
     "driver": "driver brain supervisor orchestrator conductor manager lead main parent root solo",
@@ -24,7 +26,10 @@ ROLES: dict[Role, str] = {
 }
 ROLE_OF = {word: role for role, words in ROLES.items() for word in words.split()}
 ONE_A_RUN = ("driver", None)
-MOST_WORKER_GAPS = 10_000  # for one row
+SEVERAL = {"workers", "subagents", "children"}
+MOST_WORKER_GAPS = 10_000  # for one run
+SHORTEST_ID = 12  # characters; a shorter call id may be a step's number, which comes again in the next attempt
+SERIES_MARK = "\x1f"  # between the names in a total's series
 
 
 class Identity(Struct, frozen=True, gc=False):
@@ -39,9 +44,10 @@ class Identity(Struct, frozen=True, gc=False):
 
 
 def read_usage(sheet: Sheet) -> None:
-    UsageReader(sheet).read()
-    if sheet.grid.damage:
-        _add_damage(sheet)
+    reader = UsageReader(sheet)
+    reader.read()
+    add_lost_rows(sheet)
+    check_listed_parts(sheet, reader.counts)
 
 
 class UsageReader:
@@ -61,24 +67,24 @@ class UsageReader:
         for index, text in enumerate(sheet.keywords("workers_spawned")):
             if text and self.spawned[index] is None:
                 self.spawned[index] = 1  # unreadable, which is not the same as none
-        self.spawners: set[str] = set()
+        self.repeat_columns = columns.repeat_columns(sheet.grid.header, sheet.found)
+        self.agents: dict[int, Agent] = {}  # of the rows that state how many workers were spawned
+        self.repeated: dict[int, int] = {}  # the rows that are an earlier one again
+
+    @cached_property
+    def rows_of(self) -> dict[RunKey, list[int]]:
+        found = defaultdict(list)
+        for index, run in enumerate(self.sheet.runs):
+            found[run].append(index)
+        return found
 
     @cached_property
     def runs_with_roles(self) -> set[RunKey]:
         return {identity.run for identity in self.identities if self.roles[identity.role]}
 
-    @cached_property
-    def workers(self) -> dict[RunKey, set[str | None]]:
-        """The ids in each run's worker rows."""
-        found = defaultdict(set)
-        for identity in self.identities:
-            if self.roles[identity.role] == "worker":
-                found[identity.run].add(identity.agent)
-        return found
-
     def _role(self, word: str | None, column: list[str | None]) -> Role | None:
         """None stands for the whole run."""
-        if word is None or word in TOTALS or word == "all":
+        if word is None or word == "all" or word.removeprefix("grand ") in TOTALS:
             return None
         parts = re.findall(r"[^\W\d]+", word.replace("sub-agent", "subagent"))
         named = {ROLE_OF[part] for part in parts if part in ROLE_OF}
@@ -98,31 +104,65 @@ class UsageReader:
                 self._add(index, 0)
             else:
                 self._add_twin(index, first)
+        self._refuse_blank_attempts(firsts)
+        for run in dict.fromkeys(self.identities[index].run for index in self.repeated):
+            self._settle_repeats(run)
+        for run in dict.fromkeys(self.identities[index].run for index in self.agents):
+            self._add_absent_workers(run)
 
     def _add_twin(self, index: int, first: int) -> None:
-        """A row that nothing tells from an earlier one: the same again, a conflict, or another worker."""
+        """A row that none of our columns tells from an earlier one: the same again, a conflict, or another worker."""
         sheet, identity, line = self.sheet, self.identities[index], self.sheet.lines[index]
         role = self.roles[identity.role]
-        is_single = role in ONE_A_RUN or identity.agent or identity.call
-
-        def content(row: int) -> object:
-            return (self.counts.rows[row], self.costs[row]) if is_single else repr(sheet.grid.row(row))
-
-        twins = self.twins.setdefault(first, {content(first): first})
-        if (same := twins.setdefault(content(index), index)) != index:
-            self.evidence.problem("duplicate", f"repeats line {sheet.lines[same]}, and counts once", line)
+        if role in ONE_A_RUN or identity.agent or identity.call:
+            if (self.counts.rows[first], self.costs[first]) != (self.counts.rows[index], self.costs[index]):
+                sheet.refuse_twins(first, index, "different usage")
+            figures = {sheet.found.get(name) for name in (*columns.COUNTS, "cost_usd", *columns.RUN, "role")}
+            others = (position for position in range(len(sheet.grid.header)) if position not in figures)
+            if len(identity.call or "") < SHORTEST_ID and (column := sheet.differing(first, index, others)):
+                sheet.refuse_twins(first, index, f"the same usage but another `{column}`")
+            self.repeated[index] = first
             return
-        if is_single:
-            run = ", ".join(f"{name} {value}" for name, value in zip(columns.RUN, identity.run, strict=True) if value)
-            raise InputError(
-                f"{sheet.place(sheet.lines[first])} and {sheet.place(line)} give different usage for "
-                f"{run or 'one run'}. Remove one, or tell them apart with an attempt, try, role, agent_id or call_id"
-                " column"
-            )
+        twins = self.twins.setdefault(first, {repr(sheet.grid.row(first)): first})
+        if (same := twins.setdefault(repr(sheet.grid.row(index)), index)) != index:
+            self.repeated[index] = same
+            return
         if len(twins) == 2:
             detail = f"read as another {role} than line {sheet.lines[first]}, and added; agent_id would make it sure"
             self.evidence.problem("caveat", detail, line)
         self._add(index, len(twins) - 1)
+
+    def _settle_repeats(self, run: RunKey) -> None:
+        """Equal rows with no id may be two workers. They are one only if all the run's rows come again."""
+        rows = self.rows_of[run]
+        again = [index for index in rows if index in self.repeated]
+        is_pasted_twice = len({self.repeated[index] for index in again}) == len(rows) - len(again) > 1
+        workers = sum(self._is_worker(index) for index in rows)
+        for index in again:
+            identity, line, same = self.identities[index], self.sheet.lines[index], self.repeated[index]
+            role = self.roles[identity.role]
+            if is_pasted_twice or role in ONE_A_RUN or identity.agent or identity.call or _numbered(identity):
+                self.evidence.problem("duplicate", f"repeats line {self.sheet.lines[same]}, and counts once", line)
+            elif role == "worker" and workers == self._spawned_in(run):
+                del self.repeated[index]
+                self._add(index, len(rows) + rows.index(index))
+            else:
+                detail = f"repeats line {self.sheet.lines[same]}, or is another {role}; remove it, or give an agent_id"
+                self.evidence.problem("duplicate", detail, line)
+                add_gaps(self.sheet, [run], line, "a repeated row may be more spend", role or "unattributed")
+
+    def _refuse_blank_attempts(self, firsts: dict[Identity, int]) -> None:
+        """A blank attempt or try takes its run's only one, and the row would be added to its twin there."""
+        for position in (2, 3):
+            blanks = (
+                {run[position] is None for run in self.sheet.runs} if columns.RUN[position] in self.sheet.found else ()
+            )
+            for identity, index in firsts.items() if len(blanks) > 1 else ():
+                unnumbered = (*identity.run[:position], None, *identity.run[position + 1 :])
+                if (twin := firsts.get(replace(identity, run=unnumbered), index)) != index:
+                    self.sheet.stop(
+                        columns.RUN[position], twin, f"but line {self.sheet.lines[index]} has one; fill it in"
+                    )
 
     def _add(self, index: int, repeat: int) -> None:
         identity, line = self.identities[index], self.sheet.lines[index]
@@ -132,66 +172,88 @@ class UsageReader:
             name += f":{identity.agent}"
         if repeat:
             name += f"#{repeat + 1}"
-        agent = _add_agent(self.sheet, identity.run, name, line, role or "unattributed")
+        agent = add_agent(self.sheet, identity.run, name, line, role or "unattributed")
         agent.name, agent.unlogged = identity.agent, self.unlogged[index]
 
         total = Total(agent_id=agent.agent_id, line=line)
-        total.series = f"{agent.agent_id}|{identity.call}|{identity.provider}|{identity.model}"
-        # A row with a blank role among rows with roles is one more part, not their sum.
-        is_whole = role is None and (identity.role is not None or identity.run not in self.runs_with_roles)
-        total.scope, total.role = "run" if is_whole else "role", agent.role
+        is_named = identity.agent or repeat or (identity.role and identity.role not in ROLE_OF and role)
+        total.series = (
+            f"{agent.agent_id}{SERIES_MARK}{name if is_named else ''}{SERIES_MARK}{identity.call or ''}"
+            f"{SERIES_MARK}{identity.provider or ''}{SERIES_MARK}{identity.model or ''}"
+        )
+        if self.repeat_columns:
+            total.mark = _digest(self.sheet.grid.columns[position][index] for position in self.repeat_columns)
+        total.scope, total.role = "run" if role is None and self._is_whole(index) else "role", agent.role
         total.provider, total.model = identity.provider, identity.model
         total.cost_reported_usd = self.costs[index] or None
         if time := self.times[index]:
             total.timestamp = _time(time)
+        if (caveat := self.caveats[index]) and cells.keyword(caveat):
+            total.true_zero = True
+            self.evidence.problem("caveat", f"{', '.join(filter(None, identity.run[:2]))}: {caveat}", line)
+        elif role == "worker" and "workers_spawned" in self.sheet.found and not self.counts.size(index):
+            total.true_zero = self._spawned_in(identity.run) == 0
         self.counts.fill(total, index)
         self.evidence.totals.append(total)
+        if self.spawned[index]:
+            self.agents[index] = agent
 
-        if (spawned := self.spawned[index]) and agent.agent_id not in self.spawners:
-            self.spawners.add(agent.agent_id)
-            self._add_absent_workers(agent, spawned, self.workers[identity.run])
-        if caveat := self.caveats[index]:
-            self.evidence.problem("caveat", f"{', '.join(filter(None, identity.run[:2]))}: {caveat}", line)
+    def _is_whole(self, index: int) -> bool:
+        """For a row with no role. Among rows with roles, it is one more part if it is too small to be their sum."""
+        identity = self.identities[index]
+        if identity.role is not None or identity.run not in self.runs_with_roles:
+            return True
+        rows = {self.identities[row]: row for row in self.rows_of[identity.run]}
+        if any(other != identity and not self.roles[other.role] for other in rows):
+            return False
+        parts = sum(self.counts.size(row) for row in self.rows_of[identity.run] if self.identities[row] != identity)
+        if parts and self.counts.size(index) > parts:
+            detail = "with no role, this row may be the whole run or one more part; write `total` or a role"
+            self.evidence.problem("invalid_value", detail, self.sheet.lines[index])
+            add_gaps(self.sheet, [identity.run], self.sheet.lines[index], "a row may be a total or a part")
+        return self.counts.size(index) >= parts > 0
 
-    def _add_absent_workers(self, agent: Agent, spawned: int, present: set[str | None]) -> None:
-        if None in present:  # a row with no id may stand for them all
+    def _is_worker(self, index: int) -> bool:
+        return self.roles[self.identities[index].role] == "worker"
+
+    def _spawned_in(self, run: RunKey) -> int | None:
+        """One number on all of a run's rows is the run's. Otherwise each agent gives its own children."""
+        rows = self.rows_of[run]
+        stated = {(self.identities[row].role, self.identities[row].agent): self.spawned[row] for row in rows}
+        stated |= {
+            (self.identities[r].role, self.identities[r].agent): self.spawned[r] for r in rows if self.spawned[r]
+        }
+        numbers = [number for number in stated.values() if number is not None]
+        if len(set(stated.values())) == 1 or not numbers:
+            return next(iter(numbers), None)
+        whole = [number or 0 for (role, _), number in stated.items() if self.roles[role] is None]
+        return max([*whole, sum(numbers) - sum(whole)])
+
+    def _add_absent_workers(self, run: RunKey) -> None:
+        if run not in self.runs_with_roles:  # its rows are the whole run's
             return
+        rows = [row for row in self.rows_of[run] if row not in self.repeated]
+        workers = Counter(self.identities[row] for row in rows if self._is_worker(row))
+        present: Counter[tuple[str | None, str | None]] = Counter()
+        for identity, count in workers.items():
+            present[identity.role, identity.agent] = max(present[identity.role, identity.agent], count)
+        for (word, agent_id), count in present.items():
+            is_several = not SEVERAL.isdisjoint((word or "").split())
+            if agent_id is None and (is_several or (count == 1 and len(present) == 1 and word in ROLE_OF)):
+                return  # it stands for them all
+        agent = next(self.agents[row] for row in rows if row in self.agents)
         gap = Gap(agent_id=agent.agent_id, reason="worker has no usage row", role="worker", unit="worker")
         gap.line, gap.closable = agent.line, not present  # the other workers' rows say nothing of these
-        self.evidence.gaps += [gap] * min(spawned - len(present), MOST_WORKER_GAPS)
+        self.evidence.gaps += [gap] * min((self._spawned_in(run) or 0) - present.total(), MOST_WORKER_GAPS)
 
 
-def _add_agent(sheet: Sheet, run: RunKey, name: str, line: int, role: Role) -> Agent:
-    arm, instance, attempt, try_label = run
-    # Blanks keep their places, so that attempt 2 and try 2 are different agents.
-    agent_id = f"{name}@{arm or ''}/{instance or ''}/{attempt or ''}/{try_label or ''}".rstrip("@/")
-    agent = Agent(agent_id=agent_id, role=role, line=line)
-    agent.arm, agent.instance, agent.attempt, agent.try_label = run
-    sheet.evidence.agents.append(agent)
-    return agent
+def _numbered(identity: Identity) -> bool:
+    """`worker-2` is an id as well as a role."""
+    return any(map(str.isdigit, identity.role or ""))
 
 
-def _add_damage(sheet: Sheet) -> None:
-    """A gap for each run that a damaged line may have belonged to."""
-    rows = Counter(sheet.runs)
-    first_of_arm = list({run[0]: run for run in reversed(sheet.runs)}.values()) or [(None,) * 4]
-    most_in_arm: Counter[str | None] = Counter()
-    for run, count in rows.items():
-        most_in_arm[run[0]] = max(most_in_arm[run[0]], count)
-    short = [run for run, count in rows.items() if count < most_in_arm[run[0]]]
-    for damage in sheet.grid.damage:
-        named = sheet.run_of(damage)
-        # A line that names no run could be any arm's, so it leaves none of them exact.
-        suspects = [named] if named else list(first_of_arm)
-        # Where runs have several rows, damage may have taken some from its neighbours, or from a run that has fewer.
-        after = bisect(sheet.lines, damage.line)
-        if len(rows) < len(sheet.runs) and (named not in rows or after == len(sheet.lines)):
-            suspects += [*sheet.runs[max(after - 1, 0) : after + 1], *short]
-            short = []  # one gap each is enough
-        for run in dict.fromkeys(suspects):
-            agent = _add_agent(sheet, run, "unreadable", damage.line, "unattributed")
-            gap = Gap(agent_id=agent.agent_id, reason="unreadable line", unit="run", closable=False, line=damage.line)
-            sheet.evidence.gaps.append(gap)
+def _digest(values: Iterable[object]) -> str:
+    return f"{zlib.crc32(repr(list(map(cells.ordinal, values))).encode()):x}"
 
 
 def _time(text: str) -> str | None:
