@@ -138,9 +138,12 @@ def test_older_logs_hold_the_cache_inside_input(log):
     assert_runs_match(SOLO, analyse(log))
 
 
-def test_a_log_from_before_there_were_spans():
+def test_a_log_from_before_there_were_spans(tmp_path):
     """Inspect 0.3.60: a driver, a subtask and a grader in each of six runs, two of which crash before grading."""
-    result = analyse(INSPECT / "before-spans/logs")
+    logs = copy_logs(INSPECT / "before-spans", tmp_path)
+    # Its model provider is an extension, and nothing shows where that got its counts.
+    assert analyse(logs).arms.select("tokens", "tokens_estimate").row(0) == (None, 13_881)
+    result = analyse(write(logs / "study.toml", '[[writers]]\nname = "Inspect"\nproviders = ["scripted"]'))
     assert result.arms.select("tokens", "resolved_raw", "n_valid").rows() == [(13_881, 4, 6)]
     assert dict(result.roles.select("role", "calls").rows()) == {"driver": 6, "worker": 6, "judge": 4}
     assert result.runs["wall_s"].null_count() == 0

@@ -5,9 +5,13 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from fullcount.evidence import Agent, Evidence, Gap, Total, amount
+from fullcount.formats.inspect_log.billing import seller_and_model
 from fullcount.formats.inspect_log.events import Calls
 from fullcount.formats.inspect_log.grades import Grader, was_cancelled
+from fullcount.formats.inspect_log.listing import is_listing, read_listing
 from fullcount.formats.inspect_log.log import HEADER, Figures, Header, Sample, load_archive, load_json, planned
+from fullcount.formats.inspect_log.outside import add_outside_work
+from fullcount.formats.inspect_log.usage import Converter
 from fullcount.formats.kit.counts import keep_open, known_tokens, zero_total
 from fullcount.formats.kit.eval_harness import parse, provider_and_model, variant
 from fullcount.formats.kit.fields import digest, seconds
@@ -17,7 +21,6 @@ from fullcount.text import without_folders
 ZIP = b"PK\x03\x04"
 FIRST_MEMBER = (b"_journal/", b"samples/", b"header.json", b"summaries.json")
 JSON_LOG = re.compile(rb'\A\s*\{\s*(?:"(?:version|status)":\s*"?\w+"?,\s*)*"eval":\s*\{.*?"task_id":', re.DOTALL)
-LISTINGS = {"eval-set.json": b'"eval_set_id"', "logs.json": b'"task_id"', "listing.json": b'"task_id"'}
 SETTINGS = ("reasoning_effort", "reasoning_tokens", "effort", "temperature")
 PROBE = "Inspect's probe for reasoning summaries"
 # A retry's log is dated in whole seconds, and pushed forward where the name would clash with the last one's.
@@ -30,19 +33,18 @@ class Tries(NamedTuple):
     later: list[Source]
 
 
-TRUSTING = True
-
-
 def recognises(source: Source) -> bool:
-    listing = source.name in LISTINGS and LISTINGS[source.name] in source.head
-    return _is_archive(source) or bool(JSON_LOG.match(source.head)) or listing
+    return _is_archive(source) or bool(JSON_LOG.match(source.head)) or is_listing(source)
 
 
 def read(source: Source, evidence: Evidence) -> None:
     if _is_archive(source):
         _Log(source, evidence, *load_archive(source, evidence)).read()
     elif JSON_LOG.match(source.head):
-        _Log(source, evidence, *load_json(source, evidence)).read()
+        for header, samples in load_json(source, evidence):
+            _Log(source, evidence, header, samples).read()
+    else:
+        read_listing(source, evidence)
 
 
 def _is_archive(source: Source) -> bool:
@@ -55,8 +57,9 @@ class _Log:
     def __init__(self, source: Source, evidence: Evidence, header: Header, samples: list[Sample]) -> None:
         self.source, self.evidence, self.header = source, evidence, header
         self.samples = list({(sample.key, sample.uuid): sample for sample in samples}.values())
-        self.calls = Calls(evidence)
         spec = header.eval
+        self.converter = Converter(spec, source.options.writers)
+        self.calls = Calls(evidence, spec, self.converter)
         arm = (spec.metadata or {}).get("arm")
         named = isinstance(arm, str | int) and arm != ""
         self.arm = str(arm) if named else without_folders(spec.task)
@@ -84,6 +87,7 @@ class _Log:
             for sample in failed:
                 self._doubt(self._session_of(sample), "a later log of this task, which may retry it, is unreadable")
         self._account_for_the_rest([key for key in planned(self.header) if key not in last])
+        self.converter.trust_extensions(self.evidence)
 
     def _session_id(self, key: tuple[str, int], name: object) -> str:
         return f"{self.task_id}/{key[0]}/{key[1]}/{name}"
@@ -114,8 +118,10 @@ class _Log:
         agent.started, agent.ended, agent.duration_s = sample.started_at, sample.completed_at, amount(sample.total_time)
         if not agent.started and sample.events:
             agent.started, agent.ended = sample.events[0].timestamp, sample.events[-1].timestamp
-        calls = self.calls.add(sample.events, session)
-        if any(call.provider == "openai" for call in calls):
+        agent.finished = not sample.was_recovered  # Inspect writes a sample when it is over
+        seen = self.calls.add(sample.events, session)
+        calls = seen.calls.values()
+        if any(str(event.model).startswith("openai/") for event in sample.events if event.event == "model"):
             agent.unlogged = PROBE
 
         totals = self._totals(session, sample.model_usage or {})
@@ -123,10 +129,10 @@ class _Log:
         if claimed and claimed != logged:
             self.evidence.totals += totals
             keep_open(calls)
-        elif not calls and sample.model_usage == {}:
-            self.evidence.totals.append(zero_total(session))
         if sample.damaged:
             self._doubt(session, "the sample's events are missing or unreadable")
+        elif not (add_outside_work(sample, session, seen, claimed > logged, self.source, self.evidence) or calls):
+            self._add_zero(sample, session)
 
         for number, failure in enumerate(sample.error_retries or ()):
             earlier = self._session_id(sample.key, f"try-{number}")
@@ -134,11 +140,23 @@ class _Log:
             self.calls.add(failure.events or [], earlier, copy=True)  # only the last call is kept
         return session
 
+    def _add_zero(self, sample: Sample, session: str) -> None:
+        """Every request was replayed from Inspect's cache or refused, or the sample failed before any work."""
+        if sample.model_usage == {}:
+            zero = zero_total(session)
+            zero.writer = self.converter.own.name
+            self.evidence.totals.append(zero)
+
     def _totals(self, session: str, rollup: dict[str, Figures]) -> list[Total]:
         """One row per model, or none if any is unusable."""
         totals = [Total(agent_id=session, scope="session", role="unattributed", series=session) for _ in rollup]
-        usable = [self.calls.fill(total, *row) for total, row in zip(totals, rollup.items(), strict=True)]
-        return totals if all(usable) else []
+        faults = Evidence()
+        for total, (model, figures) in zip(totals, rollup.items(), strict=True):
+            total.provider, total.model = seller_and_model(model)
+            self.converter.fill(total, model, figures, faults)
+        self.evidence.problems += [problem for problem in faults.problems if problem.kind == "invalid_count"]
+        has_all = all({"input_tokens", "output_tokens"} <= figures.keys() for figures in rollup.values())
+        return totals if has_all and not faults.problems else []
 
     def _account_for_the_rest(self, absent: list[tuple[str, int]]) -> None:
         """Find whose the spend is that no sample holds: a killed eval's last samples, or tries that were replaced."""
@@ -146,7 +164,9 @@ class _Log:
         tokens = sum(max(figures["total_tokens"], 0) for figures in rest.values())
         killed = self.header.status == "started"
         unreadable = any(problem.kind == "unreadable" for problem in self.evidence.problems)
-        if not (killed or tokens or unreadable):
+        completed = self.header.results.completed_samples if self.header.results else None
+        lost = bool(absent) and type(completed) is int and completed > len(self.samples)
+        if not (killed or tokens or unreadable or lost):
             return
         if not self.header.eval.dataset.sample_ids and (killed or not self.samples or not tokens):
             absent = [("unlogged samples", 1)]

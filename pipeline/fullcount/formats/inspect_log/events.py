@@ -1,13 +1,19 @@
 """The model calls in a sample's events, and who made each."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fullcount.evidence import Agent, Call, Evidence, Role, Usage, amount
-from fullcount.formats.inspect_log.log import OUTPUT, Event, Figures, Output
-from fullcount.formats.kit.counts import Counts, add_call, settle, zero_if_absent
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, parse, provider_and_model, rejected
-from fullcount.formats.kit.fields import text
+from msgspec.structs import replace
+
+from fullcount.evidence import Agent, Call, Evidence, Gap, Role
+from fullcount.formats.inspect_log.billing import Billing
+from fullcount.formats.inspect_log.log import OUTPUT, Event, Output, Spec
+from fullcount.formats.inspect_log.usage import Converter
+from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, parse
+from fullcount.formats.kit.failures import was_free
+from fullcount.formats.kit.fields import mapping, text
 from fullcount.source import UNDECODABLE, decode_cause
 
 DELEGATING = ("tool", "handoff", "subtask")
@@ -24,45 +30,73 @@ class Place(NamedTuple):
     unlisted: tuple[Agent, ...] = ()  # the agents to list once a call is made here
 
 
+@dataclass
+class Seen:
+    """What Inspect saw of one try of a sample."""
+
+    calls: dict[str, Call] = field(default_factory=dict)  # those that its totals hold
+    outputs: list[object] = field(default_factory=list)  # each event's output count, as written
+    solver_called: bool = False  # a replay or a refused request too
+
+
 class Calls:
     """Appends one log's calls."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
+    def __init__(self, evidence: Evidence, spec: Spec, converter: Converter) -> None:
+        self.evidence, self.spec, self.converter = evidence, spec, converter
         self.listed: set[str] = set()
         self.by_response: dict[str, list[Call]] = {}
 
-    def add(self, events: list[Event], session: str, *, copy: bool = False) -> list[Call]:
-        """The distinct calls in these events."""
-        calls: dict[str, Call] = {}
+    def add(self, events: list[Event], session: str, *, copy: bool = False) -> Seen:
+        seen, billing = Seen(), Billing(self.spec, self.converter.release)
         for number, (event, place) in enumerate(_model_events(events, Place(session), {})):
-            output = self._output(event)
-            if event.cache == "read" or (output.usage is None and was_refused(event, output)):
+            output, role = self._output(event), _role(event, place)
+            seen.solver_called |= role != "judge"
+            seen.outputs.append(mapping(output.usage).get("output_tokens"))
+            lost_try = _lost_a_try(event)
+            if event.cache == "read" or (output.usage is None and was_refused(event, output) and not lost_try):
                 continue
-            provider, model = provider_and_model(text(event.model))
             call = Call(
                 # Old events have no id, and their time survives being copied to a retry's record.
                 call_id=event.uuid or f"{session.rpartition('/')[0]}/{event.timestamp or number}",
                 agent_id=place.agent_id,
-                role=_role(event, place),
-                provider=provider,
-                model=(output.fallback.fallback_model if output.fallback else None) or model,
+                role=role,
                 timestamp=event.timestamp,
                 copy=copy,
             )
-            figures = output.usage if isinstance(output.usage, dict) and not event.pending else {}
-            counts = self.counts(figures, provider) if figures else Counts()
-            call.cut = not any(counts) and bool(event.error or event.pending)
-            call.cost_reported_usd = amount(figures.get("total_cost")) or None
-            add_call(self.evidence, call, counts, inclusive=False)
-            calls[call.call_id] = call
-            if len(response_id := text(output.response_id) or "") >= UNIQUE_ID_LENGTH:
-                self.by_response.setdefault(response_id, []).append(call)
+            seen.calls[call.call_id] = call
+            self._add_call(call, event, output, billing, lost_try)
             for agent in place.unlisted:
                 if agent.agent_id not in self.listed:
                     self.listed.add(agent.agent_id)
                     self.evidence.agents.append(agent)
-        return list(calls.values())
+        return seen
+
+    def _add_call(self, call: Call, event: Event, output: Output, billing: Billing, lost_try: bool) -> None:
+        evidence, model = self.evidence, text(event.model)
+        figures = {} if event.pending else mapping(output.usage)
+        if figures:
+            self.converter.fill(call, model, figures, evidence, event)
+        # A failed stream keeps the counts that it began with. A compaction fails only after its whole response.
+        call.cut = bool(event.error or event.pending) and not (figures and event.origin == "compaction")
+        if call.cut:
+            call.output_floor, call.output_tokens = call.output_tokens or 0, None
+        billing.describe(call, event, output)
+        evidence.calls.append(call)
+        if len(response_id := text(output.response_id) or "") >= UNIQUE_ID_LENGTH:
+            self.by_response.setdefault(response_id, []).append(call)
+        if not figures:
+            return
+
+        for number, (name, counts) in enumerate(self.converter.declined(output)):
+            declined = replace(call, call_id=f"{call.call_id}/declined-{number}", cost_reported_usd=None)
+            declined.model, declined.cache_write_1h_tokens, declined.web_searches = name, None, 0
+            self.converter.fill(declined, model, counts, evidence)
+            evidence.calls.append(declined)
+        reason = "a request timed out or broke off, and was sent again" if lost_try else None
+        if reason := reason or self.converter.left_out(call, event, output):
+            gap = Gap(agent_id=call.agent_id, role=call.role, reason=reason, closable=False, timestamp=call.timestamp)
+            evidence.gaps.append(gap)
 
     def adopt_response_ids(self) -> None:
         """Use the provider's id, which another tool's log of the call shares, unless a server gave it out twice."""
@@ -70,28 +104,6 @@ class Calls:
             if len({call.call_id for call in calls}) == 1:
                 for call in calls:
                     call.call_id = response_id
-
-    def counts(self, figures: Figures, provider: str | None) -> Counts:
-        evidence, get = self.evidence, figures.get
-        counts = Counts(
-            evidence.count(get("input_tokens"), "input_tokens"),
-            evidence.count(get("output_tokens"), "output_tokens"),
-            zero_if_absent(evidence, get("input_tokens_cache_read"), "input_tokens_cache_read"),
-            zero_if_absent(evidence, get("input_tokens_cache_write"), "input_tokens_cache_write"),
-            evidence.count(get("reasoning_tokens"), "reasoning_tokens"),
-            evidence.count(get("total_tokens"), "total_tokens"),
-        )
-        # Older logs hold the cache inside input, which a total of input + output shows. Anthropic's never did.
-        apart = provider in ("anthropic", "bedrock") and (counts.cache_read or counts.cache_write)
-        if apart and counts.total == counts.tokens:
-            return counts._replace(total=None)
-        return counts
-
-    def fill(self, usage: Usage, model: str, figures: Figures) -> bool:
-        """Convert one model's row of a rollup. False if it cannot be relied on."""
-        usage.provider, usage.model = provider_and_model(model)
-        counts = self.counts(figures, usage.provider)
-        return settle(usage, counts, self.evidence, inclusive=False) and None not in counts[:4]
 
     def _output(self, event: Event) -> Output:
         try:
@@ -104,14 +116,25 @@ class Calls:
 def was_refused(event: Event, output: Output) -> bool:
     """Whether the provider turned the request down. A timeout or a broken stream may have been billed."""
     if event.error:
+        # The last status is an earlier try's if the last try had no response.
         status = event.request_ids[-1].status if event.request_ids else None
-        return rejected(f"status {status}" if status else str(event.error))
+        return was_free(event.error, status if str(status) in str(event.error) else None)
     # A prompt that is too long or is filtered comes back as an output, made up from the provider's error.
     made_up = output.error or (event.call and event.call.error)
     return any(
         choice.stop_reason == "model_length" or (made_up and choice.stop_reason == "content_filter")
         for choice in output.choices
     )
+
+
+def _lost_a_try(event: Event) -> bool:
+    """The provider's client retries within one event. Each retry must follow a refusal, where statuses are logged."""
+    if not event.request_ids or type(event.retries) is not int:
+        return False
+    refusals: dict[str, int] = defaultdict(int)  # a response is listed once for each header that names it
+    for request in event.request_ids:
+        refusals[str(request.header)] += was_free(status=request.status)
+    return max(refusals.values()) < event.retries
 
 
 def _model_events(events: list[Event], top: Place, spans: dict[str, Place]) -> Iterator[tuple[Event, Place]]:
@@ -137,6 +160,7 @@ def _enter(span: Event, outer: Place, session: str) -> Place:
             parent_id=outer.agent_id,
             role="judge" if judging else "worker",
             name=text(span.name),
+            finished=True,  # it is over when its sample is
         )
         return Place(agent.agent_id, None, judging, True, (*outer.unlisted, agent))
     if span.type == "agent":

@@ -4,6 +4,7 @@ import io
 import re
 import zlib
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,14 +14,16 @@ from msgspec import Struct, field
 from fullcount import limits
 from fullcount.errors import LimitError
 from fullcount.evidence import Evidence
-from fullcount.formats.kit.eval_harness import parse
-from fullcount.source import COMPRESSED, UNDECODABLE, Source, decode_cause
+from fullcount.formats.kit.eval_harness import NOT_FINITE, parse
+from fullcount.source import COMPRESSED, UNDECODABLE, Source, decode, decode_cause
 
 T = TypeVar("T")
 Figures = dict[str, Any]
 
 # A sample is one member, or a folder of them with its events in chunks.
 SAMPLE_MEMBER = re.compile(r"(samples/.*_epoch_\d+)(?:\.json|/sample\.json|/events/(\d+)\.json)", re.DOTALL)
+RECOVERED = re.compile(r"recovered from crashed eval|in progress when the eval process was terminated")
+NULL = msgspec.Raw(b"null")
 
 
 class Choice(Struct, gc=False):
@@ -28,23 +31,43 @@ class Choice(Struct, gc=False):
 
 
 class Fallback(Struct, gc=False):
+    model: str | None = None
     fallback_model: str | None = None
+    metadata: Any = None
 
 
 class Output(Struct, gc=False):
+    model: Any = None  # the one that served the call
     usage: Any = None
+    metadata: Any = None
     response_id: Any = None
     error: Any = None
     choices: list[Choice] = []
     fallback: Fallback | None = None
 
 
+class Response(Struct, gc=False):
+    """The provider's own. By default, newer versions keep it only for a sample's first few calls."""
+
+    usage: Any = None
+    google_usage: Any = field(default=None, name="usageMetadata")
+    service_tier: Any = None
+    stop_reason: Any = None
+
+
 class RawCall(Struct, gc=False):
     error: Any = None
+    response: Response | None = None
 
 
 class Request(Struct, gc=False):
+    header: Any = None
     status: Any = None
+
+
+class Generation(Struct, gc=False):
+    batch: Any = None
+    extra_body: Any = None
 
 
 class Event(Struct, gc=False):
@@ -66,8 +89,12 @@ class Event(Struct, gc=False):
     cache: Any = None
     error: Any = None
     pending: Any = None
+    retries: Any = None
     request_ids: list[Request] | None = None
-    output: msgspec.Raw = msgspec.Raw(b"null")
+    config: Generation | None = None
+    output: msgspec.Raw = NULL
+    sample: msgspec.Raw = NULL  # as the dataset gave it
+    data: msgspec.Raw = NULL  # what a solver or scorer chose to log
     call: RawCall | None = None
     events: "list[Event] | None" = None  # before there were spans, tools and subtasks held their own events
 
@@ -75,10 +102,12 @@ class Event(Struct, gc=False):
 class Score(Struct, gc=False):
     value: Any = None
     reason: Any = None
+    metadata: msgspec.Raw = NULL
 
 
 class Failure(Struct, gc=False):
     message: str = ""
+    traceback: str = ""
     events: list[Event] | None = None
 
 
@@ -89,6 +118,9 @@ class Sample(Struct, gc=False):
     epoch: int
     uuid: str | None = None
     events: list[Event] = []
+    output: msgspec.Raw = NULL
+    metadata: msgspec.Raw = NULL
+    store: msgspec.Raw = NULL
     scores: dict[str, Score] | None = None
     model_usage: dict[str, Figures] | None = None
     started_at: str | None = None
@@ -107,6 +139,11 @@ class Sample(Struct, gc=False):
     def failure(self) -> str | None:
         return self.error.message if isinstance(self.error, Failure) else self.error
 
+    @property
+    def was_recovered(self) -> bool:
+        """`inspect log recover` rebuilt it, from a buffer that may lack its last events."""
+        return isinstance(self.error, Failure) and RECOVERED.search(self.error.traceback) is not None
+
 
 class Dataset(Struct):
     name: str | None = None
@@ -122,6 +159,10 @@ class Spec(Struct):
     task_id: str = ""
     created: str = ""
     model: str | None = None
+    model_base_url: Any = None
+    model_args: Any = None
+    model_roles: Any = None
+    packages: Any = None
     solver: str | None = None
     task_args: Any = None
     solver_args: Any = None
@@ -138,6 +179,7 @@ class Headline(Struct):
 
 class Results(Struct):
     headline: Headline | None = None
+    completed_samples: Any = None
 
 
 class Stats(Struct):
@@ -160,15 +202,21 @@ EVENTS = msgspec.json.Decoder(list[Event])
 OUTPUT: msgspec.json.Decoder[Output | None] = msgspec.json.Decoder(Output | None)
 
 
-def load_json(source: Source, evidence: Evidence) -> tuple[Header, list[Sample]]:
-    header = parse(HEADER, source.read())
-    samples = []
-    for number, content in enumerate(header.samples or (), 1):
-        try:
-            samples.append(parse(SAMPLE, content))
-        except UNDECODABLE as error:
-            evidence.problem("unreadable", f"sample {number}: {decode_cause(error)}")
-    return header, samples
+def load_json(source: Source, evidence: Evidence) -> Iterator[tuple[Header, list[Sample]]]:
+    """Each log in the file, which holds several where dumps were appended."""
+    content = source.read()
+    try:
+        headers = HEADER.decode_lines(content)
+    except UNDECODABLE:
+        headers = decode(HEADER.decode_lines, NOT_FINITE.sub(b"null", content))
+    for header in headers:
+        samples = []
+        for number, sample in enumerate(header.samples or (), 1):
+            try:
+                samples.append(parse(SAMPLE, sample))
+            except UNDECODABLE as error:
+                evidence.problem("unreadable", f"sample {number}: {decode_cause(error)}")
+        yield header, samples
 
 
 def load_archive(source: Source, evidence: Evidence, header_only: bool = False) -> tuple[Header, list[Sample]]:
