@@ -2,9 +2,10 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fullcount import __version__
 from fullcount.collector import rare_collections
@@ -57,18 +58,54 @@ class WithoutPandas:
             raise ModuleNotFoundError("No module named 'pandas'", name=name)
 
 
+class Stream:
+    """Stdout or stderr, which may be full or closed. The command goes on, and `failure` keeps the cause."""
+
+    def __init__(self, stream: io.TextIOWrapper | None, descriptor: int) -> None:
+        if stream is None:  # closed. Hold its number, or the next file that we open would get what is printed.
+            os.dup2(os.open(os.devnull, os.O_RDONLY), descriptor)
+            stream = open(descriptor, "w", closefd=False)  # noqa: SIM115
+        stream.reconfigure(errors="backslashreplace")
+        self.stream = stream
+        self.failure: OSError | None = None
+
+    def write(self, text: str) -> int:
+        self._try(self.stream.write, text)
+        return len(text)
+
+    def flush(self) -> None:
+        self._try(self.stream.flush)
+
+    def _try(self, action: Callable[..., object], *arguments: str) -> None:
+        try:
+            if self.failure is None:
+                action(*arguments)
+        except OSError as error:
+            self.failure = error
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.stream, name)
+
+
 def entry() -> None:
     """The console script. It skips the interpreter's teardown, which takes longer than a small study."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no matrix work here, and its threads spin at import
     if not any(word.startswith("--cluster") for word in sys.argv):
         sys.meta_path.insert(0, WithoutPandas())
+    sys.stdout = stdout = Stream(sys.__stdout__, 1)
+    sys.stderr = Stream(sys.__stderr__, 2)
     with rare_collections():
         try:
             status = main()
-            sys.stdout.flush()
+        except SystemExit as end:  # from argparse
+            status = int(end.code or 0)
         except KeyboardInterrupt:
             status = 130
-        except BrokenPipeError:
-            status = 141
+        stdout.flush()
+        if isinstance(stdout.failure, BrokenPipeError):  # as after `| head`, where a message would be noise
+            status = status or 141
+        elif stdout.failure:
+            print(f"fullcount: cannot write to standard output: {stdout.failure.strerror}", file=sys.stderr)
+            status = status or 2
         sys.stderr.flush()
         os._exit(status)

@@ -1,14 +1,14 @@
 """A user's own frame of runs as a whole result."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import polars as pl
 
-from fullcount import __version__, limits
+from fullcount import __version__
 from fullcount.errors import InputError
 from fullcount.evidence import Basis
+from fullcount.own_frame import Cells, columns_of, typed
 from fullcount.result import SOURCE, Result
 from fullcount.stages.grade import conclusive
 from fullcount.stages.place import run_id
@@ -18,10 +18,14 @@ from fullcount.tabulate import summed
 from fullcount_schemas import TABLES
 from fullcount_schemas.spend import BASES
 
-COUNTS = ("attempt", "tokens", "tokens_known", "driver_tokens")
-AMOUNTS = ("cost_usd", "cost_known_usd", "wall_s")
-FLAGS = ("resolved", "valid", "superseded", "may_hold_cache")
-TEXTS = ("basis", "unlogged", "price_status")
+COLUMNS = {
+    **dict.fromkeys(("study", "arm", "instance", "basis", "unlogged", "price_status"), "name"),
+    **dict.fromkeys(("attempt", "tokens", "tokens_known", "driver_tokens"), "count"),
+    **dict.fromkeys(("cost_usd", "cost_known_usd"), "amount"),
+    **dict.fromkeys(("resolved", "valid", "superseded", "may_hold_cache"), "flag"),
+    "wall_s": "seconds",
+    "score": "score",
+}
 FIGURES = ("resolved", "score", "tokens", "cost_usd", "wall_s")
 
 
@@ -32,7 +36,7 @@ class ArrowStream(Protocol):
 
 
 def from_runs(
-    runs: ArrowStream | Mapping[str, Sequence[object]] | Sequence[Mapping[str, object]],
+    runs: ArrowStream | pl.LazyFrame | Mapping[str, Sequence[object]] | Sequence[Mapping[str, object]],
     *,
     name: str = "runs",
     basis: Basis | None = None,
@@ -43,7 +47,7 @@ def from_runs(
     """A result from one row per run: `arm`, `instance`, and any of `attempt`, `resolved`, `score`, `valid`, `tokens`,
     `driver_tokens`, `cost_usd` and `wall_s`. Null or NaN is unknown. `basis` says what `tokens` counts.
     """
-    frame = _checked(pl.DataFrame(runs, strict=False, infer_schema_length=None))
+    frame = _checked(columns_of(runs))
     bases = sorted({basis or "", *frame["basis"].drop_nulls()} - {""}) or ["total"]
     if len(bases) > 1 or bases[0] not in BASES:
         raise InputError(f"the runs need one basis of total, io or processed, not {' and '.join(bases)}")
@@ -70,45 +74,24 @@ def from_runs(
     return result.compare(baseline=baseline, all_pairs=all_pairs, detect=detect)
 
 
-def _checked(frame: pl.DataFrame) -> pl.DataFrame:
-    if not {"arm", "instance"} <= set(frame.columns) or not set(FIGURES) & set(frame.columns) or frame.is_empty():
+def _checked(given: dict[str, Cells]) -> pl.DataFrame:
+    height = max(map(len, given.values()), default=0)
+    if not {"arm", "instance"} <= given.keys() or not set(FIGURES) & given.keys() or not height:
         raise InputError(
             f"runs need rows with `arm`, `instance` and one of {', '.join(FIGURES)}; this frame has"
-            f" {frame.height:,} rows and the columns {', '.join(frame.columns)}"
+            f" {height:,} rows and the columns {', '.join(given)}"
         )
-    if "study" in frame.columns and frame["study"].n_unique() > 1:
+    columns = [typed(name, given.get(name, [None] * height), kind) for name, kind in COLUMNS.items()]
+    frame = pl.DataFrame(columns).with_columns(line=pl.int_range(1, pl.len() + 1))
+    if frame["study"].n_unique() > 1:
         raise InputError("these runs are from several studies; take one, or drop `study` to treat them as one")
-    optional = (*COUNTS, *AMOUNTS, *FLAGS, *TEXTS, "score")
-    absent = [pl.lit(None).alias(column) for column in optional if column not in frame.columns]
-    frame = frame.with_columns(*absent, pl.col(pl.Float32, pl.Float64).fill_nan(None))
-    frame = frame.select("arm", "instance", *optional, line=pl.int_range(1, pl.len() + 1))
 
     def require(holds: pl.Expr, column: str, wanted: str) -> None:
         for line, value in frame.filter(~holds).select("line", column).head(1).iter_rows():
             raise InputError(f"runs, row {line}: {column} is {value!r}, but must be {wanted}")
 
-    def number(column: str) -> pl.Expr:
-        return pl.col(column).cast(pl.Float64, strict=False)
-
-    def fits(column: str, test: pl.Expr) -> pl.Expr:
-        return pl.col(column).is_null() | test.fill_null(False)
-
     for column in ("arm", "instance"):
-        require(pl.col(column).cast(pl.String).fill_null("") != "", column, "a name")
-    for column in COUNTS:
-        whole = number(column).is_between(0, limits.COUNT) & (number(column) % 1 == 0)
-        require(fits(column, whole), column, "a whole number, 0 or more")
-    for column in AMOUNTS:
-        require(fits(column, number(column).is_between(0, 1e15)), column, "a number, 0 or more")
-    require(fits("score", number("score").abs() < math.inf), "score", "a finite number")
-    for column in FLAGS:
-        require(fits(column, number(column).is_in([0.0, 1.0])), column, "true or false")
-    frame = frame.with_columns(
-        pl.col("arm", "instance", *TEXTS).cast(pl.String),
-        *(number(column).cast(pl.Int64) for column in COUNTS),
-        *map(number, (*AMOUNTS, "score")),
-        *(number(column) == 1 for column in FLAGS),
-    )
+        require(pl.col(column).fill_null("") != "", column, "a name")
     frame = frame.filter(~pl.col("superseded").fill_null(False)).with_columns(pl.col("attempt").fill_null(1))
     require((pl.col("driver_tokens") <= pl.col("tokens")).fill_null(True), "driver_tokens", "at most the run's tokens")
     once = pl.struct("arm", "instance", "attempt").is_first_distinct()

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import pandera.polars as pa
 import polars as pl
+from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaError
 
 Timestamp = Annotated[pl.Datetime, "us", "UTC"]
@@ -68,29 +69,38 @@ class Table(pa.DataFrameModel):
     @classmethod
     def checked(cls, frame: pl.DataFrame) -> pl.DataFrame:
         """The model's columns of `frame`, in its order and types, validated."""
-        dtypes, screen = _compiled(cls)
+        dtypes, screens = _compiled(cls)
+        for name, dtype in dtypes.items():
+            column = frame[name]
+            if dtype.is_integer() and column.dtype.is_float() and (column % 1 != 0).any():  # the cast would cut it
+                cause = f"column '{name}' holds a number that is not whole"
+                raise SchemaError(cls.to_schema(), frame, cause)  # type: ignore[no-untyped-call]
         typed = frame.select(pl.col(name).cast(dtype) for name, dtype in dtypes.items())
-        try:
-            screen.validate(typed)
-        except SchemaError:
-            cls.validate(typed)  # rule by rule, to name the one that fails
+        if screens is None or not all(typed.lazy().select(screens).collect(engine="in-memory").row(0)):
+            # Rule by rule, to name the one that fails, and even if the caller has turned Pandera off.
+            with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+                cls.validate(typed)
         return typed
 
 
 @cache
-def _compiled(model: type[Table]) -> tuple[dict[str, pl.DataType], pa.DataFrameSchema]:
-    """The model's types, and all its checks as one: Pandera runs a query per column and rule, ten times the cost."""
-    columns = model.to_schema().columns
+def _compiled(model: type[Table]) -> tuple[dict[str, pl.DataType], list[pl.Expr] | None]:
+    """The model's types, and all its checks as one query: Pandera runs one per column and rule, ten times the cost.
+
+    A model that has anything but `rule`, `optional` and `one_of` gets no such query, and is left to Pandera.
+    """
+    schema = model.to_schema()
     members = {name: value for owner in reversed(model.__mro__) for name, value in vars(owner).items()}
     rules = [value.__func__ for value in members.values() if isinstance(value, classmethod)]
     screens = [vars(rule)["screen"] for rule in rules if "screen" in vars(rule)]
-    for name, column in columns.items():
+    is_covered = len(screens) == len(schema.checks) and not (schema.unique or schema.parsers)
+    for name, column in schema.columns.items():
         if not column.nullable:
             screens.append(pl.col(name).null_count() == 0)
-        screens += [pl.col(name).is_in(check.statistics["allowed_values"]).all() for check in column.checks]
-
-    def all_hold(data: pa.PolarsData) -> bool:
-        results = data.lazyframe.select(screen.alias(str(number)) for number, screen in enumerate(screens))
-        return all(results.collect(engine="in-memory").row(0))
-
-    return {name: column.dtype.type for name, column in columns.items()}, pa.DataFrameSchema(checks=pa.Check(all_hold))
+        lists = [
+            check.statistics["allowed_values"] for check in column.checks if check.name == "isin" and check.ignore_na
+        ]
+        screens += [pl.col(name).is_in(allowed).all() for allowed in lists]
+        is_covered &= len(lists) == len(column.checks) and not (column.unique or column.parsers)
+    dtypes = {name: column.dtype.type for name, column in schema.columns.items()}
+    return dtypes, [screen.alias(str(number)) for number, screen in enumerate(screens)] if is_covered else None

@@ -1,0 +1,127 @@
+"""Any kind of frame as typed Polars columns. Libraries would cast a duration, a date or 2.5 to a count in silence."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import polars as pl
+import pyarrow
+
+from fullcount import limits
+from fullcount.errors import InputError
+from fullcount.formats.table import cells
+
+Cells = Any  # a list, or any library's column
+
+
+def columns_of(runs: Any) -> dict[str, Cells]:
+    if isinstance(runs, pl.LazyFrame):
+        runs = runs.collect()
+    if isinstance(runs, pl.DataFrame):
+        return runs.to_dict()
+    if (pandas := sys.modules.get("pandas")) and isinstance(runs, pandas.DataFrame):
+        index = [(name, runs.index.get_level_values(name)) for name in runs.index.names if name not in (None, *runs)]
+        return _by_name([*index, *runs.items()])
+    if hasattr(runs, "__arrow_c_stream__"):
+        table = pyarrow.table(runs)
+        return _by_name(zip(table.column_names, table.columns, strict=True))
+    if isinstance(runs, Mapping):
+        lengths = {len(values) for values in runs.values() if not _is_flat(values)}
+        if len(lengths) > 1:
+            raise InputError(f"the runs' columns differ in length: {' and '.join(map(str, sorted(lengths)))}")
+        length = next(iter(lengths), 1)
+        return _by_name((name, [values] * length if _is_flat(values) else values) for name, values in runs.items())
+    given = runs if isinstance(runs, Iterable) and not isinstance(runs, str) else [None]
+    rows: list[Any] = [row if isinstance(row, Mapping) else _fields(row) for row in given]
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError(f"runs must be a frame, a dict of lists or a list of dicts, not {type(runs).__name__}")
+    return _by_name((name, [row.get(name) for row in rows]) for name in {name: 0 for row in rows for name in row})
+
+
+def _fields(row: Any) -> object:
+    """Of a named tuple, a dataclass or the like."""
+    return row._asdict() if hasattr(row, "_asdict") else getattr(row, "__dict__", None)
+
+
+def _is_flat(values: object) -> bool:
+    return isinstance(values, str) or not hasattr(values, "__len__")
+
+
+def _by_name(columns: Iterable[tuple[object, Cells]]) -> dict[str, Cells]:
+    found: dict[str, Cells] = {}
+    for name, values in columns:
+        if found.setdefault(str(name), values) is not values:
+            raise InputError(f"the runs have two columns called `{name}`")
+    return found
+
+
+def typed(name: str, column: Cells, kind: str) -> pl.Series:
+    """`kind` is one of KINDS. A cell that is not of it is an error that names its row."""
+    read, dtype, wanted = KINDS[kind]
+    as_list = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
+    values = []
+    for line, cell in enumerate(as_list() if as_list else column, 1):
+        plain = cell if cell is None or type(cell) in (str, int, bool) else _plain(cell)
+        try:
+            values.append(None if plain is None else read(plain))
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"runs, row {line}: {name} is {cell!r:.60}, but must be {wanted}") from None
+    return pl.Series(name, values, dtype)
+
+
+def _plain(cell: Any) -> object:
+    """As one of Python's own types, with None for each library's way to say unknown."""
+    if isinstance(cell, np.timedelta64) and not np.isnat(cell):
+        return timedelta(seconds=float(cell / np.timedelta64(1, "s")))
+    if isinstance(cell, pyarrow.MonthDayNano) and not cell.months:  # DuckDB's interval
+        return timedelta(days=cell.days, microseconds=cell.nanoseconds / 1000)
+    if isinstance(cell, np.datetime64):
+        cell = cell.astype("datetime64[us]")
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    is_unknown = type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float | Decimal) and cell != cell)
+    return None if is_unknown else cell
+
+
+def _name(cell: object) -> str | None:
+    if isinstance(cell, bytes):
+        return cell.decode()
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if not isinstance(cell, str | int | float | Decimal | date | UUID):
+        raise TypeError
+    return cells.label(cell) if isinstance(cell, float) else str(cell)
+
+
+def _number(cell: object, low: float = 0, high: float = 1e15) -> float:
+    if isinstance(cell, bool) or not isinstance(cell, int | float | Decimal | str) or not low <= float(cell) <= high:
+        raise ValueError
+    return float(cell)
+
+
+def _count(cell: object) -> int:
+    if (number := _number(cell, high=limits.COUNT)) % 1:
+        raise ValueError
+    return int(number)
+
+
+def _seconds(cell: object) -> float:
+    return _number(cell.total_seconds() if isinstance(cell, timedelta) else cell)
+
+
+def _score(cell: object) -> float:
+    return float(cell) if isinstance(cell, bool) else _number(cell, -sys.float_info.max, sys.float_info.max)
+
+
+KINDS: dict[str, tuple[Callable[[Any], object], type[pl.DataType], str]] = {
+    "name": (_name, pl.String, "a name"),
+    "count": (_count, pl.Int64, "a whole number, 0 or more"),
+    "amount": (_number, pl.Float64, "a number, 0 or more"),
+    "seconds": (_seconds, pl.Float64, "a duration or a number of seconds, 0 or more"),
+    "score": (_score, pl.Float64, "a finite number"),
+    "flag": (lambda cell: cell if isinstance(cell, bool) else cells.truth(cell), pl.Boolean, "true or false"),
+}
