@@ -116,3 +116,43 @@ def test_damage_never_gives_a_wrong_exact_total(tmp_path):
 def test_recovered_counts_and_the_logs_behind_them_count_once(tmp_path):
     write_supervised(tmp_path / "runs/a/SUP")
     assert supervised(arena(tmp_path, [ledger_row("a")], {"a": 2100}, {"a": 4000})) == {"a": (6100, 6100, 0)}
+
+
+def bridged(**changes):
+    """As the arena sums up a turn through the bridge: 10,000 of the input are uncached."""
+    return usage(100_000, 3000, read=90_000) | {"steps": 1, "max_ctx": 103_000} | changes
+
+
+def test_the_sums_show_whether_their_input_holds_the_cache(tmp_path):
+    cases = {
+        "bridge": (bridged(), 103_000),
+        "bridge, no split": (bridged(cache_r=0), 103_000),
+        "bridge, count incomplete": (bridged(max_ctx=0), None),
+        "opencode, one step": (bridged(max_ctx=193_000), 193_000),
+        "opencode": (bridged(steps=4, max_ctx=60_000), 193_000),
+        "unsaid": (bridged(steps=None, max_ctx=None), None),
+    }
+    rows = [ledger_row(name, solo_usage=sums, solo_tokens=103_000) for name, (sums, _) in cases.items()]
+    runs = analyse(arena(tmp_path, rows), basis="total").runs.filter(arm="solo")
+    assert by(runs, "instance", "tokens") == {name: tokens for name, (_, tokens) in cases.items()}
+
+
+def test_a_solo_run_through_the_bridge(tmp_path):
+    cache = {"freshInput": 10_000, "readTokens": 90_000}
+    call = {"type": "llm_call", "model": "openai/gpt-5", "tokensIn": 100_000, "tokensOut": 3000, "promptCache": cache}
+    final = {"type": "final", "status": "completed"}
+    cases = {
+        "whole": ([call, final], 103_000),
+        "emptied": ([], 103_000),
+        "unknown": ([{"type": "llm_call", "tokensKnown": False}, final], None),
+        "children": ([{"type": "tool_call", "toolName": "task"}, call, final], None),
+        "other counts": ([call | {"tokensOut": 30}, final], None),
+        "no row, whole": ([call, final], 103_000),
+        "no row, failed": ([call, final | {"status": "failed"}], None),
+    }
+    for name, (events, _) in cases.items():
+        write(tmp_path / "runs" / name / "SOLO/runtime-events.jsonl", events)
+    rows = [ledger_row(name, solo_usage=bridged(), solo_tokens=103_000) for name in cases if "no row" not in name]
+    runs = analyse(arena(tmp_path, rows), basis="total").runs.filter(arm="solo")
+    assert by(runs, "instance", "tokens") == {name: tokens for name, (_, tokens) in cases.items()}
+    assert runs.filter(instance="whole").select("input_tokens", "cost_usd").row(0) == (10_000, pytest.approx(0.05375))

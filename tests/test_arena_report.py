@@ -1,7 +1,9 @@
+import json
+
 import pytest
 
 from arena_data import by, write_json, write_supervised
-from support import PUBLIC, analyse, needs_public
+from support import PUBLIC, analyse, needs_public, write
 
 UNAVAILABLE = {"unavailable": "absent under /home/someone/runs"}
 
@@ -88,3 +90,29 @@ def test_a_rollup_gives_way_to_what_it_restates(tmp_path):
     for name in ("reports", "live"):
         write_json(tmp_path / name / "rollup.json", rollup(True))
     assert sorted(analyse(tmp_path).runs["tokens"]) == [3000, 5900]
+
+
+def test_what_the_reports_own_sums_get_wrong(tmp_path):
+    def changed(section, **fields):
+        document = report()
+        document[section] |= fields
+        return document
+
+    cases = [
+        (changed("outcome", supStatus="no-winner"), (3000, 3000)),
+        (changed("outcome", supStatus=UNAVAILABLE), (None, 3000)),
+        (changed("orchestration", delegationDepth=2), (None, 3000)),
+        (changed("economics", perWorker=[{"runtime": "driver", "tokensIn": 0}]), (None, 3000)),
+        (changed("economics", perWorker=[{"tokensIn": 450}] * 2), (None, 1000)),
+        (report(workers={"source": "journal settled spend + claude-code sessions (n=2)"}), (None, 0)),
+    ]
+    for index, (document, _) in enumerate(cases):
+        write_json(tmp_path / f"{index}/report.json", document)
+        write(tmp_path / f"{index}/study.toml", "")
+    runs = analyse(tmp_path).runs.sort("study")
+    assert runs.select("tokens", "tokens_known").rows() == [expected for _, expected in cases]
+
+
+def test_appended_reports(tmp_path):
+    both = "".join(json.dumps(report(place=f"rep-{number}/runs/a/R4"), indent=1) + "\n" for number in (0, 1))
+    assert analyse(write(tmp_path / "reports.json", both)).runs["tokens"].to_list() == [3000, 3000]

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from arena_data import by, enveloped, metered, settled, spawned, spend
+from arena_data import by, enveloped, metered, settled, spawned, spend, write_json
 from support import PUBLIC, analyse, needs_public, write
 
 JOURNALS = PUBLIC / "spawn-journals"
@@ -15,10 +15,11 @@ PUBLISHED = {
     "supervised-native-attempt-b": None,
     "supervised-native-attempt-c": None,
 }
-START = [spawned("r"), metered("r", 0, 900, 100)]
+START = [spawned("r"), metered("r", 0, 400, 50)]
+ANSWER = metered("r", 1, 500, 50)
 INNER = [spawned("r:s0"), metered("r:s0", 0, 150, 50), spawned("g", "r:s0", "leaf"), settled("g", 20, 10)]
 OUTER = [*START, spawned("r:s0", "r", "middle", ownedTreeRoot="r/r:s0")]
-COPIED_UP = [metered("r:s0", 0, 150, 50), settled("r:s0", 20, 10)]
+COPIED_UP = [metered("r:s0", 0, 150, 50), settled("r:s0", 20, 10), ANSWER]
 
 
 def figures(tmp_path, events):
@@ -69,6 +70,12 @@ def test_a_workers_events(tmp_path):
         ([], (None, 1000)),
         ([settled("w")], (None, 1000)),
         ([{"kind": "cancelled", "id": "w"}], (None, 1000)),
+        ([settled("w", 40, 10) | {"kind": "cancelled"}], (None, 1050)),
+        ([{"kind": "execution-abandoned", "id": "w"}, settled("w", 40, 10)], (None, 1050)),
+        ([settled("w", 40, 10), {"kind": "root-reentered", "id": "r"}], (None, 1050)),
+        ([settled("w", 40, 10), metered("r", 2, 0, 0) | {"accountingOnly": True}], (1050, 1050)),
+        ([settled("w", 40, 10), metered("r", 2, 0, 0, tokensKnown=False) | {"accountingOnly": True}], (None, 1050)),
+        ([settled("w", 40, 10), metered("r", 2, 0, 0)], (None, 1050)),
         ([settled("w", 40, 10, tokensKnown=False)], (None, 1050)),
         ([settled("w", 40, "ten")], (None, 1040)),
         ([settled("w", 0, 10)], (None, 1010)),
@@ -76,7 +83,7 @@ def test_a_workers_events(tmp_path):
         ([settled("w", 40, 10), metered("r", 1, 5, 5) | {"kind": "charged"}], (None, 1050)),
     ]
     for index, (events, _) in enumerate(cases):
-        write(tmp_path / f"{index:02}/journal.jsonl", [*START, spawned("w", "r", "fix"), *events])
+        write(tmp_path / f"{index:02}/journal.jsonl", [*START, spawned("w", "r", "fix"), *events, ANSWER])
         write(tmp_path / f"{index:02}/study.toml", "")
     runs = analyse(tmp_path).runs.sort("study")
     assert runs.select("tokens", "tokens_known").rows() == [expected for _, expected in cases]
@@ -90,7 +97,7 @@ def test_a_nested_driver_counts_once_and_as_a_worker(tmp_path):
 
 def test_a_nested_driver_without_its_tree_or_without_its_end(tmp_path):
     assert figures(tmp_path, enveloped("r", OUTER + COPIED_UP)) == (1230, 1230)
-    assert figures(tmp_path, enveloped("r", OUTER) + enveloped("r/r:s0", INNER)) == (None, 1230)
+    assert figures(tmp_path, enveloped("r", OUTER) + enveloped("r/r:s0", INNER)) == (None, 680)
 
 
 def test_input_includes_the_cache_where_the_journal_counts_it(tmp_path):
@@ -110,7 +117,7 @@ def test_a_copy_changes_nothing_and_another_journal_with_the_same_ids_is_another
         ("b", [event | {"at": "2026-08-01T00:00:00Z"} for event in START]),
     ):
         write(tmp_path / f"{name}.jsonl", events)
-    assert analyse(tmp_path).runs["tokens"].to_list() == [1000, 1000]
+    assert analyse(tmp_path).runs["tokens"].to_list() == [450, 450]
 
 
 def test_two_calls_whose_short_digests_clash_both_count(tmp_path):
@@ -119,10 +126,61 @@ def test_two_calls_whose_short_digests_clash_both_count(tmp_path):
 
 
 def test_a_broken_line_is_a_gap_and_a_label_that_is_prose_is_dropped(tmp_path):
-    events = [*START, spawned("w", "r", "Fix the bug in /home/someone"), settled("w", 40, 10)]
+    events = [*START, spawned("w", "r", "Fix the bug in /home/someone"), settled("w", 40, 10), ANSWER]
     result = analyse(
         write(tmp_path / "j.jsonl", "".join(json.dumps(event) + "\n" for event in events) + '{"kind":"met')
     )
     assert result.runs.select("tokens", "tokens_known").row(0) == (None, 1050)
-    assert result.problems.select("kind", "line").rows() == [("broken_line", 5)]
+    assert result.problems.select("kind", "line").rows() == [("broken_line", 6)]
     assert "someone" not in str(result.agents.rows())
+
+
+WHOLE = [*START, spawned("w", "r", "fix"), settled("w", 40, 10), ANSWER]
+
+
+def closed(prompt, output, root="r", **flags):
+    return {"kind": "winner", "tree": {"root": root}, "spentTotal": spend(prompt, output) | flags}
+
+
+def test_a_run_ends_on_its_drivers_call_or_on_a_closing_record(tmp_path):
+    cases = [
+        (WHOLE, {}, (1050, 1050)),
+        (WHOLE[:-1], {}, (None, 500)),
+        ([*WHOLE, {"kind": "paused", "id": "r"}], {}, (None, 1050)),
+        (WHOLE[:-1], {"result.json": closed(440, 60)}, (500, 500)),
+        (WHOLE[:-1], {"result.json": closed(440, 60, root="another")}, (None, 500)),
+        (START, {"result.json": closed(940, 110)}, (1050, 1050)),
+        (WHOLE, {"result.json": closed(940, 110, tokensKnown=False)}, (None, 1050)),
+        (WHOLE, {"failure.json": {"error": {"name": "Error"}}}, (None, 1050)),
+        (WHOLE, {"state.json": {"status": "running"}}, (None, 1050)),
+        (WHOLE[:-1], {"state.json": {"status": "completed", "result": {"spentTokens": 0}}}, (500, 500)),
+    ]
+    for index, (events, documents, _) in enumerate(cases):
+        write(tmp_path / f"{index:02}/spawn-journal.jsonl", enveloped("r", events))
+        write(tmp_path / f"{index:02}/study.toml", "")
+        for name, document in documents.items():
+            write_json(tmp_path / f"{index:02}" / name, document)
+    runs = analyse(tmp_path).runs.sort("study")
+    assert runs.select("tokens", "tokens_known").rows() == [expected for *_, expected in cases]
+
+
+def test_the_runtimes_own_side_files_add_nothing(tmp_path):
+    write(tmp_path / "study.toml", '[[transcripts]]\npath = "{arm}/{instance}"')
+    write(tmp_path / "a/i/spawn-journal.jsonl", enveloped("r", WHOLE))
+    write_json(tmp_path / "a/i/result.json", closed(940, 110))
+    for name in ("observer.jsonl", "root-stream.jsonl", "blobs/sha256-0.json", "settles/1.json"):
+        write(tmp_path / "a/i" / name, [{"usage": {"input_tokens": 40}}, WHOLE[1]])
+    found = analyse(tmp_path)
+    assert found.runs["tokens"].to_list() == [1050]
+    assert found.problems.is_empty()
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda events: events, lambda events: enveloped("r", events)], ids=["bare", "enveloped"]
+)
+def test_launches_appended_to_one_file_are_runs_of_their_own(tmp_path, wrap):
+    def launch(events, day):
+        return json.loads(json.dumps([{"at": "2026-07-20"} | line for line in wrap(events)]).replace("07-20", day))
+
+    lines = [*launch(WHOLE, "07-20"), *launch(WHOLE[:3], "07-21"), *launch(WHOLE, "07-22")]
+    assert figures(tmp_path, lines)["tokens"].sort().to_list() == [None, 1050, 1050]

@@ -5,14 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import msgspec
-
-from fullcount import files
 from fullcount.evidence import Agent, Evidence, Outcome, amount
 from fullcount.formats.kit.fields import short_digest
-from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
 
-OBJECT = msgspec.json.Decoder(dict[str, Any])
+ARENA = "SWE arena"  # as the writer of its own sums
 REPETITION = re.compile(r"(?:^|/)(?:arm-runs/([^/]+)/)?(?:rep-(\d+)/)?runs/[^/]+/[^/]+/?$")
 
 
@@ -71,18 +67,6 @@ class Cell:
                 self.problem("invalid_value", "the verdict is neither true nor false")
         self.evidence.outcomes.append(outcome)
         return outcome
-
-
-def load(source: Source | None, evidence: Evidence) -> dict[str, Any]:
-    """A JSON object; empty, and listed, if the file cannot be read."""
-    try:
-        return source.document(OBJECT) if source else {}
-    except UNDECODABLE as error:
-        cause = decode_cause(error)
-    except UNREADABLE as error:
-        cause = files.cause(error)
-    evidence.problem("unreadable", cause, file=source.label if source else None)
-    return {}
 
 
 def head_count(value: object) -> int | None:

@@ -6,9 +6,10 @@ from typing import Any
 from fullcount.errors import InputError
 from fullcount.evidence import Evidence, Outcome, Total, amount
 from fullcount.formats.arena import run as run_folder
-from fullcount.formats.arena.cell import OBJECT, Cell, head_count, load
+from fullcount.formats.arena.cell import ARENA, Cell, head_count
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
+from fullcount.formats.journal.ending import OBJECT, load
 from fullcount.formats.kit.fields import mapping, short_digest, text
 from fullcount.formats.kit.gaps import JSON_PIECE
 from fullcount.source import COMPRESSED, Source
@@ -32,16 +33,13 @@ def is_study(folder: Source, names: set[str]) -> bool:
     return entry(folder, names) is not None
 
 
-TRUSTING = True
-
-
 def recognises(source: Source) -> bool:
     table = source.options.table
     return not (table and table.columns) and bool(INSTANCE.search(source.head) and PAIRED.search(source.head))
 
 
 def read(source: Source, evidence: Evidence) -> None:
-    folder = source.parent
+    evidence.writer, folder = ARENA, source.parent
     siblings = {child.name: child for child in folder.children()}
     recovered = Recovered(siblings.get(DRIVER_FILE), siblings.get(WORKER_FILE), evidence)
     rows = _read_rows(source, recovered.instances, evidence)
@@ -175,7 +173,7 @@ class Recovered:
         summary.final_workers = _final(tokens, self.worker_file)
         summary.final_workers.role = "worker"
         if summary.unsettled:
-            ending = "the run was killed" if summary.killed else "the run ended"
+            ending = "the run was killed" if summary.finished is False else "the run ended"
             detail = f"{ending} with {summary.unsettled} of {summary.workers} workers unsettled"
             cell.problem("caveat", f"{detail}; the recovered counts are taken as final")
         if sessions is not None and sessions < (summary.workers or 0):
@@ -189,6 +187,7 @@ def _final(tokens: int, file: str | None) -> Total:
         total.unsplit_tokens, total.unsplit_basis = tokens, "io"
     else:
         total.input_tokens = total.cache_write_tokens = total.cache_read_tokens = total.output_tokens = 0
+        total.true_zero = True  # whoever recovered the counts vouches for it
     return total
 
 

@@ -5,16 +5,19 @@ from itertools import product
 from typing import Any
 
 from fullcount.evidence import Evidence, Outcome
-from fullcount.formats.arena.cell import Cell, load
+from fullcount.formats.arena.bridge import EVENTS
+from fullcount.formats.arena.cell import ARENA, Cell
 from fullcount.formats.arena.solo import read_solo
-from fullcount.formats.arena.supervisor import Summary, find_journal, read_supervised, supervisors
+from fullcount.formats.arena.supervisor import Summary, read_supervised, supervisors
+from fullcount.formats.journal import find_journal
+from fullcount.formats.journal.ending import load
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.source import COMPRESSED, Source
 
 INSTANCE = re.compile(rb'"iid"\s*:\s*"')
 ARM = re.compile(rb'"arm"\s*:\s*"')
 # The files through which a run is read, best first. One that died early has written only the last ones.
-ENTRIES = ("result.json", "judge.json", "params.json", "prompt.txt", "oc.err", "driver.log", "oc.jsonl")
+ENTRIES = ("result.json", "judge.json", "params.json", "prompt.txt", "oc.err", "driver.log", "oc.jsonl", EVENTS)
 ENTRY_RANKS = {name + suffix: rank for rank, (name, suffix) in enumerate(product(ENTRIES, ("", *COMPRESSED)))}
 IN_WORKSPACE = re.compile(r"/ws/\.\w+/supervisor/[^/]+/[^/]+$")
 
@@ -24,7 +27,7 @@ def entry(folder: Source, names: set[str]) -> str | None:
     if best is None and "ws" not in names:
         return None
     if folder.parent.parent.name == "runs":
-        if "oc.jsonl" in names or {"ws", "params.json"} <= names:
+        if "oc.jsonl" in names or EVENTS in names or {"ws", "params.json"} <= names:
             return best
         if homes := supervisors(folder):
             journals = filter(None, map(find_journal, homes))
@@ -43,9 +46,6 @@ def is_study(folder: Source, names: set[str]) -> bool:
     return any(entry(cell, file_names(cell)) for cell in cells)
 
 
-TRUSTING = True
-
-
 def recognises(source: Source) -> bool:
     if source.options.table or not (source.name in ENTRIES or IN_WORKSPACE.search(source.path)):
         return False
@@ -62,6 +62,7 @@ def _run_folder(source: Source) -> Source:
 
 
 def read_folder(folder: Source, evidence: Evidence, arm: str | None = None) -> None:
+    evidence.writer = ARENA
     result_file, verdict_file = folder.find("result.json"), folder.find("judge.json")
     result, verdict = load(result_file, evidence), load(verdict_file, evidence)
     instance = text(result.get("iid")) or text(verdict.get("iid")) or folder.parent.name
@@ -92,7 +93,7 @@ def file_names(folder: Source) -> set[str]:
 def _is_solo(folder: Source, result: dict[str, Any]) -> bool:
     if "oc_rc" in result or "usage" in result:
         return True
-    return bool((folder.find("oc.jsonl") or folder.find("prompt.txt")) and not supervisors(folder))
+    return any(map(folder.find, ("oc.jsonl", EVENTS, "prompt.txt"))) and not supervisors(folder)
 
 
 def _is_result(source: Source) -> bool:

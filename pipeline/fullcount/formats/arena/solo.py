@@ -1,64 +1,95 @@
-"""A solo run: OpenCode's stream and database where they survive, else the sums that the arena took from them."""
+"""A solo run: OpenCode's or the bridge's logs where they survive, else the sums that the arena took from them."""
 
+from functools import partial
 from typing import Any
 
 from fullcount.evidence import Evidence, Gap, Total, amount
 from fullcount.formats import opencode
-from fullcount.formats.arena.cell import Cell
+from fullcount.formats.arena import bridge
+from fullcount.formats.arena.cell import ARENA, Cell
 from fullcount.formats.arena.logs import DATABASE, read_beside
-from fullcount.formats.kit.counts import known_tokens
+from fullcount.formats.journal.members import WRITER as RUNTIME
+from fullcount.formats.kit import writers
+from fullcount.formats.kit.counts import Counts, convert, known_tokens
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.source import Source
 
+FIELDS = ("in", "out", "cache_r", "cache_w", "reasoning")
+
 
 def read_solo(cell: Cell, folder: Source | None, usage: dict[str, Any], io_tokens: int | None = None) -> None:
-    evidence = cell.evidence
-    logs = _read_logs(folder) if folder else []
-    logged = [agent for found in logs for agent in found.agents]
+    evidence, own = cell.evidence, cell.agent("solo")
+    stream, database, bridged = Evidence(), Evidence(), Evidence()
+    events = folder.find(bridge.EVENTS) if folder else None
+    if folder:
+        read_beside(opencode.read, folder.find("oc.jsonl"), stream)
+        read_beside(opencode.read_database, folder.find(DATABASE), database)
+    logged = [*stream.agents, *database.agents]
     sessions = [cell.place(agent) for agent in logged if agent.parent_id is None]
-    for found in logs:
-        evidence.merge(found)
     if not sessions:
-        sessions = [cell.agent("solo")]
-        sessions[0].unlogged = UNLOGGED
-        evidence.agents += sessions
+        read_beside(partial(bridge.read_events, own), events, bridged)
+        own.unlogged, sessions = UNLOGGED, [own]
+        evidence.agents.append(own)
     agent_id = sessions[0].agent_id
-    for gap in (gap for found in logs for gap in found.gaps):
-        gap.agent_id = gap.agent_id or agent_id
+    for found in (stream, database, bridged):
+        for gap in found.gaps:
+            gap.agent_id = gap.agent_id or agent_id
+        evidence.merge(found)
 
-    total = _stated_total(cell, agent_id, usage, io_tokens)
-    seen = max((sum(map(known_tokens, found.calls)) for found in logs), default=0)
-    # The sums came from the stream, so they know of nothing more unless it has lost lines since.
-    if total and known_tokens(total) > seen:
+    total = _stated_total(cell, agent_id, usage, io_tokens, is_bridged=events is not None)
+    if own.finished is None and (total or not bridged.totals):
+        own.finished = True  # the sums are taken once the run is over, and without any count there is a gap below
+    if bridged.totals:
+        if total and known_tokens(total) != sum(map(known_tokens, bridged.totals)):
+            _disagree(cell, agent_id, f"the usage and {bridge.EVENTS} have different counts")
+        return
+    # The sums came from the stream, so they know of nothing more unless it has lost steps since.
+    seen = max(sum(map(known_tokens, found.calls)) for found in (stream, database))
+    has_every_step = len(stream.calls) == usage.get("steps") and all(map(known_tokens, stream.calls))
+    if total and known_tokens(total) > seen and not has_every_step:
         evidence.totals.append(total)
-    elif not logged:
+    elif not logged and not bridged.gaps:
         reason = "solo run has no token count"
         evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, unit="run", file=cell.file, line=cell.line))
 
 
-def _read_logs(folder: Source) -> list[Evidence]:
-    stream, database = Evidence(), Evidence()
-    read_beside(opencode.read, folder.find("oc.jsonl"), stream)
-    read_beside(opencode.read_database, folder.find(DATABASE), database)
-    return [stream, database]
-
-
-def _stated_total(cell: Cell, agent_id: str, usage: dict[str, Any], io_tokens: int | None) -> Total | None:
-    fresh, output, reasoning, write, read, own_sum = (
-        cell.count(usage, name) for name in ("in", "out", "reasoning", "cache_w", "cache_r", "total_io")
-    )
-    io_tokens = own_sum if io_tokens is None else io_tokens
-    total = Total(agent_id=agent_id, series=agent_id, file=cell.file, line=cell.line)
-    total.cache_write_tokens, total.cache_read_tokens = write, read
+def _stated_total(
+    cell: Cell, agent_id: str, usage: dict[str, Any], io_tokens: int | None, is_bridged: bool
+) -> Total | None:
+    counts = Counts(*(cell.count(usage, name) for name in FIELDS))
+    io_tokens = cell.count(usage, "total_io") if io_tokens is None else io_tokens
+    total = Total(agent_id=agent_id, series=agent_id, writer=ARENA, file=cell.file, line=cell.line)
     total.cost_reported_usd = amount(usage.get("oc_cost")) or None
-    if io_tokens and (fresh is None or output is None or reasoning is None):
-        total.unsplit_tokens, total.unsplit_basis = io_tokens, "io"
+    steps, largest = cell.count(usage, "steps"), cell.count(usage, "max_ctx")
+    cached = (counts.cache_read or 0) + (counts.cache_write or 0)
+    could_hold_cache = 0 < cached <= (counts.prompt or 0)
+    # The sums do not name their writer, but only OpenCode's largest step, `max_ctx`, adds the cache to the input.
+    if steps and largest:
+        is_bridged |= (steps, largest) == (1, counts.tokens)
+        is_bridged |= could_hold_cache and counts.tokens + cached > steps * largest
+    elif (steps, largest) == (1, 0):
+        total.doubt = "the runtime marks its count as incomplete"
+        is_bridged = True
+    elif could_hold_cache and not is_bridged:
+        total.doubt = "nothing shows whether the input count holds the cached tokens"
+
+    if None in (counts.prompt, counts.output, counts.reasoning):
+        if not io_tokens:
+            return None
+        total.unsplit_tokens, total.unsplit_basis = io_tokens, "total" if is_bridged else "io"
+        if not is_bridged:
+            total.cache_read_tokens, total.cache_write_tokens = counts.cache_read, counts.cache_write
         return total
-    total.input_tokens, total.reasoning_tokens = fresh, reasoning if output is not None else None
-    total.output_tokens = None if output is None or reasoning is None else output + reasoning
-    added = (fresh or 0) + (total.output_tokens or 0)
+    added = counts.tokens + (counts.reasoning or 0)
     if io_tokens is not None and io_tokens != added:
-        cell.problem("disagreement", f"the usage adds up to {added:,} tokens, but its total is {io_tokens:,}")
-        reason = "counts disagree with their total"
-        cell.evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, closable=False, file=cell.file, line=cell.line))
+        _disagree(cell, agent_id, f"the usage adds up to {added:,} tokens, but its total is {io_tokens:,}")
+    if is_bridged and not cached:  # it writes zeros where the bridge gave no split
+        counts = counts._replace(cache_read=None, cache_write=None)
+    convert(total, counts, writers.find(RUNTIME if is_bridged else ARENA), cell.evidence)
     return total if added else None
+
+
+def _disagree(cell: Cell, agent_id: str, detail: str) -> None:
+    cell.problem("disagreement", detail)
+    reason = "counts disagree with their total"
+    cell.evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, closable=False, file=cell.file, line=cell.line))

@@ -6,8 +6,10 @@ from typing import Any
 from fullcount import files
 from fullcount.evidence import Gap, Total, amount
 from fullcount.formats.arena import workers
-from fullcount.formats.arena.cell import Cell, head_count, load
+from fullcount.formats.arena.cell import Cell, head_count
 from fullcount.formats.arena.logs import DATABASE
+from fullcount.formats.journal import find_journal
+from fullcount.formats.journal.ending import has_finished, load, read_close
 from fullcount.formats.journal.events import parse
 from fullcount.formats.journal.members import Accountant, Member
 from fullcount.formats.kit.fields import mapping, text
@@ -15,7 +17,6 @@ from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.source import UNREADABLE, Source
 
 HOMES = ("ws/.loops/supervisor", "ws/.agent/supervisor")
-JOURNALS = ("spawn-journal.jsonl", "journal.jsonl")
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Summary:
     usd: float | None = None
     workers: int | None = None
     unsettled: int = 0
-    killed: bool = False
+    finished: bool | None = None
     ended: bool = False  # a record was written as the run ended
     sessions: dict[str, Any] = field(default_factory=dict)  # `recoveredSpend`: the database's sums as the run ended
     # Input plus output, recovered after the run. They stand for their whole role.
@@ -46,7 +47,7 @@ class Summary:
             usd=amount(record.get(prefix + "spentUsd")) or None,
             workers=count,
             unsettled=max(count - settled, 0) if count and settled is not None else 0,
-            killed=record.get("sup_status") == "running",
+            finished=has_finished(record.get("sup_status")),
             ended=bool(record),
             sessions=mapping(record.get("recoveredSpend")),
         )
@@ -66,17 +67,14 @@ def supervisors(folder: Source) -> list[Source]:
     return [found for home in HOMES for found in (folder / home).children()]
 
 
-def find_journal(supervisor: Source) -> Source | None:
-    return next(filter(None, map(supervisor.find, JOURNALS)), None)
-
-
 def read_supervised(cell: Cell, folder: Source | None, summary: Summary) -> None:
     found = _read_workspace(cell, folder, summary) if folder else Workspace()
     members = found.members[:] or [Member(cell.agent("driver"))]
     driver = members[0]
-    if summary.killed:
+    if summary.finished is False:
         driver.agent.finished = False
     elif not found.members:
+        driver.agent.finished = True  # the summary is all that there is, and without its total this gap stays
         driver.gap("driver has no token count")
     _add_stated_total(cell, found, members, summary)
 
@@ -121,34 +119,30 @@ def _read_workspace(cell: Cell, folder: Source, summary: Summary) -> Workspace:
     model = text(load(folder.find("params.json"), evidence).get("driverModel"))
     homes = supervisors(folder)
     for home in homes:
-        state = load(home.find("state.json"), evidence)
+        close = read_close(home, evidence)
         sessions = []
         journal = find_journal(home)
         try:
             found.starts += workers.read_starts(home, evidence)
             if journal:
-                events = parse(journal, evidence)
-                sessions = Accountant(events, journal.label, evidence, cell.key + home.name, model).sessions()
-                found.counts_cache |= events.counts_cache
-                found.damage += [_damage("unreadable line", journal, line) for line in events.broken]
+                for events in parse(journal, evidence):
+                    sessions += Accountant(events, journal.label, evidence, cell.key + home.name, model).sessions()
+                    found.counts_cache |= events.counts_cache
+                    found.damage += [_damage("unreadable line", journal, line) for line in events.broken]
         except UNREADABLE as error:
             evidence.problem("unreadable", files.cause(error), file=home.label)
             found.damage.append(_damage("unreadable file", home))
-        if not sessions and len(homes) > 1 and state:
+        if not sessions and len(homes) > 1 and close.file:
             found.damage.append(_damage("a supervisor has no journal", home))
         for members in sessions:
-            driver = cell.place(members[0].agent)
-            driver.started = text(state.get("startedAt")) or driver.started
-            driver.ended = text(state.get("completedAt")) or driver.ended
-            if status := text(state.get("status")):
-                driver.finished = status != "running"
-            elif not summary.ended:  # a journal records no end of its own
-                driver.finished = False
+            cell.place(members[0].agent)
             found.members += members
+        if sessions:
+            driver = sessions[-1][0]
+            driver.agent.finished = summary.finished or (summary.ended and driver.agent.finished)
+            driver.close(close)
         if not summary.tokens and len(homes) == 1:
-            result = mapping(state.get("result"))
-            summary.tokens = evidence.count(result.get("spentTokens"), "spentTokens", file=f"{home.label}/state.json")
-            summary.usd = amount(result.get("spentUsd")) or None
+            summary.tokens, summary.usd = close.tokens, close.usd
     return found
 
 
@@ -202,6 +196,6 @@ def _with_summed_sessions(
 def _pool(cell: Cell, driver: Member, total: Total) -> Member:
     """One agent for workers that have only a joint count."""
     agent = cell.agent("all-workers" if total.final else "workers", driver.agent)
-    agent.name, agent.unlogged = "workers", UNLOGGED
+    agent.name, agent.unlogged, agent.finished = "workers", UNLOGGED, True
     total.agent_id = total.series = agent.agent_id
     return Member(agent, usage=[total])

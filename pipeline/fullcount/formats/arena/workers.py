@@ -79,6 +79,7 @@ def assign(cell: Cell, members: list[Member], starts: list[Start]) -> dict[str, 
 
 def silent_worker(cell: Cell, driver: Agent, number: int) -> Member:
     worker = Member(cell.agent(f"worker-{number}", driver))
+    worker.agent.finished = True  # unless the summary says otherwise
     worker.gap("worker has no token count")
     return worker
 

@@ -28,6 +28,7 @@ class Event(Struct, rename="camel", gc=False):
     owned_tree_root: str | None = None
     spend: Any = None
     spent: Any = None
+    accounting_only: Any = None  # a metered event that is bookkeeping, and no model call
     provider_model: Any = None
     receipt: Any = None
     root: str | None = None
@@ -54,6 +55,8 @@ class Event(Struct, rename="camel", gc=False):
 
 @dataclass
 class Events:
+    """One launch's."""
+
     trees: dict[str | None, list[Event]] = field(default_factory=dict)  # by root; None holds bare events
     broken: list[int] = field(default_factory=list)  # lines that may have held usage
     counts_cache: bool = False  # from that version on, `input` is known to include both cache kinds
@@ -62,16 +65,25 @@ class Events:
 DECODER = msgspec.json.Decoder(Event)
 
 
-def parse(source: Source, evidence: Evidence) -> Events:
-    found = Events()
-    seen = set()
+def parse(source: Source, evidence: Evidence) -> list[Events]:
+    """A file may hold several launches, one after another, and they may use the same ids."""
+    launches = [Events()]
+    seen: set[tuple[object, ...]] = set()
+    begun: dict[str | None, object] = {}  # by root: when the tree began
 
     def on_broken(number: int, text: bytes, cause: str) -> None:
         evidence.problem("broken_line", cause, number, source.label)
         if not HARMLESS.fullmatch(text):
-            found.broken.append(number)
+            launches[-1].broken.append(number)
 
     for line, record in source.records(DECODER, on_broken):
+        if start := _start(record, launches[-1]):
+            if begun.get(record.root, start) != start:
+                launches.append(Events())
+                begun.clear()
+                seen.clear()
+            begun[record.root] = start
+        found = launches[-1]
         tree = found.trees.setdefault(record.root, [])
         if record.kind == "begin":
             continue
@@ -86,4 +98,12 @@ def parse(source: Source, evidence: Evidence) -> Events:
                 event.line = line
                 tree.append(event)
                 found.counts_cache = found.counts_cache or any(name in event.tokens for name in CACHE_FIELDS)
-    return found
+    return launches
+
+
+def _start(record: Event, found: Events) -> tuple[object, ...] | None:
+    """What names the tree that this line begins, if it begins one. With no envelopes, the root's spawn does."""
+    if record.kind == "spawned" and record.parent is None and record.label in ("root", None):
+        is_child = any(event.id == record.id and event.parent for event in found.trees.get(None, ()))
+        return None if is_child else (record.id, record.at)
+    return (record.root, record.at) if record.kind == "begin" else None

@@ -4,19 +4,24 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-import msgspec
-
-from fullcount.evidence import Agent, Call, Evidence, Gap, Total, Usage, amount
+from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
+from fullcount.formats.journal.ending import CLOSES, Close, stops_at_an_end
 from fullcount.formats.journal.events import Event, Events
-from fullcount.formats.kit.counts import known_tokens
+from fullcount.formats.kit import writers
+from fullcount.formats.kit.counts import Counts, convert, known_tokens
 from fullcount.formats.kit.fields import digest, short_digest, text
 
+WRITER = "agent-runtime"
 # Anything longer or looser may be the task itself, which tables must not hold.
 NAME = re.compile(r"[\w.:-]{1,64}")
 IN_PROCESS = (None, "inline", "driver")  # these meter each call; other runtimes meter a whole session
 RESTATING = ("progress", "execution-result")
 FIELDS = ("input", "output", "freshInput", "cacheRead", "cacheWrite")
 COUNTED = ("metered", "settled", "cancelled", "reconciled")
+LOSSES = {
+    "execution-abandoned": "an invocation was abandoned, and its spend is unknown",
+    "root-reentered": "the process died and was resumed, so a call may be unmetered",
+}
 
 
 @dataclass
@@ -43,6 +48,14 @@ class Member:
         gap.unit = "worker" if agent.parent_id else "run"
         self.gaps.append(gap)
 
+    def close(self, close: Close) -> None:
+        """Take the word of the record that closed a driver's run."""
+        agent = self.agent
+        agent.started, agent.ended = close.started or agent.started, close.ended or agent.ended
+        agent.finished = agent.finished if close.finished is None else close.finished
+        if close.is_floor and not self.gaps:
+            self.gap("the runtime marks its total as incomplete")
+
     def add_to(self, evidence: Evidence) -> None:
         evidence.agents.append(self.agent)
         evidence.calls += [row for row in self.usage if isinstance(row, Call)]
@@ -61,6 +74,7 @@ class Accountant:
         self.scope = scope
         self.driver_model = model
         self.prefix = ""
+        self.writer = writers.find(WRITER)
 
     def sessions(self) -> list[list[Member]]:
         """The members of each top-level tree, its root first."""
@@ -73,6 +87,7 @@ class Accountant:
                 driver = self.member(root, None, [event for event in events if event.id == root])
                 times = [time for event in events if (time := text(event.at))]
                 driver.agent.started, driver.agent.ended = min(times, default=None), max(times, default=None)
+                driver.agent.finished = stops_at_an_end(root, events) or None
                 found.append([driver, *self.tree(name, events, root, driver)])
         return found
 
@@ -130,9 +145,10 @@ class Accountant:
         model = _model(own) or (None if owner.agent.parent_id else self.driver_model)
         metered = [event for event in own if event.kind == "metered"]
         for event in metered:
-            self.add_spend(owner, event, model, is_call=runtime in IN_PROCESS)
+            self.add_spend(owner, event, model, is_call=runtime in IN_PROCESS and not event.accounting_only)
         self.check_kinds(owner, own)
-        if not metered and not (runtime == "inline" and any(event.kind == "edge" for event in tree)):
+        has_calls = owner.usage or any(not event.accounting_only for event in metered)
+        if not has_calls and not (runtime == "inline" and any(event.kind == "edge" for event in tree)):
             owner.gap("driver metered no calls")  # only a graph, which code drives, needs none
         # Newer runtimes number each kind of event from 0, so a hole among the metered ones is a lost line.
         numbers = {event.seq for event in metered if type(event.seq) is int}
@@ -146,7 +162,7 @@ class Accountant:
             if event.kind == "metered":
                 self.add_spend(child, event, model, is_call=False)
         self.check_kinds(child, events)
-        closes = [event for event in events if event.kind in ("settled", "cancelled")]
+        closes = [event for event in events if event.kind in CLOSES]
         floors = [event for event in events if event.kind == "reconciled"]
         child.agent.finished = bool(closes)
         if closes:
@@ -158,9 +174,11 @@ class Accountant:
             child.gap("worker settled twice with different counts", reports[-1].line)
         if reports:
             self.add_spend(child, reports[-1], model, is_call=False)
-        if closes and not child.gaps and not any(event.amounts for event in closes):
-            cancelled = closes[-1].kind == "cancelled"
-            child.gap("worker was cancelled" if cancelled else "worker reported no usage", closes[-1].line)
+        if closes and not child.gaps:
+            if closes[-1].kind == "cancelled":
+                child.gap("worker was cancelled", closes[-1].line)
+            elif not any(event.amounts for event in closes):
+                child.gap("worker reported no usage", closes[-1].line)
 
     def nested(self, child: Member, node: str, name: str, events: list[Event]) -> list[Member]:
         """A child driver's own tree has the detail of what its parent's tree restates in sum."""
@@ -182,7 +200,9 @@ class Accountant:
 
     def check_kinds(self, member: Member, events: list[Event]) -> None:
         for event in events:
-            if event.kind not in COUNTED and event.kind not in RESTATING and any(event.tokens.values()):
+            if event.kind in LOSSES:
+                member.gap(LOSSES[event.kind], event.line)
+            elif event.kind not in COUNTED and event.kind not in RESTATING and any(event.tokens.values()):
                 self.evidence.problem("skipped", "an event of an unknown kind holds usage", event.line, self.file)
                 member.gap("usage in an event of an unknown kind", event.line)
 
@@ -194,43 +214,37 @@ class Accountant:
         if is_floor:
             member.gap("the runtime marks its count as incomplete", event.line)
         if not prompt and not output:
-            if not is_floor and (prompt is None or output is None or event.kind == "metered"):
+            is_inference = event.kind == "metered" and not event.accounting_only
+            if not is_floor and (prompt is None or output is None or is_inference):
                 member.gap("event has no usable counts", event.line)
             return
 
         identity = f"{agent_id}/{digest(event.kind, event.seq, event.at, tokens)}"
-        row: Call | Total
-        if is_call:
-            row = Call(call_id=identity, agent_id=agent_id)
-            row.provider_usage = msgspec.json.encode({k: v for k, v in tokens.items() if type(v) is int}).decode()
-        else:
-            row = Total(agent_id=agent_id, series=identity)
-        row.file, row.line, row.timestamp, row.output_tokens = self.file, event.line, text(event.at), output
-        row.provider, row.model = _provider_and_model(event.model or model)
+        row = Call(call_id=identity, agent_id=agent_id) if is_call else Total(agent_id=agent_id, series=identity)
+        row.file, row.line, row.timestamp = self.file, event.line, text(event.at)
+        row.provider, row.model = provider_and_model(event.model or model)
         # A figure that is neither a receipt nor an estimate covers an unknown part of the work.
         if amounts.get("usdKnown") is not False or amounts.get("usdEstimated"):
             row.cost_reported_usd = amount(amounts.get("usd")) or None
-        if prompt is not None:
-            self.split_prompt(member, row, event, prompt, parts)
+        split = self.cache_split(member, event, prompt, parts)
+        convert(row, Counts(prompt, output, *split), self.writer, self.evidence)
+        if prompt and not self.counts_cache:
+            row.input_tokens, row.may_hold_cache, row.unsplit_tokens, row.unsplit_basis = prompt, True, None, None
         member.usage.append(row)
 
-    def split_prompt(self, member: Member, row: Usage, event: Event, prompt: int, parts: list[int | None]) -> None:
-        """An absent part is zero only if the others make up the whole prompt."""
+    def cache_split(self, member: Member, event: Event, prompt: int | None, parts: list[int | None]) -> tuple[int, ...]:
+        """Reads and writes, if known. An absent part is zero only if the others make up the whole prompt."""
         fresh, read, write = parts
+        if prompt is None:
+            return ()
         if fresh is None and read is not None and write is not None:
-            fresh = prompt - read - write
-        split = (fresh or 0, read or 0, write or 0)
-        if not prompt and not any(split):
-            return  # no output comes from an empty prompt: the zero stands for "not reported"
-        if not self.counts_cache:
-            row.input_tokens, row.may_hold_cache = prompt, True
-        elif event.tokens.get("cacheBreakdownKnown") is not False and min(split) >= 0 and sum(split) == prompt:
-            row.input_tokens, row.cache_read_tokens, row.cache_write_tokens = split
-        else:
-            row.unsplit_tokens, row.unsplit_basis = prompt, "processed"
-            if sum(max(part, 0) for part in split) > prompt:
-                self.evidence.problem("disagreement", "tokens.input is less than its parts", event.line, self.file)
-                member.gap("counts disagree with their total", event.line)
+            fresh = max(prompt - read - write, 0)
+        added = (fresh or 0) + (read or 0) + (write or 0)
+        if added > prompt:
+            self.evidence.problem("disagreement", "tokens.input is less than its parts", event.line, self.file)
+            member.gap("counts disagree with their total", event.line)
+        is_whole = added == prompt and event.tokens.get("cacheBreakdownKnown") is not False
+        return (read or 0, write or 0) if is_whole else ()
 
 
 def _owned_tree(name: str | None, node: str, spawn: Event | None) -> str:
@@ -238,7 +252,7 @@ def _owned_tree(name: str | None, node: str, spawn: Event | None) -> str:
     return spawn.owned_tree_root if spawn and spawn.owned_tree_root else f"{name}/{node}"
 
 
-def _provider_and_model(route: str | None) -> tuple[str | None, str | None]:
+def provider_and_model(route: str | None) -> tuple[str | None, str | None]:
     """From `model`, `provider/model` or `router/provider/model`."""
     before, _, model = (route or "").rpartition("/")
     return before.rpartition("/")[2] or None, model or None
