@@ -339,3 +339,9 @@ def test_one_count_for_all_kinds_is_unknown_on_a_narrower_basis(tmp_path, basis,
 def test_a_named_file_that_is_nearly_a_table_is_told_what_it_lacks(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=f"{name}: .*{cause}"):
         analyse(write(tmp_path / name, content))
+
+
+def test_a_column_of_durations_is_read_in_seconds(tmp_path):
+    durations = pyarrow.array([90 * 10**9 + 1], pyarrow.duration("ns"))
+    pyarrow.parquet.write_table(pyarrow.table({"instance": ["a"], "duration_ms": durations}), tmp_path / "t.parquet")
+    assert analyse(tmp_path / "t.parquet").runs["wall_s"].item() == 90

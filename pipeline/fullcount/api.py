@@ -4,7 +4,8 @@ import importlib
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -62,6 +63,7 @@ def run(
     """Analyse studies, arena folders or logs, and write their tables and reports.
 
     Output goes to `data/derived/<study>` and `reports/<study>`, or to `derived` and `reports` under `out`.
+    The result of another input, and edits to the files, are kept; `docs/operations.md` says where.
     `basis`, `baseline`, `all_pairs` and `detect` override the study file, and `pool` makes one study of several.
     `cluster` is the address of a Dask scheduler to read on. Raises InputError if nothing is usable.
     """
@@ -73,7 +75,8 @@ def run(
         with files.snapshot():
             studies = discover(given)
             name = _name(given, studies)
-            target = output.Target.of(name, out)
+            choose = partial(output.choose, name, out, given)
+            target = choose()
             output.check(target, (job.path for study in studies for job in study.jobs))
             render = None
             if report:
@@ -93,7 +96,10 @@ def run(
         else:
             result = _count(name, studies, reads, options, how)
         how.progress.update("writing")
-        output.write(result, target, given, render=render, cache=evidence, fingerprint=inputs, tables=tables)
+        stored: dict[str, Any] = {"cache": evidence, "fingerprint": inputs, "tables": tables}
+        output.write(result, target, given, render=render, elsewhere=choose if out is None else None, **stored)
+        if (target := choose()) != (usual := output.Target.of(name, out)):
+            output.folders.tell("%s is for another input, so this result is in %s", usual.derived, target.derived)
     return result
 
 

@@ -1,7 +1,6 @@
 """`fullcount run`."""
 
 import argparse
-import os
 import sys
 
 
@@ -23,17 +22,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from fullcount.api import run
-    from fullcount.output import Target
+    from fullcount.output import choose
+    from fullcount.output.folders import shown
 
     options = {name: value for name, value in vars(arguments).items() if name not in ("paths", "json", "main")}
     result = run(arguments.paths, progress=True, **options)
 
     from fullcount import summary
-    from fullcount.text import printable
 
     print(summary.as_json(result) if arguments.json else summary.as_text(result))
-    target = Target.of(result.name, arguments.out)
+    target = choose(result.name, arguments.out, arguments.paths)
     written = {"Tables": target.derived, "Reports": target.reports} if arguments.report else {"Tables": target.derived}
     for what, folder in written.items():
-        print(f"{what}: {printable(folder.removeprefix(os.getcwd() + '/'))}", file=sys.stderr)
+        print(f"{what}: {shown(folder)}", file=sys.stderr)
     return 0

@@ -1,61 +1,28 @@
-"""Where a result goes, and how it is read back."""
+"""How a result is stored and read back."""
 
 import json
 import os
+import shutil
 import zlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from fullcount import files, privacy
 from fullcount.errors import InputError
 from fullcount.files import PathLike
-from fullcount.marker import read_marker
+from fullcount.marker import EARLIER, digest, read_marker
 from fullcount.output import folders
 from fullcount.output.reuse import RECEIPT, receipt
+from fullcount.output.target import ORIGIN, identity, is_rerun, made_from, read_local
+from fullcount.output.target import Target as Target
+from fullcount.output.target import choose as choose
+from fullcount.output.target import read_origin as read_origin
 
 if TYPE_CHECKING:
     from fullcount.result import Result
 
 CACHE = ".cache/evidence"
-ORIGIN = ".cache/origin"  # where the inputs were; local knowledge, so no table or report has it
-
-
-@dataclass(frozen=True)
-class Target:
-    derived: str
-    reports: str
-
-    @classmethod
-    def of(cls, name: str, out: PathLike | None) -> "Target":
-        if out is None:
-            return cls(files.absolute(f"data/derived/{name}"), files.absolute(f"reports/{name}"))
-        return cls(f"{files.absolute(out)}/derived", f"{files.absolute(out)}/reports")
-
-    @classmethod
-    def around(cls, path: PathLike) -> "Target":
-        """The target that an existing result belongs to, from its derived, reports or `out` folder."""
-        folder = files.absolute(path)
-        above, _, name = folder.rpartition("/")
-        candidates = [
-            cls(f"{folder}/derived", f"{folder}/reports"),
-            cls(
-                folder,
-                files.join(above, f"../../reports/{name}") if above.endswith("/data/derived") else f"{above}/reports",
-            ),
-            cls(f"{above}/derived", folder),
-            cls(files.join(above, f"../data/derived/{name}"), folder),
-        ]
-        for target in candidates[: 4 if "reports" in (name, above.rpartition("/")[2]) else 2]:
-            try:
-                if (
-                    files.status(f"{target.derived}/runs.parquet")
-                    or "runs.parquet" in read_marker(target.derived).files
-                ):
-                    return target
-            except OSError as error:
-                raise InputError(f"{os.fspath(path)}: {files.cause(error)}") from None
-        raise InputError(f"{os.fspath(path)}: no fullcount tables here; give a folder that `fullcount run` wrote")
 
 
 def check(target: Target, inputs: Iterable[str]) -> None:
@@ -79,14 +46,18 @@ def has_reports(target: Target) -> bool:
 def write(
     result: "Result",
     target: Target,
-    inputs: Iterable[PathLike],
+    inputs: Sequence[PathLike],
     *,
     render: Callable[["Result", dict[str, bytes]], dict[str, bytes]] | None,
     cache: files.Content | None = None,
     fingerprint: str | None = None,
     tables: dict[str, bytes] | None = None,
+    elsewhere: Callable[[], Target] | None = None,
 ) -> None:
-    """`render` makes the reports, `tables` is the Parquet if it is at hand, and `fingerprint` lets it be reused."""
+    """`render` makes the reports, `tables` is the Parquet if it is at hand, and `fingerprint` lets it be reused.
+
+    Another input's result is never lost: `elsewhere` gives a free target, and without it that result moves aside.
+    """
     from fullcount.output import parquet
 
     tables = tables or parquet.encode(result)
@@ -102,7 +73,49 @@ def write(
         derived[CACHE] = cache
     if fingerprint:
         derived[RECEIPT] = receipt(fingerprint, tables)
-    folders.replace({target.derived: derived, target.reports: reports}, keep=[CACHE, ORIGIN, RECEIPT])
+    while True:
+        target = elsewhere() if elsewhere else target
+        ours, theirs = identity(inputs, target), made_from(target)
+        is_another = bool(theirs) and not is_rerun(theirs, ours)
+        if is_another and elsewhere and target != elsewhere():
+            continue
+        contents: folders.Contents = {target.derived: derived, target.reports: reports}
+        with suppress(folders.Overtaken), _kept_aside(target, theirs, tables) if is_another else nullcontext() as moved:
+            marked = ours if ours or moved else theirs  # the same tables, stored again, are still that input's
+            folders.replace(contents, keep=[CACHE, ORIGIN, RECEIPT], inputs=marked, displacing=theirs)
+            return
+
+
+@contextmanager
+def _kept_aside(target: Target, inputs: list[str], tables: dict[str, bytes]) -> Iterator[bool]:
+    """Copy the target's result to a folder of its own before it is replaced. False if it has these very tables."""
+
+    def read_files(folder: str) -> dict[str, bytes]:
+        names = (name for name in read_marker(folder).files if not name.startswith(".cache/"))
+        return {name: content for name in names if (content := files.read(f"{folder}/{name}")) is not None}
+
+    out = files.join(target.derived, "..")
+    place = f"{out}/{EARLIER}/{digest(''.join(inputs).encode())[:8]}"
+    try:
+        derived, reports = (folders.read_whole(folder, read_files) for folder in (target.derived, target.reports))
+    except OSError as error:
+        raise InputError(f"cannot keep the earlier result in {out}: {files.cause(error)}") from None
+    if made_from(target) != inputs:
+        raise folders.Overtaken
+    if not derived or derived == tables:
+        yield False
+        return
+    is_new = not files.is_remote(place) and not os.path.exists(place)
+    try:
+        folders.replace({f"{place}/derived": derived, f"{place}/reports": reports}, inputs=inputs)
+        yield True
+    except InputError:
+        if is_new and made_from(target) == inputs:  # nothing was replaced, so nothing is left behind
+            shutil.rmtree(place, ignore_errors=True)
+            with suppress(OSError):
+                os.rmdir(f"{out}/{EARLIER}")
+        raise
+    folders.tell("%s held the result of another input, which is kept in %s", out, place)
 
 
 def read(path: PathLike) -> "Result":
@@ -114,20 +127,4 @@ def read(path: PathLike) -> "Result":
 
 
 def read_cache(target: Target) -> bytes:
-    return _read_local(target, CACHE)
-
-
-def read_origin(target: Target) -> list[str]:
-    """The paths that a result was made from, if this is the machine that made it."""
-    stored = _read_local(target, ORIGIN)
-    try:
-        return [privacy.unseal(files.join(target.derived, path)) for path in json.loads(zlib.decompress(stored))]
-    except (zlib.error, ValueError):
-        return []
-
-
-def _read_local(target: Target, name: str) -> bytes:
-    try:
-        return files.read(f"{target.derived}/{name}") or b""
-    except OSError:
-        return b""
+    return read_local(target, CACHE)

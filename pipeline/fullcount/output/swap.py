@@ -23,7 +23,9 @@ class Change(NamedTuple):
     folder: str
     new: Mapping[str, Content]
     old: set[str]  # the files that go
-    owned: list[str]  # fullcount's files afterwards
+    marker: Marker  # for the folder afterwards
+    old_digests: set[str]
+    edited: set[str]  # changed by somebody; those in `old` are copied before they go, and the others stay
 
 
 def lock(folder: str, until: ExitStack, *, shared: bool = False) -> bool:
@@ -71,7 +73,7 @@ def apply(changes: list[Change]) -> None:
 
 
 def _stage(folder: Path, change: Change) -> None:
-    marker = {MARKER: Marker(change.owned).encode()} if change.owned else {}
+    marker = {MARKER: change.marker.encode()} if change.marker.files else {}
     for name, data in {**change.new, **marker}.items():
         _with_parent(folder / SWAP / "new" / name).write_bytes(data)
     for name in (MARKER, *change.old):

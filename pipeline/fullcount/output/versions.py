@@ -29,8 +29,8 @@ def apply(changes: list[Change], keep: Sequence[str]) -> None:
         for change in filter(lambda change: change.new, changes):
             # Files that outlast a version need no copy in it.
             staged = {name: data for name, data in change.new.items() if name not in keep}
-            staged[MARKER] = Marker(change.owned).encode()
-            _each(_write, [(f"{change.folder}/{WORK}/{version}/{name}", data) for name, data in staged.items()])
+            staged[MARKER] = change.marker.encode()
+            _each(write, [(f"{change.folder}/{WORK}/{version}/{name}", data) for name, data in staged.items()])
     except BaseException:
         _discard(changes, {version})
         raise
@@ -38,7 +38,7 @@ def apply(changes: list[Change], keep: Sequence[str]) -> None:
     superseded = {read_marker(change.folder).version for change in changes}
     for change in changes[1:]:
         _each(_remove, [(f"{change.folder}/{name}",) for name in change.old])
-    _write(f"{lead}/{MARKER}", Marker(sorted({*changes[0].old, *changes[0].owned}), version).encode())
+    _mark(lead, changes[0].marker, version, changes[0].old, changes[0].old_digests)
     write_kept(changes[0], keep)
 
     # Whoever finishes last leaves copies of the version that stands, even if it is another run's.
@@ -46,7 +46,7 @@ def apply(changes: list[Change], keep: Sequence[str]) -> None:
     shown = None
     while (standing := read_marker(lead).version) != shown and standing:
         try:
-            _show(standing, placed, keep)
+            _show(standing, placed, {change.folder: change.edited - change.old for change in changes}, keep)
         except FileNotFoundError:
             if read_marker(lead).version == standing:
                 raise
@@ -55,26 +55,34 @@ def apply(changes: list[Change], keep: Sequence[str]) -> None:
     _discard(changes, {*superseded, version, *_abandoned(lead)} - {shown})
 
 
+def _mark(folder: str, marker: Marker, version: str, names: Iterable[str] = (), digests: Iterable[str] = ()) -> None:
+    """`names` and `digests` are of older copies that may still lie there."""
+    both = Marker(sorted({*marker.files, *names}), version, marker.inputs, sorted({*marker.digests, *digests}))
+    write(f"{folder}/{MARKER}", both.encode())
+
+
 def write_kept(change: Change, keep: Sequence[str]) -> None:
     for name in set(keep) & set(change.new):
-        _write(f"{change.folder}/{name}", change.new[name])
+        write(f"{change.folder}/{name}", change.new[name])
 
 
-def _show(version: str, placed: dict[str, set[str]], keep: Sequence[str]) -> None:
+def _show(version: str, placed: dict[str, set[str]], spared: dict[str, set[str]], keep: Sequence[str]) -> None:
     """Copy a version to the usual names. `placed` has, by folder, the names under which a copy of ours may lie."""
-    wanted = {folder: set(read_marker(f"{folder}/{WORK}/{version}").files) - set(keep) for folder in placed}
+    markers = {folder: read_marker(f"{folder}/{WORK}/{version}") for folder in placed}
+    wanted = {folder: set(markers[folder].files) - set(keep) for folder in placed}
     lead, *others = placed
     if not wanted[lead]:
         raise FileNotFoundError
     for folder in reversed(placed):
         placed[folder] |= wanted[folder] | (set(read_marker(folder).files) - set(keep))
+        placed[folder] -= spared[folder] - wanted[folder]
         _each(_remove, [(f"{folder}/{name}",) for name in placed[folder]])
     for folder in placed:
         if folder in others and wanted[folder]:
-            _write(f"{folder}/{MARKER}", Marker(sorted(placed[folder]), version).encode())
+            _mark(folder, markers[folder], version, placed[folder])
         _each(_copy, [(f"{folder}/{WORK}/{version}/{name}", f"{folder}/{name}") for name in wanted[folder]])
     for folder in filter(placed.get, others):
-        _write(f"{folder}/{MARKER}", Marker(sorted(wanted[folder]), version).encode())
+        _mark(folder, markers[folder], version)
 
 
 def _abandoned(folder: str) -> list[str]:
@@ -94,7 +102,7 @@ def _each(action: Callable[..., None], arguments: Sequence[tuple[object, ...]]) 
         list(pool.map(lambda given: action(*given), arguments))
 
 
-def _write(path: str, data: files.Content) -> None:
+def write(path: str, data: files.Content) -> None:
     """Whole or not at all."""
     if files.is_remote(path):
         from fullcount import stores
@@ -116,7 +124,7 @@ def _copy(path: str, target: str) -> None:
 
         stores.copy(path, target)
     else:
-        _write(target, Path(path).read_bytes())
+        write(target, Path(path).read_bytes())
 
 
 def _remove(path: str, tree: bool = False) -> None:

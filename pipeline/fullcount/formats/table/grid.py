@@ -298,6 +298,9 @@ def _parquet(source: Source, head_only: bool) -> Grid:
         table = file.read(use_threads=False).flatten()
         # Python has no type for nanoseconds.
         values = [c.cast("string") if pyarrow.types.is_timestamp(c.type) else c for c in table.columns]
+        values = [
+            c.cast(pyarrow.duration("us"), safe=False) if pyarrow.types.is_duration(c.type) else c for c in values
+        ]
     except pyarrow.ArrowException:
         raise OSError("not a whole Parquet file") from None
     return Grid(table.column_names, None, [column.to_pylist() for column in values], range(1, len(table) + 1))

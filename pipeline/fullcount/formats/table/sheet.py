@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -166,7 +167,9 @@ class Sheet:
         return [self._amount(column, index, scale) for index in range(len(raw))]
 
     def _amount(self, column: str, index: int, scale: float) -> float | None:
-        value = self.number(column, index)
+        value, cell = self.number(column, index), self.raw(column)[index]
+        if isinstance(cell, timedelta) and UNIT.get(column) == "s":
+            value, scale = cell.total_seconds(), 1
         if value is not None and -1e15 < value < 1e15 and (value >= 0 or column == "score"):
             return float(value) * scale
         self._list_invalid("invalid_value", column, index, value, "not an amount that can be used")
