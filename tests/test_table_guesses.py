@@ -198,6 +198,13 @@ def test_two_tables_of_different_roles_or_runs_add(tmp_path):
     assert analyse(tmp_path).runs["tokens"].to_list() == [11, 1, 2]
 
 
+@pytest.mark.parametrize(("spawned", "tokens"), [(2, 11_100), (3, None)])
+def test_spawned_workers_are_held_against_another_tables_rows(tmp_path, spawned, tokens):
+    write(tmp_path / "a.csv", ROLES + f"a,driver,{spawned},100\n")
+    write(tmp_path / "b.csv", "instance,role,agent_id,total_tokens\na,worker,x,5000\na,worker,y,6000\n")
+    assert analyse(tmp_path).runs["tokens"].item() == tokens
+
+
 @pytest.mark.parametrize("study_file", [None, "", '[[transcripts]]\npath = "**/*.*"'])
 def test_files_beside_logs_are_listed_and_change_no_run(tmp_path, study_file):
     shutil.copytree(SESSION, tmp_path / "project")

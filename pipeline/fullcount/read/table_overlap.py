@@ -1,6 +1,7 @@
 """Several tables of usage in one study. A copy counts once, and rows that may restate others are never added."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import combinations, compress
 from typing import NamedTuple
 
@@ -32,18 +33,49 @@ def kept_apart(reads: list[Read]) -> list[Read]:
         if len(indexes) > 1 and (error := _overlap(reads, indexes)):
             study = reads[indexes[0]][0]
             study.error = study.error or error
-        for index in indexes if place != Place() else ():
+        has_gaps = len(indexes) > 1 and any("gaps" in reads[index][2].rows for index in indexes)
+        workers = _workers([reads[index][2] for index in indexes]) if has_gaps else {}
+        for index in indexes:
             study, job, part = reads[index]
-            reads[index] = study, job, _of_its_place(part, place)
+            part = _with_absent_workers(part, workers) if workers and "gaps" in part.rows else part
+            reads[index] = study, job, part if place == Place() else _of_its_place(part, place)
     return reads
 
 
 def _of_its_place(part: Part, place: Place) -> Part:
     """Equal counts under two paths are two runs' own. Only a log's ids could show that one is a copy."""
-    totals = part.rows["totals"]
-    series = encode([f"{place}{name}" for name in part.column("totals", "series")])[1:-1]
-    own = Columns(totals.length, totals.values | {"series": series})
-    return msgspec.structs.replace(part, rows=part.rows | {"totals": own})
+    return _with_column(part, "totals", "series", [f"{place}{name}" for name in part.column("totals", "series")])
+
+
+def _workers(tables: list[Part]) -> dict[Names, set[str]]:
+    """The ids in each run's worker rows."""
+    found = defaultdict(set)
+    for part in tables:
+        runs = _runs(part)
+        for agent_id, role, series in zip(
+            *(part.column("totals", key) for key in ("agent_id", "role", "series")), strict=True
+        ):
+            if role == "worker":
+                found[runs[agent_id]].add(series.split(SERIES_MARK)[-4])
+    return found
+
+
+def _with_absent_workers(part: Part, workers: dict[Names, set[str]]) -> Part:
+    """Another table's rows for two workers do not make good the three that this one says were spawned."""
+    runs, owners = _runs(part), part.column("gaps", "agent_id")
+    is_open = [closable is not False for closable in part.column("gaps", "closable")]
+    spawned = Counter(compress(owners, is_open))
+    short = {
+        owner for owner in spawned if "" not in (ids := workers.get(runs[owner], {""})) and len(ids) < spawned[owner]
+    }
+    closable = [was and owner not in short for owner, was in zip(owners, is_open, strict=True)]
+    return _with_column(part, "gaps", "closable", closable)
+
+
+def _with_column(part: Part, kind: str, name: str, values: Sequence[object]) -> Part:
+    rows = part.rows[kind]
+    changed = Columns(rows.length, rows.values | {name: encode(values)[1:-1]})
+    return msgspec.structs.replace(part, rows=part.rows | {kind: changed})
 
 
 def _overlap(reads: list[Read], indexes: list[int]) -> str | None:
