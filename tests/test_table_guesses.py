@@ -227,6 +227,46 @@ def test_files_beside_logs_are_listed_and_change_no_run(tmp_path, study_file):
     assert set(listed["file"]) == set(strays)
 
 
+@pytest.mark.parametrize(
+    ("text", "resolved"),
+    [
+        ("instance,resolved\nID,true\n", 1),
+        ("instance,success\nID,true\n", 0),
+        ("instance,resolved\nID,true\nID,false\n", 0),
+        ("arm,instance,resolved\nx,ID,true\ny,ID,true\n", 0),
+        ("instance,resolved\nID,true\nother,true\nanother,true\n", 0),
+    ],
+)
+def test_grades_beside_logs_are_read_only_if_they_name_the_logs_own_runs(tmp_path, text, resolved):
+    shutil.copytree(SESSION, tmp_path / "project")
+    alone = analyse(tmp_path).runs
+    write(tmp_path / "a.csv", text.replace("ID", alone["instance"][0]))
+    runs = analyse(tmp_path).runs
+    assert (runs.height, runs["resolved"].sum()) == (alone.height, resolved)
+    write(tmp_path / "b.csv", f"instance,resolved\n{alone['instance'][0]},false\n")
+    assert analyse(tmp_path).runs["resolved"].sum() == resolved
+
+
+@pytest.mark.parametrize(("verdict", "tokens"), [("true", 5), ("false", None)])
+def test_usage_beside_a_report_is_read_unless_it_conflicts(tmp_path, verdict, tokens):
+    write(tmp_path / "model.run.json", '{"resolved_ids": ["a"]}')
+    write(tmp_path / "t.csv", f"instance,resolved,total_tokens\na,{verdict},5\n")
+    assert analyse(tmp_path).runs["resolved", "tokens"].row(0) == (True, tokens)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"task": "Fix it. " * 50, "success": True, "steps": [{"usage": {"input_tokens": 5}}]},
+        {"task_id": "fix-1", "total_tokens": 5},
+    ],
+)
+def test_another_agents_record_that_passes_for_a_table_is_not_forgotten(tmp_path, record):
+    shutil.copytree(SESSION, tmp_path / "solo/fix-1")
+    write(tmp_path / "other/fix-1/run.json", json.dumps(record))
+    assert analyse(tmp_path).problems.filter(file="other/fix-1/run.json")["kind"].to_list() == ["unplaced"]
+
+
 def test_a_table_that_is_named_beside_logs_is_read(tmp_path):
     shutil.copytree(SESSION, tmp_path / "project")
     instance = analyse(tmp_path).runs["instance"][0]
