@@ -9,7 +9,7 @@ from fullcount.formats.bureau import timing
 from fullcount.formats.bureau.log import LOG, CheckpointEvent, E, Interval, Log, SpawnEvent
 from fullcount.formats.bureau.roster import NO_MATCH
 from fullcount.formats.bureau.tracked import NOT_CLOSED, TrackedRun
-from fullcount.formats.claude_code.thread import UNLOGGED
+from fullcount.formats.claude_code.client import UNLOGGED
 from fullcount.track.count import KINDS, REMAINDER, Tally
 
 Figure = dict[str, Any]

@@ -170,7 +170,7 @@ class Claim:
             child = session.children[name]
             if child.parent is None and (child.in_background or name in unanswered):
                 if not (event.stopped or child.finished):
-                    if fire.running is None and name in unanswered:
+                    if child.is_teammate or (fire.running is None and name in unanswered):
                         return True
                 elif on_disk and heard and (tail.last_activity(child.transcript) or heard) > heard:
                     return True

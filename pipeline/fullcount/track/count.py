@@ -1,7 +1,8 @@
 """A run's evidence through the batch pipeline's own stages, up to the ledger, then summed by agent."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import polars as pl
 
@@ -19,6 +20,7 @@ from fullcount.study import ReadOptions
 
 KINDS = ("input", "cache_creation", "cache_read", "processed", "output")
 REMAINDER = "remainder"  # what a session's own total holds beyond its calls, where that is not the conductor's
+MIXED_TERMS = "the differing sellers, modes or regions of calls whose transcript is gone"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,12 @@ class Missing:
     closable: bool
 
 
+class Billing(NamedTuple):
+    provider: str | None = None
+    mode: str | None = None
+    modifier: str | None = None
+
+
 @dataclass
 class Tally:
     """What is known of one agent."""
@@ -36,6 +44,10 @@ class Tally:
     turns: int = 0
     models: dict[str, dict[str, int]] = field(default_factory=dict)
     missing: list[Missing] = field(default_factory=list)
+    billing: set[Billing] = field(default_factory=set)
+
+    def terms(self) -> Billing:
+        return next(iter(self.billing), Billing()) if len(self.billing) < 2 else Billing(modifier=MIXED_TERMS)
 
     def tokens(self) -> dict[str, int] | None:
         """None where nothing was observed."""
@@ -48,7 +60,8 @@ class Tally:
 def count(evidence: Evidence) -> defaultdict[str, Tally]:
     study = Study("run", "")
     frames = to_frames([study], [(study, Job(LOG, LOG, ReadOptions()), pack("bureau", LOG, evidence))])
-    found = identify(frames)
+    calls, totals = (exactness.with_source(usage, {study.name: ()}) for usage in (frames.calls, frames.totals))
+    found = identify(replace(frames, calls=calls, totals=totals))
 
     def in_run(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(run=pl.lit(0, pl.UInt32), basis=pl.lit("total"), invalid=False)
@@ -57,11 +70,12 @@ def count(evidence: Evidence) -> defaultdict[str, Tally]:
         [*(absence.as_gaps(in_run(rows)) for rows in found.gaps), exactness.end_gaps(in_run(found.agents))]
     )
     ledger = reconcile(in_run(found.calls), gaps, in_run(found.totals))
+    granted = exactness.grant(ledger.rows.with_columns(run_start="timestamp"), {study.name: study.settings.prices})
 
     ids = found.agent_ids
     is_call = pl.col("kind") == "call"
     elsewhere = ~is_call & (pl.col("node") == pl.col("session")) & pl.col("role").is_in(["worker", "unattributed"])
-    rows = ledger.rows.filter(has_counts)
+    rows = granted.rows.filter(has_counts)
     sums = (
         rows.with_columns(agent=pl.when(elsewhere).then(pl.lit(REMAINDER)).otherwise(ids.gather(rows["node"])))
         .group_by("agent", pl.col("model").fill_null(""), maintain_order=True)
@@ -70,15 +84,17 @@ def count(evidence: Evidence) -> defaultdict[str, Tally]:
             cache_creation_1h=stated_total("cache_write_1h_tokens"),
             processed=known("processed").sum(),
             turns=is_call.sum(),
+            billing=pl.struct(Billing._fields).unique(),
         )
     )
     tallies: defaultdict[str, Tally] = defaultdict(Tally)
     for row in sums.iter_rows(named=True):
         tally = tallies[row.pop("agent")]
         tally.turns += row.pop("turns")
+        tally.billing.update(Billing(**terms) for terms in row.pop("billing"))
         model = row.pop("model")
         tally.models[model] = {name: value for name, value in row.items() if value is not None}
-    still_open = ledger.gaps.filter(pl.col("closed_for").ne_missing("agent"))
+    still_open = pl.concat([ledger.gaps, granted.gaps]).filter(pl.col("closed_for").ne_missing("agent"))
     facts = still_open.select("node", "reason", "unknown", "closed_for", "closable")
     for node, reason, unknown, closed, closable in facts.iter_rows():
         tallies[ids[node]].missing.append(Missing(reason, unknown == OUTPUT_ONLY, closed is None, closable))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from fullcount.track import markers, state
 
 EVENTS = ("SubagentStop", "Stop", "SessionEnd")
+WAKING = ("subagent", "workflow")  # tasks whose end wakes the session; a teammate is listed even while it idles
 
 
 class Fire(NamedTuple):
@@ -67,7 +68,7 @@ def _fire(payload: bytes | str | Mapping[str, Any]) -> Fire | None:
     if event == "SubagentStop":
         return fire._replace(child=text("agent_id"), child_transcript=file("agent_transcript_path"))
     if isinstance(tasks := fields.get("background_tasks"), list):
-        children = (task for task in tasks if isinstance(task, dict) and task.get("type") == "subagent")
+        children = (task for task in tasks if isinstance(task, dict) and task.get("type") in WAKING)
         ongoing = (task for task in children if task.get("status") in ("running", "pending"))
         return fire._replace(running=frozenset(str(task.get("id")) for task in ongoing))
     return fire

@@ -14,6 +14,8 @@ RUN_DIR = re.compile(OPENING + r"\**RUN_DIR\**:\** *(.+?) *(?=[,;]? *\**Attempt 
 ATTEMPT = re.compile(
     rf"(?:{OPENING}|RUN_DIR\**:[^\n]*?)\**Attempt ID\**:\** *[`\"']?({ATTEMPT_ID.pattern})", re.MULTILINE
 )
+# A workflow's agent is first shown what the user asked of the conductor, and only then its own task.
+RELAYED_REQUEST = re.compile(r"\[Workflow harness \W+user request]")
 
 
 class Prompt(NamedTuple):
@@ -28,7 +30,7 @@ def of_child(transcript: str) -> Prompt:
         return Prompt()
     with open(transcript, "rb") as lines:
         for text in lines:
-            if (line := _user_line(text)) is not None:
+            if (line := _user_line(text)) is not None and not RELAYED_REQUEST.match(_text(line)):
                 return _prompt(line)
     return Prompt()
 

@@ -14,11 +14,13 @@ from fullcount.evidence import Agent, Evidence
 from fullcount.formats.bureau import tail
 from fullcount.formats.bureau.log import LOG, Command, moment
 from fullcount.formats.bureau.share import Transcripts
+from fullcount.formats.claude_code import teammates
 from fullcount.formats.claude_code.children import apply_meta
 from fullcount.track import markers
 from fullcount.track.run import RECEIPT, local, read_log, receipt_digest
 
 SECRET = re.compile(RECEIPT.encode() + rb"([0-9a-f]{16})")
+TEAM_OF_SESSION = re.compile(r"@session-([0-9a-f]{8})$")
 TRACK_COMMAND = re.compile(r"\btrack +(?:start|spawn|checkpoint|close)\b")
 
 
@@ -30,6 +32,7 @@ class Child:
     parent: str | None
     finished: bool | None
     in_background: bool
+    is_teammate: bool
 
     @property
     def began(self) -> datetime | None:
@@ -45,10 +48,19 @@ class Session:
 
     @cached_property
     def children(self) -> dict[str, Child]:
-        folder = os.path.join(self.transcript.removesuffix(".jsonl"), "subagents")
-        paths = sorted(glob.glob(f"{glob.escape(folder)}/**/agent-*.jsonl", recursive=True))
-        names = (os.path.basename(path).removeprefix("agent-").removesuffix(".jsonl") for path in paths)
-        return {name: _child(name, path) for name, path in zip(names, paths, strict=True)}
+        found = _subagents(self.transcript)
+        for name, transcript in self._teammates().items():
+            found |= {name: _child(name, transcript), **_subagents(transcript)}
+        return found
+
+    def _teammates(self) -> dict[str, str]:
+        """The transcripts of those that have sessions of their own."""
+        with tail.mapped(self.transcript) as content:
+            if next(_lines_with(content, b'"teammate_spawned"'), None) is None:
+                return {}
+        found = self.evidence()
+        paths = {os.path.basename(path).removesuffix(".jsonl"): path for path in found.follow}
+        return {row.agent_id: paths[row.agent_id] for row in found.agents if row.instance and row.agent_id in paths}
 
     def add_child(self, name: str, transcript: str) -> None:
         """A child that a hook or the log names, wherever its file is."""
@@ -114,8 +126,36 @@ def _child(name: str, transcript: str) -> Child:
     meta = local(transcript).find(f"../{os.path.basename(transcript).removesuffix('.jsonl')}.meta.json")
     apply_meta(agent, meta, "", Evidence())
     parent = agent.parent_id and agent.parent_id.removeprefix("/")
+    if parent is None and (teammate := _teammate(transcript.rpartition("/subagents/")[0] + ".jsonl")):
+        parent = teammate.session
     in_background = meta is not None and re.search(rb'"requestShape": ?"background"', meta.head) is not None
-    return Child(name, transcript, markers.of_child(transcript), parent, agent.finished, in_background)
+    is_teammate = b'"in_process_teammate"' in meta.head if meta else _teammate(transcript) is not None
+    prompt = markers.of_child(transcript)
+    return Child(name, transcript, prompt, parent, agent.finished, in_background or is_teammate, is_teammate)
+
+
+def _subagents(transcript: str) -> dict[str, Child]:
+    folder = os.path.join(transcript.removesuffix(".jsonl"), "subagents")
+    paths = sorted(glob.glob(f"{glob.escape(folder)}/**/agent-*.jsonl", recursive=True))
+    names = (os.path.basename(path).removeprefix("agent-").removesuffix(".jsonl") for path in paths)
+    return {name: _child(name, path) for name, path in zip(names, paths, strict=True)}
+
+
+def _teammate(transcript: str) -> teammates.Teammate | None:
+    return teammates.identify(local(transcript)) if os.path.isfile(transcript) else None
+
+
+def find_lead(transcript: str, legs: dict[str, str], transcripts: Transcripts) -> Session | None:
+    """The session that spawned this one as a teammate. Newer clients name a team after it; else it must be a leg."""
+    teammate = _teammate(transcript)
+    if teammate is None:
+        return None
+    if named := TEAM_OF_SESSION.search(teammate.name):
+        projects = glob.escape(os.path.dirname(os.path.dirname(transcript)))
+        for path in glob.glob(f"{projects}/*/{named[1]}-*.jsonl"):
+            return Session(os.path.basename(path).removesuffix(".jsonl"), path, transcripts)
+    sessions = (Session(session, path, transcripts) for session, path in legs.items())
+    return next((session for session in sessions if teammate.session in session.children), None)
 
 
 def _printed_at(content: tail.Content, end: int, command: Command) -> datetime | None:

@@ -17,7 +17,7 @@ from fullcount.track import state
 from fullcount.track.claims import divide
 from fullcount.track.hooks import Fire, Unusable
 from fullcount.track.run import NotStarted, Run
-from fullcount.track.session import Session, find_transcript
+from fullcount.track.session import Session, find_lead, find_transcript
 
 if TYPE_CHECKING:
     from fullcount.track.count import Tally
@@ -27,6 +27,7 @@ def on_fire(fire: Fire, named: str | None) -> None:
     transcripts = Transcripts()
     with state.locked():
         runs = _runs(named)
+        fire = _as_its_leads(fire, runs, transcripts)
         concerned = divide(Session(fire.session, fire.transcript, transcripts), runs, fire) if runs else []
     key = (fire.session, fire.child or "")
     failures = []
@@ -46,6 +47,17 @@ def on_fire(fire: Fire, named: str | None) -> None:
             failures.append(f"{run.folder}: {error}")
     if failures:
         raise Unusable("; ".join(failures))
+
+
+def _as_its_leads(fire: Fire, runs: list[Run], transcripts: Transcripts) -> Fire:
+    """What happens in a teammate's own session is, for a run, the work of a child of its lead."""
+    legs = {session: leg.transcript for run in runs for session, leg in run.log.legs().items()}
+    conducts = fire.session in legs or any(run.start.session_id == fire.session for run in runs)
+    lead = None if conducts else find_lead(fire.transcript, legs, transcripts)
+    if lead is None:
+        return fire
+    child, transcript = fire.child or fire.session, fire.child_transcript or fire.transcript
+    return Fire("SubagentStop", lead.id, lead.transcript, child, transcript)
 
 
 def _runs(also: str | None) -> list[Run]:
@@ -86,7 +98,7 @@ def refresh(folder: str, transcripts: Transcripts | None = None) -> dict[str, An
     with state.locked():
         runs = _runs(folder)
         run = next((run for run in runs if run.folder == folder), None) or Run(folder)
-        for session, transcript in _sessions(run).items():
+        for session, transcript in _sessions(run, transcripts).items():
             divide(Session(session, transcript, transcripts), runs, None)
         reader = run.reader(transcripts)
         reader.read()
@@ -100,10 +112,15 @@ def refresh(folder: str, transcripts: Transcripts | None = None) -> dict[str, An
         return accounting
 
 
-def _sessions(run: Run) -> dict[str, str]:
+def _sessions(run: Run, transcripts: Transcripts) -> dict[str, str]:
     known = {session: leg.transcript for session, leg in run.log.legs().items()}
     for session in {command.session_id for command in run.log.of(Command)} - {None, *known}:
-        if session and (transcript := find_transcript(session)):
+        transcript = session and find_transcript(session)
+        if (
+            session
+            and transcript
+            and (session == run.start.session_id or not find_lead(transcript, known, transcripts))
+        ):
             known[session] = transcript
     return known
 
@@ -129,6 +146,7 @@ def _line(kind: type[TokenEvent], reader: TrackedRun, tally: "Tally", **fields: 
     if agent_id in reader.parents_of_strangers:
         missing.append("a child of this agent has no count in the log")
     fields["calls_on_disk"] = reader.roster.calls_on_disk.get(agent_id, 0)
+    fields |= tally.terms()._asdict()
     return kind(turns=tally.turns, tokens=tally.tokens(), models=tally.models, missing=missing, **fields)
 
 

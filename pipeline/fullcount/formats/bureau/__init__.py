@@ -15,9 +15,6 @@ def entry(folder: Source, names: set[str]) -> str | None:
     return next((name for name in ENTRIES if name in names and _holds_a_run(folder / name)), None)
 
 
-TRUSTING = True
-
-
 def recognises(source: Source) -> bool:
     return _holds_a_run(source)
 

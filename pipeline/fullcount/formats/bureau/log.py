@@ -113,6 +113,10 @@ class TokenEvent(Event, kw_only=True, omit_defaults=True):
     final: Any = None
     baseline: Any = None
     models: dict[str, dict[str, Any]] = {}
+    # What else bears on the price, where the calls agree on it. Otherwise `modifier` says that they do not.
+    provider: Any = None
+    mode: Any = None
+    modifier: Any = None
     calls_on_disk: int = 0  # in the whole transcript, to notice if it is later cut short
     missing: list[str] = []
     note: Any = msgspec.field(default=None, name="_note")
@@ -188,6 +192,13 @@ class Log:
 
     def legs(self) -> dict[str, LegEvent]:
         return {event.session_id: event for event in self.of(LegEvent)}
+
+    def ended_by_exit(self, leg: LegEvent) -> bool:
+        """The session exited with the leg open: no Stop had made it final."""
+        states = (event for event in self.of(LegEvent) if event.session_id == leg.session_id)
+        return leg.ended and not any(
+            state.final and not state.ended and state.windows == leg.windows for state in states
+        )
 
     def children(self) -> dict[tuple[str, str], ChildEvent]:
         return {(event.session_id, event.agent_id): event for event in self.of(ChildEvent)}

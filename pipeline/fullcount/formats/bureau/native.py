@@ -25,6 +25,7 @@ from fullcount.formats.bureau.log import (
     lines_matching,
 )
 from fullcount.formats.bureau.roster import LATE_WORK, NOT_FINAL, TOKEN_FIELDS, UNREADABLE_LINE, Roster
+from fullcount.formats.kit import writers
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 PAID_CALL = re.compile(rb"\[EXTERNAL-ACTION] model-pass.*bytes_in=")
@@ -38,7 +39,9 @@ class BureauRun:
         self.log = log
         self.text = text
         self.evidence = evidence
-        self.roster = Roster(hashlib.sha256(text).hexdigest()[:12], folder.name, evidence)
+        writer = writers.find("bureau", vouched=folder.options.writers)
+        evidence.writer = writer.name
+        self.roster = Roster(hashlib.sha256(text).hexdigest()[:12], folder.name, evidence, writer)
 
     def read(self) -> None:
         log, roster = self.log, self.roster

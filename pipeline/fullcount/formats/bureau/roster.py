@@ -1,11 +1,13 @@
 """Who is who in a run: the agents behind each figure, and the evidence that both kinds of run folder share."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from fullcount.evidence import Agent, Evidence, Gap, Role, Total
 from fullcount.formats.bureau.log import Log, SpawnEvent, TokenEvent
-from fullcount.formats.claude_code.thread import UNLOGGED
+from fullcount.formats.claude_code.client import UNLOGGED
+from fullcount.formats.kit.counts import Counts, convert
+from fullcount.formats.kit.fields import text
+from fullcount.study import Writer
 
 TOKEN_FIELDS = {
     "input": "input_tokens",
@@ -22,9 +24,12 @@ NO_MATCH = "spawn has no matched token event"
 
 @dataclass
 class Roster:
+    """Its agents are `finished`, since each way of not ending leaves a gap that says more: see `check_spawns`."""
+
     run_id: str
     name: str
     evidence: Evidence
+    writer: Writer
     arm: str | None = None
     batch: str | None = None  # tells apart runs whose folders have one name
     conductors: list[str] = field(default_factory=list)
@@ -42,6 +47,7 @@ class Roster:
         agent = Agent(
             agent_id=self.id(session),
             line=line,
+            finished=True,
             rework=False,
             unlogged=UNLOGGED,
             arm=self.arm,
@@ -54,6 +60,7 @@ class Roster:
 
     def child(self, agent_id: str, line: int | None, role: Role = "worker") -> Agent:
         agent = Agent(agent_id=agent_id, parent_id=self.conductors[0], role=role, line=line, rework=False)
+        agent.finished = True
         self.evidence.agents.append(agent)
         return agent
 
@@ -73,12 +80,15 @@ class Roster:
         if not isinstance(tokens, dict):
             self.evidence.problem("invalid_count", "`tokens` is not an object of counts", event.line)
             tokens = {}
-        counts: dict[str, Any] = {
-            ours: self.evidence.count(tokens.get(theirs), theirs, event.line)
-            for theirs, ours in (TOKEN_FIELDS | {"cache_creation_1h": "cache_write_1h_tokens"}).items()
-        }
+        fresh, written, read, output, hourly = (
+            self.evidence.count(tokens.get(name), name, event.line) for name in (*TOKEN_FIELDS, "cache_creation_1h")
+        )
         time = event.time.isoformat() if event.time else None
-        total = Total(agent_id=agent_id, series=agent_id, model=model, timestamp=time, line=event.line, **counts)
+        total = Total(agent_id=agent_id, series=agent_id, model=model, timestamp=time, line=event.line)
+        convert(total, Counts(fresh, output, read, written), self.writer, self.evidence)
+        total.cache_write_1h_tokens = hourly
+        if event.sealed:
+            total.provider, total.mode, total.modifier = map(text, (event.provider, event.mode, event.modifier))
         self.evidence.totals.append(total)
         return total
 

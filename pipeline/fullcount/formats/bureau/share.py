@@ -52,7 +52,7 @@ class Share:
         self.totals: list[Total] = []
         self.owned_calls: set[str] = set()  # of the conductor's file
 
-    def add_conductor(self, file: Source) -> bool:
+    def add_conductor(self, file: Source, *, exited: bool) -> bool:
         found = self._add(file, "")
         if found and self.children:  # a child may open with a copy of calls that the conductor made outside the run
             outside = {call.call_id for call in found.calls if not _local(call.agent_id)} - self.owned_calls
@@ -60,9 +60,18 @@ class Share:
         agent_id = self.roster.id(self.session)
         if found:
             self._measure(found, agent_id)
+        if found and exited:
+            self._note_exit(found, agent_id)
         if found and all(call.agent_id != agent_id for call in self.evidence.calls):
             self.roster.gap(agent_id, "conductor's transcript has no call in the run's time")
         return found is not None
+
+    def _note_exit(self, found: Evidence, agent_id: str) -> None:
+        """A Stop shows that a turn ended. An exit does not, so there the transcript must."""
+        own = next((row for row in reversed(found.agents) if row.logged and row.unlogged), None)
+        last_call = next((call for call in reversed(found.calls) if call.agent_id == (own and own.agent_id)), None)
+        if own and last_call and last_call.call_id in self.owned_calls:
+            next(row for row in self.evidence.agents if row.agent_id == agent_id).finished = own.finished
 
     def add_child(self, file: Source, agent: Agent, name: str) -> bool:
         found = self._add(file, name)
@@ -75,7 +84,10 @@ class Share:
             agent.spawn_id = own.spawn_id and self.roster.id(self.session, _local(own.spawn_id))
             # The hook sees a child, or its parent, stop before their meta files say so.
             parent = self.children.get(self.children[name].parent_agent_id or "")
-            if agent.finished is None and (own.finished or not (parent and parent.stopped)):
+            if own.parent_id is None:  # a teammate in a session of its own, which the conductor's total leaves out
+                agent.finished, self.whole = own.finished, False
+                self.add_side_calls(file, name)
+            elif agent.finished is None and (own.finished or not (parent and parent.stopped)):
                 agent.finished = own.finished
         times = sorted(filter(None, (call.timestamp for call in found.calls if self._owns(name, call.timestamp))))
         agent.started, agent.ended = (times[0], times[-1]) if times else (None, None)
@@ -84,8 +96,8 @@ class Share:
     def _measure(self, found: Evidence, agent_id: str) -> None:
         self.roster.calls_on_disk[agent_id] = sum(call.input_tokens is not None for call in found.calls)
 
-    def add_side_calls(self, transcript: Source) -> None:
-        self._add(transcript / f"../{transcript.name.removesuffix('.jsonl')}/{SIDE_CALLS}", "")
+    def add_side_calls(self, transcript: Source, name: str = "") -> None:
+        self._add(transcript / f"../{transcript.name.removesuffix('.jsonl')}/{SIDE_CALLS}", name)
 
     def add_session_totals(self) -> None:
         """The client's own total can fill a gap only for a run that has the whole session to itself."""
@@ -104,8 +116,12 @@ class Share:
             return None
         own = next((_local(row.agent_id) for row in found.agents if row.logged), name) if name else ""
 
+        apart = {row.agent_id for row in found.agents if row.instance}  # children in sessions of their own
+        self.whole &= not apart
+
         def who(agent_id: str | None) -> str:
-            return name if agent_id is None or _local(agent_id) == own else _local(agent_id)
+            local = _local(agent_id or "") or (agent_id if agent_id in apart else None)
+            return name if not local or local == own else local
 
         def renamed(agent_id: str | None) -> str:
             return self.roster.id(self.session, who(agent_id))
@@ -135,9 +151,11 @@ class Share:
             if child in self.children or owned.get(row.via_call or "", self._owns(child, row.started)):
                 mention = replace(row, agent_id=renamed(row.agent_id), parent_id=renamed(row.parent_id), ended=None)
                 mention.spawn_id, mention.file = row.spawn_id and renamed(row.spawn_id), file.label
+                mention.instance = None
                 self.evidence.agents.append(mention)
         for total in found.totals:
-            ours = replace(total, agent_id=renamed(total.agent_id), duration_s=None, file=file.label)
+            owner = self.roster.id(self.session) if total.scope == "session" else renamed(total.agent_id)
+            ours = replace(total, agent_id=owner, duration_s=None, file=file.label)
             (self.totals if total.scope == "session" else self.evidence.totals).append(ours)
         self.evidence.problems += [replace(problem, file=problem.file or file.label) for problem in found.problems]
         return found

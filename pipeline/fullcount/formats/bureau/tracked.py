@@ -9,6 +9,7 @@ from fullcount.formats.bureau import tail, timing
 from fullcount.formats.bureau.log import CheckpointEvent, ChildEvent, Event, LegEvent, Log, RunEvent, TokenEvent
 from fullcount.formats.bureau.roster import LATE_WORK, NOT_ENDED, NOT_FINAL, UNREADABLE_LINE, Roster
 from fullcount.formats.bureau.share import Share, Transcripts
+from fullcount.formats.claude_code import client
 from fullcount.source import Source
 
 NOT_ON_DISK = "conductor's last message is not yet on disk"
@@ -26,7 +27,9 @@ class TrackedRun:
         self.evidence = evidence
         self.transcripts = transcripts
         name, batch = start.instance or folder.name, f"{start.at}{start.run_id}"
-        self.roster = Roster(start.run_id, name, evidence, start.arm, batch)
+        writer = client.writer(folder)  # the hook only adds up the client's counts
+        evidence.writer = writer.name
+        self.roster = Roster(start.run_id, name, evidence, writer, start.arm, batch)
         self.legs, self.children, self.spawns, self.counts = log.legs(), log.children(), log.spawns(), log.counts()
         self.agents: dict[Key, Agent] = {}
         self.parents_of_strangers: set[str | None] = set()
@@ -128,8 +131,10 @@ class TrackedRun:
             if not share.add_child(self.folder / child.transcript, self.agents[session, name], name):
                 self.from_log(session, name, child.line)
         # A fork begins with a copy of a call that only the conductor's file shows to be the conductor's.
-        if leg and (only is None or share.has_fork) and not share.add_conductor(self.folder / leg.transcript):
-            self.from_log(session, None, leg.line)
+        if leg and (only is None or share.has_fork):
+            is_on_disk = share.add_conductor(self.folder / leg.transcript, exited=self.log.ended_by_exit(leg))
+            if not is_on_disk:
+                self.from_log(session, None, leg.line)
         if leg:
             share.add_side_calls(self.folder / leg.transcript)
         if only is None:
@@ -161,7 +166,8 @@ class TrackedRun:
         mentioned = {call.agent_id for call in evidence.calls} | {gap.agent_id for gap in evidence.gaps}
         mentioned |= {agent.parent_id for agent in evidence.agents}
         for stranger in sorted(filter(None, mentioned - {agent.agent_id for agent in evidence.agents})):
-            roster.child(stranger, None).logged = False
+            agent = roster.child(stranger, None)
+            agent.logged, agent.finished = False, None
         known = {*roster.conductors, *(name for own in self.agents.values() for name in (own.agent_id, own.spawn_id))}
         attempt_of = {agent_id: attempt for attempt, agent_ids in roster.attempts.items() for agent_id in agent_ids}
         for agent in evidence.agents:

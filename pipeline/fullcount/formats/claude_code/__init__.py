@@ -3,7 +3,7 @@
 import re
 
 from fullcount.evidence import Evidence
-from fullcount.formats.claude_code import children, session, stdout
+from fullcount.formats.claude_code import children, session, stdout, workflows
 from fullcount.formats.kit.signs import has_any
 from fullcount.source import Source
 
@@ -23,13 +23,12 @@ BARE_EVENT = re.compile(rb'"type": ?"assistant"|"subtype": ?"(?:init|success|err
 RESULT = re.compile(rb'\n[ \t]{1,8}"(?:duration_api_ms|claude_code_version|apiKeySource)": ')  # pretty-printed
 # Each of those patterns holds one of these, which are much quicker to rule out in another format's file.
 WORDS = (*SESSION_KEYS, *SESSION_TYPES, *STDOUT_KEYS, b'"subtype"', b'"type":"assistant"', b'"type": "assistant"')
-# The client's other files, some of which mention tokens.
+# The client's other files. Some hold counts, but only of calls that its transcripts or totals have.
 NO_LOG = re.compile(
-    r"/(?:\.claude\.json[\w.]*|\.claude/(?:stats-cache\.json|history\.jsonl)|[0-9a-f-]{36}/tool-results/[^/]+)$"
+    r"(?:/\.claude\.json[\w.]*|/[0-9a-f-]{36}/tool-results/[^/]+"
+    r"|/\.claude/(?:stats-cache\.json|history\.jsonl|(?:statsig|telemetry|usage-data|teams|todos)/.+)"
+    rf"|{workflows.OWN_FILES})(?:\.gz|\.zstd?)?$"
 )
-
-
-TRUSTING = True
 
 
 def recognises(source: Source) -> bool:

@@ -2,7 +2,8 @@
 
 from fullcount.evidence import Call, Evidence
 from fullcount.formats.claude_code.records import Message
-from fullcount.formats.claude_code.usage import EXTRA_CALLS, as_call, extra_calls, read_usage
+from fullcount.formats.claude_code.sellers import name_seller
+from fullcount.formats.claude_code.usage import apply_iterations, as_call, read_usage
 
 SHORTEST_GENERATED_ID = 12
 
@@ -31,11 +32,15 @@ class CallLog:
         self._last_message = Message()
         self._last_request: str | None = None
         self._last_size = 0
-        self._extra_ids: set[str] = set()
+        self.extras: dict[str, Call] = {}  # the calls within other calls' usage
+        self.route: str | None = None  # where the client says that it sends its requests
 
     def begin_turn(self) -> None:
         self.turn += 1
         self._last_call = None
+
+    def has_request(self, request: object) -> bool:
+        return any(request == known[1] for known in self._known.values())
 
     def add(
         self, line: int, message: Message, agent_id: str, time: str | None, request: str | None, uuid: str | None
@@ -56,16 +61,20 @@ class CallLog:
         usage = read_usage(message.usage, line, self.evidence)
         call = as_call(usage, message.stop_reason is not None, message_id, agent_id, line, message.model, time)
         self._last_message, self._last_request, self._last_size = message, request, call.naive_tokens or 0
+        extras = None
+        if self.route or not request or message_id[:5] != "msg_0":
+            name_seller(call, message_id, request, self.route)
+        if usage.iterations and (len(usage.iterations) > 1 or usage.iterations[0].type != "message"):
+            extras = apply_iterations(call, usage, message.usage, line, self.evidence)
         if request and message_id not in self._known and message_id[:3] == "msg":
             self._known[message_id] = (len(self._calls), request, self.turn, request)
             self._calls.append(call)
         else:
             call = self._add_doubtful(call, request, request or uuid or f"{agent_id}:{time or line}")
-        for iteration in usage.iterations or ():
-            if iteration.type in EXTRA_CALLS:
-                extras = extra_calls(call, usage, message.usage, line, self.evidence)
-                self._calls += (extra for extra in extras if extra.call_id not in self._extra_ids)
-                self._extra_ids.update(extra.call_id for extra in extras)
+        for extra in extras or ():
+            extra.call_id = call.call_id + extra.call_id.removeprefix(message_id)
+            if self.extras.setdefault(extra.call_id, extra) is extra:
+                self._calls.append(extra)
         self._last_call = call
         return call
 

@@ -7,13 +7,16 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Call, Evidence
-from fullcount.formats.claude_code.records import Block, ToolResult
+from fullcount.formats.claude_code import teammates
+from fullcount.formats.claude_code.records import Block, ToolResult, child_id
+from fullcount.formats.claude_code.workflows import Workflow
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
-SPAWN_TOOLS = ("Agent", "Task")
 CHILD_ID = re.compile(rb"agentId: (\w+)")
+TEAMMATE_ID = re.compile(rb"agent_id: ([\w.-]+@[\w.-]+)")
 NEVER_STARTED = re.compile(rb"<tool_use_error>|Agent type .{0,80} not found|[pP]ermission|was rejected|limit reached")
-NOTIFICATION = re.compile(rb"<task-id>(\w+)</task-id>.*?<status>(\w+)</status>", re.DOTALL)
+NOTIFICATION = re.compile(rb"<task[-_]id>([\w-]+)</task[-_]id>.*?<status>(\w+)</status>", re.DOTALL)
+AGENTS_DONE = re.compile(rb"<agents_done>(\d{1,9})<")
 ENDED_BY_ITSELF = ("completed", "failed")
 
 
@@ -27,10 +30,6 @@ class Meta(Struct):
 META = msgspec.json.Decoder(Meta)
 
 
-def child_id(session: str, child: str) -> str:
-    return f"{session}/{child}"  # a child's own id is only unique within its session
-
-
 class Spawns:
     """The children that one file's agents asked for."""
 
@@ -38,6 +37,9 @@ class Spawns:
         self.unanswered: dict[str, Agent] = {}  # by tool-use id
         self.in_background: dict[str, Agent] = {}  # by the child's own id
         self.by_tool_use: dict[str, Agent] = {}
+        self.workflows: dict[str, Workflow] = {}  # by task id
+        self.in_panes: list[tuple[str, Agent]] = []  # teammates, with name@team
+        self.awaited: set[str] = set()  # tasks whose end will wake the agent that started them
 
     def asked(self, tool_use: str, session: str, parent: str, line: int, call: Call | None) -> Agent:
         if tool_use not in self.by_tool_use:
@@ -54,6 +56,20 @@ class Spawns:
             )
         return self.by_tool_use[tool_use]
 
+    def launched(
+        self, tool_use: str | None, result: ToolResult, session: str, parent: str, line: int, call: Call | None
+    ) -> None:
+        """Take in a result that shows a child by itself, whichever tool started that."""
+        if type(result.agentId) is str:
+            self.asked(tool_use or result.agentId, session, parent, line, call)
+        elif type(result.resumedAgentId) is str:
+            self.awaited.add(result.resumedAgentId)
+        elif result.status == "remote_launched":
+            self.asked(tool_use or f"line-{line}", session, parent, line, call)
+        elif result.status == "async_launched" and result.runId:
+            self.workflows.setdefault(str(result.taskId), Workflow(session, parent, line, call, result.runId))
+            self.awaited.add(str(result.taskId))
+
     def answered(self, block: Block, result: object, session: str) -> str | None:
         """Take in a tool result, and return the own id of the child that it names."""
         agent = self.unanswered.pop(block.tool_use_id or "", None)
@@ -61,22 +77,52 @@ class Spawns:
             return None
         text = bytes(block.content)
         details = result if isinstance(result, ToolResult) else ToolResult()
-        in_text = CHILD_ID.findall(text)
+        in_text = CHILD_ID.findall(text) or (TEAMMATE_ID.findall(text) if details.status == "teammate_spawned" else [])
         child = details.agentId if isinstance(details.agentId, str) else in_text[-1].decode() if in_text else None
         agent.finished = b"interrupted by user" not in text[:200]
         if child:
             agent.agent_id = child_id(session, child)
-            if details.status == "async_launched" or b"Async agent launched" in text[:200]:
-                agent.finished = False
-                self.in_background[child] = agent
-        elif block.is_error and NEVER_STARTED.search(text, 0, 400):
+        if details.status == "remote_launched" or (details.status == "teammate_spawned" and child and "@" in child):
+            # It is no part of this session, whose total must not be taken to hold it.
+            agent.parent_id, agent.instance, agent.finished = None, session, None
+            if child and details.status == "teammate_spawned":
+                agent.spawn_id = teammates.spawn_id(child)
+                self.in_panes.append((child, agent))
+        elif details.status == "teammate_spawned":
+            agent.finished = None
+        elif child and (details.status == "async_launched" or b"Async agent launched" in text[:200]):
+            agent.finished = False
+            self.in_background[child] = agent
+            self.awaited.add(child)
+        elif not child and block.is_error and NEVER_STARTED.search(text, 0, 400):
             del self.by_tool_use[block.tool_use_id or ""]
         return child
 
-    def notified(self, text: bytes) -> None:
-        for child, status in NOTIFICATION.findall(text):
-            if agent := self.in_background.get(child.decode()):
-                agent.finished = status.decode() in ENDED_BY_ITSELF
+    def notified(self, text: bytes, *, delivered: bool = True) -> None:
+        """`delivered` is False while the notification only waits in the queue."""
+        for found in NOTIFICATION.finditer(text):
+            task, status = found[1].decode(), found[2].decode()
+            if status in ("running", "pending"):
+                continue
+            if delivered:
+                self.awaited.discard(task)
+            if agent := self.in_background.get(task):
+                agent.finished = status in ENDED_BY_ITSELF
+            elif (workflow := self.workflows.get(task)) and (done := AGENTS_DONE.search(text, found.end())):
+                workflow.agents_done = int(done[1])
+
+    def find_teammates(self, lead: Source, evidence: Evidence) -> None:
+        """Names come round again, so each spawn takes the first session of its name that began after it."""
+        sessions = teammates.beside(lead) if self.in_panes else []
+        names = {teammate.name for teammate in sessions}
+        for name, agent in self.in_panes:
+            if name in names:
+                agent.spawn_id = None
+            found = next((one for one in sessions if one.name == name and one.began >= (agent.started or "")), None)
+            if found:
+                sessions.remove(found)
+                agent.agent_id = found.session
+                evidence.follow.append(found.path)
 
 
 def apply_meta(agent: Agent, meta_file: Source | None, session: str, evidence: Evidence) -> None:

@@ -13,6 +13,7 @@ INTERRUPTION_NOTE = "[Request interrupted by user"
 class Block(Struct, gc=False):
     id: str | None = None
     name: str | None = None
+    to: Any = None  # of a fallback block: the model that takes over
     tool_use_id: str | None = None
     is_error: bool | None = None
     text: Raw = ABSENT
@@ -36,6 +37,9 @@ class Message(Struct, gc=False):
 class ToolResult(Struct, gc=False):
     agentId: Any = None
     status: Any = None
+    runId: Any = None
+    taskId: Any = None
+    resumedAgentId: Any = None
 
 
 AnyToolResult = ToolResult | str | list[Raw] | bool | float | None
@@ -48,10 +52,12 @@ class Line(Struct, gc=False):
     message: Message | str | None = None
     requestId: str | None = None
     requestRef: str | None = None
+    requestedModel: Raw = ABSENT
     type: str | None = None
     uuid: str | None = None
     timestamp: str | None = None
     toolUseResult: AnyToolResult = None
+    toolEndsTurn: Any = None
     sessionId: str | None = None
     requestSessionId: str | None = None
     isMeta: bool | None = None
@@ -65,6 +71,8 @@ class Line(Struct, gc=False):
     error: Raw = ABSENT
     modelUsage: Raw = ABSENT
     totalDuration: Any = None
+    provider: Any = None
+    retractedMessageUuids: Any = None
 
 
 class Progress(Struct, gc=False):
@@ -73,3 +81,11 @@ class Progress(Struct, gc=False):
 
 
 LINE = msgspec.json.Decoder(Line)
+
+
+def child_id(session: str, child: str) -> str:
+    return f"{session}/{child}"  # a child's own id is only unique within its session
+
+
+def value(raw: Raw) -> Any:
+    return msgspec.json.decode(raw) if len(raw) else None

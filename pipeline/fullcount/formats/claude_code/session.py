@@ -1,34 +1,44 @@
 """One session or child transcript, read line by line."""
 
 import re
+from functools import cached_property
+from itertools import takewhile
 
 import msgspec
 
-from fullcount.evidence import Call, Evidence, Total
-from fullcount.formats.claude_code import records
+from fullcount.evidence import Agent, Call, Evidence, Total, iso_time
+from fullcount.formats.claude_code import client, records, teammates
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
-from fullcount.formats.claude_code.children import SPAWN_TOOLS, Spawns, apply_meta, child_id
+from fullcount.formats.claude_code.children import Spawns, apply_meta
+from fullcount.formats.claude_code.client import SYNTHETIC
 from fullcount.formats.claude_code.damage import Chain, may_hold_usage
-from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Progress, ToolResult
+from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Progress, ToolResult, child_id, value
+from fullcount.formats.claude_code.sellers import name_profile
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
-from fullcount.formats.claude_code.thread import Thread
-from fullcount.formats.claude_code.totals import session_totals
+from fullcount.formats.claude_code.thread import Stop, Thread
+from fullcount.formats.claude_code.totals import name_sellers, session_totals, total_of
+from fullcount.formats.claude_code.usage import DECLINED_ID
 from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.failures import was_free
+from fullcount.formats.kit.fields import mapping, seconds, text
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
-TOOLS_WITH_OWN_CALL = ("WebSearch", "WebFetch")
-NOTABLE_TOOLS = frozenset((*SPAWN_TOOLS, *TOOLS_WITH_OWN_CALL))
-FIRST_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
 QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
+STOPPED = re.compile(rb'\{"type": ?"(?:max_turns_reached|hook_stopped_continuation|hook_deferred_tool)"')
 SHORT_CHILD_ID = 8  # the clients that give such ids may keep children beside the session
-OTHER_TYPES = frozenset(("system", "progress", "api-request", "cost-state", "assistant"))
-LOCAL_COMMAND = ("<command-", "<local-command-", "<bash-", "Caveat:")
+OTHER_TYPES = frozenset(("system", "progress", "api-request", "api-request-route", "cost-state", "assistant"))
+LOCAL_COMMAND = ("<command-name", "<local-command-", "<bash-", "Caveat:")
+NUDGES = ("Your response above", "Stop hook feedback")
+UNKNOWN_ORIGIN = "unknown"
+REPLY, TOOL_RESULT = Stop.REPLY, Stop.TOOL_RESULT  # an enum's members are slow to look up
 
 
 class SessionReader:
     def __init__(self, source: Source, evidence: Evidence) -> None:
         self.source = source
         self.evidence = evidence
+        self.writer = client.writer(source)
+        self.notable_tools = {*self.writer.spawning_tools, *self.writer.calling_tools}
         self.calls = CallLog(evidence)
         self.spawns = Spawns()
         self.side_calls = SideCalls(evidence)
@@ -37,11 +47,13 @@ class SessionReader:
         self.inline_children: dict[str | None, str] = {}  # line uuid: child, for clients that give children no id
         self.tool_calls: set[str | None] = set()
         self.latest_totals: list[Total] = []
+        self.declined: dict[object, tuple[Thread, int]] = {}  # by request id
         self.chain = Chain()
         self.unreadable: dict[int, Thread | None] = {}  # the lines that may have held usage, and whose they were
         self.harmless: dict[int, Thread | None] = {}  # the other broken lines
 
     def read(self) -> None:
+        self.evidence.writer = self.writer.name
         uuids, orphans = self.chain.ids, self.chain.orphans
         previous, number = None, 0
         try:
@@ -53,7 +65,7 @@ class SessionReader:
                     uuids.add(previous)
                 message, thread = line.message, self.current
                 if type(message) is not Message or line.agentId == RECORDER:
-                    if line.type in OTHER_TYPES or line.agentId == RECORDER or self.spawns.in_background:
+                    if line.type in OTHER_TYPES or len(line.attachment) or self.spawns.awaited:
                         self.other(number, line)
                     continue
                 if (
@@ -82,12 +94,16 @@ class SessionReader:
                 self.progress(number, line)
             elif line.type == "api-request":
                 self.request(number, line)
+            elif line.type == "api-request-route":
+                self.calls.route = text(line.provider)
             elif line.type == "cost-state":
                 self.cost_state(number, line)
             elif line.type == "assistant":
                 self.broken(number, b"", "an assistant line has no message")
+            elif STOPPED.match(line.attachment):
+                self.thread(number, line).stop = Stop.END
             elif len(line.content) or QUEUED_COMMAND.match(line.attachment):
-                self.spawns.notified(bytes(line.attachment) + bytes(line.content))
+                self.spawns.notified(bytes(line.attachment) + bytes(line.content), delivered=not len(line.content))
         except UNDECODABLE as error:
             self.broken(number, b"", decode_cause(error))
 
@@ -112,7 +128,7 @@ class SessionReader:
             and line.parentUuid
             and agent_id != current.agent_id
         ):
-            current.awaiting_reply = None  # client 2.0 leaves the origin's id on the prompts that a fork copies
+            current.answered_locally()  # client 2.0 leaves the origin's id on the prompts that a fork copies
         self.current = self.threads[agent_id]
         return self.current
 
@@ -123,13 +139,10 @@ class SessionReader:
         self.latest_totals = []
 
     def assistant(self, number: int, line: Line, message: Message, thread: Thread) -> None:
-        thread.awaiting_reply = thread.last_tool = None
-        if message.model == "<synthetic>":
-            if isinstance(line.apiErrorStatus, int):
-                # A malformed request is refused on every retry, and those refusals are not logged.
-                thread.settle_requests(thread.requests_since_reply if 400 <= line.apiErrorStatus < 500 else 1)
-                thread.rejected = True
+        if message.model == SYNTHETIC:
+            self.gave_up(number, line, message, thread)
             return
+        thread.reply, thread.stop, thread.stop_line = message, REPLY, number
         if self.latest_totals:
             self.resumed(line.timestamp)
         call = self.calls.add(number, message, thread.agent_id, line.timestamp, line.requestId, line.uuid)
@@ -139,16 +152,30 @@ class SessionReader:
                 call.copy, call.origin, thread.last_copied_call = True, line.requestSessionId, call
             elif not line.requestId:
                 call.copy = True  # client 1.0 drops the request id when it copies history
+        if call.provider == "bedrock":
+            name_profile(call, text(value(line.requestedModel)))
         thread.time = line.timestamp
         if type(message.content) is list:
             for block in message.content:
-                if block.name is not None:
-                    thread.last_tool = block.name
-                    if block.name in NOTABLE_TOOLS:
-                        self.tool_use(number, block, thread, call)
+                if block.name in self.notable_tools:
+                    self.tool_use(number, block, thread, call)
+
+    def gave_up(self, number: int, line: Line, message: Message, thread: Thread) -> None:
+        """The client ends a turn with a message of its own."""
+        thread.stop = Stop.END
+        if failure := client.failure(message.opening(), value(line.error), line.apiErrorStatus):
+            free, status = failure
+            # A malformed request is refused on every retry, and those refusals are not logged.
+            self.failed(number, thread, free, len(thread.pending) if free and (status or 500) < 500 else 1)
+
+    def failed(self, number: int, thread: Thread, free: bool, requests: int = 1) -> None:
+        thread.settle_requests(requests)
+        thread.rejected |= free
+        if not free:
+            thread.before_next_call.append(thread.gap(client.FAILED, number, closable=False))
 
     def tool_use(self, number: int, block: Block, thread: Thread, call: Call) -> None:
-        if block.name in SPAWN_TOOLS:
+        if block.name in self.writer.spawning_tools:
             self.spawns.asked(block.id or f"line-{number}", thread.session, thread.agent_id, number, call)
         elif block.id not in self.tool_calls:
             self.tool_calls.add(block.id)
@@ -156,51 +183,55 @@ class SessionReader:
             gap.role, gap.via_call = "side", call.call_id
 
     def user(self, number: int, line: Line, message: Message, thread: Thread) -> None:
-        content, result = message.content, line.toolUseResult
+        content, result, spawns = message.content, line.toolUseResult, self.spawns
         if type(content) is list and content and content[0].tool_use_id is not None:
-            thread.awaiting_reply = number
+            thread.result, thread.stop, thread.stop_line = line, TOOL_RESULT, number
+            if spawns.awaited and bytes(memoryview(content[0].content)[:40]).count(b"<retrieval_status>"):
+                spawns.notified(bytes(content[0].content))  # it asked how a task ended, and will not be told again
         else:
             self.said(number, line, message, thread)
             content = []
-        if type(result) is ToolResult and type(result.agentId) is str:
-            content = content or [Block(tool_use_id=result.agentId)]
-            self.spawns.asked(content[0].tool_use_id or "", thread.session, thread.agent_id, number, thread.last_call)
-        if self.spawns.unanswered:
+        if type(result) is ToolResult and (result.agentId or result.status or result.resumedAgentId):
+            content = content or [Block(tool_use_id=text(result.agentId))]
+            spawns.launched(content[0].tool_use_id, result, thread.session, thread.agent_id, number, thread.last_call)
+        if spawns.unanswered:
             for block in content:
-                if (child := self.spawns.answered(block, result, thread.session)) and len(child) <= SHORT_CHILD_ID:
+                if (child := spawns.answered(block, result, thread.session)) and len(child) <= SHORT_CHILD_ID:
                     self.follow(f"../agent-{child}.jsonl")
         thread.time = line.timestamp
 
     def said(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         """A user line that is no tool result: a prompt, or a note from the client."""
-        text, last_call = message.opening(), thread.last_call
-        if line.isMeta or line.isCompactSummary:
-            if records.CUT_OFF_NOTE in text and last_call is not None:
+        opening, last_call = message.opening(), thread.last_call
+        if opening.startswith("<task-notification>"):
+            content = message.content or ""
+            self.spawns.notified(content.encode() if isinstance(content, str) else bytes(content[0].text))
+            thread.stop, thread.stop_line = Stop.NUDGE, number
+        elif line.isMeta or line.isCompactSummary:
+            if records.CUT_OFF_NOTE in opening and last_call is not None:
                 mark_cut(last_call)
             elif line.isCompactSummary and not thread.compactions:
                 thread.compacted(number)  # its boundary line is lost
-        elif text.startswith(records.INTERRUPTION_NOTE):
-            if thread.awaiting_reply is None and last_call is not None and last_call.output_tokens is None:
+            if opening.startswith(NUDGES):
+                thread.stop, thread.stop_line = Stop.NUDGE, number
+        elif opening.startswith(records.INTERRUPTION_NOTE):
+            awaited_reply = thread.stop in (Stop.PROMPT, Stop.TOOL_RESULT)
+            if not awaited_reply and last_call is not None and last_call.output_tokens is None:
                 mark_cut(last_call)
-            elif thread.awaiting_reply and "tool use" not in text[:60] and not thread.logs_requests:
+            elif awaited_reply and "tool use" not in opening[:60] and not thread.requests:
                 thread.before_next_call.append(thread.gap("request interrupted by the user", number, closable=False))
-            thread.awaiting_reply = None
-        elif text.startswith("<task-notification>"):
-            content = message.content or ""
-            self.spawns.notified(content.encode() if isinstance(content, str) else bytes(content[0].text))
+            thread.stop = Stop.END
         else:
-            if text == "Warmup":
+            if opening == "Warmup":
                 thread.agent.role = "side"
             self.calls.begin_turn()
             thread.prompt(number, line.timestamp)
-            if text.startswith(LOCAL_COMMAND):
-                thread.awaiting_reply = None
+            if opening.startswith(LOCAL_COMMAND):
+                thread.answered_locally()
 
     def request(self, number: int, line: Line) -> None:
         self.resumed(line.timestamp)
-        thread = self.thread(number, line)
-        if all(line.id != pending[0] for pending in thread.requests):
-            thread.request(str(line.id), number, line.timestamp)
+        self.thread(number, line).request(str(line.id or number), number, line.timestamp)
 
     def system(self, number: int, line: Line) -> None:
         if line.subtype == "compact_boundary":
@@ -208,19 +239,22 @@ class SessionReader:
             thread.time = line.timestamp or thread.time
             thread.compacted(number)
         elif line.subtype == "api_error":
-            thread = self.thread(number, line)
-            error = msgspec.json.decode(line.error) if len(line.error) else None
-            if isinstance(error, dict) and isinstance(error.get("status"), int):
+            self.failed(number, self.thread(number, line), was_free(status=mapping(value(line.error)).get("status")))
+        elif line.subtype == "model_fallback":  # after a refusal to serve, the last of which is not logged
+            self.thread(number, line).settle_requests(1)
+        elif line.subtype == "model_refusal_fallback" and line.retractedMessageUuids:
+            if not self.calls.has_request(line.requestId):
+                self.declined[line.requestId] = (thread := self.thread(number, line)), number
                 thread.settle_requests(1)
-            elif not thread.logs_requests:
-                thread.before_next_call.append(thread.gap("request failed with no HTTP status", number, closable=False))
+        elif line.subtype == "local_command":
+            self.thread(number, line).answered_locally()
 
     def progress(self, number: int, line: Line) -> None:
         """Client 2.1 relays some of a child's calls through its parent; the child's own file wins."""
         progress = line.data if isinstance(line.data, Progress) else Progress()
         inner = progress.message
         if isinstance(inner, Line) and inner.type == "assistant" and isinstance(inner.message, Message):
-            if inner.message.model == "<synthetic>":
+            if inner.message.model == SYNTHETIC:
                 return
             thread = self.thread(number, line)
             child = str(progress.agentId or "relayed")
@@ -237,15 +271,29 @@ class SessionReader:
         if totals is None:
             self.unreadable[number] = thread
             return
-        if thread.last_call is None and not thread.logs_requests and totals[0].model is None:
+        thread.stop = Stop.END
+        if totals[0].model is None and thread.last_call is None:
             return  # opened and closed with no work done
+        name_sellers(totals, self.evidence.calls)
+        last_copied = thread.last_copied_call or self.last_call_before_opening()
         self.resumed(thread.time)
         for total in totals:
             total.timestamp = thread.time
             total.mark = thread.last_call.call_id if thread.last_call else None
-            total.inherits = thread.last_copied_call.call_id if thread.last_copied_call else None
+            total.inherits = last_copied.call_id if last_copied else UNKNOWN_ORIGIN
         self.evidence.totals += totals
         self.latest_totals = totals
+
+    @cached_property
+    def opened(self) -> str | None:
+        """A fork opens with a line of its own, later than the history it copies: that tells it from its origin."""
+        found = teammates.OWN_TIME.search(self.source.head)
+        return found[1].decode() if found else None
+
+    def last_call_before_opening(self) -> Call | None:
+        """Not every client whose forks inherit a total marks the lines that they copy."""
+        copied = takewhile(lambda call: "" < (call.timestamp or "") < (self.opened or ""), self.evidence.calls)
+        return next((call for call in reversed(list(copied)) if call.call_id not in self.calls.extras), None)
 
     def broken(self, number: int, text: bytes, cause: str) -> None:
         self.evidence.problem("broken_line", cause, number)
@@ -255,7 +303,7 @@ class SessionReader:
             self.unreadable[number] = thread
             if thread is not None:
                 thread.settle_requests(1)  # the line may have been the answer, and is a gap itself
-                thread.awaiting_reply = thread.last_tool = None
+                thread.stop = Stop.END
         else:
             self.harmless[number] = thread
             if thread is not None and thread.last_call is not None and records.CUT_OFF_NOTE.encode() in text:
@@ -296,35 +344,73 @@ class SessionReader:
                 self.evidence.totals.clear()
 
     def finish(self) -> None:
-        evidence = self.evidence
+        evidence, spawns = self.evidence, self.spawns
         self.side_calls.finish()
+        for request, (thread, number) in self.declined.items():
+            if not self.calls.has_request(request):  # the client takes its lines out of the log, but not its total
+                thread.gap(client.DECLINED, number)
+        sessions = [thread for thread in self.threads.values() if not thread.is_child]
         for thread in self.threads.values():
-            thread.finish()
+            thread.finish(self.writer.finishing_tools)
+        for thread in sessions:
+            if thread is not sessions[-1] and self.source.find(f"../{thread.session}.jsonl"):
+                thread.agent.finished = None  # copied history does not show where its origin stops
+            elif thread.agent.finished and thread.stop is not Stop.END and spawns.awaited:
+                thread.agent.finished = None
+        for workflow in spawns.workflows.values():
+            workflow.read(self.source / f"../{self.source.name.removesuffix('.jsonl')}", evidence)
         if evidence.totals:
             for gap in evidence.gaps:
                 gap.closable &= (gap.line or 0) < (evidence.totals[-1].line or 0)
+        self.complete_totals()
 
         with_evidence = {row.agent_id for rows in (evidence.calls, evidence.gaps, evidence.totals) for row in rows}
         for thread in self.threads.values():
             if thread.rejected and thread.agent_id not in with_evidence:
                 evidence.totals.append(msgspec.structs.replace(zero_total(thread.agent_id), line=thread.agent.line))
-            elif thread.agent_id not in with_evidence:
+            elif thread.agent_id not in with_evidence and thread.agent.finished is not False:
                 continue
             self.describe(thread)
         # Inline children have no id to match, so each one stands for a spawn that was answered.
         inline = len(set(self.inline_children.values()))
-        spawned = self.spawns.by_tool_use.values()
-        evidence.agents += [agent for agent in reversed(spawned) if agent.finished][inline:]
-        evidence.agents += [agent for agent in spawned if not agent.finished]
+        evidence.agents += [agent for agent in reversed(spawns.by_tool_use.values()) if agent.finished][inline:]
+        copied = {call.call_id for call in evidence.calls if call.origin} if spawns.in_panes else ()
+        evidence.agents += [
+            agent
+            for agent in spawns.by_tool_use.values()
+            if not agent.finished and (agent.parent_id or agent.via_call not in copied)
+        ]
+        evidence.agents += [agent for workflow in spawns.workflows.values() for agent in workflow.agents()]
+        spawns.find_teammates(self.source, evidence)
+
+    def complete_totals(self) -> None:
+        """The client's total leaves out an attempt that the server declined, so each is stated beside that total."""
+        for call in self.calls.extras.values():
+            thread = self.threads.get(call.agent_id)
+            if DECLINED_ID not in call.call_id or thread is None or (call.timestamp or "") < (self.opened or ""):
+                continue
+            if (
+                thread.requests
+                if thread.is_child
+                else any((call.line or 0) < (t.line or 0) for t in self.evidence.totals)
+            ):
+                total = total_of(call, thread.session, call.call_id)
+                total.scope, total.until = "session", iso_time((seconds(call.timestamp) or 0) + 0.001)
+                self.evidence.totals.append(total)
 
     def describe(self, thread: Thread) -> None:
         stem = self.source.name.removesuffix(".jsonl")
+        if thread.is_child and thread.may_be_mid_reply and thread.agent.finished:
+            # As a mention, so that a parent who saw it killed has the last word.
+            self.evidence.agents.append(Agent(agent_id=thread.agent_id, logged=False, finished=True))
+            thread.agent.finished = None
         if not thread.is_child:
             if (children := self.source / f"../{stem}/subagents").status():
                 self.evidence.follow.append(children.path)
-            # A fork opens with a line of its own, later than the history it copies: that tells it from its origin.
-            if opened := FIRST_TIME.search(self.source.head):
-                thread.agent.started = opened[1].decode()
+            thread.agent.started = self.opened
+            if teammate := teammates.identify(self.source):
+                thread.agent.role, thread.agent.name = "worker", teammate.name.partition("@")[0]
+                thread.agent.spawn_id = teammates.spawn_id(teammate.name)
         elif stem.startswith("agent-") and thread.agent.logged:
             apply_meta(thread.agent, self.source.find(f"../{stem}.meta.json"), thread.session, self.evidence)
             if not thread.prompted and len(self.evidence.calls) == 1 and "/subagents/" not in self.source.path:

@@ -5,8 +5,7 @@ from msgspec import Raw, Struct
 
 from fullcount.evidence import Call, Evidence
 from fullcount.formats.claude_code.calls import mark_cut
-from fullcount.formats.claude_code.children import child_id
-from fullcount.formats.claude_code.records import ABSENT
+from fullcount.formats.claude_code.records import ABSENT, child_id
 from fullcount.formats.claude_code.thread import compaction_id
 from fullcount.formats.claude_code.usage import as_call, read_usage
 

@@ -1,9 +1,23 @@
-"""One agent's side of a session file: its turns, and the requests that were never answered."""
+"""One agent's side of a session file: its turns, the requests that were never answered, and where it stops."""
+
+from enum import Enum, auto
 
 from fullcount.evidence import Agent, Call, Evidence, Gap
-from fullcount.formats.claude_code.children import child_id
+from fullcount.formats.claude_code.client import UNLOGGED
+from fullcount.formats.claude_code.records import Block, Line, Message, child_id
 
-UNLOGGED = "Claude Code's titles, /btw questions and utility calls"
+FINAL_STOPS = ("end_turn", "stop_sequence", "refusal")
+SHUTDOWN_NOTE = b"Shutdown approved"
+
+
+class Stop(Enum):
+    """What a log would end on, if it ended here."""
+
+    REPLY = auto()
+    TOOL_RESULT = auto()
+    PROMPT = auto()
+    NUDGE = auto()  # the client tells the model to go on
+    END = auto()  # a total, a limit, an interruption or the client's giving up
 
 
 class Thread:
@@ -23,11 +37,14 @@ class Thread:
         self.time: str | None = None
         self.last_call: Call | None = None
         self.last_copied_call: Call | None = None
-        self.last_tool: str | None = None  # of the last assistant line
-        self.awaiting_reply: int | None = None  # the line that the model has yet to answer
-        self.logs_requests = False
-        self.requests: list[tuple[str | None, int, str | None]] = []  # unanswered: id, line, time
-        self.requests_since_reply = 0
+        self.reply = Message()  # of the last assistant line
+        self.result = Line()  # the last tool result
+        self.stop = self.before_prompt = Stop.END
+        self.stop_line = line
+        self.requests: dict[str, tuple[int, str | None]] = {}  # by id: line, time
+        self.answered: set[str] = set()
+        self.pending: list[str] = []  # the requests since the last one that was answered
+        self.settled: list[tuple[list[str], int]] = []
         self.rejected = False
         self.prompted = False
         self.compactions = 0
@@ -42,7 +59,14 @@ class Thread:
         """A person or parent speaks, which ends any pause."""
         self.close_span()
         self.span = Agent(agent_id=self.agent_id, parent_id=self.agent.parent_id, started=time)
-        self.awaiting_reply, self.prompted = line, True
+        if self.stop is not Stop.PROMPT:
+            self.before_prompt = self.stop
+        self.stop, self.stop_line, self.prompted = Stop.PROMPT, line, True
+
+    def answered_locally(self) -> None:
+        """The prompt was a command that the client ran itself."""
+        if self.stop is Stop.PROMPT:
+            self.stop = self.before_prompt
 
     def close_span(self) -> None:
         if self.span is not None and self.span.via_call:
@@ -56,23 +80,25 @@ class Thread:
             self.span = Agent(agent_id=self.agent_id, parent_id=self.agent.parent_id, started=call.timestamp)
         if self.span.via_call is None:
             self.span.via_call = call.call_id
-        if self.requests_since_reply:
-            answered = request or self.requests[-1][0]
-            self.requests = [pending for pending in self.requests if pending[0] != answered]
-            self.requests_since_reply = 0
+        if request or self.pending:
+            request = request or self.pending[-1]
+            self.answered.add(request)
+            if request in self.pending:
+                del self.pending[: self.pending.index(request) + 1]
         while self.before_next_call:
             self.before_next_call.pop().via_call = call.call_id
 
-    def request(self, request_id: str | None, line: int, time: str | None) -> None:
-        self.logs_requests = True
-        self.requests.append((request_id, line, time))
-        self.requests_since_reply += 1
+    def request(self, request_id: str, line: int, time: str | None) -> None:
+        """An interactive client writes it before the previous request's answer, or after its own."""
+        if request_id not in self.requests:
+            self.requests[request_id] = line, time
+            if request_id not in self.answered:
+                self.pending.append(request_id)
 
     def settle_requests(self, count: int) -> None:
-        """The latest requests cost nothing, or are accounted for in another way."""
-        for _ in range(min(count, self.requests_since_reply)):
-            self.requests.pop()
-            self.requests_since_reply -= 1
+        """The latest requests that stay unanswered cost nothing, or are accounted for in another way."""
+        if self.pending:
+            self.settled.append((self.pending.copy(), count))
 
     def compacted(self, line: int) -> None:
         self.compactions += 1
@@ -80,19 +106,44 @@ class Thread:
         gap.role, gap.unless_call = "side", compaction_id(self.agent_id, self.compactions)
         self.before_next_call.append(gap)  # if the next call is copied history, so is this
 
-    def finish(self) -> None:
+    def finish(self, finishing_tools: list[str]) -> None:
         self.close_span()
-        for request_id, line, time in self.requests:
-            unanswered = Call(
-                call_id=f"request:{request_id or line}", agent_id=self.agent_id, line=line, timestamp=time, cut=True
-            )
-            self.evidence.calls.append(unanswered)
-        if self.last_tool == "StructuredOutput" or self.requests_since_reply:
-            return
-        if self.awaiting_reply and (self.is_child or not self.logs_requests):
-            self.gap("log ends before the model's reply", self.awaiting_reply)
-        elif self.is_child and self.last_tool:
-            self.gap("child's log ends in a tool call", self.last_call.line if self.last_call else None)
+        for candidates, count in self.settled:
+            self.answered.update([request for request in candidates if request not in self.answered][-count:])
+        self.evidence.calls += [
+            Call(call_id=f"request:{request}", agent_id=self.agent_id, line=line, timestamp=time, cut=True)
+            for request, (line, time) in self.requests.items()
+            if request not in self.answered
+        ]
+        if self.stop is not Stop.END and not self.answered.issuperset(self.pending):
+            self.agent.finished = False
+        elif self._has_ended(finishing_tools):
+            self.agent.finished = True
+        elif self.is_child:  # a parent that saw it finish shows only that the rest of this log is lost
+            self.gap("child's log stops in mid-work", self.stop_line)
+        elif self.stop is Stop.PROMPT:
+            self.agent.finished = False
+
+    @property
+    def may_be_mid_reply(self) -> bool:
+        """Older clients leave the stop reason out of most lines."""
+        return self.stop is Stop.REPLY and self.reply.stop_reason is None
+
+    def _has_ended(self, finishing_tools: list[str]) -> bool:
+        last = _last_block(self.reply)
+        if self.stop is Stop.REPLY:
+            says_something = len(last.text) > 0 or not self.reply.content  # and is not just thinking
+            is_answer = self.reply.stop_reason in FINAL_STOPS or (self.reply.stop_reason is None and says_something)
+            return last.name in finishing_tools if last.name else is_answer
+        if self.stop is Stop.TOOL_RESULT and isinstance(self.result.message, Message):
+            result = _last_block(self.result.message)
+            shut_down = last.name == "SendMessage" and SHUTDOWN_NOTE in bytes(result.content)[:200]
+            return bool(self.result.toolEndsTurn or shut_down or (last.name in finishing_tools and not result.is_error))
+        return self.stop is Stop.END
+
+
+def _last_block(message: Message) -> Block:
+    return message.content[-1] if isinstance(message.content, list) and message.content else Block()
 
 
 def compaction_id(agent_id: str, number: int) -> str:

@@ -6,11 +6,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from fullcount.evidence import Evidence, Total, amount
+from fullcount.evidence import Call, Evidence, Total, amount
+from fullcount.formats.claude_code import sellers
 from fullcount.formats.claude_code.usage import UNREADABLE_MODE
 from fullcount.source import UNDECODABLE
 
 COUNTS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
+KINDS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")
 
 
 class ModelUsage(Struct):
@@ -22,6 +24,7 @@ class ModelUsage(Struct):
     webSearchRequests: Any = None
     costUSD: Any = None
     canonicalModel: str | None = None
+    provider: str | None = None
 
 
 BY_MODEL = msgspec.json.Decoder(dict[str, ModelUsage])
@@ -48,7 +51,7 @@ def session_totals(raw: Raw, session: str, milliseconds: object, line: int, evid
                 role="side",
                 series=session,
                 holds_unlogged=True,
-                model=usage.canonicalModel or re.sub(r"\[\w+]$", "", model) or None,  # "[1m]" is a context size
+                model=sellers.profile(model) or usage.canonicalModel or _plain(model),
                 input_tokens=fresh,
                 cache_write_tokens=written,
                 cache_read_tokens=read,
@@ -60,7 +63,29 @@ def session_totals(raw: Raw, session: str, milliseconds: object, line: int, evid
                 line=line,
             )
         )
+        sellers.set_seller(totals[-1], usage.provider)
     if (duration := amount(milliseconds)) is not None:
         for total in totals:
             total.duration_s = duration / 1000
     return totals
+
+
+def _plain(model: str) -> str | None:
+    """Without a context size such as "[1m]", or the account in an ARN."""
+    return re.sub(r"^arn:.*/|\[\w+]$", "", model) or None
+
+
+def total_of(call: Call, agent_id: str, series: str) -> Total:
+    shared = (*KINDS, "cache_write_1h_tokens", "web_searches", "mode", "modifier", "provider", "model", "line")
+    return Total(agent_id=agent_id, series=series, **{name: getattr(call, name) for name in shared})
+
+
+def name_sellers(totals: list[Total], calls: list[Call]) -> None:
+    """Calls show the seller, and totals the Bedrock profile. Each lends the other what it lacks."""
+    seller = calls[-1].provider if calls else None
+    for total in totals:
+        sellers.set_seller(total, total.provider or seller)
+    profiles = {name for total in totals if (name := sellers.profile(total.model))}
+    for call in calls if profiles else ():
+        if len(fits := [name for name in profiles if call.model and call.model in name]) == 1:
+            call.model = fits[0]

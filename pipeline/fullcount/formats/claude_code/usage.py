@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from fullcount.evidence import Call, Evidence
+from fullcount.formats.claude_code.sellers import NO_REGION
 from fullcount.limits import COUNT
 from fullcount.source import UNDECODABLE
 
@@ -17,6 +18,8 @@ OTHER_CACHE_COUNT = re.compile(r"(?!cache_(creation|read)_input_tokens$)\w*cache
 MODES = ("priority", "batch", "flex")
 UNREADABLE_MODE = "unreadable"  # no rate has this mode, so the call is unpriced
 EXTRA_CALLS = ("advisor_message", "compaction")
+FALLBACK = "fallback_message"
+DECLINED_ID = ":declined:"
 
 
 class CacheCreation(Struct, gc=False):
@@ -44,6 +47,7 @@ class ApiUsage(Struct, gc=False):
     server_tool_use: ServerTools | None = None
     service_tier: str | None = None
     cache_creation: CacheCreation | None = None
+    inference_geo: str | None = None
     iterations: tuple[Iteration, ...] | None = None
     speed: str | None = None
     output_tokens_details: OutputDetails | None = None
@@ -98,15 +102,14 @@ def _field_by_field(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
     if billing_is_unreadable:
         usage.speed = UNREADABLE_MODE
     fresh, written, read, output = (evidence.count(fields.get(name), name, line) for name in COUNTS)
-    # Gateways leave out cache counts that are zero; a count under another name is a different matter.
     renamed = any(type(value) is int and value and OTHER_CACHE_COUNT.fullmatch(name) for name, value in fields.items())
     if "input_tokens" in fields and not renamed:
-        written, read = (
-            0 if fields.get(name) is None else n for name, n in zip(COUNTS[1:], (written, read), strict=False)
-        )
-    split = fields.get("cache_creation")
-    if fields.get("cache_creation_input_tokens") is None and isinstance(split, dict) and any(split.values()):
-        written = None  # its split by lifetime shows that it is not zero
+        # Many gateways have no cache, or one that is written for nothing. Whoever counts writes counts reads too.
+        split = fields.get("cache_creation")
+        if fields.get(COUNTS[1]) is None and not (isinstance(split, dict) and any(split.values())):
+            written = 0
+        if fields.get(COUNTS[2]) is None and fields.get(COUNTS[1]) is None and split is None:
+            read = 0
     if (fresh, written, read) == (0, 0, 0):  # no real prompt is empty
         return AllZero(output_tokens=output or None)
     usage.input_tokens, usage.output_tokens = fresh, output
@@ -143,18 +146,38 @@ def as_call(
         call.mode = usage.speed
     elif usage.service_tier in MODES:
         call.mode = usage.service_tier
+    if usage.inference_geo not in NO_REGION:
+        call.modifier = f"region:{usage.inference_geo}"
     return call
 
 
-def extra_calls(call: Call, usage: ApiUsage, raw: Raw, line: int, evidence: Evidence) -> list[Call]:
-    """Advisor and server-side compaction calls, which the top-level counts leave out."""
-    calls = []
+def apply_iterations(call: Call, usage: ApiUsage, raw: Raw, line: int, evidence: Evidence) -> list[Call]:
+    """The calls that the top-level counts leave out: an advisor's, a compaction, and a declined attempt.
+
+    Where a fallback model served the response, `call` becomes that model's attempt.
+    """
+    iterations = usage.iterations or ()
     details = msgspec.json.decode(raw, type=RawIterations).iterations
-    for index, (iteration, detail) in enumerate(zip(usage.iterations or (), details, strict=True)):
+    served_by = next((iteration.model for iteration in iterations if iteration.type == FALLBACK), None)
+    calls, serving = [], []
+    for index, (iteration, detail) in enumerate(zip(iterations, details, strict=True)):
+        if iteration.type not in EXTRA_CALLS and served_by is None:
+            continue
+        call_id, counts = f"{call.call_id}:{iteration.type}:{index}", read_usage(detail, line, evidence)
+        part = as_call(counts, True, call_id, call.agent_id, line, iteration.model, call.timestamp)
+        part.provider, part.modifier = call.provider, call.modifier
+        if iteration.type == "compaction":
+            part.role, part.model = "side", iteration.model or call.model
         if iteration.type in EXTRA_CALLS:
-            call_id, counts = f"{call.call_id}:{iteration.type}:{index}", read_usage(detail, line, evidence)
-            extra = as_call(counts, True, call_id, call.agent_id, line, iteration.model, call.timestamp)
-            if iteration.type == "compaction":
-                extra.role, extra.model = "side", iteration.model or call.model
-            calls.append(extra)
+            calls.append(part)
+        elif iteration.model == served_by:
+            serving.append(part)
+        elif part.output_tokens != 0:  # an attempt that is declined before any output is not billed
+            part.call_id, part.mode = f"{call.call_id}{DECLINED_ID}{index}", call.mode
+            calls.append(part)
+    if served_by:
+        call.model = served_by
+    if len(serving) == 1:  # where the stream began under the first model, its counts may linger at the top level
+        for kind in ("input_tokens", "cache_write_tokens", "cache_read_tokens"):
+            setattr(call, kind, getattr(serving[0], kind))
     return calls
