@@ -1,9 +1,11 @@
 """Assistant lines to calls: one call per response, however many lines repeat it."""
 
+from msgspec.structs import replace
+
 from fullcount.evidence import Call, Evidence
 from fullcount.formats.claude_code.records import Message
 from fullcount.formats.claude_code.sellers import name_seller
-from fullcount.formats.claude_code.usage import apply_iterations, as_call, read_usage
+from fullcount.formats.claude_code.usage import DECLINED_ID, apply_iterations, as_call, read_usage
 
 SHORTEST_GENERATED_ID = 12
 
@@ -33,6 +35,7 @@ class CallLog:
         self._last_request: str | None = None
         self._last_size = 0
         self.extras: dict[str, Call] = {}  # the calls within other calls' usage
+        self.unbooked: dict[str, Call] = {}  # what the client's totals leave out: attempts that the server declined
         self.route: str | None = None  # where the client says that it sends its requests
 
     def begin_turn(self) -> None:
@@ -65,6 +68,7 @@ class CallLog:
         if self.route or not request or message_id[:5] != "msg_0":
             name_seller(call, message_id, request, self.route)
         if usage.iterations and (len(usage.iterations) > 1 or usage.iterations[0].type != "message"):
+            booked = _prompt(call)
             extras = apply_iterations(call, usage, message.usage, line, self.evidence)
         if request and message_id not in self._known and message_id[:3] == "msg":
             self._known[message_id] = (len(self._calls), request, self.turn, request)
@@ -75,6 +79,9 @@ class CallLog:
             extra.call_id = call.call_id + extra.call_id.removeprefix(message_id)
             if self.extras.setdefault(extra.call_id, extra) is extra:
                 self._calls.append(extra)
+                if DECLINED_ID in extra.call_id:
+                    self.unbooked[extra.call_id] = _less_booked(extra, booked, _prompt(call))
+                    booked = _prompt(call)
         self._last_call = call
         return call
 
@@ -105,6 +112,15 @@ class CallLog:
         self._known[message_id] = (len(calls), request, self.turn, own_key)
         calls.append(call)
         return call
+
+
+def _less_booked(declined: Call, booked: tuple[int | None, ...], served: tuple[int | None, ...]) -> Call:
+    """The client books the top-level counts, in which some of a declined attempt's may linger."""
+    fresh, written, read = (
+        max((own or 0) + (due or 0) - (taken or 0), 0)
+        for own, due, taken in zip(_prompt(declined), served, booked, strict=True)
+    )
+    return replace(declined, input_tokens=fresh, cache_write_tokens=written, cache_read_tokens=read)
 
 
 def _merged(earlier: Call, later: Call) -> Call:

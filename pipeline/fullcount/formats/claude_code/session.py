@@ -17,7 +17,6 @@ from fullcount.formats.claude_code.sellers import name_profile
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
 from fullcount.formats.claude_code.thread import Stop, Thread
 from fullcount.formats.claude_code.totals import name_sellers, session_totals, total_of
-from fullcount.formats.claude_code.usage import DECLINED_ID
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping, seconds, text
@@ -385,9 +384,9 @@ class SessionReader:
 
     def complete_totals(self) -> None:
         """The client's total leaves out an attempt that the server declined, so each is stated beside that total."""
-        for call in self.calls.extras.values():
+        for call in self.calls.unbooked.values():
             thread = self.threads.get(call.agent_id)
-            if DECLINED_ID not in call.call_id or thread is None or (call.timestamp or "") < (self.opened or ""):
+            if thread is None or (call.timestamp or "") < (self.opened or ""):
                 continue
             if (
                 thread.requests

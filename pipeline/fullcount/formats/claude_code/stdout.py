@@ -9,7 +9,7 @@ from fullcount.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.claude_code import client, records
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import ENDED_BY_ITSELF, Spawns
-from fullcount.formats.claude_code.damage import may_hold_usage
+from fullcount.formats.claude_code.damage import USAGE_SIGN, may_hold_usage
 from fullcount.formats.claude_code.events import ApiEvent, Event, events
 from fullcount.formats.claude_code.records import Message, ToolResult, child_id
 from fullcount.formats.claude_code.results import Results
@@ -39,6 +39,7 @@ class StdoutReader:
         self.mid_turn: set[str] = set()  # sessions whose driver has called a tool and not yet answered
         self.failure_noted = False  # since the last result
         self.last_output: str | None = None  # the response that the last block of content was part of
+        self.idle: dict[str, Total] = {}  # by session: a result for a local command or a refused request
         self.outrun: set[str] = set()  # sessions with a call that their totals leave out
         self.handed_over: set[str | None] = set()  # responses that a second model finished
 
@@ -177,7 +178,7 @@ class StdoutReader:
         if self.results.add(number, event, session, str(identity), self.last_calls.get(session), driver.ended):
             return
         if event.num_turns == 0 or (event.is_error and session not in self.last_calls):
-            self.evidence.totals.append(msgspec.structs.replace(zero_total(session), line=number))
+            self.idle[session] = msgspec.structs.replace(zero_total(session), line=number, fallback=False)
         else:
             self.gap("the result books no tokens for work that happened", number).role = "unattributed"
 
@@ -188,7 +189,7 @@ class StdoutReader:
     def broken(self, number: int, line: bytes, cause: str) -> None:
         self.evidence.problem("broken_line", cause, number)
         # Plain text after a result is the shell's; JSON is a later turn, which that result does not cover.
-        if self.seen_results and line.lstrip().startswith(b"{"):
+        if self.seen_results and (line.lstrip().startswith(b"{") or USAGE_SIGN.search(line)):
             self.after_result.append(self.gap("unreadable line that may have held usage", number, closable=False))
         elif may_hold_usage(line):
             gap = self.gap("unreadable line that may have held usage", number)
@@ -219,6 +220,7 @@ class StdoutReader:
             by_session[call.agent_id.partition("/")[0]][1].append(call)
         for totals, calls in by_session.values():
             name_sellers(totals, calls)
+        evidence.totals += [zero for session, zero in self.idle.items() if session not in by_session]
         for session in self.outrun:
             evidence.problem("skipped", "a total that leaves out a declined attempt", self.drivers[session].line)
         evidence.totals = [total for total in evidence.totals if total.agent_id not in self.outrun]
