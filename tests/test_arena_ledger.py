@@ -156,3 +156,10 @@ def test_a_solo_run_through_the_bridge(tmp_path):
     runs = analyse(arena(tmp_path, rows), basis="total").runs.filter(arm="solo")
     assert by(runs, "instance", "tokens") == {name: tokens for name, (_, tokens) in cases.items()}
     assert runs.filter(instance="whole").select("input_tokens", "cost_usd").row(0) == (10_000, pytest.approx(0.05375))
+
+
+def test_counts_beside_the_ledger_are_unplaced(tmp_path):
+    write(tmp_path / "older.jsonl", [ledger_row("b")])
+    write_json(tmp_path / "instances.json", ["a"])
+    problems = analyse(arena(tmp_path, [ledger_row("a")])).problems
+    assert by(problems, "file", "kind") == {"older.jsonl": "unplaced", "instances.json": "skipped"}

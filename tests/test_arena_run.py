@@ -141,3 +141,12 @@ def test_candidates_are_arms_and_repetitions_are_attempts(tmp_path):
         ("R4@bbb", 0, 5900, True),
     ]
     assert result.exclusions["reason"].to_list() == ["the judge was inconclusive"]
+
+
+def test_another_log_in_the_folder_is_a_gap(tmp_path, folder):
+    write_supervised(folder)
+    write(folder / "brain.jsonl", [{"completion_tokens": 40}])
+    write(folder / "notes.txt", "tried twice")
+    assert figures(tmp_path) == (5900, 5900)
+    shutil.copyfile(OPENCODE / "subagents-stdout/logs/stdout.jsonl", folder / "first-try.txt")
+    assert figures(tmp_path) == (None, 5900)

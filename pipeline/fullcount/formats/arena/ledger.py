@@ -7,6 +7,7 @@ from fullcount.errors import InputError
 from fullcount.evidence import Evidence, Outcome, Total, amount
 from fullcount.formats.arena import run as run_folder
 from fullcount.formats.arena.cell import ARENA, Cell, head_count
+from fullcount.formats.arena.logs import holds_counts
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
 from fullcount.formats.journal.ending import OBJECT, load
@@ -85,7 +86,8 @@ def _list_unread(source: Source, siblings: dict[str, Source], evidence: Evidence
         elif name not in (source.name, DRIVER_FILE, WORKER_FILE, REJUDGE_FILE) and (
             name == "arm-runs" or name.endswith((".json", ".jsonl", ".db"))
         ):
-            evidence.problem("skipped", "not a part of the paired ledger; name it to read it", file=sibling.label)
+            kind = "unplaced" if name == "arm-runs" or holds_counts(sibling) else "skipped"
+            evidence.problem(kind, "not a part of the paired ledger; name it to read it", file=sibling.label)
 
 
 def _read_rows(source: Source, expected: list[str], evidence: Evidence) -> Rows:

@@ -7,7 +7,7 @@ from fullcount.evidence import Evidence, Gap, Total, amount
 from fullcount.formats import opencode
 from fullcount.formats.arena import bridge
 from fullcount.formats.arena.cell import ARENA, Cell
-from fullcount.formats.arena.logs import DATABASE, read_beside
+from fullcount.formats.arena.logs import DATABASE, add_strays, read_beside
 from fullcount.formats.journal.members import WRITER as RUNTIME
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens
@@ -35,6 +35,7 @@ def read_solo(cell: Cell, folder: Source | None, usage: dict[str, Any], io_token
         for gap in found.gaps:
             gap.agent_id = gap.agent_id or agent_id
         evidence.merge(found)
+    add_strays(folder, agent_id, evidence)
 
     total = _stated_total(cell, agent_id, usage, io_tokens, is_bridged=events is not None)
     if own.finished is None and (total or not bridged.totals):

@@ -7,7 +7,7 @@ from fullcount import files
 from fullcount.evidence import Gap, Total, amount
 from fullcount.formats.arena import workers
 from fullcount.formats.arena.cell import Cell, head_count
-from fullcount.formats.arena.logs import DATABASE
+from fullcount.formats.arena.logs import DATABASE, add_strays
 from fullcount.formats.journal import find_journal
 from fullcount.formats.journal.ending import has_finished, load, read_close
 from fullcount.formats.journal.events import parse
@@ -100,6 +100,7 @@ def read_supervised(cell: Cell, folder: Source | None, summary: Summary) -> None
     for gap in found.damage:
         gap.agent_id = driver.agent.agent_id
         cell.evidence.gaps.append(gap)
+    add_strays(folder, driver.agent.agent_id, cell.evidence)
 
 
 def _add_stated_workers(cell: Cell, members: list[Member], summary: Summary) -> None:

@@ -25,7 +25,6 @@ OWN_HOSTS = {
 }
 CLOSED_WEIGHTS = re.compile(r"claude|gemini|grok|codex|gpt-\d|\bo\d")
 SERVER_TOOL = re.compile(rb'"tool_type":\s*"(?:web_search|code_execution)"')
-MEDIA = re.compile(r"'audio_tokens': [1-9]|'modality': 'AUDIO'")
 # From this version, a sample moves to the 1-hour cache once its requests are further apart than the 5-minute one lasts.
 LENGTHENS_CACHE, CACHE_S = (0, 3, 264), 300
 
@@ -84,7 +83,7 @@ class Billing:
             call.modifier = "the terms of a custom endpoint"
         elif output.fallback and "served_usage" in mapping(output.fallback.metadata):
             call.modifier = "a fallback partway through a turn"
-        elif MEDIA.search(str(usage)):
+        elif _has_audio(usage):
             call.modifier = "audio tokens"
         elif not call.web_searches and SERVER_TOOL.search(event.output):
             call.modifier = "the provider's own tools"
@@ -113,6 +112,13 @@ class Billing:
             call.cache_write_1h_tokens = call.cache_write_tokens
         elif setting == "5m" or not self.may_be_hourly:
             call.cache_write_1h_tokens = 0
+
+
+def _has_audio(usage: dict[str, Any]) -> bool:
+    for name in ("prompt_tokens_details", "completion_tokens_details"):
+        if mapping(usage.get(name)).get("audio_tokens"):
+            return True
+    return "AUDIO" in str(usage.get("promptTokensDetails"))
 
 
 def _served(call: Call, output: Output) -> str | None:

@@ -55,10 +55,9 @@ def add_outside_work(
         given = _stated([event.sample for event in solving])
         by_scorer = _unexplained(by_scorer, given + by_solver, seen)
         by_solver = _unexplained(by_solver, given, seen)
-
-    writer = writers.find(WRITER, vouched=source.options.writers, assumed=AS_ANTHROPIC)
-    _add_stated(by_solver, session, "worker" if in_view else "driver", writer, evidence)
-    _add_stated(by_scorer, session, "judge", writer, evidence)
+        writer = writers.find(WRITER, vouched=source.options.writers, assumed=AS_ANTHROPIC)
+        _add_stated(by_solver, session, "worker" if in_view else "driver", writer, evidence)
+        _add_stated(by_scorer, session, "judge", writer, evidence)
     is_silent = not (in_view or by_solver or _failed_at_once(sample, solving))
     if is_silent:
         reason = "the solver made no call through Inspect, so what it spent is not logged"

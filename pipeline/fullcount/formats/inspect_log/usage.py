@@ -51,7 +51,8 @@ class Converter:
         if provider not in self.by_provider:
             self.by_provider[provider] = self._find(provider)
         writer = self.by_provider[provider]
-        counts = Counts._make(evidence.count(figures.get(name), name) for name in FIELDS)
+        problems = len(evidence.problems)
+        counts = Counts._make(map(evidence.count, map(figures.get, FIELDS), FIELDS))
         cached = (counts.cache_read or 0) + (counts.cache_write or 0)
         if provider == "anthropic" and counts.total in (
             counts.tokens,
@@ -63,10 +64,7 @@ class Converter:
         convert(usage, counts, writer, evidence)
         if not writer.verified and writer.name not in self.passing_on and _are_a_providers(counts, event):
             self.passing_on.add(writer.name)
-        if any(
-            figures.get(name) is not None and count is None
-            for name, count in zip(FIELDS[2:4], counts[2:4], strict=True)
-        ):
+        if len(evidence.problems) > problems and (figures.get(FIELDS[2]), figures.get(FIELDS[3])) != counts[2:4]:
             usage.cache_read_tokens = usage.cache_write_tokens = None  # a bad count is not an absent one
         if isinstance(usage, Call):
             usage.cost_reported_usd = amount(figures.get("total_cost")) or None
