@@ -4,7 +4,7 @@ import json
 import shutil
 
 import damage
-from support import CAPTURES, analyse
+from support import CAPTURES, analyse, write
 
 
 def captures(harness):
@@ -24,6 +24,12 @@ def count(*paths):
     return analyse(*paths, basis="total")
 
 
+def as_one_run(folder):
+    """All that `logs` holds, as a study file's one run, so that any doubtful file in it makes the run partial."""
+    write(folder / "study.toml", '[[transcripts]]\npath = "logs"\narm = "a"\ninstance = "i"\n')
+    return count(folder)
+
+
 def exact(result):
     """All runs' tokens, or None unless every run is exact."""
     assert result.runs.height
@@ -40,6 +46,14 @@ def by_role(result):
 
 def gaps(result):
     return sorted(result.ledger.filter(kind="gap")["reason"])
+
+
+def assert_side_files_are_passed_over(folder, home, names, tokens):
+    """Whatever they hold: here, counts."""
+    for name in names:
+        write(home / name, '{"total_tokens": 99}')
+    result = as_one_run(folder)
+    assert (exact(result), result.problems.height) == (tokens, 0)
 
 
 def assert_damage_is_never_exact_and_wrong(capture, scratch):

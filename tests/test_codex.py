@@ -1,11 +1,11 @@
 import gzip
-import json
 import shutil
 
 import pytest
 
 from coding_clis import (
     assert_damage_is_never_exact_and_wrong,
+    assert_side_files_are_passed_over,
     by_role,
     captures,
     copy_logs,
@@ -316,17 +316,19 @@ def test_stdout_of_a_turn_without_a_total_is_partial(tmp_path, ending):
 def test_stdout_that_lost_its_spawns_still_shows_that_it_had_children(tmp_path):
     events = load(CODEX / "subagents-stdout" / "logs" / "stdout.jsonl")
     left = [entry for entry in events if entry.get("item", {}).get("tool") != "spawn_agent"]
-    assert gaps(count(write(tmp_path / "out.jsonl", left))) == ["lines that named children are missing"]
+    assert gaps(count(write(tmp_path / "out.jsonl", left))) == ["child has no log of its own"]
 
 
 def test_the_rest_of_the_home_folder_is_passed_over(tmp_path):
-    copy_logs("codex/solo", tmp_path)
-    write(tmp_path / "history.jsonl", [{"session_id": "s", "ts": 1, "text": "a prompt"}])
-    write(tmp_path / "version.json", json.dumps({"latest_version": "1"}))
-    write(tmp_path / "state_5.sqlite-shm", "\0" * 64)
-    result = count(tmp_path)
-    assert exact(result) == 40_523
-    assert result.problems.is_empty()
+    names = ["history.jsonl", "version.json", "models_cache.json", "state_5.sqlite", "thread_history_1.sqlite-wal"]
+    names += ["log/codex-tui.log", "skills/.system/imagegen/agents/openai.yaml", ".tmp/plugins/a/evals.json"]
+    assert_side_files_are_passed_over(tmp_path, copy_logs("codex/solo", tmp_path / "logs"), names, 40_523)
+
+
+def test_an_earlier_copy_of_a_rollout_says_nothing_new(tmp_path):
+    (file,) = copy_logs("codex/solo", tmp_path).rglob("*.jsonl")
+    write(tmp_path / "checkpoint" / file.name, load(file)[:20])
+    assert exact(count(tmp_path)) == 40_523
 
 
 @pytest.mark.parametrize("name", ["subagents", "old-subagents-v1"])
@@ -341,3 +343,129 @@ def test_a_torn_line_of_an_unnumbered_rollout_may_hide_a_response_without_usage(
     result = analyse(tmp_path)
     assert exact(result) is None
     assert "unreadable line" in gaps(result)
+
+
+def captured_stdout(name):
+    return load(CODEX / name / "logs" / "stdout.jsonl")
+
+
+def test_a_fork_appended_to_its_sources_stdout_does_not_count_the_source_again():
+    runs = count(CODEX / "appended" / "logs" / "stdout.jsonl").runs
+    assert runs["tokens", "tokens_known"].rows() == [(64_175, 64_175), (None, 13_538), (7331, 7331)]
+
+
+def test_a_longer_run_appended_to_a_shorter_one_is_no_fork(tmp_path):
+    def run(thread, steps, *total):
+        done = [{"type": "item.completed", "item": {"type": "command_execution"}}] * steps
+        *start, end = stdout(thread, total)
+        return [*start, *done, end]
+
+    lines = [*run("a", 2, 20_000, 500, 9000, 100), *run("b", 9, 120_000, 3000, 90_000, 900)]
+    assert exact(count(write(tmp_path / "out.jsonl", lines))) == 20_500 + 123_000
+
+
+def test_an_old_total_that_rose_on_a_resume_needs_the_rollout(tmp_path):
+    lines = stdout("parent", (1000, 100), (3000, 300))
+    for entry in lines:
+        entry.get("usage", {}).pop("reasoning_output_tokens", None)
+    result = count(write(tmp_path / "out.jsonl", lines))
+    assert (exact(result), known(result)) == (None, 3300)
+    rollout(tmp_path, TWO_CALLS[0], snapshot(20, (3000, 300)))
+    assert exact(count(tmp_path)) == 4400
+
+
+@pytest.mark.parametrize("kept", [1, 3, 5, 99])
+def test_the_rollout_counts_what_an_unfinished_stdout_does_not(tmp_path, kept):
+    path = write(copy_logs("codex/refused", tmp_path) / "stdout.jsonl", captured_stdout("refused")[:kept])
+    assert exact(count(path)) is None
+    assert exact(count(tmp_path)) == 23_323
+
+
+@pytest.mark.parametrize("kept", [1, 2])
+def test_a_killed_resume_in_a_file_of_its_own_is_not_hidden_by_the_first_total(tmp_path, kept):
+    write(tmp_path / "first.jsonl", stdout("t", (1000, 100)))
+    write(tmp_path / "second.jsonl", stdout("t", (3000, 300))[:kept])
+    assert exact(count(tmp_path)) is None
+
+
+def test_rollouts_name_the_children_that_stdout_only_hints_at(tmp_path):
+    copy_logs("codex/subagents", tmp_path)
+    events = captured_stdout("subagents-stdout")
+    write(tmp_path / "out.jsonl", [entry for entry in events if entry.get("item", {}).get("tool") != "spawn_agent"])
+    assert exact(count(tmp_path)) == SUBAGENTS_DRIVER + SUBAGENTS_WORKERS
+
+
+@pytest.mark.parametrize(("status", "tokens"), [("429 Too Many Requests", 1100), ("504 Gateway Timeout", None)])
+def test_a_retry_on_stdout_is_free_only_after_a_refusal(tmp_path, status, tokens):
+    *start, end = stdout("t", (1000, 100))
+    retry = {"type": "error", "message": f"Reconnecting... 1/1 (unexpected status {status}: scripted failure)"}
+    assert exact(count(write(tmp_path / "out.jsonl", [*start, retry, end]))) == tokens
+
+
+@pytest.mark.parametrize("message", ["We're currently experiencing high demand.", '{"error": {"message": "bad"}}'])
+def test_refusals_that_codex_words_without_a_status(tmp_path, message):
+    failed = {"type": "turn.failed", "error": {"message": message}}
+    assert exact(count(write(tmp_path / "out.jsonl", [*stdout("t", (1, 1))[:2], failed]))) == 0
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("name", ["subagents", "old-subagents-v1", "resume-fork", "review"])
+def test_rollouts_joined_in_one_file_give_the_same_result(tmp_path, name, step):
+    files = sorted((CODEX / name).rglob("*.jsonl"))[::step]
+    apart = count(CODEX / name / "logs")
+    joined = count(write(tmp_path / "all.jsonl", "".join(file.read_text() for file in files)))
+    assert (sorted(joined.runs["tokens"]), by_role(joined)) == (sorted(apart.runs["tokens"]), by_role(apart))
+
+
+def test_a_review_is_a_child_that_is_missed_when_lost(tmp_path):
+    parent, reviewer = sorted(copy_logs("codex/review", tmp_path).rglob("*.jsonl"))
+    assert by_role(count(parent)) == {"worker": 24_982}
+    reviewer.unlink()
+    assert exact(count(parent)) is None
+
+
+def test_a_rollout_named_alone_brings_the_thread_that_approved_its_commands(tmp_path):
+    (parent,) = copy_logs("codex/solo", tmp_path).rglob("*.jsonl")
+    parent.write_text(parent.read_text().replace('"approvals_reviewer":"user"', '"approvals_reviewer":"auto_review"'))
+    thread, guardian = load(parent)[0]["payload"]["id"], "01a2d537-a700-7000-8000-000000000000"
+    header = line("session_meta", id=guardian, parent_thread_id=thread, source={"subagent": {"other": "guardian"}})
+    write(parent.with_name(parent.name.replace(thread, guardian)), [header, ANSWER, TWO_CALLS[0]])
+    result = count(parent)
+    assert (exact(result), by_role(result)) == (41_623, {"driver": 40_523, "side": 1100})
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "tier", "status"),
+    [
+        ("openai", "gpt-5", "default", "priced"),
+        ("openai", "gpt-5", "ultrafast", "unpriced"),
+        ("openai", "gpt-5.6-sol", None, "estimated"),  # it bills cache writes, which this version does not count
+        ("gateway", "gpt-5", None, "estimated"),
+        ("oss", "gpt-oss-20b", None, "unpriced"),
+        ("lmstudio", "openai/gpt-oss-20b", None, "unpriced"),
+    ],
+)
+def test_the_seller_and_tier_decide_the_price(tmp_path, provider, model, tier, status):
+    settings = {"model": model, "model_provider_id": provider, "service_tier": tier}
+    result = rollout(tmp_path, event("thread_settings_applied", thread_settings=settings), TWO_CALLS[0])
+    assert result.runs["tokens", "price_status"].row(0) == (1100, status)
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [item("image_generation_call"), item("function_call", name="imagegen"), line("turn_context", realtime_active=True)],
+)
+def test_images_and_voice_are_spend_that_no_record_counts(tmp_path, sign):
+    result = rollout(tmp_path, START, PROMPT, sign, ANSWER, TWO_CALLS[0], END)
+    assert (exact(result), known(result)) == (None, 1100)
+
+
+def test_only_a_search_is_billed_as_one(tmp_path):
+    actions = (item("web_search_call", action={"type": kind}) for kind in ("search", "open_page", "find_in_page"))
+    assert rollout(tmp_path, *actions, ANSWER, TWO_CALLS[0]).calls["web_searches"].item() == 1
+
+
+def test_only_an_interactive_thread_has_unlogged_calls(tmp_path):
+    assert rollout(tmp_path, TWO_CALLS[0]).runs["unlogged"].item() is None
+    lines = [line("session_meta", id="t", source="cli"), TWO_CALLS[0]]
+    assert "titles" in count(write(tmp_path / "thread.jsonl", lines)).runs["unlogged"].item()

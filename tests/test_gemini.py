@@ -3,7 +3,9 @@ import json
 import pytest
 
 from coding_clis import (
+    as_one_run,
     assert_damage_is_never_exact_and_wrong,
+    assert_side_files_are_passed_over,
     by_role,
     captures,
     copy_logs,
@@ -15,6 +17,7 @@ from coding_clis import (
 )
 from support import CAPTURES, assert_matches_truth, write
 
+GEMINI = CAPTURES / "gemini"
 LOGGED, ROUTING = 70_310, 14_233  # in the capture with subagents
 HEADER = {"sessionId": "session", "projectHash": "0", "startTime": "2026-03-01T10:00:00.000Z"}
 TOKENS = {"input": 14_918, "output": 60, "cached": 9000, "thoughts": 863, "tool": 0, "total": 15_841}
@@ -201,12 +204,71 @@ def test_json_output_after_a_warning(tmp_path):
     assert (exact(result), by_role(result)) == (2600, {"driver": 1300, "side": 1300})
 
 
-def test_the_rest_of_the_project_folder_is_passed_over(tmp_path):
-    project = copy_logs("gemini/solo", tmp_path) / "tmp" / "demo"
-    write(project / "logs.json", json.dumps([{"sessionId": "s", "type": "user", "message": "a prompt"}], indent=2))
-    assert count(tmp_path).problems.is_empty()
+def test_the_rest_of_the_home_folder_is_passed_over(tmp_path):
+    names = ["settings.json", "projects.json", "history/demo/.project_root", "extensions/a/gemini-extension.json"]
+    names += [f"tmp/demo/{name}" for name in ("logs.json", "checkpoint-a.json", "tool-outputs/session-1/shell.txt")]
+    assert_side_files_are_passed_over(tmp_path, copy_logs("gemini/solo", tmp_path / "logs/.gemini"), names, 28_031)
 
 
 @pytest.mark.parametrize("name", ["subagents", "subagents-stdout"])
 def test_damage(tmp_path, name):
     assert_damage_is_never_exact_and_wrong(CAPTURES / "gemini" / name, tmp_path)
+
+
+def test_an_old_result_that_names_no_session_completes_the_runs_session(tmp_path):
+    copy_logs("gemini/v0.10-merged", tmp_path / "logs")
+    copy_logs("gemini/v0.10-json-stdout", tmp_path / "logs")
+    assert exact(as_one_run(tmp_path)) == 107_546
+
+
+def test_a_result_line_without_its_header_is_not_added_to_the_sessions(tmp_path):
+    write(copy_logs("gemini/subagents", tmp_path / "logs") / "result.jsonl", stream()[-1:])
+    assert exact(as_one_run(tmp_path)) == LOGGED + ROUTING
+
+
+def test_only_stdout_shows_that_a_session_stopped_at_its_turn_limit(tmp_path):
+    (chat,) = copy_logs("gemini/turn-limit", tmp_path).rglob("session-*")
+    assert (exact(count(chat)), exact(count(tmp_path))) == (None, 28_172)
+
+
+@pytest.mark.parametrize("later", [[], [message(3, toolCalls=[tool("read_file")])]], ids=["prompt", "tool call"])
+def test_an_earlier_result_does_not_end_a_resume_that_was_killed(tmp_path, later):
+    stats = {"total_tokens": 15_841, "input_tokens": 14_918, "output_tokens": 60, "cached": 9000}
+    init = {"type": "init", "session_id": "session", "timestamp": message(0)["timestamp"]}
+    write(tmp_path / "out.jsonl", [init, {"type": "result", "timestamp": message(1)["timestamp"], "stats": stats}])
+    session(tmp_path, message(1))
+    assert exact(count(tmp_path)) == 15_841
+    session(tmp_path, message(1), RESUME, message(2, "user", content="More."), *later)
+    assert exact(count(tmp_path)) is None
+
+
+@pytest.mark.parametrize(("code", "tokens"), [(429, LOGGED + ROUTING), (504, None)])
+def test_a_process_that_ended_on_a_refusal_lost_nothing(tmp_path, code, tokens):
+    error = {"type": "Error", "message": f"[API Error: {json.dumps({'error': {'code': code}})}]"}
+    lines = [*stream()[:-1], stream()[-1] | {"status": "error", "error": error}]
+    assert exact(count(write(tmp_path / "out.jsonl", lines))) == tokens
+
+
+@pytest.mark.parametrize(("kind", "is_exact"), [("ApiError", True), ("TypeError", False)])
+def test_a_retry_after_a_dropped_connection_is_a_gap(tmp_path, kind, is_exact):
+    text = (GEMINI / "appended-json-stdout/logs/stdout.json").read_text()
+    text = text.replace('"errorsByType": {}', f'"errorsByType": {{"{kind}": 1}}', 1)
+    assert (exact(count(write(tmp_path / "out.json", text))) is not None) == is_exact
+
+
+def test_a_search_has_a_fee_that_the_tokens_do_not_show(tmp_path):
+    text = (GEMINI / "v0.10-json-stdout/logs/stdout.json").read_text()
+    for name, status in (("run_shell_command", "priced"), ("google_web_search", "estimated")):
+        runs = count(write(tmp_path / "out.json", text.replace("run_shell_command", name))).runs
+        assert runs["tokens", "price_status"].row(0) == (107_546, status)
+
+
+def test_a_document_that_stops_before_a_responses_tools_is_partial(tmp_path):
+    assert exact(count(document(tmp_path, message(0, "user", content="Go."), message(1, content="")))) is None
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_sessions_joined_in_one_file_give_the_same_result(tmp_path, step):
+    files = [*sorted((GEMINI / "subagents").rglob("*.jsonl")), *(GEMINI / "solo").rglob("*.jsonl")][::step]
+    result = count(write(tmp_path / "all.jsonl", "".join(file.read_text() for file in files)))
+    assert (sorted(result.runs["tokens"]), by_role(result)["worker"]) == ([28_031, LOGGED], 50_290)

@@ -1,4 +1,5 @@
 import gzip
+import json
 import shutil
 import sqlite3
 import subprocess
@@ -12,6 +13,7 @@ from backports import zstd
 
 from coding_clis import (
     assert_damage_is_never_exact_and_wrong,
+    assert_side_files_are_passed_over,
     by_role,
     captures,
     copy_logs,
@@ -31,6 +33,7 @@ from support import CAPTURES, assert_matches_truth, write
 STDOUT = CAPTURES / "opencode" / "subagents-stdout" / "logs" / "stdout.jsonl"
 DRIVER, WORKERS = 22_749, 37_535  # in the capture with subagents
 ROOT = "ses_d2ac841d1ffeahUZ8CAZ3IrTKp"
+OLD, OLD_TOTAL = CAPTURES / "opencode" / "v1.0-storage" / "logs", 109_517
 LAST_MESSAGE = "msg_2d537c8d0001GF03vJ4Q0gqrOE"  # 6,438 tokens
 
 
@@ -258,11 +261,8 @@ def test_the_database_completes_a_stdout_that_lost_its_last_line(tmp_path):
 
 
 def finish(output=300, **fields):
-    return {
-        "part": {
-            "tokens": {"input": 1000, "output": output, "reasoning": 200, "cache": {"read": 50, "write": 5}} | fields
-        }
-    }
+    tokens = {"input": 1000, "output": output, "reasoning": 200, "cache": {"read": 50, "write": 5}}
+    return {"part": {"reason": "stop", "tokens": tokens | fields}}
 
 
 def test_a_stream_without_ids_counts_every_line(tmp_path):
@@ -296,8 +296,125 @@ def test_sessions_by_directory(tmp_path):
     assert read_database(source, Evidence()) == {"/srv/demo": [ROOT]}
 
 
-def test_the_rest_of_the_data_folder_is_passed_over(tmp_path):
-    edited(tmp_path)
-    write(tmp_path / "log" / "2027-01-02T070525.log", "INFO service=default\n")
-    write(tmp_path / "storage" / "session_diff" / f"{ROOT}.json", "[]")
-    assert count(tmp_path).problems.is_empty()
+def test_the_rest_of_the_home_folder_is_passed_over(tmp_path):
+    names = ["log/2027-01-02T070525.log", f"storage/session_diff/{ROOT}.json", "tool-output/tool_1", "auth.json"]
+    names += ["../../state/opencode/prompt-history.jsonl", "../../../.cache/opencode/models.json"]
+    data = edited(tmp_path / "logs/.local/share/opencode").parent
+    assert_side_files_are_passed_over(tmp_path, data, names, DRIVER + WORKERS)
+
+
+def test_old_stdout_is_exact_only_where_it_shows_what_its_output_holds():
+    """Anthropic, with no reasoning count; Gemini and a compatible server, which stdout does not name; OpenAI."""
+    runs = count(OLD / "stdout.jsonl").runs
+    assert runs["tokens"].to_list() == [12_271, None, 31_465, None]
+    assert runs["tokens_known"].sum() <= OLD_TOTAL == exact(count(OLD / "storage"))
+
+
+@pytest.mark.parametrize("kind", ["session", "message", "part"])
+def test_old_storage_with_a_file_lost_or_garbled_is_never_exact_and_wrong(tmp_path, kind):
+    storage = shutil.copytree(OLD / "storage", tmp_path / "storage")
+    for file in sorted((storage / kind).rglob("*.json"))[:3]:
+        whole = file.read_text()
+        file.unlink()
+        assert exact(count(storage)) in (None, OLD_TOTAL)
+        file.write_text(whole[:40])
+        assert exact(count(storage)) is None
+        file.write_text(whole)
+
+
+def test_old_storage_left_beside_the_database_counts_once(tmp_path):
+    with closing(sqlite3.connect(edited(tmp_path))) as database:
+        for key, parent, created in database.execute("SELECT id, parent_id, time_created FROM session"):
+            info = {"parentID": parent, "time": {"created": created}}
+            write(tmp_path / f"storage/session/global/{key}.json", json.dumps(info))
+        for table, owner in (("message", "session_id"), ("part", "message_id")):
+            for key, folder, data in database.execute(f"SELECT id, {owner}, data FROM {table}"):
+                write(tmp_path / f"storage/{table}/{folder}/{key}.json", data)
+    write(tmp_path / "storage/migration", "2")
+    assert exact(count(tmp_path)) == exact(count(tmp_path / "storage")) == DRIVER + WORKERS
+
+
+@pytest.mark.parametrize("frames", [None, 0, 1])
+def test_the_index_shows_commits_that_the_log_has_lost(tmp_path, frames):
+    path = edited(tmp_path / "live")
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("UPDATE session SET title = 'changed'; UPDATE part SET time_updated = 1")
+        log = shutil.copytree(path.parent, tmp_path / "killed") / "opencode.db-wal"
+        database.execute("PRAGMA wal_checkpoint")
+        copied = shutil.copytree(path.parent, tmp_path / "copied") / log.name
+    for file in (log, copied):
+        if frames is None:
+            file.unlink()
+        else:
+            file.write_bytes(file.read_bytes()[: 32 + frames * (24 + 4096)])
+    assert gaps(count(log.parent)) == ["damaged write-ahead log"]
+    assert exact(count(copied.parent)) == DRIVER + WORKERS
+
+
+LAST_STEP_GOES_ON = f"""
+    DELETE FROM message WHERE id = '{LAST_MESSAGE}';
+    UPDATE session SET tokens_input = 0, tokens_output = 0, tokens_reasoning = 0, tokens_cache_read = 0;
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "tokens"),
+    [
+        ("", None),
+        ("UPDATE message SET data = replace(data, 'tool-calls', 'stop')", None),
+        ("UPDATE part SET data = json_set(data, '$.tool', 'StructuredOutput')", 53_846),
+        ("UPDATE part SET data = json_set(data, '$.state.error', 'The user rejected permission')", 53_846),
+    ],
+    ids=["between steps", "tools under `stop`", "finishing tool", "denied"],
+)
+def test_a_session_that_stops_on_a_tool(tmp_path, script, tokens):
+    assert exact(count(edited(tmp_path, LAST_STEP_GOES_ON + script))) == tokens
+
+
+def test_stdout_completes_a_database_that_was_copied_too_early(tmp_path):
+    edited(tmp_path, LAST_STEP_GOES_ON)
+    shutil.copy(STDOUT, tmp_path / "out.jsonl")
+    assert exact(count(tmp_path)) == DRIVER + WORKERS
+
+
+def test_a_step_that_gives_no_reason_is_no_end(tmp_path):
+    assert exact(count(write(tmp_path / "out.jsonl", [{"part": finish()["part"] | {"reason": None}}]))) is None
+
+
+@pytest.mark.parametrize(("code", "tokens"), [(429, 3110), (504, None)])
+def test_a_failed_process_between_two_others_in_one_stdout(tmp_path, code, tokens):
+    failed = {"type": "error", "error": {"name": "APIError", "data": {"statusCode": code}}}
+    lines = [event | {"sessionID": "ses_1"} for event in (finish(), failed, finish())]
+    assert exact(count(write(tmp_path / "out.jsonl", lines))) == tokens
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "priced_as"),
+    [
+        ("openai", "gpt-5-fast", ("gpt-5", "priority", "priced")),
+        ("openai", "gpt-5-flex", ("gpt-5", "flex", "priced")),
+        ("openai", "gpt-5-ultrafast", ("gpt-5", "ultrafast", "unpriced")),
+        ("opencode", "gpt-5", ("gpt-5", None, "estimated")),
+        ("lmstudio", "gpt-5", ("gpt-5", None, "unpriced")),
+    ],
+)
+def test_the_provider_and_a_mode_in_the_models_name_decide_the_price(tmp_path, provider, name, priced_as):
+    script = f"UPDATE message SET data = json_set(data, '$.providerID', '{provider}', '$.modelID', '{name}')"
+    result = count(edited(tmp_path, script))
+    assert (*result.calls["model", "mode"].row(0), result.runs["price_status"].item()) == priced_as
+
+
+def test_input_that_holds_the_cache_again_is_not_exact(tmp_path):
+    """As stored for GPT models on Bedrock, where the total doubles the cache too."""
+    steps = [(6002, 0, 6000), (9502, 6000, 3500)]
+    lines = [
+        finish(input=prompt, cache={"read": read, "write": written}, total=prompt + read + written + 500)
+        for prompt, read, written in steps
+    ]
+    result = count(write(tmp_path / "out.jsonl", lines))
+    assert exact(result) is None
+    assert known(result) <= 6002 + 9502 + 1000
+
+
+def test_a_negative_input_is_not_used(tmp_path):
+    assert exact(count(write(tmp_path / "out.jsonl", [finish(input=-310, total=245)]))) is None

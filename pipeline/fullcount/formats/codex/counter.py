@@ -7,11 +7,13 @@ happened; it is a call only as far as it moved and no record explains the move. 
 from fullcount.evidence import Call, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Info, Payload, TokenUsage
 from fullcount.formats.codex.usage import ZERO, Counts, add_usage, as_usage, counts_of, encode, minus, plus, size
+from fullcount.study import Writer
 
 
 class Counter:
-    def __init__(self, thread_id: str, provider: str | None, evidence: Evidence) -> None:
+    def __init__(self, thread_id: str, provider: str | None, writer: Writer, evidence: Evidence) -> None:
         self.thread_id = thread_id
+        self.writer = writer
         self.evidence = evidence
         self.provider = provider
         self.model: str | None = None
@@ -36,9 +38,8 @@ class Counter:
         call_id = record.response_id if record.response_id and not call else f"{self.thread_id}/{time}/{size(counts)}"
         if call_id in self.records:
             return
-        call = self.records[call_id] = self.new_call(call_id, record.usage, sound, line, time)
+        call = self.records[call_id] = self.new_call(call_id, record.usage, sound, line, time, record.model)
         call.reusable_id = True
-        call.model = record.model or call.model
         self.recorded = plus(self.recorded, counts) if self.recorded else counts
 
     def add_snapshot(self, info: Info, line: int, time: str | None) -> bool:
@@ -46,6 +47,12 @@ class Counter:
         total, last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
         if total is None:
             return self.add_unsound_snapshot(info, last, line, time)
+        if self.recorded and last == self.recorded and self.total and total == plus(self.total, last):
+            # As nearly always: it restates the one record before it.
+            self.total, self.last, self.recorded, self.snapshots[total, time] = total, last, None, True
+            self.states.add(total)
+            self.repeat(self.latest, last)
+            return False
         if self.total is not None and size(total) == size(self.total):  # only its split differs, so it has not moved
             self.total = total
             self.states.add(total)
@@ -118,32 +125,38 @@ class Counter:
         if min(rest) < 0 or rest == ZERO or rest[1] + rest[2] > rest[0]:
             return None
         total = Total(agent_id=self.thread_id, series=self.thread_id, baseline=True)
-        add_usage(total, TokenUsage(*rest), rest, self.evidence)
+        add_usage(total, TokenUsage(*rest), rest, self.writer, self.evidence)
         return total
 
     def new_call(
-        self, call_id: str, usage: TokenUsage | None, counts: Counts | None, line: int, time: str | None
+        self,
+        call_id: str,
+        usage: TokenUsage | None,
+        counts: Counts | None,
+        line: int,
+        time: str | None,
+        model: str | None = None,
     ) -> Call:
         call = self.latest = Call(
             call_id=call_id,
             agent_id=self.thread_id,
             provider=self.provider,
-            model=self.model,
+            model=model or self.model,
             mode=self.mode,
             timestamp=time,
             line=line,
         )
         if usage:
-            add_usage(call, usage, counts, self.evidence)
+            add_usage(call, usage, counts, self.writer, self.evidence)
         call.cut = call.output_tokens is None or (usage is not None and usage.input_tokens == 0)
         call.naive_tokens = size(counts or ZERO)
         self.evidence.calls.append(call)
         return call
 
     def repeat(self, call: Call | None, counts: Counts | None) -> None:
-        if call and counts and size(counts):
+        if call and counts and (tokens := size(counts)):
             call.records += 1
-            call.naive_tokens = (call.naive_tokens or 0) + size(counts)
+            call.naive_tokens = (call.naive_tokens or 0) + tokens
 
     def unexplained(self, tokens: int, line: int) -> None:
         self.evidence.problem("disagreement", f"the running total is {tokens:+,} tokens off its calls", line)

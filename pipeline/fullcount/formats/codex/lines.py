@@ -44,6 +44,7 @@ class Payload(Struct, gc=False):
     role: str | None = None
     name: str | None = None
     call_id: str | None = None
+    action: Raw = ABSENT
     content: Raw = ABSENT
     output: Raw = ABSENT
     # event_msg
@@ -63,6 +64,8 @@ class Payload(Struct, gc=False):
     usage: TokenUsage | None = None
     model: str | None = None
     service_tier: str | None = None
+    approvals_reviewer: Any = None
+    realtime_active: Any = None
     # compacted
     message: Raw = ABSENT
     compaction_response_id: str | None = None
@@ -70,6 +73,7 @@ class Payload(Struct, gc=False):
     id: Any = None
     timestamp: Any = None
     source: Any = None
+    cli_version: Any = None
     model_provider: str | None = None
     parent_thread_id: str | None = None
     forked_from_id: str | None = None

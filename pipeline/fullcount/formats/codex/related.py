@@ -19,6 +19,11 @@ def created_ms(thread_or_turn_id: str | None) -> int | None:
     return None
 
 
+def first_child(thread_id: str) -> str:
+    """What stdout calls a child that it shows only signs of, and that the thread's rollout names."""
+    return f"{thread_id}/child"
+
+
 def find_rollout(source: Source, thread_id: str) -> Source | None:
     time = _local_time(source, thread_id)
     if time:  # the name can be worked out, which saves listing a folder of thousands
@@ -28,6 +33,18 @@ def find_rollout(source: Source, thread_id: str) -> Source | None:
                 return found
     candidates = (file for folder in _folders(source, time) for file in folder.children())
     return next((file for file in candidates if file.path != source.path and _is_of(file, thread_id)), None)
+
+
+def reviewers(source: Source, thread_id: str, start: float, end: float) -> Iterator[Source]:
+    """Threads that approve commands. Only their own headers link them to the thread, while it ran."""
+    began = _local_time(source, thread_id)
+    days = range(int(end - start) // 86_400 + 2) if began and IN_TREE.search(source.path) else ()
+    folders = [source / f"../../../../{began + timedelta(days=day):%Y/%m/%d}" for day in days if began]
+    mention = re.compile(rb'"parent_thread_id"\s*:\s*"%b"' % re.escape(thread_id).encode())
+    for file in (file for folder in folders or [source.parent] for file in folder.children()):
+        name = NAME.fullmatch(file.name)
+        if name and start <= (created_ms(name[7]) or 0) / 1000 <= end and mention.search(_header(file)):
+            yield file
 
 
 def _local_time(source: Source, thread_id: str) -> datetime | None:
@@ -56,9 +73,13 @@ def _folders(source: Source, time: datetime | None) -> Iterator[Source]:
 def _is_of(file: Source, thread_id: str) -> bool:
     if NAME.fullmatch(file.name) or not file.name.endswith(".jsonl"):
         return file.name.endswith(f"-{thread_id}.jsonl")
-    try:
-        first = file.head.partition(b"\n")[0]
-    except UNREADABLE:
-        return False
+    first = _header(file)
     found = FIRST_ID.search(first)
     return b'"session_meta"' in first and found is not None and found[1] == thread_id.encode()
+
+
+def _header(file: Source) -> bytes:
+    try:
+        return file.head.partition(b"\n")[0]
+    except UNREADABLE:
+        return b""

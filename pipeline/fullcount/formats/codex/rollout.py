@@ -9,10 +9,11 @@ from fullcount.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.codex import replay
 from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import DECODER, Payload
-from fullcount.formats.codex.related import NAME, find_rollout
+from fullcount.formats.codex.related import NAME, find_rollout, reviewers
 from fullcount.formats.codex.replay import Numbered
-from fullcount.formats.codex.thread import Thread
-from fullcount.formats.kit.fields import text
+from fullcount.formats.codex.thread import Thread, seller
+from fullcount.formats.codex.usage import writer_of
+from fullcount.formats.kit.fields import seconds, text
 from fullcount.source import Source
 
 # What a broken line may have held that no later running total can vouch for.
@@ -22,28 +23,43 @@ NOT_FROM_THE_MODEL = re.compile(
     rb'\{.*"(?:type": ?"(?:\w+_call_output|turn_context|user_message)|role": ?"(?:user|developer))"'
 )
 HEADER_BYTES = 200
+INTERACTIVE = ("cli", "vscode")  # the terminal, and the editor or app; `exec` makes no such calls
+UNLOGGED = "Codex's thread titles and recaps"
 
 
 class Header(NamedTuple):
     meta: Payload
-    ordinal: int | None
+    start: tuple[int, int] | None  # its ordinal, and its line in the file
     rest: Iterator[Numbered]
 
 
-def read_rollout(source: Source, evidence: Evidence) -> None:
+def read_rollouts(source: Source, evidence: Evidence) -> None:
+    """A file holds one rollout, unless someone joined several."""
     doubts: list[int] = []
+    thread_id: str | None = None
 
     def on_broken(number: int, content: bytes, cause: str) -> None:
         evidence.problem("broken_line", cause, number)
         if _total_can_vouch_for(content):
             doubts.append(number)
         else:
-            evidence.gaps.append(Gap(reason="unreadable line", line=number))
+            evidence.gaps.append(Gap(agent_id=thread_id, reason="unreadable line", line=number))
 
-    meta, ordinal, lines = _take_meta(source.records(DECODER, on_broken), source, evidence)
+    header: Header | None = _take_meta(source.records(DECODER, on_broken), source, evidence)
+    while header:
+        thread_id = header.meta.id
+        header = _read_thread(header, doubts, source, evidence)
+        doubts.clear()
+
+
+def _read_thread(header: Header, doubts: list[int], source: Source, evidence: Evidence) -> Header | None:
+    """Returns the next rollout's header, if one follows."""
+    meta, start, lines = header
     agent = _agent(meta)
     evidence.agents.append(agent)
-    counter = Counter(agent.agent_id, meta.model_provider, evidence)
+    writer = writer_of(source, text(meta.cli_version))
+    evidence.writer = writer.name
+    counter = Counter(agent.agent_id, seller(meta.model_provider), writer, evidence)
     thread = Thread(agent, counter, evidence, doubts)
 
     origin_id = meta.forked_from_id or agent.parent_id
@@ -57,18 +73,27 @@ def read_rollout(source: Source, evidence: Evidence) -> None:
             reason = "fork's own calls cannot be told from its source's"
             evidence.gaps.append(Gap(agent_id=agent.agent_id, reason=reason, unit="worker", closable=False))
         copies = _read_replay(replayed, origin_id, counter)
-        ordinal = None if replayed else ordinal
+        start = None if replayed else start
 
     first_own = len(evidence.calls)
-    thread.read(lines, ordinal)
+    following = thread.read(lines, start)
     if agent.parent_id is None:
         _add_baseline(meta, evidence.calls[first_own:], counter, evidence)
     # Records and snapshots name a call differently, so snapshots are copies only in a version without records.
     if len(evidence.calls) > first_own and not counter.records:
         _add_copies(copies, agent, evidence)
-    for child_id in thread.children:
-        if rollout := find_rollout(source, child_id):
-            evidence.follow.append(rollout.path)
+    rollouts = [find_rollout(source, child_id) for child_id in thread.children]
+    if thread.has_reviewer and (began := seconds(meta.timestamp)) and (ended := seconds(thread.last_time)):
+        rollouts += reviewers(source, agent.agent_id, began, ended)
+    evidence.follow += (rollout.path for rollout in rollouts if rollout)
+    return following and _header(following, lines)
+
+
+def _header(first: Numbered, rest: Iterator[Numbered]) -> Header:
+    number, line = first
+    meta = line.payload or Payload()
+    meta.timestamp = meta.timestamp or line.timestamp
+    return Header(meta, None if line.ordinal is None else (line.ordinal, number), rest)
 
 
 def _total_can_vouch_for(broken_line: bytes) -> bool:
@@ -84,8 +109,7 @@ def _take_meta(lines: Iterator[Numbered], source: Source, evidence: Evidence) ->
     first = next(lines, None)
     meta = first[1].payload if first and first[1].type == "session_meta" else None
     if first and meta and text(meta.id) and not (name and name[7] != meta.id and evidence.problems):
-        meta.timestamp = meta.timestamp or first[1].timestamp
-        return Header(meta, first[1].ordinal, lines)
+        return _header(first, lines)
     meta = Payload(id=name[7] if name else f"codex:{source.label}")
     evidence.gaps.append(Gap(agent_id=meta.id, reason="rollout has no header", unit="worker", closable=False, line=1))
     return Header(meta, None, chain([first] if first else [], lines))
@@ -101,13 +125,14 @@ def _agent(meta: Payload) -> Agent:
         return Agent(agent_id=meta.id, parent_id=parent_id, name=name, role=None if parent_id else "worker")
     if subagent:  # a review does the task; the others compact, consolidate memory or approve commands
         role = "worker" if subagent == "review" else "side"
-    return Agent(agent_id=meta.id, parent_id=meta.parent_thread_id, role=role, name=text(subagent))
+    unlogged = UNLOGGED if meta.source in INTERACTIVE else None
+    return Agent(agent_id=meta.id, parent_id=meta.parent_thread_id, role=role, name=text(subagent), unlogged=unlogged)
 
 
 def _read_replay(lines: list[Numbered], origin_id: str, counter: Counter) -> Evidence:
     """Start the counter where the replay leaves it. Returns the source's calls, if they are surely its own."""
     copies = Evidence()
-    theirs = Counter(origin_id, counter.provider, copies)
+    theirs = Counter(origin_id, counter.provider, counter.writer, copies)
     metas = []
     for number, line in lines:
         if (payload := line.payload) is None:
@@ -129,7 +154,7 @@ def _add_baseline(meta: Payload, own: list[Call], counter: Counter, evidence: Ev
     if (meta.forked_from_id or meta.history_base or len(driver) < len(own)) and (baseline := counter.baseline(driver)):
         evidence.totals.append(baseline)
         for gap in evidence.gaps:  # whatever a damaged line lost is in the baseline too
-            gap.closable = False
+            gap.closable = gap.closable and gap.agent_id not in (None, counter.thread_id)
 
 
 def _add_copies(copies: Evidence, agent: Agent, evidence: Evidence) -> None:

@@ -10,16 +10,23 @@ from msgspec import Raw
 from fullcount.evidence import Agent, Evidence, Gap, Role
 from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import NO_PAYLOAD, Item, Payload
+from fullcount.formats.codex.related import first_child
 from fullcount.formats.codex.replay import Numbered
-from fullcount.formats.codex.usage import ZERO, is_rejection
+from fullcount.formats.codex.usage import ZERO, was_free
 from fullcount.formats.kit.counts import zero_total
 
 TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))
 TOOL_OUTPUTS = frozenset(("function_call_output", "custom_tool_call_output", "tool_search_output"))
 OTHER_OUTPUTS = frozenset(("reasoning", "web_search_call", "image_generation_call"))
-MODES = {"priority": "priority", "fast": "priority", "flex": "flex"}
+MODES = {"fast": "priority", "default": None, "auto": None, "": None}  # any other tier is a mode under its own name
+UNBILLED_ACTION = re.compile(rb'"type": ?"(?:open_page|find_in_page)"')
 SPAWNED = re.compile(rb'"agent_id\\?"\s*:\s*\\?"([\w-]+)')
 SHORT_OUTPUT_BYTES = 200
+
+
+def seller(provider_id: str | None) -> str | None:
+    """Old versions call the local server of `--oss` just that."""
+    return "local" if provider_id == "oss" else provider_id
 
 
 class Thread:
@@ -49,14 +56,18 @@ class Thread:
         self.turn: Agent | None = None
         self.has_turns = False
         self.rejected = False
+        self.dropped: dict[int, int] = {}  # the line of a stream that gave nothing, by the number of records before it
+        self.review: Literal["no", "begun", "delegated"] = "no"  # of this turn; a thread of its own does the work
+        self.has_reviewer = False  # a model may have been asked to approve commands
+        self.last_time: str | None = None
 
-    def read(self, lines: Iterator[Numbered], ordinal: int | None) -> None:
-        """`ordinal` is the first line's, if these follow on from it."""
-        first_time = last_time = None
-        numbered = 1  # the line that had that ordinal
+    def read(self, lines: Iterator[Numbered], start: tuple[int, int] | None) -> Numbered | None:
+        """`start` is the header's ordinal and line, if these follow on from it. Stops at another rollout's header."""
+        first_time = last_time = following = None
+        ordinal, numbered = start or (None, 0)
         for number, line in lines:
             kind, payload, time = line.type, line.payload or NO_PAYLOAD, line.timestamp
-            if line.ordinal is not None:
+            if line.ordinal is not None and kind != "session_meta":
                 if ordinal is not None and line.ordinal > ordinal + 1 and line.ordinal - ordinal > number - numbered:
                     self.gap("lines are unreadable or missing", number, closable=True)
                 ordinal, numbered = line.ordinal, number
@@ -69,13 +80,27 @@ class Thread:
                     self.counter.add_record(payload, number, time)
                     self.paid(first=False)
             elif kind == "turn_context":
-                self.counter.model = payload.model or self.counter.model
-                self.counter.mode = MODES.get(payload.service_tier) if payload.service_tier else self.counter.mode
+                self.add_context(payload, number)
             elif kind == "compacted":
                 self.add_compaction(payload, number, time)
+            elif kind == "session_meta" and first_time and self.is_other(payload.id):
+                following = number, line
+                break
             last_time = time or last_time
             first_time = first_time or time
         self.close(first_time, last_time)
+        return following
+
+    def is_other(self, thread_id: object) -> bool:
+        return isinstance(thread_id, str) and thread_id != self.agent.agent_id
+
+    def add_context(self, context: Payload, line: int) -> None:
+        self.counter.model = context.model or self.counter.model
+        if context.service_tier:
+            self.counter.mode = MODES.get(context.service_tier, context.service_tier)
+        self.has_reviewer |= context.approvals_reviewer not in (None, "user")
+        if context.realtime_active is True:
+            self.gap("voice conversation has no usage", line)
 
     def add_item(self, item: Payload, line: int) -> None:
         kind = item.type
@@ -87,16 +112,24 @@ class Thread:
             return
         if kind in TOOL_CALLS:
             self.next, self.answer = "tools", None
-            if item.name == "spawn_agent":
+            if item.name in self.counter.writer.spawning_tools:
                 self.spawns[item.call_id] = line
+            elif item.name in self.counter.writer.calling_tools:
+                self.gap("image model's call has no usage", line, role="side")
         elif item.role == "assistant":
+            if self.review == "delegated":  # the reviewer's answer, written again
+                self.next = "nothing"
+                return
             self.next, self.answer = "nothing", item.content
             if self.answers_told:
                 self.answers_told -= 1
             elif self.narrates and self.prepaid != "no":  # the usage that came first was another response's
                 self.gap("lines are unreadable or missing", line, closable=True)
         elif kind in OTHER_OUTPUTS:
-            self.searches += kind == "web_search_call"
+            if kind == "web_search_call":
+                self.searches += not UNBILLED_ACTION.search(bytes(item.action))
+            elif kind == "image_generation_call":
+                self.gap("image model's call has no usage", line, role="side")
         else:
             if item.role == "user" and b"<turn_aborted>" not in bytes(memoryview(item.content)[:SHORT_OUTPUT_BYTES]):
                 self.next = "request"
@@ -113,6 +146,11 @@ class Thread:
         if event.item:
             if event.item.agent_thread_id or event.item.receiver_thread_ids:
                 self.add_activity(event.item, line)
+            elif event.item.type == "EnteredReviewMode":
+                self.review = "begun"
+            elif self.review == "begun" and event.thread_id and self.is_other(event.thread_id):
+                self.review = "delegated"
+                self.add_child(event.thread_id, None, line)
         elif kind == "token_count":
             self.add_snapshot(event, line, time)
         elif kind == "agent_reasoning":
@@ -131,8 +169,8 @@ class Thread:
         elif event.thread_settings:
             settings = event.thread_settings
             self.counter.model = settings.model or self.counter.model
-            self.counter.provider = settings.model_provider_id or self.counter.provider
-            self.counter.mode = MODES.get(settings.service_tier or "")
+            self.counter.provider = seller(settings.model_provider_id) or self.counter.provider
+            self.counter.mode = MODES.get(settings.service_tier or "", settings.service_tier)
         elif event.agent_thread_id:
             self.add_activity(Item(id=event.event_id, kind=event.kind, agent_thread_id=event.agent_thread_id), line)
         elif event.new_thread_id:
@@ -141,6 +179,7 @@ class Thread:
     def add_snapshot(self, event: Payload, line: int, time: str | None) -> None:
         counter = self.counter
         vouches = counter.total is not None
+        is_bare = self.next == "request" and not (counter.recorded or self.unpaid or self.may_inherit)
         if event.info and self.may_inherit and not vouches:
             counter.inherit(event.info)
             self.inherited_at = line
@@ -151,6 +190,8 @@ class Thread:
                 self.gap("turn never ended", line)
             self.paid(first=not self.unpaid and not counter.records)
         else:
+            if is_bare and self.turn and (counter.last != ZERO or not event.info):
+                self.dropped.setdefault(len(counter.records), line)
             self.settle()
             if counter.total == ZERO and counter.latest:  # wiped by a request that was refused as too long
                 self.goes_on = False
@@ -177,7 +218,7 @@ class Thread:
             self.prepaid = "no"
 
     def end_turn(self, event: Payload, line: int, time: str | None) -> None:
-        self.rejected = bool(event.error) and is_rejection(event.error)
+        self.rejected = bool(event.error) and was_free(event.error)
         says_how = event.type == "turn_aborted" or event.error or len(event.last_agent_message)
         if self.next == "request" and says_how and not (self.rejected or self.unpaid):
             self.gap("request was not answered", line)
@@ -187,7 +228,8 @@ class Thread:
         if self.turn:
             self.turn.ended = time
         self.turn, self.answer, self.next, self.prepaid = None, None, "nothing", "no"
-        self.goes_on = self.announced = False
+        self.goes_on, self.announced, self.review = False, False, "no"
+        self.dropped.pop(len(self.counter.records), None)  # the turn's end tells what became of that request
 
     def add_compaction(self, compacted: Payload, line: int, time: str | None) -> None:
         call = self.counter.records.get(compacted.compaction_response_id or "")
@@ -198,6 +240,7 @@ class Thread:
             call = self.counter.latest
         if call:
             call.role = "side"
+            self.dropped.pop(len(self.counter.records) - 1, None)  # a compaction begins with such a snapshot
         else:
             self.gap("compaction has no usage", line, role="side")
             self.unpaid = None
@@ -207,7 +250,7 @@ class Thread:
         """Only a spawn makes a child: a thread also writes to its parent and its siblings."""
         if item.agent_thread_id and item.kind == "started":
             self.add_child(item.agent_thread_id, item.id, line)
-        elif item.tool == "spawn_agent":
+        elif item.tool in self.counter.writer.spawning_tools:
             for child_id in item.receiver_thread_ids or ():
                 self.add_child(child_id, item.id, line)
 
@@ -221,10 +264,10 @@ class Thread:
     def add_child(self, child_id: str, call_id: str | None, line: int) -> None:
         self.spawns.pop(call_id, None)
         if child_id not in self.children:
+            child = Agent(agent_id=child_id, parent_id=self.agent.agent_id, logged=False, line=line)
+            child.spawn_id = None if self.children else first_child(self.agent.agent_id)
             self.children[child_id] = None
-            self.evidence.agents.append(
-                Agent(agent_id=child_id, parent_id=self.agent.agent_id, logged=False, line=line)
-            )
+            self.evidence.agents.append(child)
 
     def gap(self, reason: str, line: int, role: Role | None = None, closable: bool = False) -> None:
         """Codex's totals are sums of the usage that came, so most gaps are outside them too."""
@@ -233,7 +276,7 @@ class Thread:
         )
 
     def close(self, first_time: str | None, last_time: str | None) -> None:
-        agent = self.agent
+        agent, self.last_time = self.agent, last_time
         is_idle = self.next == "nothing" and not (self.goes_on or self.announced)
         agent.finished = self.turn is None and (self.has_turns or is_idle)
         if agent.finished:
@@ -246,13 +289,17 @@ class Thread:
             self.gap("lines are unreadable or missing", self.doubts[0], closable=True)
         if (doubtful := self.early_at if self.logs_responses else self.inherited_at) and not self.counter.records:
             self.gap("fork's own calls cannot be told from its source's", doubtful)
+        # A version with records writes one snapshot as each stream ends, so one with nothing before it is a lost call.
+        for records, line in self.dropped.items():
+            if records < len(self.counter.records):
+                self.gap("stream broke off", line)
         for line in self.spawns.values():
             reason = "spawn names no child"
             self.evidence.gaps.append(
                 Gap(agent_id=agent.agent_id, reason=reason, role="worker", unit="worker", line=line)
             )
         if self.counter.latest is None and agent.finished:
-            if self.rejected:
+            if self.rejected or (self.children and not self.logs_responses):  # or it only asked for a review
                 self.evidence.totals.append(zero_total(agent.agent_id))
             elif not any(gap.agent_id == agent.agent_id for gap in self.evidence.gaps):
                 self.gap("no usage recorded", 1, closable=True)

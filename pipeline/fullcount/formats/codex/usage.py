@@ -9,46 +9,49 @@ from msgspec.structs import astuple
 from fullcount import limits
 from fullcount.evidence import Call, Evidence, Total
 from fullcount.formats.codex.lines import TokenUsage
-from fullcount.formats.kit.counts import TIMEOUTS, add_mismatch, split_prompt
+from fullcount.formats.kit import counts as kit
+from fullcount.formats.kit import failures, writers
+from fullcount.formats.kit.fields import mapping
+from fullcount.source import Source
+from fullcount.study import Writer
 
 Counts = tuple[int, ...]  # input, cached, cache write, output, reasoning
 ZERO: Counts = (0, 0, 0, 0, 0)
 
-REJECTION = re.compile(
-    r"usage.limit|context.window|unauthorized|bad_request|server_overloaded|internal_server_error|quota"
-    r"|http_connection_failed",
-    re.IGNORECASE,
-)
-STATUS = re.compile(r"status(?:_code)?\W{1,3}([45]\d\d)\b", re.IGNORECASE)
+# Codex prints words of its own for these statuses, and for a 400 only the provider's reply.
+STATUSES = {
+    400: re.compile(r'^\s*\{.*"(?:error|detail)"', re.DOTALL),
+    500: re.compile("experiencing high demand"),
+    503: re.compile("model is at capacity"),
+}
+# Old versions have no count of cache writes. These models make some all the same.
+WRITES_CACHE = re.compile(r"gpt-(?:5\.[6-9]|[6-9])|claude")
 encode = msgspec.json.Encoder().encode
 
 
-def is_rejection(error: object) -> bool:
-    """Whether an error shows that the provider refused the request, which then cost nothing."""
-    status = STATUS.search(str(error))
-    return int(status[1]) not in TIMEOUTS if status else bool(REJECTION.search(str(error)))
+def writer_of(source: Source, version: str | None = None) -> Writer:
+    return writers.find("Codex", version, vouched=source.options.writers)
+
+
+def was_free(error: object) -> bool:
+    message = str(mapping(error).get("message", error))
+    return failures.was_free(error, next((code for code, words in STATUSES.items() if words.search(message)), None))
 
 
 def counts_of(usage: TokenUsage | None) -> Counts | None:
     """For arithmetic on the counter; None unless the counts are sound."""
     if usage is None:
         return None
-    cached, written, reasoning = (
-        usage.cached_input_tokens,
-        usage.cache_write_input_tokens,
-        usage.reasoning_output_tokens,
-    )
-    counts = (
-        usage.input_tokens,
-        0 if cached is None else cached,
-        0 if written is None else written,
-        usage.output_tokens,
-        0 if reasoning is None else reasoning,
-    )
-    for count in counts:
-        if type(count) is not int or not 0 <= count <= limits.COUNT:
-            return None
-    return counts
+    prompt, cached, written, output, reasoning, _ = astuple(usage)
+    cached = 0 if cached is None else cached
+    written = 0 if written is None else written
+    reasoning = 0 if reasoning is None else reasoning
+    # This runs three times a call. The bitwise or is negative if any count is, and at least the largest if none is.
+    if type(prompt) is type(cached) is type(written) is type(output) is type(reasoning) is int and (
+        0 <= prompt | cached | written | output | reasoning <= limits.COUNT
+    ):
+        return prompt, cached, written, output, reasoning
+    return None
 
 
 def as_usage(counts: Counts, like: TokenUsage | None) -> TokenUsage:
@@ -69,29 +72,23 @@ def size(counts: Counts) -> int:
     return counts[0] + counts[3]
 
 
-def add_usage(row: Call | Total, usage: TokenUsage, counts: Counts | None, evidence: Evidence) -> None:
-    """Fill in a row with disjoint kinds. Counts that are all zero are Codex's way to say that none came.
-
-    `counts` is `counts_of(usage)`, which every caller has at hand.
-    """
-    values = astuple(usage)
-    has_writes = usage.cache_write_input_tokens is not None  # absent before OpenAI billed for them
+def add_usage(row: Call | Total, usage: TokenUsage, counts: Counts | None, writer: Writer, evidence: Evidence) -> None:
+    """`counts` is `counts_of(usage)`, which every caller has at hand."""
+    has_writes = usage.cache_write_input_tokens is not None
     if counts is None or type(usage.total_tokens) is not int:
-        named = zip(values, TokenUsage.__struct_fields__, strict=True)
-        values = tuple(evidence.count(value, name, row.line) for value, name in named)
-        usage = TokenUsage(*values)
-    prompt, cached, written, output, reasoning, total = values
-    if not (prompt or output):
+        named = zip(astuple(usage), TokenUsage.__struct_fields__, strict=True)
+        usage = TokenUsage(*(evidence.count(value, name, row.line) for value, name in named))
+    prompt, cached, written, output, reasoning, total = astuple(usage)
+    if not (prompt or output):  # Codex's way to say that no usage came
         return
-
-    if total is not None and prompt is not None and output is not None and total != prompt + output:
-        if reasoning and total == prompt + output + reasoning:  # some compatible servers count reasoning apart
-            output += reasoning
-        else:
-            add_mismatch(row, total, evidence)
-    row.output_tokens = output
-    row.reasoning_tokens = reasoning if output is not None and (reasoning or 0) <= output else None
-
-    split_prompt(row, prompt, cached, written if has_writes else 0, evidence)
+    if not (has_writes or WRITES_CACHE.search(row.model or "")):
+        written = 0
+    is_plain = counts and cached is not None and written is not None and total == prompt + output
+    if is_plain and prompt > cached + written and (reasoning or 0) <= output:
+        # The total proves the split, as it would in the kit, which takes a seventh of the reader's time to do so.
+        row.input_tokens, row.cache_read_tokens, row.cache_write_tokens = prompt - cached - written, cached, written
+        row.output_tokens, row.reasoning_tokens = output, reasoning
+    else:
+        kit.convert(row, kit.Counts(prompt, output, cached, written, reasoning, total), writer, evidence)
     if isinstance(row, Call):
         row.provider_usage = encode(usage).decode()

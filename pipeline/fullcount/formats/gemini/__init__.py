@@ -3,8 +3,9 @@
 import re
 
 from fullcount.evidence import Evidence
-from fullcount.formats.gemini.session import read_session
+from fullcount.formats.gemini.session import read_sessions
 from fullcount.formats.gemini.stdout import read_document, read_stream
+from fullcount.formats.kit.side_files import SideFiles
 from fullcount.formats.kit.signs import Sign
 from fullcount.source import Source
 
@@ -18,11 +19,18 @@ DOCUMENT = Sign(
     b'"error"',
     b'"stats"',
 )
-# Prompts and saved histories, in the folder that holds `chats`.
-SIDE_FILE = re.compile(r"logs\.json|checkpoint-.*\.json|\.project_root|shell_history")
-
-
-TRUSTING = True
+# Prompts, saved histories and tool output, in the folder that holds `chats`; then the rest of `.gemini`.
+PROJECT_FILES = SideFiles(
+    r"logs\.json|checkpoint-[^/]*\.json|\.project_root|shell_history"
+    r"|(?:checkpoints|tool[-_]outputs|memory|(?:[0-9a-f-]{36}/)?(?:plans|tasks|tracker))/.+",
+    "chats",
+)
+HOME_FILES = SideFiles(
+    r"(?:settings|projects|state|keybindings|oauth_creds|google_accounts|mcp-oauth-tokens|trusted\w+)\.json"
+    r"|installation_id|(?:history|extensions|acknowledgments|tmp/bin|tmp/background-processes)/.+",
+    "../.gemini/tmp",
+    "installation_id",
+)
 
 
 def recognises(source: Source) -> bool:
@@ -31,7 +39,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, evidence: Evidence) -> None:
     if _is_session(source):
-        read_session(source, evidence)
+        read_sessions(source, evidence)
     elif STREAM.is_in(source):
         read_stream(source, evidence)
     elif DOCUMENT.is_in(source):
@@ -43,4 +51,4 @@ def _is_session(source: Source) -> bool:
 
 
 def _is_side_file(source: Source) -> bool:
-    return bool(SIDE_FILE.fullmatch(source.name) and (source.parent / "chats").status())
+    return PROJECT_FILES.include(source) or HOME_FILES.include(source)

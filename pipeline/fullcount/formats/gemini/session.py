@@ -1,33 +1,42 @@
 """A session file: one agent's messages, each written again whenever it changes."""
 
 import re
-from itertools import chain
 
 from fullcount import limits
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.gemini.order import Order
 from fullcount.formats.gemini.records import Record, records
-from fullcount.formats.gemini.usage import AGENT_TOOLS, UNLOGGED, add_usage
+from fullcount.formats.gemini.usage import UNLOGGED, add_usage, writer_of
 from fullcount.formats.kit.fields import seconds
 from fullcount.formats.kit.gaps import lost_child
 from fullcount.source import Source
+from fullcount.study import Writer
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-MODEL_TOOLS = ("google_web_search", "web_fetch")  # each is a model call of its own
 COMPACTION_CALLS = 2  # the summary, and a check of it
 NOT_A_PROMPT = re.compile(rb'(\[\{"text":)?"(/|\?|<session_context>)')
-ONE_BATCH_S = 1.0
+ONE_BATCH_S = 0.02  # the tools of one response are stamped together, when the last has ended
 
 
-def read_session(source: Source, evidence: Evidence) -> None:
-    lines = records(source, evidence)
-    first = next(lines, None)
-    header = first[1] if first else Record()
+def read_sessions(source: Source, evidence: Evidence) -> None:
+    """A file holds one session, unless someone joined several."""
+    session: Session | None = None
+    try:
+        for line, record in records(source, evidence):
+            if session is None or (record.start_time and record.session_id not in (None, session.agent.agent_id)):
+                if session:
+                    session.close()
+                session = _open_session(record, source, evidence)
+                if not record.session_id:
+                    session.gap("session has no header", 1, closable=False)
+            session.add(record, line)
+    finally:  # a cut archive still gives the calls before the cut
+        (session or _open_session(Record(), source, evidence)).close()
+
+
+def _open_session(header: Record, source: Source, evidence: Evidence) -> "Session":
     agent = Agent(agent_id=header.session_id or f"gemini:{source.label}")
     evidence.agents.append(agent)
-    if first and not header.session_id:
-        evidence.gaps.append(Gap(agent_id=agent.agent_id, reason="session has no header", closable=False, line=1))
-
     chats = source.parent
     is_nested = chats.parent.name == "chats" or (header.kind == "subagent" and bool(UUID.fullmatch(chats.name)))
     if is_nested and header.kind != "main":  # the folder's name is a child's only link to its parent
@@ -38,18 +47,18 @@ def read_session(source: Source, evidence: Evidence) -> None:
     folder = chats / agent.agent_id if re.fullmatch(r"[\w-]{1,200}", agent.agent_id) else None
     children = [file for file in folder.children() if file.name.endswith((".jsonl", ".json"))] if folder else []
     evidence.follow.extend(file.path for file in children)
-
-    session = Session(agent, header.start_time, evidence)
-    try:
-        for line, record in chain([first] if first else [], lines):
-            session.add(record, line)
-    finally:  # a cut archive still gives the calls before the cut
-        session.close({file.name.rpartition(".")[0] for file in children})
+    child_files = {file.name.rpartition(".")[0] for file in children}
+    return Session(agent, header.start_time, child_files, writer_of(source), evidence)
 
 
 class Session:
-    def __init__(self, agent: Agent, start_time: str | None, evidence: Evidence) -> None:
+    def __init__(
+        self, agent: Agent, start_time: str | None, child_files: set[str], writer: Writer, evidence: Evidence
+    ) -> None:
         self.agent = agent
+        self.child_files = child_files  # those that no tool has named yet
+        self.writer = writer
+        evidence.writer = writer.name
         self.start = seconds(start_time)
         self.evidence = evidence
         self.seen: set[str] = set()
@@ -58,6 +67,8 @@ class Session:
         self.latest: str | None = None  # the latest response
         self.last_type: str | None = None
         self.asked = True  # a message awaits its answer
+        self.prompted = False  # and it is the user's, not a tool's
+        self.is_blank = False  # the latest response has no text, so tools were to follow
         self.resumed_at: int | None = None  # a line where a new chat began while a call was due
         self.compacted = False  # since the latest response
         self.span = agent
@@ -113,7 +124,7 @@ class Session:
         elif self.span.started and not (self.compacted or (self.is_due() and self.resumed_at is None)):
             self.span = Agent(agent_id=self.agent.agent_id, parent_id=self.agent.parent_id, role=self.agent.role)
             self.evidence.agents.append(self.span)
-        self.asked, self.last_type = True, "user"
+        self.asked, self.prompted, self.last_type = True, b'"functionResponse"' not in opening, "user"
 
     def add_response(self, message_id: str, message: Record, line: int | None) -> None:
         if message_id in self.responses:
@@ -135,6 +146,7 @@ class Session:
             call = Call(call_id=call_id, agent_id=self.agent.agent_id, timestamp=message.timestamp, line=line)
             call.copy = self.is_copy(message)
             self.latest, self.asked, self.compacted, self.resumed_at = message_id, False, False, None
+            self.prompted, self.is_blank = False, message.opening == b'""'
         call.model = message.model or call.model
         call.naive_tokens = (call.naive_tokens or 0) + _total(message)
         message.content = Record().content  # would keep the file's bytes alive
@@ -162,9 +174,9 @@ class Session:
     def is_due(self) -> bool:
         """Whether the next thing to happen was a model call."""
         tools = self.responses[self.latest][1].tool_calls or [] if self.latest else []
-        if any(tool.name == "complete_task" and tool.status == "success" for tool in tools):
+        if any(tool.name in self.writer.finishing_tools and tool.status == "success" for tool in tools):
             return False
-        return self.asked or any(tool.status != "cancelled" for tool in tools)
+        return self.asked or (any(tool.status != "cancelled" for tool in tools) if tools else self.is_blank)
 
     def gap(self, reason: str, line: int | None, role: Role | None = None, closable: bool = True) -> None:
         time = self.span.ended
@@ -172,8 +184,12 @@ class Session:
             Gap(agent_id=self.agent.agent_id, reason=reason, role=role, closable=closable, line=line, timestamp=time)
         )
 
-    def close(self, child_files: set[str]) -> None:
-        self.agent.finished = not (self.is_due() or self.order.stops_short())
+    def close(self) -> None:
+        if not (self.is_due() or self.order.stops_short()):
+            self.agent.finished = True
+        elif self.prompted or self.agent.parent_id or self.agent.role:
+            self.agent.finished = False
+        # Else only stdout can say whether the process was killed, or stopped itself, as at its limit of turns.
         if breach := self.order.broken_at():
             self.gap("lines are unreadable or missing", breach, closable=False)
         totals = [(UUID.fullmatch(key), _total(message)) for key, (_, message) in self.responses.items()]
@@ -182,16 +198,16 @@ class Session:
         unnamed: list[Gap] = []
         for call, message in self.responses.values():
             if isinstance(message.tokens, dict):
-                add_usage(call, message.tokens, self.evidence)
+                add_usage(call, message.tokens, self.writer, self.evidence)
             elif message.tokens:
                 self.evidence.problem("invalid_count", "tokens is not an object of counts", call.line)
             call.cut = not _total(message) or message.tokens.get("input") == 0
             self.evidence.calls.append(call)
-            unnamed += self.add_tools(call, message, child_files)
+            unnamed += self.add_tools(call, message)
         # A child's id is written when it ends. One that never did may still have left its file.
-        self.evidence.gaps += unnamed[len(child_files) :]
+        self.evidence.gaps += unnamed[len(self.child_files) :]
 
-    def add_tools(self, call: Call, message: Record, child_files: set[str]) -> list[Gap]:
+    def add_tools(self, call: Call, message: Record) -> list[Gap]:
         """Returns a gap for each child that has no id, and takes those with one out of `child_files`."""
 
         def gap(reason: str, role: Role | None) -> Gap:
@@ -204,17 +220,17 @@ class Session:
             if tool.agent_id and call.copy:  # the child stays with the original
                 self.evidence.gaps.append(lost_child(call))
             elif tool.agent_id:
-                child_files.discard(tool.agent_id)
+                self.child_files.discard(tool.agent_id)
                 child = Agent(agent_id=tool.agent_id, parent_id=call.agent_id, logged=False, line=call.line)
                 child.via_call = call.call_id
                 self.evidence.agents.append(child)
-            elif tool.name in MODEL_TOOLS and tool.status == "success":
+            elif tool.name in self.writer.calling_tools and tool.status == "success":
                 self.evidence.gaps.append(gap("web tool's model call has no usage", "side"))
         # Old versions add the tools of a response without text to the message before it, and lose its usage.
         times = [time for tool in tools if (time := seconds(tool.timestamp))] if len(tools) > 1 else []
-        if call.line is None and times and max(times) - min(times) > ONE_BATCH_S:
+        if not self.order.has_scheduled and times and max(times) - min(times) > ONE_BATCH_S:
             self.evidence.gaps.append(gap("responses were merged into one message", None))
-        return [lost_child(call) for tool in tools if tool.name in AGENT_TOOLS and not tool.agent_id]
+        return [lost_child(call) for tool in tools if tool.name in self.writer.spawning_tools and not tool.agent_id]
 
 
 def _grew(earlier: Record, later: Record) -> bool:

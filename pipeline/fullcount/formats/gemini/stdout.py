@@ -7,12 +7,15 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Evidence, Gap, Role, Total, amount, iso_time
-from fullcount.formats.gemini.usage import AGENT_TOOLS, add_usage
+from fullcount.formats.gemini.usage import add_usage, writer_of
+from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import digest, mapping, seconds
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.source import UNDECODABLE, Source, decode, decode_cause
 
-DOCUMENT_START = re.compile(rb"^(?=\{)", re.MULTILINE)
+DOCUMENT_START = re.compile(rb"(?:^|(?<=\n\}))(?=\{)", re.MULTILINE)
+API_STATUS = re.compile(r'"code\\*":\s*([45]\d\d)\b')  # in the provider's reply, which a message quotes
+CUT_OFF = re.compile("TypeError|Abort|Timeout|Fetch")  # errors of a connection, as opposed to a reply with a status
 ROLES: dict[str, Role] = {"main": "driver", "subagent": "worker"}  # the others are named `utility_...`
 
 
@@ -33,31 +36,29 @@ DECODER = msgspec.json.Decoder(Event)
 
 
 def read_stream(source: Source, evidence: Evidence) -> None:
-    agent: Agent | None = None  # of the process that has not given its result yet
-    session_id = f"gemini:{source.label}"
-    delegated = False
+    process: Process | None = None  # that has not given its result yet
+    session_id: str | None = None
 
     def on_broken(number: int, text: bytes, cause: str) -> None:
-        broken_line(evidence, number, text, cause, agent.agent_id if agent else None)
+        broken_line(evidence, number, text, cause, process.agent.agent_id if process else None)
 
     for line, event in source.records(DECODER, on_broken):
-        if event.type == "init" or (agent is None and event.type in ("message", "tool_use", "result")):
-            if agent and agent.started != event.timestamp:
-                _add_gap(agent.agent_id, "process gave no result", agent.line, evidence)
-            session_id, delegated = event.session_id or session_id, False
-            agent = Agent(agent_id=session_id, started=event.timestamp, line=line)
-            evidence.agents.append(agent)
-        if agent is None:
+        if event.type == "init" or (process is None and event.type in ("message", "tool_use", "result")):
+            if process and process.agent.started != event.timestamp:
+                process.gap("process gave no result", process.agent.line)
+            session_id = event.session_id or session_id
+            process = Process(session_id, event, line, source, evidence)
+        if process is None:
             continue
-        agent.ended = event.timestamp or agent.ended
-        delegated = delegated or event.tool_name in AGENT_TOOLS
+        process.agent.ended = event.timestamp or process.agent.ended
+        process.tools.add(event.tool_name)
         if event.type == "error" and "Loop detected" in str(event.message):
-            _add_gap(session_id, "response was interrupted", line, evidence)
+            process.gap("response was interrupted", line)
         elif event.type == "result":
-            _add_result(event, session_id, line, delegated, evidence)
-            agent = None
-    if agent:
-        _add_gap(session_id, "process gave no result", agent.line, evidence)
+            process.add_result(event, line)
+            process = None
+    if process:
+        process.gap("process gave no result", process.agent.line)
 
 
 def read_document(source: Source, evidence: Evidence) -> None:
@@ -71,50 +72,82 @@ def read_document(source: Source, evidence: Evidence) -> None:
             except UNDECODABLE as error:
                 broken_line(evidence, line, piece, decode_cause(error))
             else:
-                session_id = result.session_id or f"gemini:{source.label}"
-                evidence.agents.append(Agent(agent_id=session_id, line=line))
-                tools = mapping(mapping(mapping(result.stats).get("tools")).get("byName"))
-                _add_result(result, session_id, line, not AGENT_TOOLS.isdisjoint(tools), evidence)
+                process = Process(result.session_id, result, line, source, evidence)
+                process.tools.update(mapping(mapping(mapping(result.stats).get("tools")).get("byName")))
+                process.add_result(result, line)
         line += piece.count(b"\n")
 
 
-def _add_result(result: Event, session_id: str, line: int, delegated: bool, evidence: Evidence) -> None:
-    stats = mapping(result.stats)
-    models = mapping(stats.get("models")) or {"": stats}  # old versions have no split by model
-    series = digest(session_id, result.timestamp, stats)
-    end, duration_ms = seconds(result.timestamp), amount(stats.get("duration_ms"))
-    tokens = 0
-    for model, entry in models.items():
-        roles = {ROLES.get(name, "side") for name in mapping(mapping(entry).get("roles"))}
-        if not roles and not delegated and len(models) == 1:
-            roles = {"driver"}
-        total = Total(
-            agent_id=session_id,
-            scope="session",
-            role=roles.pop() if len(roles) == 1 else "unattributed",
-            series=series,
-            model=model or None,
-            timestamp=result.timestamp,
-            until=iso_time(end + 0.001) if end else None,  # the last message may share the result's millisecond
-            holds_unlogged=True,
-            duration_s=duration_ms / 1000 if duration_ms and not tokens else None,
-            line=line,
-        )
-        counts = _counts(mapping(entry))
-        if len(models) > 1 and all(counts[kind] == 0 for kind in ("input", "output", "total")):
-            continue  # every request to this model was refused
-        add_usage(total, counts, evidence)
-        if total.output_tokens is None or (total.input_tokens is None and total.unsplit_tokens is None):
-            _add_gap(session_id, "result has no usable count", line, evidence)
-        if total.output_tokens is not None:
-            tokens += evidence.count(counts["total"], "total") or 1
-            evidence.totals.append(total)
+class Process:
+    """Its agent claims no end: its total stands for one, as far as the time of the result and no further."""
 
-    stated = stats.get("total_tokens", tokens)
-    if (result.status == "error" or result.error) and mapping(result.error).get("type") != "FatalTurnLimitedError":
-        _add_gap(session_id, "process ended in an error", line, evidence)
-    elif tokens != stated or not tokens:
-        _add_gap(session_id, "result has no usable count", line, evidence)
+    def __init__(self, session_id: str | None, first: Event, line: int, source: Source, evidence: Evidence) -> None:
+        agent_id = session_id or f"gemini:{digest(first.timestamp, first.stats)}"  # the same in a copy of the file
+        self.agent = Agent(agent_id=agent_id, started=first.timestamp, line=line)
+        evidence.agents.append(self.agent)
+        self.evidence = evidence
+        self.writer = writer_of(source)
+        evidence.writer = self.writer.name
+        self.tools: set[str | None] = set()
+        # Old versions name no session, so only the study file shows that the run's session file holds the same calls.
+        self.is_nameless = session_id is None and "instance" in source.options.placed
+
+    def add_result(self, result: Event, line: int) -> None:
+        stats = mapping(result.stats)
+        models = mapping(stats.get("models")) or {"": stats}  # old versions have no split by model
+        series = digest(self.agent.agent_id, result.timestamp, stats)
+        end, duration_ms = seconds(result.timestamp), amount(stats.get("duration_ms"))
+        tokens = 0
+        for model, entry in models.items():
+            counts = _counts(mapping(entry))
+            if any(map(CUT_OFF.search, mapping(mapping(mapping(entry).get("api")).get("errorsByType")))):
+                self.gap("stream broke off", line)
+            if len(models) > 1 and all(counts[kind] == 0 for kind in ("input", "output", "total")):
+                continue  # every request to this model was refused
+            total = Total(
+                agent_id=self.agent.agent_id,
+                scope="session",
+                role=self.role_of(mapping(entry), is_only=len(models) == 1),
+                series=series,
+                model=model or None,
+                modifier="search grounding" if "google_web_search" in self.tools else None,
+                timestamp=result.timestamp,
+                until=iso_time(end + 0.001) if end else None,  # the last message may share the result's millisecond
+                holds_unlogged=True,
+                duration_s=duration_ms / 1000 if duration_ms and not tokens else None,
+                line=line,
+            )
+            if self.is_nameless and (result.type is None or total.role == "driver"):
+                total.scope, total.role = "role", "driver"
+            elif self.is_nameless:
+                total.scope = "run"
+            add_usage(total, counts, self.writer, self.evidence)
+            if total.output_tokens is None or (total.input_tokens is None and total.unsplit_tokens is None):
+                self.gap("result has no usable count", line)
+            if total.output_tokens is not None:
+                tokens += self.evidence.count(counts["total"], "total") or 1
+                self.evidence.totals.append(total)
+
+        if (result.status == "error" or result.error) and not _lost_nothing(mapping(result.error)):
+            self.gap("process ended in an error", line)
+        elif tokens != stats.get("total_tokens", tokens) or not tokens:
+            self.gap("result has no usable count", line)
+
+    def role_of(self, entry: dict[str, Any], is_only: bool) -> Role:
+        roles = {ROLES.get(name, "side") for name in mapping(entry.get("roles"))}
+        if not roles and is_only and self.tools.isdisjoint(self.writer.spawning_tools):
+            return "driver"
+        return roles.pop() if len(roles) == 1 else "unattributed"
+
+    def gap(self, reason: str, line: int | None) -> None:
+        gap = Gap(agent_id=self.agent.agent_id, reason=reason, unit="run", closable=False, line=line)
+        self.evidence.gaps.append(gap)
+
+
+def _lost_nothing(error: dict[str, Any]) -> bool:
+    """The process stopped between two requests, or the provider refused the last."""
+    status = API_STATUS.search(message := str(error.get("message")))
+    return error.get("type") == "FatalTurnLimitedError" or was_free(message, status and int(status[1]))
 
 
 def _counts(entry: dict[str, Any]) -> dict[str, Any]:
@@ -127,7 +160,3 @@ def _counts(entry: dict[str, Any]) -> dict[str, Any]:
         }
     names = {"input": "input_tokens", "output": "output_tokens", "cached": "cached", "total": "total_tokens"}
     return {ours: entry.get(theirs) for ours, theirs in names.items()}
-
-
-def _add_gap(session_id: str, reason: str, line: int | None, evidence: Evidence) -> None:
-    evidence.gaps.append(Gap(agent_id=session_id, reason=reason, unit="run", closable=False, line=line))

@@ -10,11 +10,13 @@ from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.fields import digest, text
 from fullcount.formats.kit.gaps import lost_child
 from fullcount.formats.opencode import sqlite, tables
-from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, is_rejection, step_id, time_of
+from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, step_id, time_of, was_free, writers_of
 from fullcount.formats.opencode.tables import Message, Session
 from fullcount.source import Source
 
-FIRST_WITH_TOTAL = (1, 2)  # earlier versions may have no total, and keep reasoning as the provider counted it
+# OpenCode lists each billing mode of these providers as a model of its own.
+MODE_NAME = re.compile(r"(.+)-(fast|ultrafast|flex)")
+MODE_PROVIDERS = ("openai", "anthropic")
 
 
 def holds_sessions(source: Source) -> bool:
@@ -37,12 +39,10 @@ def read_database(source: Source, evidence: Evidence) -> dict[str, list[str]]:
         # A text column that is not UTF-8 is quoted in the message.
         raise OSError(f"SQLite cannot read it: {str(error).partition(' with text')[0]}") from None
 
-    reader = Reader(sessions, source.label, evidence)
-    for session in sessions:
-        reader.add_session(session)
+    add_sessions(sessions, source, evidence)
     roots = [session for session in sessions if not session.parent_id]
     if log.is_damaged:
-        evidence.problem("unreadable", "its write-ahead log is cut short or damaged", file=source.label)
+        evidence.problem("unreadable", "its write-ahead log is missing, cut short or damaged", file=source.label)
         affected: list[str | None] = [root.id for root in roots]
         for agent_id in affected or [None]:
             reason = "damaged write-ahead log"
@@ -55,9 +55,18 @@ def read_database(source: Source, evidence: Evidence) -> dict[str, list[str]]:
     return dict(by_directory)
 
 
+def add_sessions(sessions: list[Session], source: Source, evidence: Evidence) -> None:
+    reader = Reader(sessions, source, evidence)
+    for session in sessions:
+        reader.add_session(session)
+
+
 class Reader:
-    def __init__(self, sessions: list[Session], file: str, evidence: Evidence) -> None:
-        self.file = file
+    def __init__(self, sessions: list[Session], source: Source, evidence: Evidence) -> None:
+        self.file = source.label
+        self.find_writer = writers_of(source)
+        self.writer = self.find_writer(None, None)
+        evidence.writer = self.writer.name
         self.evidence = evidence
         self.session_ids = {session.id for session in sessions}
         self.originals: dict[str, tuple[str, str]] = {}  # session and message, by fingerprint
@@ -74,7 +83,7 @@ class Reader:
     def add_session(self, session: Session) -> None:
         messages = sorted(session.messages.values(), key=lambda message: (message.time.created or 0, message.id))
         own = [message for message in messages if not _is_copy(message, session)]
-        self.add_agent(session, own)
+        agents = self.add_agent(session, own)
         for cause in session.broken:
             self.evidence.problem("broken_line", cause, file=self.file)
             self.evidence.gaps.append(Gap(agent_id=session.id, reason="unreadable row", file=self.file))
@@ -85,7 +94,11 @@ class Reader:
         if len(own) < len(messages) and any(self.is_untraceable(message, session) for message in messages):
             self.doubt_copies(session)
         calls = [pair for message in messages if message.role != "user" for pair in self.add_message(session, message)]
-        if self.add_counter(session, calls) or any(not call.copy for call, _ in calls):
+        if self.add_counter(session, calls):
+            if own and agents[0].finished is None:  # the counter runs, so it is no sign of an end
+                agents[0].finished = False
+            return
+        if any(not call.copy for call, _ in calls):
             return
         if messages:
             self.evidence.totals.append(zero_total(session.id))
@@ -107,26 +120,35 @@ class Reader:
         reason = "fork's own calls cannot be told from its source's"
         self.evidence.gaps.append(Gap(agent_id=session.id, reason=reason, closable=False, file=self.file))
 
-    def add_agent(self, session: Session, own: list[Message]) -> None:
-        finished = None
-        if own and own[-1].role == "user":
-            finished = False
-        elif own and own[-1].role and own[-1].finish != "tool-calls":
-            finished = bool(own[-1].time.completed or own[-1].finish or own[-1].error)
+    def add_agent(self, session: Session, own: list[Message]) -> list[Agent]:
         parent_id = text(session.parent_id)
-        self.evidence.agents.extend(
+        agents = [
             Agent(
                 agent_id=session.id,
                 parent_id=parent_id,
                 name=text(session.agent),
-                finished=finished,
                 started=time_of(start),
                 ended=time_of(end),
                 unlogged=None if parent_id else UNLOGGED,
                 file=self.file,
             )
             for start, end in _spans(own) or [(session.time_created, session.time_updated)]
-        )
+        ]
+        # A fork that was never prompted has nothing to finish.
+        agents[0].finished = self.is_end(own[-1]) if own else bool(session.messages) or None
+        self.evidence.agents += agents
+        return agents
+
+    def is_end(self, last: Message) -> bool | None:
+        """None between two steps, where a copy that lacks the latest commits may stop, and stdout may go on."""
+        if last.role != "assistant":
+            return False if last.role else None
+        if not (last.time.completed or last.finish or last.error):
+            return False
+        goes_on = last.finish == "tool-calls" or (last.finish and any(part.is_local_tool for part in last.parts))
+        if goes_on and not (last.error or any(part.ends_turn(self.writer) for part in last.parts)):
+            return None
+        return True
 
     def add_message(self, session: Session, message: Message) -> list[tuple[Call, Counts]]:
         message.parts.sort(key=lambda part: part.id or "")
@@ -135,28 +157,32 @@ class Reader:
         if copy:
             owner = self.original_of(message) or ("opencode-fork", _fingerprint(message))
         calls = []
+        model, mode = _model_and_mode(message.provider, message.model)
+        old = self.find_writer(text(session.version), message.provider)
         for index, finish in enumerate(_steps(message)):
             call = Call(
                 call_id=step_id(*owner, index),
                 agent_id=session.id,
                 role="side" if message.summary is True else None,
                 provider=message.provider,
-                model=message.model,
+                model=model,
+                mode=mode,
                 timestamp=time_of(message.time.created),
                 copy=copy,
                 file=self.file,
             )
-            counts = add_usage(call, finish, self.evidence, _reasoning_in_output(session, message))
+            counts = add_usage(call, finish, self.writer, old, self.evidence)
             if call.output_tokens is None:  # it explains none of the counter's output
                 counts = counts._replace(output=None, reasoning=None)
             calls.append((call, counts))
             self.evidence.calls.append(call)
         for part in message.parts:
-            if part.child_id and not copy:
-                child = Agent(agent_id=part.child_id, parent_id=session.id, logged=False, file=self.file)
+            child_id = part.child_id(self.writer)
+            if child_id and not copy:
+                child = Agent(agent_id=child_id, parent_id=session.id, logged=False, file=self.file)
                 child.finished = False if part.state and part.state.status in ("pending", "running") else None
                 self.evidence.agents.append(child)
-            elif part.child_id and part.child_id not in self.session_ids and calls:
+            elif child_id and child_id not in self.session_ids and calls:
                 self.evidence.gaps.append(lost_child(calls[-1][0]))
         return calls
 
@@ -177,13 +203,15 @@ class Reader:
         def with_own(count: int | None, kind: str) -> int | None:
             return None if count is None else count + sum(getattr(call, kind) or 0 for call in own)
 
-        models = {(call.provider, call.model) for call in own} or {tables.model_of(session)}
-        provider, model = models.pop() if len(models) == 1 else (None, None)
+        models = {(call.provider, call.model, call.mode) for call in own}
+        provider, model = (None, None) if own else tables.model_of(session)
+        provider, model, mode = models.pop() if len(models) == 1 else (provider, *_model_and_mode(provider, model))
         total = Total(
             agent_id=session.id,
             series=session.id,
             provider=provider,
             model=model,
+            mode=mode,
             input_tokens=with_own(fresh, "input_tokens"),
             output_tokens=with_own(
                 None if output is None or reasoning is None else output + reasoning, "output_tokens"
@@ -215,7 +243,7 @@ def _steps(message: Message) -> Iterator[Part]:
         steps[-1:] = [Part(tokens=tokens, cost=None if any(steps) else message.cost)]
     # A shell command or a subtask that the user started is filed as a message with a tool and no model call.
     by_user = bool(message.parts) and all(part.type == "tool" for part in message.parts)
-    if not steps and message.role and not by_user and not is_rejection(message.error):
+    if not steps and message.role and not by_user and not was_free(message.error):
         steps.append(None)
     return (step or Part() for step in steps)
 
@@ -230,10 +258,11 @@ def _fingerprint(message: Message) -> str:
     return digest(message.time.created, message.time.completed, message.provider, message.model, message.tokens)
 
 
-def _reasoning_in_output(session: Session, message: Message) -> bool:
-    version = re.match(r"(\d{1,4})\.(\d{1,4})\.", str(session.version))
-    is_old = version is not None and (0, 0) < (int(version[1]), int(version[2])) < FIRST_WITH_TOTAL
-    return is_old and not (message.provider or "").startswith(("google", "xai"))
+def _model_and_mode(provider: str | None, name: str | None) -> tuple[str | None, str | None]:
+    found = MODE_NAME.fullmatch(name or "") if provider in MODE_PROVIDERS else None
+    if found is None:
+        return name, None
+    return found[1], "priority" if (provider, found[2]) == ("openai", "fast") else found[2]
 
 
 def _spans(messages: list[Message]) -> list[tuple[float, float]]:

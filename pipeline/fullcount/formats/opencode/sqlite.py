@@ -24,12 +24,13 @@ def connect(source: Source) -> Iterator[tuple[sqlite3.Connection, wal.Log]]:
     to SQLite, which is told not to write to them.
     """
     before = source.status()
-    log_file = _beside(source, "-wal")
-    log = wal.parse(log_file.read() if log_file else b"")
+    index_file, log_file = _beside(source, "-shm"), _beside(source, "-wal")
+    index = index_file.read() if index_file else b""  # first, so that a live log is at least as far on
+    log = wal.parse(log_file.read() if log_file else b"", index)
     is_large = before is not None and before.size > LARGE_BYTES
     if _is_plain(source) and not log.pages:
         connection = _in_place(source, "immutable=1")
-    elif is_large and all(map(_is_plain, (source, log_file, _beside(source, "-shm")))):
+    elif is_large and all(map(_is_plain, (source, log_file, index_file))):
         connection = _in_place(source, "mode=ro&readonly_shm=1")
     else:
         connection = _in_memory(source, log)

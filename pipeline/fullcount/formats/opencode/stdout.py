@@ -9,13 +9,13 @@ from msgspec import Struct, field
 from fullcount.evidence import Agent, Call, Evidence, Gap
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.gaps import broken_line
-from fullcount.formats.opencode.steps import UNLOGGED, Part, add_usage, is_rejection, step_id, time_of
+from fullcount.formats.opencode.steps import DENIED, UNLOGGED, Part, add_usage, step_id, time_of, was_free, writers_of
 from fullcount.source import Source
 
 PART_TYPES = {"step_start": "step-start", "step_finish": "step-finish", "text": "text", "tool_use": "tool"}
 # How a tool's error begins when the tool never ran.
-DENIED = ("The user rejected permission", "The user dismissed")
 NEVER_RAN = (*DENIED, "The user has specified a rule", "Unknown agent type", "The task tool was called with invalid")
+LAST_WITHOUT_TOTAL = "1.1"
 
 
 class Event(Struct, gc=False):
@@ -53,6 +53,9 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
 class Session:
     def __init__(self, session_id: str, source: Source, evidence: Evidence) -> None:
         self.label = source.label
+        self.find_writer = writers_of(source)
+        self.writer = self.find_writer(None, None)
+        evidence.writer = self.writer.name
         self.evidence = evidence
         self.agent = Agent(agent_id=session_id, unlogged=UNLOGGED)
         evidence.agents.append(self.agent)
@@ -60,9 +63,9 @@ class Session:
         self.seen: dict[str, Call] = {}  # by the id of the part that began or ended it
         self.open: dict[str | None, Call] = {}  # by message
         self.answered = False
-        self.goes_on = True  # another call was due: the first, or one with the results of tools
-        self.denied = False
-        self.rejected = False
+        self.provider: str | None = None  # of the latest step, where its parts show it
+        self.has_tools = self.has_last_tool = False  # in the latest step
+        self.finished: bool | None = False
 
     def add(self, event: Event, line: int) -> None:
         time = time_of(event.timestamp)
@@ -72,7 +75,9 @@ class Session:
         if part and part.type and PART_TYPES.get(event.type or "", part.type) != part.type:  # two lines ran together
             self.gap("unreadable line", line)
         if event.type == "error":
-            self.rejected = is_rejection(event.error)
+            self.finished = True
+            if not (self.open or was_free(event.error)):
+                self.gap("request failed", line)
         elif part is None:
             if event.type in PART_TYPES:
                 self.gap("event has no part", line)
@@ -82,11 +87,13 @@ class Session:
             self.finish_step(part, line, time)
         elif part.type == "step-start" or event.type == "step_start":
             self.open[part.message_id] = self.new_call(part, line, time)
-            self.denied = self.rejected = False
+            self.provider, self.has_tools, self.has_last_tool = None, False, False
         else:
             # Output with no step around it: the lines that began and ended the step are lost.
             if part.type in ("text", "reasoning") and part.message_id and part.message_id not in self.steps:
                 self.open[part.message_id] = self.new_call(Part(message_id=part.message_id), line, time)
+            if part.metadata:
+                self.provider = "openai" if part.metadata.openai else "google" if part.metadata.google else None
             self.add_tool(part, line)
 
     def new_call(self, part: Part, line: int, time: str | None) -> Call:
@@ -106,19 +113,24 @@ class Session:
     def finish_step(self, part: Part, line: int, time: str | None) -> None:
         call = self.open.pop(part.message_id, None) or self.new_call(part, line, time)
         call.line, call.cut = line, False
-        add_usage(call, part, self.evidence)
+        old = self.find_writer(LAST_WITHOUT_TOTAL, self.provider) if self.provider else None
+        # Every version gives its parts ids, so lines without them were cut down by hand, and show no version.
+        add_usage(call, part, self.writer, old if part.message_id else self.writer, self.evidence)
         if part.id:
             self.seen[part.id] = call
         self.answered = True
-        self.goes_on = part.reason == "tool-calls"
+        if part.reason == "tool-calls" or self.has_tools:  # some providers give `stop` for a step with tools
+            self.finished = self.has_last_tool
+        else:
+            self.finished = True if part.reason else None
 
     def add_tool(self, part: Part, line: int) -> None:
-        error = part.state.error if part.state and isinstance(part.state.error, str) else ""
-        self.denied = self.denied or error.startswith(DENIED)
+        self.has_tools |= part.is_local_tool
+        self.has_last_tool |= part.ends_turn(self.writer)
         parent_id = self.agent.agent_id
-        if part.child_id:
-            self.evidence.agents.append(Agent(agent_id=part.child_id, parent_id=parent_id, logged=False, line=line))
-        elif part.tool == "task" and not error.startswith(NEVER_RAN):
+        if child_id := part.child_id(self.writer):
+            self.evidence.agents.append(Agent(agent_id=child_id, parent_id=parent_id, logged=False, line=line))
+        elif part.tool in self.writer.spawning_tools and not part.error.startswith(NEVER_RAN):
             reason = "task names no child session"
             self.evidence.gaps.append(Gap(agent_id=parent_id, reason=reason, role="worker", unit="worker", line=line))
 
@@ -128,6 +140,6 @@ class Session:
     def close(self) -> None:
         if self.open:
             return  # the open step is a gap already, and one that the database can fill
-        self.agent.finished = self.rejected or self.denied or not self.goes_on
-        if self.rejected and not self.answered:
+        self.agent.finished = self.finished
+        if self.finished and not self.answered:
             self.evidence.totals.append(zero_total(self.agent.agent_id))

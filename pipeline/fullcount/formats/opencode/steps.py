@@ -1,15 +1,33 @@
 """OpenCode's parts, which the database and the stdout share. A step is one model call."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
 
 from fullcount.evidence import Call, Evidence, amount, iso_time
-from fullcount.formats.kit.counts import TIMEOUTS, add_mismatch
+from fullcount.formats.kit import counts as kit
+from fullcount.formats.kit import failures, writers
 from fullcount.formats.kit.fields import mapping
+from fullcount.source import Source
+from fullcount.study import Writer
 
 UNLOGGED = "OpenCode's session titles"
+# How a tool's error begins when the user's refusal ends the turn.
+DENIED = ("The user rejected permission", "The user dismissed")
+FindWriter = Callable[[str | None, str | None], Writer]  # by version and provider
+
+
+class Present(Struct, gc=False):
+    """An object whose fields do not matter."""
+
+
+class ProviderMetadata(Struct, gc=False):
+    openai: Present | None = None
+    google: Present | None = None
+    provider_executed: Any = field(default=None, name="providerExecuted")
 
 
 class TaskMetadata(Struct, gc=False):
@@ -32,16 +50,30 @@ class Part(Struct, gc=False):
     cost: Any = None
     tool: str | None = None
     state: ToolState | None = None
+    metadata: ProviderMetadata | None = None
 
     @property
     def ends_step(self) -> bool:
         return self.type == "step-finish" or self.tokens is not None
 
     @property
-    def child_id(self) -> str | None:
-        """The session that a `task` tool ran."""
-        child = self.state.metadata.session_id if self.tool == "task" and self.state and self.state.metadata else None
-        return child if isinstance(child, str) and child else None
+    def is_local_tool(self) -> bool:
+        """Its result needs another call. That of a tool which the provider ran does not."""
+        return self.type == "tool" and not (self.metadata and self.metadata.provider_executed)
+
+    @property
+    def error(self) -> str:
+        return self.state.error if self.state and isinstance(self.state.error, str) else ""
+
+    def child_id(self, writer: Writer) -> str | None:
+        """The session that a spawning tool ran."""
+        metadata = self.state.metadata if self.tool in writer.spawning_tools and self.state else None
+        return metadata.session_id if metadata and isinstance(metadata.session_id, str) else None
+
+    def ends_turn(self, writer: Writer) -> bool:
+        """Whether this is a tool whose result goes to no model."""
+        is_done = self.state is not None and self.state.status == "completed"
+        return self.error.startswith(DENIED) or (is_done and self.tool in writer.finishing_tools)
 
 
 class Counts(NamedTuple):
@@ -59,12 +91,12 @@ def step_id(session_id: str, message_id: str, index: int) -> str:
     return f"{session_id}/{message_id}" + (f"/{index}" if index else "")
 
 
-def is_rejection(error: object) -> bool:
-    """Whether an error shows that the provider refused the request, which then cost nothing."""
-    name, status = mapping(error).get("name"), mapping(mapping(error).get("data")).get("statusCode")
-    if type(status) is int and status >= 400:
-        return status not in TIMEOUTS
-    return name in ("ProviderAuthError", "ContextOverflowError")
+def writers_of(source: Source) -> FindWriter:
+    return cache(partial(writers.find, "OpenCode", vouched=source.options.writers))
+
+
+def was_free(error: object) -> bool:
+    return failures.was_free(mapping(error).get("name"), mapping(mapping(error).get("data")).get("statusCode"))
 
 
 def time_of(milliseconds: object) -> str | None:
@@ -72,8 +104,11 @@ def time_of(milliseconds: object) -> str | None:
     return iso_time(value / 1000) if value else None
 
 
-def add_usage(call: Call, finish: Part, evidence: Evidence, reasoning_in_output: bool = False) -> Counts:
-    """Fill in a call from the part that ended it. `reasoning_in_output` applies where there is no total to tell by."""
+def add_usage(call: Call, finish: Part, writer: Writer, old: Writer | None, evidence: Evidence) -> Counts:
+    """Fill in a call from the part that ended it.
+
+    `writer` is today's OpenCode. A step with no total was written by `old`; None if the log does not show which.
+    """
     tokens = mapping(finish.tokens)
     cache = mapping(tokens.get("cache"))
     stored = (tokens.get("input"), tokens.get("output"), tokens.get("reasoning"), cache.get("read"), cache.get("write"))
@@ -84,28 +119,21 @@ def add_usage(call: Call, finish: Part, evidence: Evidence, reasoning_in_output:
         return counts
 
     total = evidence.count(tokens.get("total"), "tokens.total", call.line, call.file)
-    known = sum(count or 0 for count in counts)
-    if total == known:  # proves that absent counts are zero
+    if None in counts and total == sum(filter(None, counts)):  # proves that absent counts are zero
         counts = Counts(*(count or 0 for count in counts))
-    output, reasoning = counts.output, counts.reasoning
-    fits_in_output = output is not None and reasoning is not None and reasoning <= output
-    if total:
-        reasoning_in_output = total == known - (reasoning or 0)
-    if not (reasoning_in_output and fits_in_output):
-        output = None if output is None or reasoning is None else output + reasoning
-        if total and total != known and None not in counts:
-            add_mismatch(call, total, evidence)
-
+    fresh, output, reasoning, read, write = counts
+    if not total and reasoning and reasoning <= (output or 0):  # it may be inside the output, or beside it
+        writer, reasoning = (old, reasoning) if old else (writer, None)
+    kit.convert(call, kit.Counts(fresh, output, read, write, reasoning, total), writer, evidence)
+    if counts.reasoning is None:  # the total may have shown it
+        counts = counts._replace(reasoning=call.reasoning_tokens)
     # One side of the usage may be missing too: no call has an empty prompt, and only a total vouches for no output.
-    prompt = counts.input, counts.cache_read, counts.cache_write
-    if prompt == (0, 0, 0):
-        prompt, call.cut = (None, None, None), True
-    if output == 0 and not total:
-        output, call.cut = None, True
-    call.input_tokens, call.cache_read_tokens, call.cache_write_tokens = prompt
-    call.output_tokens = output
-    call.output_floor = 0 if output is not None else max(counts.output or 0, reasoning or 0)
-    call.reasoning_tokens = reasoning if output is not None else None
+    if call.output_tokens == 0 and not total:
+        call.output_tokens = call.reasoning_tokens = None
+        call.cut = True
+    call.cut |= (fresh, read, write) == (0, 0, 0)
+    if call.output_tokens is None:
+        call.output_floor = max(output or 0, counts.reasoning or 0)
     call.cost_reported_usd = amount(finish.cost) or None
     kept = {name: count for name, count in zip(Counts._fields, counts, strict=True) if count is not None}
     call.provider_usage = msgspec.json.encode(kept | {"total": total}).decode()

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 HEADER = struct.Struct(">4s4xI4x8sII")  # magic, page size, salt, checksum
 FRAME = struct.Struct(">II8sII")  # page number, pages in the database if this frame commits, salt, checksum
+INDEX = struct.Struct("<16xI12x8s56xI")  # the last commit's frame, salt, frames copied into the database
+INDEX_VERSION = (3007000).to_bytes(4, "little")
 # By magic: how the checksum reads two words.
 WORD_PAIRS = {b"\x37\x7f\x06\x82": struct.Struct("<II"), b"\x37\x7f\x06\x83": struct.Struct(">II")}
 PAGE_SIZES = frozenset(2**power for power in range(9, 17))
@@ -17,9 +19,11 @@ class Log(NamedTuple):
     is_damaged: bool  # commits may be lost, which SQLite would pass over in silence
 
 
-def parse(content: bytes) -> Log:
+def parse(content: bytes, index: bytes) -> Log:
+    """`index` is the start of the -shm file, if there is one. It shows commits that the log no longer has."""
+    last_commit, index_salt, copied = INDEX.unpack_from(index) if _is_index(index) else (0, b"", 0)
     if len(content) < HEADER.size:
-        return Log({}, None, is_damaged=bool(content))
+        return Log({}, None, is_damaged=bool(content) or last_commit > copied)
     view = memoryview(content)
     magic, page_size, salt, *stated = HEADER.unpack_from(view)
     words = WORD_PAIRS.get(magic)
@@ -27,7 +31,8 @@ def parse(content: bytes) -> Log:
         return Log({}, None, is_damaged=True)
 
     frame_size = FRAME.size + page_size
-    is_damaged = (len(view) - HEADER.size) % frame_size != 0
+    frames, rest = divmod(len(view) - HEADER.size, frame_size)
+    is_damaged = rest != 0 or (salt == index_salt and last_commit > max(frames, copied))
     committed: dict[int, memoryview] = {}
     pending: dict[int, memoryview] = {}
     database_bytes, checksum, is_valid = None, stated, True
@@ -46,6 +51,10 @@ def parse(content: bytes) -> Log:
             committed |= pending
             pending, database_bytes = {}, page_count * page_size
     return Log(committed, database_bytes, is_damaged)
+
+
+def _is_index(index: bytes) -> bool:
+    return len(index) >= INDEX.size and index.startswith(INDEX_VERSION)
 
 
 def _checksum(content: memoryview, words: struct.Struct, so_far: list[int]) -> list[int]:
