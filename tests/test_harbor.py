@@ -5,6 +5,7 @@ import shutil
 import polars as pl
 import pytest
 
+from atif_support import spend, step, trajectory, vouch
 from eval_support import (
     assert_exact_runs_are_right,
     assert_runs_match,
@@ -18,6 +19,7 @@ from support import CAPTURES, analyse, assert_matches_truth, write
 
 JOB = CAPTURES / "harbor" / "job"
 LINEAR = CAPTURES / "harbor" / "linear-history"
+STEPS = CAPTURES / "harbor" / "steps"
 TOKENS = sum(served_by_run(LINEAR).values())
 
 
@@ -26,17 +28,17 @@ def trial(tmp_path):
     return next(copy_logs(LINEAR, tmp_path).glob("jobs/*/answer-*"))
 
 
-def trajectory(*steps, agent="an-agent", **rest):
-    numbered = [{"step_id": number, "source": "agent", **step} for number, step in enumerate(steps, 1)]
-    return {"schema_version": "ATIF-v1.7", "session_id": "s", "agent": {"name": agent}, "steps": numbered, **rest}
+def reasons(path):
+    return set(analyse(path).ledger.filter(kind="gap")["reason"])
 
 
-def step(prompt, completion, **rest):
-    return {"metrics": {"prompt_tokens": prompt, "completion_tokens": completion, "cached_tokens": 0}, **rest}
-
-
-def spend(path):
-    return analyse(path, basis="total").runs.select("tokens", "tokens_known").rows()
+def run_by(trial, **agent):
+    """Make the trial another agent's, with no logs yet."""
+    shutil.rmtree(trial / "agent")
+    write(trial / "trial.log", "")
+    with editing(trial / "result.json") as result:
+        result["config"]["agent"].update(agent)
+        result["agent_result"] = None
 
 
 @pytest.mark.parametrize("capture", [JOB, LINEAR], ids=lambda capture: capture.name)
@@ -48,20 +50,10 @@ def test_real_jobs(capture):
     assert "aggregate" not in result.ledger["kind"]
 
 
-def test_trajectories_without_their_trial(trial):
-    result = analyse(trial / "agent", basis="total")
-    assert result.runs.select("tokens", "calls").rows() == [(TOKENS, 9)]
-    assert result.calls["role"].to_list().count("driver") == 6
-    assert "cut off" in result.runs["unlogged"].item()
-    assert spend(trial / "agent/trajectory.json") == [(TOKENS, TOKENS)]
-    (trial / "agent/trajectory.cont-1.json").unlink()
-    assert spend(trial / "agent")[0][0] is None
-
-
 @pytest.mark.parametrize("name", ["trajectory.cont-1.json", "trajectory.summarization-1-summary.json"])
-def test_the_trials_total_covers_a_lost_trajectory(trial, name):
+def test_the_trials_total_is_a_floor_for_a_lost_trajectory(trial, name):
     (trial / "agent" / name).unlink()
-    assert spend(trial) == [(TOKENS, TOKENS)]
+    assert spend(trial) == [(None, TOKENS)]
 
 
 def test_a_copied_job_changes_nothing(trial):
@@ -101,7 +93,7 @@ def test_an_agent_built_on_terminus_loses_cut_replies_too(trial):
         result["config"]["agent"].update(name=None, import_path="mine:Agent")
         result["agent_info"]["name"] = "mine"
     write(trial / "trial.log", "Trajectory dumped\nOutput length exceeded: Model hit max_tokens limit.\n")
-    gaps = analyse(trial).ledger.filter(pl.col("kind") == "gap")
+    gaps = analyse(vouch(trial, "mine:Agent")).ledger.filter(pl.col("kind") == "gap")
     assert gaps.select("file", "line").rows() == [("trial.log", 2)]
 
 
@@ -150,81 +142,6 @@ def test_a_refusal_does_not_make_earlier_steps_free(trial):
     assert spend(trial) == [(0, 0)]
 
 
-@pytest.mark.parametrize("resumed", [False, True])
-def test_a_trial_of_several_steps(trial, resumed):
-    first, second = step(100, 10, timestamp="2027-01-01T00:00:01Z"), step(200, 20, timestamp="2027-01-01T00:00:02Z")
-    write(trial / "steps/a/agent/trajectory.json", json.dumps(trajectory(first)))
-    write(trial / "steps/b/agent/trajectory.json", json.dumps(trajectory(*[first] * resumed, second)))
-    with editing(trial / "result.json") as result:
-        result["config"]["agent"].update(name="an-agent", resume_trajectory=resumed)
-        timing = result["agent_execution"]
-        result.update(agent_result=None, step_results=[{"step_name": n, "agent_execution": timing} for n in "ab"])
-    assert analyse(trial).runs.select("tokens", "wall_s").rows() == [(330, pytest.approx(2 * 3.738785))]
-
-
-def test_an_agents_own_logs_are_preferred_to_their_conversion(trial):
-    usage = {
-        "input_tokens": 1,
-        "cache_creation_input_tokens": 20,
-        "cache_read_input_tokens": 300,
-        "output_tokens": 4000,
-    }
-    message = {
-        "id": "msg_1",
-        "role": "assistant",
-        "model": "claude-sonnet-4-5",
-        "stop_reason": "end_turn",
-        "usage": usage,
-    }
-    line = {"type": "assistant", "sessionId": "s", "uuid": "u", "parentUuid": None, "isSidechain": False}
-    line |= {"timestamp": "2027-01-01T00:00:00Z", "message": message | {"content": []}}
-    write(trial / "agent/sessions/projects/app/s.jsonl", [line])
-    with editing(trial / "result.json") as result:
-        result["config"]["agent"]["name"] = "claude-code"
-    result = analyse(trial)
-    assert result.runs.select("instance", "tokens", "resolved", "wall_s").rows() == [
-        ("answer-2", 4321, True, pytest.approx(3.738785))
-    ]
-    assert result.calls["file"].item() == "agent/sessions/projects/app/s.jsonl"
-
-
-def test_subagents_embedded_and_in_line(tmp_path):
-    spawn = {"tool_calls": [{"function_name": "Task"}]}
-    sidechain = step(40, 4, extra={"is_sidechain": True, "agent_id": "a"})
-    child = trajectory(step(20, 2), trajectory_id="child")
-    document = trajectory(step(100, 10, **spawn), step(300, 30, **spawn), sidechain, subagent_trajectories=[child])
-    path = write(tmp_path / "trajectory.json", json.dumps(document))
-    assert dict(analyse(path).roles.select("role", "tokens").rows()) == {"driver": 440, "worker": 66}
-    assert spend(write(path, json.dumps(document | {"subagent_trajectories": None}))) == [(None, 484)]
-
-
-def test_opencodes_conversion_leaves_writes_and_reasoning_out(tmp_path):
-    metrics = {
-        "prompt_tokens": 100,
-        "completion_tokens": 10,
-        "extra": {"cache_write_tokens": 50, "reasoning_tokens": 5},
-    }
-    path = write(tmp_path / "t.json", json.dumps(trajectory({"metrics": metrics}, agent="opencode")))
-    assert analyse(path).calls.select("input_tokens", "cache_write_tokens", "output_tokens").rows() == [(100, 50, 15)]
-
-
-def test_totals_and_pooled_steps_are_not_calls(tmp_path):
-    final = {"total_prompt_tokens": 700, "total_completion_tokens": 70}
-    write(tmp_path / "a.json", json.dumps(trajectory({}, {}, final_metrics=final)))
-    write(tmp_path / "b.json", json.dumps(trajectory(step(500, 50, llm_call_count=3), {"llm_call_count": 0})))
-    result = analyse(tmp_path, basis="total")
-    assert sorted(result.runs["tokens"]) == [550, 770]
-    assert result.calls.is_empty()
-
-
-def test_a_reference_never_leaves_the_folder(tmp_path):
-    outside = write(tmp_path / "outside.json", json.dumps(trajectory(step(900, 9))))
-    references = [{"trajectory_path": path} for path in (str(outside), "../outside.json")]
-    spawning = step(100, 10, observation={"results": [{"subagent_trajectory_ref": references}]})
-    path = write(tmp_path / "run/t.json", json.dumps(trajectory(spawning, continued_trajectory_ref="t.json")))
-    assert spend(path) == [(None, 110)]
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_damage_never_gives_a_wrong_exact_total(tmp_path, seed):
     rng = random.Random(seed)
@@ -243,11 +160,151 @@ def test_damage_never_gives_a_wrong_exact_total(tmp_path, seed):
     assert_exact_runs_are_right(JOB, result)
 
 
+@pytest.mark.parametrize("agent", [{"name": None, "import_path": "mine:Agent"}, {"name": "mine:Agent"}])
+def test_a_custom_agent_is_an_estimate_whatever_it_calls_itself(trial, agent):
+    with editing(trial / "result.json") as result:
+        result["config"]["agent"].update(agent)
+    assert analyse(trial).runs.select("tokens", "tokens_estimate").rows() == [(None, TOKENS)]
+    assert reasons(trial) == {"the counts are from mine:Agent, which is not verified"}
+    assert spend(vouch(trial, "mine:Agent")) == [(TOKENS, TOKENS)]
+
+
+def test_a_custom_agent_named_oracle_is_not_free(trial):
+    run_by(trial, name="oracle")
+    assert spend(trial) == [(0, 0)]
+    with editing(trial / "result.json") as result:
+        result["config"]["agent"].update(name=None, import_path="mine:Oracle")
+        result["agent_info"]["name"] = "oracle"
+    assert spend(trial) == [(None, 0)]
+
+
+def test_a_regrade_spends_nothing(trial):
+    regrade = shutil.copytree(trial, trial.parent.with_name("regrade") / "answer-2__bbbbbbb")
+    with editing(regrade / "result.json") as result:
+        result.update(trial_name=regrade.name, verifier_result={"rewards": {"reward": 0}}, agent_execution=None)
+        result["config"].update(trials_dir="jobs/regrade", source_trial={"action": "regrade", "type": "hub"})
+    runs = analyse(trial.parent.parent).runs.sort("arm")
+    assert runs.select("arm", "tokens", "resolved").rows() == [("regrade", 0, False), ("summarizing", TOKENS, True)]
+    assert "source trial" in runs["unlogged"][0]
+
+
+def test_real_trials_of_several_steps():
+    assert_runs_match(STEPS, analyse(STEPS / "logs"))
+
+
 @pytest.mark.parametrize(
-    ("extra", "tokens"), [({}, 110), ({"cache_write_tokens": -5}, None), ({"reasoning_tokens": "x"}, None)]
+    ("agent", "running"), [("opencode", False), ("gemini-cli", True), ("new", False), ("new", True)]
 )
-def test_bad_count_that_a_converter_keeps_apart_is_not_zero(tmp_path, extra, tokens):
-    step = {"step_id": 1, "source": "agent", "metrics": {"prompt_tokens": 100, "completion_tokens": 10, "extra": extra}}
-    trajectory = {"schema_version": "ATIF-v1.8", "session_id": "s", "agent": {"name": "opencode"}, "steps": [step]}
-    (tmp_path / "trajectory.json").write_text(json.dumps(trajectory))
-    assert analyse(tmp_path, basis="total").runs["tokens"].item() == tokens
+def test_resumed_steps_with_running_totals_or_their_own(trial, agent, running):
+    run_by(trial, name=agent, resume_trajectory=True)
+    first, second = step(100, 10, timestamp="2027-01-01T00:00:01Z"), step(200, 20, timestamp="2027-01-01T00:00:02Z")
+    write(trial / "steps/a/agent/trajectory.json", json.dumps(trajectory(first, agent=agent)))
+    write(trial / "steps/b/agent/trajectory.json", json.dumps(trajectory(*[first] * running, second, agent=agent)))
+    with editing(trial / "result.json") as result:
+        result["step_results"] = [
+            {"step_name": name, "agent_execution": result["agent_execution"], "agent_result": totals(10 * size, size)}
+            for name, size in (("a", 10), ("b", 30 if running else 20))
+        ]
+    runs = analyse(vouch(trial, f"atif/{agent}")).runs
+    assert runs.select("tokens", "wall_s").rows() == [(330, pytest.approx(2 * 3.738785))]
+
+
+def totals(prompt, output):
+    return {"n_input_tokens": prompt, "n_cache_tokens": 0, "n_output_tokens": output}
+
+
+def test_resumed_steps_that_state_only_totals_add_up(trial):
+    run_by(trial, name="copilot-cli", resume_trajectory=True)
+    for name in "ab":
+        reply = {"metrics": {"completion_tokens": 7}, "message": name}
+        write(trial / f"steps/{name}/agent/trajectory.json", json.dumps(trajectory(reply, agent="copilot-cli")))
+    with editing(trial / "result.json") as result:
+        result["step_results"] = [
+            {"step_name": n, "agent_result": totals(9 * k, k)} for n, k in (("a", 1000), ("b", 1500))
+        ]
+    assert analyse(trial).runs.select("tokens", "tokens_estimate").rows() == [(None, 25_000)]
+
+
+def test_a_step_that_never_started_is_free_and_one_that_was_cancelled_is_not(tmp_path):
+    trial = next(copy_logs(STEPS, tmp_path).glob("jobs/terminus-steps/*"))
+    tokens = served_by_run(STEPS)["terminus-steps", "two", 1]
+    with editing(trial / "result.json") as result:
+        result["step_results"].append({"step_name": "c", "exception_info": {"exception_type": "HealthcheckError"}})
+    assert spend(trial) == [(tokens, tokens)]
+    (trial / "steps/b/agent").rename(trial / "agent")
+    with editing(trial / "result.json") as result:
+        result["step_results"].pop()
+        result["step_results"][1]["verifier"] = None
+        result["exception_info"] = {"exception_type": "CancelledError"}
+    assert spend(trial) == [(None, tokens)]
+
+
+def test_a_trial_log_that_is_cut_hides_no_cut_reply(tmp_path):
+    logs = copy_logs(JOB, tmp_path)
+    log = next(path for path in logs.glob("jobs/*/*/trial.log") if "Output length" in path.read_text())
+    lines = log.read_text().splitlines(keepends=True)
+    for kept in range(next(number for number, line in enumerate(lines) if "Output length" in line) + 1):
+        log.write_text("".join(lines[:kept]))
+        assert spend(log.parent)[0][0] is None
+
+
+@pytest.mark.parametrize(("key", "less"), [("n_output_tokens", 1), ("n_cache_tokens", 1000)])
+def test_a_total_below_its_steps_is_a_gap(trial, key, less):
+    with editing(trial / "result.json") as result:
+        result["agent_result"][key] -= less
+    assert reasons(trial) == {"a total disagrees with its steps"}
+
+
+@pytest.mark.parametrize(
+    ("agent", "provider", "status"),
+    [
+        ({"kwargs": {}}, "openai", "priced"),
+        ({"kwargs": {"use_responses_api": True}}, "openai", "estimated"),
+        ({"kwargs": {"api_base": "https://llm.corp.example/v1"}}, "gateway", "estimated"),
+    ],
+)
+def test_the_trials_settings_bear_on_the_price(tmp_path, agent, provider, status):
+    trial = next(copy_logs(STEPS, tmp_path).glob("jobs/terminus-steps/*"))
+    with editing(trial / "result.json") as result:
+        result["config"]["agent"].update(agent)
+    result = analyse(trial)
+    assert result.runs.select("confidence", "price_status").rows() == [("exact", status)]
+    assert set(result.calls["provider"]) == {provider}
+
+
+def test_terminus_may_lose_the_reasoning_of_xais_models(trial):
+    with editing(trial / "result.json") as result:
+        result["config"]["agent"]["model_name"] = "xai/grok-4"
+    assert spend(trial) == [(None, TOKENS)]
+
+
+def test_the_trial_names_the_model_where_the_converter_does_not(trial):
+    run_by(trial, name="openhands", model_name="openai/gpt-5")
+    second_tool_call = {"metrics": {}}
+    write(trial / "agent/trajectory.json", json.dumps(trajectory(step(1000, 100), second_tool_call, agent="openhands")))
+    assert analyse(trial).runs.select("tokens_estimate", "cost_estimate_usd").rows() == [(1100, 0.00225)]
+
+
+def test_the_results_totals_are_the_simulated_users(trial):
+    (trial / "agent").rename(trial / "user-agent")
+    write(trial / "agent/trajectory.json", json.dumps(trajectory(step(100, 10))))
+    with editing(trial / "result.json") as result:
+        result["config"]["user_agent"] = dict(result["config"]["agent"])
+        result["config"]["agent"]["name"] = "an-agent"
+    roles = analyse(vouch(trial, "atif/an-agent")).roles
+    assert dict(roles.filter(pl.col("tokens") > 0).select("role", "tokens").rows()) == {"driver": 110, "side": TOKENS}
+
+
+def test_a_verifiers_judge_is_part_of_the_run(trial):
+    usage = {"input_tokens": 900, "output_tokens": 100, "total_tokens": 1000, "cache_read_input_tokens": 400}
+    judged = {"kind": "llm", "judge": {"model": "openai/gpt-5"}, "usage": usage | {"models": {"openai/gpt-5": usage}}}
+    parts = [{"detail": judged}, {"detail": {"kind": "programmatic"}}]
+    path = trial / "verifier/reward-details.json"
+    write(path, json.dumps({"reward": {"kind": "group", "components": parts}, "style": judged}))
+    result = analyse(trial)
+    assert result.runs.select("tokens", "wall_s").rows() == [(TOKENS + 2000, pytest.approx(3.738785))]
+    assert result.roles.filter(role="judge")["tokens"].item() == 2000
+    write(path, json.dumps({"reward": judged | {"warnings": ["judge timed out after 300s"]}}))
+    assert spend(trial) == [(None, TOKENS + 1000)]
+    write(path, json.dumps({"reward": {"kind": "llm", "judge": {}}}))
+    assert spend(trial) == [(None, TOKENS)]

@@ -3,15 +3,14 @@
 import re
 
 from fullcount.evidence import Agent, Evidence
+from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.document import Document, load
-from fullcount.formats.atif.tree import TERMINUS, Tree
+from fullcount.formats.atif.terminus import uncounted_calls
+from fullcount.formats.atif.tree import Tree
 from fullcount.source import Source
 
 SIGN = re.compile(rb'"schema_version":\s*"ATIF-')
 CUT_REPLIES = "Terminus replies cut off at the output limit"
-
-
-TRUSTING = True
 
 
 def recognises(source: Source) -> bool:
@@ -20,12 +19,19 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, evidence: Evidence) -> None:
     root = load(source)
-    tree = Tree(source, evidence, root.name, second_hand=True)
-    terminus = root.trajectory.agent.name == TERMINUS
-    evidence.agents.append(Agent(agent_id=root.name, unlogged=CUT_REPLIES if terminus else None))
+    producer = root.trajectory.agent.name
+    agent = Agent(agent_id=root.name, role="side" if "summarization" in producer else None)
+    evidence.agents.append(agent)
+    tree = Tree(source, evidence, root.name)
     tree.add(root, root.name)
-    if not _is_continuation_of_sibling(root):
-        tree.close(tree.final)
+    if _is_continuation_of_sibling(root):
+        return
+    tree.close(tree.final)
+    if producer == TERMINUS:
+        if source.parent.name == "agent" and (log := source.find("../../trial.log")):
+            evidence.gaps += uncounted_calls(log, root.name, tree.turns)
+        else:
+            agent.unlogged = CUT_REPLIES
 
 
 def _is_continuation_of_sibling(document: Document) -> bool:

@@ -53,6 +53,7 @@ class Step(Struct, gc=False):
     source: str
     timestamp: str | None = None
     model_name: str | None = None
+    message: msgspec.Raw = msgspec.Raw()
     metrics: Metrics | None = None
     is_copied_context: bool | None = None
     llm_call_count: int | None = None
@@ -60,9 +61,14 @@ class Step(Struct, gc=False):
     observation: Observation | None = None
     extra: StepExtra | None = None
 
+    @property
+    def tools(self) -> list[Any]:
+        return [call.function_name for call in self.tool_calls or ()]
+
 
 class Producer(Struct):
     name: str = ""
+    version: Any = None
     model_name: str | None = None
 
 

@@ -21,9 +21,6 @@ def entry(folder: Source, names: set[str]) -> str | None:
     return None
 
 
-TRUSTING = True
-
-
 def recognises(source: Source) -> bool:
     if source.name == "job.log":
         config = source.parent.find("config.json")

@@ -1,43 +1,91 @@
 """An agent's own logs in a trial. They show what Harbor's conversion hides: compactions, cut streams, lost children."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from dataclasses import replace
 
-from fullcount import formats
-from fullcount.evidence import Agent, Evidence
+from fullcount.evidence import Call, Evidence, Gap, Total, Usage
+from fullcount.formats.atif.converters import TERMINUS, known
+from fullcount.formats.harbor.converted import read_converted
+from fullcount.formats.harbor.session import Session
+from fullcount.formats.kit.counts import known_tokens
+from fullcount.formats.kit.nested import files_below, read_logs
 from fullcount.source import Source
 
-# Harbor's name for the agent: our format, its session folder, and its other files.
-NATIVE_LOGS = {
-    "claude-code": ("claude_code", "sessions/projects", ("claude-code.txt",)),
-    "codex": ("codex", "sessions", ()),
-}
-MAX_DEPTH = 8
+# What Harbor puts beside the logs: screens, copies of prompts and replies, and what it installs for the agent.
+NO_LOG = re.compile(
+    r"setup|skills|plugins|memory|file-history|snapshot|episode-\d+|command\.txt|instruction\.txt|bridge-trajectory\.json"
+    r"|.*\.(?:pane|cast)|trajectory(?:\.(?:summarization|cont)-.*)?\.json"
+)
 
 
-def read_native_logs(logs: Source, agent: str, trial: Agent, evidence: Evidence) -> bool:
-    """Read them into the trial's run. False if there are none."""
-    if agent not in NATIVE_LOGS:
-        return False
-    format_name, folder, others = NATIVE_LOGS[agent]
-    reader = formats.modules()[format_name]
-    sessions = [file for file in _files(logs / folder, MAX_DEPTH) if reader.recognises(file)]
-    if not sessions:
-        return False
-    for file in (*sessions, *(found for name in others if (found := logs.find(name)) and reader.recognises(found))):
-        found_here = Evidence()
-        reader.read(file, found_here)
-        for row in found_here.agents:
-            row.arm, row.instance, row.variant, row.suite = trial.arm, trial.instance, trial.variant, trial.suite
-            row.batch, row.duration_s = trial.batch, 0.0  # the trial's own time holds theirs
-        for total in found_here.totals:
-            total.duration_s = None
-        evidence.merge(found_here, file.label)
-    return True
+def read_own_logs(session: Session) -> tuple[Evidence, list[Source]]:
+    """What any reader makes of the files in the agent's folders, and the files that none knows."""
+    found = Evidence()
+    logs = (
+        file for _, folder in session.stages for file in files_below(folder, lambda file: NO_LOG.fullmatch(file.name))
+    )
+    return found, read_logs(logs, found, leave=("atif", "harbor"))
 
 
-def _files(folder: Source, depth: int) -> Iterator[Source]:
-    for child in folder.children() if depth else ():
-        if (status := child.status()) and status.is_folder:
-            yield from _files(child, depth - 1)
-        elif status:
-            yield child
+def has_usage(found: Evidence) -> bool:
+    return bool(found.totals) or any(map(known_tokens, found.calls))
+
+
+def hold_against_harbor(session: Session, found: Evidence) -> None:
+    """Harbor counted from the same logs, so it shows what they have lost since, or what an agent spent besides."""
+    calls = _fullest(found.calls)
+    logged = max(sum(map(_prompt, calls)), _stated_prompt(found.totals))
+    inputs = [result.n_input_tokens for result in session.results]
+    running = session.name in known() and known()[session.name].running_totals
+    if all(type(count) is int for count in inputs) and logged == (inputs[-1] if running else sum(inputs)):
+        for agent in found.agents:
+            if agent.logged and not (agent.parent_id or session.failed) and agent.finished is None:
+                agent.finished = True
+        return
+
+    converted = Evidence()
+    steps = read_converted(replace(session, seeded=False), converted).steps
+    # A converter may repeat a reply, in its steps and so in its total.
+    beyond_steps = max(_stated_prompt(converted.totals) - steps.prompt_tokens, 0)
+    floor = sum({_prompt(call) for call in converted.calls}) + beyond_steps
+    calls_itself = (session.custom or session.name == TERMINUS) and steps.producer not in known()
+    if floor > logged:
+        reason = f"Harbor counted {floor:,} input tokens, and the agent's own logs hold {logged:,}"
+    elif calls_itself and not _is_part(converted, calls, found):
+        reason = "the agent states usage that the logs in its folder do not show"
+    elif not all(count or logs.children() for count, (_, logs) in zip(inputs, session.stages, strict=True)):
+        reason = "a step has no logs"
+    else:
+        return
+    found.gaps.append(Gap(reason=reason, role="unattributed", unit="run", closable=False))
+
+
+def _fullest(calls: list[Call]) -> list[Call]:
+    return list({call.call_id: call for call in sorted(calls, key=known_tokens)}.values())
+
+
+def _prompt(usage: Usage) -> int:
+    return known_tokens(usage) - (usage.output_tokens or 0)
+
+
+def _stated_prompt(totals: list[Total]) -> int:
+    """The totals' sum, with each counter at its largest, in whichever scope that is the most."""
+    snapshots: Counter[tuple[str, object, object]] = Counter()
+    for total in totals:
+        place = total.file, total.line
+        snapshots[total.scope, total.series or place, place] += _prompt(total)
+    largest = {key[:2]: size for key, size in reversed(snapshots.most_common())}
+    scopes: Counter[str] = Counter()
+    for (scope, _), size in largest.items():
+        scopes[scope] += size
+    return max(scopes.values(), default=0)
+
+
+def _is_part(converted: Evidence, calls: list[Call], found: Evidence) -> bool:
+    """Whether each figure of a custom agent is one in the logs. Output is compared, as inputs differ over the cache."""
+    by_agent: Counter[str] = Counter()
+    for call in calls:
+        by_agent[call.agent_id] += call.output_tokens or 0
+    outputs = {row.output_tokens for row in (*calls, *found.totals)} | {*by_agent.values(), by_agent.total(), None}
+    return all(row.output_tokens in outputs for row in (*converted.calls, *converted.totals))

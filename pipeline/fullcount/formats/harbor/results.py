@@ -1,6 +1,7 @@
 """Harbor's result and configuration files, and the outcome that a trial's result records."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -8,7 +9,8 @@ import msgspec
 from msgspec import Struct, field
 
 from fullcount.evidence import Outcome
-from fullcount.formats.kit.eval_harness import finite, rejected, verdict
+from fullcount.formats.kit.eval_harness import finite, verdict
+from fullcount.formats.kit.failures import was_free
 
 AGENT_FAILURE = re.compile(
     "AgentTimeout|NonZeroAgentExitCode|Context(Window|Length)Exceeded|Output(Token|Length)Exceeded|SafetyRefusal"
@@ -59,7 +61,12 @@ class AgentConfig(Struct):
     import_path: str | None = None
     model_name: str | None = None
     kwargs: Any = None
+    env: Any = None
+    base_url: Any = None
+    model_api_format: Any = None
     resume_trajectory: bool = False
+    load_trajectory: Any = None
+    version: Any = None
 
 
 class TaskConfig(Struct):
@@ -74,6 +81,7 @@ class Config(Struct):
     task: TaskConfig = field(default_factory=TaskConfig)
     agent: AgentConfig = field(default_factory=AgentConfig)
     user_agent: AgentConfig | None = None
+    source_trial: Any = None  # the trial whose work this one grades again
 
 
 class Trial(Stage, kw_only=True):
@@ -128,12 +136,18 @@ def _is_agents_fault(stage: Stage) -> bool:
     kind = failure.exception_type
     if AGENT_FAILURE.search(kind):
         return True
-    outside = OUTSIDE_FAILURE.search(kind) or GRADING_FAILURE.search(kind) or rejected(kind)
+    outside = OUTSIDE_FAILURE.search(kind) or GRADING_FAILURE.search(kind) or was_free(kind)
     return bool(stage.agent_execution and not stage.verifier and failure.policy.has_valid_reward and not outside)
 
 
 def main_reward(rewards: dict[str, Any]) -> Any:
     return next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
+
+
+def elapsed(stages: Sequence[Stage]) -> float | None:
+    """From the start of the agent's first spell to the end of its last."""
+    first, last = stages[0].agent_execution, stages[-1].agent_execution
+    return duration(Timing(first.started_at, last.finished_at)) if first and last else None
 
 
 def duration(timing: Timing | None) -> float | None:

@@ -2,77 +2,65 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
-import msgspec
+from msgspec.structs import replace
 
-from fullcount.evidence import Agent, Evidence, Gap, Outcome, Role
-from fullcount.formats.atif.document import Metrics, Producer
-from fullcount.formats.atif.tree import TERMINUS, Tree
-from fullcount.formats.harbor.native import read_native_logs
-from fullcount.formats.harbor.results import CONFIG, GRADING_FAILURE, TRIAL, Context, Stage, Trial, duration, outcome_of
+from fullcount.evidence import Agent, Evidence, Gap, Outcome
+from fullcount.formats.atif.converters import TERMINUS
+from fullcount.formats.atif.terminus import uncounted_calls
+from fullcount.formats.harbor.converted import read_converted
+from fullcount.formats.harbor.judge import read_judges
+from fullcount.formats.harbor.native import has_usage, hold_against_harbor, read_own_logs
+from fullcount.formats.harbor.results import CONFIG, TRIAL, Stage, Trial, duration, outcome_of
+from fullcount.formats.harbor.seeds import drop_seed, starts_with_resume
+from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import zero_total
-from fullcount.formats.kit.eval_harness import parse, provider_and_model, rejected, variant
-from fullcount.formats.kit.fields import digest
+from fullcount.formats.kit.eval_harness import parse, provider_and_model, variant
+from fullcount.formats.kit.fields import digest, seconds
+from fullcount.formats.kit.nested import adopt
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 NO_MODEL = ("oracle", "nop")
-# Terminus 2 makes these calls and counts them nowhere. A line break is much quicker to search for than `^`.
-FAILED = rb"Unknown Error in LLM interaction|Even fallback chat failed|Error in proactively summarizing"
-UNCOUNTED: tuple[tuple[re.Pattern[bytes], str, Role | None], ...] = (
-    (re.compile(rb"\nOutput length exceeded.*"), "a reply was cut off at the output limit", None),
-    (re.compile(rb"\nSUMMARIZATION: Short summary succeeded"), "a short summary has no usage", "side"),
-    (
-        re.compile(rb"\n(?:%b|SUMMARIZATION: \w+ summary failed).*" % FAILED),
-        "a request failed, and may have been billed",
-        None,
-    ),
-)
+REGRADED = "a regrade's agent, whose calls are its source trial's"
 HAD_RETRIES = re.compile(rb'"n_retries":\s*[1-9]')
 RETRY = re.compile(rb"Trial (\S+) failed with exception .*Retrying")
-LATER_TRAJECTORY = re.compile(r"trajectory\.(summarization|cont)-.*\.json")
 
 
 def read_trial(source: Source, evidence: Evidence) -> None:
     folder = source.parent
     trial, concluded = _load_trial(source, evidence)
     config = trial.config
-    configured = config.agent.name or config.agent.import_path or ""
-    name = configured if config.agent.name else trial.agent_info.name or configured
     model = provider_and_model(config.agent.model_name)[1]
-    placement = Agent(
+    run = Agent(
         agent_id=trial.trial_name,
         arm=config.trials_dir.replace("\\", "/").rstrip("/").rpartition("/")[2] or folder.parent.name,
-        variant=variant(configured, model, digest(config.agent.kwargs or None)[:6]),
+        variant=variant(
+            config.agent.name or config.agent.import_path or "", model, digest(config.agent.kwargs or None)[:6]
+        ),
         instance=trial.task_name,
         # A named task is the same task whichever folder it was loaded from; a number is not.
         suite=trial.source.rpartition("/")[2] if trial.source and trial.task_name.isdigit() else None,
         batch=f"{trial.started_at or 'unfinished'} {trial.trial_name}",
+        finished=concluded,
     )
+    evidence.agents.append(run)
     steps = trial.step_results or [Stage(step_name=step.name) for step in (folder / "steps").children()]
-    evidence.agents.append(placement)
-    for stage in steps or [trial]:
-        logs = (folder / "steps" / stage.step_name.rpartition("/")[2] if steps else folder) / "agent"
-        # A resumed agent's later trajectories repeat the earlier ones, so they are one session.
-        apart = steps and not config.agent.resume_trajectory and stage is not steps[0]
-        session = f"{trial.trial_name}/{stage.step_name}" if apart else trial.trial_name
-        if apart:  # the trial's own time holds this step's
-            evidence.agents.append(msgspec.structs.replace(placement, agent_id=session, duration_s=0.0))
-        if name in NO_MODEL or (concluded and not steps and _never_started(trial)):
-            evidence.totals.append(zero_total(session))
-        elif not read_native_logs(logs, name, placement, evidence):
-            _read_stage(source, evidence, stage, logs, session, Producer(name, config.agent.model_name))
-    spells = [duration(stage.agent_execution) for stage in steps or [trial]]
-    placement.duration_s = None if None in spells else sum(filter(None, spells))
-    placement.finished = concluded
+    stages = [(step, folder / "steps" / step.step_name.rpartition("/")[2]) for step in steps] or [(trial, folder)]
 
-    if not _never_started(trial):
-        evidence.gaps += _uncounted_calls(folder, trial, name)
-    if name not in NO_MODEL and _was_retried(folder, trial):
-        reason = "Harbor deletes a failed try before it retries"
-        evidence.gaps.append(Gap(agent_id=trial.trial_name, reason=reason, unit="run", closable=False))
-    if config.user_agent:
-        _read_simulated_user(source, evidence, trial.trial_name)
+    if config.source_trial:
+        run.unlogged = REGRADED
+        _add_zero(run.agent_id, evidence)
+    elif concluded and not steps and _never_started(trial, trial.environment_setup):
+        _add_zero(run.agent_id, evidence)
+    else:
+        started = [(stage, place) for stage, place in stages if not (steps and _never_started(stage, concluded))]
+        spells = [duration(stage.agent_execution) for stage, _ in started]
+        run.duration_s = None if None in spells else sum(filter(None, spells))
+        _read_work(source, trial, run, started, evidence)
+    for stage, place in stages:
+        if details := place.find("verifier/reward-details.json"):
+            name = "/".join(filter(None, (run.agent_id, stage.step_name, "judge")))
+            read_judges(details, replace(run, agent_id=name, role="judge", unlogged=None), evidence)
     evidence.outcomes.append(outcome_of(trial) if concluded else Outcome(agent_id=trial.trial_name, reason="no result"))
 
 
@@ -93,62 +81,73 @@ def _load_trial(source: Source, evidence: Evidence) -> tuple[Trial, bool]:
     return Trial(trial_name=name, task_name=task or name, source=config.task.source, config=config), False
 
 
-def _never_started(trial: Trial) -> bool:
-    return bool(trial.exception_info and trial.environment_setup and not (trial.agent_execution or trial.agent_result))
+def _never_started(stage: Stage, was_prepared: object) -> bool:
+    return bool(stage.exception_info and was_prepared and not (stage.agent_execution or stage.agent_result))
 
 
-def _read_stage(source: Source, evidence: Evidence, stage: Stage, logs: Source, session: str, agent: Producer) -> None:
-    tree = Tree(source, evidence, session)
-    tree.producer = agent
-    if first := logs.find("trajectory.json"):
-        tree.add_file(first, session)
-    # A summary that failed half-way, or a trial that was killed, leaves files that nothing refers to.
-    for file in logs.children():
-        if part := LATER_TRAJECTORY.fullmatch(file.name):
-            tree.add_file(file, session, as_child=part[1] == "summarization")
-
-    result = stage.agent_result or Context()
-    stated = Metrics(result.n_input_tokens, result.n_output_tokens, result.n_cache_tokens, result.cost_usd)
-    if not first:
-        tree.lose("the trial has no trajectory", session, as_child=False)
-    tree.close(stated if stated.prompt_tokens else tree.final, covers_all=bool(stated.prompt_tokens))
-
-    failure = stage.exception_info
-    refused = failure is not None and rejected(f"{failure.exception_type} {failure.exception_message}")
-    if refused and first and not tree.tokens:
-        evidence.totals.append(zero_total(session))
-    if failure and not refused and not GRADING_FAILURE.search(failure.exception_type):
-        notes = result.metadata or {}
-        asked, answers = notes.get("n_episodes"), notes.get("api_request_times_msec")
-        all_answered = type(asked) is int and isinstance(answers, list) and len(answers) - tree.subagent_calls >= asked
-        if not all_answered:
-            reason = "the agent was stopped, perhaps during a call"
-            evidence.gaps.append(Gap(agent_id=session, reason=reason, closable=False))
+def _add_zero(agent_id: str, evidence: Evidence) -> None:
+    evidence.totals.append(replace(zero_total(agent_id), writer="harbor"))
 
 
-def _read_simulated_user(source: Source, evidence: Evidence, session: str) -> None:
-    user = f"{session}/user"
-    trajectory = source.parent.find("user-agent/trajectory.json")
-    evidence.agents.append(Agent(agent_id=user, parent_id=session, role="side", logged=trajectory is not None))
-    if trajectory:
-        tree = Tree(source, evidence, user)
-        tree.add_file(trajectory, user)
-        tree.close(None)
-
-
-def _uncounted_calls(folder: Source, trial: Trial, agent: str) -> Iterator[Gap]:
-    """What only the trial's plain-text log shows. Any agent may be built on Terminus."""
-    gap = partial(Gap, agent_id=trial.trial_name, closable=False)
+def _read_work(
+    source: Source, trial: Trial, run: Agent, stages: list[tuple[Stage, Source]], evidence: Evidence
+) -> None:
+    folder = source.parent
     log = folder.find("trial.log")
-    if log is None:
-        if agent == TERMINUS:
-            yield gap(reason="trial.log is missing, and nothing else shows replies that were cut off")
+    sessions = list(_sessions(source, trial, run, stages))
+    if all(session.name in NO_MODEL and not session.custom for session in sessions):
+        _add_zero(run.agent_id, evidence)
         return
-    lines = b"\n" + log.read()
-    for pattern, reason, role in UNCOUNTED:
-        for match in pattern.finditer(lines):
-            if not rejected(match[0].decode("latin-1")):
-                yield gap(reason=reason, role=role, file=log.label, line=lines.count(b"\n", 0, match.end()))
+    if trial.config.agent.load_trajectory or (log and starts_with_resume(log.read())):
+        sessions[0].seeded = True
+    evidence.agents += [session.row for session in sessions[1:]]
+    turns = sum(_read_session(session, evidence) for session in sessions)
+
+    if log:  # any agent may be built on Terminus
+        evidence.gaps += uncounted_calls(log, run.agent_id, turns)
+    elif any(session.name == TERMINUS for session in sessions):
+        reason = "trial.log is missing, and nothing else shows replies that were cut off"
+        evidence.gaps.append(Gap(agent_id=run.agent_id, reason=reason, closable=False))
+    if _was_retried(folder, trial):
+        reason = "Harbor deletes a failed try before it retries"
+        evidence.gaps.append(Gap(agent_id=run.agent_id, reason=reason, unit="run", closable=False))
+    last = stages[-1][0]
+    if trial.exception_info and not (last.exception_info or last.verifier):  # cancelled during a step
+        run.finished = False
+
+
+def _sessions(source: Source, trial: Trial, run: Agent, stages: list[tuple[Stage, Source]]) -> Iterator[Session]:
+    agent, user = trial.config.agent, trial.config.user_agent
+    name = agent.name or trial.agent_info.name or agent.import_path or ""
+    began = seconds(trial.started_at)
+    # With a simulated user, the totals in the result are the user's.
+    own = [(replace(stage, agent_result=None) if user else stage, place / "agent") for stage, place in stages]
+    if own and own[-1][0] is not trial and not own[-1][1].children():  # a step's logs move to its folder once it ends
+        own[-1] = own[-1][0], source.parent / "agent"
+    for number, spells in enumerate([own] if agent.resume_trajectory and own else [[stage] for stage in own]):
+        # The trial's own time holds every session's.
+        row = replace(run, agent_id=f"{run.agent_id}/{spells[0][0].step_name}", duration_s=0.0) if number else run
+        yield Session(source, row, name, agent, trial.agent_info.version, spells, began)
+    if user:
+        row = replace(run, agent_id=f"{run.agent_id}/user", role="side")
+        spells = [(stage, place / "user-agent") for stage, place in stages]
+        yield Session(source, row, user.name or user.import_path or "", user, None, spells, began)
+
+
+def _read_session(session: Session, evidence: Evidence) -> int:
+    """From the agent's own logs if they hold usage. Returns how many turns Terminus should have logged."""
+    found, _ = read_own_logs(session)
+    if has_usage(found):
+        hold_against_harbor(session, found)
+        drop_seed(session, found)
+        session.add_billing(found)
+        adopt(found, session.row, evidence, session.row.role)
+        return 0
+    converted = Evidence(problems=found.problems)
+    tree = read_converted(session, converted)
+    session.add_billing(converted)
+    evidence.merge(converted)
+    return tree.turns if session.name == TERMINUS else 0
 
 
 def _was_retried(folder: Source, trial: Trial) -> bool:

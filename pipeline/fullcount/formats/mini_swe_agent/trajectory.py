@@ -1,4 +1,4 @@
-"""mini-swe-agent: one JSON document per run, in `<arm>/<instance>/<instance>.traj.json` for a batch."""
+"""One run's trajectory, which stores each response whole."""
 
 import re
 from typing import Any
@@ -7,22 +7,26 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.evidence import Agent, Call, Evidence, Gap, amount, iso_time
-from fullcount.formats.kit.counts import Counts, add_call, add_hourly_writes, zero_if_absent, zero_total
+from fullcount.formats.kit import writers
+from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.endpoints import seller
 from fullcount.formats.kit.eval_harness import (
     UNIQUE_ID_LENGTH,
-    billing_mode,
     parse,
     provider_and_model,
-    rejected,
     variant,
 )
+from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import digest, mapping, text
+from fullcount.formats.mini_swe_agent.usage import add_counts, add_terms, billed_usd, served_model
 from fullcount.source import UNDECODABLE, Source
 
-TRAJECTORY = re.compile(rb'\A\s*\{\s*"info":\s*\{.*"(?:mini_version|api_calls)":', re.DOTALL)
-FORMAT = re.compile(rb'"trajectory_format":\s*"mini-swe-agent')
-PREDICTIONS = re.compile(rb'\A\s*\{\s*"[^"]*":\s*\{\s*"model_name_or_path":')
 SUFFIX = ".traj.json"
+IN_HARBOR, CONSOLE = "mini-swe-agent.trajectory.json", "mini-swe-agent.txt"
+RETRY = re.compile(rb"\nRetrying \S+ in [\d.]+ seconds as it raised (\w+: litellm\..*|\w+APIError: .*)")
+# These model classes call a router themselves, so the model's name starts with its maker and not with its seller.
+ROUTER = re.compile(r"\.(openrouter|requesty|portkey)_")
+OWN_ENDS = ("Submitted", "LimitsExceeded")  # of version 1; any other status is the name of an exception
 
 
 class Response(Struct, gc=False):
@@ -37,6 +41,7 @@ class Extra(Struct, gc=False):
     response: Response | str | None = None  # a string where it could not be serialised
     cost: Any = None
     timestamp: Any = None
+    exception_str: Any = None
 
 
 class Message(Response, gc=False):
@@ -49,10 +54,12 @@ class Message(Response, gc=False):
 
 class Model(Struct):
     model_name: str | None = None
+    model_kwargs: Any = None
 
 
 class Config(Struct):
     model: Model | None = None
+    model_type: Any = None
 
 
 class Info(Struct):
@@ -60,6 +67,7 @@ class Info(Struct):
     config: Config | None = None
     exit_status: str | None = None
     exception_str: str | None = None
+    mini_version: Any = None
 
 
 class Trajectory(Struct):
@@ -69,50 +77,9 @@ class Trajectory(Struct):
 
 
 TRAJECTORY_DECODER = msgspec.json.Decoder(Trajectory)
-PREDICTIONS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-TRUSTING = True
-
-
-def recognises(source: Source) -> bool:
-    return _is_trajectory(source) or _is_predictions(source) or _is_bookkeeping(source)
-
-
-def read(source: Source, evidence: Evidence) -> None:
-    if _is_trajectory(source):
-        _read_trajectory(source, evidence)
-    elif _is_predictions(source):
-        _read_predictions(source, evidence)
-
-
-def _is_trajectory(source: Source) -> bool:
-    # The format's name comes last in the file, and before version 2 a patch of any length comes first.
-    head = source.head
-    by_name = source.name.endswith(SUFFIX) and (b'"info":' in head or not head)
-    return by_name or bool(TRAJECTORY.match(head) or FORMAT.search(head))
-
-
-def _is_predictions(source: Source) -> bool:
-    return source.name == "preds.json" and bool(PREDICTIONS.match(source.head))
-
-
-def _is_bookkeeping(source: Source) -> bool:
-    return source.name == "minisweagent.log" or source.head.startswith(b"instances_by_exit_status:")
-
-
-def _read_predictions(source: Source, evidence: Evidence) -> None:
-    """A batch lists every instance that it ran, which shows whose trajectory is gone."""
-    batch = source.parent
-    instances = [name for name in parse(PREDICTIONS_DECODER, source.read()) if not name.startswith("/")]
-    absent = [name for name in instances if not (batch.find(f"{name}/{name}{SUFFIX}") or batch.find(name + SUFFIX))]
-    if len(absent) < len(instances):
-        for name in absent:
-            agent_id = f"mini-swe-agent:{batch.name}/{name}"
-            evidence.agents.append(Agent(agent_id=agent_id, logged=False, arm=batch.name, instance=name))
-
-
-def _read_trajectory(source: Source, evidence: Evidence) -> None:
+def read_trajectory(source: Source, evidence: Evidence) -> None:
     content = source.read()
     try:
         run = parse(TRAJECTORY_DECODER, content)
@@ -120,23 +87,33 @@ def _read_trajectory(source: Source, evidence: Evidence) -> None:
         evidence.agents.append(_agent(source, None, None, content))
         raise
     info = run.info
-    provider, model = provider_and_model(info.config.model.model_name if info.config and info.config.model else None)
+    config = info.config or Config()
+    settings = config.model or Model()
+    arguments = mapping(settings.model_kwargs)
+    provider, model = provider_and_model(settings.model_name)
+    route = router[1] if (router := ROUTER.search(str(config.model_type))) else None
+    route = route or text(arguments.get("custom_llm_provider")) or provider
+    writer = writers.find("mini-swe-agent", text(info.mini_version), route, vouched=source.options.writers)
+    evidence.writer = writer.name
     answers = [(message, response) for message in run.messages if (response := _response(message))]
     ids = _call_ids([response for _, response in answers])
     agent = _agent(source, run.instance_id, ids[0] if ids else None, content)
     evidence.agents.append(agent)
-    for (message, response), call_id in zip(answers, ids, strict=True):
+    sold_by = seller(route, model, arguments.get("api_base") or arguments.get("base_url"))
+    usages = [mapping(response.usage) for _, response in answers]
+    for (message, response), call_id, usage in zip(answers, ids, usages, strict=True):
         extra = message.extra or Extra()
         call = Call(
             call_id=call_id or f"{agent.agent_id}/{len(evidence.calls)}",
             agent_id=agent.agent_id,
-            provider=provider,
-            model=text(response.model) or model,
-            mode=billing_mode(response.service_tier),
+            provider="openrouter" if "is_byok" in usage else sold_by,
+            model=served_model(text(response.model) or model, model),
             timestamp=iso_time(amount(extra.timestamp) or amount(response.created)),
-            cost_reported_usd=amount(extra.cost) or None,
+            cost_reported_usd=billed_usd(usage) or amount(extra.cost) or None,
         )
-        _add_response(evidence, call, mapping(response.usage))
+        add_terms(call, usage, response.service_tier or usage.get("service_tier") or arguments.get("service_tier"))
+        evidence.calls.append(call)
+    add_counts(evidence, usages, writer)
 
     times = sorted(filter(None, (amount(message.extra.timestamp) for message in run.messages if message.extra)))
     created = amount(answers[0][1].created) if answers else None
@@ -146,7 +123,9 @@ def _read_trajectory(source: Source, evidence: Evidence) -> None:
     agent.variant = variant(model)
     if "instance" not in source.options.placed:
         agent.batch = f"{iso_time(created) or agent.started} {agent.agent_id}"
-    _check_call_count(evidence, agent.agent_id, info, len({call.call_id for call in evidence.calls}))
+    _check_call_count(evidence, agent.agent_id, run)
+    if source.name == IN_HARBOR and (console := source.parent.find(CONSOLE)):
+        _add_retries(console, agent.agent_id, evidence)
 
 
 def _agent(source: Source, instance_id: str | int | None, first_call: str | None, content: bytes) -> Agent:
@@ -188,37 +167,30 @@ def _call_ids(responses: list[Response]) -> list[str | None]:
     return list(map(call_id, responses))
 
 
-def _add_response(evidence: Evidence, call: Call, usage: dict[str, Any]) -> None:
-    prompt, output = ("input", "output") if "input_tokens" in usage else ("prompt", "completion")
-    cache, thinking = mapping(usage.get(f"{prompt}_tokens_details")), mapping(usage.get(f"{output}_tokens_details"))
-    stated_write = cache.get("cache_write_tokens") or cache.get("cache_creation_tokens")
-    write = stated_write or usage.get("cache_creation_input_tokens")
-    counts = Counts(
-        prompt=evidence.count(usage.get(f"{prompt}_tokens"), f"{prompt}_tokens"),
-        output=evidence.count(usage.get(f"{output}_tokens"), f"{output}_tokens"),
-        cache_read=evidence.count(cache.get("cached_tokens", usage.get("cache_read_input_tokens")), "cached_tokens"),
-        cache_write=zero_if_absent(evidence, write, "cache_write_tokens"),
-        reasoning=evidence.count(thinking.get("reasoning_tokens"), "reasoning_tokens"),
-        total=evidence.count(usage.get("total_tokens"), "total_tokens"),
-    )
-    if counts.prompt and counts.cache_write and not stated_write:
-        # Older LiteLLM left Anthropic's cache writes out of the prompt count, and out of its details.
-        if counts.prompt < (counts.cache_read or 0) + counts.cache_write:
-            counts = counts._replace(prompt=counts.prompt + counts.cache_write, total=None)
-        else:
-            reason = "the prompt count may leave cache writes out"
-            evidence.gaps.append(Gap(agent_id=call.agent_id, reason=reason, closable=False))
-    add_call(evidence, call, counts, inclusive=True)
-    add_hourly_writes(call, cache.get("cache_creation_token_details"), evidence)
-
-
-def _check_call_count(evidence: Evidence, agent_id: str, info: Info, answered: int) -> None:
-    asked = info.model_stats.get("api_calls")
+def _check_call_count(evidence: Evidence, agent_id: str, run: Trajectory) -> None:
+    info, last = run.info, run.messages[-1] if run.messages else Message()
+    asked, answered = info.model_stats.get("api_calls"), len({call.call_id for call in evidence.calls})
     if type(asked) is not int or asked < 0:
         return
-    unanswered = asked - answered - rejected(f"{info.exit_status} {info.exception_str}")
+    if answered > asked:
+        evidence.problem("disagreement", f"{answered} responses are stored, and api_calls says {asked}")
+        evidence.gaps.append(Gap(agent_id=agent_id, reason="a total disagrees with its calls", closable=False))
+    # Version 1 counts a request only once it is answered, and has no exit message.
+    asked += asked == answered and last.role == "user" and bool(info.exit_status) and info.exit_status not in OWN_ENDS
+    error = info.exception_str or (last.extra and last.extra.exception_str) or ""
+    unanswered = asked - answered - was_free(f"{info.exit_status} {error}")
     if unanswered > 0:
         reason = f"{unanswered} of {asked} requests have no response in the trajectory"
         evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, unit="call" if unanswered == 1 else "run"))
     elif not answered:
         evidence.totals.append(zero_total(agent_id))
+
+
+def _add_retries(console: Source, agent_id: str, evidence: Evidence) -> None:
+    """A request that failed and was sent again shows only in the console output, which Harbor keeps."""
+    lines = b"\n" + console.read()
+    for retry in RETRY.finditer(lines):
+        if not was_free(retry[1].decode("latin-1")):
+            gap = Gap(agent_id=agent_id, reason="a request failed, and may have been billed", closable=False)
+            gap.file, gap.line = console.label, lines.count(b"\n", 0, retry.end())
+            evidence.gaps.append(gap)

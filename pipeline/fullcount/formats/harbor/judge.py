@@ -1,0 +1,56 @@
+"""The model calls of a verifier that is built with Harbor's Reward Kit."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from fullcount.evidence import Agent, Evidence, Gap, Total, amount
+from fullcount.formats.kit import writers
+from fullcount.formats.kit.counts import Counts, convert
+from fullcount.formats.kit.eval_harness import parse, provider_and_model
+from fullcount.formats.kit.fields import mapping, text
+from fullcount.source import UNDECODABLE, Source, decode_cause
+
+DETAILS = msgspec.json.Decoder()
+FIELDS = ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output", "total")
+
+
+def read_judges(details: Source, agent: Agent, evidence: Evidence) -> None:
+    found = Evidence()
+    try:
+        for number, judged in enumerate(_judgements(parse(DETAILS, details.read()))):
+            _add(judged, agent.agent_id, f"{agent.agent_id}/{number}", details, found)
+    except UNDECODABLE as error:
+        found.problem("unreadable", decode_cause(error))
+        found.gaps.append(Gap(agent_id=agent.agent_id, reason="a file could not be read", closable=False))
+    if found.totals or found.gaps:
+        found.agents.append(agent)
+    evidence.merge(found, details.label)
+
+
+def _judgements(detail: object) -> Iterator[dict[str, Any]]:
+    """Rewards nest in groups, to any depth."""
+    if isinstance(detail, dict) and "judge" in detail and isinstance(detail.get("kind"), str):
+        yield detail
+    elif isinstance(detail, dict | list):
+        for part in detail.values() if isinstance(detail, dict) else detail:
+            yield from _judgements(part)
+
+
+def _add(judged: dict[str, Any], agent_id: str, series: str, details: Source, evidence: Evidence) -> None:
+    usage = mapping(judged.get("usage"))
+    if not usage or "timed out" in str(judged.get("warnings")):
+        evidence.gaps.append(Gap(agent_id=agent_id, reason="a judge's call has no usage", closable=False))
+    if not usage:
+        return
+    writer = writers.find(f"rewardkit/{judged['kind'][:20]}", vouched=details.options.writers)
+    for name, figures in (
+        mapping(usage.get("models")) or {text(mapping(judged["judge"]).get("model")) or "": usage}
+    ).items():
+        provider, model = provider_and_model(name)
+        total = Total(agent_id=agent_id, series=series, provider=provider, model=model)
+        total.cost_reported_usd = amount(mapping(figures).get("cost_usd")) or None
+        counts = (evidence.count(mapping(figures).get(f"{field}_tokens"), f"{field}_tokens") for field in FIELDS)
+        convert(total, Counts(*counts), writer, evidence)
+        evidence.totals.append(total)

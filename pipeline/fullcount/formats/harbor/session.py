@@ -1,0 +1,70 @@
+"""One conversation in a trial: which agent had it, in which spells, and where its logs are."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from fullcount.evidence import Agent, Evidence
+from fullcount.formats.atif.converters import writer_name
+from fullcount.formats.harbor.results import AgentConfig, Context, Stage, elapsed
+from fullcount.formats.kit.endpoints import seller
+from fullcount.formats.kit.eval_harness import provider_and_model
+from fullcount.formats.kit.fields import mapping, seconds
+from fullcount.source import Source
+
+BASE_URL = re.compile(r"(?:ANTHROPIC|OPENAI|LLM)_(?:BASE_URL|API_BASE)")
+SERVICE_TIER = re.compile(rb'"service_tier":"(flex|priority)"')
+
+
+@dataclass
+class Session:
+    origin: Source  # the trial's result
+    row: Agent  # names the session and its run
+    name: str  # Harbor's for the agent
+    config: AgentConfig
+    version: object
+    stages: list[tuple[Stage, Source]]  # each with its log folder; several if later steps resumed the first
+    began: float | None  # the trial did
+    seeded: bool = False  # with an earlier run's history
+
+    @property
+    def custom(self) -> str | None:
+        """The import path of an agent that is not one of Harbor's, whatever it calls itself."""
+        path = self.config.import_path or (self.name if ":" in self.name and not self.name.startswith("acp:") else None)
+        return path if path and not path.startswith("harbor.") else None
+
+    @property
+    def writer(self) -> str:
+        return self.custom or writer_name(self.name)
+
+    @property
+    def results(self) -> list[Context]:
+        return [stage.agent_result or Context() for stage, _ in self.stages]
+
+    @property
+    def failed(self) -> bool:
+        return any(stage.exception_info for stage, _ in self.stages)
+
+    def own_start(self, times: Iterable[str | None]) -> float:
+        """When a seed ends, by the clock of the logs. If that is behind, the agent still took no longer than it did."""
+        if not (self.seeded and self.began):
+            return 0
+        took, last = elapsed([stage for stage, _ in self.stages]), max(filter(None, map(seconds, times)), default=None)
+        return self.began if self.failed or took is None or last is None else min(self.began, last - took)
+
+    def add_billing(self, found: Evidence) -> None:
+        """Say what the trial's settings show of the model, its seller and its terms, where the logs did not."""
+        config, kwargs = self.config, mapping(self.config.kwargs)
+        from_env = (value for key, value in mapping(config.env).items() if BASE_URL.fullmatch(key))
+        base_url = config.base_url or kwargs.get("api_base") or next(from_env, None)
+        provider, model = provider_and_model(config.model_name)
+        tier = SERVICE_TIER.search(msgspec.json.encode(kwargs))
+        usage = (*found.calls, *found.totals)
+        sellers = {named: seller(named or provider, model, base_url) for named in {row.provider for row in usage}}
+        unnamed = not any(row.model for row in usage)
+        for row in usage:
+            row.model = model if unnamed else row.model
+            row.provider = sellers[row.provider]
+            row.mode = row.mode or (tier and tier[1].decode())
