@@ -469,3 +469,14 @@ def test_only_an_interactive_thread_has_unlogged_calls(tmp_path):
     assert rollout(tmp_path, TWO_CALLS[0]).runs["unlogged"].item() is None
     lines = [line("session_meta", id="t", source="cli"), TWO_CALLS[0]]
     assert "titles" in count(write(tmp_path / "thread.jsonl", lines)).runs["unlogged"].item()
+
+
+@pytest.mark.parametrize(
+    ("name", "index", "kept"), [("subagents-v1", 0, 23), ("subagents", 1, 25)], ids=["parent", "child"]
+)
+def test_a_relative_shows_that_a_rollout_lost_whole_turns(tmp_path, name, index, kept):
+    file = sorted(copy_logs(f"codex/{name}", tmp_path).rglob("*.jsonl"))[index]
+    lines = load(file)[:kept]
+    assert lines[-1]["payload"]["type"] == "task_complete"
+    write(file, lines)
+    assert gaps(count(tmp_path)) == ["rollout lacks its last turns"]

@@ -1,15 +1,19 @@
 """Find another thread's rollout: `sessions/YYYY/MM/DD/rollout-<local time>-<thread id>.jsonl`."""
 
+import os
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from fullcount.source import UNREADABLE, Source
+from fullcount.formats.kit.fields import seconds
+from fullcount.source import COMPRESSED, UNREADABLE, Source
 
 UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 NAME = re.compile(r"rollout-(\d{4})-(\d\d)-(\d\d)T(\d\d)-(\d\d)-(\d\d)-(.+)\.jsonl")
 IN_TREE = re.compile(r"/\d{4}/\d\d/\d\d/[^/]+$")
 FIRST_ID = re.compile(rb'"id"\s*:\s*"([^"]+)"')
+LINE_TIME = re.compile(rb'^\{"timestamp": ?"([\w:.+-]+)", ?"ordinal"', re.MULTILINE)
+TAIL_BYTES = 2**14
 
 
 def created_ms(thread_or_turn_id: str | None) -> int | None:
@@ -45,6 +49,23 @@ def reviewers(source: Source, thread_id: str, start: float, end: float) -> Itera
         name = NAME.fullmatch(file.name)
         if name and start <= (created_ms(name[7]) or 0) / 1000 <= end and mention.search(_header(file)):
             yield file
+
+
+def stops_before(rollout: Source | None, time: object) -> bool:
+    """Whether a rollout's last line is older than something that its thread is known to have lived to see.
+
+    Only numbered lines are trusted to be as Codex wrote them, and only a plain file has an end that is cheap to read.
+    """
+    if rollout is None or rollout.path.endswith(COMPRESSED):
+        return False
+    try:
+        with rollout.open_raw() as stream:
+            stream.seek(max(stream.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
+            times = LINE_TIME.findall(stream.read())
+    except UNREADABLE:
+        return False
+    last = seconds(times[-1].decode()) if times else None
+    return last is not None and last < (seconds(time) or 0)
 
 
 def _local_time(source: Source, thread_id: str) -> datetime | None:

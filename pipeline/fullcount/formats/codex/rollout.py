@@ -9,7 +9,7 @@ from fullcount.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.codex import replay
 from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import DECODER, Payload
-from fullcount.formats.codex.related import NAME, find_rollout, reviewers
+from fullcount.formats.codex.related import NAME, find_rollout, reviewers, stops_before
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.thread import Thread, seller
 from fullcount.formats.codex.usage import writer_of
@@ -82,11 +82,22 @@ def _read_thread(header: Header, doubts: list[int], source: Source, evidence: Ev
     # Records and snapshots name a call differently, so snapshots are copies only in a version without records.
     if len(evidence.calls) > first_own and not counter.records:
         _add_copies(copies, agent, evidence)
-    rollouts = [find_rollout(source, child_id) for child_id in thread.children]
-    if thread.has_reviewer and (began := seconds(meta.timestamp)) and (ended := seconds(thread.last_time)):
-        rollouts += reviewers(source, agent.agent_id, began, ended)
-    evidence.follow += (rollout.path for rollout in rollouts if rollout)
+    _add_relatives(thread, meta, source, evidence)
     return following and _header(following, lines)
+
+
+def _add_relatives(thread: Thread, meta: Payload, source: Source, evidence: Evidence) -> None:
+    """Bring in the threads below this one, and notice a parent or child that has lost whole turns."""
+    agent, reason = thread.agent, "rollout lacks its last turns"
+    if agent.parent_id and agent.role is None and stops_before(find_rollout(source, agent.parent_id), meta.timestamp):
+        evidence.gaps.append(Gap(agent_id=agent.parent_id, reason=reason, unit="worker", closable=False))
+    for child_id, woken in thread.children.items():
+        if rollout := find_rollout(source, child_id):
+            evidence.follow.append(rollout.path)
+            if woken and stops_before(rollout, woken):
+                evidence.gaps.append(Gap(agent_id=child_id, reason=reason, unit="worker", closable=False))
+    if thread.has_reviewer and (began := seconds(meta.timestamp)) and (ended := seconds(thread.last_time)):
+        evidence.follow += (rollout.path for rollout in reviewers(source, agent.agent_id, began, ended))
 
 
 def _header(first: Numbered, rest: Iterator[Numbered]) -> Header:

@@ -17,6 +17,7 @@ from fullcount.formats.kit.counts import zero_total
 
 TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))
 TOOL_OUTPUTS = frozenset(("function_call_output", "custom_tool_call_output", "tool_search_output"))
+WAKING_TOOLS = ("send_input", "followup_task")  # the child that is sent one takes another turn
 OTHER_OUTPUTS = frozenset(("reasoning", "web_search_call", "image_generation_call"))
 MODES = {"fast": "priority", "default": None, "auto": None, "": None}  # any other tier is a mode under its own name
 UNBILLED_ACTION = re.compile(rb'"type": ?"(?:open_page|find_in_page)"')
@@ -35,7 +36,8 @@ class Thread:
         self.counter = counter
         self.evidence = evidence
         self.doubts = doubts  # lines where something is broken, until a running total vouches for them
-        self.children: dict[str, None] = {}
+        self.children: dict[str, str | None] = {}  # with the time at which each was last given more to do
+        self.wakes: set[str | None] = set()  # the ids of the tool calls that did so
         self.spawns: dict[str | None, int] = {}  # the line of each spawn that has named no child yet
         # A fork restates its source's counter before its first request. Without marked turns that cannot be seen.
         self.may_inherit = False
@@ -114,6 +116,8 @@ class Thread:
             self.next, self.answer = "tools", None
             if item.name in self.counter.writer.spawning_tools:
                 self.spawns[item.call_id] = line
+            elif item.name in WAKING_TOOLS:
+                self.wakes.add(item.call_id)
             elif item.name in self.counter.writer.calling_tools:
                 self.gap("image model's call has no usage", line, role="side")
         elif item.role == "assistant":
@@ -145,7 +149,7 @@ class Thread:
         kind = event.type
         if event.item:
             if event.item.agent_thread_id or event.item.receiver_thread_ids:
-                self.add_activity(event.item, line)
+                self.add_activity(event.item, line, time)
             elif event.item.type == "EnteredReviewMode":
                 self.review = "begun"
             elif self.review == "begun" and event.thread_id and self.is_other(event.thread_id):
@@ -172,7 +176,9 @@ class Thread:
             self.counter.provider = seller(settings.model_provider_id) or self.counter.provider
             self.counter.mode = MODES.get(settings.service_tier or "", settings.service_tier)
         elif event.agent_thread_id:
-            self.add_activity(Item(id=event.event_id, kind=event.kind, agent_thread_id=event.agent_thread_id), line)
+            self.add_activity(
+                Item(id=event.event_id, kind=event.kind, agent_thread_id=event.agent_thread_id), line, time
+            )
         elif event.new_thread_id:
             self.add_child(event.new_thread_id, event.call_id, line)
 
@@ -246,13 +252,16 @@ class Thread:
             self.unpaid = None
         self.answer, self.next, self.prepaid = None, "nothing", "no"
 
-    def add_activity(self, item: Item, line: int) -> None:
+    def add_activity(self, item: Item, line: int, time: str | None) -> None:
         """Only a spawn makes a child: a thread also writes to its parent and its siblings."""
         if item.agent_thread_id and item.kind == "started":
             self.add_child(item.agent_thread_id, item.id, line)
         elif item.tool in self.counter.writer.spawning_tools:
             for child_id in item.receiver_thread_ids or ():
                 self.add_child(child_id, item.id, line)
+        elif item.id in self.wakes and item.status != "failed":
+            for child_id in self.children.keys() & {item.agent_thread_id, *(item.receiver_thread_ids or ())}:
+                self.children[child_id] = time
 
     def add_spawn_result(self, result: Payload, line: int) -> None:
         output = bytes(result.output)
