@@ -441,6 +441,7 @@ def test_a_rollout_named_alone_brings_the_thread_that_approved_its_commands(tmp_
         ("openai", "gpt-5", "ultrafast", "unpriced"),
         ("openai", "gpt-5.6-sol", None, "estimated"),  # it bills cache writes, which this version does not count
         ("gateway", "gpt-5", None, "estimated"),
+        ("openai-proxy", "gpt-5", None, "estimated"),
         ("oss", "gpt-oss-20b", None, "unpriced"),
         ("lmstudio", "openai/gpt-oss-20b", None, "unpriced"),
     ],
@@ -480,3 +481,9 @@ def test_a_relative_shows_that_a_rollout_lost_whole_turns(tmp_path, name, index,
     assert lines[-1]["payload"]["type"] == "task_complete"
     write(file, lines)
     assert gaps(count(tmp_path)) == ["rollout lacks its last turns"]
+
+
+def test_a_broken_header_does_not_merge_two_runs_into_one_total(tmp_path):
+    path = write(tmp_path / "out.jsonl", stdout("first", (1000, 100)) + stdout("second", (3000, 300)))
+    path.write_text(path.read_text().replace('"second"}', '"sec'))
+    assert exact(count(path)) is None

@@ -272,3 +272,10 @@ def test_sessions_joined_in_one_file_give_the_same_result(tmp_path, step):
     files = [*sorted((GEMINI / "subagents").rglob("*.jsonl")), *(GEMINI / "solo").rglob("*.jsonl")][::step]
     result = count(write(tmp_path / "all.jsonl", "".join(file.read_text() for file in files)))
     assert (sorted(result.runs["tokens"]), by_role(result)["worker"]) == ([28_031, LOGGED], 50_290)
+
+
+@pytest.mark.parametrize("kept", [71, 100])
+def test_a_whole_result_does_not_cover_the_cut_one_after_it(tmp_path, kept):
+    lines = (GEMINI / "appended-json-stdout/logs/stdout.json").read_text().splitlines(keepends=True)
+    result = count(write(tmp_path / "out.json", "".join(lines[:kept])))
+    assert (exact(result), known(result)) == (None, 20_517)

@@ -395,6 +395,7 @@ def test_a_failed_process_between_two_others_in_one_stdout(tmp_path, code, token
         ("openai", "gpt-5-flex", ("gpt-5", "flex", "priced")),
         ("openai", "gpt-5-ultrafast", ("gpt-5", "ultrafast", "unpriced")),
         ("opencode", "gpt-5", ("gpt-5", None, "estimated")),
+        ("my-openai", "gpt-5", ("gpt-5", None, "estimated")),
         ("lmstudio", "gpt-5", ("gpt-5", None, "unpriced")),
     ],
 )

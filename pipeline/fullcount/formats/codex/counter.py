@@ -7,6 +7,7 @@ happened; it is a call only as far as it moved and no record explains the move. 
 from fullcount.evidence import Call, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Info, Payload, TokenUsage
 from fullcount.formats.codex.usage import ZERO, Counts, add_usage, as_usage, counts_of, encode, minus, plus, size
+from fullcount.formats.kit.provider_names import custom_terms
 from fullcount.study import Writer
 
 
@@ -143,6 +144,7 @@ class Counter:
             provider=self.provider,
             model=model or self.model,
             mode=self.mode,
+            modifier=custom_terms(self.provider),
             timestamp=time,
             line=line,
         )

@@ -38,7 +38,10 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
     evidence.writer = writer.name
 
     def on_broken(number: int, text: bytes, cause: str) -> None:
+        known = len(evidence.gaps)
         broken_line(evidence, number, text, cause, current.id if current else None)
+        for gap in evidence.gaps[known:]:  # a total vouches for its own turn, and not for what began another
+            gap.closable = current is not None and current.state == "in turn" and b"collab_tool" not in text
 
     for line, event in source.records(DECODER, on_broken):
         if event.type == "thread.started" or current is None:

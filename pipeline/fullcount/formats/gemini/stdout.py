@@ -70,7 +70,9 @@ def read_document(source: Source, evidence: Evidence) -> None:
             try:
                 result = decode(DECODER.decode, piece[: end + 2] if end > 0 else piece.partition(b"\n")[0])
             except UNDECODABLE as error:
-                broken_line(evidence, line, piece, decode_cause(error))
+                evidence.problem("broken_line", decode_cause(error), line)
+                # No other process's total holds its spend.
+                evidence.gaps.append(Gap(reason="unreadable result", unit="run", closable=False, line=line))
             else:
                 process = Process(result.session_id, result, line, source, evidence)
                 process.tools.update(mapping(mapping(mapping(result.stats).get("tools")).get("byName")))

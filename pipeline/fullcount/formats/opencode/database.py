@@ -9,6 +9,7 @@ from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.fields import digest, text
 from fullcount.formats.kit.gaps import lost_child
+from fullcount.formats.kit.provider_names import custom_terms
 from fullcount.formats.opencode import sqlite, tables
 from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, step_id, time_of, was_free, writers_of
 from fullcount.formats.opencode.tables import Message, Session
@@ -167,6 +168,7 @@ class Reader:
                 provider=message.provider,
                 model=model,
                 mode=mode,
+                modifier=custom_terms(message.provider),
                 timestamp=time_of(message.time.created),
                 copy=copy,
                 file=self.file,
@@ -212,6 +214,7 @@ class Reader:
             provider=provider,
             model=model,
             mode=mode,
+            modifier=custom_terms(provider),
             input_tokens=with_own(fresh, "input_tokens"),
             output_tokens=with_own(
                 None if output is None or reasoning is None else output + reasoning, "output_tokens"
