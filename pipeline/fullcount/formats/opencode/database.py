@@ -159,7 +159,7 @@ class Reader:
             owner = self.original_of(message) or ("opencode-fork", _fingerprint(message))
         calls = []
         model, mode = _model_and_mode(message.provider, message.model)
-        old = self.find_writer(text(session.version), message.provider)
+        old = self.find_writer(text(session.version), message.provider) if message.provider else None
         for index, finish in enumerate(_steps(message)):
             call = Call(
                 call_id=step_id(*owner, index),
