@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +19,21 @@ from fullcount.study import Input, ReadOptions, StudyFile, Table, Transcripts, l
 
 STUDY_FILE = "study.toml"
 IGNORED = frozenset((".git", "node_modules", "__pycache__", ".venv", ".DS_Store", "__MACOSX"))
+# A folder with one of these files, or one of these names, is a project that an agent worked on.
+PROJECT_FILES = frozenset(
+    (
+        ".git",
+        "pyproject.toml",
+        "setup.py",
+        "package.json",
+        "Cargo.toml",
+        "go.mod",
+        "pom.xml",
+        "Gemfile",
+        "CMakeLists.txt",
+    )
+)
+PROJECT_NAMES = frozenset(("workspace", "ws", "workdir", "repo", "checkout", "testbed", "sandbox"))
 
 
 class Place(Struct, frozen=True):
@@ -38,6 +54,12 @@ class Job(Struct, frozen=True):
     place: Place = Place()
     role: str | None = None
     named: bool = False  # the user's path or pattern ends at this file
+    # outright: a pattern with no wildcard names it. beside: it fits a placeholder that folders fit too.
+    # missed: it is near a pattern, and is read only to learn whether it is a log.
+    fit: Literal["outright", "beside", "missed"] | None = None
+    in_checkout: str | None = None  # its path within a project's files
+    share: str | None = None  # only this format's records are read, of the several `shares` that wrote to the file
+    shares: tuple[str, ...] = ()
 
 
 @dataclass
@@ -48,6 +70,7 @@ class Study:
     study_file: str | None = None
     jobs: list[Job] = field(default_factory=list)
     places: list[tuple[Place, str]] = field(default_factory=list)  # run folders with their labels, even empty ones
+    near: list[Job] = field(default_factory=list)  # files that a pattern narrowly missed
     loose: bool = False
     _error: str | None = None
 
@@ -88,7 +111,7 @@ def discover(paths: Sequence[files.PathLike]) -> list[Study]:
             studies.setdefault(path, _declared_study(path))
         else:
             loose.root = files.join(path, "..") if len(absolute) == 1 else loose.root
-            loose.jobs.append(Job(path, prefix, ReadOptions(), named=True))
+            loose.jobs.append(Job(path, prefix, ReadOptions(), named=True, fit="outright"))
 
     result = list(studies.values())
     claimed = {job.path for study in result for job in study.jobs} | set(studies)
@@ -145,20 +168,20 @@ def jobs_below(top: Job) -> list[Job]:
 
 def _walk(top: Job, *, find_studies: bool) -> Iterator[Any]:
     """A job like `top` for each file below it, and a Study for each folder that is one."""
-    root, root_label, options = top.path, top.label, top.options
+    root, options = top.path, top.options
     modules = formats.modules().values()
-    entry_rules = [module.entry for module in modules if hasattr(module, "entry")]
     study_rules = [module.is_study for module in modules if hasattr(module, "is_study")] if find_studies else []
     real_root = files.real(root)
     walked = {real_root}
-    pending = [(root, root_label, real_root)]
+    pending = [(top, real_root)]
     files.list_tree(root)
     while pending:
-        path, label, real = pending.pop()
+        here, real = pending.pop()
+        path, label, inside = here.path, here.label, here.in_checkout
         try:
             entries = inputs_in(path)
         except OSError:
-            yield replace(top, path=path, label=label or _stem(path))  # reading it fails again, and is reported there
+            yield replace(here, label=label or _stem(path))  # reading it fails again, and is reported there
             continue
         names = {entry.name for entry in entries}
         if find_studies and STUDY_FILE in names:
@@ -168,11 +191,15 @@ def _walk(top: Job, *, find_studies: bool) -> Iterator[Any]:
         if _first_answer(study_rules, folder, names):
             yield Study(_stem(path), path, jobs=jobs_below(Job(path, "", options)))
             continue
-        only = _first_answer(entry_rules, folder, names)
+        only = _first_answer(_entry_rules(), folder, names)
+        if inside is None and (path != root or top.place.instance or top.fit) and _is_checkout(folder.name, names):
+            inside = ""
         below = []
         for name, is_folder in [files.Entry(only, False)] if only else entries:
             shown = hide_name(name, path)
             child = replace(top, path=f"{path}/{name}", label=f"{label}/{shown}" if label else shown)
+            if inside is not None and (is_folder or path != root):  # a run's own files lie at its top
+                child = replace(child, in_checkout=f"{inside}/{name}")
             if name in IGNORED or name.startswith("._"):
                 continue
             if not is_folder:
@@ -184,8 +211,17 @@ def _walk(top: Job, *, find_studies: bool) -> Iterator[Any]:
                 yield child  # it would repeat the walk or loop; reading it lists it as skipped
             elif target not in walked:
                 walked.add(target)
-                below.append((child.path, child.label, target))
+                below.append((child, target))
         pending += reversed(below)
+
+
+def _is_checkout(name: str, names: set[str]) -> bool:
+    return name in PROJECT_NAMES or not PROJECT_FILES.isdisjoint(names)
+
+
+@cache
+def _entry_rules() -> list[Any]:
+    return [module.entry for module in formats.modules().values() if hasattr(module, "entry")]
 
 
 def _first_answer(rules: list[Any], folder: Source, names: set[str]) -> Any:
@@ -211,7 +247,7 @@ def _declared_study(path: str) -> Study:
         study.name = study.settings.name or study.name
         _collect(study, file_name)
     except InputError as error:
-        study.error, study.jobs, study.places = str(error), [], []
+        study.error, study.jobs, study.places, study.near = str(error), [], [], []
     return study
 
 
@@ -265,27 +301,50 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
     shared = {"otel": settings.otel, "inspect": settings.inspect, "writers": settings.writers}
     options = ReadOptions(section=section, table=table, placed=placed, **shared)  # type: ignore[arg-type]
     role = entry.role if isinstance(entry, Transcripts) else None
-    matched = False
-    for path, is_folder, values in patterns.matches(study.root, entry.path):
-        if is_folder and _is_output(path):
-            continue
-        matched = True
+    missed: list[files.Entry] = []
+    found = patterns.matches(study.root, entry.path, missed if section == "transcripts" else None)
+    matches = [match for match in found if not (match[1] and _is_output(match[0]))]
+    if not matches:
+        raise InputError(f"`{entry.path}` matches nothing; paths are relative to the study file")
+    last = entry.path.rstrip("/").rpartition("/")[2]
+    fit: Literal["outright", "beside"] | None = "outright" if patterns.names_outright(last) else None
+    if table is None and patterns.placeholders(last) and any(is_folder for _, is_folder, _ in matches):
+        fit = "beside"
+    external = entry.path.startswith(("/", "~")) or files.is_remote(entry.path)
+
+    def label_of(path: str, values: Iterable[str]) -> str:
+        if external and not _holds(study.root, path):
+            return "/".join(("external", *values, outside_label(path).rpartition("/")[2]))
+        return files.relative(hide_path(path), hide_path(study.root))
+
+    for path, is_folder, values in matches:
         values = {name: hide_name(value) for name, value in values.items()} | fixed
         place = Place(*(values.get(name) for name in patterns.PLACEHOLDERS))
-        external = entry.path.startswith(("/", "~")) or files.is_remote(entry.path)
-        label = files.relative(hide_path(path), hide_path(study.root))
-        if external and not _holds(study.root, path):
-            label = "/".join(("external", *values.values(), outside_label(path).rpartition("/")[2]))
+        label = label_of(path, values.values())
         depth = 2 * path.count("/") + (role is not None)
         if not is_folder:
-            yield depth, Job(path, label, options, place, role, named=True)
+            yield depth, Job(path, label, options, place, role, named=True, fit=fit)
             continue
         if section == "transcripts" and place.instance:
             study.places.append((place, label))
         for job in jobs_below(Job(path, "" if label == "." else label, options, place, role)):
             yield depth, job
-    if not matched:
-        raise InputError(f"`{entry.path}` matches nothing; paths are relative to the study file")
+    read_whole = {
+        path.rpartition("/")[0] for path, is_folder, _ in matches if missed and not is_folder and _is_entry(path)
+    }
+    for path, is_folder in missed:
+        above, _, name = path.rpartition("/")
+        if above not in read_whole and name not in IGNORED:
+            near = Job(
+                path, label_of(path, [hide_path(above).rpartition("/")[2]]), replace(options, placed=()), fit="missed"
+            )
+            study.near += [job for job in jobs_below(near) if not job.in_checkout] if is_folder else [near]
+
+
+def _is_entry(path: str) -> bool:
+    """Whether a reader takes this file for its whole folder."""
+    above, _, name = path.rpartition("/")
+    return bool(_first_answer(_entry_rules(), Source(above, "", ReadOptions()), {name}) == name)
 
 
 def _is_output(folder: str) -> bool:

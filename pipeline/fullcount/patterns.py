@@ -12,6 +12,7 @@ from fullcount.source import COMPRESSED
 
 PLACEHOLDERS = ("arm", "instance", "attempt", "try")
 TOKEN = re.compile(r"\{([^{}]*)}|(\*|\?|\[!?[^]]+])")
+DIGITS = re.compile(r"\d+")
 ANY_COMPRESSION = f"(?:{'|'.join(map(re.escape, COMPRESSED))})?"
 
 Match = tuple[str, bool, dict[str, str]]  # path, whether it is a folder, placeholder values
@@ -26,10 +27,16 @@ def placeholders(pattern: str) -> list[str]:
     return names
 
 
-def matches(root: str, pattern: str) -> Iterator[Match]:
+def names_outright(part: str) -> bool:
+    """Whether one name in a pattern has text of its own and no wildcard, as `output.txt` and `{instance}.log` do."""
+    return bool(TOKEN.sub("", part)) and not any(token[2] for token in TOKEN.finditer(part))
+
+
+def matches(root: str, pattern: str, missed: list[files.Entry] | None = None) -> Iterator[Match]:
     """Everything below `root` that fits the pattern, in sorted order.
 
     What cannot be looked into is given as a file, so that the attempt to read it leaves a problem and a gap.
+    `missed` gets the paths that nearly fit.
     """
     if pattern.startswith("~"):
         pattern = files.absolute(pattern)
@@ -39,7 +46,43 @@ def matches(root: str, pattern: str) -> Iterator[Match]:
         root = f"{scheme}://{bucket}"
     elif pattern.startswith("/"):
         root = "/"
-    return _descend(root, True, [part for part in pattern.split("/") if part not in ("", ".")], {})
+    parts = [part for part in pattern.split("/") if part not in ("", ".")]
+    if missed is not None:
+        missed += _near(root, parts)
+    return _descend(root, True, parts, {})
+
+
+def _near(root: str, parts: list[str]) -> Iterator[files.Entry]:
+    """What each name of the pattern turns away, from its first wildcard or placeholder on."""
+    first = next((index for index, part in enumerate(parts) if TOKEN.search(part)), len(parts))
+    for index, part in enumerate(parts[first:], first):
+        if part in ("**", ".."):
+            return
+        is_last = index == len(parts) - 1
+        for folder, is_folder, values in _descend(root, True, parts[:index], {}):
+            try:
+                entries = inputs_in(folder) if is_folder else []
+            except OSError:  # the pattern meets it too
+                continue
+            for name, is_folder in entries:
+                fits = _regex(part, ".+?").fullmatch(name)
+                if (fits and (is_folder or is_last)) or (
+                    name.startswith(".") and not (is_folder and "instance" in values)
+                ):
+                    continue
+                if is_folder and not TOKEN.search(part) and DIGITS.sub("", name) == DIGITS.sub("", part):
+                    continue  # `run1` leaves `run2` out on purpose
+                is_above = not (is_folder or is_last)
+                if "instance" in values or is_above or _loose(part).fullmatch(name):
+                    yield files.Entry(f"{folder.rstrip('/')}/{name}", is_folder)
+
+
+@cache
+def _loose(part: str) -> re.Pattern[str]:
+    """The name in any case, with any separators, and with any suffix."""
+    stem = re.sub(r"(?<=.)(?:\.[a-z]+)+$", "", part)
+    texts = ("[-_. ]*".join(re.findall(r"[^\W_]+", text)) for text in TOKEN.sub("/", stem).split("/"))
+    return re.compile(re.sub(r"(?:\.\*)+", ".*", ".*".join(texts)) + r"(?:\..*)?", re.IGNORECASE)
 
 
 def _descend(path: str, is_folder: bool, parts: list[str], values: dict[str, str]) -> Iterator[Match]:

@@ -9,18 +9,21 @@ import posixpath
 import re
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count
-from typing import Any, BinaryIO, TypeVar
+from itertools import chain
+from typing import Any, BinaryIO, Generic, TypeVar
 
 import msgspec
 import stringzilla
 from backports import zstd
 
 from fullcount import files, limits
+from fullcount.console import BOM, JSON_PIECE, Piece, Unwrapper, may_be_wrapped
 from fullcount.errors import LimitError
+from fullcount.forms import unread_form
 from fullcount.privacy import hide_path
 from fullcount.study import ReadOptions
 
@@ -33,10 +36,21 @@ UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 BLOCK_BYTES = 2**18  # fits the processor's cache, and is reused by the allocator without page faults
 HEAD_BYTES = 2**16
 LARGE_BYTES = 64 * 2**20  # a document is measured before more of it is held
-FILLED_LINE = re.compile(rb"[^ \t\r\n].*")
-BOM = b"\xef\xbb\xbf"
+# A record's first key and, if that is its type, the type and the next key: enough to tell harnesses apart.
+OPENING = re.compile(rb'\{\s*"(?:type": ?"[\w.-]{1,40}", ?")?[^"]{0,40}')
+MOST_SAMPLES = 200
+HARNESS_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f-]{22}|(?<=^agent-)a?[0-9a-f]{7,}")
 # JavaScript cuts strings between the halves of a pair, and strict JSON parsers refuse the half that is left.
 SURROGATE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+
+
+@dataclass
+class Taken:
+    """What was noticed about a file while it was read."""
+
+    label: str
+    form: str | None = None  # one that we do not read
+    preamble: int = 0  # lines of text before the first record
 
 
 class Source:
@@ -52,13 +66,22 @@ class Source:
         self.seen = {} if seen is None else seen
         self.opened: dict[str, str] = {}  # path to label, for the manifest
         self.digests: dict[tuple[str, int], str] | None = None  # if wanted: by path and size, of what was read whole
+        self.taken: dict[str, Taken] = {}  # by path: the files that a reader read, and did not merely look into
+        self.is_log = False  # `read` then gives the records alone, if the file is console output
+        self.samples: dict[bytes, bytes] = {}  # a record for each opening that `records` met
         self._whole: bytes | None = None  # of a small file, which then needs no second opening
 
     def __truediv__(self, relative: str) -> "Source":
         """`folder / "name"`, or `file / "../sibling"`. It need not exist."""
         label = outside_label(relative) if relative.startswith("/") else posixpath.join(self.label, relative)
         other = Source(files.join(self.path, relative), hide_path(posixpath.normpath(label)), self.options, self.seen)
-        other.opened, other.digests = self.opened, self.digests
+        other.opened, other.digests, other.taken = self.opened, self.digests, self.taken
+        return other
+
+    def holding(self, content: bytes) -> "Source":
+        """This file, as if that were all of its content."""
+        other = self / "."
+        other.digests, other._whole = None, content
         return other
 
     @property
@@ -92,6 +115,13 @@ class Source:
 
     def open_raw(self) -> BinaryIO:
         """The bytes as stored, seekable."""
+        self._take().form = unread_form(self.start)
+        return self._open()
+
+    def _take(self) -> Taken:
+        return self.taken.get(self.path) or self.taken.setdefault(self.path, Taken(self.label))
+
+    def _open(self) -> BinaryIO:
         if self.path not in self.seen:
             self.status()
         with self:
@@ -101,21 +131,23 @@ class Source:
 
     def chunks(self) -> Iterator[bytes]:
         """The decompressed content. A cut archive gives what it has, then raises."""
-        if self.digests is None or self.path.endswith(COMPRESSED):
-            yield from self._chunks()
-            return
-        digest, size = hashlib.sha256(), 0
+        taken, size = self._take(), 0
+        digest = None if self.digests is None or self.path.endswith(COMPRESSED) else hashlib.sha256()
         for chunk in self._chunks():
-            digest.update(chunk)
+            if not size:
+                taken.form = unread_form(chunk)
+            if digest:
+                digest.update(chunk)
             size += len(chunk)
             yield chunk
-        self.digests[self.path, size] = digest.hexdigest()
+        if digest and self.digests is not None:
+            self.digests[self.path, size] = digest.hexdigest()
 
     def _chunks(self) -> Iterator[bytes]:
         if self._whole is not None:
             yield from filter(None, [self._whole])
             return
-        with self.open_raw() as raw, self:
+        with self._open() as raw, self:
             if self.path.endswith(COMPRESSED):
                 yield from self._decompressed(raw)
                 return
@@ -142,7 +174,7 @@ class Source:
 
     def _measure(self, most: float = math.inf) -> int:
         """The content's size, as far as it can be read, or a size above `most`."""
-        with self.open_raw() as raw:
+        with self._open() as raw:
             if not self.path.endswith(COMPRESSED):
                 return raw.seek(0, os.SEEK_END)
             size = 0
@@ -153,8 +185,8 @@ class Source:
             return size
 
     @cached_property
-    def head(self) -> bytes:
-        """The first 64 KiB, to recognise a format by."""
+    def start(self) -> bytes:
+        """The first block, as saved."""
         start = b""
         try:
             for chunk in self._chunks():
@@ -166,10 +198,41 @@ class Source:
         except UNREADABLE:  # reading meets it again, in its place
             if not start:
                 raise
-        return start[:HEAD_BYTES].removeprefix(BOM)
+        return start.removeprefix(BOM)
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 KiB, to recognise a format by. Of console output, its first records, one to a line."""
+        return self.unwrapped_head or self.start[:HEAD_BYTES]
+
+    @cached_property
+    def unwrapped_head(self) -> bytes:
+        """Empty unless the file is console output with records, however far down."""
+        head = bytearray()
+        if may_be_wrapped(self.start, self.name):
+            with suppress(*UNREADABLE):
+                for piece in self.pieces(messages=False):
+                    if piece.is_record:
+                        head += piece.text[:HEAD_BYTES] + b"\n"
+                        if len(head) >= HEAD_BYTES:
+                            break
+        return bytes(head[:HEAD_BYTES])
+
+    def pieces(self, *, messages: bool = True) -> Iterator[Piece]:
+        """The content as records, damaged records and messages. It is slower than `records`, and takes nothing."""
+        unwrapper, number = Unwrapper(), 1
+        for block in map(bytes, self._line_blocks(self._chunks())):
+            if messages or unwrapper.held or b"{" in block:
+                for line, text in _filled_lines(block, number):
+                    yield from unwrapper.feed(line, text)
+            number += block.count(b"\n")
+        yield from unwrapper.close()
 
     def read(self) -> bytes:
         """The whole content, without a byte-order mark."""
+        if self.is_log and self.unwrapped_head:
+            self._take()
+            return as_lines(self.pieces())
         content = io.BytesIO()
         for chunk in self.chunks():
             grows_large = content.tell() <= LARGE_BYTES < content.tell() + len(chunk)
@@ -187,30 +250,49 @@ class Source:
         return chain.from_iterable(self._record_blocks(decoder, on_broken))
 
     def _record_blocks(self, decoder: msgspec.json.Decoder[T], on_broken: OnBroken) -> Iterator[Any]:
-        number, broken = 1, count(1)
-
-        def counted(line: int, text: bytes, cause: str) -> None:
-            if next(broken) > limits.BROKEN_LINES:
-                raise LimitError(f"over {limits.BROKEN_LINES:,} lines are not JSON, past the limit")
-            on_broken(line, text, cause)
-
-        for block in self._line_blocks():
+        untidy = _UntidyLines(decoder, on_broken, self)
+        harness_id = HARNESS_ID.search(self.name)
+        number, block = 1, memoryview(b"")
+        for piece in self._line_blocks(self.chunks()):
+            block = memoryview(piece)
             lines = stringzilla.count(block, b"\n") + (block[-1] != ord("\n"))
             try:
-                decoded = decoder.decode_lines(block)
+                decoded = [] if untidy.unwrapper.held else decoder.decode_lines(block)
             except UNDECODABLE:
                 decoded = []
             if len(decoded) == lines:
+                untidy.has_begun = True
+                if not harness_id:
+                    self._sample_lines(block)
                 yield enumerate(decoded, number)
             elif not (text := bytes(block)).isspace():
-                yield _line_by_line(text, number, decoder, counted)
+                yield untidy.records(text, number)
             number += lines
+        yield untidy.close()
+        # A harness's own file is large and seldom appended to, so only its last line is looked at.
+        if harness_id and block:
+            last = bytes(block[stringzilla.rfind(block[:-1], b"\n") + 1 :])
+            if harness_id[0].encode() not in last:
+                self.sample(last)
 
-    def _line_blocks(self) -> Iterator[bytes | memoryview]:
+    def _sample_lines(self, block: memoryview) -> None:
+        start, samples, size = 0, self.samples, len(block)
+        while start < size:
+            end = stringzilla.find(block, b"\n", start) + 1 or size
+            if (opening := OPENING.match(block, start)) and opening[0] not in samples:
+                self.sample(bytes(block[start:end]))
+            start = end
+
+    def sample(self, record: bytes) -> None:
+        if (opening := OPENING.match(record)) and len(self.samples) < MOST_SAMPLES:
+            self.samples.setdefault(opening[0], record)
+
+    @staticmethod
+    def _line_blocks(chunks: Iterator[bytes]) -> Iterator[bytes | memoryview]:
         """The content in pieces that end with a line, copying only the lines that straddle two chunks."""
         pending: list[bytes] = []
         held = 0
-        for chunk in self.chunks():
+        for chunk in chunks:
             start, end = chunk.find(b"\n") + 1, chunk.rfind(b"\n") + 1
             held += start - 1 if end else len(chunk)
             if held > limits.LINE_BYTES:
@@ -226,19 +308,79 @@ class Source:
             yield rest
 
 
-def _line_by_line(
-    block: bytes, first: int, decoder: msgspec.json.Decoder[T], on_broken: OnBroken
-) -> Iterator[tuple[int, T]]:
-    number, position = first, 0
-    for found in FILLED_LINE.finditer(block):
-        number += block.count(b"\n", position, found.start())
-        line, position = found[0], found.end()
+class _UntidyLines(Generic[T]):
+    """The slow way through the blocks that are not one record to a line."""
+
+    def __init__(self, decoder: msgspec.json.Decoder[T], on_broken: OnBroken, source: Source) -> None:
+        self.decoder, self.on_broken, self.source = decoder, on_broken, source
+        self.unwrapper = Unwrapper()
+        self.has_begun = source.options.table is not None  # a table has no preamble: text there may be a lost row
+        self.first_message: Piece | None = None
+        self.broken = 0
+
+    def records(self, block: bytes, first: int) -> Iterator[tuple[int, T]]:
+        for number, line in _filled_lines(block, first):
+            if line.startswith(b'{"') and not self.unwrapper.held:
+                try:
+                    records = self.decoder.decode_lines(line)
+                except UNDECODABLE:
+                    pass
+                else:
+                    self.has_begun = True
+                    self.source.sample(line)
+                    yield from ((number, record) for record in records)
+                    continue
+            yield from self._decoded(self.unwrapper.feed(number, line))
+
+    def close(self) -> Iterator[tuple[int, T]]:
+        yield from self._decoded(self.unwrapper.close())
+        if self.first_message and not self.has_begun:  # it was no preamble, but all that there is
+            self.source.taken[self.source.path].preamble, self.has_begun = 0, True
+            yield from self._decoded([self.first_message])
+
+    def _decoded(self, pieces: Iterable[Piece]) -> Iterator[tuple[int, T]]:
+        for piece in pieces:
+            if piece.is_record:
+                self.source.sample(piece.text)
+            elif not (self.has_begun or JSON_PIECE.search(piece.text)):
+                self.first_message = self.first_message or piece
+                self.source.taken[self.source.path].preamble += 1
+                continue
+            try:
+                record = decode(self.decoder.decode, piece.text)
+            except UNDECODABLE as error:
+                self.broken += 1
+                if self.broken > limits.BROKEN_LINES:
+                    raise LimitError(f"over {limits.BROKEN_LINES:,} lines are not JSON, past the limit") from None
+                self.on_broken(piece.line, piece.text, decode_cause(error))
+                continue
+            # A message may quote JSON that has none of the format's fields.
+            if not (piece.amid_text and record == self.blank):
+                self.has_begun = True
+                yield piece.line, record
+
+    @cached_property
+    def blank(self) -> T | None:
         try:
-            records = decode(decoder.decode_lines, line.removeprefix(BOM))
-        except UNDECODABLE as error:
-            on_broken(number, line, decode_cause(error))
-        else:
-            yield from ((number, record) for record in records)
+            return self.decoder.decode(b"{}")
+        except UNDECODABLE:
+            return None
+
+
+def _filled_lines(block: bytes, first: int) -> Iterator[tuple[int, bytes]]:
+    return ((number, line) for number, line in enumerate(block.split(b"\n"), first) if line and not line.isspace())
+
+
+def as_lines(pieces: Iterable[Piece]) -> bytes:
+    """Records and damaged records as JSON lines, each on the line that it came from."""
+    content, line = io.BytesIO(), 1
+    for piece in pieces:
+        if piece.is_record or JSON_PIECE.search(piece.text):
+            content.write(b"\n" * (piece.line - line) + piece.text)
+            line = piece.line
+            if content.tell() > limits.DOCUMENT_BYTES:
+                raise LimitError(f"a single document is over the limit of {limits.DOCUMENT_BYTES // 2**20:,} MiB")
+    return content.getvalue()
 
 
 def decode(parse: Callable[[bytes], T], text: bytes) -> T:

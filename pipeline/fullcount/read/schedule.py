@@ -12,7 +12,9 @@ from fullcount import files
 from fullcount.discover import Job, Study, jobs_below
 from fullcount.privacy import hide_path
 from fullcount.progress import Progress
+from fullcount.read import leftovers
 from fullcount.read.cache import Cache
+from fullcount.read.clearing import may_be_log
 from fullcount.read.one_file import Part
 from fullcount.read.statements import statements
 from fullcount.read.stray_tables import without_stray_tables
@@ -49,17 +51,32 @@ def read_studies(studies: list[Study], how: Reading) -> list[Read]:
         done += latest
         pending = []
         for study, job, part in latest:
+            shares = tuple(part.shares)
+            pending += [(study, msgspec.structs.replace(job, share=name, shares=shares)) for name in shares[1:]]
             for found in _followed(job, part):
                 if (study.name, found.path) not in known:
                     known.add((study.name, found.path))
                     pending.append((study, found))
-    done = [Read(*read) for read in without_stray_tables(done)]
+    kept = leftovers.without_companions(done)
+    done = [Read(*read) for read in leftovers.with_skipped_logs(kept, without_stray_tables(kept))]
+    done += _missed(studies, done, how)
     for study, _, part in done:
         study.error = study.error or part.error
     for study in studies:
         if study.study_file and not study.error:
             done.append(Read(study, *statements(study.study_file, study.settings, how.hashed)))
     return done
+
+
+def _missed(studies: list[Study], done: list[Read], how: Reading) -> list[Read]:
+    near = {job.path: (study, job) for study in studies for job in study.near if may_be_log(job.label, None)}
+    if not near:
+        return []
+    for path in (*(job.path for _, job, _ in done), *(path for _, path in leftovers.taken(done))):
+        near.pop(path, None)
+    parts = _read([job for _, job in near.values()], how)
+    reads = [Read(study, job, part) for (study, job), part in zip(near.values(), parts, strict=True)]
+    return [Read(*read) for read in leftovers.missed_logs(reads, done)]
 
 
 def _read(jobs: list[Job], how: Reading) -> list[Part]:
@@ -83,7 +100,7 @@ def _followed(job: Job, part: Part) -> list[Job]:
         label = hide_path(posixpath.normpath(posixpath.join(job.label, relative)))
         if files.is_remote(relative) or relative.startswith("../../../.."):
             label = outside_label(path)
-        below = [msgspec.structs.replace(job, path=path, label=label, named=False)]
+        below = [msgspec.structs.replace(job, path=path, label=label, named=False, fit=None, share=None, shares=())]
         with suppress(OSError):  # reading it fails again, and is reported there
             if (status := files.status(path)) and status.is_folder:
                 below = jobs_below(below[0])

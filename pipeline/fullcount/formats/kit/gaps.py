@@ -1,14 +1,11 @@
 """Gaps that several readers find in the same way."""
 
-import re
-
+from fullcount.console import JSON_PIECE as JSON_PIECE
 from fullcount.evidence import Call, Evidence, Gap
-
-# Harnesses print warnings between their JSON lines. Only a piece of JSON, or a zeroed block, can have held usage.
-JSON_PIECE = re.compile(rb'^\s*\{|":|[\]}"]\}\s*$|\0')
 
 
 def broken_line(evidence: Evidence, number: int, text: bytes, cause: str, agent_id: str | None = None) -> None:
+    """Harnesses print warnings between their JSON lines. Only what is left of a record can have held usage."""
     evidence.problem("broken_line", cause, number)
     if JSON_PIECE.search(text):
         evidence.gaps.append(Gap(agent_id=agent_id, reason="unreadable line", line=number))

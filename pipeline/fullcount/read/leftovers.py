@@ -1,0 +1,86 @@
+"""What only the whole study can tell of a file that no reader took: whether another did, or a pattern should have."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from fullcount import files, formats
+from fullcount.discover import Job, Study
+from fullcount.evidence import Evidence
+from fullcount.read.clearing import UNKNOWN_LOG
+from fullcount.read.one_file import Part, pack
+
+Reads = Sequence[tuple[Study, Job, Part]]
+MISSED = "a log that no pattern matches; change the pattern, or move the log"
+COPY = "a log that no pattern matches, of a session that the study has from another file"
+
+
+def taken(reads: Reads) -> set[tuple[str, str]]:
+    """By study, the files that were read together with another."""
+    return {(study.name, files.join(job.path, path)) for study, job, part in reads for path in part.taken}
+
+
+def without_companions(reads: Reads) -> list[tuple[Study, Job, Part]]:
+    """A file that its harness's reader read beside another is in no doubt, though nothing recognises it alone."""
+    known = taken(reads) if any(part.format is None for _, _, part in reads) else set()
+    return [
+        (
+            study,
+            job,
+            Part(None, {}, seen=part.seen) if part.format is None and (study.name, job.path) in known else part,
+        )
+        for study, job, part in reads
+    ]
+
+
+def with_skipped_logs(before: Reads, after: Reads) -> list[tuple[Study, Job, Part]]:
+    """A log in an unknown format may pass for a table. If it was then skipped as a summary, its spend is unplaced."""
+    logs = {job.path for _, job, part in before if part.has_turns}
+
+    def note(job: Job) -> Part:
+        evidence = Evidence()
+        evidence.problem("unplaced", UNKNOWN_LOG.detail)
+        return pack(None, job.label, evidence)
+
+    return [(study, job, note(job) if job.path in logs and part.format is None else part) for study, job, part in after]
+
+
+def missed_logs(near: Reads, reads: Reads) -> list[tuple[Study, Job, Part]]:
+    """A problem for each log among the files that a pattern nearly matched. None of them is counted."""
+    logs = [
+        (study, job, part)
+        for study, job, part in near
+        if part.format not in formats.by_hand() and part.rows.keys() & {"calls", "totals", "gaps"}
+    ]
+    ids: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for study, _, part in reads if logs else ():
+        for kind, name in (("calls", "call_id"), ("agents", "agent_id"), ("totals", "agent_id")):
+            ids[study.name, kind].update(part.column(kind, name))
+
+    parents = {
+        agent: parent
+        for _, _, part in logs
+        for agent, parent in zip(part.column("agents", "agent_id"), part.column("agents", "parent_id"), strict=True)
+        if parent
+    }
+
+    def session_of(agent: str) -> str:
+        seen = set()
+        while agent in parents and agent not in seen:
+            seen.add(agent)
+            agent = parents[agent]
+        return agent
+
+    def note(study: Study, job: Job, part: Part) -> Part:
+        sessions = set(map(session_of, part.column("agents", "agent_id")))
+        calls = ids[study.name, "calls"]
+        repeats = sessions <= ids[study.name, "agents"] and calls.issuperset(part.column("calls", "call_id"))
+        evidence = Evidence()
+        if sessions and (repeats or sessions <= ids[study.name, "totals"]):
+            evidence.problem("skipped", COPY)
+        else:
+            evidence.problem("unplaced", MISSED)
+        return msgspec.structs.replace(pack(None, job.label, evidence), seen=part.seen, lasting=part.lasting)
+
+    return [(study, job, note(study, job, part)) for study, job, part in logs]

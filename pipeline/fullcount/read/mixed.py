@@ -1,0 +1,57 @@
+"""A file to which several harnesses wrote: which formats it holds, and each one's lines."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+
+from fullcount import formats
+from fullcount.console import Piece
+from fullcount.read.clearing import has_counts
+from fullcount.source import UNDECODABLE, Source, as_lines
+
+FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+IN_MANY_FORMATS = frozenset(("type", "timestamp", "message", "usage", "id", "model", "role", "content"))
+
+
+def formats_in(source: Source, own: str | None) -> tuple[list[str], bool]:
+    """By the records that were sampled: the formats, `own` first, and whether counts in no known format are there."""
+    if not source.samples or own in formats.by_hand():
+        return [], False
+    names = [name for name in formats.modules() if name not in formats.by_hand()]
+    names.sort(key=lambda name: name != own)
+    claims = {record: _claim(record, names, source) for record in source.samples.values()}
+    found = [name for name in names if name == own or name in claims.values()]
+    unclaimed = [record for record, name in claims.items() if name is None and has_counts(record)]
+    if not unclaimed:
+        return found, False
+    # A format is not recognised by each of its records, but they have fields in common.
+    known = {field for record, name in claims.items() if name for field in _fields(record)} - IN_MANY_FORMATS
+    return found, bool(known) and any(known.isdisjoint(fields) for fields in map(_fields, unclaimed) if fields)
+
+
+def share(source: Source, name: str, names: Sequence[str]) -> Source:
+    """The file with one format's lines alone. A line that shows no format goes with the one before it."""
+
+    def own(pieces: Iterable[Piece]) -> Iterator[Piece]:
+        current = None
+        for piece in pieces:
+            if piece.is_record:
+                current = _claim(piece.text, sorted(names, key=lambda other: other != current), source) or current
+            if current == name or (current is None and name == names[0] and not piece.is_record):
+                yield piece
+
+    return source.holding(as_lines(own(source.pieces())))
+
+
+def _claim(record: bytes, names: Iterable[str], source: Source) -> str | None:
+    alone = Source(f"{source.path}/record", "", source.options)  # under a name that says nothing
+    alone.head = alone.start = record
+    modules = formats.modules()
+    return next((name for name in names if modules[name].recognises(alone)), None)
+
+
+def _fields(record: bytes) -> set[str]:
+    try:
+        return set(FIELDS.decode(record))
+    except UNDECODABLE:
+        return set()
