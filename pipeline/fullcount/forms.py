@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 UNPACK = "unpack it"
+TAR = f"a tar archive; {UNPACK}"
 NOT_FETCHED = "a git-annex pointer, not its content; fetch it with `git annex get`"
 STARTS = (
     (rb"\xff\xfe\0\0|\0\0\xfe\xff|(?:[ -~\s]\0\0\0){2}|(?:\0\0\0[ -~\s]){2}", "UTF-32 text; save it as UTF-8"),
@@ -14,7 +15,7 @@ STARTS = (
     (rb"\x04\x22\x4d\x18", "compressed with lz4; decompress it, or use gzip or zstd"),
     (rb"\x1f\x8b\x08", "compressed with gzip, which its name does not show; add .gz to the name"),
     (rb"\x28\xb5\x2f\xfd", "compressed with zstd, which its name does not show; add .zst to the name"),
-    (rb"(?s:.{257})ustar(?:\0| {2}\0)", f"a tar archive; {UNPACK}"),
+    (rb"(?s:.{257})ustar(?:\0| {2}\0)", TAR),
     (rb"7z\xbc\xaf\x27\x1c", f"a 7z archive; {UNPACK}"),
     (rb"Rar!\x1a\x07", f"a RAR archive; {UNPACK}"),
     (rb"version https://git-lfs\.", "a Git LFS pointer, not its content; fetch it with `git lfs pull`"),

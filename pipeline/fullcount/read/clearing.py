@@ -122,6 +122,7 @@ def doubt(source: Source, job: Job) -> Doubt | None:
 
 
 def in_unread_form(form: str, name: str) -> Doubt:
+    form = forms.TAR if ".tar." in name and form.startswith("compressed") else form
     is_log = forms.UNPACK not in form and any(suffix in name for suffix in (*LOGS, *CONSOLE))
     return Doubt(f"a file is {form}", f"the file is {form}", is_log, is_log)
 

@@ -1,5 +1,6 @@
 """A file to which several harnesses wrote: which formats it holds, and each one's lines."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
@@ -10,6 +11,7 @@ from fullcount.read.clearing import has_counts
 from fullcount.source import UNDECODABLE, Source, as_lines
 
 FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+SESSION = re.compile(rb'"session_?(?i:id)": ?"[\w-]{16,}"')
 IN_MANY_FORMATS = frozenset(("type", "timestamp", "message", "usage", "id", "model", "role", "content"))
 
 
@@ -19,7 +21,12 @@ def formats_in(source: Source, own: str | None) -> tuple[list[str], bool]:
         return [], False
     names = [name for name in formats.modules() if name not in formats.by_hand()]
     names.sort(key=lambda name: name != own)
-    claims = {record: _claim(record, names, source) for record in source.samples.values()}
+    claims: dict[bytes, str | None] = {}
+    session = None
+    for record in source.samples.values():
+        if not (session and session[0] in record):  # more of a session that has shown its format
+            claims[record] = _claim(record, names, source)
+            session = SESSION.search(record) if claims[record] else session
     found = [name for name in names if name == own or name in claims.values()]
     unclaimed = [record for record, name in claims.items() if name is None and has_counts(record)]
     if not unclaimed:
