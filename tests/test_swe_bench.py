@@ -89,3 +89,9 @@ def test_instance_reports(tmp_path):
 def test_a_report_that_contradicts_itself_is_an_error(tmp_path):
     with pytest.raises(InputError, match="a is listed both"):
         analyse(report(tmp_path / "m.r.json", resolved="a", error="a"))
+
+
+def test_predictions_outside_the_selected_instances_are_no_runs(tmp_path):
+    result = analyse(report(tmp_path / "m.r.json", resolved="a", unresolved="b", completed="ab", submitted="abcd"))
+    assert result.runs["instance"].to_list() == ["a", "b"]
+    assert "2 submitted instances" in result.problems["detail"].item()
