@@ -18,7 +18,12 @@ from fullcount.source import UNREADABLE, Source, outside_label
 from fullcount.study import Input, ReadOptions, StudyFile, Table, Transcripts, load_study_file
 
 STUDY_FILE = "study.toml"
-IGNORED = frozenset((".git", "node_modules", "__pycache__", ".venv", ".DS_Store", "__MACOSX"))
+IGNORED = frozenset(
+    (
+        *(".git", "node_modules", ".venv", "site-packages", ".tox", ".DS_Store", "__MACOSX"),
+        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
+    )
+)
 # A folder with one of these files, or one of these names, is a project that an agent worked on.
 PROJECT_FILES = frozenset(
     (

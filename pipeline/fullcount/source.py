@@ -219,12 +219,13 @@ class Source:
         return bytes(head[:HEAD_BYTES])
 
     def pieces(self, *, messages: bool = True) -> Iterator[Piece]:
-        """The content as records, damaged records and messages. It is slower than `records`, and takes nothing."""
+        """The content as records, damaged records and messages. Without `messages`, only lines with a brace."""
         unwrapper, number = Unwrapper(), 1
-        for block in map(bytes, self._line_blocks(self._chunks())):
+        for block in map(bytes, self.line_blocks(self._chunks())):
             if messages or unwrapper.held or b"{" in block:
                 for line, text in _filled_lines(block, number):
-                    yield from unwrapper.feed(line, text)
+                    if messages or unwrapper.held or b"{" in text:
+                        yield from unwrapper.feed(line, text)
             number += block.count(b"\n")
         yield from unwrapper.close()
 
@@ -253,7 +254,7 @@ class Source:
         untidy = _UntidyLines(decoder, on_broken, self)
         harness_id = HARNESS_ID.search(self.name)
         number, block = 1, memoryview(b"")
-        for piece in self._line_blocks(self.chunks()):
+        for piece in self.line_blocks(self.chunks()):
             block = memoryview(piece)
             lines = stringzilla.count(block, b"\n") + (block[-1] != ord("\n"))
             try:
@@ -288,7 +289,7 @@ class Source:
             self.samples.setdefault(opening[0], record)
 
     @staticmethod
-    def _line_blocks(chunks: Iterator[bytes]) -> Iterator[bytes | memoryview]:
+    def line_blocks(chunks: Iterator[bytes]) -> Iterator[bytes | memoryview]:
         """The content in pieces that end with a line, copying only the lines that straddle two chunks."""
         pending: list[bytes] = []
         held = 0

@@ -32,13 +32,15 @@ NO_LOGS = (*WRITTEN, *MEDIA)
 MEDIA_START = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF|%PDF-|\x7fELF|\xcf\xfa\xed\xfe|\0asm|\x93NUMPY")
 WRITTEN_START = re.compile(rb"#!/|diff --git |From [0-9a-f]{40} |--- \S.*\n\+\+\+ ")
 SELF_DESCRIBING = (b"SQLite format 3\0", b"PAR1", b"\x80\x04\x95", b"\x80\x05\x95")  # their field names are plain
+USAGE_FIELD = re.compile(rb"okens(?:(?<=[a-z]_tokens)|(?<=[a-z]Tokens)|(?=_in))")
 BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 JSON_START = re.compile(rb'\s*(?:\[\s*)*\{\s*(?:"|$)')
 
 # An empty or damaged file has only its name to go by.
 OUTPUT_NAME = re.compile(r"out|result|stream|transcript|traj|session|agent|worker|driver|claude|codex|gemini|\d\.")
 OTHER_NAME = re.compile(r"err|test|build|install|verif|grad|judge|reward|report|pred|patch|config|settings|package")
-PROJECT_FILES = re.compile(r"(?:^|/)(?:_*tests?_*|spec|_*fixtures?_*|testdata|examples?|samples?|docs?|src|lib|data)/")
+TEST_DATA = re.compile(r"/(?:_*tests?_*|spec|_*fixtures?_*|testdata)/")
+PROJECT_FILES = re.compile(rf"{TEST_DATA.pattern}|/(?:examples?|samples?|docs?|src|lib)/")
 
 # Each pattern starts with fixed text, which is quick to find. JSON that is held in a string has backslashes.
 TOKENS = re.compile(
@@ -46,10 +48,11 @@ TOKENS = re.compile(
 )
 KEY_START = re.compile(rb"[\w.]*[ _]?[tT]$")
 NO_COUNT = re.compile(
-    rb"max|min_|limit|budget|window|threshold|per_?\w*tok|_per_|persec|_ids?$|[a-z]id$|index|izer|decoder|special|expir|ttl"
-    rb"|^token$|(?:access|refresh|auth|api|bos|eos|pad|unk|first)_?token(?!s)"
+    rb"max|min_|limit|budget|window|threshold|per_?\w*tok|_per_|persec|_ids?$|[a-z]id$|index|izer|decoder|special|expir"
+    rb"|(?:next|first)_?token(?!s)"
 )
 SPENT = re.compile(rb"input|output|prompt|completion|total|cache|reasoning|used|usage")
+PLURAL = re.compile(rb"tokens|token_?count")
 OTHER_COUNTS = re.compile(
     rb'"(?:(?:usage|usageMetadata|prompt_eval_count|(?:total|instance|api|llm)_cost|\w*[cC]ost_?(?:usd|USD|Usd))\\*": ?'
     rb'[\d{]|cost\\*": ?\d+\.\d|gen_ai\.usage\.|llm\.token_count\.)'
@@ -84,11 +87,14 @@ def may_be_log(name: str, in_checkout: str | None) -> bool:
     return not (name.lower().endswith(NO_LOGS) or (in_checkout and PROJECT_FILES.search(in_checkout)))
 
 
-def is_no_log(source: Source, job: Job) -> bool:
-    """Whether records that it holds are only quoted, or are the test data of a project that a run worked on."""
+def is_test_data(job: Job) -> bool:
+    """Of a project that a run worked on. It may be a real log, but of another time."""
+    return job.place.instance is not None and TEST_DATA.search(job.in_checkout or "") is not None
+
+
+def is_no_log(source: Source) -> bool:
+    """Whether any records that it holds are only quoted."""
     start = source.start
-    if job.in_checkout and job.place.instance is not None and PROJECT_FILES.search(job.in_checkout):
-        return True
     if source.name.lower().endswith(NO_LOGS):  # a log may have been saved under such a name
         return not (start.startswith(b'{"') or 2 * start.count(b'\n{"') > start.count(b"\n"))
     return bool(WRITTEN_START.match(start) or MEDIA_START.match(start))
@@ -97,7 +103,7 @@ def is_no_log(source: Source, job: Job) -> bool:
 def doubt(source: Source, job: Job) -> Doubt | None:
     """None clears the file."""
     name = source.name.lower()
-    if not may_be_log(name, job.in_checkout) or is_no_log(source, job):
+    if not may_be_log(name, job.in_checkout) or is_no_log(source):
         return None
     # A checkout is full of empty, odd and packed files, so there it takes counts or a conversation to raise a doubt.
     needs_signs = job.in_checkout is not None and not (name.endswith(LINES) or ".jsonl." in name)
@@ -108,11 +114,8 @@ def doubt(source: Source, job: Job) -> Doubt | None:
         return None if needs_signs else in_unread_form(form, name)
     if not start.strip():
         return None if needs_signs or _is_our_stdout(source) else _doubt_by_name(name, EMPTY)
-    if start.startswith(SELF_DESCRIBING):
-        has_words = any(b"tokens" in chunk.lower() or b"assistant" in chunk for chunk in source.chunks())
-        return UNKNOWN_LOG._replace(is_log=False) if has_words else None
-    if len(BINARY.findall(start, 0, 4096)) > min(len(start), 4096) // 50:
-        return None if needs_signs else DAMAGED._replace(is_log=name.endswith((*LOGS, *CONSOLE)))
+    if start.startswith(SELF_DESCRIBING) or len(BINARY.findall(start, 0, 4096)) > min(len(start), 4096) // 50:
+        return _doubt_of_binary(source, name, needs_signs)
     if b"tokens_known" in start:
         return None  # our own output
     if name.endswith((".csv", ".tsv")):
@@ -127,6 +130,16 @@ def in_unread_form(form: str, name: str) -> Doubt:
     return Doubt(f"a file is {form}", f"the file is {form}", is_log, is_log)
 
 
+def _doubt_of_binary(source: Source, name: str, needs_signs: bool) -> Doubt | None:
+    """Databases and most other binary formats spell out their fields' names."""
+    if any(USAGE_FIELD.search(chunk) for chunk in source.chunks()):
+        return UNKNOWN_LOG._replace(is_log=False)
+    is_named_as_log = any(f"{suffix}." in f"{name}." for suffix in (*LOGS, *CONSOLE))
+    if needs_signs or source.start.startswith(SELF_DESCRIBING) or not (is_named_as_log or "." not in name):
+        return None
+    return DAMAGED._replace(is_log=is_named_as_log)
+
+
 def _doubt_of_text(source: Source, name: str, needs_signs: bool) -> Doubt | None:
     is_json = name.endswith(".json") or JSON_START.match(source.start) is not None
     if is_json and not name.endswith(LINES) and (content := _document(source)):
@@ -134,24 +147,22 @@ def _doubt_of_text(source: Source, name: str, needs_signs: bool) -> Doubt | None
             return UNKNOWN_LOG._replace(is_log=False, is_sure=True)
         return COUNTS if has_counts(content) else None
 
-    has_records = has_damage = has_messages = has_signs = has_turns = stated = False
-    for piece in source.pieces():
+    has_records = has_damage = has_signs = has_turns = False
+    for piece in source.pieces(messages=False):
         if piece.is_record or JSON_PIECE.search(piece.text):
             if piece.is_record:
                 source.sample(piece.text)
             has_records, has_damage = has_records or piece.is_record, has_damage or not piece.is_record
             has_turns = has_turns or CONVERSATION.search(piece.text) is not None
             has_signs = has_signs or has_turns or EVENT.search(piece.text) is not None or has_counts(piece.text)
-        else:
-            has_messages, stated = True, stated or has_counts(piece.text)
     if has_signs:
         is_log = has_turns or not RUN_NAME.search(source.start)
         return (DAMAGED if has_damage else UNKNOWN_LOG)._replace(is_log=is_log, is_sure=has_turns)
-    if stated:
+    if any(map(has_counts, map(bytes, source.line_blocks(source.chunks())))):
         return COUNTS
     if needs_signs or not (is_json or name.endswith(LOGS)):
         return None
-    return _doubt_by_name(name, DAMAGED) if has_damage or (has_messages and not has_records) else None
+    return _doubt_by_name(name, DAMAGED) if has_damage or not has_records else None
 
 
 def _document(source: Source) -> bytes | None:
@@ -186,6 +197,6 @@ def has_counts(text: bytes) -> bool:
     for found in TOKENS.finditer(text):
         if before := KEY_START.search(text, max(found.start() - 40, 0), found.start()):
             key = (before[0] + b"oken" + found["tail"]).lower()
-            if not NO_COUNT.search(key) and (found["quote"] or SPENT.search(key)):
+            if not NO_COUNT.search(key) and (SPENT.search(key) or (found["quote"] and PLURAL.search(key))):
                 return True
     return bool(OTHER_COUNTS.search(text) or AIDER.search(text))

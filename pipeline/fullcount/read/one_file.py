@@ -84,6 +84,7 @@ def read_file(job: Job, hashed: bool) -> Part:
         failure, lasting = f"the {name} reader could not make sense of it ({type(error).__name__})", False
     if failure is not None:
         _unreadable(failure, bool(name) or job.named or clearing.may_be_log(source.name, job.in_checkout), evidence)
+    is_sound = not evidence.problems
     if name and not job.share:
         _add_what_was_noticed(job, source, evidence)
     if name and job.fit == "beside" and not (evidence.calls or evidence.totals):
@@ -95,7 +96,7 @@ def read_file(job: Job, hashed: bool) -> Part:
         part.has_turns = clearing.CONVERSATION.search(source.start) is not None
     part.taken = [_from_file(path, job.path) for path in source.taken if path != job.path]
     part.usable = bool(
-        evidence.calls or evidence.totals or evidence.outcomes or (evidence.agents and not evidence.problems)
+        evidence.calls or evidence.totals or evidence.outcomes or (name and evidence.agents and is_sound)
     )
     part.follow = [_from_file(path, job.path) for path in dict.fromkeys(evidence.follow)]
     part.seen = {_from_file(path, job.path): s for path, s in source.seen.items()}
@@ -108,7 +109,9 @@ def _recognise(job: Job, source: Source) -> str | None:
         source.head = head
         return next((name for name, module in formats.modules().items() if module.recognises(source)), None)
 
-    if job.options.table is None and job.fit != "outright" and clearing.is_no_log(source, job):
+    if clearing.is_test_data(job):
+        return None
+    if job.options.table is None and job.fit != "outright" and clearing.is_no_log(source):
         source.unwrapped_head = b""
         return by(b"")  # a reader may still know it by name
     if forms.unread_form(source.start) or source.start.startswith(forms.ZIP_START):
