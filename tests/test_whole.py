@@ -39,7 +39,7 @@ CLEARED = {
     "project/package.json": "{}",
     "project/tsconfig.base.json": '{ // a comment\n "strict": true }',
     "project/tests/reply.json": '{"usage": {"input_tokens": 5}}',
-    "project/weights.bin": NOISE,
+    "weights.bin": NOISE,
 }
 LOGS = {
     "late.jsonl": json.dumps({"a": FILLER}) + '\n{"promptTokenCount": 5}\n',
@@ -52,6 +52,7 @@ LOGS = {
 }
 OTHER_SPEND = {
     "step2.json": "",
+    "agent-output.jsonl": "",
     "worker_output.txt": "",
     "trajectory.json": json.dumps({"task": FILLER, "steps": [{"input_tokens": 5}]}, indent=1),
     "chat.json": '[{"role": "assistant", "content": "hi"}]',
@@ -107,8 +108,11 @@ def test_a_projects_test_data_is_not_its_runs_spend(tmp_path):
     assert analyse(write(tmp_path / "study.toml", RUNS)).runs["tokens"].item() == 2 * WHOLE
 
 
-def test_a_log_under_the_name_of_prose_is_read(tmp_path):
-    write(tmp_path / "answer.md", "Starting\n" + log("s"))
+@pytest.mark.parametrize(
+    ("name", "start"), [("answer.md", "Starting"), ("out.log", f"diff --git a b\n+{FILLER}")], ids=["prose", "patch"]
+)
+def test_a_log_that_looks_like_prose_or_a_patch_is_read(tmp_path, name, start):
+    write(tmp_path / name, f"{start}\n" + log("s"))
     assert analyse(tmp_path).studies["tokens"].item() == WHOLE
 
 

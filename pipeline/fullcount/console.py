@@ -1,8 +1,9 @@
 """Find the JSON records in console output: behind prefixes and colour codes, between text, or spread over lines."""
 
+import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -151,3 +152,19 @@ def _records(number: int, value: bytes, amid_text: bool) -> Iterator[Piece]:
         with suppress(ValueError):
             items = [bytes(item) for item in RAW_LIST.decode(value)]
     return (Piece(number, item, True, amid_text) for item in items)
+
+
+def filled_lines(block: bytes, first: int) -> Iterator[tuple[int, bytes]]:
+    return ((number, line) for number, line in enumerate(block.split(b"\n"), first) if line and not line.isspace())
+
+
+def as_lines(pieces: Iterable[Piece]) -> bytes:
+    """Records and damaged records as JSON lines, each on the line that it came from."""
+    content, line = io.BytesIO(), 1
+    for piece in pieces:
+        if piece.is_record or JSON_PIECE.search(piece.text):
+            content.write(b"\n" * (piece.line - line) + piece.text)
+            line = piece.line
+            if content.tell() > limits.DOCUMENT_BYTES:
+                raise LimitError(f"a single document is over the limit of {limits.DOCUMENT_BYTES // 2**20:,} MiB")
+    return content.getvalue()

@@ -23,7 +23,7 @@ UNDER_PROJECTS = re.compile(r"(?:home|Users)-.+")  # Cursor leaves the first das
 MAY_BE_PRIVATE = re.compile(r"(?:^|[/@:])(?:-|[A-Za-z]--)|home|Users")
 STAND_IN = re.compile(r"(?:project|user|folder)-([0-9a-f]{8})")
 PART_OF_ID = re.compile(r"[^/@:]+")
-IN_TEXT = re.compile(r"(?<=`)[^`]+(?=`)|[^\s`'\"()]+")
+IN_TEXT = re.compile(r"(?<=`)[^`]+(?=`)|[^\s`'\"()=]+")
 ABSOLUTE = re.compile(r"(?:file://|~[\w.-]*|[A-Za-z]:)?[/\\][^/\\].*")
 HOME_PATH = re.compile(r"(?:[A-Za-z]:)?[/\\](?:home|Users)[/\\]")
 

@@ -9,30 +9,33 @@ import posixpath
 import re
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import stringzilla
 from backports import zstd
 
 from fullcount import files, limits
-from fullcount.console import BOM, JSON_PIECE, Piece, Unwrapper, may_be_wrapped
+from fullcount.console import BOM, Piece, Unwrapper, as_lines, filled_lines, may_be_wrapped
+from fullcount.decoding import UNDECODABLE as UNDECODABLE
+from fullcount.decoding import OnBroken as OnBroken
+from fullcount.decoding import UntidyLines
+from fullcount.decoding import decode as decode
+from fullcount.decoding import decode_cause as decode_cause
 from fullcount.errors import LimitError
 from fullcount.forms import unread_form
 from fullcount.privacy import hide_path
 from fullcount.study import ReadOptions
 
 T = TypeVar("T")
-OnBroken = Callable[[int, bytes, str], None]
 
 COMPRESSED = (".gz", ".zst", ".zstd")
 UNREADABLE = (OSError, EOFError, zlib.error, zstd.ZstdError)
-UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 BLOCK_BYTES = 2**18  # fits the processor's cache, and is reused by the allocator without page faults
 HEAD_BYTES = 2**16
 LARGE_BYTES = 64 * 2**20  # a document is measured before more of it is held
@@ -40,8 +43,6 @@ LARGE_BYTES = 64 * 2**20  # a document is measured before more of it is held
 OPENING = re.compile(rb'\{\s*"(?:type": ?"[\w.-]{1,40}", ?")?[^"]{0,40}')
 MOST_SAMPLES = 200
 HARNESS_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f-]{22}|(?<=^agent-)a?[0-9a-f]{7,}")
-# JavaScript cuts strings between the halves of a pair, and strict JSON parsers refuse the half that is left.
-SURROGATE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Taken:
 
     label: str
     form: str | None = None  # one that we do not read
-    preamble: int = 0  # lines of text before the first record
+    preamble: bool = False  # text before the first record was passed over
 
 
 class Source:
@@ -223,7 +224,7 @@ class Source:
         unwrapper, number = Unwrapper(), 1
         for block in map(bytes, self.line_blocks(self._chunks())):
             if messages or unwrapper.held or b"{" in block:
-                for line, text in _filled_lines(block, number):
+                for line, text in filled_lines(block, number):
                     if messages or unwrapper.held or b"{" in text:
                         yield from unwrapper.feed(line, text)
             number += block.count(b"\n")
@@ -251,7 +252,7 @@ class Source:
         return chain.from_iterable(self._record_blocks(decoder, on_broken))
 
     def _record_blocks(self, decoder: msgspec.json.Decoder[T], on_broken: OnBroken) -> Iterator[Any]:
-        untidy = _UntidyLines(decoder, on_broken, self)
+        untidy = UntidyLines(decoder, on_broken, self.sample, has_preamble=self.options.table is None)
         harness_id = HARNESS_ID.search(self.name)
         number, block = 1, memoryview(b"")
         for piece in self.line_blocks(self.chunks()):
@@ -270,6 +271,7 @@ class Source:
                 yield untidy.records(text, number)
             number += lines
         yield untidy.close()
+        self._take().preamble = untidy.first_message is not None
         # A harness's own file is large and seldom appended to, so only its last line is looked at.
         if harness_id and block:
             last = bytes(block[stringzilla.rfind(block[:-1], b"\n") + 1 :])
@@ -307,98 +309,6 @@ class Source:
             pending, held = [chunk[end:]], len(chunk) - end
         if rest := b"".join(pending):
             yield rest
-
-
-class _UntidyLines(Generic[T]):
-    """The slow way through the blocks that are not one record to a line."""
-
-    def __init__(self, decoder: msgspec.json.Decoder[T], on_broken: OnBroken, source: Source) -> None:
-        self.decoder, self.on_broken, self.source = decoder, on_broken, source
-        self.unwrapper = Unwrapper()
-        self.has_begun = source.options.table is not None  # a table has no preamble: text there may be a lost row
-        self.first_message: Piece | None = None
-        self.broken = 0
-
-    def records(self, block: bytes, first: int) -> Iterator[tuple[int, T]]:
-        for number, line in _filled_lines(block, first):
-            if line.startswith(b'{"') and not self.unwrapper.held:
-                try:
-                    records = self.decoder.decode_lines(line)
-                except UNDECODABLE:
-                    pass
-                else:
-                    self.has_begun = True
-                    self.source.sample(line)
-                    yield from ((number, record) for record in records)
-                    continue
-            yield from self._decoded(self.unwrapper.feed(number, line))
-
-    def close(self) -> Iterator[tuple[int, T]]:
-        yield from self._decoded(self.unwrapper.close())
-        if self.first_message and not self.has_begun:  # it was no preamble, but all that there is
-            self.source.taken[self.source.path].preamble, self.has_begun = 0, True
-            yield from self._decoded([self.first_message])
-
-    def _decoded(self, pieces: Iterable[Piece]) -> Iterator[tuple[int, T]]:
-        for piece in pieces:
-            if piece.is_record:
-                self.source.sample(piece.text)
-            elif not (self.has_begun or JSON_PIECE.search(piece.text)):
-                self.first_message = self.first_message or piece
-                self.source.taken[self.source.path].preamble += 1
-                continue
-            try:
-                record = decode(self.decoder.decode, piece.text)
-            except UNDECODABLE as error:
-                self.broken += 1
-                if self.broken > limits.BROKEN_LINES:
-                    raise LimitError(f"over {limits.BROKEN_LINES:,} lines are not JSON, past the limit") from None
-                self.on_broken(piece.line, piece.text, decode_cause(error))
-                continue
-            # A message may quote JSON that has none of the format's fields.
-            if not (piece.amid_text and record == self.blank):
-                self.has_begun = True
-                yield piece.line, record
-
-    @cached_property
-    def blank(self) -> T | None:
-        try:
-            return self.decoder.decode(b"{}")
-        except UNDECODABLE:
-            return None
-
-
-def _filled_lines(block: bytes, first: int) -> Iterator[tuple[int, bytes]]:
-    return ((number, line) for number, line in enumerate(block.split(b"\n"), first) if line and not line.isspace())
-
-
-def as_lines(pieces: Iterable[Piece]) -> bytes:
-    """Records and damaged records as JSON lines, each on the line that it came from."""
-    content, line = io.BytesIO(), 1
-    for piece in pieces:
-        if piece.is_record or JSON_PIECE.search(piece.text):
-            content.write(b"\n" * (piece.line - line) + piece.text)
-            line = piece.line
-            if content.tell() > limits.DOCUMENT_BYTES:
-                raise LimitError(f"a single document is over the limit of {limits.DOCUMENT_BYTES // 2**20:,} MiB")
-    return content.getvalue()
-
-
-def decode(parse: Callable[[bytes], T], text: bytes) -> T:
-    try:
-        return parse(text)
-    except msgspec.DecodeError:
-        mended = SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)
-        if mended == text:
-            raise
-        return parse(mended)
-
-
-def decode_cause(error: BaseException) -> str:
-    """Why JSON did not decode, with none of its text."""
-    if isinstance(error, RecursionError):
-        return "JSON is nested past the limit of about 1,000 levels"
-    return "text is not UTF-8" if isinstance(error, UnicodeDecodeError) else str(error)
 
 
 def state(path: str, found: files.Status | None) -> str:

@@ -97,7 +97,9 @@ def is_no_log(source: Source) -> bool:
     start = source.start
     if source.name.lower().endswith(NO_LOGS):  # a log may have been saved under such a name
         return not (start.startswith(b'{"') or 2 * start.count(b'\n{"') > start.count(b"\n"))
-    return bool(WRITTEN_START.match(start) or MEDIA_START.match(start))
+    if WRITTEN_START.match(start):  # console output may begin with a script or a patch, and go on to a log
+        return not any(b'\n{"' in chunk for chunk in source.chunks())
+    return MEDIA_START.match(start) is not None
 
 
 def doubt(source: Source, job: Job) -> Doubt | None:

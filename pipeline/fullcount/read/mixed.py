@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from fullcount import formats
-from fullcount.console import Piece
+from fullcount.console import Piece, as_lines
+from fullcount.evidence import Evidence
 from fullcount.read.clearing import has_counts
-from fullcount.source import UNDECODABLE, Source, as_lines
+from fullcount.source import UNDECODABLE, Source
 
 FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 SESSION = re.compile(rb'"session_?(?i:id)": ?"[\w-]{16,}"')
@@ -36,8 +37,8 @@ def formats_in(source: Source, own: str | None) -> tuple[list[str], bool]:
     return found, bool(known) and any(known.isdisjoint(fields) for fields in map(_fields, unclaimed) if fields)
 
 
-def share(source: Source, name: str, names: Sequence[str]) -> Source:
-    """The file with one format's lines alone. A line that shows no format goes with the one before it."""
+def read_share(source: Source, name: str, names: Sequence[str], evidence: Evidence) -> None:
+    """Read one format's lines alone. A line that shows no format goes with the one before it."""
 
     def own(pieces: Iterable[Piece]) -> Iterator[Piece]:
         current = None
@@ -47,7 +48,7 @@ def share(source: Source, name: str, names: Sequence[str]) -> Source:
             if current == name or (current is None and name == names[0] and not piece.is_record):
                 yield piece
 
-    return source.holding(as_lines(own(source.pieces())))
+    formats.modules()[name].read(source.holding(as_lines(own(source.pieces()))), evidence)
 
 
 def _claim(record: bytes, names: Iterable[str], source: Source) -> str | None:

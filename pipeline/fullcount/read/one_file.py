@@ -11,11 +11,11 @@ from msgspec import Struct
 from fullcount import files, formats, forms
 from fullcount.discover import Job
 from fullcount.errors import InputError
-from fullcount.evidence import RECORD_KINDS, Agent, Evidence, Gap, Problem, Record
+from fullcount.evidence import RECORD_KINDS, Agent, Evidence, Gap, Record
 from fullcount.privacy import hide_text, hide_value
-from fullcount.read import clearing, mixed
+from fullcount.read import clearing, mixed, recognise
 from fullcount.read.columns import Columns, joined, to_columns
-from fullcount.source import BLOCK_BYTES, HEAD_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
+from fullcount.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
 from fullcount.text import without_folders
 
 
@@ -51,22 +51,21 @@ def read_file(job: Job, hashed: bool) -> Part:
     shares: list[str] = []
     try:
         source.status()  # even a file that is recognised by name alone is cached by its state
-        if name := job.share:
-            formats.modules()[name].read(mixed.share(source, name, job.shares), evidence)
+        name = job.share or recognise.format_of(job, source)
+        if job.share:
+            mixed.read_share(source, job.share, job.shares, evidence)
         else:
-            if name := _recognise(job, source):
-                source.is_log = True
+            source.is_log = name is not None
+            if name:
                 formats.modules()[name].read(source, evidence)
             else:
-                _unrecognised(job, source, evidence)
+                recognise.add_unknown(job, source, evidence)
             names, has_unknown = mixed.formats_in(source, name)
             if names and names != [name]:
                 name, shares, evidence = names[0], names, Evidence()
-                formats.modules()[name].read(mixed.share(source, name, names), evidence)
+                mixed.read_share(source, name, names, evidence)
             if has_unknown:
-                _add_gap(
-                    "a log holds counts in another format too", "some of its records are in no known format", evidence
-                )
+                recognise.add_unknown_records(evidence)
     except InputError as error:
         return Part(name, {}, error=str(error), lasting=False)
     except UNREADABLE as error:
@@ -86,9 +85,9 @@ def read_file(job: Job, hashed: bool) -> Part:
         _unreadable(failure, bool(name) or job.named or clearing.may_be_log(source.name, job.in_checkout), evidence)
     is_sound = not evidence.problems
     if name and not job.share:
-        _add_what_was_noticed(job, source, evidence)
+        recognise.add_noticed(job, source, evidence)
     if name and job.fit == "beside" and not (evidence.calls or evidence.totals):
-        name, shares, evidence = None, [], _without_a_run(evidence)
+        name, shares, evidence = None, [], recognise.without_a_run(evidence)
 
     part = pack(name, job.label, evidence)
     part.lasting, part.shares = lasting, shares
@@ -102,53 +101,6 @@ def read_file(job: Job, hashed: bool) -> Part:
     part.seen = {_from_file(path, job.path): s for path, s in source.seen.items()}
     part.opened = [_as_input(source, path) for path in source.opened] if name and not job.share else []
     return part
-
-
-def _recognise(job: Job, source: Source) -> str | None:
-    def by(head: bytes) -> str | None:
-        source.head = head
-        return next((name for name, module in formats.modules().items() if module.recognises(source)), None)
-
-    if clearing.is_test_data(job):
-        return None
-    if job.options.table is None and job.fit != "outright" and clearing.is_no_log(source):
-        source.unwrapped_head = b""
-        return by(b"")  # a reader may still know it by name
-    if forms.unread_form(source.start) or source.start.startswith(forms.ZIP_START):
-        return by(source.start[:HEAD_BYTES].partition(b'{"')[0])  # an archive may show the records that it stores
-    if source.unwrapped_head:
-        name = by(source.unwrapped_head)
-        # A row that a program happened to print is no table.
-        if name and (job.named or job.options.table is not None or name not in formats.by_hand()):
-            return name
-        source.unwrapped_head = b""
-    return by(source.start[:HEAD_BYTES])
-
-
-def _add_what_was_noticed(job: Job, source: Source, evidence: Evidence) -> None:
-    for path, taken in source.taken.items():
-        file = None if path == job.path else taken.label
-        if taken.form:
-            found = clearing.in_unread_form(taken.form, "")
-            evidence.problems.insert(0, Problem(kind="unreadable", detail=found.detail, file=file))
-            evidence.gaps.append(Gap(reason=found.reason, role="unattributed", unit="run", closable=False, file=file))
-        elif taken.preamble:
-            evidence.problem("skipped", "text before the first record", 1, file)
-
-
-def _add_gap(reason: str, detail: str, evidence: Evidence) -> None:
-    evidence.problem("unrecognised", detail)
-    evidence.gaps.append(Gap(reason=reason, role="unattributed", unit="run", closable=False))
-
-
-def _without_a_run(found: Evidence) -> Evidence:
-    """For a report or an index that lies beside the runs' folders, and so fits their pattern."""
-    evidence = Evidence()
-    if found.gaps or found.agents:
-        evidence.problem("unplaced", "it lies beside the runs' folders, and tells of work whose usage it does not give")
-    else:
-        evidence.problem("skipped", "it lies beside the runs' folders, and is no run")
-    return evidence
 
 
 def _as_input(source: Source, path: str) -> tuple[str, int, str | None]:
@@ -191,36 +143,6 @@ def sha256(path: str, size: int) -> str | None:
     except OSError:
         return None
     return digest.hexdigest()
-
-
-def _unrecognised(job: Job, source: Source, evidence: Evidence) -> None:
-    empty = not source.start.strip()
-    if job.named and job.options.table is not None:
-        cause = "empty" if empty else forms.unread_form(source.start) or "not a table or report that fullcount can read"
-        raise InputError(f"{job.label}: the file is {cause}")
-    doubt = None if job.options.section in ("outcomes", "instances") else clearing.doubt(source, job)
-    in_run = job.place.instance is not None and job.fit != "beside"
-    if doubt is None and in_run and job.fit == "outright" and job.options.table is None:
-        doubt = clearing.EMPTY if empty else clearing.UNKNOWN_LOG
-    if doubt and job.fit == "missed":
-        doubt = doubt._replace(is_log=True) if doubt.is_sure else None
-    if empty and source.name.startswith("agent-") and source.name.endswith(".jsonl") and not job.named:
-        doubt = None  # an empty child's log is a gap already, through its parent
-
-    kind, detail = "empty_file" if empty else "unrecognised", (doubt or clearing.UNKNOWN_LOG).detail
-    if job.named and not empty:
-        hints = (formats.modules()[name].near_miss(source) for name in formats.by_hand())
-        detail = "; ".join(filter(None, (detail, *hints)))
-    if doubt is None:
-        if empty or job.named or source.name.endswith(clearing.LOGS):
-            evidence.problem(kind, clearing.EMPTY.detail if empty else detail)
-        else:
-            evidence.problem("skipped", "not a log")
-    elif in_run or (doubt.is_log and job.fit != "beside"):
-        evidence.problem(kind, detail)
-        evidence.gaps.append(Gap(reason=doubt.reason, role="unattributed", unit="run"))
-    else:
-        evidence.problem("unplaced", detail)
 
 
 def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:

@@ -1,0 +1,92 @@
+"""Which reader takes a file, and what stands for the file or the parts of it that none does."""
+
+import re
+
+from fullcount import formats, forms
+from fullcount.discover import Job
+from fullcount.errors import InputError
+from fullcount.evidence import Evidence, Gap, Problem
+from fullcount.read import clearing
+from fullcount.source import HEAD_BYTES, Source
+
+CHILD_LOG = re.compile(r"/(?:subagents/agent-[^/]+|agent-a?[0-9a-f]{7,})\.jsonl$")
+
+
+def format_of(job: Job, source: Source) -> str | None:
+    def by(head: bytes) -> str | None:
+        source.head = head
+        return next((name for name, module in formats.modules().items() if module.recognises(source)), None)
+
+    if clearing.is_test_data(job):
+        return None
+    if job.options.table is None and job.fit != "outright" and clearing.is_no_log(source):
+        source.unwrapped_head = b""
+        return by(b"")  # a reader may still know it by name
+    if forms.unread_form(source.start) or source.start.startswith(forms.ZIP_START):
+        return by(source.start[:HEAD_BYTES].partition(b'{"')[0])  # an archive may show the records that it stores
+    if source.unwrapped_head:
+        name = by(source.unwrapped_head)
+        # A row that a program happened to print is no table.
+        if name and (job.named or job.options.table is not None or name not in formats.by_hand()):
+            return name
+        source.unwrapped_head = b""
+    return by(source.start[:HEAD_BYTES])
+
+
+def add_noticed(job: Job, source: Source, evidence: Evidence) -> None:
+    """What `Source` saw in the files that a reader read, and the reader did not."""
+    for path, taken in source.taken.items():
+        file = None if path == job.path else taken.label
+        if taken.form:
+            found = clearing.in_unread_form(taken.form, "")
+            evidence.problems.insert(0, Problem(kind="unreadable", detail=found.detail, file=file))
+            evidence.gaps.append(Gap(reason=found.reason, role="unattributed", unit="run", closable=False, file=file))
+        elif taken.preamble:
+            evidence.problem("skipped", "text before the first record", 1, file)
+
+
+def without_a_run(found: Evidence) -> Evidence:
+    """For a report or an index that lies beside the runs' folders, and so fits their pattern."""
+    evidence = Evidence()
+    if found.gaps or found.agents:
+        evidence.problem("unplaced", "it lies beside the runs' folders, and tells of work whose usage it does not give")
+    else:
+        evidence.problem("skipped", "it lies beside the runs' folders, and is no run")
+    return evidence
+
+
+def add_unknown(job: Job, source: Source, evidence: Evidence) -> None:
+    """For a file that no reader recognises: a note if it is cleared, else a gap or unplaced spend."""
+    empty = not source.start.strip()
+    if job.named and job.options.table is not None:
+        cause = "empty" if empty else forms.unread_form(source.start) or "not a table or report that fullcount can read"
+        raise InputError(f"{job.label}: the file is {cause}")
+    doubt = None if job.options.section in ("outcomes", "instances") else clearing.doubt(source, job)
+    in_run = job.place.instance is not None and job.fit != "beside"
+    if doubt is None and in_run and job.fit == "outright" and job.options.table is None:
+        doubt = clearing.EMPTY if empty else clearing.UNKNOWN_LOG
+    if doubt and job.fit == "missed":
+        doubt = doubt._replace(is_log=True) if doubt.is_sure else None
+    if empty and CHILD_LOG.search(source.path) and not job.named:
+        doubt = None  # an empty child's log is a gap already, through its parent
+
+    kind, detail = "empty_file" if empty else "unrecognised", (doubt or clearing.UNKNOWN_LOG).detail
+    if job.named and not empty:
+        hints = (formats.modules()[name].near_miss(source) for name in formats.by_hand())
+        detail = "; ".join(filter(None, (detail, *hints)))
+    if doubt is None:
+        if empty or job.named or source.name.endswith(clearing.LOGS):
+            evidence.problem(kind, clearing.EMPTY.detail if empty else detail)
+        else:
+            evidence.problem("skipped", "not a log")
+    elif in_run or (doubt.is_log and job.fit != "beside"):
+        evidence.problem(kind, detail)
+        evidence.gaps.append(Gap(reason=doubt.reason, role="unattributed", unit="run"))
+    else:
+        evidence.problem("unplaced", detail)
+
+
+def add_unknown_records(evidence: Evidence) -> None:
+    evidence.problem("unrecognised", "some of its records hold counts, in no format that fullcount reads")
+    reason = "a log has records in no known format"
+    evidence.gaps.append(Gap(reason=reason, role="unattributed", unit="run", closable=False))
