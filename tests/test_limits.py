@@ -126,5 +126,5 @@ def test_the_line_limit_is_exact(tmp_path, monkeypatch, spare, tokens):
     line = log("a", calls=1)
     monkeypatch.setattr(limits, "LINE_BYTES", len(line) - 1 + spare)
     write(tmp_path / "a.jsonl", line)
-    write(tmp_path / "outcomes.csv", "arm,instance,resolved\nother,i,true\n")
-    assert dict(analyse(tmp_path).arms["arm", "tokens"].iter_rows())["default"] == tokens
+    table = write(tmp_path / "outcomes.csv", "arm,instance,resolved\nother,i,true\n")
+    assert dict(analyse(tmp_path, table).arms["arm", "tokens"].iter_rows())["default"] == tokens

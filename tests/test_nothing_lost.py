@@ -39,6 +39,9 @@ def test_two_inputs_of_one_name_keep_a_result_each():
     assert results() == {"logs": 1, "exp2-logs": 2}
     assert fullcount.verify("reports/logs")
     assert fullcount.verify("reports/exp2-logs")
+    fullcount.write_report("reports/logs")
+    shutil.rmtree("data")
+    assert "Reports: reports/exp3-logs\n" in cli("run", logs("exp3/logs", 3)).stderr
 
 
 @pytest.mark.usefixtures("any_disk")

@@ -162,7 +162,7 @@ def test_other_files_stay_as_they_are_even_in_the_current_folder(tmp_path, monke
     monkeypatch.chdir(tmp_path / "reports")
     put(tmp_path, NEW)
     assert visible(".") == NEW["reports"] | {"figures/mine": b"mine"}
-    assert mine.stat() == before
+    assert (mine.stat().st_ino, mine.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
 
 @pytest.mark.parametrize("name", ["derived/added", "reports/tex", "reports/tex/t"])

@@ -82,7 +82,9 @@ def write(
         contents: folders.Contents = {target.derived: derived, target.reports: reports}
         with suppress(folders.Overtaken), _kept_aside(target, theirs, tables) if is_another else nullcontext() as moved:
             marked = ours if ours or moved else theirs  # the same tables, stored again, are still that input's
-            folders.replace(contents, keep=[CACHE, ORIGIN, RECEIPT], inputs=marked, displacing=theirs)
+            # Under the default names, reports are often kept without their tables. Elsewhere they depend on no path.
+            by_folder = dict.fromkeys(contents if elsewhere else [target.derived], marked)
+            folders.replace(contents, keep=[CACHE, ORIGIN, RECEIPT], inputs=by_folder, displacing=theirs)
             return
 
 
@@ -107,7 +109,7 @@ def _kept_aside(target: Target, inputs: list[str], tables: dict[str, bytes]) -> 
         return
     is_new = not files.is_remote(place) and not os.path.exists(place)
     try:
-        folders.replace({f"{place}/derived": derived, f"{place}/reports": reports}, inputs=inputs)
+        folders.replace({f"{place}/derived": derived, f"{place}/reports": reports})
         yield True
     except InputError:
         if is_new and made_from(target) == inputs:  # nothing was replaced, so nothing is left behind

@@ -26,24 +26,25 @@ def replace(
     contents: Contents,
     keep: Sequence[str] = (),
     made_from: Contents | None = None,
-    inputs: Sequence[str] = (),
-    displacing: Sequence[str] | None = None,
+    inputs: Mapping[str, list[str]] | None = None,
+    displacing: list[str] | None = None,
 ) -> None:
     """Give each folder its new files in place of those that fullcount last wrote there.
 
     Later folders describe the first. With no new files they are emptied, unless the first stays as it was.
     `keep` names files of the first folder that are no part of the result, and stay unless given anew.
     `made_from` has the files of other folders that the contents describe, and that must still be there.
-    `inputs` go in the markers. With `displacing`, the first folder must be from those inputs or these, or be new.
+    `inputs` has, by folder, what its marker is to name.
+    With `displacing`, the first folder must be from those inputs or these, or be new.
     """
-    first = next(iter(contents))
+    first, inputs = next(iter(contents)), inputs or {}
     try:
         with ExitStack() as locks:
             for folder, described in (made_from or {}).items():
                 swap.lock(folder, locks, shared=True)
                 if not _holds(_current(folder), described, ()):
                     raise InputError(f"another run replaced {folder} meanwhile; try again")
-                inputs = read_marker(folder).inputs
+                inputs = {name: read_marker(name).inputs for name in contents}
             locked = _enter(first, locks)
             # Only now can we tell which folders are in use: another run may have been making them.
             folders = [first, *(name for name in list(contents)[1:] if contents[name] or _in_use(name))]
@@ -52,12 +53,12 @@ def replace(
             swappable = all([locked, *(_enter(folder, locks) for folder in folders[1:])])
             if swappable:
                 swap.settle(folders)
-            if displacing is not None and read_marker(first).inputs not in ([], list(inputs), list(displacing)):
+            if displacing is not None and read_marker(first).inputs not in ([], inputs.get(first), displacing):
                 raise Overtaken
             unchanged = not all(map(contents.get, folders)) and _holds(first, contents[first], keep)
             others = [] if unchanged else folders[1:] if swappable else list(contents)[1:]
-            changes = [_change(first, contents[first], inputs, keep)]
-            changes += [_change(name, contents[name], inputs) for name in others]
+            changes = [_change(first, contents[first], inputs.get(first, []), keep)]
+            changes += [_change(name, contents[name], inputs.get(name, [])) for name in others]
             for change in changes:
                 _keep_edits(change)
             if swappable:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 from fullcount.errors import InputError
 from fullcount.evidence import Basis, Gap, Total
@@ -29,7 +30,7 @@ class Counts:
         self.has_no_writes = self.counts_cache and "cache_write_tokens" not in expected and not self._unread_writes()
         counts = list(map(sheet.counts, columns.COUNTS))
         if self.has_no_writes:
-            counts[WRITE] = self._absent_writes()
+            counts[WRITE] = self._absent_writes(counts[READ])
         self.rows = list(zip(*counts, strict=True))
         self.holds_cache = writers.find("table", vouched=sheet.options.writers).input_holds_cache
         self.seems_to_hold_cache = not self.holds_cache and self._seems_to_hold_cache()
@@ -52,11 +53,13 @@ class Counts:
                 return True
         return False
 
-    def _absent_writes(self) -> Kinds:
-        """A table of reads alone comes from a provider that has no separate writes, unless it names one that has."""
+    def _absent_writes(self, reads: Kinds) -> Kinds:
+        """A table of reads alone has no writes, unless it shows a cache in use with a model that bills them."""
         sheet = self.sheet
         sellers = list(zip(sheet.labels("provider"), sheet.labels("model", sheet.entry.model), strict=True))
-        billing = {seller for seller in set(sellers) if any(map(BILLS_WRITES.search, filter(None, seller)))}
+        billing = {
+            seller for seller in set(compress(sellers, reads)) if any(map(BILLS_WRITES.search, filter(None, seller)))
+        }
         if billing and "tokens" not in sheet.found:
             detail = "its models bill cache writes, which it has no column for; add cache_write_tokens, even if 0"
             sheet.evidence.problem("invalid_value", detail, sheet.grid.header_line)
