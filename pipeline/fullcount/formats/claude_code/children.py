@@ -6,10 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.evidence import Agent, Call, Evidence
+from fullcount.evidence import Agent, Call, Evidence, Gap
 from fullcount.formats.claude_code import teammates
-from fullcount.formats.claude_code.records import Block, ToolResult, child_id
+from fullcount.formats.claude_code.records import Block, ToolResult, child_id, value
 from fullcount.formats.claude_code.workflows import Workflow
+from fullcount.formats.kit.fields import mapping
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 CHILD_ID = re.compile(rb"agentId: (\w+)")
@@ -39,6 +40,7 @@ class Spawns:
         self.by_tool_use: dict[str, Agent] = {}
         self.workflows: dict[str, Workflow] = {}  # by task id
         self.in_panes: list[tuple[str, Agent]] = []  # teammates, with name@team
+        self.teammates: dict[str, str] = {}  # by name: when each was last heard to be idle
         self.awaited: set[str] = set()  # tasks whose end will wake the agent that started them
 
     def asked(self, tool_use: str, session: str, parent: str, line: int, call: Call | None) -> Agent:
@@ -62,11 +64,13 @@ class Spawns:
         """Take in a result that shows a child by itself, whichever tool started that."""
         if type(result.agentId) is str:
             self.asked(tool_use or result.agentId, session, parent, line, call)
+        elif (target := str(mapping(result.routing).get("target")).removeprefix("@")) in self.teammates:
+            self.awaited.add(target)
         elif type(result.resumedAgentId) is str:
             self.awaited.add(result.resumedAgentId)
         elif result.status == "remote_launched":
             self.asked(tool_use or f"line-{line}", session, parent, line, call)
-        elif result.status == "async_launched" and result.runId:
+        elif result.runId and result.taskId:
             self.workflows.setdefault(str(result.taskId), Workflow(session, parent, line, call, result.runId))
             self.awaited.add(str(result.taskId))
 
@@ -82,6 +86,9 @@ class Spawns:
         agent.finished = b"interrupted by user" not in text[:200]
         if child:
             agent.agent_id = child_id(session, child)
+        if details.status == "teammate_spawned" and (name := value(details.name)):
+            self.teammates[str(name)] = ""
+            self.awaited.add(str(name))
         if details.status == "remote_launched" or (details.status == "teammate_spawned" and child and "@" in child):
             # It is no part of this session, whose total must not be taken to hold it.
             agent.parent_id, agent.instance, agent.finished = None, session, None
@@ -111,6 +118,11 @@ class Spawns:
             elif (workflow := self.workflows.get(task)) and (done := AGENTS_DONE.search(text, found.end())):
                 workflow.agents_done = int(done[1])
 
+    def heard_from_teammates(self, message: str) -> None:
+        for name, time in teammates.stops(message):
+            self.awaited.discard(name)
+            self.teammates[name] = time or self.teammates.get(name, "")
+
     def find_teammates(self, lead: Source, evidence: Evidence) -> None:
         """Names come round again, so each spawn takes the first session of its name that began after it."""
         sessions = teammates.beside(lead) if self.in_panes else []
@@ -123,6 +135,12 @@ class Spawns:
                 sessions.remove(found)
                 agent.agent_id = found.session
                 evidence.follow.append(found.path)
+                idle = self.teammates.get(name.partition("@")[0])
+                is_last = all(one.name != name for one in sessions)
+                if idle and is_last and teammates.stops_before(lead.parent / found.path.rpartition("/")[2], idle):
+                    evidence.gaps.append(
+                        Gap(agent_id=found.session, reason="teammate's log stops before its work did", closable=False)
+                    )
 
 
 def apply_meta(agent: Agent, meta_file: Source | None, session: str, evidence: Evidence) -> None:

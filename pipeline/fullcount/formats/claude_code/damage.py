@@ -12,6 +12,7 @@ NO_USAGE_TYPE = re.compile(
 USAGE_SIGN = re.compile(
     rb'"(?:assistant|requestId|madeBy|model_call|modelUsage|agent_progress|compact_boundary|cost-state)"'
 )
+FAILURE_SIGN = re.compile(rb'"(?:api_error|api_retry|retryAttempt|apiErrorStatus|error_status)"')
 ONCE_IN_A_LINE = (b'"uuid":', b'"sessionId":', b'"session_id":', b'"toolUseResult":')
 IMPLIED = (  # a whole line that has the first has the second
     (b'"parentUuid":', b'"uuid":'),

@@ -27,6 +27,12 @@ class Message(Struct, gc=False):
     stop_reason: str | None = None
     usage: Raw = ABSENT
 
+    def whole_text(self) -> str:
+        """Of a user message, or of its first block."""
+        if isinstance(self.content, list):
+            return str(value(self.content[0].text)) if self.content else ""
+        return self.content or ""
+
     def opening(self) -> str:
         """The start of a user message's text."""
         if isinstance(self.content, list):
@@ -40,6 +46,8 @@ class ToolResult(Struct, gc=False):
     runId: Any = None
     taskId: Any = None
     resumedAgentId: Any = None
+    name: Raw = ABSENT  # of a teammate
+    routing: Any = None  # of a message to one
 
 
 AnyToolResult = ToolResult | str | list[Raw] | bool | float | None

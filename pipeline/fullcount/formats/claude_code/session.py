@@ -11,7 +11,7 @@ from fullcount.formats.claude_code import client, records, teammates
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import Spawns, apply_meta
 from fullcount.formats.claude_code.client import SYNTHETIC
-from fullcount.formats.claude_code.damage import Chain, may_hold_usage
+from fullcount.formats.claude_code.damage import FAILURE_SIGN, Chain, may_hold_usage
 from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Progress, ToolResult, child_id, value
 from fullcount.formats.claude_code.sellers import name_profile
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
@@ -102,6 +102,8 @@ class SessionReader:
             elif STOPPED.match(line.attachment):
                 self.thread(number, line).stop = Stop.END
             elif len(line.content) or QUEUED_COMMAND.match(line.attachment):
+                if self.spawns.teammates and len(line.attachment):
+                    self.spawns.heard_from_teammates(str(mapping(value(line.attachment)).get("prompt")))
                 self.spawns.notified(bytes(line.attachment) + bytes(line.content), delivered=not len(line.content))
         except UNDECODABLE as error:
             self.broken(number, b"", decode_cause(error))
@@ -190,7 +192,7 @@ class SessionReader:
         else:
             self.said(number, line, message, thread)
             content = []
-        if type(result) is ToolResult and (result.agentId or result.status or result.resumedAgentId):
+        if type(result) is ToolResult and (result.agentId or result.status or result.runId or result.resumedAgentId or result.routing):
             content = content or [Block(tool_use_id=text(result.agentId))]
             spawns.launched(content[0].tool_use_id, result, thread.session, thread.agent_id, number, thread.last_call)
         if spawns.unanswered:
@@ -203,8 +205,7 @@ class SessionReader:
         """A user line that is no tool result: a prompt, or a note from the client."""
         opening, last_call = message.opening(), thread.last_call
         if opening.startswith("<task-notification>"):
-            content = message.content or ""
-            self.spawns.notified(content.encode() if isinstance(content, str) else bytes(content[0].text))
+            self.spawns.notified(message.whole_text().encode(errors="replace"))
             thread.stop, thread.stop_line = Stop.NUDGE, number
         elif line.isMeta or line.isCompactSummary:
             if records.CUT_OFF_NOTE in opening and last_call is not None:
@@ -223,6 +224,8 @@ class SessionReader:
         else:
             if opening == "Warmup":
                 thread.agent.role = "side"
+            if self.spawns.teammates:
+                self.spawns.heard_from_teammates(message.whole_text())
             self.calls.begin_turn()
             thread.prompt(number, line.timestamp)
             if opening.startswith(LOCAL_COMMAND):
@@ -298,6 +301,8 @@ class SessionReader:
         self.evidence.problem("broken_line", cause, number)
         self.chain.add_broken(number, text)
         thread = self.current
+        if thread is not None and FAILURE_SIGN.search(text):
+            self.failed(number, thread, free=False)  # its status cannot be trusted, and no total would hold it
         if may_hold_usage(text):
             self.unreadable[number] = thread
             if thread is not None:
@@ -354,7 +359,9 @@ class SessionReader:
         for thread in sessions:
             if thread is not sessions[-1] and self.source.find(f"../{thread.session}.jsonl"):
                 thread.agent.finished = None  # copied history does not show where its origin stops
-            elif thread.agent.finished and thread.stop is not Stop.END and spawns.awaited:
+            elif (
+                thread.agent.finished and thread.stop is not Stop.END and (spawns.awaited or self.is_bare_fork(thread))
+            ):
                 thread.agent.finished = None
         for workflow in spawns.workflows.values():
             workflow.read(self.source / f"../{self.source.name.removesuffix('.jsonl')}", evidence)
@@ -381,6 +388,12 @@ class SessionReader:
         ]
         evidence.agents += [agent for workflow in spawns.workflows.values() for agent in workflow.agents()]
         spawns.find_teammates(self.source, evidence)
+
+    def is_bare_fork(self, thread: Thread) -> bool:
+        """It was opened to do something, and holds only the history that it copied."""
+        call = thread.last_call
+        was_prompted = b'"queue-operation"' in self.source.head[:40]
+        return call is not None and bool(call.origin or (was_prompted and call is self.last_call_before_opening()))
 
     def complete_totals(self) -> None:
         """The client's total leaves out an attempt that the server declined, so each is stated beside that total."""

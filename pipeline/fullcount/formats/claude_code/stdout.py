@@ -9,7 +9,7 @@ from fullcount.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.claude_code import client, records
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import ENDED_BY_ITSELF, Spawns
-from fullcount.formats.claude_code.damage import USAGE_SIGN, may_hold_usage
+from fullcount.formats.claude_code.damage import FAILURE_SIGN, USAGE_SIGN, may_hold_usage
 from fullcount.formats.claude_code.events import ApiEvent, Event, events
 from fullcount.formats.claude_code.records import Message, ToolResult, child_id
 from fullcount.formats.claude_code.results import Results
@@ -188,6 +188,8 @@ class StdoutReader:
 
     def broken(self, number: int, line: bytes, cause: str) -> None:
         self.evidence.problem("broken_line", cause, number)
+        if FAILURE_SIGN.search(line):
+            self.gap(client.FAILED, number, closable=False)
         # Plain text after a result is the shell's; JSON is a later turn, which that result does not cover.
         if self.seen_results and (line.lstrip().startswith(b"{") or USAGE_SIGN.search(line)):
             self.after_result.append(self.gap("unreadable line that may have held usage", number, closable=False))

@@ -1,14 +1,21 @@
 """A teammate in a terminal pane is a session of its own, which its lead's total leaves out."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import stringzilla
 
+from fullcount.formats.kit.fields import seconds
 from fullcount.source import UNREADABLE, Source
 
 MEMBER = re.compile(rb'"isSidechain": ?false, ?"teamName": ?"([^"\\]+)", ?"agentName": ?"(?!team-lead")([^"\\]+)"')
 OWN_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
+# What a lead is told when a teammate stops. It wakes the lead.
+STOPPED = re.compile(
+    r'<teammate-message teammate_id="([^"]+)"[^>]*>\s*(\{"type": ?"(?:idle_notif|shutdown_approved).*)'
+)
+SLACK_S = 5  # between a teammate's last line and its saying that it is idle
 SESSION_FILE = re.compile(r"[0-9a-f-]{36}\.jsonl")
 
 
@@ -39,6 +46,22 @@ def beside(lead: Source) -> list[Teammate]:
             except UNREADABLE:
                 continue
     return sorted(filter(None, found))
+
+
+def stops(message: str) -> Iterator[tuple[str, str]]:
+    """The name of each teammate that the message shows to have stopped, and when."""
+    for name, notice in STOPPED.findall(message):
+        time = OWN_TIME.search(notice.encode(errors="replace")) if "idle_notification" in notice[:30] else None
+        yield name, time[1].decode() if time else ""
+
+
+def stops_before(file: Source, idle: str) -> bool:
+    """Whether a teammate's log lacks work that its lead heard the end of."""
+    times = (time.decode() for chunk in file.chunks() for time in OWN_TIME.findall(chunk))
+    try:
+        return (seconds(idle) or 0) - (seconds(max(times, default="")) or 0) > SLACK_S
+    except UNREADABLE:
+        return False  # reading it leaves a gap
 
 
 def spawn_id(name: str) -> str:
