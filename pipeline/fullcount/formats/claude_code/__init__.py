@@ -23,6 +23,7 @@ BARE_EVENT = re.compile(rb'"type": ?"assistant"|"subtype": ?"(?:init|success|err
 RESULT = re.compile(rb'\n[ \t]{1,8}"(?:duration_api_ms|claude_code_version|apiKeySource)": ')  # pretty-printed
 # Each of those patterns holds one of these, which are much quicker to rule out in another format's file.
 WORDS = (*SESSION_KEYS, *SESSION_TYPES, *STDOUT_KEYS, b'"subtype"', b'"type":"assistant"', b'"type": "assistant"')
+TRANSCRIPT = re.compile(r"(?:[0-9a-f-]{36}|agent-.*)\.jsonl")
 # The client's other files. Some hold counts, but only of calls that its transcripts or totals have.
 NO_LOG = re.compile(
     r"(?:/\.claude\.json[\w.]*|/[0-9a-f-]{36}/tool-results/[^/]+"
@@ -32,7 +33,7 @@ NO_LOG = re.compile(
 
 
 def recognises(source: Source) -> bool:
-    if (source.name.startswith("agent-") and source.name.endswith(".meta.json")) or NO_LOG.search(source.path):
+    if (source.name.startswith("agent-") and source.name.endswith(".meta.json")) or _is_side_file(source):
         return True
     head = source.head
     if not has_any(head, WORDS):
@@ -47,7 +48,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, evidence: Evidence) -> None:
-    if NO_LOG.search(source.path):
+    if _is_side_file(source):
         return
     if source.name.endswith(".meta.json"):
         children.read_lone_meta(source, evidence)
@@ -55,6 +56,10 @@ def read(source: Source, evidence: Evidence) -> None:
         stdout.StdoutReader(source, evidence).read()
     else:
         session.SessionReader(source, evidence).read()
+
+
+def _is_side_file(source: Source) -> bool:
+    return TRANSCRIPT.fullmatch(source.name) is None and NO_LOG.search(source.path) is not None
 
 
 def _is_stdout(head: bytes) -> bool:

@@ -1,11 +1,12 @@
 """Assistant lines to calls: one call per response, however many lines repeat it."""
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from fullcount.evidence import Call, Evidence
 from fullcount.formats.claude_code.records import Message
-from fullcount.formats.claude_code.sellers import name_seller
-from fullcount.formats.claude_code.usage import DECLINED_ID, apply_iterations, as_call, read_usage
+from fullcount.formats.claude_code.sellers import CUSTOM_ENDPOINT, DIRECT, name_seller
+from fullcount.formats.claude_code.usage import DECLINED_ID, ApiUsage, apply_iterations, as_call, read_usage
 
 SHORTEST_GENERATED_ID = 12
 
@@ -36,7 +37,12 @@ class CallLog:
         self._last_size = 0
         self.extras: dict[str, Call] = {}  # the calls within other calls' usage
         self.unbooked: dict[str, Call] = {}  # what the client's totals leave out: attempts that the server declined
-        self.route: str | None = None  # where the client says that it sends its requests
+        self._route: str | None = None
+        self._is_resold = False
+
+    def set_route(self, route: str | None) -> None:
+        """Where the client says that it sends its requests."""
+        self._route, self._is_resold = route, route not in (None, CUSTOM_ENDPOINT, *DIRECT)
 
     def begin_turn(self) -> None:
         self.turn += 1
@@ -64,30 +70,35 @@ class CallLog:
         usage = read_usage(message.usage, line, self.evidence)
         call = as_call(usage, message.stop_reason is not None, message_id, agent_id, line, message.model, time)
         self._last_message, self._last_request, self._last_size = message, request, call.naive_tokens or 0
-        extras = None
-        if self.route or not request or message_id[:5] != "msg_0":
-            name_seller(call, message_id, request, self.route)
+        if not request or message_id[:5] != "msg_0" or self._is_resold:
+            name_seller(call, message_id, request, self._route)
         if usage.iterations and (len(usage.iterations) > 1 or usage.iterations[0].type != "message"):
-            booked = _prompt(call)
-            extras = apply_iterations(call, usage, message.usage, line, self.evidence)
-        if request and message_id not in self._known and message_id[:3] == "msg":
+            call = self._add_with_extras(call, usage, message.usage, request, uuid)
+        elif request and message_id not in self._known and message_id[:3] == "msg":
             self._known[message_id] = (len(self._calls), request, self.turn, request)
             self._calls.append(call)
         else:
-            call = self._add_doubtful(call, request, request or uuid or f"{agent_id}:{time or line}")
-        for extra in extras or ():
+            call = self._add_doubtful(call, request, uuid)
+        self._last_call = call
+        return call
+
+    def _add_with_extras(self, call: Call, usage: ApiUsage, raw: Raw, request: str | None, uuid: str | None) -> Call:
+        message_id, booked = call.call_id, _prompt(call)
+        extras = apply_iterations(call, usage, raw, call.line or 0, self.evidence)
+        call = self._add_doubtful(call, request, uuid)
+        for extra in extras:
             extra.call_id = call.call_id + extra.call_id.removeprefix(message_id)
             if self.extras.setdefault(extra.call_id, extra) is extra:
                 self._calls.append(extra)
                 if DECLINED_ID in extra.call_id:
                     self.unbooked[extra.call_id] = _less_booked(extra, booked, _prompt(call))
                     booked = _prompt(call)
-        self._last_call = call
         return call
 
-    def _add_doubtful(self, call: Call, request: str | None, own_key: str) -> Call:
+    def _add_doubtful(self, call: Call, request: str | None, uuid: str | None) -> Call:
         """Add a call whose id was seen before, or that a gateway may give to every response."""
         calls, message_id = self._calls, call.call_id
+        own_key = request or uuid or f"{call.agent_id}:{call.timestamp or call.line}"
         generated = len(message_id) >= SHORTEST_GENERATED_ID
         if message_id in self._known:
             index, earlier_request, earlier_turn, earlier_key = self._known[message_id]
@@ -108,7 +119,7 @@ class CallLog:
             earlier.call_id, call.call_id = f"{message_id}:{earlier_key}", f"{message_id}:{own_key}"
         elif not (generated or request):
             call.call_id = f"{message_id}:{own_key}"
-        call.reusable_id = True
+        call.reusable_id = message_id in self._known or not (request and message_id.startswith("msg"))
         self._known[message_id] = (len(calls), request, self.turn, own_key)
         calls.append(call)
         return call

@@ -1,6 +1,7 @@
 """What holds for the client in all its logs: its row in the table of writers, and how it words a failed request."""
 
 import re
+from functools import cache
 
 from fullcount.formats.kit import failures, writers
 from fullcount.source import Source
@@ -17,7 +18,13 @@ STATUSES = {"invalid_request": 400, "authentication_failed": 401, "billing_error
 
 
 def writer(source: Source, version: str | None = None) -> Writer:
-    return writers.find(NAME, version, vouched=source.options.writers)
+    vouched = source.options.writers
+    return writers.find(NAME, version, vouched=vouched) if vouched else _listed(version)
+
+
+@cache
+def _listed(version: str | None) -> Writer:
+    return writers.find(NAME, version)
 
 
 def failure(text: str, kind: object, status: object) -> tuple[bool, int | None] | None:

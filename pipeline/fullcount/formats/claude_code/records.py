@@ -1,11 +1,13 @@
 """The few fields of Claude Code's JSON that accounting needs. Everything else is checked as JSON and skipped."""
 
+import re
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 ABSENT = Raw()
+OWN_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
 CUT_OFF_NOTE = "cut off mid-stream"
 INTERRUPTION_NOTE = "[Request interrupted by user"
 
@@ -36,7 +38,7 @@ class Message(Struct, gc=False):
     def opening(self) -> str:
         """The start of a user message's text."""
         if isinstance(self.content, list):
-            return bytes(self.content[0].text)[1:200].decode(errors="ignore") if self.content else ""
+            return bytes(memoryview(self.content[0].text)[1:200]).decode(errors="ignore") if self.content else ""
         return (self.content or "")[:200]
 
 
@@ -54,9 +56,12 @@ AnyToolResult = ToolResult | str | list[Raw] | bool | float | None
 
 
 class Line(Struct, gc=False):
+    """In the client's order, since each key is looked for from the last one found."""
+
     parentUuid: str | None = None
     isSidechain: bool | None = None
     agentId: str | None = None
+    attachment: Raw = ABSENT
     message: Message | str | None = None
     requestId: str | None = None
     requestRef: str | None = None
@@ -65,15 +70,14 @@ class Line(Struct, gc=False):
     uuid: str | None = None
     timestamp: str | None = None
     toolUseResult: AnyToolResult = None
-    toolEndsTurn: Any = None
     sessionId: str | None = None
     requestSessionId: str | None = None
+    toolEndsTurn: Any = None
     isMeta: bool | None = None
     isCompactSummary: bool | None = None
     apiErrorStatus: Any = None
     subtype: str | None = None
     id: Any = None
-    attachment: Raw = ABSENT
     content: Raw = ABSENT
     data: "Progress | str | list[Raw] | float | bool | None" = None
     error: Raw = ABSENT

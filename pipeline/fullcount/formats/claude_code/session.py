@@ -1,34 +1,34 @@
 """One session or child transcript, read line by line."""
 
 import re
-from functools import cached_property
-from itertools import takewhile
+from itertools import chain
+from operator import attrgetter
 
 import msgspec
 
-from fullcount.evidence import Agent, Call, Evidence, Total, iso_time
+from fullcount.evidence import Agent, Call, Evidence
 from fullcount.formats.claude_code import client, records, teammates
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import Spawns, apply_meta
 from fullcount.formats.claude_code.client import SYNTHETIC
+from fullcount.formats.claude_code.cost_states import CostStates
 from fullcount.formats.claude_code.damage import FAILURE_SIGN, Chain, may_hold_usage
 from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Progress, ToolResult, child_id, value
 from fullcount.formats.claude_code.sellers import name_profile
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
 from fullcount.formats.claude_code.thread import Stop, Thread
-from fullcount.formats.claude_code.totals import name_sellers, session_totals, total_of
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
-from fullcount.formats.kit.fields import mapping, seconds, text
+from fullcount.formats.kit.fields import mapping, text
 from fullcount.source import UNDECODABLE, Source, decode_cause
 
 QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
-STOPPED = re.compile(rb'\{"type": ?"(?:max_turns_reached|hook_stopped_continuation|hook_deferred_tool)"')
+STOPPED = re.compile(rb'\{"type": ?"(?:max_turns_reached|hook_stopped_continuation|hook_deferred_tool)"').match
 SHORT_CHILD_ID = 8  # the clients that give such ids may keep children beside the session
-OTHER_TYPES = frozenset(("system", "progress", "api-request", "api-request-route", "cost-state", "assistant"))
+OTHER_TYPES = frozenset(("system", "api-request", "api-request-route", "cost-state", "assistant"))
 LOCAL_COMMAND = ("<command-name", "<local-command-", "<bash-", "Caveat:")
 NUDGES = ("Your response above", "Stop hook feedback")
-UNKNOWN_ORIGIN = "unknown"
+NO_CHILD = ToolResult()
 REPLY, TOOL_RESULT = Stop.REPLY, Stop.TOOL_RESULT  # an enum's members are slow to look up
 
 
@@ -45,7 +45,7 @@ class SessionReader:
         self.current: Thread | None = None
         self.inline_children: dict[str | None, str] = {}  # line uuid: child, for clients that give children no id
         self.tool_calls: set[str | None] = set()
-        self.latest_totals: list[Total] = []
+        self.totals = CostStates(source, self.calls, evidence)
         self.declined: dict[object, tuple[Thread, int]] = {}  # by request id
         self.chain = Chain()
         self.unreadable: dict[int, Thread | None] = {}  # the lines that may have held usage, and whose they were
@@ -53,7 +53,7 @@ class SessionReader:
 
     def read(self) -> None:
         self.evidence.writer = self.writer.name
-        uuids, orphans = self.chain.ids, self.chain.orphans
+        uuids, orphans, spawns = self.chain.ids, self.chain.orphans, self.spawns
         previous, number = None, 0
         try:
             for number, line in self.source.records(LINE, self.broken):
@@ -62,11 +62,20 @@ class SessionReader:
                         orphans[line.parentUuid] = number
                     previous = line.uuid
                     uuids.add(previous)
-                message, thread = line.message, self.current
+                message, kind = line.message, line.type
                 if type(message) is not Message or line.agentId == RECORDER:
-                    if line.type in OTHER_TYPES or len(line.attachment) or self.spawns.awaited:
+                    if kind == "progress":
+                        if type(line.data) is Progress and type(line.data.message) is Line:
+                            self.progress(number, line, line.data, line.data.message)
+                    elif (
+                        kind in OTHER_TYPES
+                        or line.agentId == RECORDER
+                        or spawns.awaited
+                        or (kind == "attachment" and STOPPED(line.attachment))
+                    ):
                         self.other(number, line)
                     continue
+                thread = self.current
                 if (
                     thread is None
                     or line.sessionId != thread.session
@@ -74,10 +83,20 @@ class SessionReader:
                     or line.isSidechain is not thread.is_child
                 ):
                     thread = self.thread(number, line)
-                if line.type == "user":
-                    self.user(number, line, message, thread)
-                elif line.type == "assistant" or len(message.usage):
-                    self.assistant(number, line, message, thread)
+                if kind != "user":
+                    if kind == "assistant" or len(message.usage):
+                        self.assistant(number, line, message, thread)
+                    continue
+                content, result = message.content, line.toolUseResult
+                if type(content) is list and content and content[0].tool_use_id is not None:
+                    thread.result = line
+                    thread.stop = TOOL_RESULT
+                else:
+                    self.said(number, line, message, thread)
+                    content = None
+                thread.time = line.timestamp
+                if spawns.unanswered or spawns.awaited or (type(result) is ToolResult and result != NO_CHILD):
+                    self.note_children(number, content if type(content) is list else [], result, thread)
         finally:
             self.note_damage(number)
             self.finish()
@@ -89,17 +108,15 @@ class SessionReader:
                     self.side_calls.add(line.attachment, line.sessionId or "", number, line.timestamp, line.uuid)
             elif line.type == "system":
                 self.system(number, line)
-            elif line.type == "progress":
-                self.progress(number, line)
             elif line.type == "api-request":
                 self.request(number, line)
             elif line.type == "api-request-route":
-                self.calls.route = text(line.provider)
+                self.calls.set_route(text(line.provider))
             elif line.type == "cost-state":
                 self.cost_state(number, line)
             elif line.type == "assistant":
                 self.broken(number, b"", "an assistant line has no message")
-            elif STOPPED.match(line.attachment):
+            elif STOPPED(line.attachment):
                 self.thread(number, line).stop = Stop.END
             elif len(line.content) or QUEUED_COMMAND.match(line.attachment):
                 if self.spawns.teammates and len(line.attachment):
@@ -133,27 +150,23 @@ class SessionReader:
         self.current = self.threads[agent_id]
         return self.current
 
-    def resumed(self, time: str | None) -> None:
-        """Work goes on after a total was written, so that total does not cover it."""
-        for total in self.latest_totals:
-            total.until = time or "1970-01-01T00:00:00Z"
-        self.latest_totals = []
-
     def assistant(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         if message.model == SYNTHETIC:
             self.gave_up(number, line, message, thread)
             return
-        thread.reply, thread.stop, thread.stop_line = message, REPLY, number
-        if self.latest_totals:
-            self.resumed(line.timestamp)
+        thread.reply = message
+        thread.stop = REPLY
+        if self.totals.latest:
+            self.totals.resumed(line.timestamp)
         call = self.calls.add(number, message, thread.agent_id, line.timestamp, line.requestId, line.uuid)
         if call is not thread.last_call:
+            thread.stop_line = number
             thread.new_call(call, line.requestRef)
             if line.requestSessionId is not None and line.requestSessionId != thread.session:
                 call.copy, call.origin, thread.last_copied_call = True, line.requestSessionId, call
             elif not line.requestId:
                 call.copy = True  # client 1.0 drops the request id when it copies history
-        if call.provider == "bedrock":
+        if call.provider is not None:
             name_profile(call, text(value(line.requestedModel)))
         thread.time = line.timestamp
         if type(message.content) is list:
@@ -183,23 +196,17 @@ class SessionReader:
             gap = thread.gap(f"{block.name} makes a model call that is not logged", number)
             gap.role, gap.via_call = "side", call.call_id
 
-    def user(self, number: int, line: Line, message: Message, thread: Thread) -> None:
-        content, result, spawns = message.content, line.toolUseResult, self.spawns
-        if type(content) is list and content and content[0].tool_use_id is not None:
-            thread.result, thread.stop, thread.stop_line = line, TOOL_RESULT, number
-            if spawns.awaited and bytes(memoryview(content[0].content)[:40]).count(b"<retrieval_status>"):
-                spawns.notified(bytes(content[0].content))  # it asked how a task ended, and will not be told again
-        else:
-            self.said(number, line, message, thread)
-            content = []
-        if type(result) is ToolResult and (result.agentId or result.status or result.runId or result.resumedAgentId or result.routing):
+    def note_children(self, number: int, content: list[Block], result: object, thread: Thread) -> None:
+        spawns = self.spawns
+        if content and b"<retrieval_status>" in bytes(memoryview(content[0].content)[:40]):
+            spawns.notified(bytes(content[0].content))  # it asked how a task ended, and will not be told again
+        if isinstance(result, ToolResult):
             content = content or [Block(tool_use_id=text(result.agentId))]
             spawns.launched(content[0].tool_use_id, result, thread.session, thread.agent_id, number, thread.last_call)
         if spawns.unanswered:
             for block in content:
                 if (child := spawns.answered(block, result, thread.session)) and len(child) <= SHORT_CHILD_ID:
                     self.follow(f"../agent-{child}.jsonl")
-        thread.time = line.timestamp
 
     def said(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         """A user line that is no tool result: a prompt, or a note from the client."""
@@ -232,7 +239,7 @@ class SessionReader:
                 thread.answered_locally()
 
     def request(self, number: int, line: Line) -> None:
-        self.resumed(line.timestamp)
+        self.totals.resumed(line.timestamp)
         self.thread(number, line).request(str(line.id or number), number, line.timestamp)
 
     def system(self, number: int, line: Line) -> None:
@@ -251,11 +258,9 @@ class SessionReader:
         elif line.subtype == "local_command":
             self.thread(number, line).answered_locally()
 
-    def progress(self, number: int, line: Line) -> None:
+    def progress(self, number: int, line: Line, progress: Progress, inner: Line) -> None:
         """Client 2.1 relays some of a child's calls through its parent; the child's own file wins."""
-        progress = line.data if isinstance(line.data, Progress) else Progress()
-        inner = progress.message
-        if isinstance(inner, Line) and inner.type == "assistant" and isinstance(inner.message, Message):
+        if inner.type == "assistant" and isinstance(inner.message, Message):
             if inner.message.model == SYNTHETIC:
                 return
             thread = self.thread(number, line)
@@ -264,38 +269,15 @@ class SessionReader:
             self.calls.add(number, inner.message, agent_id, inner.timestamp, inner.requestId, inner.uuid).copy = True
             if agent_id not in self.threads:
                 relayed = self.threads[agent_id] = Thread(thread.session, child, number, self.evidence)
-                relayed.agent.logged = False
+                relayed.agent.logged, relayed.stop = False, Stop.UNKNOWN
                 relayed.agent.via_call = self.evidence.calls[-1].call_id
 
     def cost_state(self, number: int, line: Line) -> None:
         thread = self.thread(number, line)
-        totals = session_totals(line.modelUsage, thread.session, line.totalDuration, number, self.evidence)
-        if totals is None:
+        if self.totals.add(number, line, thread):
+            thread.stop = Stop.END
+        else:
             self.unreadable[number] = thread
-            return
-        thread.stop = Stop.END
-        if totals[0].model is None and thread.last_call is None:
-            return  # opened and closed with no work done
-        name_sellers(totals, self.evidence.calls)
-        last_copied = thread.last_copied_call or self.last_call_before_opening()
-        self.resumed(thread.time)
-        for total in totals:
-            total.timestamp = thread.time
-            total.mark = thread.last_call.call_id if thread.last_call else None
-            total.inherits = last_copied.call_id if last_copied else UNKNOWN_ORIGIN
-        self.evidence.totals += totals
-        self.latest_totals = totals
-
-    @cached_property
-    def opened(self) -> str | None:
-        """A fork opens with a line of its own, later than the history it copies: that tells it from its origin."""
-        found = teammates.OWN_TIME.search(self.source.head)
-        return found[1].decode() if found else None
-
-    def last_call_before_opening(self) -> Call | None:
-        """Not every client whose forks inherit a total marks the lines that they copy."""
-        copied = takewhile(lambda call: "" < (call.timestamp or "") < (self.opened or ""), self.evidence.calls)
-        return next((call for call in reversed(list(copied)) if call.call_id not in self.calls.extras), None)
 
     def broken(self, number: int, text: bytes, cause: str) -> None:
         self.evidence.problem("broken_line", cause, number)
@@ -307,7 +289,7 @@ class SessionReader:
             self.unreadable[number] = thread
             if thread is not None:
                 thread.settle_requests(1)  # the line may have been the answer, and is a gap itself
-                thread.stop = Stop.END
+                thread.stop = Stop.UNKNOWN
         else:
             self.harmless[number] = thread
             if thread is not None and thread.last_call is not None and records.CUT_OFF_NOTE.encode() in text:
@@ -332,20 +314,8 @@ class SessionReader:
             for number in (lost := self.chain.after_lost_lines()):
                 self.evidence.problem("broken_line", "the line that this one follows is not in the file", number)
                 first.gap("lines are missing from the log", number)
-            self.drop_totals_of_unknown_origin([*self.unreadable, *lost])
-
-    def drop_totals_of_unknown_origin(self, damaged: list[int]) -> None:
-        """A fork's total begins at its origin's, as of the last copied call. Without that call, it is no use."""
-        if not (damaged and self.evidence.totals):
-            return
-        copied = [call.line or 0 for call in self.evidence.calls if call.origin]
-        if copied or any(line.is_copied_history for line in self.chain.broken.values()):
-            last_copied = max(copied, default=0)
-            first_own = min((call.line or 0 for call in self.evidence.calls if not call.copy), default=max(damaged))
-            if any(last_copied < number <= first_own for number in damaged):
-                detail = "a fork's total, since the end of its copied history is damaged"
-                self.evidence.problem("skipped", detail, self.evidence.totals[-1].line)
-                self.evidence.totals.clear()
+            copies = (line.is_copied_history for line in self.chain.broken.values())
+            self.totals.drop_if_origin_unknown([*self.unreadable, *lost], copies)
 
     def finish(self) -> None:
         evidence, spawns = self.evidence, self.spawns
@@ -359,18 +329,14 @@ class SessionReader:
         for thread in sessions:
             if thread is not sessions[-1] and self.source.find(f"../{thread.session}.jsonl"):
                 thread.agent.finished = None  # copied history does not show where its origin stops
-            elif (
-                thread.agent.finished and thread.stop is not Stop.END and (spawns.awaited or self.is_bare_fork(thread))
-            ):
-                thread.agent.finished = None
+            elif thread.agent.finished and thread.stop is not Stop.END:
+                has_more_to_do = spawns.awaited or self.totals.is_bare_fork(thread)
+                thread.agent.finished = None if has_more_to_do else True
         for workflow in spawns.workflows.values():
             workflow.read(self.source / f"../{self.source.name.removesuffix('.jsonl')}", evidence)
-        if evidence.totals:
-            for gap in evidence.gaps:
-                gap.closable &= (gap.line or 0) < (evidence.totals[-1].line or 0)
-        self.complete_totals()
+        self.totals.finish(self.threads)
 
-        with_evidence = {row.agent_id for rows in (evidence.calls, evidence.gaps, evidence.totals) for row in rows}
+        with_evidence = set(map(attrgetter("agent_id"), chain(evidence.calls, evidence.gaps, evidence.totals)))
         for thread in self.threads.values():
             if thread.rejected and thread.agent_id not in with_evidence:
                 evidence.totals.append(msgspec.structs.replace(zero_total(thread.agent_id), line=thread.agent.line))
@@ -389,27 +355,6 @@ class SessionReader:
         evidence.agents += [agent for workflow in spawns.workflows.values() for agent in workflow.agents()]
         spawns.find_teammates(self.source, evidence)
 
-    def is_bare_fork(self, thread: Thread) -> bool:
-        """It was opened to do something, and holds only the history that it copied."""
-        call = thread.last_call
-        was_prompted = b'"queue-operation"' in self.source.head[:40]
-        return call is not None and bool(call.origin or (was_prompted and call is self.last_call_before_opening()))
-
-    def complete_totals(self) -> None:
-        """The client's total leaves out an attempt that the server declined, so each is stated beside that total."""
-        for call in self.calls.unbooked.values():
-            thread = self.threads.get(call.agent_id)
-            if thread is None or (call.timestamp or "") < (self.opened or ""):
-                continue
-            if (
-                thread.requests
-                if thread.is_child
-                else any((call.line or 0) < (t.line or 0) for t in self.evidence.totals)
-            ):
-                total = total_of(call, thread.session, call.call_id)
-                total.scope, total.until = "session", iso_time((seconds(call.timestamp) or 0) + 0.001)
-                self.evidence.totals.append(total)
-
     def describe(self, thread: Thread) -> None:
         stem = self.source.name.removesuffix(".jsonl")
         if thread.is_child and thread.may_be_mid_reply and thread.agent.finished:
@@ -419,13 +364,15 @@ class SessionReader:
         if not thread.is_child:
             if (children := self.source / f"../{stem}/subagents").status():
                 self.evidence.follow.append(children.path)
-            thread.agent.started = self.opened
+            thread.agent.started = self.totals.opened
             if teammate := teammates.identify(self.source):
                 thread.agent.role, thread.agent.name = "worker", teammate.name.partition("@")[0]
                 thread.agent.spawn_id = teammates.spawn_id(teammate.name)
         elif stem.startswith("agent-") and thread.agent.logged:
-            apply_meta(thread.agent, self.source.find(f"../{stem}.meta.json"), thread.session, self.evidence)
-            if not thread.prompted and len(self.evidence.calls) == 1 and "/subagents/" not in self.source.path:
+            is_beside_session = "/subagents/" not in self.source.path
+            if not is_beside_session or len(thread.own_id or "") > SHORT_CHILD_ID:
+                apply_meta(thread.agent, self.source.find(f"../{stem}.meta.json"), thread.session, self.evidence)
+            if is_beside_session and not thread.prompted and len(self.evidence.calls) == 1:
                 thread.agent.role = "side"  # client 2.0's warm-up, unless a parent claims it
         for span in thread.spans:
             span.parent_id = thread.agent.parent_id

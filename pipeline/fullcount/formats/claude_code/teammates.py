@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import stringzilla
 
+from fullcount.formats.claude_code.records import OWN_TIME
 from fullcount.formats.kit.fields import seconds
 from fullcount.source import UNREADABLE, Source
 
 MEMBER = re.compile(rb'"isSidechain": ?false, ?"teamName": ?"([^"\\]+)", ?"agentName": ?"(?!team-lead")([^"\\]+)"')
-OWN_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
 # What a lead is told when a teammate stops. It wakes the lead.
 STOPPED = re.compile(
     r'<teammate-message teammate_id="([^"]+)"[^>]*>\s*(\{"type": ?"(?:idle_notif|shutdown_approved).*)'

@@ -18,6 +18,7 @@ class Stop(Enum):
     PROMPT = auto()
     NUDGE = auto()  # the client tells the model to go on
     END = auto()  # a total, a limit, an interruption or the client's giving up
+    UNKNOWN = auto()  # an unreadable line, which is a gap itself
 
 
 class Thread:
@@ -110,16 +111,16 @@ class Thread:
         self.close_span()
         for candidates, count in self.settled:
             self.answered.update([request for request in candidates if request not in self.answered][-count:])
-        self.evidence.calls += [
-            Call(call_id=f"request:{request}", agent_id=self.agent_id, line=line, timestamp=time, cut=True)
-            for request, (line, time) in self.requests.items()
-            if request not in self.answered
-        ]
+        for request, (line, time) in self.requests.items():
+            if request not in self.answered:
+                call = Call(call_id=f"request:{request}", agent_id=self.agent_id, line=line, timestamp=time, cut=True)
+                self.evidence.calls.append(call)
         if self.stop is not Stop.END and not self.answered.issuperset(self.pending):
             self.agent.finished = False
         elif self._has_ended(finishing_tools):
             self.agent.finished = True
-        elif self.is_child:  # a parent that saw it finish shows only that the rest of this log is lost
+        elif self.is_child and self.stop is not Stop.UNKNOWN:
+            # A parent that saw it finish shows only that the rest of this log is lost.
             self.gap("child's log stops in mid-work", self.stop_line)
         elif self.stop is Stop.PROMPT:
             self.agent.finished = False
