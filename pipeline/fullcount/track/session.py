@@ -48,9 +48,9 @@ class Session:
 
     @cached_property
     def children(self) -> dict[str, Child]:
-        found = _subagents(self.transcript)
+        found = _subagents(self.transcript, self.id)
         for name, transcript in self._teammates().items():
-            found |= {name: _child(name, transcript), **_subagents(transcript)}
+            found |= {name: _child(name, transcript, self.id), **_subagents(transcript, self.id)}
         return found
 
     def _teammates(self) -> dict[str, str]:
@@ -65,7 +65,7 @@ class Session:
     def add_child(self, name: str, transcript: str) -> None:
         """A child that a hook or the log names, wherever its file is."""
         if name not in self.children or self.children[name].transcript != transcript:
-            self.children[name] = _child(name, transcript)
+            self.children[name] = _child(name, transcript, self.id)
 
     def lineage(self, child: Child) -> Iterator[Child]:
         """The child, then its ancestors."""
@@ -121,12 +121,13 @@ class Session:
             return [markers.of_line(line) for line in lines if b'"tool_use_id"' not in line]
 
 
-def _child(name: str, transcript: str) -> Child:
+def _child(name: str, transcript: str, session: str) -> Child:
     agent = Agent(agent_id=name)
     meta = local(transcript).find(f"../{os.path.basename(transcript).removesuffix('.jsonl')}.meta.json")
     apply_meta(agent, meta, "", Evidence())
     parent = agent.parent_id and agent.parent_id.removeprefix("/")
-    if parent is None and (teammate := _teammate(transcript.rpartition("/subagents/")[0] + ".jsonl")):
+    owner = transcript.rpartition("/subagents/")[0]
+    if parent is None and os.path.basename(owner) not in ("", session) and (teammate := _teammate(f"{owner}.jsonl")):
         parent = teammate.session
     in_background = meta is not None and re.search(rb'"requestShape": ?"background"', meta.head) is not None
     is_teammate = b'"in_process_teammate"' in meta.head if meta else _teammate(transcript) is not None
@@ -134,11 +135,11 @@ def _child(name: str, transcript: str) -> Child:
     return Child(name, transcript, prompt, parent, agent.finished, in_background or is_teammate, is_teammate)
 
 
-def _subagents(transcript: str) -> dict[str, Child]:
+def _subagents(transcript: str, session: str) -> dict[str, Child]:
     folder = os.path.join(transcript.removesuffix(".jsonl"), "subagents")
     paths = sorted(glob.glob(f"{glob.escape(folder)}/**/agent-*.jsonl", recursive=True))
     names = (os.path.basename(path).removeprefix("agent-").removesuffix(".jsonl") for path in paths)
-    return {name: _child(name, path) for name, path in zip(names, paths, strict=True)}
+    return {name: _child(name, path, session) for name, path in zip(names, paths, strict=True)}
 
 
 def _teammate(transcript: str) -> teammates.Teammate | None:

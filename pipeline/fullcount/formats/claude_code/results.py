@@ -30,10 +30,12 @@ class Results:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.latest: dict[str, list[Total]] = {}  # by session
+        self.last_line = 0
         self.running_totals: bool | None = None  # `json` output names no version
 
     def add(self, line: int, event: Event, session: str, series: str, last_call: Call | None, time: str | None) -> bool:
         """False if the result states that nothing was spent."""
+        line = self.last_line = max(line, self.last_line + 1)  # a counter's states are told apart by their lines
         evidence, dollars = self.evidence, amount(event.total_cost_usd) or None
         own = self._own_total(line, event, session, series, last_call)
         # Client 1.0 has no modelUsage; a broken one, unlike an absent one, leaves the rest unknown.
@@ -109,8 +111,6 @@ class Results:
             series = earlier[0].series or series
             if not (fits_exactly or runs_on or has_calls or event.result_index):
                 self._gap("results do not show whether their totals overlap", session, line).closable = False
-            if earlier[0].line == line:  # rows of one line are one state of a counter
-                self.evidence.totals = [row for row in self.evidence.totals if all(row is not old for old in earlier)]
             for total in totals:
                 total.inherits = earlier[0].inherits
                 total.duration_s = (
