@@ -40,6 +40,7 @@ CLEARED = {
     "project/tsconfig.base.json": '{ // a comment\n "strict": true }',
     "project/tests/reply.json": '{"usage": {"input_tokens": 5}}',
     "weights.bin": NOISE,
+    ".cache/dconf/user": b"\0\0",
 }
 LOGS = {
     "late.jsonl": json.dumps({"a": FILLER}) + '\n{"promptTokenCount": 5}\n',

@@ -12,6 +12,10 @@ and, where a folder is the unit:
 A format that people write themselves sets `BY_HAND = True`: its names may be misspelt, and it may only sum up logs.
 It also has `near_miss(source) -> str | None`, which says what a file that nothing recognises lacks to be of it.
 
+In console output, `source.head` and `source.records` give the bare records. `recognises` is also asked about single
+records, under no name, to split a file that several harnesses wrote to. A file that nothing recognises is a gap unless
+a reader read it or it cannot hold usage, so a harness's side files are recognised, and read as nothing.
+
 Readers run in forked workers, so they never import Polars. A reader raises InputError only where the user must
 decide something. Any other exception keeps the evidence appended so far, and adds a problem and a gap.
 """

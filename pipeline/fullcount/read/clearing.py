@@ -137,7 +137,8 @@ def _doubt_of_binary(source: Source, name: str, needs_signs: bool) -> Doubt | No
     if any(USAGE_FIELD.search(chunk) for chunk in source.chunks()):
         return UNKNOWN_LOG._replace(is_log=False)
     is_named_as_log = any(f"{suffix}." in f"{name}." for suffix in (*LOGS, *CONSOLE))
-    if needs_signs or source.start.startswith(SELF_DESCRIBING) or not (is_named_as_log or "." not in name):
+    is_output = "." not in name and OUTPUT_NAME.search(name)
+    if needs_signs or source.start.startswith(SELF_DESCRIBING) or not (is_named_as_log or is_output):
         return None
     return DAMAGED._replace(is_log=is_named_as_log)
 
