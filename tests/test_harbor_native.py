@@ -167,3 +167,34 @@ def test_a_cut_or_lost_file_never_gives_a_wrong_exact_total(tmp_path, capture, s
         if rng.random() < 0.7:
             path.write_bytes(b"".join(lines[: rng.randrange(len(lines))]))
     assert_exact_runs_are_right(capture, analyse(logs))
+
+
+def test_a_file_in_no_known_format_beside_the_logs_may_hold_usage(tmp_path):
+    trial = trial_of(tmp_path, "codex")
+    tokens = with_logs(trial, "codex")
+    write(trial / "agent/codex.txt", "total tokens: 5,000\n")
+    write(trial / "agent/notes.json", json.dumps({"plan": "none"}))
+    assert spend(trial) == [(tokens, tokens)]
+    write(trial / "agent/planner.jsonl", [{"role": "assistant", "usage": {"prompt_tokens": 5}}])
+    result = analyse(trial)
+    assert result.runs.select("tokens", "tokens_known").rows() == [(None, tokens)]
+    assert result.ledger.filter(kind="gap")["file"].to_list() == ["agent/planner.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("helper/trajectory.json", trajectory(step(100, 10))), ("helper.json", {"usage": {"prompt_tokens": 5}})],
+)
+def test_a_stray_log_beside_terminus_is_a_gap(tmp_path, name, content):
+    trial = next(copy_logs(STEPS, tmp_path).glob("jobs/terminus-steps/*"))
+    write(trial / "steps/a/agent" / name, json.dumps(content))
+    assert spend(trial) == [(None, served_by_run(STEPS)["terminus-steps", "two", 1])]
+
+
+def test_a_console_log_that_two_agents_wrote_to(tmp_path):
+    trial = trial_of(tmp_path, None, import_path="mine:Agent")
+    logs = [CAPTURES / f"{agent}/logs" for agent in ("claude-code/stream-json", "codex/subagents-stdout")]
+    lines = [line for folder in logs for path in folder.rglob("*.jsonl") for line in path.read_text().splitlines()]
+    write(trial / "agent/console.txt", "".join(f"2027-01-01T00:00:00Z {line}\n" for line in lines))
+    known = sum(analyse(folder).runs["tokens_known"].sum() for folder in logs)
+    assert analyse(trial).runs["tokens_known"].to_list() == [known]

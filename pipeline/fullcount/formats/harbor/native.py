@@ -9,23 +9,46 @@ from fullcount.formats.atif.converters import TERMINUS, known
 from fullcount.formats.harbor.converted import read_converted
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import known_tokens
-from fullcount.formats.kit.nested import files_below, read_logs
+from fullcount.formats.kit.nested import Unread, doubt_unread, files_below, read_logs
 from fullcount.source import Source
 
-# What Harbor puts beside the logs: screens, copies of prompts and replies, and what it installs for the agent.
+# What Harbor puts beside the logs: screens, copies of prompts and replies, and what it sets up for the agent.
 NO_LOG = re.compile(
-    r"setup|skills|plugins|memory|file-history|snapshot|episode-\d+|command\.txt|instruction\.txt|bridge-trajectory\.json"
-    r"|.*\.(?:pane|cast)|trajectory(?:\.(?:summarization|cont)-.*)?\.json"
+    r"setup|skills|plugins|memory|debug|statsig|telemetry|todos|shell-snapshots|file-history|snapshot|episode-\d+"
+    r"|command\.txt|instruction\.txt|bridge-trajectory\.json|.*\.(?:pane|cast|key)"
 )
+TRAJECTORY = re.compile(r"trajectory(?:\.(?:summarization|cont)-.*)?\.json")
+CONSOLE = re.compile(r"/(?:user-)?agent/(?:command-\d+/)?[^/]+\.txt$")
 
 
-def read_own_logs(session: Session) -> tuple[Evidence, list[Source]]:
-    """What any reader makes of the files in the agent's folders, and the files that none knows."""
+def read_own_logs(session: Session) -> tuple[Evidence, list[Unread]]:
+    """What any reader makes of the files in the agent's folders, and the files that were not read."""
+
+    def skip(file: Source) -> object:
+        is_converted = (
+            session.name == TERMINUS and TRAJECTORY.fullmatch(file.name) and file.path.endswith(f"agent/{file.name}")
+        )
+        return is_converted or NO_LOG.fullmatch(file.name)
+
     found = Evidence()
-    logs = (
-        file for _, folder in session.stages for file in files_below(folder, lambda file: NO_LOG.fullmatch(file.name))
-    )
+    logs = (file for _, folder in session.stages for file in files_below(folder, skip))
     return found, read_logs(logs, found, leave=("atif", "harbor"))
+
+
+def doubt_beside_logs(session: Session, unread: list[Unread], found: Evidence) -> None:
+    """Harbor's conversion of the logs adds nothing to them, and nor does what one of its own agents printed."""
+    for file, name in unread:
+        if not (
+            name == "atif" or TRAJECTORY.fullmatch(file.name) or (CONSOLE.search(file.path) and not session.custom)
+        ):
+            doubt_unread(file, found)
+
+
+def doubt_beside_conversion(session: Session, unread: list[Unread], visited: set[str], found: Evidence) -> None:
+    """Files in no known format are what Harbor converted, unless the agent is Terminus, which has no others."""
+    for file, name in unread:
+        if file.path not in visited and (name == "atif" or (session.name == TERMINUS and not session.custom)):
+            doubt_unread(file, found)
 
 
 def has_usage(found: Evidence) -> bool:

@@ -10,7 +10,13 @@ from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.terminus import uncounted_calls
 from fullcount.formats.harbor.converted import read_converted
 from fullcount.formats.harbor.judge import read_judges
-from fullcount.formats.harbor.native import has_usage, hold_against_harbor, read_own_logs
+from fullcount.formats.harbor.native import (
+    doubt_beside_conversion,
+    doubt_beside_logs,
+    has_usage,
+    hold_against_harbor,
+    read_own_logs,
+)
 from fullcount.formats.harbor.results import CONFIG, TRIAL, Stage, Trial, duration, outcome_of
 from fullcount.formats.harbor.seeds import drop_seed, starts_with_resume
 from fullcount.formats.harbor.session import Session
@@ -98,7 +104,7 @@ def _read_work(
     if all(session.name in NO_MODEL and not session.custom for session in sessions):
         _add_zero(run.agent_id, evidence)
         return
-    if trial.config.agent.load_trajectory or (log and starts_with_resume(log.read())):
+    if trial.config.agent.load_trajectory or (log and sessions[0].name != TERMINUS and starts_with_resume(log.read())):
         sessions[0].seeded = True
     evidence.agents += [session.row for session in sessions[1:]]
     turns = sum(_read_session(session, evidence) for session in sessions)
@@ -136,15 +142,19 @@ def _sessions(source: Source, trial: Trial, run: Agent, stages: list[tuple[Stage
 
 def _read_session(session: Session, evidence: Evidence) -> int:
     """From the agent's own logs if they hold usage. Returns how many turns Terminus should have logged."""
-    found, _ = read_own_logs(session)
+    found, unread = read_own_logs(session)
     if has_usage(found):
         hold_against_harbor(session, found)
         drop_seed(session, found)
+        doubt_beside_logs(session, unread, found)
         session.add_billing(found)
         adopt(found, session.row, evidence, session.row.role)
         return 0
     converted = Evidence(problems=found.problems)
     tree = read_converted(session, converted)
+    doubt_beside_conversion(session, unread, tree.visited, converted)
+    for gap in converted.gaps:
+        gap.agent_id = gap.agent_id or session.row.agent_id
     session.add_billing(converted)
     evidence.merge(converted)
     return tree.turns if session.name == TERMINUS else 0

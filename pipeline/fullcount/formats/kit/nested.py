@@ -1,12 +1,20 @@
 """Other harnesses' logs inside a run's folder: find them, read each with its own reader, and put them in the run."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from fullcount import files, formats
-from fullcount.discover import IGNORED
+from fullcount.discover import IGNORED, Job
 from fullcount.errors import InputError
 from fullcount.evidence import Agent, Call, Evidence, Gap, Role, Total
+from fullcount.read import clearing, mixed
+from fullcount.read.one_file import _add_gap, _recognise
 from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+
+
+class Unread(NamedTuple):
+    file: Source
+    format: str | None
 
 
 def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[Source]:
@@ -24,9 +32,9 @@ def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[So
             yield from files_below(child, skip)
 
 
-def read_logs(logs: Iterable[Source], evidence: Evidence, leave: Collection[str] = ()) -> list[Source]:
-    """Read each file, and what it refers to, unless its format is one to leave. Returns those in no known format."""
-    unknown, done = [], set()
+def read_logs(logs: Iterable[Source], evidence: Evidence, leave: Collection[str] = ()) -> list[Unread]:
+    """Read each file, and what it refers to, unless its format is one to leave. Returns those that were not read."""
+    unread, done = [], set()
     for first in logs:
         pending = [first]
         while pending:
@@ -35,38 +43,59 @@ def read_logs(logs: Iterable[Source], evidence: Evidence, leave: Collection[str]
                 continue
             done.add(file.path)
             found = Evidence()
-            if not _read(file, found, leave):
-                unknown.append(file)
-            evidence.merge(found, file.label)
+            if left := _read(file, found, leave):
+                unread.append(left)
+            _take_in(found, file, evidence)
             for path in found.follow:
                 other = file / files.relative(path, file.path)
-                pending += files_below(other, lambda _: False) if other.children() else filter(_is_file, [other])
-    return unknown
+                if status := other.status():
+                    pending += files_below(other, lambda _: False) if status.is_folder else [other]
+    return unread
 
 
-def _is_file(source: Source) -> bool:
-    return (status := source.status()) is not None and not status.is_folder
-
-
-def _read(file: Source, evidence: Evidence, leave: Collection[str]) -> bool:
-    """False if no reader knows the file. One that fails keeps what it had found, and costs the run a gap."""
+def _read(file: Source, evidence: Evidence, leave: Collection[str]) -> Unread | None:
+    """A reader that fails keeps what it had found, and costs the run a gap."""
     name = None
     try:
-        readers = ((name, module) for name, module in formats.modules().items() if name not in formats.by_hand())
-        name = next((name for name, module in readers if module.recognises(file)), None)
-        if name is None:
-            return False
-        if name not in leave:
-            formats.modules()[name].read(file, evidence)
+        name = _recognise(Job(file.path, file.label, file.options), file)
+        if name is None or name in leave or name in formats.by_hand():
+            return Unread(file, name)
+        file.is_log, own = True, Evidence()
+        try:
+            formats.modules()[name].read(file, own)
+            names, has_unknown = mixed.formats_in(file, name)
+            if names and names != [name]:  # several harnesses wrote to it
+                own = Evidence()
+                for name in names:
+                    share = Evidence()
+                    formats.modules()[name].read(mixed.share(file, name, names), share)
+                    _take_in(share, file, own)
+        finally:
+            evidence.merge(own)
+            evidence.follow = own.follow
+        if has_unknown:
+            _add_gap("a log holds counts in another format too", "some of its records are in no known format", evidence)
     except (InputError, MemoryError):
         raise
     except Exception as error:
         evidence.problem("unreadable", _cause(error, name))
         evidence.gaps.append(Gap(reason="a file could not be read", closable=False, unit="run"))
-    owner = next((agent.agent_id for agent in evidence.agents if agent.logged), None)
-    for gap in evidence.gaps:
+    return None
+
+
+def _take_in(found: Evidence, file: Source, evidence: Evidence) -> None:
+    owner = next((agent.agent_id for agent in found.agents if agent.logged), None)
+    for gap in found.gaps:
         gap.agent_id = gap.agent_id or owner
-    return True
+    evidence.merge(found, file.label)
+
+
+def doubt_unread(file: Source, evidence: Evidence) -> None:
+    """A gap, unless the file is cleared by what it is."""
+    if doubt := clearing.doubt(file, Job(file.path, file.label, file.options)):
+        found = Evidence()
+        _add_gap(doubt.reason, doubt.detail, found)
+        evidence.merge(found, file.label)
 
 
 def _cause(error: Exception, name: str | None) -> str:
