@@ -5,6 +5,7 @@ import random
 import pytest
 
 from eval_support import assert_exact_runs_are_right, assert_roles_match, assert_runs_match, by_run, served_by_run
+from otel_spans import ANTHROPIC, agent, batch, chat, span, usage
 from support import CAPTURES, analyse, assert_matches_truth, write
 
 DELEGATE = CAPTURES / "otel" / "delegate"
@@ -22,37 +23,6 @@ def single_spans(capture):
     groups = [group for line in lines(capture) for group in json.loads(line)["resourceSpans"]]
     spans = [(scoped["scope"], item) for group in groups for scoped in group["scopeSpans"] for item in scoped["spans"]]
     return [batch(item, scope=scope) for scope, item in sorted(spans, key=lambda pair: pair[1]["endTimeUnixNano"])]
-
-
-def attributes(values):
-    kinds = {bool: "boolValue", int: "intValue", float: "doubleValue", str: "stringValue"}
-    return [{"key": key, "value": {kinds[type(value)]: value}} for key, value in values.items()]
-
-
-def span(span_id, parent=None, values=None, trace="t", **rest):
-    times = {"startTimeUnixNano": "1798873469000000000", "endTimeUnixNano": "1798873470000000000"}
-    fields = {"traceId": trace, "spanId": span_id, "parentSpanId": parent, "attributes": attributes(values or {})}
-    return fields | times | rest
-
-
-def usage(prompt, output):
-    return {"gen_ai.usage.input_tokens": prompt, "gen_ai.usage.output_tokens": output}
-
-
-def chat(span_id, parent, prompt=None, output=None, values=None, **rest):
-    counts = usage(prompt, output) if prompt else {}
-    return span(span_id, parent, {"gen_ai.operation.name": "chat", **counts, **(values or {})}, **rest)
-
-
-def agent(span_id, parent=None, values=None):
-    return span(
-        span_id, parent, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": span_id, **(values or {})}
-    )
-
-
-def batch(*spans, scope=None, resource=None):
-    scoped = {"scope": scope or {}, "spans": spans}
-    return {"resourceSpans": [{"resource": {"attributes": attributes(resource or {})}, "scopeSpans": [scoped]}]}
 
 
 @pytest.fixture
@@ -87,22 +57,20 @@ def test_one_pretty_printed_document_beside_a_copy(tmp_path):
 
 def test_cache_is_not_added_to_an_input_that_holds_it(read):
     cache = {"gen_ai.usage.cache_read.input_tokens": 128_955, "gen_ai.usage.cache_creation.input_tokens": 1_253}
-    for stated in (130_213, 5):  # the second breaks the convention, as its size shows
-        calls = read(chat("a", None, stated, 0, cache)).calls
-        assert calls.select("input_tokens", "cache_read_tokens", "cache_write_tokens", "total_tokens").rows() == [
-            (5, 128_955, 1_253, 130_213)
-        ]
+    calls = read(chat("a", None, 130_213, 7, cache)).calls
+    assert calls.select("input_tokens", "cache_read_tokens", "cache_write_tokens").rows() == [(5, 128_955, 1_253)]
 
 
 def test_an_absent_cache_count_is_unknown(read):
     assert read(chat("a", None, 100, 10)).runs.select("tokens", "cache_read_tokens").rows() == [(110, None)]
 
 
-def test_stacked_spans_with_no_response_id_take_the_outer_count(read):
-    inner = chat("inner", "http", 90, 10, {"gen_ai.usage.cache_read.input_tokens": 40})
+def test_stacked_spans_count_once_and_must_agree(read):
+    inner = chat("inner", "http", 100, 10, {"gen_ai.usage.cache_read.input_tokens": 40})
     result = read(chat("outer", None, 100, 10), span("http", "outer"), inner)
     assert result.calls.select("total_tokens", "cache_read_tokens").rows() == [(110, 40)]
-    assert result.problems["kind"].to_list() == ["disagreement"]
+    result = read(chat("outer", None, 90, 10), span("http", "outer"), inner)
+    assert (result.runs["tokens"].item(), result.problems["kind"].to_list()) == (None, ["disagreement"])
 
 
 def test_a_span_that_adds_up_several_requests_is_not_one(read):
@@ -119,7 +87,7 @@ def test_a_response_id_joins_twins_but_not_different_calls(read):
 def test_two_instrumentations_that_disagree_still_describe_one_call(tmp_path):
     same = {"gen_ai.response.id": "msg_1"}
     batches = [
-        batch(span("root"), chat("a", "root", 100, 10, same), scope={"name": "framework"}),
+        batch(span("root"), chat("a", "root", 100, 10, same), scope=ANTHROPIC),
         batch(chat("b", "root", 60, 1, same), scope={"name": "client"}),
     ]
     assert analyse(write(tmp_path / "traces.jsonl", batches)).calls["total_tokens"].to_list() == [110]
@@ -178,7 +146,11 @@ def test_graded_traces_with_no_attempt_are_separate_attempts(read):
 def test_a_killed_run_and_a_loop_of_parents_are_not_exact(read):
     assert read(chat("a", "gone", 100, 10)).runs.select("tokens", "tokens_known").rows() == [(None, 110)]
     assert read(chat("a", "b", 100, 10), span("b", "a")).runs.select("tokens", "tokens_known").rows() == [(None, 110)]
-    assert read(chat("a", "caller", 100, 10, flags=0x300)).runs["tokens"].item() == 110
+
+
+@pytest.mark.parametrize(("values", "tokens"), [({}, None), ({"experiment.instance": "q"}, 110)])
+def test_a_caller_in_another_process_is_missing_unless_the_run_begins_here(read, values, tokens):
+    assert read(chat("a", "caller", 100, 10, values, flags=0x300)).runs["tokens"].item() == tokens
 
 
 def test_a_broken_line_spares_the_runs_that_it_cannot_hold(tmp_path):

@@ -1,21 +1,18 @@
-"""OpenTelemetry GenAI spans in OTLP JSON. A trace is a run, unless spans within it name their own."""
+"""OpenTelemetry GenAI spans. A trace is a run, unless spans within it name their own."""
 
 from bisect import bisect_right
 from collections import defaultdict
 
-from fullcount.evidence import Agent, Call, Evidence, Gap
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
+from fullcount.evidence import Agent, Evidence, Gap
 from fullcount.formats.kit.gaps import JSON_PIECE
-from fullcount.formats.otel import spans
-from fullcount.formats.otel.calls import Stack, are_twins
+from fullcount.formats.otel import across, neighbours, spans
 from fullcount.formats.otel.trace import Trace
+from fullcount.formats.otel.usage import Readings
 from fullcount.source import UNREADABLE, Source
-
-TRUSTING = True
 
 
 def recognises(source: Source) -> bool:
-    return b'"resource' in source.head and bool(spans.SIGN.search(source.head))
+    return (b'"resource' in source.head or b'"trace_id"' in source.head) and bool(spans.SIGN.search(source.head))
 
 
 def read(source: Source, evidence: Evidence) -> None:
@@ -28,39 +25,46 @@ def read(source: Source, evidence: Evidence) -> None:
 
     found: spans.Traces = {}
     try:
-        spans.load(source, found, on_broken)
+        if line := spans.load(source, found, on_broken):
+            evidence.problem("unplaced", "OpenTelemetry logs or metrics hold token counts; only spans are read", line)
     except UNREADABLE:  # a cut archive: keep what it gave, as if its last line were broken
         last = max((span.line for members in found.values() for span in members.values()), default=0)
         on_broken(last + 1, b"{", "the file cannot be read to its end")
 
-    judges = source.options.otel.judges
-    traces = {trace_id: Trace(trace_id, members, judges) for trace_id, members in found.items()}
-    if incomplete := {trace_id for trace_id, trace in traces.items() if trace.is_incomplete}:
-        spans.complete(source, found, incomplete)
-        traces |= {trace_id: Trace(trace_id, found[trace_id], judges) for trace_id in incomplete}
-
-    _adopt_response_ids([request for trace in traces.values() for request in trace.requests])
-    instrumented = {name for trace in traces.values() for name in trace.agents_with_calls()}
-    for trace in traces.values():
+    traces = _as_traces(source, found)
+    across.flag_unread_spans(traces)
+    runs = across.join_twins(list(traces.values()))
+    across.flag_strays(runs)
+    across.adopt_response_ids(
+        [(trace.add_call(stack), trace.naming_span(stack)) for trace in runs for stack in trace.stacks]
+    )
+    instrumented = {name for trace in runs for name in trace.agents_with_calls()}
+    for trace in runs:
         trace.doubt_totals_of(instrumented)
         evidence.merge(trace.evidence)
     if broken:
-        _add_broken_lines(evidence, broken, traces)
-    elif not evidence.agents:
+        _add_broken_lines(evidence, broken, {trace.trace_id: trace for trace in runs})
+    elif not evidence.agents and not evidence.problems:
         evidence.problem("skipped", "OpenTelemetry data with no GenAI spans")
 
 
-def _adopt_response_ids(requests: list[tuple[Call, Stack]]) -> None:
-    """Use the provider's id, which other logs of the call share, unless a server gave it to several calls."""
-    by_response = defaultdict(list)
-    for call, stack in requests:
-        # The outermost span's alone, because a file that holds only that span must arrive at the same id.
-        if isinstance(response := stack[0].values.get("response"), str) and len(response) >= UNIQUE_ID_LENGTH:
-            by_response[response].append((call, stack))
-    for response, group in by_response.items():
-        if all(are_twins(group[0][1], stack) for _, stack in group[1:]):
-            for call, _ in group:
-                call.call_id, call.reusable_id = response, True
+def _as_traces(source: Source, found: spans.Traces) -> dict[str, Trace]:
+    """The file's traces, with what its neighbours add to them."""
+    readings = Readings(source.options.writers, (span for members in found.values() for span in members.values()))
+
+    def as_traces(names: list[str]) -> dict[str, Trace]:
+        return {name: Trace(name, found[name], source.options.otel.judges, readings) for name in names}
+
+    traces = as_traces(list(found))
+    wanted = {name for name, trace in traces.items() if trace.is_incomplete}
+    bare = [next(iter(trace.places)) for trace in traces.values() if trace.is_bare]
+    # Hundreds of files with nothing but bare requests are a client's own logs, and searching them all is slow.
+    if bare and not (len(bare) == len(traces) and neighbours.is_crowded(source)):
+        wanted |= neighbours.simultaneous(source, bare)
+    if wanted:
+        neighbours.complete(source, found, wanted)
+        traces |= as_traces(sorted(wanted & found.keys()))
+    return traces
 
 
 def _add_broken_lines(evidence: Evidence, broken: dict[int, set[str]], traces: dict[str, Trace]) -> None:
@@ -77,10 +81,13 @@ def _add_broken_lines(evidence: Evidence, broken: dict[int, set[str]], traces: d
 
     blamed = set()
     for trace_id, trace in traces.items():
-        own = [span for span in trace.spans.values() if span.file is None]
+        if not (own := [span for span in trace.spans.values() if span.file is None]):
+            continue
         start, last_line = min(span.start for span in own), max(span.line for span in own)
         before = bisect_right(lines, last_line) - 1
         line = named.get(trace_id) or (lines[before] if before >= 0 and start <= deadlines[before] else None)
+        if trace.is_bare and last_line + 1 in broken:  # a framework's span of the same call would come next
+            line = last_line + 1
         for session in trace.sessions if line else ():
             blamed.add(line)
             evidence.gaps.append(Gap(agent_id=session, reason="unreadable line", line=line, closable=False))

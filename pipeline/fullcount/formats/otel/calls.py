@@ -1,100 +1,210 @@
-"""Stacked instrumentations each write a span for the same request. This finds the requests."""
+"""Several instrumentations may each write a span for the same request. This finds the requests."""
 
+import re
 from collections import defaultdict
-from typing import Any
+from collections.abc import Hashable, Iterable
 
-from fullcount.evidence import Evidence
-from fullcount.formats.kit.counts import Counts
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, rejected
-from fullcount.formats.otel.spans import Span, as_integer
+from fullcount.evidence import Call, Evidence, Gap
+from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
+from fullcount.formats.kit.failures import was_free
+from fullcount.formats.otel import billing
+from fullcount.formats.otel.spans import Span
+from fullcount.formats.otel.usage import Reading, Readings
 
 Stack = list[Span]  # the spans of one request, outermost first
-OMITS_ZEROS = ("pydantic-ai",)  # for any other instrumentation, an absent cache count is unknown
-
-
-def has_usage(span: Span) -> bool:
-    return bool(span.values.get("prompt") or span.values.get("output"))
+# Ids that a framework makes up where it has not the provider's.
+MADE_UP_ID = re.compile(r"aitxt-|aiobj-|run-|lc_run|chatcmpl-[0-9a-f]{8}-[0-9a-f]{4}-|__fake_id__")
+NEVER_SENT = "Streaming is required for operations"  # Anthropic's SDK says so before it sends anything
+BROKE_OFF = re.compile(r"MidStream|ConnectionError|Connection error")  # whatever status the wrapper then gives it
+PLACEHOLDER = 50  # the most output that a stream of Claude's states when it opens
 
 
 def was_refused(span: Span) -> bool:
-    return span.error is not None and not has_usage(span) and rejected(span.error)
+    if span.has_usage or BROKE_OFF.search(span.error or ""):
+        return False
+    status = span.values.get("status")
+    if span.error is None and not (type(status) is int and status >= 400):
+        return False
+    return NEVER_SENT in (span.error or "") or was_free(span.error, status)
 
 
-def requests(spans: list[Span], wrappers: dict[Span, Span]) -> list[Stack]:
+def response_id(stack: Stack) -> str | None:
+    for span in stack:
+        if isinstance(response := span.values.get("response"), str) and response and not MADE_UP_ID.match(response):
+            return response
+    return None
+
+
+def requests(spans: list[Span], wrappers: dict[Span, Span], readings: Readings) -> list[Stack]:
     """`spans` are call spans, parents first; `wrappers` gives the call span that each one lies in."""
     inner: dict[Span | None, list[Stack]] = defaultdict(list)
+    refused_inside = set()
     for span in reversed(spans):
-        stacks = join_twins(inner.pop(span, []))
-        if not stacks:
-            stacks = [] if was_refused(span) else [[span]]
-        elif same := _same_request(span, stacks):
-            same.insert(0, span)
+        stacks = join_twins(inner.pop(span, []), readings)
+        if stacks and _is_another_request(span, stacks, readings):
+            stacks.append([span])
+        elif stacks:
+            if same := _same_request(span, stacks):
+                same.insert(0, span)
+        elif was_refused(span) or (span in refused_inside and span.error is not None and not span.has_usage):
+            refused_inside.add(wrappers.get(span))
+        else:
+            stacks = [[span]]
         inner[wrappers.get(span)] += stacks
-    return join_twins(inner[None])
+    return join_twins(inner[None], readings)
+
+
+def _is_another_request(outer: Span, stacks: list[Stack], readings: Readings) -> bool:
+    """A hook may call a model while the span of another call is open."""
+    response = response_id([outer])
+    if not (response and outer.has_usage) or any(response_id(stack) in (None, response) for stack in stacks):
+        return False
+    sizes = [best(stack, readings).tokens for stack in stacks]
+    return readings[outer].tokens not in (*sizes, sum(sizes))
 
 
 def _same_request(outer: Span, stacks: list[Stack]) -> Stack | None:
     """A span around several requests either repeats one of them or adds them up."""
     if len(stacks) == 1:
         return stacks[0]
-    counted = [stack for stack in stacks if any(map(has_usage, stack))]
+    counted = [stack for stack in stacks if any(span.has_usage for span in stack)]
     if not counted:
         return max(stacks, key=lambda stack: stack[0].end)
-    return next((stack for stack in counted if first(stack, "output") == outer.values.get("output")), None)
+    return next((stack for stack in counted if billing.first(stack, "output") == outer.values.get("output")), None)
 
 
-def join_twins(stacks: list[Stack]) -> list[Stack]:
-    """Two instrumentations that do not nest still share the response's id."""
+def join_twins(stacks: list[Stack], readings: Readings) -> list[Stack]:
+    """Instrumentations that do not nest are joined by the response's id, or by their counts and time."""
+    if len(stacks) < 2:
+        return stacks
     joined: list[Stack] = []
-    latest: dict[str, Stack] = {}
-    for stack in sorted(stacks, key=lambda stack: (stack[0].start, stack[0].span_id)):
-        response = first(stack, "response")
-        twin = latest.get(response) if isinstance(response, str) else None
-        if twin and are_twins(twin, stack):
+    for stack, twin in twins(stacks, readings):
+        if twin:
             twin += stack
-            continue
-        joined.append(stack)
-        if isinstance(response, str) and response:
-            latest[response] = stack
+        else:
+            joined.append(stack)
     return joined
 
 
-def are_twins(one: Stack, other: Stack) -> bool:
-    """Whether two stacks with one response id are one request. Some servers give every response the same id."""
-    ours, theirs = ((first(stack, "prompt"), first(stack, "output")) for stack in (one, other))
-    counts_agree = ours == theirs or not any(ours) or not any(theirs)
-    overlap = max(one[0].start, other[0].start) <= min(one[0].end, other[0].end)
-    writers_differ = not {span.scope for span in one} & {span.scope for span in other}
-    is_distinctive = any(ours) and ours == theirs and len(first(one, "response")) >= UNIQUE_ID_LENGTH
-    return is_distinctive or counts_agree + overlap + writers_differ >= 2
+def twins(stacks: list[Stack], readings: Readings) -> Iterable[tuple[Stack, Stack | None]]:
+    """Each stack in order of time, with the earlier one that describes the same request. The caller joins them."""
+    several_writers = len({span.instrumentation for stack in stacks for span in stack}) > 1
+    latest: dict[str, Stack] = {}
+    under_way: dict[Hashable, dict[frozenset[str], list[Stack]]] = defaultdict(dict)  # by mark, then by writers
+    for stack in sorted(stacks, key=lambda stack: (stack[0].start, -stack[0].end, stack[0].span_id)):
+        response = response_id(stack)
+        twin = latest.get(response or "")
+        twin = twin if twin and share_a_request(twin, stack) else None
+        marks = _marks(stack, readings) if several_writers else []
+        writers = _writers(stack)
+        for groups in (under_way[mark] for mark in marks):
+            for theirs, group in groups.items():
+                if not twin and writers.isdisjoint(theirs):
+                    group[:] = [
+                        other for other in group if stack[0].start <= other[0].end and _writers(other) == theirs
+                    ]
+                    twin = next((other for other in group if _ids_allow(other, stack)), None)
+        yield stack, twin
+        kept = twin if twin and twin[-1] is stack[-1] else stack
+        if response:
+            latest[response] = kept
+        for mark in marks:
+            under_way[mark].setdefault(_writers(kept), []).append(kept)
 
 
-def first(stack: Stack, name: str) -> Any:
+def _marks(stack: Stack, readings: Readings) -> list[Hashable]:
+    """What another span of this request would share: its counts, as written or as meant, or an id in its reply."""
+    marks: list[Hashable] = []
     for span in stack:
-        if name in span.values:
-            return span.values[name]
-    return None
+        if span.has_usage:
+            reading = readings[span]
+            output = reading.tokens - reading.prompt
+            stated = str(span.values.get("prompt")), str(span.values.get("output", 0))
+            marks += [stated, (str(reading.prompt), str(output)), (str(reading.call.input_tokens), str(output))]
+        marks += span.values.get("ids_in_reply", ())
+    marks = [mark for mark in marks if not (isinstance(mark, tuple) and mark[0] == "None")]
+    if response := response_id(stack):
+        marks.append(response)
+    if any(span.error is not None for span in stack):  # a broken stream leaves counts on some spans only
+        marks.append(("failed", str(billing.first(stack, "requested_model") or billing.first(stack, "model"))))
+    return list(dict.fromkeys(marks))
 
 
-def merged_counts(stack: Stack, evidence: Evidence) -> Counts:
-    """Each count from the outermost span that has it."""
-    counted = [span for span in stack if has_usage(span)] or stack
-    found: dict[str, int | None] = {}
-    for span in counted:
-        for name in Counts._fields:
-            if name not in span.values:
-                continue
-            count = evidence.count(as_integer(span.values[name]), f"the {name} count", span.line, span.file)
-            if found.get(name) is None:
-                found[name] = count
-            elif count not in (None, found[name]):
-                detail = f"two spans of one call give {found[name]:,} and {count:,} as its {name} count"
-                evidence.problem("disagreement", detail, span.line, span.file)
-    if "total" in found and "total" not in counted[0].values:
-        del found["total"]  # it checks only the counts that were written with it
-    omits_zeros = any(span.scope in OMITS_ZEROS for span in counted)
-    if omits_zeros and found.get("prompt") and first(counted, "unknown_cache") is None:
-        found = {"cache_read": 0, "cache_write": 0} | found
-    if first(stack, "operation") in ("embeddings", "EMBEDDING"):
-        found = {"cache_read": 0, "cache_write": 0, "output": 0} | found
-    return Counts(**found)
+def _ids_allow(one: Stack, other: Stack) -> bool:
+    ours, theirs = (
+        {response_id(stack), *(name for span in stack for name in span.values.get("ids_in_reply", ()))} - {None}
+        for stack in (one, other)
+    )
+    return not ours or not theirs or bool(ours & theirs)
+
+
+def _writers(stack: Stack) -> frozenset[str]:
+    return frozenset(span.instrumentation for span in stack)
+
+
+def writers_differ(one: Stack, other: Stack) -> bool:
+    return _writers(one).isdisjoint(_writers(other))
+
+
+def share_a_request(one: Stack, other: Stack) -> bool:
+    """Whether two stacks with one response id are one request. Some servers give every response the same id."""
+    ours, theirs = ((billing.first(stack, "prompt"), billing.first(stack, "output")) for stack in (one, other))
+    counts_agree = all(mine == yours or not (mine and yours) for mine, yours in zip(ours, theirs, strict=True))
+    overlap = max(one[0].start, other[0].start) <= min(one[0].end, other[0].end)
+    is_long = len(response_id(other) or "") >= UNIQUE_ID_LENGTH
+    is_distinctive = is_long and counts_agree and any(ours) and any(theirs)
+    return is_distinctive or counts_agree + overlap + writers_differ(one, other) >= 2
+
+
+def best(stack: Stack, readings: Readings) -> Reading:
+    if len(stack) == 1:
+        return readings[stack[0]]
+    return max((readings[span] for span in stack), key=lambda reading: reading.merit)
+
+
+def as_call(stack: Stack, readings: Readings, notes: Evidence) -> Call:
+    """The request, with no ids yet. Its gaps and problems go in `notes`."""
+    reading = best(stack, readings)
+    call = reading.call
+    billing.describe(call, stack)
+    notes.gaps += reading.notes.gaps
+
+    def gap(span: Span, reason: str) -> None:
+        notes.gaps.append(Gap(reason=reason, closable=False, file=span.file, line=span.line))
+
+    for span in stack:
+        other = readings[span]
+        notes.problems += other.notes.problems
+        if other is reading or other.is_verified:
+            if other.unread:
+                notes.problem("skipped", f"{other.unread[:80]} is not read", span.line, span.file)
+                gap(span, "a span has counts that are not read")
+            if call.cache_write_1h_tokens is None and other.call.cache_write_tokens == call.cache_write_tokens:
+                call.cache_write_1h_tokens = other.call.cache_write_1h_tokens
+        if other.is_whole and reading.is_whole and other.tokens != reading.tokens:
+            detail = f"two spans of one call give {reading.tokens:,} and {other.tokens:,} tokens"
+            notes.problem("disagreement", detail, span.line, span.file)
+            if other.merit[0]:
+                gap(span, "two spans of one call disagree")
+        if "litellm_usage" in span.values and span.scope != "litellm" and not other.is_verified:
+            gap(span, "LiteLLM wrote on the application's span, where each call replaces the last")
+
+    if _was_cut(stack, reading, readings):
+        call.cut, call.output_floor, call.output_tokens = True, call.output_tokens or call.output_floor, None
+        call.reasoning_tokens = None
+    call.records = len(stack)
+    return call
+
+
+def _was_cut(stack: Stack, reading: Reading, readings: Readings) -> bool:
+    """A stream that broke off, or that its reader left, keeps the output count with which it opened."""
+    call = reading.call
+    if call.output_tokens is None:
+        return any(span.error is not None for span in stack)
+    if billing.first(stack, "finish") is not None:
+        return False
+    if all(span.error is not None for span in stack if span.has_usage):
+        return True
+    if call.output_tokens > PLACEHOLDER or "claude" not in (call.model or ""):
+        return False
+    return call.output_tokens <= 1 or any(span.scope in readings.naming_finish for span in stack)

@@ -1,17 +1,22 @@
 """One trace as evidence: its runs, its agents and their calls."""
 
+import re
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, amount, iso_time
-from fullcount.formats.kit.counts import Counts, add_call, settle, zero_total
-from fullcount.formats.kit.eval_harness import billing_mode, finite
+from fullcount.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, Usage, iso_time
+from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.eval_harness import finite
 from fullcount.formats.kit.fields import text
-from fullcount.formats.otel.calls import Stack, first, has_usage, merged_counts, requests
+from fullcount.formats.otel import billing, calls, frameworks
+from fullcount.formats.otel.calls import Stack
 from fullcount.formats.otel.spans import Span
+from fullcount.formats.otel.usage import Readings
 
 PLACEMENT = ("arm", "instance", "attempt")
 VERDICTS = {"true": True, "pass": True, "yes": True, "1": True, "false": False, "fail": False, "no": False, "0": False}
+INTERRUPTED = re.compile(r"\b(?:KeyboardInterrupt|CancelledError|SystemExit|TimeoutError)\b")
+UNREAD = ("unread_count", "unread_cache", "maybe_usage")
 
 
 class Place(NamedTuple):
@@ -27,11 +32,11 @@ class Place(NamedTuple):
 
 
 class Trace:
-    def __init__(self, trace_id: str, spans: dict[str, Span], judges: list[str]) -> None:
-        self.trace_id, self.spans, self.judges = trace_id, spans, judges
+    def __init__(self, trace_id: str, spans: dict[str, Span], judges: list[str], readings: Readings) -> None:
+        self.trace_id, self.spans, self.judges, self.readings = trace_id, frameworks.mended(spans), judges, readings
         self.evidence = Evidence()
         self.is_incomplete = False  # another file may hold the rest
-        self.requests: list[tuple[Call, Stack]] = []
+        self.stacks: list[Stack] = []
         self.sessions: dict[str, Agent] = {}
         self.places: dict[Span, Place] = {}  # parents first
         self.agents: dict[Span, Agent] = {}
@@ -41,12 +46,27 @@ class Trace:
         self.totals_only: list[Span] = []  # agents that state a total and have no calls
         self._walk()
         self._add_sessions()
-        self._add_calls()
+        self._find_requests()
+        self._check_retries()
         self._check_totals()
+        for span in (span for span in self.places if span.kind == "silent"):
+            self.is_incomplete = True
+            self.gap(span, "a step that calls a model has no span for the call", "call")
         for span in {span.parent_id: span for span in self.orphans}.values():
             self.is_incomplete = True
-            if not span.has_remote_parent and self.sessions:
-                self._gap(span, "a span's parent is not in the logs, so the run was killed or spans were lost")
+            # A caller in another process may have called models too, unless the run begins here.
+            if not (span.has_remote_parent and "instance" in span.values):
+                self.gap(span, "a span's parent is not in the logs, so the run was killed or spans were lost")
+
+    @property
+    def names_a_run(self) -> bool:
+        return any(not span.values.keys().isdisjoint(("instance", "resolved", "score")) for span in self.spans.values())
+
+    @property
+    def is_bare(self) -> bool:
+        """A request with no span around it, which another trace may describe too."""
+        top = next(iter(self.places))
+        return top.kind in ("call", "request") and not top.parent_id and len(self.stacks) <= 1 and not self.names_a_run
 
     def _walk(self) -> None:
         children = defaultdict(list)
@@ -66,7 +86,7 @@ class Trace:
                 if span not in self.places:
                     self.places[span] = place = self._enter(span, outer)
                     below = place._replace(wrapper=span) if span.kind == "call" else place
-                    if span.kind == "agent" or (span.kind != "call" and has_usage(span)):
+                    if span.kind == "agent" or (span.kind != "call" and span.has_usage):
                         below = below._replace(claimant=span)
                     pending += [(child, below) for child in children[span.span_id]]
 
@@ -116,15 +136,14 @@ class Trace:
         whole_trace = self._shared_labels(list(self.places))
         for session, spans in members.items():
             graded = [span for span in spans if "resolved" in span.values or "score" in span.values]
-            works = any(
-                span.kind in ("call", "agent") or has_usage(span) or "instance" in span.values for span in spans
-            )
-            if not (works or graded):
+            if not (graded or any(map(_is_work, spans))):
                 continue
             labels = whole_trace | self._shared_labels(spans)
             start, end = min(span.start for span in spans), max(span.end for span in spans)
             self.sessions[session] = agent = Agent(
                 agent_id=session,
+                # A span is written when it ends. Where the top one is missing, its children are orphans.
+                finished=not INTERRUPTED.search(spans[0].error or ""),
                 arm=labels.get("arm"),
                 instance=labels.get("instance"),
                 attempt=labels.get("attempt"),
@@ -156,64 +175,101 @@ class Trace:
             self.evidence.problem("skipped", outcome.reason, span.line, span.file)
         self.evidence.outcomes.append(outcome)
 
-    def _add_calls(self) -> None:
+    def _find_requests(self) -> None:
         spans = [span for span in self.places if span.kind == "call"]
         wrappers = {span: wrapper for span in spans if (wrapper := self.places[span].wrapper)}
-        for stack in requests(spans, wrappers):
-            outer, place = stack[0], self.places[stack[0]]
-            counts = merged_counts(stack, self.evidence)
-            provider = text(first(stack, "provider"))
-            call = Call(
-                call_id=f"{self.trace_id}/{outer.span_id}",
-                agent_id=self._owner(place),
-                role=place.role if place.role != "driver" else None,
-                provider=provider and provider.lower(),
-                model=text(first(stack, "model")),
-                mode=billing_mode(first(stack, "tier")),
-                cost_reported_usd=amount(first(stack, "cost")) or None,
-                timestamp=_time(outer.start),
-                cut=counts.output is None and any(span.error for span in stack),
-                copy=outer.file is not None,
-                records=len(stack),
-                naive_tokens=sum(map(_stated_tokens, stack)) if len(stack) > 1 else None,
-                file=outer.file,
-                line=outer.line,
-            )
-            add_call(self.evidence, call, counts, inclusive=True)
-            self.requests.append((call, stack))
-            self.spent[place.claimant] += counts.tokens
-        stacked = {span for _, stack in self.requests for span in stack}
+        self.stacks = calls.requests(spans, wrappers, self.readings)
+        self.active = {self.places[span].claimant for span in spans}
+        stacked = {span for stack in self.stacks for span in stack}
+        sums: Counter[Span] = Counter()  # of the spans that add up several requests
+        for stack in self.stacks:
+            tokens = calls.best(stack, self.readings).tokens
+            self.spent[self.places[stack[0]].claimant] += tokens
+            outer = stack[0]
+            while outer in wrappers:
+                outer = wrappers[outer]
+                sums[outer] += tokens
         for span, wrapper in wrappers.items():
-            if wrapper.file != span.file and wrapper not in stacked and has_usage(wrapper):
-                self._gap(span, "a span that adds up several calls is in another file, and may count as one more")
-        if not self.requests:
+            if wrapper not in stacked and wrapper.has_usage and wrapper.file != span.file:
+                self.gap(span, "a span that adds up several calls is in another file, and may count as one more")
+        for wrapper, tokens in sums.items():
+            if wrapper not in stacked:
+                self._check_claim(wrapper, tokens)
+        if not self.stacks:
             for session in {self._session_id(self.places[span]) for span in spans}:
                 self.evidence.totals.append(zero_total(session))  # every request was refused
-        self.active = {self.places[span].claimant for span in spans}
+                self.evidence.totals[-1].writer = self.readings[spans[0]].writer.name
+
+    def _check_retries(self) -> None:
+        """A client that tries again does so within one span. Only its HTTP spans show that a try was free."""
+        tries = defaultdict(list)
+        for span, place in self.places.items():
+            if span.kind == "request":
+                tries[place.wrapper].append(calls.was_refused(span))
+        for span in (span for stack in self.stacks for span in stack):
+            resends = span.values.get("resends")
+            sent = max(len(tries[span]), 1 + resends if type(resends) is int else 0)
+            if sent - sum(tries[span]) > 1:
+                self.gap(span, "a request was sent again, and nothing shows that the first try was free", "call")
+
+    def add_call(self, stack: Stack) -> Call:
+        place, notes = self.places[stack[0]], Evidence()
+        naive_tokens = sum(self.readings[span].tokens for span in stack) if len(stack) > 1 else None
+        call = calls.as_call(stack, self.readings, notes)
+        named_by = self.naming_span(stack)
+        call.call_id, call.agent_id = f"{self.trace_id}/{named_by.span_id}", self._owner(place)
+        call.role = place.role if place.role != "driver" else None
+        call.timestamp, call.naive_tokens, call.copy = _time(stack[0].start), naive_tokens, stack[0].file is not None
+        for gap in notes.gaps:
+            gap.agent_id, gap.role = call.agent_id, call.role
+        self.evidence.calls.append(call)
+        self.evidence.gaps += notes.gaps
+        self.evidence.problems += notes.problems
+        return call
+
+    def run_of(self, stack: Stack) -> dict[str, str]:
+        return self.places[stack[0]].labels
+
+    def naming_span(self, stack: Stack) -> Span:
+        """The file with the top span may seem whole and look no further, so every file names a call as it would."""
+        home = next(iter(self.places)).file
+        return next((span for span in stack if span.file == home and span in self.places), stack[0])
 
     def _check_totals(self) -> None:
         """An agent's span states a total: of its own calls, or of its delegates' too, as its framework pleases."""
         below: Counter[Span | None] = Counter()
         for span, place in reversed(self.places.items()):
-            if span.kind == "call" or not (span.kind == "agent" or has_usage(span)):
+            if span.kind == "call" or not (span.kind == "agent" or span.has_usage):
                 continue
-            counts = merged_counts([span], self.evidence)
-            claimed, own = counts.tokens, self.spent[span]
+            reading, own = self.readings[span], self.spent[span]
             if span not in self.active:
                 self.is_incomplete = True
-                if span in self.agents and counts.prompt and counts.output is not None:
-                    self._add_total(span, counts)
+                if span in self.agents and reading.is_whole and not reading.writer.running_totals:
+                    self._add_total(span)
                     self.totals_only.append(span)
-                    own = claimed
-                else:
-                    self._gap(span, "an agent ran, and none of its calls has a span")
-            elif claimed > own and claimed != own + below[span]:
-                self.is_incomplete = True
-                detail = f"a span states {claimed:,} tokens, and the calls under it hold {own:,}"
-                self.evidence.problem("disagreement", detail, span.line, span.file)
-                self._gap(span, "an agent's total is more than its calls")
+                    own = reading.tokens
+                elif not place.wrapper:
+                    self.gap(span, "an agent ran, and none of its calls has a span")
+            elif reading.tokens != own + below[span] and not reading.writer.running_totals:
+                self._check_claim(span, own)
             below[place.claimant] += own + below[span]
             self.active.add(place.claimant)
+
+    def _check_claim(self, span: Span, tokens: int) -> None:
+        if (claimed := self.readings[span].tokens) > tokens:
+            self.is_incomplete = True
+            detail = f"a span states {claimed:,} tokens, and the calls under it hold {tokens:,}"
+            self.evidence.problem("disagreement", detail, span.line, span.file)
+            self.gap(span, "an agent's total is more than its calls")
+
+    def unread_spans(self) -> list[Span]:
+        """Those that show a model at work in a way that we do not read, with no call above or below them."""
+        suspects = [span for span, place in self.places.items() if _seems_a_call(span) and not place.wrapper]
+        busy: set[str | None] = set()
+        for span in reversed(self.places) if suspects else ():
+            if span.kind == "call" or span.has_usage or span.span_id in busy:
+                busy |= {span.span_id, span.parent_id}
+        return [span for span in suspects if span.span_id not in busy]
 
     def agents_with_calls(self) -> set[str | None]:
         return {_agent_name(span) for span in self.agents if self.spent[span]}
@@ -222,21 +278,23 @@ class Trace:
         """These agents' calls have spans elsewhere, so here spans were lost, and perhaps their delegates' too."""
         for span in self.totals_only:
             if _agent_name(span) in names:
-                self._gap(span, "an agent ran, and none of its calls has a span")
+                self.gap(span, "an agent ran, and none of its calls has a span")
 
-    def _add_total(self, span: Span, counts: Counts) -> None:
-        agent_id = self.agents[span].agent_id
-        total = Total(agent_id=agent_id, series=agent_id, fallback=True, file=span.file, line=span.line)
-        total.provider, total.model = text(span.values.get("provider")), text(span.values.get("model"))
-        settle(total, counts, self.evidence, inclusive=True)
-        self.evidence.totals.append(total)
+    def _add_total(self, span: Span) -> None:
+        agent_id, (call, notes, *_) = self.agents[span].agent_id, self.readings[span]
+        billing.describe(call, [span])
+        usage = {name: getattr(call, name) for name in Usage.__struct_fields__}
+        self.evidence.totals.append(Total(agent_id=agent_id, series=agent_id, fallback=True, **usage))
+        self.evidence.problems += notes.problems
+        for gap in notes.gaps:
+            self.gap(span, gap.reason)
 
-    def _gap(self, span: Span, reason: str) -> None:
+    def gap(self, span: Span, reason: str, unit: Literal["call", "run"] = "run") -> None:
         place = self.places[span]
         known = place.agent or self._session_id(place) in self.sessions
         for owner in [self._owner(place)] if known else self.sessions:
             self.evidence.gaps.append(
-                Gap(agent_id=owner, reason=reason, unit="run", closable=False, file=span.file, line=span.line)
+                Gap(agent_id=owner, reason=reason, unit=unit, closable=False, file=span.file, line=span.line)
             )
 
 
@@ -252,10 +310,18 @@ def _time(nanoseconds: int) -> str | None:
     return iso_time(nanoseconds / 1e9) if nanoseconds else None
 
 
+def _seems_a_call(span: Span) -> bool:
+    if span.kind == "request":
+        return not calls.was_refused(span)
+    return span.kind != "call" and not span.values.keys().isdisjoint(UNREAD)
+
+
+def _is_work(span: Span) -> bool:
+    return span.kind in ("call", "agent") or span.has_usage or "instance" in span.values or _seems_a_call(span)
+
+
 def _agent_name(span: Span) -> str | None:
-    fallback = span.name.removeprefix("invoke_agent").strip()[:80] if span.kind == "agent" else None
-    return text(span.values.get("agent")) or fallback or None
-
-
-def _stated_tokens(span: Span) -> int:
-    return merged_counts([span], Evidence()).tokens
+    name = text(span.values.get("agent"))
+    if name or span.kind != "agent":
+        return name
+    return (text(span.values.get("title")) or span.name.removeprefix("invoke_agent").strip())[:80] or None

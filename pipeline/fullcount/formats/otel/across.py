@@ -1,0 +1,88 @@
+"""What one trace cannot show alone: its calls' twins in other traces, and calls that have strayed from it."""
+
+from bisect import bisect_right
+from collections import defaultdict
+
+from fullcount.evidence import Call
+from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
+from fullcount.formats.otel import calls
+from fullcount.formats.otel.spans import Span, Times
+from fullcount.formats.otel.trace import UNREAD, Trace
+
+
+def flag_unread_spans(traces: dict[str, Trace]) -> None:
+    """A span that seems to be a call is a gap. An HTTP request during a call that has a span belongs to that call."""
+    unread = [(trace, span) for trace in traces.values() for span in trace.unread_spans()]
+    everything = (span for trace in traces.values() for span in trace.places) if unread else ()
+    times = Times(span for span in everything if span.kind == "call")
+    for trace, span in unread:
+        if span.kind != "request":
+            name = next(span.values[name] for name in UNREAD if name in span.values)
+            trace.evidence.problem("skipped", f"{name[:80]} is not read", span.line, span.file)
+            trace.gap(span, "a span has counts that are not read")
+        elif not times.overlap(span.start, span.end):
+            trace.gap(span, "a request to a model has no GenAI span")
+
+
+def join_twins(traces: list[Trace]) -> list[Trace]:
+    """Join the twins that lie in different traces. Returns the traces that are still runs."""
+    if len(traces) < 2:
+        return traces
+    readings = traces[0].readings
+    home = {id(stack): trace for trace in traces for stack in trace.stacks}
+    # A call belongs where the most is known of it: in a trace that names its run, and last of all in a bare one.
+    rank = {trace: 2 if trace.names_a_run else not trace.is_bare for trace in traces}
+    emptied, echoing = set(), set()
+    for stack, twin in calls.twins([stack for trace in traces for stack in trace.stacks], readings):
+        if not twin or not calls.writers_differ(twin, stack):
+            continue
+        earlier, later = home[id(twin)], home[id(stack)]
+        runs_named = earlier.run_of(twin), later.run_of(stack)
+        if earlier is later or (all(runs_named) and runs_named[0] != runs_named[1]):
+            continue
+        if rank[later] > rank[earlier]:
+            twin[:], stack[:] = stack[:], twin[:]
+            earlier.stacks[:] = [stack if other is twin else other for other in earlier.stacks]
+            later.stacks[:] = [twin if other is stack else other for other in later.stacks]
+            home[id(twin)], later = later, earlier
+        twin += stack
+        later.stacks[:] = [other for other in later.stacks if other is not stack]
+        emptied.add(later)
+        echoing.add(stack[0].instrumentation)
+
+    has_calls = any(trace.stacks for trace in traces)
+    runs = []
+    for trace in traces:
+        is_echo = rank[trace] < 2 and not trace.evidence.gaps and (trace in emptied or (has_calls and not rank[trace]))
+        if trace.stacks and not rank[trace] and trace.stacks[0][0].instrumentation in echoing:
+            trace.gap(trace.stacks[0][0], "a request has no trace around it, where its like have; spans were lost")
+        if trace.stacks or not is_echo:
+            runs.append(trace)
+    return runs
+
+
+def flag_strays(runs: list[Trace]) -> None:
+    """A thread that loses its context starts traces of its own, whose calls may belong to a run under way."""
+    strays = defaultdict(list)
+    for trace in runs:
+        for outer, *_ in () if trace.names_a_run else trace.stacks:
+            strays[str(outer.resource.get("process"))].append(outer.start)
+    for starts in strays.values():
+        starts.sort()
+    for trace in runs if strays else ():
+        for span in trace.places:
+            starts = strays.get(str(span.resource.get("process")), []) if "instance" in span.values else []
+            if bisect_right(starts, span.start) < bisect_right(starts, span.end):
+                trace.gap(span, "the same process made a call outside any run, while this run was under way")
+
+
+def adopt_response_ids(requests: list[tuple[Call, Span]]) -> None:
+    """Use the provider's id, which other logs of the call share, unless a server gave it to several calls."""
+    by_response = defaultdict(list)
+    for call, span in requests:
+        if len(response := calls.response_id([span]) or "") >= UNIQUE_ID_LENGTH:
+            by_response[response].append((call, span))
+    for response, group in by_response.items():
+        if all(calls.share_a_request([group[0][1]], [span]) for _, span in group[1:]):
+            for call, _ in group:
+                call.call_id, call.reusable_id = response, True

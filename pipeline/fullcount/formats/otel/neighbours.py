@@ -1,0 +1,80 @@
+"""The other files that hold part of a run. A collector rotates files in mid-trace."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+
+from fullcount.formats.otel import spans
+from fullcount.formats.otel.spans import Span, Times, Traces
+from fullcount.source import UNREADABLE, Source, state
+
+T = TypeVar("T")
+NEIGHBOURS = 128  # how many files on either side are searched, which keeps a large folder linear
+_crowded: set[str] = set()
+_indexes: dict[tuple[str, object], tuple[str, Any]] = {}
+
+
+def complete(source: Source, traces: Traces, wanted: set[str]) -> None:
+    """Add the wanted traces' spans from the files beside this one."""
+    for sibling, trace_ids in _indexed(source, _trace_ids):
+        if shared := wanted & trace_ids:
+            with suppress(*UNREADABLE):
+                spans.load(sibling, traces, lambda *_: None, shared)
+
+
+def simultaneous(source: Source, calls: list[Span]) -> set[str]:
+    """The traces in the files beside this one where another instrumentation logged a call during one of these."""
+    others = cache(lambda writer: Times(call for call in calls if call.instrumentation != writer))
+    found = set()
+    for _, index in _indexed(source, _call_times):
+        for writer, times in index.items():
+            if (ours := others(writer)).starts:
+                found |= {trace_id for start, end, trace_id in times if ours.overlap(start, end)}
+    return found
+
+
+def is_crowded(source: Source) -> bool:
+    folder = source.parent
+    if folder.path not in _crowded and len(folder.children()) > 2 * NEIGHBOURS:
+        _crowded.add(folder.path)
+    return folder.path in _crowded
+
+
+def _indexed(source: Source, index: Callable[[Source], T]) -> Iterator[tuple[Source, T]]:
+    """Each neighbour that holds spans, with its index, which is made once for as long as the file stays the same."""
+    siblings = source.parent.children()
+    here = next((number for number, sibling in enumerate(siblings) if sibling.path == source.path), 0)
+    for sibling in siblings[max(here - NEIGHBOURS, 0) : here + NEIGHBOURS + 1]:
+        try:
+            status = sibling.status()
+            if sibling.path == source.path or status is None or status.is_folder:
+                continue
+            key, version = (sibling.path, index), state(sibling.path, status)
+            if _indexes.get(key, ("",))[0] != version:
+                _indexes[key] = version, index(sibling) if spans.SIGN.search(sibling.head) else None
+        except UNREADABLE:
+            continue  # that file's own reading reports it
+        if _indexes[key][1]:
+            yield sibling, _indexes[key][1]
+
+
+def _trace_ids(source: Source) -> frozenset[str]:
+    found: set[bytes] = set()
+    tail = b""
+    for chunk in source.chunks():
+        found.update(spans.TRACE_ID.findall(tail + chunk[:100]), spans.TRACE_ID.findall(chunk))
+        tail = chunk[-100:]
+    return frozenset(name.decode("latin-1") for name in found)
+
+
+def _call_times(source: Source) -> dict[str, list[tuple[int, int, str]]]:
+    traces: Traces = {}
+    spans.load(source, traces, lambda *_: None)
+    times = defaultdict(list)
+    for trace_id, members in traces.items():
+        for span in members.values():
+            if span.kind == "call":
+                times[span.instrumentation].append((span.start, span.end, trace_id))
+    return times

@@ -1,0 +1,102 @@
+"""What a call's span holds as text: the provider's reply, its raw usage, and the request's parameters."""
+
+import ast
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from fullcount.formats.kit.eval_harness import parse
+from fullcount.formats.kit.fields import mapping
+from fullcount.formats.otel.attributes import VALUE, unwrap
+from fullcount.source import UNDECODABLE
+
+RESPONSE_ID = re.compile(r'"id": ?"((?:msg_|resp_|chatcmpl-)[\w-]+)"')
+PARAMETER = re.compile(r'"(service_tier|speed|inference_geo|stream)": ?"?(\w+)')
+PARAMETERS = {"service_tier": "requested_tier", "speed": "speed", "inference_geo": "region", "stream": "streamed"}
+
+
+class Reply(Struct, gc=False):
+    object: Any = None
+    type: Any = None
+    service_tier: Any = None
+    usage: Any = None
+
+
+REPLY = msgspec.json.Decoder(Reply)
+
+
+def unpack(values: dict[str, Any]) -> None:
+    """Put what the texts say among the span's other values."""
+    if "parameters" in values and isinstance(parameters := unwrap(values["parameters"]), str):
+        for name, value in PARAMETER.findall(parameters):
+            if value not in ("null", "false"):
+                values.setdefault(PARAMETERS[name], True if value == "true" else value)
+    usage = mapping(_decoded(VALUE, values.pop("raw_usage", None)))
+    if "reply" in values and isinstance(text := unwrap(values["reply"]), str):
+        values["ids_in_reply"] = RESPONSE_ID.findall(text)
+        reply = _decoded(REPLY, text)
+        if reply and (reply.object in ("chat.completion", "response") or reply.type == "message"):
+            usage = usage or mapping(reply.usage)
+            values.setdefault("tier", reply.service_tier)
+    if usage:
+        values["raw_counts"] = _counts(usage)
+    elif usage := _litellm_usage(values.get("litellm_usage")):
+        counts = _counts(usage)  # LiteLLM's own figures, which its other attributes give only in part
+        for name in counts.keys() & {"cache_read", "cache_write", "reasoning"}:
+            values.setdefault(name, counts[name])
+        if usage.get("prompt_tokens_details"):
+            values.setdefault("cache_read", 0)
+    details = [mapping(part) for name, part in usage.items() if str(name).endswith("_details")]
+    billing = {
+        "tier": usage.get("service_tier"),
+        "speed": usage.get("speed"),
+        "region": usage.get("inference_geo"),
+        "hourly": mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"),
+        "searches": mapping(usage.get("server_tool_use")).get("web_search_requests"),
+        "media": "audio" if any(part.get("audio_tokens") for part in details) else None,
+    }
+    if usage:
+        values.update({name: value for name, value in billing.items() if value is not None})
+    if isinstance(steps := usage.get("iterations"), list) and len(steps) > 1:
+        values["unread_count"] = "usage.iterations"  # a compaction or a declined attempt, which the counts leave out
+
+
+def _counts(usage: dict[str, Any]) -> dict[str, Any]:
+    """OpenAI's or Anthropic's usage, with the cache in the prompt count."""
+    if "prompt_tokens" in usage or "total_tokens" in usage:
+        prompt, output = ("prompt", "completion") if "prompt_tokens" in usage else ("input", "output")
+        cache = mapping(usage.get(f"{prompt}_tokens_details"))
+        counts = {
+            "prompt": usage.get(f"{prompt}_tokens"),
+            "output": usage.get(f"{output}_tokens"),
+            "cache_read": cache.get("cached_tokens"),
+            "cache_write": cache.get("cache_write_tokens") or (0 if "cached_tokens" in cache else None),
+            "reasoning": mapping(usage.get(f"{output}_tokens_details")).get("reasoning_tokens"),
+            "total": usage.get("total_tokens"),
+        }
+    else:
+        parts = [usage.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_")]
+        counts = {
+            "prompt": sum(parts) if all(type(part) is int for part in parts) else None,
+            "output": usage.get("output_tokens"),
+            "cache_read": parts[1],
+            "cache_write": parts[2],
+        }
+    return {name: count for name, count in counts.items() if count is not None}
+
+
+def _decoded(decoder: msgspec.json.Decoder[Any], text: object) -> Any:
+    try:
+        return parse(decoder, text.encode()) if isinstance(text, str) and text.startswith("{") else None
+    except UNDECODABLE:
+        return None
+
+
+def _litellm_usage(text: object) -> dict[str, Any]:
+    """It is a Python dictionary, printed."""
+    try:
+        return mapping(ast.literal_eval(text)) if isinstance(text, str) and len(text) < 5000 else {}
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return {}
