@@ -7,7 +7,7 @@ from genai_prices.data import providers
 
 from claude_lines import CLAUDE, SONNET, by_role, reply, session_file, usage
 from fullcount import summary
-from fullcount.stages import rates
+from fullcount.stages.ledger import price_list as rates
 from support import analyse, write
 
 OPUS = "claude-opus-4-7"

@@ -24,7 +24,6 @@ from fullcount.read.usable import require_one, usable
 
 if TYPE_CHECKING:
     from fullcount.result import Result
-    from fullcount.stages.accounts import Accounts
 
 
 def analyse(
@@ -123,7 +122,7 @@ def _read(studies: list[Study], options: Options, how: Reading) -> tuple[list[St
 
 def _load_later_stages() -> None:
     """While workers read, this process is idle. Afterwards, it would load these with the other cores idle."""
-    for module in ("fullcount.tabulate", "genai_prices.data", "pyarrow.parquet"):
+    for module in ("fullcount.analysis.count", "genai_prices.data", "pyarrow.parquet"):
         importlib.import_module(module)
     for model in importlib.import_module("fullcount_schemas").TABLES.values():
         model.dtypes()
@@ -131,30 +130,21 @@ def _load_later_stages() -> None:
 
 def _count(name: str, studies: list[Study], reads: list[Read], options: Options, how: Reading) -> "Result":
     """Empties `reads`, to free their memory."""
+    from fullcount.analysis.count import count
+    from fullcount.read.frames import to_frames
     from fullcount.result import Result
-    from fullcount.stages.pool import pool
-    from fullcount.tabulate import tabulate
 
     how.progress.update("counting")
-    accounts = _account(studies, reads)
-    return Result(name, tabulate(pool(accounts) if options.pool else accounts), msgspec.structs.asdict(options))
-
-
-def _account(studies: list[Study], reads: list[Read]) -> "Accounts":
-    """Of the studies that can be used; the others get their error."""
-    from fullcount.read.frames import to_frames
-    from fullcount.tabulate import account
-
-    frames = to_frames(studies, reads)
+    stated = to_frames(studies, reads)
     reads.clear()
     while True:
         try:
-            return account(frames, studies)
-        except StudyErrors as errors:
+            return Result(name, count(stated, studies, options.pool), msgspec.structs.asdict(options))
+        except StudyErrors as errors:  # those studies get their error, and the others go on
             for study in studies:
                 study.error = study.error or errors.by_study.get(study.name)
             require_one(studies)
-            frames = frames.without(list(errors.by_study))
+            stated = stated.without(list(errors.by_study))
 
 
 def _flatten(paths: Iterable[PathLike | Iterable[PathLike]]) -> list[PathLike]:

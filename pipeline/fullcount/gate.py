@@ -84,7 +84,9 @@ def check(
         shortfalls.gaps_by_reason(result).group_by("study", "arm").agg(why=pl.col("reason").unique(maintain_order=True))
     )
     for row in (
-        result.arms.filter(in_scope).join(reasons, on=["study", "arm"], how="left", maintain_order="left").to_dicts()
+        result.arms.filter(in_scope)
+        .join(reasons, on=["study", "arm"], how="left", validate="1:1", maintain_order="left")
+        .to_dicts()
     ):
         findings += _completeness(name(row), row, allowed)
         findings += [_limit(f"{name(row)}'s {metric}", row[metric], most) for metric, most in (budgets or {}).items()]

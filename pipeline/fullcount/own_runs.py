@@ -6,15 +6,15 @@ from typing import Any, Protocol
 import polars as pl
 
 from fullcount import __version__
+from fullcount.analysis.count import summed
 from fullcount.errors import InputError
 from fullcount.evidence import Basis
 from fullcount.own_frame import Cells, columns_of, typed
 from fullcount.result import SOURCE, Result
-from fullcount.stages.grade import conclusive
-from fullcount.stages.place import run_id
-from fullcount.stages.rollup import confidence
-from fullcount.stages.sums import role_order
-from fullcount.tabulate import summed
+from fullcount.stages.rollup.by_run import confidence
+from fullcount.stages.rollup.sums import role_order
+from fullcount.stages.runs.grade import conclusive
+from fullcount.stages.runs.place import run_id
 from fullcount_schemas import TABLES
 from fullcount_schemas.spend import BASES
 

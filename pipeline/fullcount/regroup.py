@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from fullcount.stages.sums import add_up
-from fullcount.tabulate import Tables, summed
+from fullcount.analysis.count import Tables, summed
+from fullcount.stages.joins import LOOK_UP
+from fullcount.stages.rollup.sums import add_up
 
 __all__ = ["add_up", "matching", "only", "summed"]
 
@@ -19,7 +20,7 @@ def matching(tables: Tables, conditions: Sequence[pl.Expr | pl.Series], equal: M
     labels = tables["instances"].filter(~pl.col("name").is_in(runs.columns))
     if labels.height:
         wide = labels.pivot("name", index=["study", "instance"], values="value")
-        runs = runs.join(wide, on=["study", "instance"], how="left", maintain_order="left")
+        runs = runs.join(wide, on=["study", "instance"], **LOOK_UP)
     return runs.filter(~pl.col("superseded"), *conditions, **equal)
 
 

@@ -123,8 +123,8 @@ class Result:
         self, *, baseline: str | None = None, all_pairs: bool | None = None, detect: float | None = None
     ) -> "Result":
         """The same runs compared again, with these options of `run` changed."""
+        from fullcount.analysis.count import compared
         from fullcount.options import check_detect
-        from fullcount.tabulate import compared
 
         check_detect(detect)
         given = {"baseline": baseline, "all_pairs": all_pairs, "detect": detect}

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from fullcount.stages.counts import KINDS, total_or_null
-from fullcount.stages.sums import add_up, role_order
+from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.rollup.sums import add_up, role_order
 
 if TYPE_CHECKING:
     from fullcount.result import Result
@@ -25,7 +26,7 @@ def by_instance(result: "Result") -> pl.DataFrame:
         score=pl.col("score").mean(),
         wall_s=total_or_null("wall_s").round(6),
         wall_known_s=pl.col("wall_known_s").sum().round(6),
-    ).join(result.studies.select("study", "baseline"), on="study")
+    ).join(result.studies.select("study", "baseline"), on="study", **MATCH)
     is_baseline = pl.col("arm") == pl.col("baseline")
     spend = [*KNOWN_PARTS, *KNOWN_PARTS.values()]
     theirs = cells.filter(is_baseline).select(*key, (pl.col(spend) / pl.col("runs")).name.prefix("their_"))
@@ -40,7 +41,7 @@ def by_instance(result: "Result") -> pl.DataFrame:
         ratios[f"{metric}_ratio_at_least"] = ratio(known, metric, pl.col(metric).is_null() & (pl.col(known) > 0))
         ratios[f"{metric}_ratio_at_most"] = ratio(metric, known, pl.col(f"their_{metric}").is_null())
     return (
-        cells.join(theirs, on=key, how="left")
+        cells.join(theirs, on=key, **LOOK_UP)
         .with_columns(paired=~is_baseline & pl.col("their_tokens_known").is_not_null(), **ratios)
         .sort(*key, ~is_baseline, "arm")
         .drop(theirs.drop(key).columns)
@@ -56,8 +57,8 @@ def release(result: "Result") -> pl.DataFrame:
     denominator = pl.when("superseded").then(pl.lit("neither")).when("valid").then(pl.lit("raw and valid"))
     return (
         pl.concat([result.run_roles.select(*run, "role", *spend), idle])
-        .join(models(result.ledger, [*run, "role"]), on=[*run, "role"], how="left")
-        .join(runs.drop(spend), on=run)
+        .join(models(result.ledger, [*run, "role"]), on=[*run, "role"], **LOOK_UP)
+        .join(runs.drop(spend), on=run, **MATCH)
         .sort("position", role_order)
         .select(
             *run,

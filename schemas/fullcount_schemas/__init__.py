@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import polars as pl
 
 from fullcount_schemas import records, spend, statistics
-from fullcount_schemas.base import Table, key_hash
+from fullcount_schemas.base import Model, key_hash
 
-TABLES: dict[str, type[Table]] = {
+TABLES: dict[str, type[Model]] = {
     "studies": records.Studies,
     "calls": records.Calls,
     "agents": spend.Agents,

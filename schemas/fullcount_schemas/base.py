@@ -1,16 +1,26 @@
 """What every table shares, and checks that cannot pass in silence."""
 
+import inspect
 from collections.abc import Sequence
 from functools import cache, reduce
 from operator import xor
-from typing import Annotated, Any
+from types import NoneType
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 import pandera.polars as pa
 import polars as pl
 from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaError
+from typing_extensions import TypeAliasType
 
 Timestamp = Annotated[pl.Datetime, "us", "UTC"]
+TIMES = ("timestamp", "started", "ended", "until")
+
+
+def column_type(name: str, hint: Any) -> Any:
+    """Of a record's field. Records hold times, and words from a fixed list, as text."""
+    plain = (get_args(hint) or (hint,))[0]
+    return Timestamp if name in TIMES else plain if plain in (int, float, bool) else str
 
 
 def rule(holds: pl.Expr, screen: pl.Expr | None = None) -> Any:
@@ -48,7 +58,9 @@ def one_of(*values: str, nullable: bool = False) -> Any:
     return pa.Field(isin=values, nullable=nullable)
 
 
-class Table(pa.DataFrameModel):
+class Model(pa.DataFrameModel):
+    """The columns and rules of a table, or of a frame between stages."""
+
     study: str
 
     floats_are_finite = rule(pl.all_horizontal(pl.lit(True), pl.col(pl.Float64).is_finite().fill_null(True)))
@@ -56,8 +68,16 @@ class Table(pa.DataFrameModel):
     class Config:
         strict = True
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        for name, value in (vars(Table) | vars(cls)).items():  # so that a failure names the rule
+    def __init_subclass__(cls, record: type | None = None, **options: Any) -> None:
+        """With `record`, the model also has a column for each field of that class."""
+        declared = {name for base in cls.__mro__ for name in inspect.get_annotations(base)}
+        for name, hint in get_type_hints(record).items() if record else ():
+            if name not in declared:
+                field = pa.Field(nullable=NoneType in get_args(hint))
+                field.__set_name__(cls, name)
+                setattr(cls, name, field)
+                cls.__annotations__ = inspect.get_annotations(cls) | {name: column_type(name, hint)}
+        for name, value in (vars(Model) | vars(cls)).items():  # so that a failure names the rule
             if isinstance(value, classmethod) and value.__func__.__name__ == "check":
                 value.__func__.__name__ = name
         super().__init_subclass__(**options)  # type: ignore[no-untyped-call]
@@ -65,6 +85,18 @@ class Table(pa.DataFrameModel):
     @classmethod
     def dtypes(cls) -> dict[str, pl.DataType]:
         return _compiled(cls)[0]
+
+    @classmethod
+    def stack(cls, *frames: pl.DataFrame) -> pl.DataFrame:
+        """The model's columns of the frames, one below the other."""
+        return pl.concat(frame.select(list(cls.dtypes())) for frame in frames)
+
+    @classmethod
+    def padded(cls, frame: pl.DataFrame, **defaults: pl.Expr) -> pl.DataFrame:
+        """The model's columns, in its types. Those that `frame` lacks take their default, or are null."""
+        absent = (defaults.get(name, pl.lit(None)).alias(name) for name in cls.dtypes() if name not in frame.columns)
+        typed = frame.with_columns(absent).select(pl.col(name).cast(dtype) for name, dtype in cls.dtypes().items())
+        return typed.head(frame.height)
 
     @classmethod
     def checked(cls, frame: pl.DataFrame) -> pl.DataFrame:
@@ -83,8 +115,12 @@ class Table(pa.DataFrameModel):
         return typed
 
 
+M = TypeVar("M", bound=Model)
+Frame = TypeAliasType("Frame", pl.DataFrame, type_params=(M,))  # in a signature, Frame[Runs] has the columns of Runs
+
+
 @cache
-def _compiled(model: type[Table]) -> tuple[dict[str, pl.DataType], list[pl.Expr] | None]:
+def _compiled(model: type[Model]) -> tuple[dict[str, pl.DataType], list[pl.Expr] | None]:
     """The model's types, and all its checks as one query: Pandera runs one per column and rule, ten times the cost.
 
     A model that has anything but `rule`, `optional` and `one_of` gets no such query, and is left to Pandera.

@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from fullcount_schemas.base import Table, Timestamp, key, one_of, optional, rule, within
+from fullcount_schemas.base import Model, Timestamp, key, one_of, optional, rule, within
 from fullcount_schemas.spend import BASES, KINDS, ROLES
 
 PRICE_STATUSES = ("priced", "estimated", "partial", "unpriced")
 
 
-class Usage(Table):
+class Usage(Model):
     run_id: str
     call_id: str = optional()
     agent_id: str = optional()
@@ -84,7 +84,7 @@ class Ledger(Usage):
     )
 
 
-class Exclusions(Table):
+class Exclusions(Model):
     """One row per excluded instance or run."""
 
     instance: str
@@ -96,7 +96,7 @@ class Exclusions(Table):
     names_a_run_or_an_instance = rule(pl.col("arm").is_null() == pl.col("attempt").is_null())
 
 
-class Problems(Table):
+class Problems(Model):
     """One row per thing skipped or contradicted."""
 
     file: str = optional()
@@ -108,7 +108,7 @@ class Problems(Table):
     line_is_not_negative = within(0, None, "line")
 
 
-class Instances(Table):
+class Instances(Model):
     """One row per property that the user gives an instance."""
 
     instance: str
@@ -118,7 +118,7 @@ class Instances(Table):
     unique = key("instance", "name")
 
 
-class Inputs(Table):
+class Inputs(Model):
     """One row per file that was read."""
 
     file: str
@@ -130,7 +130,7 @@ class Inputs(Table):
     size_is_not_negative = within(0, None, "bytes")
 
 
-class Studies(Table):
+class Studies(Model):
     """One row per study: its settings and headline counts, or why it could not be read."""
 
     error: str = optional()

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fullcount_schemas.base import Table, Timestamp, key, one_of, optional, rule, within
+from fullcount_schemas.base import Model, Timestamp, key, one_of, optional, rule, within
 
 ROLES = ("driver", "worker", "judge", "side", "unattributed")
 BASES = ("total", "io", "processed")
@@ -12,7 +12,7 @@ exact = pl.col("confidence") == "exact"
 costed = pl.col("price_status").is_in(["priced", "estimated"])
 
 
-class Spend(Table):
+class Spend(Model):
     tokens: int = optional()
     tokens_known: int
     tokens_estimate: int = optional()

@@ -2,11 +2,12 @@
 
 import polars as pl
 
-from fullcount_schemas.base import Table, key, one_of, optional, rule, within
+from fullcount_schemas.base import Model, key, one_of, optional, rule, within
+from fullcount_schemas.metrics import METRICS
 from fullcount_schemas.spend import BASES
 
 DENOMINATORS = ("raw", "valid")
-METRICS = ("tokens", "driver_tokens", "cost_usd", "wall_s")
+IN_TOKENS = [name for name, metric in METRICS.items() if metric.unit == "tokens"]
 MEASURES = ("resolved", "score")
 VERDICTS = ("better", "worse", "undecided")
 SIDES = ("arm", "baseline")
@@ -26,13 +27,13 @@ def brackets(low: str, figure: str, high: str) -> pl.Expr:
     return absent | pl.col(figure).is_between(pl.col(low), pl.col(high))
 
 
-class ByArm(Table):
+class ByArm(Model):
     arm: str
     denominator: str = one_of(*DENOMINATORS)
     n: int  # instances
 
 
-class Paired(Table):
+class Paired(Model):
     """An arm against a baseline, over the instances that they share."""
 
     baseline: str
@@ -180,7 +181,7 @@ class Ratios(Paired):
     )
     complete_instances_are_shared = rule(ascending("complete_n", "n"))
     tokens_name_their_basis = rule(
-        pl.col("ratio").is_null() | (pl.col("metric").str.ends_with("tokens") == pl.col("basis").is_not_null())
+        pl.col("ratio").is_null() | (pl.col("metric").is_in(IN_TOKENS) == pl.col("basis").is_not_null())
     )
 
 
@@ -269,7 +270,7 @@ class Frontier(ByArm):
     the_beaten_name_a_rival = rule(pl.col("on_frontier").fill_null(True) == pl.col("beaten_by").is_null())
 
 
-TABLES: dict[str, type[Table]] = {
+TABLES: dict[str, type[Model]] = {
     "comparisons": Comparisons,
     "score_comparisons": ScoreComparisons,
     "ratios": Ratios,

@@ -9,7 +9,8 @@ from fullcount.compare.outcomes import comparisons
 from fullcount.compare.rates import rates, repeats
 from fullcount.compare.ratios import ratios
 from fullcount.compare.slices import slices
-from fullcount_schemas.statistics import METRICS, TABLES
+from fullcount_schemas.metrics import METRICS
+from fullcount_schemas.statistics import TABLES
 
 KEY_ORDER = ("study", "name", "value", "against_baseline", "baseline", "arm", "metric", "denominator", "k")
 

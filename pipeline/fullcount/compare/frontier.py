@@ -8,6 +8,7 @@ from fullcount.compare.cases import first_case
 from fullcount.compare.layout import Sample, table
 from fullcount.compare.ratios import Spend
 from fullcount.compare.segments import Floats, Segments
+from fullcount.stages.joins import LOOK_UP
 
 COSTS = ("tokens", "cost_usd")
 
@@ -31,7 +32,7 @@ def frontier(samples: list[Sample]) -> pl.DataFrame:
 
     threats = (
         points.select("point", *contest, "arm", "quality", "spend_known", "spend_upper")
-        .join(rivals, on=contest)
+        .join(rivals, on=contest, validate="m:m")
         .filter(pl.col("arm") != pl.col("rival_arm"), beaten("rival_spend_known", "spend_upper"))
         .sort("rival_spend_upper", -pl.col("rival_quality"), "rival_arm")
         .with_columns(beaten_by=pl.when(beaten("rival_spend_upper", "spend_known")).then("rival_arm"))
@@ -40,7 +41,7 @@ def frontier(samples: list[Sample]) -> pl.DataFrame:
     )
     in_doubt = pl.col("threatened") & pl.col("beaten_by").is_null()
     return (
-        points.join(threats, on="point", how="left")
+        points.join(threats, on="point", **LOOK_UP)
         .with_columns(reason=pl.coalesce("reason", pl.when(in_doubt).then(pl.lit(reasons.DEPENDS_ON_MISSING))))
         .with_columns(on_frontier=pl.when(pl.col("reason").is_null()).then(pl.col("beaten_by").is_null()))
         .collect(engine="in-memory")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fullcount import reasons
 from fullcount.compare.segments import ROUNDING, Floats, Ints, Segments
+from fullcount.stages.joins import MATCH
 from fullcount_schemas.statistics import DENOMINATORS
 
 
@@ -36,7 +37,7 @@ class Layout:
         self.instances = runs["instance"].unique().sort()
         self.runs = (
             runs.lazy()
-            .join(self.arms.lazy().select(*keys, "arm_id"), on=keys, nulls_equal=True)
+            .join(self.arms.lazy().select(*keys, "arm_id"), on=keys, nulls_equal=True, **MATCH)
             .with_columns(instance_id=pl.col("instance").cast(pl.Enum(self.instances)).to_physical())
             .drop(*keys, "instance")
             .sort("arm_id", "instance_id", "attempt", "try_number")
@@ -68,7 +69,7 @@ def _pairs(arms: pl.DataFrame) -> pl.DataFrame:
         arms.lazy()
         .filter(~is_baseline)
         .drop("baseline")
-        .join(baselines, on="scope_id")
+        .join(baselines, on="scope_id", validate="m:m")
         .filter(pl.col("against_baseline") | (pl.col("baseline_id") < pl.col("arm_id")))
         .with_columns(unlogged=either_unlogged.list.join("; ").replace("", None))
         .sort("baseline_id", "arm_id")

@@ -3,16 +3,10 @@
 import polars as pl
 
 from fullcount.compare.ratios import WALL_SOURCES
+from fullcount.stages.joins import MATCH
+from fullcount_schemas.metrics import METRICS
 
 resolved, score = pl.col("resolved"), pl.col("score")
-
-# For each metric, its known part and its upper bound. Any token of a run whose split is partial may be the driver's.
-PARTS = {
-    "tokens": (pl.col("tokens_known"), pl.col("tokens_upper")),
-    "driver_tokens": (pl.col("driver_tokens_known"), pl.coalesce("tokens", "tokens_upper")),
-    "cost_usd": (pl.col("cost_known_usd"), pl.col("cost_upper_usd").clip(lower_bound="cost_known_usd")),
-    "wall_s": (pl.col("wall_known_s"), pl.lit(None)),
-}
 
 
 def arm_facts(runs: pl.LazyFrame, studies: pl.DataFrame) -> pl.DataFrame:
@@ -71,16 +65,16 @@ def measured(runs: pl.LazyFrame, arms: pl.DataFrame) -> pl.DataFrame:
     points = pl.when(pl.col("has_scores") | (pl.col("graded") & (pl.col("measure") == "score"))).then(
         pl.coalesce(score, pl.when(resolved).then("top").otherwise("bottom"))
     )
-    spend = {}
-    for metric, (known, upper) in PARTS.items():
-        spend[metric] = pl.col(metric).cast(pl.Float64)
-        spend[f"{metric}_known"] = (known if metric == "cost_usd" else pl.coalesce(metric, known)).cast(pl.Float64)
-        spend[f"{metric}_upper"] = (upper if metric == "cost_usd" else pl.coalesce(metric, upper)).cast(pl.Float64)
+    spend = {
+        f"{name}{part}": figure.cast(pl.Float64)
+        for name, metric in METRICS.items()
+        for part, figure in (("", metric.value), ("_known", metric.known), ("_upper", metric.upper))
+    }
     facts = arms.lazy().select(
         "study", "arm", "has_verdicts", "has_scores", "graded", "is_rate", "measure", "bottom", "top"
     )
     return (
-        runs.join(facts, on=["study", "arm"])
+        runs.join(facts, on=["study", "arm"], **MATCH)
         .select(
             *("study", "arm", "instance", "attempt", "try_number", "valid", "may_hold_cache"),
             passed=passed,

@@ -10,6 +10,7 @@ from fullcount.compare import methods
 from fullcount.compare.cases import first_case
 from fullcount.compare.layout import Pairing, Sample, table
 from fullcount.compare.segments import ROUNDING, Flags, Floats, divide, known_if
+from fullcount_schemas.metrics import METRICS
 
 RATIO_COVERS_FROM = 500  # instances; see benchmarks/coverage.py
 WALL_SOURCES = ("stated", "harness", "timestamps")
@@ -26,13 +27,13 @@ class Spend:
 
 
 def ratios(pairing: Pairing, metric: str, instances: pl.Series) -> pl.DataFrame:
-    shared, n = pairing.shared, pairing.n
+    shared, n, unit = pairing.shared, pairing.n, METRICS[metric].unit
     spend = Spend(pairing.sample, metric)
     arm, baseline = spend.exact[pairing.arm], spend.exact[pairing.baseline]
     arm_known, baseline_known = pairing.sides(spend.known)
     arm_incomplete, baseline_incomplete = pairing.sides(spend.incomplete_runs)
     incomplete = arm_incomplete + baseline_incomplete > 0
-    comparable = ~(pairing["mixed_bases"] & metric.endswith("tokens"))
+    comparable = ~(pairing["mixed_bases"] & (unit == "tokens"))
 
     in_both = ~np.isnan(arm + baseline)
     complete_ratio = known_if(comparable, divide(*(shared.sum(np.where(in_both, side, 0)) for side in (arm, baseline))))
@@ -62,8 +63,8 @@ def ratios(pairing: Pairing, metric: str, instances: pl.Series) -> pl.DataFrame:
     return table(
         pairing.labels.with_columns(
             metric=pl.lit(metric),
-            basis=pl.when(metric.endswith("tokens")).then("basis"),
-            unlogged=pl.when(metric != "wall_s").then("unlogged"),
+            basis=pl.when(unit == "tokens").then("basis"),
+            unlogged=pl.when(unit != "s").then("unlogged"),
         ),
         ratio=ratio,
         low=low,
@@ -91,7 +92,7 @@ def ratios(pairing: Pairing, metric: str, instances: pl.Series) -> pl.DataFrame:
         influential_instance=instances.gather(pl.Series(pairing.sample.cell_instance[pairing.arm]).gather(mover)),
         ratio_without=ratio * factor,
         **_bounds(pairing, spend, comparable, incomplete),
-        **_caveats(pairing, metric),
+        **_caveats(pairing, unit),
     )
 
 
@@ -122,13 +123,13 @@ def _bounds(pairing: Pairing, spend: Spend, comparable: Flags, incomplete: Flags
     }
 
 
-def _caveats(pairing: Pairing, metric: str) -> dict[str, Any]:
+def _caveats(pairing: Pairing, unit: str) -> dict[str, Any]:
     def flagged(flag: str, applies: bool) -> Flags:
         return pairing.runs_with(flag) > 0 if applies else np.zeros(len(pairing.n), bool)
 
-    clocks = np.sum([flagged(f"wall_{source}", metric == "wall_s") for source in WALL_SOURCES], axis=0)
+    clocks = np.sum([flagged(f"wall_{source}", unit == "s") for source in WALL_SOURCES], axis=0)
     return {
-        "may_hold_cache": flagged("may_hold_cache", metric.endswith("tokens")),
-        "estimated": flagged("estimated", metric == "cost_usd"),
+        "may_hold_cache": flagged("may_hold_cache", (unit == "tokens")),
+        "estimated": flagged("estimated", unit == "usd"),
         "mixed_wall_sources": clocks > 1,
     }

@@ -7,6 +7,7 @@ from fullcount.compare.layout import Layout
 from fullcount.compare.outcomes import comparisons
 from fullcount.compare.rates import rates
 from fullcount.compare.ratios import ratios
+from fullcount.stages.joins import LOOK_UP
 
 SCOPE = ["study", "name", "value"]
 KEY = [*SCOPE, "arm", "denominator"]
@@ -18,8 +19,8 @@ def slices(runs: pl.DataFrame, arms: pl.DataFrame, instances: pl.DataFrame) -> p
     values = instances.lazy().select(pl.col("study", "instance", "name", "value").cast(pl.String)).unique()
     sliced = (
         runs.lazy()
-        .join(values.select("study", "name").unique(), on="study")
-        .join(values, on=["study", "instance", "name"], how="left")
+        .join(values.select("study", "name").unique(), on="study", validate="m:m")
+        .join(values, on=["study", "instance", "name"], **LOOK_UP)
         .collect(engine="in-memory")
     )
     layout = Layout(sliced, arms.with_columns(all_pairs=False), SCOPE, family=["study", "name"])

@@ -11,6 +11,7 @@ from fullcount import evidence
 from fullcount.discover import Job, Place, Study
 from fullcount.read.columns import Columns, joined
 from fullcount.read.one_file import Part
+from fullcount_schemas.base import Frame, Model, optional
 
 RECORDS = {item.name: get_args(item.type)[0] for item in msgspec.structs.fields(evidence.Evidence)}
 TIMES = ("timestamp", "started", "ended", "until")
@@ -20,28 +21,87 @@ TIME = pl.Datetime("us", "UTC")
 PLACE_KEYS = ("arm", "instance", "attempt", "try_label")
 
 
+class Record(Model):
+    """Rows of one kind of evidence."""
+
+    place: pl.UInt32  # agent ids are unique within it
+    harness: str = optional()
+
+
+class FromFile(Record):
+    entry_role: str = optional()  # the role that the study file gives all that the file holds
+
+
+class StatedCalls(FromFile, record=evidence.Call):
+    pass
+
+
+class StatedAgents(FromFile, record=evidence.Agent):
+    pass
+
+
+class StatedTotals(FromFile, record=evidence.Total):
+    pass
+
+
+class StatedGaps(FromFile, record=evidence.Gap):
+    pass
+
+
+class StatedOutcomes(FromFile, record=evidence.Outcome):
+    pass
+
+
+class StatedLabels(FromFile, record=evidence.Label):
+    pass
+
+
+class StatedProblems(FromFile, record=evidence.Problem):
+    pass
+
+
+class Places(Model):
+    """What a path says of its run. `place` is the row number, and `file` a folder that promises a run."""
+
+    place: pl.UInt32
+    arm: str = optional()
+    instance: str = optional()
+    attempt: str = optional()
+    try_label: str = optional()
+    file: str = optional()
+
+
+class Opened(Model):
+    """A row each time that a reader opened a file."""
+
+    file: str
+    format: str
+    bytes: int
+    sha256: str = optional()
+
+
 @dataclass(frozen=True)
-class Frames:
-    """Evidence as `fullcount.evidence` defines it. Agent ids are unique within a `place`."""
+class Stated:
+    """All that the files state, as `fullcount.evidence` defines it."""
 
-    calls: pl.DataFrame
-    agents: pl.DataFrame
-    totals: pl.DataFrame
-    gaps: pl.DataFrame
-    outcomes: pl.DataFrame
-    labels: pl.DataFrame
-    problems: pl.DataFrame
-    places: pl.DataFrame  # place, study, what the path says of the run, and `file` if a folder promises a run
-    inputs: pl.DataFrame
+    calls: Frame[StatedCalls]
+    agents: Frame[StatedAgents]
+    totals: Frame[StatedTotals]
+    gaps: Frame[StatedGaps]
+    outcomes: Frame[StatedOutcomes]
+    labels: Frame[StatedLabels]
+    problems: Frame[StatedProblems]
+    places: Frame[Places]
+    inputs: Frame[Opened]
 
-    def without(self, studies: list[str]) -> "Frames":
+    def without(self, studies: list[str]) -> "Stated":
         keep = ~pl.col("study").is_in(studies)
         kept = {item.name: getattr(self, item.name).filter(keep) for item in fields(self)}
         # A place's number is its row, so the rows stay, and promise no run.
-        return Frames(**kept | {"places": self.places.with_columns(file=pl.when(keep).then("file"))})
+        return Stated(**kept | {"places": self.places.with_columns(file=pl.when(keep).then("file"))})
 
 
-def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) -> Frames:
+def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) -> Stated:
     reads = [(study, job, part) for study, job, part in reads if not study.error]
     places: dict[tuple[str, Place], int] = {}
     folders = {(study.name, place): label for study in studies if not study.error for place, label in study.places}
@@ -69,7 +129,7 @@ def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) ->
         if "writer" in rows.columns:
             rows = rows.with_columns(writer=pl.coalesce("writer", "file_writer"))
         frames[kind] = rows.with_columns(file=pl.coalesce("file", "source")).drop("source", "file_writer")
-    return Frames(
+    return Stated(
         **frames,
         places=pl.DataFrame(
             [(i, key[0], *msgspec.structs.astuple(key[1]), folders.get(key)) for key, i in places.items()],

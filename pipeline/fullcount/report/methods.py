@@ -3,7 +3,7 @@
 import polars as pl
 
 from fullcount.result import SOURCE, Result
-from fullcount.stages import rates
+from fullcount.stages.ledger import price_list as rates
 from fullcount.summary.cells import Row, plural
 from fullcount.summary.findings import is_graded
 from fullcount.summary.phrases import MAY_HOLD_CACHE, named, price_sources, unlogged

@@ -14,15 +14,16 @@ KINDS_IN = {
     "uncached": (FRESH, WRITTEN),
 }
 # The unsplit counts that each basis can use. On `io`, an input count with no cache split stands in for input.
-USABLE_FOLDS = {
+USABLE_UNSPLIT = {
     "total": ["total", "io", "processed", "uncached"],
     "io": ["io", "processed", "uncached"],
     "processed": ["processed", "uncached"],
 }
-BASES = tuple(USABLE_FOLDS)
+STATED_SCOPES = ("role", "run")  # of totals that users state; a harness counts for an agent or a session
+BASES = tuple(USABLE_UNSPLIT)
 OUTPUT_ONLY, ALL_KINDS = 0b1000, 0b1111  # as `unknown_kinds` gives them
 NANODOLLARS = 10**9  # whole numbers add up to the same in any order
-fold = pl.col("unsplit_basis")
+unsplit_basis = pl.col("unsplit_basis")
 has_counts = pl.any_horizontal(pl.col(*KINDS, "unsplit_tokens").is_not_null(), pl.col("output_floor") > 0)
 
 
@@ -33,15 +34,15 @@ def known_part(kind: str) -> pl.Expr:
 
 @cache
 def known(basis: str) -> pl.Expr:
-    unsplit = pl.when(fold.is_in(USABLE_FOLDS[basis])).then("unsplit_tokens").fill_null(0)
+    unsplit = pl.when(unsplit_basis.is_in(USABLE_UNSPLIT[basis])).then("unsplit_tokens").fill_null(0)
     return pl.sum_horizontal(unsplit, *map(known_part, KINDS_IN[basis]))
 
 
 @cache
 def complete(basis: str) -> pl.Expr:
     def has(kind: str) -> pl.Expr:
-        folds = [name for name in USABLE_FOLDS[basis] if kind in KINDS_IN[name]]
-        folded = fold.is_in(folds) & pl.col("unsplit_tokens").is_not_null()
+        usable = [name for name in USABLE_UNSPLIT[basis] if kind in KINDS_IN[name]]
+        folded = unsplit_basis.is_in(usable) & pl.col("unsplit_tokens").is_not_null()
         return pl.col(kind).is_not_null() | folded.fill_null(False)
 
     return pl.all_horizontal(map(has, KINDS_IN[basis]))
@@ -49,7 +50,7 @@ def complete(basis: str) -> pl.Expr:
 
 def all_it_can_give() -> pl.Expr:
     """The row lacks no count that its format records."""
-    return complete("total") | ((pl.col("may_hold_cache") | fold.is_not_null()) & complete("io"))
+    return complete("total") | ((pl.col("may_hold_cache") | unsplit_basis.is_not_null()) & complete("io"))
 
 
 def unknown_kinds() -> pl.Expr:

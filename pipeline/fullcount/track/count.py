@@ -12,10 +12,11 @@ from fullcount.formats.bureau.log import LOG
 from fullcount.formats.bureau.roster import TOKEN_FIELDS
 from fullcount.read.frames import to_frames
 from fullcount.read.one_file import pack
-from fullcount.stages import absence, exactness
 from fullcount.stages.counts import OUTPUT_ONLY, has_counts, known, known_part, stated_total
 from fullcount.stages.identify import identify
-from fullcount.stages.reconcile import reconcile
+from fullcount.stages.ledger import exactness
+from fullcount.stages.ledger import gaps as absence
+from fullcount.stages.ledger.reconcile import reconcile
 from fullcount.study import ReadOptions
 
 KINDS = ("input", "cache_creation", "cache_read", "processed", "output")
@@ -66,9 +67,7 @@ def count(evidence: Evidence) -> defaultdict[str, Tally]:
     def in_run(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(run=pl.lit(0, pl.UInt32), basis=pl.lit("total"), invalid=False)
 
-    gaps = pl.concat(
-        [*(absence.as_gaps(in_run(rows)) for rows in found.gaps), exactness.end_gaps(in_run(found.agents))]
-    )
+    gaps = pl.concat([absence.as_gaps(in_run(found.gaps)), exactness.end_gaps(in_run(found.agents))])
     ledger = reconcile(in_run(found.calls), gaps, in_run(found.totals))
     granted = exactness.grant(ledger.rows.with_columns(run_start="timestamp"), {study.name: study.settings.prices})
 

@@ -5,16 +5,31 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from fullcount.stages.counts import FRESH, OUTPUT, READ, WRITTEN, all_it_can_give, fold, has_counts, known, known_part
-from fullcount.stages.rates import Rates, Tier, find_rates, varies_within_a_day
+from fullcount.stages import frames
+from fullcount.stages.counts import (
+    BASES,
+    FRESH,
+    OUTPUT,
+    READ,
+    WRITTEN,
+    all_it_can_give,
+    has_counts,
+    known,
+    known_part,
+    on_basis,
+    unsplit_basis,
+)
+from fullcount.stages.joins import LOOK_UP
+from fullcount.stages.ledger.price_list import Rates, Tier, find_rates, varies_within_a_day
 from fullcount.study import Prices
+from fullcount_schemas.base import Frame
 
 MODEL = ["terms", "provider", "model"]
 RATE_NAMES = Tier._fields[1:]
 
 
-def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
-    """Adds `cost_usd`, `price_source`, `price_status` and `price_note`; `terms` is by study.
+def price(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Frame[frames.PricedRows]:
+    """`terms` is by study.
 
     `cost_estimate_usd` is the best figure for the counts that the row has, and `cost_known_usd` the least they cost.
     """
@@ -22,7 +37,7 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
     rate = {name: pl.lit(rates[name]) for name in RATE_NAMES}
     hour = pl.col("cache_write_1h_tokens").fill_null(0).clip(upper_bound=known_part(WRITTEN))
     reasoning = pl.col("reasoning_tokens").fill_null(0).clip(upper_bound=known_part(OUTPUT))
-    unsplit_input = pl.when(fold.is_in(["processed", "uncached"])).then("unsplit_tokens").fill_null(0)
+    unsplit_input = pl.when(unsplit_basis.is_in(["processed", "uncached"])).then("unsplit_tokens").fill_null(0)
     is_call = pl.col("kind") == "call"
     amounts = {
         "input": known_part(FRESH) + unsplit_input,
@@ -43,7 +58,7 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
     def differs(name: str, other: str) -> pl.Expr:
         return (rate[name] != rate[other]).fill_null(False)
 
-    unknown_split = (pl.col("may_hold_cache") & pl.col(READ).is_null()) | (fold == "processed")
+    unknown_split = (pl.col("may_hold_cache") & pl.col(READ).is_null()) | (unsplit_basis == "processed")
     guess = pl.lit(rates["guess"])
     doubt = (
         pl.when(guess.is_not_null())
@@ -57,7 +72,8 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
         )
         .then(pl.lit("cache writes of unknown lifetime are priced at the 5-minute rate"))
         .when(
-            (unknown_split & differs("cache_read", "input")) | ((fold == "uncached") & differs("cache_write", "input"))
+            (unknown_split & differs("cache_read", "input"))
+            | ((unsplit_basis == "uncached") & differs("cache_write", "input"))
         )
         .then(pl.lit("input with no cache split is priced as uncached"))
     )
@@ -70,7 +86,7 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
         assumed=doubt,
         provider=pl.coalesce("provider", pl.lit(rates["seller"])),
         hour_premium_usd=(hour * (rate["cache_write_1h"] - rate["cache_write"])).fill_null(0),
-        rate_source=pl.when(~fold.is_in(["io", "total"]).fill_null(False)).then(pl.lit(rates["source"])),
+        rate_source=pl.when(~unsplit_basis.is_in(["io", "total"]).fill_null(False)).then(pl.lit(rates["source"])),
         lacks_rate=lacks_rate,
         is_free=(known("total") == 0) & (pl.col("web_searches") == 0) & pl.col("cost_reported_usd").fill_null(0).eq(0),
         has_usage=all_it_can_give(),
@@ -96,6 +112,7 @@ def price(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
     )
     costed = pl.col("has_rate") & pl.col("has_usage")
     return rows.with_columns(
+        tokens_known=on_basis(known, pl.col("basis"), rows["basis"].unique().sort().to_list() or BASES),
         cost_usd=pl.when(costed).then("best_usd"),
         cost_estimate_usd=pl.when("has_rate").then("best_usd"),
         price_status=price_status(costed, pl.col("estimated"), pl.col("price_source").is_not_null()),
@@ -156,7 +173,7 @@ def _rates_by_row(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFra
     tiers = pl.DataFrame(table, schema=schema | dict.fromkeys(RATE_NAMES, pl.Float64), orient="row")
 
     cases = cases.with_columns(tier=pl.Series(case_offsets, dtype=pl.UInt32))
-    tier = keys.join(cases, on=keys.columns, how="left", nulls_equal=True, maintain_order="left")["tier"]
+    tier = keys.join(cases, on=keys.columns, nulls_equal=True, **LOOK_UP)["tier"]
     prompt = rows.select(pl.when(pl.col("kind") == "call").then("largest_prompt").otherwise(0)).to_series()
     for _ in range(max((len(found.tiers) for found in offsets), default=1) - 1):
         tier += (prompt > tiers["up_to"].gather(tier)).fill_null(False).cast(pl.UInt32)

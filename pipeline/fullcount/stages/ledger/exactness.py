@@ -3,16 +3,20 @@
 Readers report the fourth condition, wholeness, as gaps of their own.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from fullcount.formats.kit import writers
-from fullcount.stages.absence import as_gaps, unit_of_row
+from fullcount.read.frames import Stated
+from fullcount.stages import frames
 from fullcount.stages.counts import FRESH, KINDS, OUTPUT, READ, WRITTEN, complete, has_counts, known, known_part
-from fullcount.stages.price import price
-from fullcount.study import Prices, Writer
+from fullcount.stages.joins import LOOK_UP
+from fullcount.stages.ledger.gaps import as_gaps, unit_of_row
+from fullcount.stages.ledger.price import price
+from fullcount.study import Prices, StudyFile
+from fullcount_schemas.base import Frame
 
 COUNTS = (*KINDS, "cache_write_1h_tokens", "reasoning_tokens", "unsplit_tokens", "unsplit_basis")
 ZERO = "work is booked as zero tokens"
@@ -23,23 +27,27 @@ cached = known_part(READ) + known_part(WRITTEN)
 
 @dataclass(frozen=True)
 class Granted:
-    rows: pl.DataFrame  # a row that is in doubt stays, without its counts
-    gaps: pl.DataFrame  # one for each such row
-    estimates: pl.DataFrame  # what those rows stated
+    rows: Frame[frames.DatedRows]  # a row that is in doubt stays, without its counts
+    gaps: Frame[frames.Gaps]  # one for each such row
+    estimates: Frame[frames.Estimates]  # what those rows stated
 
 
-def with_source(usage: pl.DataFrame, vouched: Mapping[str, Sequence[Writer]]) -> pl.DataFrame:
+def with_sources(stated: Stated, studies: Mapping[str, StudyFile]) -> Stated:
     """Source: counts are in `doubt` unless their writer is verified, or vouched for in their study."""
+    return replace(stated, calls=_with_doubts(stated.calls, studies), totals=_with_doubts(stated.totals, studies))
+
+
+def _with_doubts(usage: pl.DataFrame, studies: Mapping[str, StudyFile]) -> pl.DataFrame:
     used = usage.select("study", "writer").unique()
-    doubts = [writers.doubt(writer, vouched[study]) for study, writer in used.iter_rows()]
+    doubts = [writers.doubt(writer, studies[study].writers) for study, writer in used.iter_rows()]
     if not any(doubts):
         return usage
     used = used.with_columns(unverified=pl.Series(doubts, dtype=pl.String))
-    joined = usage.join(used, on=["study", "writer"], how="left", nulls_equal=True, maintain_order="left")
+    joined = usage.join(used, on=["study", "writer"], nulls_equal=True, **LOOK_UP)
     return joined.with_columns(doubt=pl.coalesce("doubt", "unverified")).drop("unverified")
 
 
-def end_gaps(agents: pl.DataFrame) -> pl.DataFrame:
+def end_gaps(agents: Frame[frames.RunAgents]) -> Frame[frames.Gaps]:
     """End: a gap for each agent that has no log, or that nothing shows to have finished."""
     who = pl.when(pl.col("node") == pl.col("session")).then(pl.lit("session")).otherwise(pl.lit("child"))
     unfinished = pl.col("finished").eq_missing(False)
@@ -60,7 +68,7 @@ def end_gaps(agents: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def grant(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> Granted:
+def grant(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Granted:
     """Possible: counts that cannot be true are in doubt too. Each row in doubt gives its counts up to a gap."""
     rows = rows.with_columns(doubled=_counts_show_doubling(rows) | _dollars_show_doubling(rows, terms))
     no_prompt = (pl.col("kind") == "call") & complete("processed") & (known("processed") == 0)
@@ -75,7 +83,7 @@ def grant(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> Granted:
         .when("doubled")
         .then(pl.lit(DOUBLED))
         .otherwise("doubt")
-    ).with_row_index("row")
+    ).with_row_index("of_row")
     in_doubt = pl.col("doubt").is_not_null()
     doubted = rows.filter(in_doubt)
     stated = doubted.filter(pl.col("doubt") != ZERO).with_columns(
@@ -88,14 +96,13 @@ def grant(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> Granted:
         closable=pl.lit(False),
         unit=unit_of_row,
         in_cost=pl.col("cost_reported_usd").fill_null(0) == 0,
-        of_row=pl.col("row"),
     )
     if doubted.height:
         rows = rows.with_columns(
             pl.when(~in_doubt).then(pl.col(COUNTS)),
             pl.when(in_doubt).then(0).otherwise(pl.col("output_floor", "web_searches")).name.keep(),
         )
-    return Granted(rows.drop("row", "doubled"), gaps, stated)
+    return Granted(rows.drop("of_row", "doubled"), gaps, stated.drop("doubled"))
 
 
 def _counts_show_doubling(rows: pl.DataFrame) -> pl.Expr:
@@ -136,7 +143,7 @@ def _dollars_show_doubling(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> p
         return pl.lit(False)
 
     def misfit(counts: pl.DataFrame) -> pl.Series:
-        return (price(counts, terms)["cost_estimate_usd"] / suspects["cost_reported_usd"] - 1).abs()
+        return (price(counts.drop("row"), terms)["cost_estimate_usd"] / suspects["cost_reported_usd"] - 1).abs()
 
     fits_net = misfit(suspects.with_columns(pl.col(FRESH) - cached)) < 0.02
     doubled = suspects.filter(fits_net & (misfit(suspects) > 0.1))

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from fullcount.stages.joins import LOOK_UP
+
 
 def tell_apart(sessions: pl.DataFrame, places: pl.DataFrame) -> pl.DataFrame:
     """Qualify what sessions say of their run, by `variant`, `suite` and `batch`. What a path says stands."""
@@ -42,7 +44,7 @@ def _split_arms(sessions: pl.DataFrame) -> pl.DataFrame:
         .agg(suffix=pl.col("part").str.join("/"))
     )
     return (
-        sessions.join(names, on=[*arm, "variant"], how="left", maintain_order="left")
+        sessions.join(names, on=[*arm, "variant"], **LOOK_UP)
         .with_columns(arm=pl.coalesce(pl.format("{}/{}", "arm", "suffix"), "arm"))
         .drop("suffix")
     )
@@ -60,7 +62,7 @@ def _number_batches(sessions: pl.DataFrame) -> pl.DataFrame:
         .sort("batch")
         .select(*pair, "batch", offset=(pl.col("size").cum_sum() - pl.col("size")).over(pair))
     )
-    joined = sessions.join(offsets, on=[*pair, "batch"], how="left", nulls_equal=True, maintain_order="left")
+    joined = sessions.join(offsets, on=[*pair, "batch"], nulls_equal=True, **LOOK_UP)
     first = pl.when(pl.col("offset").is_not_null().any().over(pair)).then(pl.lit("1"))
     attempt = pl.coalesce((number + pl.col("offset")).cast(pl.String), "attempt", first)
     return joined.with_columns(attempt=attempt).drop("offset")

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fullcount.stages import frames
 from fullcount.stages.counts import KINDS, complete, has_counts, known
+from fullcount.stages.joins import MATCH
+from fullcount_schemas.base import Frame
 
 CALL = ["study", "call_id"]
 USAGE = (
@@ -16,12 +19,12 @@ USAGE = (
 
 @dataclass(frozen=True)
 class Deduped:
-    calls: pl.DataFrame
-    claims: pl.DataFrame  # records of calls that another session owns: session, owner, copy, file, line
-    problems: pl.DataFrame
+    calls: Frame[frames.Calls]
+    duplicates: Frame[frames.Duplicates]
+    problems: Frame[frames.Problems]
 
 
-def dedupe(calls: pl.DataFrame, nodes: pl.DataFrame) -> Deduped:
+def dedupe(calls: Frame[frames.LinkedCalls], nodes: Frame[frames.Nodes]) -> Deduped:
     calls = calls.with_columns(naive_tokens=pl.coalesce("naive_tokens", known("total")))
     calls = _with_originals(calls, nodes)
     # Hashes only pick the candidates, so the common case of no repeats never sorts or groups strings.
@@ -48,17 +51,17 @@ def dedupe(calls: pl.DataFrame, nodes: pl.DataFrame) -> Deduped:
             pl.col("records", "naive_tokens").sum(),
             (pl.col("cut") & (has_counts | ~has_counts.any())).any(),  # a record with no counts cannot void another's
         )
-        .join(best, on=CALL, maintain_order="left")
+        .join(best, on=CALL, **MATCH)
     )
     # One copy may show that the stream was cut while another shows its placeholder as final.
     merged = merged.with_columns(
         output_floor=pl.when("cut").then(pl.coalesce("output_tokens", "output_floor")).otherwise("output_floor"),
         output_tokens=pl.when(~pl.col("cut")).then("output_tokens"),
     )
-    claims = ranked.filter(pl.col("session") != pl.col("owner"))
+    duplicates = ranked.filter(pl.col("session") != pl.col("owner"))
     return Deduped(
         calls=pl.concat([calls.filter(~maybe_repeated), merged.select(calls.columns)], rechunk=True),
-        claims=claims.select("study", "call_id", "session", "owner", "copy", "file", "line"),
+        duplicates=duplicates.select("study", "call_id", "session", "owner", "copy", "file", "line"),
         problems=_disagreements(ranked),
     )
 
@@ -68,7 +71,7 @@ def _with_originals(calls: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
     if not calls["origin"].count():
         return calls
     origins = nodes.filter("has_log").select("place", origin="agent_id", origin_node="node", origin_session="session")
-    copies = calls.drop_nulls("origin").join(origins, on=["place", "origin"], maintain_order="left")
+    copies = calls.drop_nulls("origin").join(origins, on=["place", "origin"], **MATCH)
     originals = copies.with_columns(
         node="origin_node", session="origin_session", agent_id="origin", copy=False, records=0, naive_tokens=0
     ).join(calls, on=["session", "call_id"], how="anti")
@@ -101,7 +104,7 @@ def _disagreements(ranked: pl.DataFrame) -> pl.DataFrame:
     final = ranked.filter(complete("total")).select(*CALL, "file", "line", size=known("total"))
     first = final.unique(CALL, keep="first", maintain_order=True)
     return (
-        final.join(first, on=CALL, suffix="_first", maintain_order="left")
+        final.join(first, on=CALL, suffix="_first", **MATCH)
         .filter(pl.col("size") != pl.col("size_first"))
         .select(
             "study",

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from fullcount import formats
-from fullcount.read.frames import PLACE_KEYS
+from fullcount.read.frames import PLACE_KEYS, Places
+from fullcount.stages import frames
+from fullcount.stages.joins import MATCH
 from fullcount.stages.refusal import refuse, where
-from fullcount.stages.spelling import plain_number, respell
-from fullcount.stages.tell_apart import tell_apart
+from fullcount.stages.runs.spelling import plain_number, respell
+from fullcount.stages.runs.tell_apart import tell_apart
+from fullcount_schemas.base import Frame
 
 DEFAULT_ARM = "default"
 RUN = ["study", "arm", "instance", "attempt", "try_label"]
@@ -16,13 +19,13 @@ RUN = ["study", "arm", "instance", "attempt", "try_label"]
 
 @dataclass(frozen=True)
 class Placed:
-    runs: pl.DataFrame  # row number = run
-    sessions: pl.DataFrame  # session, run
-    outcomes: pl.DataFrame  # with `run`; one row per run where a statement covers several
-    problems: pl.DataFrame
+    runs: Frame[frames.PlacedRuns]
+    sessions: pl.DataFrame  # the `run` of each `session`
+    outcomes: Frame[frames.RunOutcomes]
+    problems: Frame[frames.Problems]
 
 
-def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> Placed:
+def place(nodes: Frame[frames.Agents], outcomes: Frame[frames.LinkedOutcomes], places: Frame[Places]) -> Placed:
     def with_path(rows: pl.DataFrame) -> list[pl.Expr]:
         from_path = places[rows["place"]]
         return [pl.coalesce(pl.lit(from_path[key]), key).alias(key) for key in PLACE_KEYS]
@@ -49,15 +52,15 @@ def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> 
     stated = by_name.select(
         "statement", "study", "file", "line", *PLACE_KEYS, table="file", named=True, creates=pl.col("kind") == "grade"
     )
-    claims = pl.concat([logged, stated], how="diagonal")
-    claims = respell(claims.with_columns(plain_number("attempt"), plain_number("try_label")))
-    makers, others = _fill_blanks(claims.filter("creates")), claims.filter(~pl.col("creates"))
+    mentions = pl.concat([logged, stated], how="diagonal")
+    mentions = respell(mentions.with_columns(plain_number("attempt"), plain_number("try_label")))
+    makers, others = _fill_blanks(mentions.filter("creates")), mentions.filter(~pl.col("creates"))
     runs = _number(makers.group_by(RUN).agg(pl.col("file").min()))
-    makers = makers.join(runs.select(*RUN, "run"), on=RUN, maintain_order="left")
+    makers = makers.join(runs.select(*RUN, "run"), on=RUN, **MATCH)
     session_runs = makers.drop_nulls("session").select("session", "run")
 
     statements = pl.concat([makers.drop_nulls("statement").select("statement", "run"), _covered_runs(others, runs)])
-    by_name = by_name.join(statements, on="statement", how="left")
+    by_name = by_name.join(statements, on="statement", how="left", validate="1:m")
     refuse(
         by_name.filter(pl.col("run").is_null() & (pl.col("harness") == "study")),
         pl.format(
@@ -68,11 +71,15 @@ def place(nodes: pl.DataFrame, outcomes: pl.DataFrame, places: pl.DataFrame) -> 
         by_name.filter((pl.col("kind") == "rejudge") & pl.col("statement").is_duplicated()),
         pl.format("{}: the re-judgement of `{}` fits several runs; give its arm and attempt", where, "instance"),
     )
-    placed = pl.concat([by_name.drop_nulls("run"), by_session.join(session_runs, on="session")], how="diagonal")
+    placed = pl.concat(
+        [by_name.drop_nulls("run"), by_session.join(session_runs, on="session", **MATCH)], how="diagonal"
+    )
     return Placed(
         runs.with_columns(attempt="attempt_number").drop("attempt_number", "try_label"),
         session_runs,
-        placed.drop(*PLACE_KEYS).sort(pl.col("harness") == "study", "statement", "run"),  # the user has the last word
+        frames.RunOutcomes.stack(
+            placed.sort(pl.col("harness") == "study", "statement", "run")
+        ),  # the user has the last word
         _unmatched(by_name, session_runs["run"], sessions["study"]),
     )
 
@@ -93,28 +100,28 @@ def _unmatched(outcomes: pl.DataFrame, logged_runs: pl.Series, logged_studies: p
     )
 
 
-def _fill_blanks(claims: pl.DataFrame) -> pl.DataFrame:
+def _fill_blanks(mentions: pl.DataFrame) -> pl.DataFrame:
     """A blank arm or attempt means the only one there is, and a blank try means the last."""
     arm, attempt, named = pl.col("arm"), pl.col("attempt"), pl.col("named")
     several_arms = (arm.min() != arm.max()).over("study")
     refuse(
-        claims.filter(arm.is_null() & pl.col("statement").is_not_null() & several_arms),
+        mentions.filter(arm.is_null() & pl.col("statement").is_not_null() & several_arms),
         pl.format("{}: the outcome of `{}` names no arm, and the study has several", where, "instance"),
     )
-    claims = claims.with_columns(
+    mentions = mentions.with_columns(
         arm=pl.coalesce(arm, pl.when(named & ~several_arms).then(arm.min().over("study")), pl.lit(DEFAULT_ARM))
     )
     pair = ["study", "arm", "instance"]
-    if claims["attempt"].null_count():
+    if mentions["attempt"].null_count():
         refuse(
-            claims.filter(attempt.is_null() & (attempt.min() != attempt.max()).over(pair)),
+            mentions.filter(attempt.is_null() & (attempt.min() != attempt.max()).over(pair)),
             pl.format("{}: no attempt is given for `{}` in arm `{}`, which has several", where, "instance", "arm"),
         )
-        claims = claims.with_columns(attempt=pl.coalesce(attempt, attempt.min().over(pair), pl.lit("1")))
-    if claims["try_label"].null_count() == claims.height:
-        return claims.with_columns(try_label=pl.lit("1"))
+        mentions = mentions.with_columns(attempt=pl.coalesce(attempt, attempt.min().over(pair), pl.lit("1")))
+    if mentions["try_label"].null_count() == mentions.height:
+        return mentions.with_columns(try_label=pl.lit("1"))
     last_try = pl.col("try_label").sort_by(_natural("try_label")).last().over(*pair, "attempt")
-    return claims.with_columns(try_label=pl.coalesce("try_label", last_try, pl.lit("1")))
+    return mentions.with_columns(try_label=pl.coalesce("try_label", last_try, pl.lit("1")))
 
 
 def _natural(label: str) -> pl.Expr:
@@ -156,7 +163,7 @@ def _covered_runs(statements: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
     attempt = fits("attempt") | (pl.col("attempt") == pl.col("attempt_number").cast(pl.String))
     last_try = pl.when(pl.col("try_label").is_null()).then(~pl.col("superseded")).otherwise(fits("try_label"))
     return (
-        statements.join(runs, on=["study", "instance"], suffix="_run")
+        statements.join(runs, on=["study", "instance"], suffix="_run", validate="m:m")
         .filter(fits("arm"), attempt, last_try)
         .select("statement", "run")
     )

@@ -6,8 +6,9 @@ import polars as pl
 
 from fullcount.errors import InputError
 from fullcount.stages.counts import KINDS, dollars, nanodollars, stated_total, total_or_null
-from fullcount.stages.price import price_status
-from fullcount.stages.rollup import confidence, unlogged_names
+from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.ledger.price import price_status
+from fullcount.stages.rollup.by_run import confidence, unlogged_names
 from fullcount_schemas.spend import ROLES
 
 ARM = ["study", "arm"]
@@ -62,9 +63,9 @@ def add_up(parts: pl.DataFrame, on: list[str], **more: pl.Expr) -> pl.DataFrame:
 def above_runs(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
     """`roles`, `arms`, and `studies` with its figures."""
     current = tables["runs"].filter(~pl.col("superseded")).select(*ARM, "run_id")
-    by_role = tables["run_roles"].join(current, on=["study", "run_id"])
+    by_role = tables["run_roles"].join(current, on=["study", "run_id"], **MATCH)
     arms = _arms(tables["runs"], by_role)
-    roles = add_up(by_role, [*ARM, "role"]).drop("unlogged").join(arms.select(*ARM, "unlogged"), on=ARM)
+    roles = add_up(by_role, [*ARM, "role"]).drop("unlogged").join(arms.select(*ARM, "unlogged"), on=ARM, **MATCH)
     return {"roles": roles.sort(*ARM, role_order), "arms": arms, "studies": _studies(tables, arms)}
 
 
@@ -108,9 +109,9 @@ def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
     premiums = by_role.group_by(ARM).agg(dollars(nanodollars("cost_1h_premium_usd").sum()))
     none_superseded = pl.col("superseded_runs").is_null()
     return (
-        raw.join(valid, on=ARM, how="left")
-        .join(superseded, on=ARM, how="left")
-        .join(premiums, on=ARM, how="left")
+        raw.join(valid, on=ARM, **LOOK_UP)
+        .join(superseded, on=ARM, **LOOK_UP)
+        .join(premiums, on=ARM, **LOOK_UP)
         .with_columns(
             pl.col("n_valid", "tokens_known_valid", "cost_1h_premium_usd").fill_null(0),
             *(pl.when(none_superseded).then(0).otherwise(name).alias(name) for name in superseded.drop(ARM).columns),
@@ -128,7 +129,7 @@ def _studies(tables: Mapping[str, pl.DataFrame], arms: pl.DataFrame) -> pl.DataF
         tables["ledger"].select("study", times).group_by("study").agg(first_call=times.min(), last_call=times.max()),
         tables["problems"].group_by("study").agg(problems=pl.len(), unplaced=(pl.col("kind") == "unplaced").sum()),
     ):
-        studies = studies.drop(figures.drop("study").columns, strict=False).join(figures, on="study", how="left")
+        studies = studies.drop(figures.drop("study").columns, strict=False).join(figures, on="study", **LOOK_UP)
     placed = pl.col("unplaced") == 0
     return (
         studies.with_columns(pl.when(pl.col("error").is_null()).then(pl.col("problems", "unplaced").fill_null(0)))

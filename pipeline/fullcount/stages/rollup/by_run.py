@@ -8,15 +8,17 @@ from fullcount.stages.counts import (
     ALL_KINDS,
     KINDS,
     dollars,
-    fold,
     has_counts,
     known_part,
     nanodollars,
     stated_total,
     total_or_null,
     unknown_kinds,
+    unsplit_basis,
 )
-from fullcount.stages.price import price_status
+from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.ledger import Ledger
+from fullcount.stages.ledger.price import price_status
 
 SUMS = (
     "tokens_known",
@@ -53,14 +55,12 @@ class Rolled:
     run_roles: pl.DataFrame
 
 
-def roll_up(
-    rows: pl.DataFrame, gaps: pl.DataFrame, agents: pl.DataFrame, runs: pl.DataFrame, totals: pl.DataFrame
-) -> Rolled:
-    """`rows` are the priced calls and aggregates, and `totals` those that agree with them."""
-    subtotals = _subtotals(rows)
-    agents = _with_unlogged(agents, totals)
+def roll_up(ledger: Ledger) -> Rolled:
+    runs, gaps, totals = ledger.runs, ledger.gaps, ledger.totals
+    subtotals = _subtotals(ledger.rows)
+    agents = _with_unlogged(ledger.agents, totals)
     unlogged = agents.select("run", "unlogged").drop_nulls().group_by("run").agg(unlogged_names())
-    runs = runs.join(unlogged, on="run", how="left", maintain_order="left")
+    runs = runs.join(unlogged, on="run", **LOOK_UP)
     role_gaps = _gaps_by_role(subtotals, gaps)
 
     def of_role(frame: pl.DataFrame, role: str) -> pl.DataFrame:
@@ -73,8 +73,8 @@ def roll_up(
     by_agent = spend(agents, ["node"], subtotals.join(own, on=["node", "role"], how="anti"), _open(gaps, "agent"))
     by_run = (
         by_run.with_columns(driver_tokens=driver["tokens"], driver_tokens_known=driver["tokens_known"])
-        .join(_reported(subtotals, totals), on="run", how="left", maintain_order="left")
-        .join(_rework(by_agent), on="run", how="left", maintain_order="left")
+        .join(_reported(subtotals, totals), on="run", **LOOK_UP)
+        .join(_rework(by_agent), on="run", **LOOK_UP)
     )
 
     return Rolled(by_agent, by_run, spend(_run_roles(runs, subtotals, gaps, role_gaps), RUN_ROLE, subtotals, role_gaps))
@@ -87,11 +87,11 @@ def _run_roles(
     current = runs.filter(~pl.col("superseded")).select("run", "study", "arm")
     counted = subtotals.filter(pl.col("counted") + pl.col("calls") + pl.col("rated") > 0)
     present = pl.concat([counted.select(RUN_ROLE), _open(gaps, "role").select(RUN_ROLE)])
-    doubted = role_gaps.join(current, on="run").join(
-        present.join(current, on="run"), on=["study", "arm", "role"], how="semi"
+    doubted = role_gaps.join(current, on="run", **MATCH).join(
+        present.join(current, on="run", **MATCH), on=["study", "arm", "role"], how="semi"
     )
     keys = pl.concat([present, doubted.select(RUN_ROLE)]).unique()
-    return keys.join(runs.select("run", "run_id", "study", "basis", "unlogged"), on="run")
+    return keys.join(runs.select("run", "run_id", "study", "basis", "unlogged"), on="run", **MATCH)
 
 
 def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
@@ -106,8 +106,8 @@ def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.D
         gaps=pl.col("in_cost").sum().cast(pl.Int64),
     )
     table = (
-        keys.join(sums, on=on, how="left", maintain_order="left")
-        .join(absent, on=on, how="left", maintain_order="left")
+        keys.join(sums, on=on, **LOOK_UP)
+        .join(absent, on=on, **LOOK_UP)
         .with_columns(
             pl.col(*SUMS, "folded", "unknown", "missing", "gaps").fill_null(0),
             pl.col("may_hold_cache").fill_null(False),
@@ -137,7 +137,12 @@ def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.D
 
 
 def _subtotals(rows: pl.DataFrame) -> pl.DataFrame:
-    folded = pl.when(fold.is_not_null() | pl.col("may_hold_cache")).then(unknown_kinds()).otherwise(0).cast(pl.UInt8)
+    folded = (
+        pl.when(unsplit_basis.is_not_null() | pl.col("may_hold_cache"))
+        .then(unknown_kinds())
+        .otherwise(0)
+        .cast(pl.UInt8)
+    )
     parts = rows.select(
         "run", "session", "node", "role", "tokens_known", "may_hold_cache",
         *(known_part(kind).alias(kind) for kind in KINDS),
@@ -196,7 +201,7 @@ def unlogged_names() -> pl.Expr:
 def _with_unlogged(agents: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
     ends = agents.group_by("session").agg(pl.col("end").max())
     covers_all = pl.col("until").is_null() | (pl.col("until") > pl.col("end")).fill_null(True)
-    included = totals.filter("holds_unlogged").join(ends, on="session").filter(covers_all)["session"]
+    included = totals.filter("holds_unlogged").join(ends, on="session", **MATCH).filter(covers_all)["session"]
     return agents.with_columns(unlogged=pl.when(~pl.col("session").is_in(included.implode())).then("unlogged"))
 
 

@@ -2,30 +2,35 @@
 
 import polars as pl
 
+from fullcount.stages import frames
 from fullcount.stages.counts import ALL_KINDS, total_or_null
+from fullcount.stages.joins import LOOK_UP
+from fullcount_schemas.base import Frame
 
 
-def wall_times(
-    runs: pl.DataFrame, agents: pl.DataFrame, spans: pl.DataFrame, totals: pl.DataFrame, gaps: pl.DataFrame
-) -> pl.DataFrame:
-    """`runs` with `wall_s`, `wall_known_s` and `wall_source`. Timestamps that stop early give only a lower bound."""
+def timed(
+    runs: Frame[frames.GradedRuns],
+    agents: Frame[frames.RunAgents],
+    spans: Frame[frames.RunSpans],
+    rows: Frame[frames.Rows],
+    totals: Frame[frames.RunTotals],
+    gaps: Frame[frames.Gaps],
+) -> Frame[frames.TimedRuns]:
+    """Timestamps that stop early give only a lower bound."""
     lost_time = pl.col("at_end") | ((pl.col("unit") == "run") & (pl.col("unknown") == ALL_KINDS) & ~pl.col("closable"))
     cut_off = gaps.filter(pl.col("closed_for").is_null(), lost_time)["run"].implode()
     is_floor = (pl.col("wall_source") == "timestamps") & pl.col("run").is_in(cut_off)
+    times = pl.concat([agents.select("run", "start"), rows.select("run", start="timestamp")])
     sources = {"stated": "stated_wall_s", "harness": "harness_s", "timestamps": "active_s"}
     source = pl.coalesce(pl.when(pl.col(column).is_not_null()).then(pl.lit(name)) for name, column in sources.items())
     return (
-        runs.join(_harness_durations(agents, totals), on="run", how="left", maintain_order="left")
-        .join(_active_seconds(spans), on="run", how="left", maintain_order="left")
+        runs.join(_harness_durations(agents, totals), on="run", **LOOK_UP)
+        .join(_active_seconds(spans), on="run", **LOOK_UP)
         .with_columns(wall_known_s=pl.coalesce(*sources.values(), 0.0), wall_source=source)
         .with_columns(wall_s=pl.when(pl.col("wall_source").is_not_null() & ~is_floor).then("wall_known_s"))
-        .drop(*sources.values())
+        .drop("harness_s", "active_s")
+        .join(times.group_by("run").agg(pl.col("start").min()), on="run", **LOOK_UP)
     )
-
-
-def with_start(runs: pl.DataFrame, agents: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-    times = pl.concat([agents.select("run", "start"), rows.select("run", start="timestamp")])
-    return runs.join(times.group_by("run").agg(pl.col("start").min()), on="run", how="left", maintain_order="left")
 
 
 def _harness_durations(agents: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFrame:
@@ -41,7 +46,7 @@ def _harness_durations(agents: pl.DataFrame, totals: pl.DataFrame) -> pl.DataFra
     )
     # A row of a usage table is a session too, but it has no time of its own to add.
     drivers = agents.filter(pl.col("node") == pl.col("session"), pl.col("role") == "driver")
-    drivers = drivers.join(timed, on="session", how="left").with_columns(
+    drivers = drivers.join(timed, on="session", **LOOK_UP).with_columns(
         harness_s=pl.coalesce("duration_s", "counted_s")
     )
     drivers = drivers.filter(pl.col("harness_s").is_not_null() | pl.col("start").is_not_null()).sort(

@@ -1,40 +1,44 @@
-"""Decide which of a harness's totals stand: one per counter, less what it inherited, and none counted twice."""
+"""Keep one total per counter: its latest, less what a fork inherited, and in one run only."""
 
 from dataclasses import dataclass
 
 import polars as pl
 
-from fullcount.stages.counts import KINDS, known
-from fullcount.stages.reconcile import STATED_SCOPES
+from fullcount.stages import frames
+from fullcount.stages.counts import KINDS, STATED_SCOPES
+from fullcount.stages.joins import LOOK_UP
 from fullcount.stages.refusal import refuse, where
+from fullcount_schemas.base import Frame
 
+TOKENS = pl.sum_horizontal(*KINDS, "unsplit_tokens")
 SERIES = ["place", "series", "scope"]
 SNAPSHOT = [*SERIES, "file", "line"]
 COUNTERS = (*KINDS, "cache_write_1h_tokens", "reasoning_tokens", "unsplit_tokens", "web_searches", "cost_reported_usd")
 
 
 @dataclass(frozen=True)
-class Standing:
-    totals: pl.DataFrame
-    problems: pl.DataFrame
-    gaps: pl.DataFrame  # totals that leave their run's share unknown, each with its `reason`
+class Counted:
+    totals: Frame[frames.LinkedTotals]
+    problems: Frame[frames.Problems]
+    gaps: Frame[frames.LinkedGaps]  # for totals that leave their run's share unknown
 
 
-def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) -> Standing:
-    totals = totals.with_columns(output_floor=pl.lit(0, pl.Int64))
+def latest_totals(
+    totals: Frame[frames.LinkedTotals], duplicates: Frame[frames.Duplicates], nodes: Frame[frames.Nodes]
+) -> Counted:
     ids = nodes["agent_id"]
     # The same session under two runs: its calls went to one, so its totals must not bring them back in the other.
-    twins = claims.filter(ids.gather(claims["session"]) == ids.gather(claims["owner"]))["session"]
+    twins = duplicates.filter(ids.gather(duplicates["session"]) == ids.gather(duplicates["owner"]))["session"]
     totals = totals.filter(~pl.col("session").is_in(twins.implode()))
     totals, shared = _once_if_shared(totals, ids)
     single, counters = totals.filter(pl.col("series").is_null()), totals.filter(pl.col("series").is_not_null())
-    if _stand_as_they_are(counters):
-        return Standing(pl.concat([single, counters]), _problems(counters.clear(), ""), shared)
+    if _stated_once(counters):
+        return Counted(pl.concat([single, counters]), _problems(counters.clear(), ""), shared)
 
     baselines, counters = counters.filter("baseline"), counters.filter(~pl.col("baseline"))
     counters = counters.unique([*SNAPSHOT, "model"], keep="first", maintain_order=True)
     snapshots = counters.group_by("study", *SNAPSHOT, maintain_order=True).agg(
-        pl.col("session", "mark", "inherits", "duration_s", "until").first(), size=known("total").sum()
+        pl.col("session", "mark", "inherits", "duration_s", "until").first(), size=TOKENS.sum()
     )
     _refuse_conflicts(snapshots)
     latest = snapshots.sort(
@@ -44,17 +48,17 @@ def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) ->
     latest = latest.join(repeated, on=SERIES, how="anti")
 
     origins = _origins(snapshots, latest)
-    heirs = snapshots.filter(pl.col("inherits").is_not_null()).join(origins, on=SERIES, how="anti")
+    forks = snapshots.filter(pl.col("inherits").is_not_null()).join(origins, on=SERIES, how="anti")
     # Part of such a total is counted in another session, and nothing says how much.
-    unclear = heirs.join(claims, on="session", how="semi")
+    unclear = forks.join(duplicates, on="session", how="semi")
     latest = latest.join(unclear, on=SERIES, how="anti")
 
-    inherited = origins.join(counters, left_on=[f"{key}_origin" for key in SNAPSHOT], right_on=SNAPSHOT)
+    inherited = origins.join(counters, left_on=[f"{key}_origin" for key in SNAPSHOT], right_on=SNAPSHOT, validate="m:m")
     opening = pl.concat(
         [rows.select(*SERIES, "model", *COUNTERS, "duration_s") for rows in (baselines, inherited)]
     ).unique([*SERIES, "model"], keep="first", maintain_order=True)
     kept = counters.join(latest, on=SNAPSHOT, how="semi", nulls_equal=True, maintain_order="left")
-    return Standing(
+    return Counted(
         pl.concat([single, _less(kept, opening)]),
         pl.concat(
             [
@@ -66,24 +70,24 @@ def standing(totals: pl.DataFrame, claims: pl.DataFrame, nodes: pl.DataFrame) ->
     )
 
 
-def _stand_as_they_are(counters: pl.DataFrame) -> bool:
+def _stated_once(counters: pl.DataFrame) -> bool:
     """Each counter is stated once and began at zero, as in most tables."""
     once = counters["series"].hash().n_unique() == counters.height
     return once and not (counters["inherits"].count() or counters["baseline"].any())
 
 
 def _once_if_shared(totals: pl.DataFrame, ids: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Of a counter that several runs claim, only the largest state stands, and nothing says whose it is."""
+    """Of a counter that several runs claim, only the largest state is kept, and nothing says whose it is."""
     shared = totals.filter("sharable")
     if shared.height:
         counter = ["study", "series"]
-        shared = shared.with_columns(claimant=ids.gather(shared["session"]))
-        shared = shared.filter(pl.col("claimant").n_unique().over(counter) > 1)
-        smaller = shared.sort(known("total"), descending=True, maintain_order=True)
+        shared = shared.with_columns(holder=ids.gather(shared["session"]))
+        shared = shared.filter(pl.col("holder").n_unique().over(counter) > 1)
+        smaller = shared.sort(TOKENS, descending=True, maintain_order=True)
         smaller = smaller.filter(~pl.struct(counter).is_first_distinct())
         totals = totals.join(smaller, on=["node", "series", "file"], how="anti", maintain_order="left")
     reason = pl.lit("another run shares this total, which counts once")
-    return totals, shared.with_columns(reason=reason, closable=False, unit=pl.lit("run"))
+    return totals, frames.LinkedGaps.padded(shared, reason=reason, closable=pl.lit(False), unit=pl.lit("run"))
 
 
 def _refuse_conflicts(snapshots: pl.DataFrame) -> None:
@@ -100,12 +104,12 @@ def _refuse_conflicts(snapshots: pl.DataFrame) -> None:
 
 def _origins(snapshots: pl.DataFrame, latest: pl.DataFrame) -> pl.DataFrame:
     """For each series that began as a fork, the snapshot of another series that it began from."""
-    heirs = snapshots.drop_nulls("inherits").select("study", *SERIES, "inherits", "size")
+    forks = snapshots.drop_nulls("inherits").select("study", *SERIES, "inherits", "size")
     marked = snapshots.filter(pl.col("mark").ne_missing(pl.col("inherits"))).select("study", *SNAPSHOT, "mark", "size")
     marked = marked.rename({key: f"{key}_origin" for key in (*SNAPSHOT, "size")})
     return (
-        heirs.join(latest, on=SERIES, how="semi")
-        .join(marked, left_on=["study", "inherits"], right_on=["study", "mark"])
+        forks.join(latest, on=SERIES, how="semi")
+        .join(marked, left_on=["study", "inherits"], right_on=["study", "mark"], validate="m:m")
         .filter(pl.col("series") != pl.col("series_origin"), pl.col("size_origin") <= pl.col("size"))
         .sort("size_origin", "file_origin", "line_origin")
         .unique(SERIES, keep="last")
@@ -119,15 +123,8 @@ def _less(totals: pl.DataFrame, opening: pl.DataFrame) -> pl.DataFrame:
 
     durations = opening.group_by(SERIES).agg(duration_s_opening=pl.col("duration_s").max())
     return (
-        totals.join(
-            opening.drop("duration_s"),
-            on=[*SERIES, "model"],
-            how="left",
-            suffix="_opening",
-            nulls_equal=True,
-            maintain_order="left",
-        )
-        .join(durations, on=SERIES, how="left", maintain_order="left")
+        totals.join(opening.drop("duration_s"), on=[*SERIES, "model"], suffix="_opening", nulls_equal=True, **LOOK_UP)
+        .join(durations, on=SERIES, **LOOK_UP)
         .with_columns(map(less, (*COUNTERS, "duration_s")))
         .select(totals.columns)
     )

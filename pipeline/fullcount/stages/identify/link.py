@@ -1,10 +1,13 @@
 """Join what the files say about agents into one tree: a `node` per agent, with its session and role."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
-from fullcount.read.frames import PLACE_KEYS, Frames
+from fullcount.read.frames import PLACE_KEYS, Stated
+from fullcount.stages import frames
+from fullcount.stages.joins import LOOK_UP
+from fullcount_schemas.base import Frame
 
 IDENTITY = ["place", "agent_id"]
 MAX_DEPTH_DOUBLINGS = 20
@@ -12,32 +15,29 @@ MAX_DEPTH_DOUBLINGS = 20
 
 @dataclass(frozen=True)
 class Linked:
-    frames: Frames  # rows that name an agent gain `node`, `session` and a settled `role`
-    nodes: pl.DataFrame  # row number = node
+    nodes: Frame[frames.Nodes]
+    calls: Frame[frames.LinkedCalls]
+    agents: Frame[frames.LinkedAgents]
+    totals: Frame[frames.LinkedTotals]
+    gaps: Frame[frames.LinkedGaps]
+    outcomes: Frame[frames.LinkedOutcomes]
 
 
-def link(frames: Frames) -> Linked:
-    agents = _one_id_per_spawn(frames.agents)
-    nodes = _tree(agents, frames)
+def link(stated: Stated) -> Linked:
+    agents = _one_id_per_spawn(stated.agents)
+    nodes = _tree(agents, stated)
     lookup = nodes.select(*IDENTITY, "node", "session", agent_role="role", session_role="entry_role")
 
     def attach(rows: pl.DataFrame) -> pl.DataFrame:
-        joined = rows.join(lookup, on=IDENTITY, how="left", maintain_order="left")
+        joined = rows.join(lookup, on=IDENTITY, **LOOK_UP)
         # A reader calls its own top agent the driver, not knowing that it worked for another.
         own = pl.when(pl.col("role") != "driver").then("role")
         role = _under_entry(pl.coalesce(own, "agent_role"), pl.col("session_role"))
         return joined.with_columns(role=role).drop("agent_role", "session_role", "entry_role")
 
-    outcomes = frames.outcomes.join(lookup.select(*IDENTITY, "session"), on=IDENTITY, how="left", maintain_order="left")
-    linked = replace(
-        frames,
-        calls=attach(frames.calls),
-        agents=attach(agents),
-        totals=attach(frames.totals),
-        gaps=attach(frames.gaps),
-        outcomes=outcomes,
-    )
-    return Linked(linked, nodes)
+    outcomes = stated.outcomes.join(lookup.select(*IDENTITY, "session"), on=IDENTITY, **LOOK_UP)
+    calls, agents, totals, gaps = map(attach, (stated.calls, agents, stated.totals, stated.gaps))
+    return Linked(nodes.drop("entry_role"), calls, agents, totals, gaps, outcomes.drop("entry_role"))
 
 
 def _under_entry(role: pl.Expr, entry_role: pl.Expr) -> pl.Expr:
@@ -55,16 +55,16 @@ def _one_id_per_spawn(agents: pl.DataFrame) -> pl.DataFrame:
         .select(*spawn, best_id="agent_id")
     )
     mentioned_id = pl.when(~pl.col("logged")).then("best_id")
-    renamed = agents.join(best, on=spawn, how="left", maintain_order="left")
+    renamed = agents.join(best, on=spawn, **LOOK_UP)
     renamed = renamed.with_columns(agent_id=pl.coalesce(mentioned_id, "agent_id")).drop("best_id")
     return (
-        renamed.join(best, left_on=["place", "parent_id"], right_on=spawn, how="left", maintain_order="left")
+        renamed.join(best, left_on=["place", "parent_id"], right_on=spawn, **LOOK_UP)
         .with_columns(parent_id=pl.coalesce("best_id", "parent_id"))
         .drop("best_id")
     )
 
 
-def _tree(agents: pl.DataFrame, frames: Frames) -> pl.DataFrame:
+def _tree(agents: pl.DataFrame, stated: Stated) -> pl.DataFrame:
     origin = ["study", "harness", "entry_role", "file"]
     described = (
         # A parent's word comes first. A forked child replays its parent's spawns; the real parent has the shorter id.
@@ -78,13 +78,13 @@ def _tree(agents: pl.DataFrame, frames: Frames) -> pl.DataFrame:
             has_log=pl.col("logged").any(),
         )
     )
-    mentions = [rows.select(*IDENTITY, *origin) for rows in (frames.calls, frames.totals, frames.gaps)]
+    mentions = [rows.select(*IDENTITY, *origin) for rows in (stated.calls, stated.totals, stated.gaps)]
     mentions.append(described.select("place", pl.col("parent_id").alias("agent_id"), *origin).drop_nulls("agent_id"))
     undescribed = pl.concat(mentions).join(described, on=IDENTITY, how="anti", maintain_order="left")
     nodes = pl.concat([described, undescribed.unique(IDENTITY, keep="first", maintain_order=True)], how="diagonal")
     nodes = nodes.sort(IDENTITY).with_row_index("node")
     parents = nodes.select("place", parent_id="agent_id", parent="node")
-    nodes = nodes.join(parents, on=["place", "parent_id"], how="left", maintain_order="left")
+    nodes = nodes.join(parents, on=["place", "parent_id"], **LOOK_UP)
 
     parent = nodes.select(pl.coalesce("parent", "node")).to_series()
     top = parent

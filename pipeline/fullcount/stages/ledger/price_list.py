@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fullcount.stages.sellers import listed_model, snapshot
+from fullcount.stages.ledger.sellers import listed_model, snapshot
 from fullcount.study import Prices
 
 if TYPE_CHECKING:

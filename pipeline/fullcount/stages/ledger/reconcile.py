@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fullcount.stages.absence import as_gaps, usage_gaps
+from fullcount.stages import frames
 from fullcount.stages.counts import (
     ALL_KINDS,
     KINDS,
     OUTPUT_ONLY,
+    STATED_SCOPES,
     complete,
     has_counts,
     known,
@@ -17,10 +18,12 @@ from fullcount.stages.counts import (
     only,
     stated_total,
 )
+from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.ledger.gaps import as_gaps, usage_gaps
+from fullcount_schemas.base import Frame
 
 # From narrow to wide, each with the columns that tell which rows a total covers.
 SCOPES = {"agent": ["node", "role"], "session": ["session"], "role": ["run", "role"], "run": ["run"]}
-STATED_SCOPES = ("role", "run")
 PARTS = ("cache_write_1h_tokens", "reasoning_tokens", "web_searches")
 UNATTRIBUTED = pl.lit("unattributed")
 # The fewest tokens that a missing call, and a missing child with its instructions and tools, can have used.
@@ -31,42 +34,31 @@ ORIGIN = ("study", "run", "session", "node", "role", "basis", "timestamp", "file
 
 @dataclass(frozen=True)
 class Reconciled:
-    rows: pl.DataFrame  # calls and aggregates
-    gaps: pl.DataFrame
-    used: pl.DataFrame  # the totals that agree with their calls
-    problems: pl.DataFrame
+    rows: Frame[frames.Rows]
+    gaps: Frame[frames.Gaps]
+    totals: Frame[frames.RunTotals]  # those that agree with their calls
+    problems: Frame[frames.Problems]
 
 
-def reconcile(calls: pl.DataFrame, gaps: pl.DataFrame, totals: pl.DataFrame) -> Reconciled:
-    rows = calls.with_columns(
-        kind=pl.lit("call"),
-        reason=pl.lit(None, pl.String),
-        largest_prompt=known("processed"),
-        mixed_modes=False,
-        true_zero=False,
+def reconcile(calls: Frame[frames.RunCalls], gaps: Frame[frames.Gaps], totals: Frame[frames.RunTotals]) -> Reconciled:
+    no = pl.lit(False)
+    rows = frames.Rows.padded(
+        calls, kind=pl.lit("call"), largest_prompt=known("processed"), mixed_modes=no, true_zero=no
     )
     gaps = pl.concat([gaps, usage_gaps(rows)])
-    used, problems = [totals.clear()], []
+    totals = totals.with_columns(output_floor=pl.lit(0, pl.Int64))
+    used, problems = [totals.clear()], [frames.Problems.padded(totals.clear())]
     for scope, keys in SCOPES.items():
         in_scope = totals.filter(pl.col("scope") == scope)
         if in_scope.height:
             rows, aggregates, gaps, agreed, disputed = _one_scope(rows, gaps, in_scope, scope, keys)
-            aggregates = aggregates.with_columns(
-                kind=pl.lit("aggregate"),
-                cut=False,
-                mixed_modes=pl.col("mixed_modes").fill_null(False),
-                true_zero=pl.col("true_zero").fill_null(False),
-            )
-            rows = pl.concat(
-                [rows, aggregates.select(name for name in rows.columns if name in aggregates.columns)],
-                how="diagonal_relaxed",
-            )
-            gaps = pl.concat([gaps, usage_gaps(rows.tail(aggregates.height))])
-            used.append(agreed.select(totals.columns))
+            aggregates = aggregates.with_columns(pl.col("mixed_modes", "true_zero").fill_null(False))
+            aggregates = frames.Rows.padded(aggregates, kind=pl.lit("aggregate"), cut=no)
+            rows, gaps = pl.concat([rows, aggregates]), pl.concat([gaps, usage_gaps(aggregates)])
+            used.append(agreed)
             problems.append(disputed)
     rows = rows.filter(has_counts | (pl.col("kind") == "call") | pl.col("cost_reported_usd").is_not_null())
-    empty = totals.clear().select("study", "file", "line", kind="file", detail="file")
-    return Reconciled(rows, gaps, pl.concat(used), pl.concat([empty, *problems]))
+    return Reconciled(rows, gaps, frames.RunTotals.stack(*used), frames.Problems.stack(*problems))
 
 
 def _one_scope(
@@ -86,11 +78,11 @@ def _one_scope(
     def covered(frame: pl.DataFrame) -> pl.DataFrame:
         near = frame.filter(pl.col(keys[0]).is_in(groups[keys[0]].implode()))
         in_time = pl.col("until").is_null() | (pl.col("timestamp") < pl.col("until"))
-        return near.join(groups, on=keys, maintain_order="left").filter(in_time)
+        return near.join(groups, on=keys, **MATCH).filter(in_time)
 
     explained = covered(rows).filter(has_counts)
     has_usage = pl.col("group").is_in(explained["group"].implode())
-    totals = totals.join(groups.select(*keys, "group"), on=keys, maintain_order="left")
+    totals = totals.join(groups.select(*keys, "group"), on=keys, **MATCH)
     totals = totals.filter(~(pl.col("fallback") & has_usage))
     whole = totals.filter(~has_usage).with_columns(
         reason=pl.lit("a total with no calls on disk"), largest_prompt=known("processed"), mixed_modes=False
@@ -115,7 +107,7 @@ def _one_scope(
     least = pl.when(~spent).then(0).when(pl.col("unit") == "worker").then(LEAST_CHILD).otherwise(LEAST_CALL)
     left_over = aggregates.group_by("group").agg(left_over=known("total").sum())
     has_room = pl.col("left_over").fill_null(0) >= (least * pl.col("closable")).sum().over("group").clip(1)
-    closing = still_open.join(left_over, on="group", how="left", maintain_order="left").filter(
+    closing = still_open.join(left_over, on="group", **LOOK_UP).filter(
         (~spent & pl.col("trusted")) | has_room | pl.col("final"),
         "closes",
         pl.col("closable") | pl.col("final"),
@@ -158,10 +150,10 @@ def _differences(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
     one_model = (
         pooled_rows.group_by("group")
         .agg(only("named"))
-        .join(pooled_totals.group_by("group").agg(models=pl.col("named").n_unique()), on="group")
+        .join(pooled_totals.group_by("group").agg(models=pl.col("named").n_unique()), on="group", **MATCH)
         .select("group", model=pl.when(pl.col("models") == 1).then("named"))
     )
-    together = _subtract(pooled_totals, pooled_rows).drop("model").join(one_model, on="group", maintain_order="left")
+    together = _subtract(pooled_totals, pooled_rows).drop("model").join(one_model, on="group", **MATCH)
     return pl.concat([by_model.filter(~pl.col("group").is_in(pooled)), together.select(by_model.columns)])
 
 
@@ -191,19 +183,26 @@ def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
         mixed_modes=pl.col("mode").n_unique() > 1,
     )
 
-    def theirs(column: str) -> pl.Expr:
+    def tforks(column: str) -> pl.Expr:
         return pl.col(f"{column}_logged").fill_null(0)
 
     def rest(column: str) -> pl.Expr:
-        return pl.col(column).fill_null(0) - theirs(column)
+        return pl.col(column).fill_null(0) - tforks(column)
 
     # An input count with no cache split may be the calls' whole prompts; assuming so can never count them twice.
     holds_cache = pl.col("may_hold_cache") & (rest("io") != 0)
     unsplit = pl.when(holds_cache).then(rest("total")).otherwise(on_basis(rest, pl.col("measure")))
     split = pl.col("split").fill_null(True) & pl.col("split_logged").fill_null(True)
-    hour = pl.when(rest("cache_write_tokens") == 0).then(0).otherwise(pl.col(PARTS[0]) - theirs(PARTS[0]))
+    hour = pl.when(rest("cache_write_tokens") == 0).then(0).otherwise(pl.col(PARTS[0]) - tforks(PARTS[0]))
     return stated.join(
-        logged, on=GROUP, how="full", suffix="_logged", coalesce=True, nulls_equal=True, maintain_order="left_right"
+        logged,
+        on=GROUP,
+        how="full",
+        suffix="_logged",
+        coalesce=True,
+        nulls_equal=True,
+        maintain_order="left_right",
+        validate="1:1",
     ).select(
         *GROUP,
         pl.col(*ORIGIN, "may_hold_cache", "invalid", "mixed_modes", "writer", "doubt"),
@@ -222,7 +221,7 @@ def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
         short=pl.when(split).then(pl.min_horizontal(map(rest, KINDS))).otherwise(unsplit) < 0,
         over=pl.when(split).then(pl.max_horizontal(map(rest, KINDS))).otherwise(unsplit) > 0,
         stated=pl.col("total").fill_null(0),
-        logged=theirs("total"),
+        logged=tforks("total"),
     )
 
 
@@ -231,7 +230,7 @@ def _attribute(aggregates: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
     suspects = (
         aggregates.with_row_index("aggregate")
         .select("aggregate", *GROUP)
-        .join(gaps.select(*GROUP, "role", "unknown").unique(), on="group", suffix="_gap")
+        .join(gaps.select(*GROUP, "role", "unknown").unique(), on="group", suffix="_gap", validate="m:m")
         .filter((pl.col("model") == pl.col("model_gap")).fill_null(True))
         .group_by("aggregate")
         .agg(suspect=only("role"), only_output=(pl.col("unknown") == OUTPUT_ONLY).all())
@@ -247,7 +246,7 @@ def _attribute(aggregates: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
     )
     return (
         aggregates.with_row_index("aggregate")
-        .join(suspects, on="aggregate", how="left", maintain_order="left")
+        .join(suspects, on="aggregate", **LOOK_UP)
         .with_columns(role=role)
         .drop("aggregate", "suspect", "only_output")
     )
@@ -265,9 +264,9 @@ def _close(
         .then(pl.lit("agent"))
         .otherwise(pl.lit("role"))
     )
-    levels = closing.join(holders, on="group").select("gap", level=level)
+    levels = closing.join(holders, on="group", **MATCH).select("gap", level=level)
     return (
-        gaps.join(levels, on="gap", how="left", maintain_order="left")
+        gaps.join(levels, on="gap", **LOOK_UP)
         .with_columns(closed_for=pl.coalesce("closed_for", "level"))
         .drop("gap", "level")
     )

@@ -4,18 +4,24 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fullcount.stages import frames
+from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.stages.refusal import refuse, where
+from fullcount_schemas.base import Frame
+from fullcount_schemas.records import Exclusions
 
 conclusive = pl.col("resolved").is_not_null() | pl.col("score").is_not_null()
 
 
 @dataclass(frozen=True)
 class Graded:
-    runs: pl.DataFrame  # gains resolved, score, rejudged, valid, stated_wall_s and wait_s
-    exclusions: pl.DataFrame
+    runs: Frame[frames.GradedRuns]
+    exclusions: Frame[Exclusions]
 
 
-def grade(runs: pl.DataFrame, outcomes: pl.DataFrame) -> Graded:
+def grade(
+    runs: Frame[frames.PlacedRuns], outcomes: Frame[frames.RunOutcomes], settings: Frame[frames.Settings]
+) -> Graded:
     def of_kind(kind: str) -> pl.DataFrame:
         return outcomes.filter(pl.col("kind") == kind)
 
@@ -41,11 +47,11 @@ def grade(runs: pl.DataFrame, outcomes: pl.DataFrame) -> Graded:
         )
     )
     failed = of_kind("exclude_run").group_by("run").agg(failure=_reason().last())
-    ungradeable = of_kind("exclude_instance").join(runs.select("run", "instance"), on="run", maintain_order="left")
+    ungradeable = of_kind("exclude_instance").join(runs.select("run", "instance"), on="run", **MATCH)
     ungradeable = ungradeable.group_by("study", "instance").agg(ungradeable=_reason().last())
     for statements in (stated, default, rejudged, failed):
-        runs = runs.join(statements, on="run", how="left", maintain_order="left")
-    runs = runs.join(ungradeable, on=["study", "instance"], how="left", maintain_order="left")
+        runs = runs.join(statements, on="run", **LOOK_UP)
+    runs = runs.join(ungradeable, on=["study", "instance"], **LOOK_UP)
 
     overridden = pl.col("rejudged").is_not_null()
     runs = runs.with_columns(
@@ -73,8 +79,7 @@ def grade(runs: pl.DataFrame, outcomes: pl.DataFrame) -> Graded:
         how="diagonal",
     )
     return Graded(
-        runs.drop("new_resolved", "new_score", "default", "default_score", "reason", "failure", "ungradeable"),
-        exclusions,
+        frames.GradedRuns.stack(runs.join(settings.select("study", "basis"), on="study", **MATCH)), exclusions
     )
 
 
@@ -83,9 +88,7 @@ def _reason() -> pl.Expr:
 
 
 def _refuse_conflicts(grades: pl.DataFrame, runs: pl.DataFrame) -> None:
-    repeated = grades.filter(pl.col("run").is_duplicated()).join(
-        runs.select("run", "run_id"), on="run", maintain_order="left"
-    )
+    repeated = grades.filter(pl.col("run").is_duplicated()).join(runs.select("run", "run_id"), on="run", **MATCH)
     # Two sources may time a run differently, but one source may not.
     for column, within in (("resolved", ["run"]), ("score", ["run"]), ("wall_s", ["run", "file"])):
         rows = repeated.drop_nulls(column).with_columns(

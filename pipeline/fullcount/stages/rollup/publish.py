@@ -2,12 +2,14 @@
 
 import polars as pl
 
-from fullcount.read.frames import looked_up
-from fullcount.stages.accounts import Accounts
+from fullcount.read.frames import Stated, looked_up
 from fullcount.stages.counts import all_it_can_give, complete, dollars, has_counts, known, on_basis
-from fullcount.stages.rollup import Rolled
-from fullcount.stages.sums import role_order
-from fullcount_schemas.records import Calls, Ledger
+from fullcount.stages.ledger import Ledger
+from fullcount.stages.refusal import refuse
+from fullcount.stages.rollup.by_run import Rolled
+from fullcount.stages.rollup.sums import role_order
+from fullcount.stages.runs import Runs
+from fullcount_schemas import records
 
 ORDER = {
     "exclusions": ["instance", "arm", "attempt"],
@@ -17,19 +19,21 @@ ORDER = {
 }
 
 
-def tables(accounts: Accounts, rolled: Rolled) -> dict[str, pl.DataFrame]:
-    runs, gaps = rolled.runs, accounts.gaps
+def publish(ledger: Ledger, rolled: Rolled) -> dict[str, pl.DataFrame]:
+    runs, gaps = rolled.runs, ledger.gaps
 
     def named(frame: pl.DataFrame) -> pl.DataFrame:
         return frame.with_columns(
             run_id=runs["run_id"].gather(frame["run"]),
             basis=looked_up(runs["basis"], frame["run"]),
-            agent_id=accounts.agent_ids.gather(frame["node"]),
+            agent_id=ledger.agent_ids.gather(frame["node"]),
         )
 
     is_call = pl.col("kind") == "call"
-    shown = {*Calls.dtypes(), *Ledger.dtypes(), "run", "node", "invalid", "doubt", "may_hold_cache"} - {"agent_id"}
-    rows = accounts.rows.select(column for column in accounts.rows.columns if column in shown)
+    shown = {*records.Calls.dtypes(), *records.Ledger.dtypes(), "run", "node", "invalid", "doubt", "may_hold_cache"} - {
+        "agent_id"
+    }
+    rows = ledger.rows.select(column for column in ledger.rows.columns if column in shown)
     rows = named(rows.sort("run", ~is_call, "timestamp", "node", "line", "call_id", "model", nulls_last=True))
     return {
         "calls": _calls(rows.filter(is_call)),
@@ -37,11 +41,28 @@ def tables(accounts: Accounts, rolled: Rolled) -> dict[str, pl.DataFrame]:
         "ledger": _ledger(rows, named(gaps.filter(pl.col("closed_for").is_null(), "in_basis"))),
         "runs": runs.sort("study", "arm", "instance", "attempt", "try_number"),
         "run_roles": rolled.run_roles.sort("run", role_order),
-        **{
-            name: table.unique(["study", *ORDER[name]], keep="first").sort("study", *ORDER[name])
-            for name, table in accounts.side_tables.items()
-        },
     }
+
+
+def side_tables(stated: Stated, runs: Runs, ledger: Ledger) -> dict[str, pl.DataFrame]:
+    tables = {
+        "exclusions": runs.exclusions,
+        "problems": ledger.problems,
+        "instances": _instance_labels(stated.labels),
+        "inputs": stated.inputs,
+    }
+    return {name: tables[name].unique(["study", *key], keep="first").sort("study", *key) for name, key in ORDER.items()}
+
+
+def _instance_labels(labels: pl.DataFrame) -> pl.DataFrame:
+    labels = labels.unique(["study", "instance", "name", "value"], keep="first", maintain_order=True)
+    key = ["study", "instance", "name"]
+    both = pl.format("{}:{}", "file", "line").str.join(" and ").over(key)
+    refuse(
+        labels.filter(pl.struct(key).is_duplicated()),
+        pl.format("{} give instance `{}` different values of `{}`", both, "instance", "name"),
+    )
+    return labels
 
 
 def _calls(calls: pl.DataFrame) -> pl.DataFrame:
@@ -76,32 +97,5 @@ def _ledger(rows: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
         tokens_estimate="estimate_tokens",
         cost_estimate_usd=dollars(pl.col("estimate_nanodollars")),
     )
-
-    def shaped(part: pl.DataFrame, first: int) -> pl.DataFrame:
-        """Alike to the last column, so that joining the two copies neither."""
-        part = part.with_columns(entry=pl.int_range(first, first + part.height))
-        columns = Ledger.dtypes().items()
-        return part.select(
-            (pl.col(c) if c in part.columns else pl.lit(None).alias(c)).cast(dtype) for c, dtype in columns
-        )
-
-    return pl.concat([shaped(counted, 1), shaped(gaps, counted.height + 1)])
-
-
-def shared_usage(claims: pl.DataFrame, run_of_session: pl.Series, runs: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
-    """A problem for each file with calls that count in another run, unless the log itself calls them copies."""
-    claims = claims.with_columns(
-        run=run_of_session.gather(claims["session"]),
-        owner_run=run_of_session.gather(claims["owner"]),
-        twin=ids.gather(claims["session"]) == ids.gather(claims["owner"]),
-    )
-    # Between the runs of an experiment, even an honest copy makes one of them look cheaper than it was.
-    in_experiment = ids.gather(claims["session"]) != runs["instance"].gather(claims["run"])
-    shared = (
-        claims.filter(pl.col("run") != pl.col("owner_run"), ~pl.col("copy") | pl.col("twin") | in_experiment)
-        .group_by("study", "file", "owner_run")
-        .agg(pl.col("line").min(), calls=pl.col("call_id").n_unique())
-    )
-    owner = pl.lit(runs["run_id"].gather(shared["owner_run"]))
-    detail = pl.format("{} of its calls are also claimed by run {}, and count once, there", "calls", owner)
-    return shared.with_columns(kind=pl.lit("shared_usage"), detail=detail)
+    entries = pl.concat([records.Ledger.padded(counted), records.Ledger.padded(gaps)])
+    return entries.with_columns(entry=pl.int_range(1, pl.len() + 1))

@@ -4,30 +4,30 @@ from dataclasses import replace
 
 import polars as pl
 
-from fullcount.read.frames import Frames
+from fullcount.read.frames import Stated
 from fullcount.stages.counts import has_counts
 
 FILE = ["place", "file"]
 
 
-def without_earlier_copies(frames: Frames) -> Frames:
+def without_earlier_copies(stated: Stated) -> Stated:
     """Drop a file's calls, agents and gaps if a longer log of its agents begins with it and holds all its calls."""
     logs = (
-        frames.agents.filter("logged")
+        stated.agents.filter("logged")
         .group_by(*FILE, "agent_id", "harness")
         .agg(start=pl.col("started").min(), end=pl.max_horizontal(pl.col("ended").max(), pl.col("started").max()))
     )
     pairs = (
-        logs.join(logs, on=["place", "agent_id", "harness", "start"], suffix="_longer")
+        logs.join(logs, on=["place", "agent_id", "harness", "start"], suffix="_longer", validate="m:m")
         .filter(pl.col("end") < pl.col("end_longer"))
         .select(*FILE, "file_longer")
         .unique()
     )
     if pairs.is_empty():
-        return frames
-    calls = frames.calls.join(pairs, on="place", how="semi").filter(has_counts)
+        return stated
+    calls = stated.calls.join(pairs, on="place", how="semi").filter(has_counts)
     held = pl.concat([logs.select(*FILE, id="agent_id"), calls.select(*FILE, id="call_id")])
-    lacking = pairs.join(held, on=FILE).join(
+    lacking = pairs.join(held, on=FILE, validate="m:m").join(
         held.rename({"file": "file_longer"}), on=["place", "file_longer", "id"], how="anti"
     )
     copies = pairs.join(lacking, on=pairs.columns, how="anti")
@@ -35,4 +35,4 @@ def without_earlier_copies(frames: Frames) -> Frames:
     def kept(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.join(copies, on=FILE, how="anti", maintain_order="left")
 
-    return replace(frames, calls=kept(frames.calls), agents=kept(frames.agents), gaps=kept(frames.gaps))
+    return replace(stated, calls=kept(stated.calls), agents=kept(stated.agents), gaps=kept(stated.gaps))

@@ -1,0 +1,1 @@
+"""The spine: find the files, read them, and count."""

@@ -1,0 +1,53 @@
+"""Evidence through each stage in turn, to checked tables."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from fullcount.compare import compare
+from fullcount.discover import Study
+from fullcount.read.frames import Stated
+from fullcount.stages.identify import identify
+from fullcount.stages.ledger import make_ledger
+from fullcount.stages.ledger.exactness import with_sources
+from fullcount.stages.rollup.by_run import roll_up
+from fullcount.stages.rollup.pool import pooled
+from fullcount.stages.rollup.publish import publish, side_tables
+from fullcount.stages.rollup.sums import above_runs
+from fullcount.stages.runs import find_runs
+from fullcount.stages.settings import study_settings, with_baseline
+from fullcount_schemas import TABLES, check_subtotals
+
+Tables = Mapping[str, pl.DataFrame]
+
+
+def count(stated: Stated, studies: list[Study], pool: bool = False) -> dict[str, pl.DataFrame]:
+    """Every table, for all studies in one pass. Raises StudyErrors if some of them cannot be used."""
+    files = {study.name: study.settings for study in studies}
+    settings = study_settings(studies, stated)
+    found = identify(with_sources(stated, files))
+    runs = find_runs(found, stated.places, settings)
+    ledger = make_ledger(found, runs, files)
+    tables = _checked(publish(ledger, roll_up(ledger)) | side_tables(stated, runs, ledger))
+    tables["studies"] = with_baseline(settings, runs.runs)
+    return summed(pooled(tables) if pool else tables)
+
+
+def summed(tables: Tables) -> dict[str, pl.DataFrame]:
+    """The tables with everything above the run made anew: roles, arms, each study's figures and the statistics."""
+    tables = {**tables, **_checked(above_runs(tables))}
+    check_subtotals(tables)
+    return compared(tables)
+
+
+def compared(tables: Tables, **settings: object) -> dict[str, pl.DataFrame]:
+    """The tables with their statistics made anew, under other `baseline`, `all_pairs` or `detect` if given."""
+    is_read = pl.col("error").is_null()
+    changes = {name: pl.when(is_read).then(pl.lit(value)).otherwise(name) for name, value in settings.items()}
+    studies = with_baseline(tables["studies"].with_columns(**changes), tables["runs"])
+    fresh = _checked({"studies": studies, **compare(tables["runs"], studies.filter(is_read), tables["instances"])})
+    return {name: fresh[name] if name in fresh else tables[name] for name in TABLES}
+
+
+def _checked(tables: Tables) -> dict[str, pl.DataFrame]:
+    return {name: TABLES[name].checked(table) for name, table in tables.items()}

@@ -1,0 +1,45 @@
+"""From what the files say to what happened: each agent, call and total once."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fullcount.read.frames import Stated
+from fullcount.stages import frames
+from fullcount.stages.identify.agents import present_agents, without_copied_history
+from fullcount.stages.identify.copies import without_earlier_copies
+from fullcount.stages.identify.counters import latest_totals
+from fullcount.stages.identify.dedupe import dedupe
+from fullcount.stages.identify.link import link
+from fullcount_schemas.base import Frame
+
+
+@dataclass(frozen=True)
+class Identified:
+    agent_ids: pl.Series  # by node
+    agents: Frame[frames.Agents]
+    spans: Frame[frames.LinkedAgents]
+    calls: Frame[frames.Calls]
+    duplicates: Frame[frames.Duplicates]
+    totals: Frame[frames.LinkedTotals]
+    gaps: Frame[frames.LinkedGaps]
+    outcomes: Frame[frames.LinkedOutcomes]
+    problems: Frame[frames.Problems]
+
+
+def identify(stated: Stated) -> Identified:
+    linked = link(without_earlier_copies(stated))
+    deduped = dedupe(linked.calls, linked.nodes)
+    own = without_copied_history(linked, deduped)
+    counted = latest_totals(own.totals, deduped.duplicates, linked.nodes)
+    return Identified(
+        agent_ids=linked.nodes["agent_id"],
+        agents=present_agents(own, deduped.calls),
+        spans=own.agents,
+        calls=deduped.calls,
+        duplicates=deduped.duplicates,
+        totals=counted.totals,
+        gaps=frames.LinkedGaps.stack(own.gaps, counted.gaps),
+        outcomes=own.outcomes,
+        problems=frames.Problems.stack(stated.problems, deduped.problems, counted.problems),
+    )

@@ -1,0 +1,55 @@
+"""Which agents really ran, once the history that forks copied is set aside."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from fullcount.stages import frames
+from fullcount.stages.identify.dedupe import Deduped
+from fullcount.stages.identify.link import Linked
+from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount_schemas.base import Frame
+
+
+def without_copied_history(linked: Linked, deduped: Deduped) -> Linked:
+    """Drop what a session says on the strength of another session's calls, and the gaps that a call fills."""
+    copied = deduped.duplicates.select("session", via_call="call_id")
+    gaps = linked.gaps.join(copied, on=["session", "via_call"], how="anti", maintain_order="left")
+    if gaps["unless_call"].count():
+        filled = deduped.calls.filter(pl.col("call_id").is_in(gaps["unless_call"].drop_nulls().implode()))
+        gaps = gaps.join(
+            filled.select("study", unless_call="call_id"),
+            on=["study", "unless_call"],
+            how="anti",
+            maintain_order="left",
+        )
+    # A copied file repeats its gaps.
+    same = ["node", "reason", "line", "timestamp"]
+    gaps = gaps.filter(pl.col("file") == pl.col("file").min().over(same))
+    agents = linked.agents.join(copied, on=["session", "via_call"], how="anti", maintain_order="left")
+    return replace(linked, agents=agents, gaps=gaps)
+
+
+def present_agents(linked: Linked, calls: Frame[frames.Calls]) -> Frame[frames.Agents]:
+    """The nodes that still have evidence, with what their rows say together."""
+    nodes, finished, logged = linked.nodes, pl.col("finished"), pl.col("logged")
+    described = (
+        linked.agents.with_columns(own=pl.when(logged).then(finished))
+        .group_by("node")
+        .agg(
+            pl.col("rework", "duration_s").max(),
+            pl.col("unlogged", "line").min(),
+            logged=logged.any(),
+            finished=pl.coalesce(pl.col("own").min(), finished.min()),
+            start=pl.col("started").min(),
+            end=pl.max_horizontal(pl.col("ended").max(), pl.col("started").max()),
+        )
+    )
+    active = pl.concat([rows["node"] for rows in (described, calls, linked.totals, linked.gaps)]).unique()
+    parents = nodes[active].select("place", agent_id="parent_id").join(nodes, on=["place", "agent_id"], **MATCH)["node"]
+    present = pl.concat([active, parents, nodes["session"].gather(active)])
+    return (
+        nodes.filter(pl.col("node").is_in(present.implode()))
+        .join(described, on="node", **LOOK_UP)
+        .with_columns(logged.fill_null(False))
+    )

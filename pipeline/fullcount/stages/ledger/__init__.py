@@ -1,0 +1,80 @@
+"""The ledger: every call, aggregate and gap of each run, judged and priced."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from fullcount.stages import frames
+from fullcount.stages.identify import Identified
+from fullcount.stages.joins import LOOK_UP
+from fullcount.stages.ledger.caps import with_caps
+from fullcount.stages.ledger.estimate import with_estimates
+from fullcount.stages.ledger.exactness import end_gaps, grant
+from fullcount.stages.ledger.gaps import as_gaps, driver_gaps, empty_run_gaps
+from fullcount.stages.ledger.price import price
+from fullcount.stages.ledger.reconcile import reconcile
+from fullcount.stages.runs import Runs
+from fullcount.stages.runs.clock import timed
+from fullcount.study import StudyFile
+from fullcount_schemas.base import Frame
+
+
+@dataclass(frozen=True)
+class Ledger:
+    runs: Frame[frames.TimedRuns]
+    agents: Frame[frames.RunAgents]
+    agent_ids: pl.Series  # by node
+    rows: Frame[frames.PricedRows]
+    gaps: Frame[frames.CappedGaps]
+    totals: Frame[frames.RunTotals]  # those that agree with their calls
+    problems: Frame[frames.Problems]
+
+
+def make_ledger(found: Identified, runs: Runs, studies: Mapping[str, StudyFile]) -> Ledger:
+    prices = {name: study.prices for name, study in studies.items()}
+    agents = runs.placed(found.agents)
+    calls, totals = (_with_invalid(runs.placed(usage), found.problems) for usage in (found.calls, found.totals))
+    gaps = pl.concat([as_gaps(runs.placed(found.gaps)), end_gaps(agents), driver_gaps(agents)])
+    reconciled = reconcile(calls, gaps, totals)
+    gaps = pl.concat([reconciled.gaps, empty_run_gaps(runs.runs, reconciled.rows, reconciled.gaps, agents)])
+    timed_runs = timed(runs.runs, agents, runs.placed(found.spans), reconciled.rows, reconciled.totals, gaps)
+    granted = grant(reconciled.rows.with_columns(run_start=timed_runs["start"].gather(reconciled.rows["run"])), prices)
+    estimated = with_estimates(pl.concat([gaps, granted.gaps]), granted.estimates, prices)
+    return Ledger(
+        runs=timed_runs,
+        agents=agents,
+        agent_ids=found.agent_ids,
+        rows=price(granted.rows, prices),
+        gaps=with_caps(estimated, {name: study.caps for name, study in studies.items()}),
+        totals=reconciled.totals,
+        problems=frames.Problems.stack(found.problems, runs.problems, reconciled.problems, _shared_usage(found, runs)),
+    )
+
+
+def _with_invalid(rows: pl.DataFrame, problems: pl.DataFrame) -> pl.DataFrame:
+    bad = problems.filter(pl.col("kind") == "invalid_count").select("study", "file", "line").unique()
+    if bad.is_empty():
+        return rows.with_columns(invalid=False)
+    flagged = rows.join(bad.with_columns(invalid=True), on=bad.columns, **LOOK_UP)
+    return flagged.with_columns(pl.col("invalid").fill_null(False))
+
+
+def _shared_usage(found: Identified, runs: Runs) -> pl.DataFrame:
+    """A problem for each file with calls that count in another run, unless the log itself calls them copies."""
+    duplicates, run_of_session, ids = found.duplicates, runs.run_of_session, found.agent_ids
+    duplicates = duplicates.with_columns(
+        run=run_of_session.gather(duplicates["session"]),
+        owner_run=run_of_session.gather(duplicates["owner"]),
+        twin=ids.gather(duplicates["session"]) == ids.gather(duplicates["owner"]),
+    )
+    # Between the runs of an experiment, even an honest copy makes one of them look cheaper than it was.
+    in_experiment = ids.gather(duplicates["session"]) != runs.runs["instance"].gather(duplicates["run"])
+    shared = (
+        duplicates.filter(pl.col("run") != pl.col("owner_run"), ~pl.col("copy") | pl.col("twin") | in_experiment)
+        .group_by("study", "file", "owner_run")
+        .agg(pl.col("line").min(), calls=pl.col("call_id").n_unique())
+    )
+    owner = pl.lit(runs.runs["run_id"].gather(shared["owner_run"]))
+    detail = pl.format("{} of its calls are also claimed by run {}, and count once, there", "calls", owner)
+    return shared.with_columns(kind=pl.lit("shared_usage"), detail=detail)
