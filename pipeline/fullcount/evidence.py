@@ -20,6 +20,7 @@ from fullcount import limits
 
 Role = Literal["driver", "worker", "judge", "side", "unattributed"]
 Basis = Literal["total", "io", "processed"]
+Ending = Literal["finished", "timeout", "limit", "crash", "provider_error"]  # a limit is of turns, budget or context
 Fold = Literal["total", "io", "processed", "uncached"]
 
 
@@ -70,6 +71,9 @@ class Call(Usage, kw_only=True, omit_defaults=True, gc=False):
     records: int = 1  # how many records in this file repeated the call
     naive_tokens: int | None = None  # the sum over those records; None means the call's own total
     provider_usage: str | None = None  # the provider's own figures, as JSON
+    tools: str | None = None  # the names of the tools that it called, one a line; never their arguments
+    reply_bytes: int | None = None  # the size on disk of all that the model wrote
+    result_bytes: str | None = None  # the size of each tool's result as the model saw it, such as "120,4000"
 
 
 class Total(Usage, kw_only=True, omit_defaults=True, gc=False):
@@ -111,6 +115,7 @@ class Agent(Record, kw_only=True, omit_defaults=True, gc=False):
     # True: its log stops where work can end, or its parent saw it finish. False: it stops in mid-work, which no total
     # makes good. None: the log does not say, so a parent's word or a total must. Its own log wins over a parent's.
     finished: bool | None = None
+    ending: Ending | None = None  # how a session ended, where its log says
     spawn_id: str | None = None  # rows that share it are one agent, even where a parent knew no other id
     via_call: str | None = None  # the row is void if this call turns out to be another session's
     started: str | None = None  # a span of activity; write one row per span to leave pauses out
@@ -136,6 +141,9 @@ class Gap(Record, kw_only=True, omit_defaults=True, gc=False):
     reason: str
     role: Role | None = None  # None takes the agent's
     unit: Literal["call", "worker", "run"] = "call"  # which of the user's caps bounds it
+    # What is lost, where the agent's other calls can stand in for it: a reply, a compaction of its context,
+    # a line that may have held a reply, or whatever came after the log's end. Anything else gets no estimate.
+    lost: Literal["reply", "compaction", "line", "end"] | None = None
     closable: bool = True  # whether a harness total includes it
     via_call: str | None = None
     unless_call: str | None = None  # void if any file holds a call with this id
@@ -160,6 +168,7 @@ class Outcome(Record, kw_only=True, omit_defaults=True, gc=False):
     resolved: bool | None = None
     score: float | None = None
     wall_s: float | None = None
+    ending: Ending | None = None  # the harness's word, which wins over a session's
     wait_s: float | None = None  # time spent waiting for a person
     reason: str | None = None
 

@@ -111,6 +111,7 @@ class Rate(Section, kw_only=True, frozen=True):
 
 class Prices(Section, kw_only=True, frozen=True):
     date: datetime.date | None = None
+    prefer: Literal["list", "reported"] = "list"  # "reported" takes a source's own dollars where it gives them
     aliases: dict[str, str] = {}
     rates: list[Rate] = []
 
@@ -124,6 +125,14 @@ class Caps(Section, kw_only=True, frozen=True):
     call_usd: Amount | None = None
     worker_usd: Amount | None = None
     run_usd: Amount | None = None
+
+
+class Budgets(Section, kw_only=True, frozen=True):
+    """Spends per run at which to give each arm's resolve rate and the paired test."""
+
+    tokens: list[Amount] = []
+    cost_usd: list[Amount] = []
+    wall_s: list[Amount] = []
 
 
 class Statistics(Section, kw_only=True, frozen=True):
@@ -147,6 +156,7 @@ class StudyFile(Section, kw_only=True, frozen=True):
     writers: list[Writer] = []
     prices: Prices = field(default_factory=Prices)
     caps: Caps = field(default_factory=Caps)
+    budgets: Budgets = field(default_factory=Budgets)
     statistics: Statistics = field(default_factory=Statistics)
 
 

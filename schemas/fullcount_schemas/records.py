@@ -138,6 +138,7 @@ class Studies(Model):
     basis: str = one_of(*BASES, nullable=True)
     all_pairs: bool
     detect: float = optional()
+    budgets: str = optional()  # those that the study file names, as JSON
     price_data: str
     price_date: pl.Date = optional()
     first_call: Timestamp = optional()

@@ -8,6 +8,9 @@ ROLES = ("driver", "worker", "judge", "side", "unattributed")
 BASES = ("total", "io", "processed")
 KINDS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")
 
+PART_KINDS = ("input", "cache_write", "cache_read", "output", "other")
+ENDINGS = ("finished", "timeout", "limit", "crash", "provider_error")
+
 exact = pl.col("confidence") == "exact"
 costed = pl.col("price_status").is_in(["priced", "estimated"])
 
@@ -90,8 +93,22 @@ class Runs(Spend):
     superseded: bool
     driver_tokens: int = optional()
     driver_tokens_known: int
+    driver_tokens_estimate: int = optional()
+    agent_tokens: int = optional()  # without judges: graders and simulated users
+    agent_tokens_known: int
+    agent_tokens_estimate: int = optional()
+    agent_cost_usd: float = optional()
+    agent_cost_known_usd: float
+    agent_cost_estimate_usd: float = optional()
+    unverified: bool  # some of its estimate is a count that no verified writer gave
+    calls_complete: bool
+    calls_estimate: int = optional()
+    peak_context_tokens: int = optional()
+    cache_miss_tokens: int = optional()
+    cache_miss_usd: float = optional()
     naive_tokens: int
     rework_tokens: int = optional()
+    ending: str = one_of(*ENDINGS, nullable=True)
     start: Timestamp = optional()
     wall_s: float = optional()
     wall_known_s: float  # at least; timestamps give no more than this for a run that was cut off
@@ -135,6 +152,19 @@ class Arms(Spend):
     arm: str
     driver_tokens: int = optional()
     driver_tokens_known: int
+    driver_tokens_estimate: int = optional()
+    agent_tokens: int = optional()
+    agent_tokens_known: int
+    agent_tokens_estimate: int = optional()
+    calls_complete: bool
+    runs_incomplete: int
+    runs_without_estimate: int
+    peak_context_tokens: int = optional()
+    median_peak_context_tokens: float = optional()
+    cache_hit_rate: float = optional()  # cache reads over all input, in the `cache_runs` that give the split
+    cache_runs: int
+    cache_miss_tokens: int = optional()  # in the calls on disk
+    cache_miss_usd: float = optional()
     naive_tokens: int
     rework_tokens: int = optional()
     wall_s: float = optional()
@@ -147,11 +177,14 @@ class Arms(Spend):
     n_valid: int
     tokens_valid: int = optional()
     tokens_known_valid: int
+    tokens_estimate_valid: int = optional()
     cost_valid_usd: float = optional()
     wall_valid_s: float = optional()
     cost_1h_premium_usd: float  # what 1-hour cache writes cost above the 5-minute rate
     tokens_per_resolved: float = optional()
     cost_per_resolved_usd: float = optional()
+    tokens_per_resolved_estimate: float = optional()
+    cost_per_resolved_estimate_usd: float = optional()
     superseded_runs: int
     superseded_tokens: int = optional()
     superseded_tokens_known: int
@@ -164,3 +197,93 @@ class Arms(Spend):
         & (pl.col("resolved_raw") <= pl.col("n_raw")).fill_null(True)
         & (pl.col("resolved_valid") <= pl.min_horizontal("n_valid", "resolved_raw")).fill_null(True)
     )
+
+
+class RunParts(Model):
+    """One row per run, role, named worker and model: what is known of its spend, with any estimates, by kind."""
+
+    run_id: str
+    role: str = one_of(*ROLES)
+    name: str = optional()
+    model: str = optional()
+    input_tokens_estimate: int
+    cache_write_tokens_estimate: int
+    cache_read_tokens_estimate: int
+    output_tokens_estimate: int
+    other_tokens_estimate: int
+    input_usd_estimate: float
+    cache_write_usd_estimate: float
+    cache_read_usd_estimate: float
+    output_usd_estimate: float
+    other_usd_estimate: float
+
+    unique = key("run_id", "role", "name", "model")
+
+
+class ToolUse(Model):
+    tool: str
+    uses: int
+    tokens_estimate: int  # what its results added to later prompts
+    cost_estimate_usd: float = optional()
+
+    figures_are_not_negative = within(0, None, "uses", "tokens_estimate", "cost_estimate_usd")
+
+
+class RunTools(ToolUse):
+    """One row per run and tool."""
+
+    run_id: str
+
+    unique = key("run_id", "tool")
+
+
+class Tools(ToolUse):
+    """One row per arm and tool."""
+
+    arm: str
+    runs: int
+    complete: bool  # False if calls of the arm may be missing, and uses with them
+
+    unique = key("arm", "tool")
+
+
+class SomeRuns(Spend):
+    arm: str
+    runs: int
+    resolved_runs: int
+    tokens_per_run: float = optional()
+    tokens_per_run_estimate: float = optional()
+
+
+class Endings(SomeRuns):
+    """One row per arm and way of ending, in studies whose logs say how runs ended."""
+
+    ending: str = one_of(*ENDINGS, nullable=True)
+
+    unique = key("arm", "ending")
+
+
+class Outcomes(SomeRuns):
+    """One row per arm for its wins, its losses and its ungraded runs."""
+
+    resolved: bool = optional()
+
+    unique = key("arm", "resolved")
+
+
+class DominantRuns(Model):
+    """One row per run that holds a tenth of its arm's tokens and five times those of its median run."""
+
+    arm: str
+    run_id: str
+    instance: str
+    tokens: int = optional()
+    tokens_known: int
+    tokens_estimate: int = optional()
+    share: float
+    share_so_far: float
+    resolved: bool = optional()
+    ending: str = one_of(*ENDINGS, nullable=True)
+
+    unique = key("run_id")
+    shares_are_shares = within(0, 1, "share", "share_so_far")

@@ -3,7 +3,7 @@
 import polars as pl
 
 from fullcount_schemas.base import Model, key, one_of, optional, rule, within
-from fullcount_schemas.metrics import METRICS
+from fullcount_schemas.metrics import METRICS, WHOLES
 from fullcount_schemas.spend import BASES
 
 DENOMINATORS = ("raw", "valid")
@@ -131,6 +131,16 @@ class Ratios(Paired):
     ratio: float = optional()
     low: float = optional()
     high: float = optional()
+    estimate: float = optional()
+    estimate_low: float = optional()
+    estimate_high: float = optional()
+    estimate_n: int
+    estimate_left_out: int
+    estimated_share: float = optional()
+    left_out_outcome: float = optional()
+    kept_outcome: float = optional()
+    left_out_break_even: float = optional()
+    left_out_side: str = one_of(*SIDES, nullable=True)
     arm_known: float
     baseline_known: float
     arm_incomplete_runs: int
@@ -150,6 +160,7 @@ class Ratios(Paired):
     may_hold_cache: bool
     unlogged: str = optional()
     estimated: bool
+    mixed_counts: bool
     mixed_wall_sources: bool
 
     unique = key("baseline", "arm", "metric", "denominator")
@@ -174,7 +185,10 @@ class Ratios(Paired):
         )
     )
     nulls_have_reasons = rule(explained("ratio", "reason") & explained("low", "interval_reason"))
-    interval_holds_the_ratio = rule(brackets("low", "ratio", "high"))
+    interval_holds_the_ratio = rule(
+        brackets("low", "ratio", "high") & brackets("estimate_low", "estimate", "estimate_high")
+    )
+    a_known_ratio_is_its_own_estimate = rule(pl.col("ratio").is_null() | (pl.col("ratio") == pl.col("estimate")))
     bounds_are_for_unknown_ratios = rule(
         ascending("bound_low", "bound_high")
         & (pl.col("ratio").is_null() | pl.coalesce("bound_low", "bound_high", "break_even").is_null())
@@ -231,6 +245,9 @@ class Slices(Rated):
     tokens_ratio: float = optional()
     cost_ratio: float = optional()
     wall_ratio: float = optional()
+    tokens_ratio_estimate: float = optional()
+    cost_ratio_estimate: float = optional()
+    wall_ratio_estimate: float = optional()
 
     unique = key("name", "value", "arm", "denominator")
     p_is_a_probability = within(0, 1, "p_value", "p_holm")
@@ -260,7 +277,9 @@ class Frontier(ByArm):
     quality: float = optional()
     spend: float = optional()  # per attempt at one instance
     spend_known: float = optional()
+    spend_estimate: float = optional()
     on_frontier: bool = optional()
+    on_frontier_estimate: bool = optional()
     beaten_by: str = optional()
     reason: str = optional()
 
@@ -268,6 +287,103 @@ class Frontier(ByArm):
     spend_is_not_negative = within(0, None, "n", "spend", "spend_known")
     nulls_have_reasons = rule(explained("on_frontier", "reason"))
     the_beaten_name_a_rival = rule(pl.col("on_frontier").fill_null(True) == pl.col("beaten_by").is_null())
+
+
+class Pair(Model):
+    baseline: str
+    arm: str
+    denominator: str = one_of(*DENOMINATORS)
+    against_baseline: bool
+    n: int
+    estimated: bool
+
+
+class Differences(Pair):
+    """One row per pair of arms, metric, denominator and part. The parts of each `by` add up to the whole."""
+
+    metric: str = one_of("tokens", "cost_usd")
+    by: str = one_of("role", "agent", "model", "kind")
+    part: str = optional()  # null for spend with no model
+    arm_estimate: float
+    baseline_estimate: float
+    difference: float = optional()
+    difference_estimate: float
+    share: float = optional()  # of the whole difference; negative for a part that goes the other way
+
+    unique = key("baseline", "arm", "metric", "denominator", "by", "part")
+    spend_is_not_negative = within(0, None, "arm_estimate", "baseline_estimate")
+
+
+class Budgets(ByArm):
+    """One row per arm, metric, denominator and budget: the resolve rate, had each run been stopped at that spend."""
+
+    metric: str = one_of(*WHOLES)
+    budget: float
+    named: bool
+    rate: float = optional()
+    rate_estimate: float = optional()
+    rate_low: float = optional()
+    rate_high: float = optional()
+    rate_at_least: float
+    rate_at_most: float
+    runs_in_doubt: int
+    spend: float = optional()  # per attempt
+
+    unique = key("arm", "metric", "denominator", "budget")
+    rates_are_shares = within(0, 1, "rate", "rate_low", "rate_high", "rate_at_least", "rate_at_most")
+    null_if_in_doubt = rule(pl.col("rate").is_null() == (pl.col("runs_in_doubt") > 0))
+    bounds_hold_the_estimate = rule(
+        ascending("rate_at_least", "rate_estimate") & ascending("rate_estimate", "rate_at_most")
+    )
+
+
+class BudgetComparisons(Comparisons):
+    """The comparison at each budget that the study file names."""
+
+    metric: str = one_of(*WHOLES)
+    budget: float
+
+    unique = key("baseline", "arm", "denominator", "metric", "budget")
+
+
+class Crossings(Pair):
+    """One row per pair of arms, metric and denominator: at which budgets each has the higher resolve rate."""
+
+    metric: str = one_of(*WHOLES)
+    crossings: int = optional()
+    last_crossing: float = optional()
+    arm_leads_from: float = optional()  # null if it never leads
+    arm_leads_until: float = optional()  # null if it never leads, or still does at any budget
+    arm_lead: float = optional()  # its largest
+    arm_lead_at: float = optional()
+    baseline_leads_from: float = optional()
+    baseline_leads_until: float = optional()
+    baseline_lead: float = optional()
+    baseline_lead_at: float = optional()
+    reason: str = optional()
+
+    unique = key("baseline", "arm", "metric", "denominator")
+    nulls_have_reasons = rule(explained("crossings", "reason"))
+
+
+class Strategies(ByArm):
+    """One row per plan and denominator: try `arm` up to `tries` times, then hand over to `then` for one try."""
+
+    tries: int
+    then: str = optional()
+    rate: float
+    rate_low: float
+    rate_high: float
+    short_instances: int  # those with fewer attempts than `tries`, which use what they have
+    tokens: float = optional()  # per instance
+    tokens_estimate: float = optional()
+    cost_usd: float = optional()
+    cost_estimate_usd: float = optional()
+    matches_on_tokens: str = optional()  # a better arm that this plan does as well as, for fewer tokens
+    matches_on_cost: str = optional()
+
+    unique = key("arm", "tries", "then", "denominator")
+    interval_holds_the_rate = rule(brackets("rate_low", "rate", "rate_high"))
 
 
 TABLES: dict[str, type[Model]] = {
@@ -278,4 +394,9 @@ TABLES: dict[str, type[Model]] = {
     "repeats": Repeats,
     "slices": Slices,
     "frontier": Frontier,
+    "differences": Differences,
+    "budgets": Budgets,
+    "budget_comparisons": BudgetComparisons,
+    "crossings": Crossings,
+    "strategies": Strategies,
 }

@@ -10,9 +10,11 @@ from fullcount.read.frames import Stated
 from fullcount.stages.identify import identify
 from fullcount.stages.ledger import make_ledger
 from fullcount.stages.ledger.exactness import with_sources
+from fullcount.stages.rollup.breakdowns import breakdowns
 from fullcount.stages.rollup.by_run import roll_up
 from fullcount.stages.rollup.pool import pooled
 from fullcount.stages.rollup.publish import publish, side_tables
+from fullcount.stages.rollup.refused import without_refused
 from fullcount.stages.rollup.sums import above_runs
 from fullcount.stages.runs import find_runs
 from fullcount.stages.settings import study_settings, with_baseline
@@ -29,13 +31,14 @@ def count(stated: Stated, studies: list[Study], pool: bool = False) -> dict[str,
     runs = find_runs(found, stated.places, settings)
     ledger = make_ledger(found, runs, files)
     tables = _checked(publish(ledger, roll_up(ledger)) | side_tables(stated, runs, ledger))
+    tables |= without_refused(tables["runs"], tables["exclusions"])
     tables["studies"] = with_baseline(settings, runs.runs)
     return summed(pooled(tables) if pool else tables)
 
 
 def summed(tables: Tables) -> dict[str, pl.DataFrame]:
     """The tables with everything above the run made anew: roles, arms, each study's figures and the statistics."""
-    tables = {**tables, **_checked(above_runs(tables))}
+    tables = {**tables, **_checked(above_runs(tables) | breakdowns(tables["runs"], tables["run_tools"]))}
     check_subtotals(tables)
     return compared(tables)
 
@@ -45,7 +48,12 @@ def compared(tables: Tables, **settings: object) -> dict[str, pl.DataFrame]:
     is_read = pl.col("error").is_null()
     changes = {name: pl.when(is_read).then(pl.lit(value)).otherwise(name) for name, value in settings.items()}
     studies = with_baseline(tables["studies"].with_columns(**changes), tables["runs"])
-    fresh = _checked({"studies": studies, **compare(tables["runs"], studies.filter(is_read), tables["instances"])})
+    fresh = _checked(
+        {
+            "studies": studies,
+            **compare(tables["runs"], studies.filter(is_read), tables["instances"], tables["run_parts"]),
+        }
+    )
     return {name: fresh[name] if name in fresh else tables[name] for name in TABLES}
 
 

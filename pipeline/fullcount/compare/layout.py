@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fullcount import reasons
-from fullcount.compare.segments import ROUNDING, Floats, Ints, Segments
+from fullcount.compare.segments import ROUNDING, Flags, Floats, Ints, Segments
 from fullcount.stages.joins import MATCH
 from fullcount_schemas.statistics import DENOMINATORS
 
@@ -83,6 +83,7 @@ class Sample:
     def __init__(self, layout: Layout, denominator: str) -> None:
         self.runs = layout.runs.filter("valid") if denominator == "valid" else layout.runs
         self.denominator = denominator
+        self._columns: dict[str, NDArray[Any]] = {}
         self.labels = layout.arms.with_columns(denominator=pl.lit(denominator))
         self.stride = max(len(layout.instances), 1)
         keys = self["arm_id"].astype(np.int64) * self.stride + self["instance_id"]
@@ -93,7 +94,22 @@ class Sample:
         self.arms = Segments(self.cell_key // self.stride, layout.arms.height)  # cells, by arm
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        return self.runs[column].to_numpy()
+        if column not in self._columns:
+            self.add(column, self.runs[column].to_numpy())
+        return self._columns[column]
+
+    def add(self, column: str, values: NDArray[Any]) -> None:
+        self._columns[column] = values
+
+    @cached_property
+    def common(self) -> tuple[Flags, Segments]:
+        """Which cells are of instances common to all arms of their study that have any; and those cells, by arm."""
+        scope = self.labels["scope_id"].to_numpy().astype(np.int64)
+        entrants = np.bincount(scope, self.arms.size > 0)[scope]
+        keys = scope[self.arms.owner] * self.stride + self.cell_instance
+        _, instance, takers = np.unique(keys, return_inverse=True, return_counts=True)
+        is_common = takers[instance] == entrants[self.arms.owner]
+        return is_common, Segments(self.arms.owner[is_common], self.labels.height)
 
     def per_attempt(self, column: str) -> Floats:
         return self.cells.mean(self[column])

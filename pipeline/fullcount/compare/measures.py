@@ -28,6 +28,7 @@ def arm_facts(runs: pl.LazyFrame, studies: pl.DataFrame) -> pl.DataFrame:
         pl.col("baseline").cast(pl.String),
         pl.col("all_pairs").cast(pl.Boolean).fill_null(False),
         pl.col("detect").cast(pl.Float64),
+        budgets=pl.col("budgets") if "budgets" in studies.columns else pl.lit(None, pl.String),
     )
     names = pl.col("unlogged").list.join("; ").str.split("; ").list.filter(pl.element() != "")
     # Verdicts are the measure unless that would turn a run which has only a score into a loss.
@@ -68,7 +69,12 @@ def measured(runs: pl.LazyFrame, arms: pl.DataFrame) -> pl.DataFrame:
     spend = {
         f"{name}{part}": figure.cast(pl.Float64)
         for name, metric in METRICS.items()
-        for part, figure in (("", metric.value), ("_known", metric.known), ("_upper", metric.upper))
+        for part, figure in (
+            ("", metric.value),
+            ("_known", metric.known),
+            ("_upper", metric.upper),
+            ("_estimate", metric.estimate),
+        )
     }
     facts = arms.lazy().select(
         "study", "arm", "has_verdicts", "has_scores", "graded", "is_rate", "measure", "bottom", "top"
@@ -76,7 +82,18 @@ def measured(runs: pl.LazyFrame, arms: pl.DataFrame) -> pl.DataFrame:
     return (
         runs.join(facts, on=["study", "arm"], **MATCH)
         .select(
-            *("study", "arm", "instance", "attempt", "try_number", "valid", "may_hold_cache"),
+            *(
+                "study",
+                "arm",
+                "instance",
+                "attempt",
+                "try_number",
+                "valid",
+                "may_hold_cache",
+                "run_number",
+                "unverified",
+            ),
+            verified=~pl.col("unverified") & (pl.col("tokens_known") > 0),
             passed=passed,
             points=points,
             outcome=pl.when("is_rate").then(passed).otherwise(points),

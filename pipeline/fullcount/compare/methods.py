@@ -56,23 +56,41 @@ def mid_p(wins: Floats, losses: Floats) -> Floats:
     return np.where(wins == losses, 1 - (up_to - below) / 2, up_to + below)
 
 
-def wilson(rate: Floats, n: Floats, quantile: Floats | float = Z) -> Interval:
+def wilson(rate: Floats, n: Floats) -> Interval:
     """Wilson's (1927) score interval."""
-    weight = divide(quantile**2 * np.ones_like(n), n)
+    weight = divide(Z**2 * np.ones_like(n), n)
     centre = (rate + weight / 2) / (1 + weight)
     margin = np.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
     low, high = np.clip(centre - margin, 0, rate), np.clip(centre + margin, rate, 1)
     return low, high
 
 
-def clustered_wilson(rate: Floats, sd: Floats, n: Ints, runs: Floats) -> Interval:
-    """Wilson's interval at the effective sample size, with a t quantile (after Korn and Graubard 1998).
+def padded_t(mean: Floats, squares: Floats, n: Ints) -> Interval:
+    """For means from 0 to 1: a t interval with one more instance at 0 and one at 1, so no spread is taken for none.
 
-    The size is held between the instances and the runs. With no spread to estimate it from, it is the instances.
+    `squares` is the sum of the instances' squares.
     """
-    effective = np.clip(divide(rate * (1 - rate) * n, sd**2), n, runs)
-    quantile = t_quantile(known_if(sd > 0, n))
-    return wilson(rate, np.where(sd == 0, n, effective), np.where(sd == 0, Z, quantile))
+    centre = (mean * n + 1) / (n + 2)
+    sd = np.sqrt(np.maximum(squares + 1 - (n + 2) * centre**2, 0) / (n + 1))
+    low, high = t_interval(centre, sd, n + 2)
+    return np.clip(low, 0, mean), np.clip(high, mean, 1)
+
+
+def rate_interval(rate: Floats, squares: Floats, n: Ints, runs: Floats) -> Interval:
+    """Wilson's for one attempt at each instance. Repeats are no extra samples, so they take the padded t interval."""
+    low, high = np.where(runs > n, padded_t(known_if(runs > n, rate), squares, n), wilson(rate, runs))
+    return low, high
+
+
+def jackknife_margin(shifts: Floats, weights: Floats, instances: Segments) -> Floats:
+    """Half a 95% interval, from how far leaving out each instance shifts the figure. Unknown without spread.
+
+    A few large instances carry a total, so the degrees of freedom come from each one's share of it, `weights`.
+    """
+    n = instances.size
+    error = instances.sd(known_if(np.isfinite(shifts), shifts)) * divide(n - 1, np.sqrt(n))
+    effective = np.maximum(divide(np.ones(len(n)), instances.sum(weights**2)), 2)
+    return t_quantile(known_if(error > 0, effective)) * error
 
 
 def tango(wins: Floats, losses: Floats, n: Floats) -> Interval:

@@ -16,9 +16,16 @@ T_COVERS_FROM = 100  # instances
 T_DIFFERING_FROM = 10  # instances on which the arms differ
 
 
-def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
-    """Each pair on its study's own measure, or on scores."""
-    column = "points" if on_scores else "outcome"
+def score_comparisons(pairing: Pairing) -> list[pl.DataFrame]:
+    """For studies that have scores beside their verdicts."""
+    if not (also_scored := pairing["is_rate"] & pairing["scores_add"]).any():
+        return []
+    return [comparisons(pairing, "points").filter(also_scored)]
+
+
+def comparisons(pairing: Pairing, column: str = "outcome", if_unknown: str = reasons.NO_SCORES) -> pl.DataFrame:
+    """Each pair on a column of its runs: by default, its study's own measure."""
+    on_scores = column == "points"
     shared, n = pairing.shared, pairing.n
     is_rate = pairing["is_rate"] & (not on_scores)
     span = np.where(is_rate, 1.0, pairing["top"] - pairing["bottom"])
@@ -31,7 +38,7 @@ def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
         (~pairing["graded"] & ~pairing["baseline_graded"], reasons.NO_GRADES),
         (~pairing["graded"] | ~pairing["baseline_graded"], reasons.UNGRADED_ARM),
         *pairing.empty,
-        (~compared, reasons.NO_SCORES),
+        (~compared, if_unknown),
     ]
     no_spread = [*impossible, (n == 1, reasons.ONE_INSTANCE)]
 
@@ -49,7 +56,8 @@ def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
     pass_or_fail = is_rate & ~pairing.repeated
     by_tango = methods.tango(wins, losses, known_if(compared & pass_or_fail & (n > 1), n))
     by_t = methods.t_interval(diff, known_if(~pass_or_fail, sd), n)
-    low, high = np.clip(np.where(pass_or_fail, by_tango, by_t), *_limits(is_rate))
+    most = np.where(span == 1, 1.0, np.inf)  # other scales have no known ends
+    low, high = np.clip(np.where(pass_or_fail, by_tango, by_t), -most, most)
     has_interval = ~np.isnan(low)
 
     attempts, _, _ = pairing.matched
@@ -82,11 +90,6 @@ def comparisons(pairing: Pairing, on_scores: bool = False) -> pl.DataFrame:
         **_power(pairing, sd, holm.alpha, is_rate, no_spread),
         **_extremes(pairing, wins, losses, diff, span, holm.alpha),
     )
-
-
-def _limits(is_rate: Flags) -> tuple[Floats, Floats]:
-    most = np.where(is_rate, 1.0, np.inf)
-    return -most, most
 
 
 def _verdict(wins: Floats, losses: Floats, p: Floats, alpha: Floats) -> pl.Series:

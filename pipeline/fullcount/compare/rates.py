@@ -15,17 +15,16 @@ SCORE_COVERS_FROM = 30  # instances; see benchmarks/coverage.py
 def rates(sample: Sample) -> pl.DataFrame:
     arms, n = sample.arms, sample.arms.size
     runs = arms.sum(sample.cells.size)
-    repeated = runs > n
 
     passed = sample.per_attempt("passed")
     rate = arms.mean(passed)
-    clustered = methods.clustered_wilson(rate, known_if(repeated, arms.sd(passed)), n, runs)
-    rate_low, rate_high = np.where(repeated, clustered, methods.wilson(rate, runs))
+    rate_low, rate_high = methods.rate_interval(rate, arms.sum(passed**2), n, runs)
 
     points = sample.per_attempt("points")
     span = (sample.labels["top"] - sample.labels["bottom"]).to_numpy()
-    score, sd = arms.mean(points), arms.sd(points, span)
-    score_low, score_high = methods.t_interval(score, sd, n)
+    score, is_share = arms.mean(points), span == 1  # other scales have no known ends
+    padded = methods.padded_t(known_if(is_share, score), arms.sum(points**2), n)
+    score_low, score_high = np.where(is_share, padded, methods.t_interval(score, arms.sd(points, span), n))
 
     lacks_interval = (~np.isnan(rate) & np.isnan(rate_low)) | (~np.isnan(score) & np.isnan(score_low))
     return table(
@@ -39,7 +38,7 @@ def rates(sample: Sample) -> pl.DataFrame:
         score=score,
         score_low=score_low,
         score_high=score_high,
-        short_coverage=~np.isnan(score_low) & (n < SCORE_COVERS_FROM),
+        short_coverage=~np.isnan(score_low) & ~is_share & (n < SCORE_COVERS_FROM),
         reason=first_case(
             (~sample.labels["graded"].to_numpy(), reasons.NO_GRADES),
             (n == 0, reasons.ALL_EXCLUDED),

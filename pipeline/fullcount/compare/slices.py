@@ -8,6 +8,7 @@ from fullcount.compare.outcomes import comparisons
 from fullcount.compare.rates import rates
 from fullcount.compare.ratios import ratios
 from fullcount.stages.joins import LOOK_UP
+from fullcount_schemas.metrics import METRICS
 
 SCOPE = ["study", "name", "value"]
 KEY = [*SCOPE, "arm", "denominator"]
@@ -33,8 +34,12 @@ def slices(runs: pl.DataFrame, arms: pl.DataFrame, instances: pl.DataFrame) -> p
             shared="n",
             comparison_reason=pl.coalesce("reason", "interval_reason"),
         )
-        spend = [ratios(pairing, metric, layout.instances)["ratio"].alias(name) for metric, name in RATIOS.items()]
-        compared.append(tests.hstack(spend))
+        for metric, name in RATIOS.items():
+            found = ratios(pairing, METRICS[metric], layout.instances)
+            tests = tests.hstack(
+                found.select(pl.col("ratio").alias(name), pl.col("estimate").alias(f"{name}_estimate"))
+            )
+        compared.append(tests)
     own = pl.concat(rates(sample) for sample in layout.samples)
     no_baseline = pl.col("shared").is_null() & (pl.col("arm") != pl.col("baseline"))
     return own.join(pl.concat(compared), on=KEY, how="left", nulls_equal=True, validate="1:1").with_columns(

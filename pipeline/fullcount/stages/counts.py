@@ -67,9 +67,10 @@ def on_basis(measure: Callable[[str], pl.Expr], basis: pl.Expr, among: Sequence[
     return result
 
 
-def total_or_null(column: str) -> pl.Expr:
+def total_or_null(column: str, among: pl.Expr | None = None) -> pl.Expr:
     """The one sum for figures that may be unknown: Polars' own would skip the nulls."""
-    return pl.when(pl.col(column).null_count() == 0).then(pl.col(column).sum()).alias(column)
+    parts = pl.col(column) if among is None else pl.col(column).filter(among)
+    return pl.when(parts.null_count() == 0).then(parts.sum()).alias(column)
 
 
 def stated_total(column: str) -> pl.Expr:

@@ -31,6 +31,7 @@ class Settings(Model):
     basis: str
     all_pairs: bool
     detect: float = optional()
+    budgets: str = optional()
     price_date: pl.Date = optional()
     price_data: str
     fullcount_version: str
@@ -91,6 +92,7 @@ class Agents(Nodes):
 
     logged: bool
     finished: bool = optional()
+    ending: str = optional()
     start: Timestamp = optional()
     end: Timestamp = optional()
     duration_s: float = optional()
@@ -139,6 +141,7 @@ class RunOutcomes(Located):
     score: float = optional()
     wall_s: float = optional()
     wait_s: float = optional()
+    ending: str = optional()
     reason: str = optional()
 
 
@@ -148,6 +151,7 @@ class GradedRuns(PlacedRuns):
     score: float = optional()
     rejudged: str = optional()
     valid: bool
+    ending: str = optional()
     stated_wall_s: float = optional()
     wait_s: float = optional()
 
@@ -198,7 +202,7 @@ class Gaps(Located):
     unknown: pl.UInt8  # which kinds, as `counts.unknown_kinds` gives them
     in_basis: bool  # False: it leaves only dollars, or kinds outside the basis, unknown
     in_cost: bool  # False: the source gave the dollars, and only the tokens are unknown
-    at_end: bool  # its agent's log stops before the work is seen to end
+    lost: str = optional()  # as `evidence.Gap` has it
     of_row: Number = optional()  # the row whose counts were in doubt
     closable: bool
     # Set when a total holds it. "agent": every figure is whole again. "role": the agent's is still open, since the
@@ -233,6 +237,9 @@ class Rows(InRun, record=evidence.Usage):
     records: int = optional()
     naive_tokens: int = optional()
     provider_usage: str = optional()
+    tools: str = optional()
+    reply_bytes: int = optional()
+    result_bytes: str = optional()
     largest_prompt: int  # of a call, or the most that one call in an aggregate can have had
     mixed_modes: bool
 
@@ -243,10 +250,17 @@ class DatedRows(Rows):
     run_start: Timestamp = optional()  # prices a row that has no time of its own
 
 
-class Estimates(DatedRows):
-    """The counts that stand in for a gap's."""
+class StatedEstimates(DatedRows):
+    """Rows that are in doubt, with the counts that stand in for theirs."""
 
     of_row: Number
+    estimate_method: str
+
+
+class Estimates(DatedRows):
+    """What each gap is estimated to hold."""
+
+    gap: Number
     estimate_method: str
 
 
@@ -255,9 +269,30 @@ class PricedRows(DatedRows):
     cost_usd: float = optional()
     cost_known_usd: float
     cost_estimate_usd: float = optional()
+    input_usd: float
+    cache_write_usd: float
+    cache_read_usd: float
+    output_usd: float
     hour_premium_usd: float
+    input_rate: float = optional()  # per token
+    read_rate: float = optional()
     price_source: str = optional()
     price_status: str
     price_note: str = optional()
     has_rate: bool
     estimated: bool
+
+
+class RunContext(Model):
+    run: Number
+    peak_context_tokens: int = optional()
+    cache_miss_tokens: int = optional()
+    cache_miss_usd: float = optional()
+
+
+class ToolUses(Model):
+    run: Number
+    tool: str
+    uses: int
+    tokens_estimate: int
+    cost_estimate_usd: float = optional()

@@ -1,5 +1,6 @@
 """Each study's settings as a row, with the defaults that depend on its evidence."""
 
+import msgspec
 import polars as pl
 
 from fullcount import __version__
@@ -10,6 +11,7 @@ from fullcount.stages.counts import KINDS, READ, WRITTEN, unsplit_basis
 from fullcount.stages.joins import LOOK_UP
 from fullcount.stages.ledger.price_list import data_version
 from fullcount.stages.refusal import refuse
+from fullcount.study import Budgets
 from fullcount_schemas.base import Frame
 
 
@@ -22,6 +24,9 @@ def study_settings(studies: list[Study], stated: Stated) -> Frame[frames.Setting
             "basis": study.settings.basis,
             "all_pairs": study.settings.statistics.all_pairs,
             "detect": study.settings.statistics.detect,
+            "budgets": None
+            if study.settings.budgets == Budgets()
+            else msgspec.json.encode(study.settings.budgets).decode(),
             "price_date": study.settings.prices.date,
         }
         for study in studies

@@ -39,6 +39,7 @@ def present_agents(linked: Linked, calls: Frame[frames.Calls]) -> Frame[frames.A
         .agg(
             pl.col("rework", "duration_s").max(),
             pl.col("unlogged", "line").min(),
+            ending=pl.col("ending").sort_by("ended", maintain_order=True).last(ignore_nulls=True),
             logged=logged.any(),
             finished=pl.coalesce(pl.col("own").min(), finished.min()),
             start=pl.col("started").min(),

@@ -10,6 +10,7 @@ from fullcount.stages.joins import MATCH
 from fullcount_schemas.base import Frame
 
 CALL = ["study", "call_id"]
+LISTS = ("tools", "result_bytes")  # a copy may hold only the first of a call's blocks
 USAGE = (
     *KINDS,
     *("output_floor", "cache_write_1h_tokens", "reasoning_tokens", "unsplit_tokens", "unsplit_basis"),
@@ -47,7 +48,11 @@ def dedupe(calls: Frame[frames.LinkedCalls], nodes: Frame[frames.Nodes]) -> Dedu
     merged = (
         ranked.group_by(CALL, maintain_order=True)
         .agg(
-            pl.exclude(*USAGE, "records", "naive_tokens", "cut", "owner").first(ignore_nulls=True),
+            pl.exclude(*USAGE, "records", "naive_tokens", "cut", "owner", "reply_bytes", *LISTS).first(
+                ignore_nulls=True
+            ),
+            pl.col("reply_bytes").max(),
+            *(pl.col(name).sort_by(pl.col(name).str.len_bytes()).last() for name in LISTS),
             pl.col("records", "naive_tokens").sum(),
             (pl.col("cut") & (has_counts | ~has_counts.any())).any(),  # a record with no counts cannot void another's
         )

@@ -8,8 +8,9 @@ import polars as pl
 from fullcount.stages import frames
 from fullcount.stages.identify import Identified
 from fullcount.stages.joins import LOOK_UP
+from fullcount.stages.ledger.billed import with_billed
 from fullcount.stages.ledger.caps import with_caps
-from fullcount.stages.ledger.estimate import with_estimates
+from fullcount.stages.ledger.estimate import estimate
 from fullcount.stages.ledger.exactness import end_gaps, grant
 from fullcount.stages.ledger.gaps import as_gaps, driver_gaps, empty_run_gaps
 from fullcount.stages.ledger.price import price
@@ -26,6 +27,7 @@ class Ledger:
     agents: Frame[frames.RunAgents]
     agent_ids: pl.Series  # by node
     rows: Frame[frames.PricedRows]
+    estimates: Frame[frames.PricedRows]
     gaps: Frame[frames.CappedGaps]
     totals: Frame[frames.RunTotals]  # those that agree with their calls
     problems: Frame[frames.Problems]
@@ -39,14 +41,16 @@ def make_ledger(found: Identified, runs: Runs, studies: Mapping[str, StudyFile])
     reconciled = reconcile(calls, gaps, totals)
     gaps = pl.concat([reconciled.gaps, empty_run_gaps(runs.runs, reconciled.rows, reconciled.gaps, agents)])
     timed_runs = timed(runs.runs, agents, runs.placed(found.spans), reconciled.rows, reconciled.totals, gaps)
-    granted = grant(reconciled.rows.with_columns(run_start=timed_runs["start"].gather(reconciled.rows["run"])), prices)
-    estimated = with_estimates(pl.concat([gaps, granted.gaps]), granted.estimates, prices)
+    rows = reconciled.rows.with_columns(run_start=timed_runs["start"].gather(reconciled.rows["run"]))
+    granted = grant(rows, prices)
+    estimated = estimate(pl.concat([gaps, granted.gaps]), rows, granted.estimates, prices)
     return Ledger(
         runs=timed_runs,
         agents=agents,
         agent_ids=found.agent_ids,
-        rows=price(granted.rows, prices),
-        gaps=with_caps(estimated, {name: study.caps for name, study in studies.items()}),
+        rows=with_billed(price(granted.rows, prices), reconciled.totals, prices),
+        estimates=estimated.rows,
+        gaps=with_caps(estimated.gaps, {name: study.caps for name, study in studies.items()}),
         totals=reconciled.totals,
         problems=frames.Problems.stack(found.problems, runs.problems, reconciled.problems, _shared_usage(found, runs)),
     )

@@ -19,6 +19,7 @@ from fullcount.study import Prices, StudyFile
 from fullcount_schemas.base import Frame
 
 COUNTS = (*KINDS, "cache_write_1h_tokens", "reasoning_tokens", "unsplit_tokens", "unsplit_basis")
+AS_STATED = "as stated"
 ZERO = "work is booked as zero tokens"
 DOUBLED = "the input count seems to hold the cached tokens too"
 NEARLY_ALL_CACHED = 16  # a client that caches its whole prompt leaves at most so many tokens outside
@@ -29,7 +30,7 @@ cached = known_part(READ) + known_part(WRITTEN)
 class Granted:
     rows: Frame[frames.DatedRows]  # a row that is in doubt stays, without its counts
     gaps: Frame[frames.Gaps]  # one for each such row
-    estimates: Frame[frames.Estimates]  # what those rows stated
+    estimates: Frame[frames.StatedEstimates]  # what those rows stated
 
 
 def with_sources(stated: Stated, studies: Mapping[str, StudyFile]) -> Stated:
@@ -62,7 +63,7 @@ def end_gaps(agents: Frame[frames.RunAgents]) -> Frame[frames.Gaps]:
         agents.filter(~pl.col("finished").fill_null(False) | ~pl.col("logged")),
         reason=pl.format("{} {}", who, what),
         closable=~unfinished,
-        at_end=pl.col("logged"),
+        lost=pl.when("logged").then(pl.lit("end")),
         unit=pl.when(pl.col("role") == "driver").then(pl.lit("run")).otherwise(pl.lit("worker")),
         timestamp=pl.when(pl.col("logged") & ~unfinished).then("end").otherwise("start"),
     )
@@ -88,7 +89,7 @@ def grant(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Granted
     doubted = rows.filter(in_doubt)
     stated = doubted.filter(pl.col("doubt") != ZERO).with_columns(
         pl.when("doubled").then((pl.col(FRESH) - cached).clip(0)).otherwise(FRESH).alias(FRESH),
-        estimate_method=pl.when("doubled").then(pl.lit("cache counted once")).otherwise(pl.lit("as stated")),
+        estimate_method=pl.when("doubled").then(pl.lit("cache counted once")).otherwise(pl.lit(AS_STATED)),
     )
     gaps = as_gaps(
         doubted,

@@ -15,7 +15,8 @@ from fullcount.stages.counts import (
 )
 from fullcount_schemas.base import Frame
 
-DEFAULTS = {"unit": "call", "closable": True, "in_basis": True, "in_cost": True, "at_end": False, "unknown": ALL_KINDS}
+at_end = pl.col("lost").eq_missing("end")
+DEFAULTS = {"unit": "call", "closable": True, "in_basis": True, "in_cost": True, "unknown": ALL_KINDS}
 unit_of_row = (
     pl.when(pl.col("kind") == "call")
     .then(pl.lit("call"))
@@ -69,6 +70,7 @@ def usage_gaps(rows: Frame[frames.Rows]) -> Frame[frames.Gaps]:
         closable=~pl.col("cut"),
         unknown=unknown_kinds(),
         unit=unit_of_row,
+        lost=pl.when(is_call, ~has_counts, pl.col("role") != "side").then(pl.lit("reply")),
         in_cost=has_counts | pl.col("cut") | (pl.col("cost_reported_usd").fill_null(0) == 0),
     )
 

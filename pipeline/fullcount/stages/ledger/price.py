@@ -25,6 +25,7 @@ from fullcount.study import Prices
 from fullcount_schemas.base import Frame
 
 MODEL = ["terms", "provider", "model"]
+BY_KIND = ("input_usd", "cache_write_usd", "cache_read_usd", "output_usd")
 RATE_NAMES = Tier._fields[1:]
 
 
@@ -48,9 +49,8 @@ def price(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Frame[f
         "reasoning": reasoning,
         "web_search": pl.col("web_searches"),
     }
-    by_rate = pl.sum_horizontal(
-        *(amount * rate[name] for name, amount in amounts.items()), rate["request"] * has_counts
-    )
+    cost = {name: amount * rate[name] for name, amount in amounts.items()}
+    by_rate = pl.sum_horizontal(*cost.values(), rate["request"] * has_counts)
     lacks_rate = pl.coalesce(
         pl.when((amount > 0) & rate[name].is_null()).then(pl.lit(f"no {name} rate")) for name, amount in amounts.items()
     )
@@ -82,6 +82,12 @@ def price(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Frame[f
     least = pl.when(guess.is_null() & ~pl.col("mixed_modes")).then(by_rate - saving.fill_null(0)).otherwise(0.0)
     rows = rows.with_columns(
         by_rate=by_rate,
+        input_usd=known_part(FRESH) * rate["input"],
+        cache_write_usd=pl.sum_horizontal(cost["cache_write"], cost["cache_write_1h"]),
+        cache_read_usd=cost["cache_read"],
+        output_usd=pl.sum_horizontal(cost["output"], cost["reasoning"]),
+        input_rate=rate["input"],
+        read_rate=rate["cache_read"],
         least=least,
         assumed=doubt,
         provider=pl.coalesce("provider", pl.lit(rates["seller"])),
@@ -92,7 +98,8 @@ def price(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Frame[f
         has_usage=all_it_can_give(),
     )
 
-    rated, reported = pl.col("rate_source").is_not_null() & has_counts, pl.col("cost_reported_usd") > 0
+    reported = pl.col("cost_reported_usd") > 0
+    rated = pl.col("rate_source").is_not_null() & has_counts
     by_source = ~rated & reported.fill_null(False)
     why_unrated = pl.coalesce(pl.lit(rates["note"]), pl.lit("input and output are not given apart"))
     whole = by_source | pl.col("is_free") | (rated & pl.col("lacks_rate").is_null())
@@ -113,6 +120,7 @@ def price(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Frame[f
     costed = pl.col("has_rate") & pl.col("has_usage")
     return rows.with_columns(
         tokens_known=on_basis(known, pl.col("basis"), rows["basis"].unique().sort().to_list() or BASES),
+        **{name: pl.when(rated).then(name).fill_null(0) for name in BY_KIND},
         cost_usd=pl.when(costed).then("best_usd"),
         cost_estimate_usd=pl.when("has_rate").then("best_usd"),
         price_status=price_status(costed, pl.col("estimated"), pl.col("price_source").is_not_null()),

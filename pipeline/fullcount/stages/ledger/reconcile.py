@@ -19,7 +19,7 @@ from fullcount.stages.counts import (
     stated_total,
 )
 from fullcount.stages.joins import LOOK_UP, MATCH
-from fullcount.stages.ledger.gaps import as_gaps, usage_gaps
+from fullcount.stages.ledger.gaps import as_gaps, at_end, usage_gaps
 from fullcount_schemas.base import Frame
 
 # From narrow to wide, each with the columns that tell which rows a total covers.
@@ -103,7 +103,7 @@ def _one_scope(
     still_open = covered(gaps.filter(pl.col("closed_for").is_null()))
     # A call or child that is wholly missing spent something, so a total with nothing left over does not hold it.
     spent = (pl.col("unknown") == ALL_KINDS) & (pl.col("call_id").is_not_null() | (pl.col("unit") == "worker"))
-    spent &= ~pl.col("at_end")
+    spent &= ~at_end
     least = pl.when(~spent).then(0).when(pl.col("unit") == "worker").then(LEAST_CHILD).otherwise(LEAST_CALL)
     left_over = aggregates.group_by("group").agg(left_over=known("total").sum())
     has_room = pl.col("left_over").fill_null(0) >= (least * pl.col("closable")).sum().over("group").clip(1)
@@ -114,7 +114,7 @@ def _one_scope(
         pl.col("group").is_in(agreed["group"].implode()),
     )
     if scope in ("session", "run"):
-        aggregates = _attribute(aggregates, still_open.filter(~pl.col("at_end") | ~pl.col("closable")))
+        aggregates = _attribute(aggregates, still_open.filter(~at_end | ~pl.col("closable")))
     gaps = _close(gaps, closing, aggregates, totals, scope)
     if rows["doubt"].count():  # a trusted total that holds these calls makes their sum right
         rows = rows.with_row_index("row")

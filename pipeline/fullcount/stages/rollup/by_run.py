@@ -9,6 +9,7 @@ from fullcount.stages.counts import (
     KINDS,
     dollars,
     has_counts,
+    known,
     known_part,
     nanodollars,
     stated_total,
@@ -18,6 +19,8 @@ from fullcount.stages.counts import (
 )
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.stages.ledger import Ledger
+from fullcount.stages.ledger.context import follow_context
+from fullcount.stages.ledger.exactness import AS_STATED
 from fullcount.stages.ledger.price import price_status
 
 SUMS = (
@@ -36,6 +39,8 @@ SUMS = (
 )
 GAP_SUMS = ("cap_tokens", "cap_nanodollars", "estimate_tokens", "estimate_nanodollars")
 NO_ESTIMATE = dict.fromkeys(GAP_SUMS[2:], pl.lit(None, pl.Int64))
+TOKENS = ("tokens", "tokens_known", "tokens_estimate")
+DOLLARS = ("cost_usd", "cost_known_usd", "cost_estimate_usd")
 RUN_ROLE = ["run", "role"]
 OPEN_FOR = {"run": [], "role": ["run"], "agent": ["run", "role"]}  # what a gap may be closed for and still be open here
 
@@ -53,6 +58,7 @@ class Rolled:
     agents: pl.DataFrame
     runs: pl.DataFrame
     run_roles: pl.DataFrame
+    run_tools: pl.DataFrame
 
 
 def roll_up(ledger: Ledger) -> Rolled:
@@ -68,16 +74,49 @@ def roll_up(ledger: Ledger) -> Rolled:
 
     by_run = spend(runs, ["run"], subtotals, _open(gaps, "run")).drop("cost_reported_usd")
     driver = spend(runs.select("run"), ["run"], of_role(subtotals, "driver"), of_role(role_gaps, "driver"))
+    agent, by_judge = by_run, pl.col("role") == "judge"
+    if any(frame.select(by_judge.any()).item() for frame in (subtotals, gaps)):
+        agent = spend(runs.select("run"), ["run"], subtotals.filter(~by_judge), _open(gaps, "run").filter(~by_judge))
+    context = follow_context(ledger.rows)
     # An aggregate that no single agent can have spent is in its run's figures only.
     own = subtotals.join(agents.select("node", "role"), on=["node", "role"], how="anti").filter(pl.col("calls") == 0)
     by_agent = spend(agents, ["node"], subtotals.join(own, on=["node", "role"], how="anti"), _open(gaps, "agent"))
     by_run = (
-        by_run.with_columns(driver_tokens=driver["tokens"], driver_tokens_known=driver["tokens_known"])
+        by_run.hstack(driver.select(pl.col(TOKENS).name.prefix("driver_")))
+        .hstack(agent.select(pl.col(*TOKENS, *DOLLARS).name.prefix("agent_")))
+        .join(context.runs.drop("study"), on="run", **LOOK_UP)
         .join(_reported(subtotals, totals), on="run", **LOOK_UP)
         .join(_rework(by_agent), on="run", **LOOK_UP)
     )
 
-    return Rolled(by_agent, by_run, spend(_run_roles(runs, subtotals, gaps, role_gaps), RUN_ROLE, subtotals, role_gaps))
+    by_role = spend(_run_roles(runs, subtotals, gaps, role_gaps), RUN_ROLE, subtotals, role_gaps)
+    return Rolled(by_agent, _with_endings(_with_calls(by_run, ledger), agents), by_role, context.tools)
+
+
+def _with_calls(runs: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
+    """Whether `calls` is all of a run's calls, an estimate where it is not, and whether any count is unverified."""
+    # A gap with a call's id is about that call's counts. Any other may be more calls, unless a total showed none.
+    unexplained = ledger.rows.filter(pl.col("kind") != "call", known("processed") > 0)["run"].implode()
+    hidden = ledger.gaps.filter(
+        pl.col("call_id").is_null(), pl.col("closed_for").is_null() | pl.col("run").is_in(unexplained)
+    )
+    guessed = pl.when(pl.col("lost").is_not_null() & pl.col("estimate_method").is_not_null())
+    guessed_calls = guessed.then((pl.col("estimate_tokens") > 0).cast(pl.Int64))
+    more = hidden.with_columns(more=guessed_calls).group_by("run").agg(total_or_null("more"), hides=True)
+    has_calls = (pl.col("calls") > 0) | pl.col("tokens").eq_missing(0)
+    unverified = ledger.gaps.filter(pl.col("estimate_method") == AS_STATED)["run"].implode()
+    return runs.join(more, on="run", **LOOK_UP).with_columns(
+        calls_complete=has_calls & pl.col("hides").is_null(),
+        calls_estimate=pl.when(has_calls).then(pl.col("calls") + pl.when("hides").then("more").otherwise(0)),
+        unverified=pl.col("run").is_in(unverified),
+    )
+
+
+def _with_endings(runs: pl.DataFrame, agents: pl.DataFrame) -> pl.DataFrame:
+    """A run ends as its harness says, or else as its last driver did."""
+    drivers = agents.filter(pl.col("node") == pl.col("session"), pl.col("role") == "driver").drop_nulls("ending")
+    last = drivers.sort("end", "node").group_by("run").agg(logged_ending=pl.col("ending").last())
+    return runs.join(last, on="run", **LOOK_UP).with_columns(ending=pl.coalesce("ending", "logged_ending"))
 
 
 def _run_roles(

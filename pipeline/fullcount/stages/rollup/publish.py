@@ -7,6 +7,7 @@ from fullcount.stages.counts import all_it_can_give, complete, dollars, has_coun
 from fullcount.stages.ledger import Ledger
 from fullcount.stages.refusal import refuse
 from fullcount.stages.rollup.by_run import Rolled
+from fullcount.stages.rollup.parts import run_parts
 from fullcount.stages.rollup.sums import role_order
 from fullcount.stages.runs import Runs
 from fullcount_schemas import records
@@ -21,6 +22,9 @@ ORDER = {
 
 def publish(ledger: Ledger, rolled: Rolled) -> dict[str, pl.DataFrame]:
     runs, gaps = rolled.runs, ledger.gaps
+
+    def of_runs(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.with_columns(runs["run_id"].gather(frame["run"]), study=looked_up(runs["study"], frame["run"]))
 
     def named(frame: pl.DataFrame) -> pl.DataFrame:
         return frame.with_columns(
@@ -41,6 +45,8 @@ def publish(ledger: Ledger, rolled: Rolled) -> dict[str, pl.DataFrame]:
         "ledger": _ledger(rows, named(gaps.filter(pl.col("closed_for").is_null(), "in_basis"))),
         "runs": runs.sort("study", "arm", "instance", "attempt", "try_number"),
         "run_roles": rolled.run_roles.sort("run", role_order),
+        "run_parts": of_runs(run_parts(ledger).sort("run", role_order, "name", "model")),
+        "run_tools": of_runs(rolled.run_tools.sort("run", "tool")),
     }
 
 

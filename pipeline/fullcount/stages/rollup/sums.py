@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from fullcount.errors import InputError
-from fullcount.stages.counts import KINDS, dollars, nanodollars, stated_total, total_or_null
+from fullcount.stages.counts import KINDS, READ, dollars, nanodollars, stated_total, total_or_null
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.stages.ledger.price import price_status
 from fullcount.stages.rollup.by_run import confidence, unlogged_names
@@ -72,7 +72,16 @@ def above_runs(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
 def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
     only_scored = (pl.col("valid") & pl.col("resolved").is_null()).any().over(ARM)
     has_verdicts = (pl.col("resolved").count() > 0).over(ARM) & ~only_scored
-    runs = runs.with_columns(has_verdicts=has_verdicts, cost=nanodollars("cost_usd"))
+    split_prompt = pl.sum_horizontal(KINDS[:3], ignore_nulls=False)
+    runs = runs.with_columns(
+        has_verdicts=has_verdicts,
+        cost=nanodollars("cost_usd"),
+        cost_estimate=nanodollars("cost_estimate_usd"),
+        cache_miss=nanodollars("cache_miss_usd"),
+        split_prompt=split_prompt,
+        read=pl.when(split_prompt.is_not_null()).then(READ),
+    )
+    split_prompt, followed = pl.col("split_prompt"), pl.col("peak_context_tokens").is_not_null()
     tokens, tokens_known, cost = total_or_null("tokens"), pl.col("tokens_known").sum(), dollars(total_or_null("cost"))
     wall_s = total_or_null("wall_s").round(6)
     resolved = pl.when(pl.col("has_verdicts").any()).then(pl.col("resolved").sum())
@@ -81,6 +90,21 @@ def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
         ARM,
         driver_tokens=total_or_null("driver_tokens"),
         driver_tokens_known=pl.col("driver_tokens_known").sum(),
+        driver_tokens_estimate=total_or_null("driver_tokens_estimate"),
+        agent_tokens=total_or_null("agent_tokens"),
+        agent_tokens_known=pl.col("agent_tokens_known").sum(),
+        agent_tokens_estimate=total_or_null("agent_tokens_estimate"),
+        calls_complete=pl.col("calls_complete").all(),
+        runs_incomplete=pl.col("tokens").null_count(),
+        runs_without_estimate=pl.col("tokens_estimate").null_count(),
+        peak_context_tokens=pl.col("peak_context_tokens").max(),
+        median_peak_context_tokens=pl.col("peak_context_tokens").median(),
+        cache_hit_rate=pl.when(split_prompt.sum() > 0).then(pl.col("read").sum() / split_prompt.sum()),
+        cache_runs=pl.col("read").count(),
+        cache_miss_tokens=pl.when(followed.any()).then(total_or_null("cache_miss_tokens", followed)),
+        cache_miss_usd=pl.when(followed.any()).then(dollars(total_or_null("cache_miss", followed))),
+        tokens_per_resolved_estimate=pl.when(resolved > 0).then(total_or_null("tokens_estimate") / resolved),
+        cost_per_resolved_estimate_usd=pl.when(resolved > 0).then(dollars(total_or_null("cost_estimate")) / resolved),
         naive_tokens=pl.col("naive_tokens").sum(),
         rework_tokens=total_or_null("rework_tokens"),
         wall_s=wall_s,
@@ -97,6 +121,7 @@ def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
         n_valid=pl.len(),
         tokens_valid=tokens,
         tokens_known_valid=tokens_known,
+        tokens_estimate_valid=total_or_null("tokens_estimate"),
         cost_valid_usd=cost,
         wall_valid_s=wall_s,
     )  # fmt: skip

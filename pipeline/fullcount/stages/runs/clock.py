@@ -17,7 +17,9 @@ def timed(
     gaps: Frame[frames.Gaps],
 ) -> Frame[frames.TimedRuns]:
     """Timestamps that stop early give only a lower bound."""
-    lost_time = pl.col("at_end") | ((pl.col("unit") == "run") & (pl.col("unknown") == ALL_KINDS) & ~pl.col("closable"))
+    lost_time = pl.col("lost").eq_missing("end") | (
+        (pl.col("unit") == "run") & (pl.col("unknown") == ALL_KINDS) & ~pl.col("closable")
+    )
     cut_off = gaps.filter(pl.col("closed_for").is_null(), lost_time)["run"].implode()
     is_floor = (pl.col("wall_source") == "timestamps") & pl.col("run").is_in(cut_off)
     times = pl.concat([agents.select("run", "start"), rows.select("run", start="timestamp")])

@@ -46,10 +46,11 @@ def grade(
             rejudged=pl.col("reason").fill_null("re-judged").last(),
         )
     )
+    endings = outcomes.drop_nulls("ending").group_by("run").agg(pl.col("ending").last())
     failed = of_kind("exclude_run").group_by("run").agg(failure=_reason().last())
     ungradeable = of_kind("exclude_instance").join(runs.select("run", "instance"), on="run", **MATCH)
     ungradeable = ungradeable.group_by("study", "instance").agg(ungradeable=_reason().last())
-    for statements in (stated, default, rejudged, failed):
+    for statements in (stated, default, rejudged, failed, endings):
         runs = runs.join(statements, on="run", **LOOK_UP)
     runs = runs.join(ungradeable, on=["study", "instance"], **LOOK_UP)
 
