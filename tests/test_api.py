@@ -20,8 +20,8 @@ from pandera.errors import SchemaError
 
 import fullcount
 from fullcount import formats
-from fullcount.errors import InputError
-from fullcount.evidence import Agent, Call
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Agent, Call
 from fullcount.regroup import add_up
 from fullcount_schemas import TABLES
 from fullcount_schemas.base import Table, _compiled

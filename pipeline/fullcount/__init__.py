@@ -9,30 +9,30 @@ if TYPE_CHECKING:
     from fullcount.api import analyse as analyse
     from fullcount.api import load as load
     from fullcount.api import run as run
-    from fullcount.errors import InputError as InputError
-    from fullcount.explanation import explain as explain
-    from fullcount.gate import check as check
+    from fullcount.common.errors import InputError as InputError
     from fullcount.own_runs import from_runs as from_runs
-    from fullcount.report.rebuild import write_report as write_report
-    from fullcount.report.verification import verify as verify
     from fullcount.result import Result as Result
-    from fullcount.starter import example as example
-    from fullcount.starter import init as init
+    from fullcount.tools.check import check as check
+    from fullcount.tools.explain import explain as explain
+    from fullcount.tools.init import example as example
+    from fullcount.tools.init import init as init
+    from fullcount.tools.report import write_report as write_report
+    from fullcount.tools.verify import verify as verify
 
 # Imported on first use, so that `--help` and the hook never wait for Polars.
 _HOMES = {
     "analyse": "api",
     "load": "api",
     "run": "api",
-    "InputError": "errors",
+    "InputError": "common.errors",
     "Result": "result",
-    "explain": "explanation",
-    "check": "gate",
-    "init": "starter",
-    "example": "starter",
+    "explain": "tools.explain",
+    "check": "tools.check",
+    "init": "tools.init",
+    "example": "tools.init",
     "from_runs": "own_runs",
-    "write_report": "report.rebuild",
-    "verify": "report.verification",
+    "write_report": "tools.report",
+    "verify": "tools.verify",
 }
 __all__ = list(_HOMES)
 

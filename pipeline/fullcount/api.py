@@ -1,28 +1,25 @@
 """`run`, `analyse` and `load`. Polars and all that needs it is imported late, while workers already read."""
 
-import importlib
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
-from fullcount import files, output, privacy
-from fullcount.collector import rare_collections
-from fullcount.discover import Study, discover
-from fullcount.errors import StudyErrors
-from fullcount.evidence import Basis
-from fullcount.files import PathLike
-from fullcount.options import Options
+from fullcount import analysis, output
+from fullcount.common.collector import rare_collections
+from fullcount.common.progress import Progress
+from fullcount.formats.evidence import Basis
 from fullcount.output import reuse
-from fullcount.progress import Progress
 from fullcount.read.cache import Cache
-from fullcount.read.schedule import Read, Reading, read_studies
-from fullcount.read.usable import require_one, usable
+from fullcount.read.discover import Study, discover
+from fullcount.read.schedule import Reading
+from fullcount.storage import files, privacy
+from fullcount.storage.files import PathLike
+from fullcount.study.options import Options
 
 if TYPE_CHECKING:
+    from fullcount.analysis.tables import Tables
     from fullcount.result import Result
 
 
@@ -41,7 +38,8 @@ def analyse(
     given = _flatten(paths)
     with files.snapshot():
         studies = discover(given)
-        return compute(_name(given, studies), studies, options, Reading(workers=workers, cluster=cluster))
+        how = Reading(workers=workers, cluster=cluster)
+        return _result(analysis.compute(_name(given, studies), studies, options, how))
 
 
 @rare_collections()
@@ -84,7 +82,7 @@ def run(
                 render = stack.enter_context(renderer(len(studies)))
             how.hashed = report or output.has_reports(target)  # reports stay only beside the very same tables
             how.cache = Cache(output.read_cache(target) if cache else b"")
-            studies, reads = _read(studies, options, how)
+            studies, reads = analysis.read(studies, options, how)
         evidence = how.cache.dump() if cache else None
         how.cache.clear()
         inputs = reuse.fingerprint(name, options, studies, reads) if cache else None
@@ -93,58 +91,24 @@ def run(
 
             result = parquet.decode(tables, target.derived, lazily=True)
         else:
-            result = _count(name, studies, reads, options, how)
+            result = analysis.tabulate(name, studies, reads, options, how)
         how.progress.update("writing")
         stored: dict[str, Any] = {"cache": evidence, "fingerprint": inputs, "tables": tables}
         output.write(result, target, given, render=render, elsewhere=choose if out is None else None, **stored)
         if (target := choose()) != (usual := output.Target.of(name, out)):
             output.folders.tell("%s is for another input, so this result is in %s", usual.derived, target.derived)
-    return result
+    return _result(result)
 
 
 def load(path: PathLike) -> "Result":
     """Reopen the tables in a `derived` folder, or under the folder that was given as `out`."""
-    return output.read(path)
+    return _result(output.read(path))
 
 
-@rare_collections()
-def compute(name: str, studies: list[Study], options: Options, how: Reading) -> "Result":
-    return _count(name, *_read(studies, options, how), options, how)
-
-
-def _read(studies: list[Study], options: Options, how: Reading) -> tuple[list[Study], list[Read]]:
-    for study in studies:
-        study.settings = options.over(study.settings)
-    how.meanwhile = _load_later_stages
-    reads = read_studies(studies, how)
-    return usable(studies, reads), reads
-
-
-def _load_later_stages() -> None:
-    """While workers read, this process is idle. Afterwards, it would load these with the other cores idle."""
-    for module in ("fullcount.analysis.count", "genai_prices.data", "pyarrow.parquet"):
-        importlib.import_module(module)
-    for model in importlib.import_module("fullcount_schemas").TABLES.values():
-        model.dtypes()
-
-
-def _count(name: str, studies: list[Study], reads: list[Read], options: Options, how: Reading) -> "Result":
-    """Empties `reads`, to free their memory."""
-    from fullcount.analysis.count import count
-    from fullcount.read.frames import to_frames
+def _result(tables: "Tables") -> "Result":
     from fullcount.result import Result
 
-    how.progress.update("counting")
-    stated = to_frames(studies, reads)
-    reads.clear()
-    while True:
-        try:
-            return Result(name, count(stated, studies, options.pool), msgspec.structs.asdict(options))
-        except StudyErrors as errors:  # those studies get their error, and the others go on
-            for study in studies:
-                study.error = study.error or errors.by_study.get(study.name)
-            require_one(studies)
-            stated = stated.without(list(errors.by_study))
+    return Result.of(tables)
 
 
 def _flatten(paths: Iterable[PathLike | Iterable[PathLike]]) -> list[PathLike]:

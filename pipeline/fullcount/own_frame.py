@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 import pyarrow
 
-from fullcount import limits
-from fullcount.errors import InputError
+from fullcount.common import limits
+from fullcount.common.errors import InputError
 from fullcount.formats.table import cells
 
 Cells = Any  # a list, or any library's column

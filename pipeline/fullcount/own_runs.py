@@ -7,10 +7,11 @@ import polars as pl
 
 from fullcount import __version__
 from fullcount.analysis.count import summed
-from fullcount.errors import InputError
-from fullcount.evidence import Basis
+from fullcount.analysis.tables import SOURCE
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Basis
 from fullcount.own_frame import Cells, columns_of, typed
-from fullcount.result import SOURCE, Result
+from fullcount.result import Result
 from fullcount.stages.rollup.by_run import confidence
 from fullcount.stages.rollup.sums import role_order
 from fullcount.stages.runs.grade import conclusive
@@ -109,12 +110,16 @@ def _as_runs(frame: pl.DataFrame) -> pl.DataFrame:
         cost_known_usd=pl.coalesce("cost_usd", "cost_known_usd", 0.0).round(9),
         cost_usd=pl.col("cost_usd").round(9),
         driver_tokens_known=pl.col("driver_tokens").fill_null(0),
+        driver_tokens_estimate="driver_tokens",
+        unverified=False,
+        calls_complete=False,
         naive_tokens=0,
         may_hold_cache=pl.col("may_hold_cache").fill_null(False),
         wall_known_s=pl.col("wall_s").fill_null(0),
         wall_source=pl.when(pl.col("wall_s").is_not_null()).then(pl.lit("stated")),
     )
-    return _with_spend(runs).sort("arm", "instance", "attempt")
+    whole = pl.col("tokens", "tokens_known", "tokens_estimate", "cost_usd", "cost_known_usd", "cost_estimate_usd")
+    return _with_spend(runs).with_columns(whole.name.prefix("agent_")).sort("arm", "instance", "attempt")
 
 
 def _with_spend(rows: pl.DataFrame) -> pl.DataFrame:

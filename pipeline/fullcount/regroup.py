@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from fullcount.analysis.count import Tables, summed
+from fullcount.analysis.count import ByName, summed
 from fullcount.stages.joins import LOOK_UP
 from fullcount.stages.rollup.sums import add_up
 
@@ -14,7 +14,7 @@ __all__ = ["add_up", "matching", "only", "summed"]
 ATTEMPT = ["study", "arm", "instance", "attempt"]
 
 
-def matching(tables: Tables, conditions: Sequence[pl.Expr | pl.Series], equal: Mapping[str, Any]) -> pl.DataFrame:
+def matching(tables: ByName, conditions: Sequence[pl.Expr | pl.Series], equal: Mapping[str, Any]) -> pl.DataFrame:
     """The last tries that meet the conditions, which also see each instance's labels as columns."""
     runs = tables["runs"]
     labels = tables["instances"].filter(~pl.col("name").is_in(runs.columns))
@@ -24,7 +24,7 @@ def matching(tables: Tables, conditions: Sequence[pl.Expr | pl.Series], equal: M
     return runs.filter(~pl.col("superseded"), *conditions, **equal)
 
 
-def only(tables: Tables, attempts: pl.DataFrame) -> dict[str, pl.DataFrame]:
+def only(tables: ByName, attempts: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Every table, for these attempts and their earlier tries. `problems` and `inputs` are about files, and stay."""
     runs = _within(tables["runs"], attempts, ATTEMPT)
     kept = {name: _within(table, runs, ["study"]) for name, table in tables.items()}

@@ -1,68 +1,26 @@
 """A result: its tables as attributes, and what a notebook does with them."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import polars as pl
 
-from fullcount.errors import InputError, suggestion
-from fullcount.files import PathLike
+from fullcount.analysis.tables import SOURCE, Tables
+from fullcount.common.errors import InputError, suggestion
+from fullcount.storage.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SOURCE = "source"  # the option that says, in words, what a result was made from if not from its input files
 T = TypeVar("T")
 
 
-class Result:
+class Result(Tables):
     """The tables of one or more studies, each a `polars.DataFrame`. `docs/tables.md` lists their columns."""
 
-    studies: pl.DataFrame
-    calls: pl.DataFrame
-    agents: pl.DataFrame
-    ledger: pl.DataFrame
-    runs: pl.DataFrame
-    run_roles: pl.DataFrame
-    roles: pl.DataFrame
-    arms: pl.DataFrame
-    comparisons: pl.DataFrame
-    score_comparisons: pl.DataFrame
-    ratios: pl.DataFrame
-    rates: pl.DataFrame
-    repeats: pl.DataFrame
-    slices: pl.DataFrame
-    frontier: pl.DataFrame
-    exclusions: pl.DataFrame
-    problems: pl.DataFrame
-    instances: pl.DataFrame
-    inputs: pl.DataFrame
-
-    def __init__(
-        self, name: str, tables: Mapping[str, pl.DataFrame | pl.LazyFrame], options: Mapping[str, object]
-    ) -> None:
-        self.name = name
-        self.options = dict(options)  # those of `run` that decided the figures
-        self._sources = dict(tables)
-        vars(self).update({name: table for name, table in tables.items() if isinstance(table, pl.DataFrame)})
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> pl.DataFrame:
-            """A stored table is decoded when it is first used."""
-            if name not in Result.__annotations__:
-                raise AttributeError(f"a result has no {name!r}")
-            return vars(self).setdefault(name, self.scan(name).collect())
-
-    def scan(self, name: str) -> pl.LazyFrame:
-        """A table as a query, which decodes only the columns and rows that it needs."""
-        table: pl.DataFrame | pl.LazyFrame = vars(self).get(name, self._sources[name])
-        return table.lazy()
-
-    @cached_property
-    def tables(self) -> dict[str, pl.DataFrame]:
-        return {name: getattr(self, name) for name in self._sources}
+    @classmethod
+    def of(cls, tables: Tables) -> "Result":
+        return cls(tables.name, tables.sources, tables.options)
 
     def __repr__(self) -> str:
         from fullcount.report import notebook
@@ -78,29 +36,6 @@ class Result:
         from fullcount.report import notebook
 
         return notebook.as_html(self)
-
-    @cached_property
-    def by_instance(self) -> pl.DataFrame:
-        """One row per instance and arm: its runs' spend and outcomes, and its ratios to the baseline."""
-        from fullcount import views
-
-        return views.by_instance(self)
-
-    @cached_property
-    def release(self) -> pl.DataFrame:
-        """One row per run and role, with the nine fields that a release decision needs."""
-        from fullcount import views
-
-        return views.release(self)
-
-    def study(self, name: str) -> "Result":
-        """One study of a batch."""
-        if name not in self.studies["study"]:
-            raise KeyError(name)
-        if error := self.studies.filter(study=name)["error"].item():
-            raise InputError(f"{name} could not be read: {error}")
-        tables = {table: rows.filter(pl.col("study") == name) for table, rows in self.tables.items()}
-        return Result(name, tables, self.options)
 
     def filter(self, *conditions: pl.Expr | pl.Series, **equal: Any) -> "Result":
         """The runs that match, as `polars.DataFrame.filter` takes it, with every sum and comparison made again.
@@ -124,7 +59,7 @@ class Result:
     ) -> "Result":
         """The same runs compared again, with these options of `run` changed."""
         from fullcount.analysis.count import compared
-        from fullcount.options import check_detect
+        from fullcount.study.options import check_detect
 
         check_detect(detect)
         given = {"baseline": baseline, "all_pairs": all_pairs, "detect": detect}

@@ -1,1 +1,56 @@
 """The spine: find the files, read them, and count."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from fullcount.common.collector import rare_collections
+from fullcount.common.errors import StudyErrors
+from fullcount.read.discover import Study
+from fullcount.read.schedule import Read, Reading, read_studies
+from fullcount.read.usable import require_one, usable
+from fullcount.study.options import Options
+
+if TYPE_CHECKING:
+    from fullcount.analysis.tables import Tables
+
+
+@rare_collections()
+def compute(name: str, studies: list[Study], options: Options, how: Reading) -> "Tables":
+    return tabulate(name, *read(studies, options, how), options, how)
+
+
+def read(studies: list[Study], options: Options, how: Reading) -> tuple[list[Study], list[Read]]:
+    for study in studies:
+        study.settings = options.over(study.settings)
+    how.meanwhile = _load_later_stages
+    reads = read_studies(studies, how)
+    return usable(studies, reads), reads
+
+
+def _load_later_stages() -> None:
+    """While workers read, this process is idle. Afterwards, it would load these with the other cores idle."""
+    for module in ("fullcount.analysis.count", "genai_prices.data", "pyarrow.parquet"):
+        importlib.import_module(module)
+    for model in importlib.import_module("fullcount_schemas").TABLES.values():
+        model.dtypes()
+
+
+def tabulate(name: str, studies: list[Study], reads: list[Read], options: Options, how: Reading) -> "Tables":
+    """Empties `reads`, to free their memory."""
+    from fullcount.analysis.count import count
+    from fullcount.analysis.tables import Tables
+    from fullcount.read.frames import to_frames
+
+    how.progress.update("counting")
+    stated = to_frames(studies, reads)
+    reads.clear()
+    while True:
+        try:
+            return Tables(name, count(stated, studies, options.pool), msgspec.structs.asdict(options))
+        except StudyErrors as errors:  # those studies get their error, and the others go on
+            for study in studies:
+                study.error = study.error or errors.by_study.get(study.name)
+            require_one(studies)
+            stated = stated.without(list(errors.by_study))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from fullcount.compare import compare
-from fullcount.discover import Study
+from fullcount.read.discover import Study
 from fullcount.read.frames import Stated
 from fullcount.stages.identify import identify
 from fullcount.stages.ledger import make_ledger
@@ -20,7 +20,7 @@ from fullcount.stages.runs import find_runs
 from fullcount.stages.settings import study_settings, with_baseline
 from fullcount_schemas import TABLES, check_subtotals
 
-Tables = Mapping[str, pl.DataFrame]
+ByName = Mapping[str, pl.DataFrame]
 
 
 def count(stated: Stated, studies: list[Study], pool: bool = False) -> dict[str, pl.DataFrame]:
@@ -36,14 +36,14 @@ def count(stated: Stated, studies: list[Study], pool: bool = False) -> dict[str,
     return summed(pooled(tables) if pool else tables)
 
 
-def summed(tables: Tables) -> dict[str, pl.DataFrame]:
+def summed(tables: ByName) -> dict[str, pl.DataFrame]:
     """The tables with everything above the run made anew: roles, arms, each study's figures and the statistics."""
     tables = {**tables, **_checked(above_runs(tables) | breakdowns(tables["runs"], tables["run_tools"]))}
     check_subtotals(tables)
     return compared(tables)
 
 
-def compared(tables: Tables, **settings: object) -> dict[str, pl.DataFrame]:
+def compared(tables: ByName, **settings: object) -> dict[str, pl.DataFrame]:
     """The tables with their statistics made anew, under other `baseline`, `all_pairs` or `detect` if given."""
     is_read = pl.col("error").is_null()
     changes = {name: pl.when(is_read).then(pl.lit(value)).otherwise(name) for name, value in settings.items()}
@@ -57,5 +57,5 @@ def compared(tables: Tables, **settings: object) -> dict[str, pl.DataFrame]:
     return {name: fresh[name] if name in fresh else tables[name] for name in TABLES}
 
 
-def _checked(tables: Tables) -> dict[str, pl.DataFrame]:
+def _checked(tables: ByName) -> dict[str, pl.DataFrame]:
     return {name: TABLES[name].checked(table) for name, table in tables.items()}

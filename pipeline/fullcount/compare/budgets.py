@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from fullcount import reasons
+from fullcount.common import reasons
 from fullcount.compare import methods
 from fullcount.compare.cases import first_case
 from fullcount.compare.layout import Layout, Pairing, Sample, table

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fullcount import reasons
+from fullcount.common import reasons
 from fullcount.compare.segments import ROUNDING, Flags, Floats, Ints, Segments
 from fullcount.stages.joins import MATCH
 from fullcount_schemas.statistics import DENOMINATORS

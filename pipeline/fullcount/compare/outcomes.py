@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fullcount import reasons
+from fullcount.common import reasons
 from fullcount.compare import methods
 from fullcount.compare.cases import Case, first_case
 from fullcount.compare.layout import Pairing, table

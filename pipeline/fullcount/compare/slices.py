@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fullcount import reasons
+from fullcount.common import reasons
 from fullcount.compare.layout import Layout
 from fullcount.compare.outcomes import comparisons
 from fullcount.compare.rates import rates

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from fullcount.errors import InputError
-from fullcount.evidence import Evidence, Outcome
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Evidence, Outcome
 from fullcount.formats.kit.fields import mapping
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 RUN_REPORT = re.compile(rb'\A\s*\{[^{]*"(?:(?:resolved|submitted|completed)_ids"\s*:\s*\[|submitted_instances"\s*:)')
 INSTANCE_REPORT = re.compile(rb'\A\s*\{\s*"[^"]+"\s*:\s*\{[^{]*"patch_(?:is_None|exists|successfully_applied)"\s*:')

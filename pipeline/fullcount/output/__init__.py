@@ -8,19 +8,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
-from fullcount import files, privacy
-from fullcount.errors import InputError
-from fullcount.files import PathLike
-from fullcount.marker import EARLIER, digest, read_marker
+from fullcount.common.errors import InputError
 from fullcount.output import folders
 from fullcount.output.reuse import RECEIPT, receipt
 from fullcount.output.target import ORIGIN, identity, is_rerun, made_from, read_local
 from fullcount.output.target import Target as Target
 from fullcount.output.target import choose as choose
 from fullcount.output.target import read_origin as read_origin
+from fullcount.storage import files, privacy
+from fullcount.storage.files import PathLike
+from fullcount.storage.marker import EARLIER, digest, read_marker
 
 if TYPE_CHECKING:
-    from fullcount.result import Result
+    from fullcount.analysis.tables import Tables
 
 CACHE = ".cache/evidence"
 
@@ -44,11 +44,11 @@ def has_reports(target: Target) -> bool:
 
 
 def write(
-    result: "Result",
+    result: "Tables",
     target: Target,
     inputs: Sequence[PathLike],
     *,
-    render: Callable[["Result", dict[str, bytes]], dict[str, bytes]] | None,
+    render: Callable[["Tables", dict[str, bytes]], dict[str, bytes]] | None,
     cache: files.Content | None = None,
     fingerprint: str | None = None,
     tables: dict[str, bytes] | None = None,
@@ -120,7 +120,7 @@ def _kept_aside(target: Target, inputs: list[str], tables: dict[str, bytes]) -> 
     folders.tell("%s held the result of another input, which is kept in %s", out, place)
 
 
-def read(path: PathLike) -> "Result":
+def read(path: PathLike) -> "Tables":
     from fullcount.output import parquet
 
     shown = os.fspath(path)

@@ -7,8 +7,8 @@ from itertools import count
 
 import msgspec
 
-from fullcount import files
-from fullcount.marker import DIGEST_LENGTH, WORK, Marker, digest, read_marker
+from fullcount.storage import files
+from fullcount.storage.marker import DIGEST_LENGTH, WORK, Marker, digest, read_marker
 
 # The one file that is meant to be edited stays. Any other would show old figures beside new ones, so it moves.
 DRAFT, FRESH_DRAFT = "paper.tex", "paper.new.tex"

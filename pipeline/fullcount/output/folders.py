@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from fullcount import files
-from fullcount.errors import InputError
-from fullcount.marker import MARKER, WORK, Marker, digest, read_marker
+from fullcount.common.errors import InputError
+from fullcount.common.text import printable
 from fullcount.output import edits, swap, versions
 from fullcount.output.swap import Change
-from fullcount.text import printable
+from fullcount.storage import files
+from fullcount.storage.marker import MARKER, WORK, Marker, digest, read_marker
 
 T = TypeVar("T")
 Contents = Mapping[str, Mapping[str, files.Content]]  # by folder, then by name

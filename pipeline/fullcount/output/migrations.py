@@ -4,7 +4,10 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from fullcount_schemas import TABLES
+TABLES_OF_VERSION_1 = (
+    "studies calls agents ledger runs run_roles roles arms comparisons score_comparisons ratios rates repeats slices"
+    " frontier exclusions problems instances inputs"
+)
 
 # What stands in for a column that version 1 lacked, where that is not null.
 FROM_VERSION_1 = {
@@ -16,12 +19,9 @@ FROM_VERSION_1 = {
 
 
 def from_version_1(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    from fullcount_schemas import TABLES  # Pandera is slow to load, and today's format needs none of it
+
     return {
-        name: table.select(
-            (pl.col(column) if column in table.columns else FROM_VERSION_1.get(column, pl.lit(None)))
-            .cast(dtype)
-            .alias(column)
-            for column, dtype in TABLES[name].dtypes().items()
-        )
-        for name, table in tables.items()
+        name: model.padded(tables[name], **FROM_VERSION_1) if name in tables else pl.DataFrame(schema=model.dtypes())
+        for name, model in TABLES.items()
     }

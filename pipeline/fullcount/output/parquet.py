@@ -1,26 +1,29 @@
 """Tables to version-stamped Parquet and back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 import polars as pl
 
-from fullcount import files
-from fullcount.errors import InputError
-from fullcount.output.migrations import from_version_1
-from fullcount.result import Result
+from fullcount.analysis.tables import Tables
+from fullcount.common.errors import InputError
+from fullcount.output.migrations import TABLES_OF_VERSION_1, from_version_1
+from fullcount.storage import files
 
 FORMAT_VERSION = 2
 VERSION_KEY = "fullcount.format_version"
 RESULT_KEY = "fullcount.result"
 ROW_GROUP = 2**16  # converted one at a time, which bounds the memory that Arrow's copy takes
-FILES = [f"{name}.parquet" for name in Result.__annotations__]
+TABLES_KEY = "fullcount.tables"
+FIRST = "studies.parquet"  # its stamp lists the others
 
 
-def encode(result: Result) -> dict[str, bytes]:
+def encode(result: Tables) -> dict[str, bytes]:
     stamp = {VERSION_KEY: str(FORMAT_VERSION), RESULT_KEY: json.dumps({"name": result.name, "options": result.options})}
+    stamp[TABLES_KEY] = " ".join(result.tables)
     with ThreadPoolExecutor(2) as pool:  # one each for the calls and the ledger, which dwarf the rest
         encoded = pool.map(partial(_encode_table, stamp=stamp), result.tables.values())
         return {f"{name}.parquet": data for name, data in zip(result.tables, encoded, strict=True)}
@@ -42,29 +45,35 @@ def _encode_table(table: pl.DataFrame, stamp: dict[str, str]) -> bytes:
 
 
 def read_files(folder: str, shown: str) -> dict[str, bytes]:
-    contents = {}
-    for name in FILES:
-        try:
-            with files.open_bytes(f"{folder}/{name}") as stream:
-                contents[name] = stream.read()
-        except OSError as error:
-            raise InputError(f"{shown}: {name} cannot be read: {files.cause(error)}") from None
-    return contents
+    def read(name: str) -> bytes:
+        with _naming(f"{shown}: {name}"), files.open_bytes(f"{folder}/{name}") as stream:
+            return stream.read()
+
+    first = read(FIRST)
+    with _naming(f"{shown}: {FIRST}"):
+        names = _stamp(first, f"{shown}: {FIRST}").get(TABLES_KEY, TABLES_OF_VERSION_1).split()
+    return {file: first if file == FIRST else read(file) for name in names if (file := f"{name}.parquet")}
 
 
-def decode(contents: Mapping[str, bytes], shown: str, lazily: bool = False) -> Result:
+@contextmanager
+def _naming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{file} cannot be read: {files.cause(error)}") from None
+
+
+def decode(contents: Mapping[str, bytes], shown: str, lazily: bool = False) -> Tables:
     """`lazily` puts off decoding, and with it any error, so it is for content that is known to be whole."""
     tables: dict[str, pl.DataFrame | pl.LazyFrame] = {}
     for name, data in contents.items():
-        try:
+        with _naming(f"{shown}: {name}"):
             stamp = _stamp(data, f"{shown}: {name}")
             tables[name.removesuffix(".parquet")] = pl.scan_parquet(data) if lazily else pl.read_parquet(data)
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise InputError(f"{shown}: {name} cannot be read: {files.cause(error)}") from None
     if stamp[VERSION_KEY] == "1":
         tables = {**from_version_1({name: table.lazy().collect() for name, table in tables.items()})}
     described = json.loads(stamp[RESULT_KEY])
-    return Result(described["name"], tables, described["options"])
+    return Tables(described["name"], tables, described["options"])
 
 
 def _stamp(data: bytes, shown: str) -> dict[str, str]:

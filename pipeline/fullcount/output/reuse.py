@@ -7,10 +7,10 @@ from importlib.metadata import version
 
 import msgspec
 
-from fullcount import files
-from fullcount.discover import Study
 from fullcount.read.cache import code_version
+from fullcount.read.discover import Study
 from fullcount.read.schedule import Read
+from fullcount.storage import files
 
 RECEIPT = ".cache/receipt"
 LIBRARIES = ("genai-prices", "polars", "pyarrow", "scipy")

@@ -13,8 +13,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from fullcount.files import Content
-from fullcount.marker import MARKER, WORK, Marker
+from fullcount.storage.files import Content
+from fullcount.storage.marker import MARKER, WORK, Marker
 
 SWAP = f"{WORK}/swap"
 

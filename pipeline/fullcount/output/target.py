@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
-from fullcount import files, privacy
-from fullcount.discover import STUDY_FILE
-from fullcount.errors import InputError
-from fullcount.files import PathLike
-from fullcount.marker import digest, read_marker
+from fullcount.common.errors import InputError
+from fullcount.read.discover import STUDY_FILE
+from fullcount.storage import files, privacy
+from fullcount.storage.files import PathLike
+from fullcount.storage.marker import digest, read_marker
 
 ORIGIN = ".cache/origin"  # where the inputs were; local knowledge, so no table or report has it
 

@@ -14,9 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from fullcount import files
-from fullcount.marker import MARKER, WORK, Marker, read_marker
 from fullcount.output.swap import Change
+from fullcount.storage import files
+from fullcount.storage.marker import MARKER, WORK, Marker, read_marker
 
 ABANDONED_S = 24 * 3600  # a version this old that no marker names was left by a killed run
 REQUESTS_AT_ONCE = 8
@@ -105,7 +105,7 @@ def _each(action: Callable[..., None], arguments: Sequence[tuple[object, ...]]) 
 def write(path: str, data: files.Content) -> None:
     """Whole or not at all."""
     if files.is_remote(path):
-        from fullcount import stores
+        from fullcount.storage import stores
 
         return stores.write(path, data)
     partial = Path(path).with_name(f"{WORK}-{uuid.uuid4().hex}")
@@ -120,7 +120,7 @@ def write(path: str, data: files.Content) -> None:
 
 def _copy(path: str, target: str) -> None:
     if files.is_remote(path):
-        from fullcount import stores
+        from fullcount.storage import stores
 
         stores.copy(path, target)
     else:
@@ -130,7 +130,7 @@ def _copy(path: str, target: str) -> None:
 def _remove(path: str, tree: bool = False) -> None:
     with suppress(FileNotFoundError):
         if files.is_remote(path):
-            from fullcount import stores
+            from fullcount.storage import stores
 
             stores.remove(path, tree=tree)
         else:

@@ -8,11 +8,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from fullcount import files
-from fullcount.discover import Job
-from fullcount.privacy import hide_path
+from fullcount.formats.source import state
+from fullcount.read.discover import Job
 from fullcount.read.one_file import Part
-from fullcount.source import state
+from fullcount.storage import files
+from fullcount.storage.privacy import hide_path
 
 CHECKSUM_BYTES = 4
 

@@ -5,10 +5,10 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from fullcount import forms
-from fullcount.console import COLOUR, JSON_PIECE, RAW
-from fullcount.discover import Job
-from fullcount.source import UNDECODABLE, Source, decode
+from fullcount.formats.source import UNDECODABLE, Source, decode
+from fullcount.read.discover import Job
+from fullcount.storage import forms
+from fullcount.storage.console import COLOUR, JSON_PIECE, RAW
 
 
 def _suffixes(text: str) -> tuple[str, ...]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from fullcount import files
-from fullcount.discover import Job
-from fullcount.errors import InputError
+from fullcount.common.errors import InputError
 from fullcount.read.cache import code_version
+from fullcount.read.discover import Job
 from fullcount.read.one_file import Part, fatal, read_batch
+from fullcount.storage import files
 
 CONNECT_S = 10.0
 NO_WORKER_S = 300.0  # long enough for a cluster that starts workers on demand

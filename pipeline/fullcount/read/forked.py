@@ -13,7 +13,7 @@ from multiprocessing import Pipe
 
 import msgspec
 
-from fullcount.discover import Job
+from fullcount.read.discover import Job
 from fullcount.read.one_file import Part, fatal, read_batch
 
 

@@ -7,9 +7,9 @@ from typing import Any, get_args
 import msgspec
 import polars as pl
 
-from fullcount import evidence
-from fullcount.discover import Job, Place, Study
+from fullcount.formats import evidence
 from fullcount.read.columns import Columns, joined
+from fullcount.read.discover import Job, Place, Study
 from fullcount.read.one_file import Part
 from fullcount_schemas.base import Frame, Model, optional
 
@@ -82,7 +82,7 @@ class Opened(Model):
 
 @dataclass(frozen=True)
 class Stated:
-    """All that the files state, as `fullcount.evidence` defines it."""
+    """All that the files state, as `fullcount.formats.evidence` defines it."""
 
     calls: Frame[StatedCalls]
     agents: Frame[StatedAgents]

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import msgspec
 
-from fullcount import files, formats
-from fullcount.discover import Job, Study
-from fullcount.evidence import Evidence
+from fullcount import formats
+from fullcount.formats.evidence import Evidence
 from fullcount.read.clearing import UNKNOWN_LOG
+from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part, pack
+from fullcount.storage import files
 
 Reads = Sequence[tuple[Study, Job, Part]]
 MISSED = "a log that no pattern matches; change the pattern, or move the log"

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from fullcount import formats
-from fullcount.console import Piece, as_lines
-from fullcount.evidence import Evidence
+from fullcount.formats.evidence import Evidence
+from fullcount.formats.source import UNDECODABLE, Source
 from fullcount.read.clearing import has_counts
-from fullcount.source import UNDECODABLE, Source
+from fullcount.storage.console import Piece, as_lines
 
 FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 SESSION = re.compile(rb'"session_?(?i:id)": ?"[\w-]{16,}"')

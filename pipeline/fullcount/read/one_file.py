@@ -8,15 +8,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount import files, formats, forms
-from fullcount.discover import Job
-from fullcount.errors import InputError
-from fullcount.evidence import RECORD_KINDS, Agent, Evidence, Gap, Record
-from fullcount.privacy import hide_text, hide_value
+from fullcount import formats
+from fullcount.common.errors import InputError
+from fullcount.common.text import without_folders
+from fullcount.formats.evidence import RECORD_KINDS, Agent, Evidence, Gap, Record
+from fullcount.formats.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
 from fullcount.read import clearing, mixed, recognise
 from fullcount.read.columns import Columns, joined, to_columns
-from fullcount.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
-from fullcount.text import without_folders
+from fullcount.read.discover import Job
+from fullcount.storage import files, forms
+from fullcount.storage.privacy import hide_text, hide_value
 
 
 class Part(Struct, array_like=True):
@@ -154,12 +155,6 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
         for gap in homeless:
             gap.agent_id = owner.agent_id
     _hide_folders(evidence)
-    if getattr(formats.modules().get(format_name or ""), "TRUSTING", False):
-        evidence.writer = "table"
-        for agent in evidence.agents:
-            agent.finished = True if agent.finished is None and agent.logged else agent.finished
-        for total in evidence.totals:
-            total.true_zero = True
     columns = {kind: to_columns(rows) for kind in RECORD_KINDS if (rows := getattr(evidence, kind))}
     return Part(format_name, columns, writer=evidence.writer)
 

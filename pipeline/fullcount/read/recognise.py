@@ -2,12 +2,13 @@
 
 import re
 
-from fullcount import formats, forms
-from fullcount.discover import Job
-from fullcount.errors import InputError
-from fullcount.evidence import Evidence, Gap, Problem
+from fullcount import formats
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Evidence, Gap, Problem
+from fullcount.formats.source import HEAD_BYTES, Source
 from fullcount.read import clearing
-from fullcount.source import HEAD_BYTES, Source
+from fullcount.read.discover import Job
+from fullcount.storage import forms
 
 CHILD_LOG = re.compile(r"/(?:subagents/agent-[^/]+|agent-a?[0-9a-f]{7,})\.jsonl$")
 

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from fullcount import files
-from fullcount.discover import Job, Study, jobs_below
-from fullcount.privacy import hide_path
-from fullcount.progress import Progress
+from fullcount.common.progress import Progress
+from fullcount.formats.source import outside_label
 from fullcount.read import leftovers
 from fullcount.read.cache import Cache
 from fullcount.read.clearing import may_be_log
+from fullcount.read.discover import Job, Study, jobs_below
 from fullcount.read.one_file import Part
 from fullcount.read.statements import statements
 from fullcount.read.stray_tables import without_stray_tables
 from fullcount.read.workers import reading
-from fullcount.source import outside_label
+from fullcount.storage import files
+from fullcount.storage.privacy import hide_path
 
 
 @dataclass

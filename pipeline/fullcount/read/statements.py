@@ -1,9 +1,9 @@
 """The study file's re-judgements and exclusions, as evidence like any other."""
 
-from fullcount import files
-from fullcount.discover import Job
-from fullcount.evidence import Evidence, Outcome
+from fullcount.formats.evidence import Evidence, Outcome
+from fullcount.read.discover import Job
 from fullcount.read.one_file import Part, pack, sha256
+from fullcount.storage import files
 from fullcount.study import Exclusion, ReadOptions, Rejudgement, StudyFile
 
 

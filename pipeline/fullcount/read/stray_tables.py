@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from fullcount import formats
-from fullcount.discover import Job, Study
-from fullcount.errors import InputError
-from fullcount.evidence import Evidence
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Evidence
+from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
 from fullcount.formats.table import cells, columns, grid
+from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part, pack
 from fullcount.read.table_overlap import kept_apart
-from fullcount.source import UNDECODABLE, UNREADABLE, Source
 
 COUNTS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens", "unsplit_tokens")
 NESTED_COUNT = re.compile(rb'(?:input|output|prompt|completion|total)_?tokens"\s*:\s*[1-9]', re.IGNORECASE)

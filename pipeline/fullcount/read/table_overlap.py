@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from fullcount.discover import Job, Place, Study
 from fullcount.formats.table.usage import SERIES_MARK
 from fullcount.read.columns import Columns, encode
+from fullcount.read.discover import Job, Place, Study
 from fullcount.read.one_file import Part
 
 Read = tuple[Study, Job, Part]

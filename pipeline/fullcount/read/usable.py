@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from fullcount.discover import Study
-from fullcount.errors import InputError
+from fullcount.common.errors import InputError
+from fullcount.read.discover import Study
 from fullcount.read.schedule import Read
 
 MOST_CAUSES, MOST_STUDIES = 4, 20

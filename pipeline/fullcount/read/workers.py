@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fullcount import files
-from fullcount.discover import Job
+from fullcount.read.discover import Job
 from fullcount.read.one_file import Part, read_batch
+from fullcount.storage import files
 
 WORTH_FORKING_BYTES = 4 * 2**20  # from here on, even one worker pays: imports go on beside it
 FILE_COST_BYTES = 100_000  # opening and recognising a file takes as long as reading this much

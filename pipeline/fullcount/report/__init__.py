@@ -6,14 +6,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fullcount.analysis.tables import Tables
     from fullcount.report.figures.studio import Studio
-    from fullcount.result import Result
 
 SMALL_BATCH = 8  # a full report takes about half a second
 
 
 @contextmanager
-def renderer(studies: int) -> Iterator[Callable[["Result", Mapping[str, bytes]], dict[str, bytes]]]:
+def renderer(studies: int) -> Iterator[Callable[["Tables", Mapping[str, bytes]], dict[str, bytes]]]:
     """`render`, with the process that draws started now, so that it loads matplotlib while the tables are made."""
     from fullcount.report.figures.studio import Studio
 
@@ -22,7 +22,7 @@ def renderer(studies: int) -> Iterator[Callable[["Result", Mapping[str, bytes]],
 
 
 def render(
-    result: "Result", tables: Mapping[str, bytes], studies: Collection[str] = (), studio: "Studio | None" = None
+    result: "Tables", tables: Mapping[str, bytes], studies: Collection[str] = (), studio: "Studio | None" = None
 ) -> dict[str, bytes]:
     """Every report file by its relative name. `tables` are the result's Parquet files, for the manifest.
 

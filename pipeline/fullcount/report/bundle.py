@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 
+from fullcount.analysis.tables import Tables
 from fullcount.report import booktabs, index, latex, macros, page, plain
 from fullcount.report.contents import contents
 from fullcount.report.figures import prepare
@@ -11,11 +12,10 @@ from fullcount.report.figures.charts import Plate
 from fullcount.report.figures.studio import Studio
 from fullcount.report.methods import methods
 from fullcount.report.paper import paper_tables
-from fullcount.result import Result
 from fullcount.summary.render import markdown_text
 
 
-def folders(result: Result) -> dict[str, str]:
+def folders(result: Tables) -> dict[str, str]:
     """Each study's folder, with a name that is safe in a path and a link, and distinct whatever the case."""
     if result.studies.height == 1:
         return {result.studies["study"][0]: ""}
@@ -27,7 +27,7 @@ def folders(result: Result) -> dict[str, str]:
     return {name: f"studies/{slug}/" for name, slug in safe.items()}
 
 
-def of_studies(result: Result, chosen: list[str], studio: Studio) -> dict[str, bytes]:
+def of_studies(result: Tables, chosen: list[str], studio: Studio) -> dict[str, bytes]:
     """A full report for each of the `chosen` studies."""
     is_batch, folder_of = result.studies.height > 1, folders(result)
     studies = {folder_of[name]: result.study(name) if is_batch else result for name in chosen}
@@ -46,13 +46,13 @@ def of_studies(result: Result, chosen: list[str], studio: Studio) -> dict[str, b
     return {name: text.encode() for name, text in texts.items()} | pictures
 
 
-def of_batch(result: Result, chosen: list[str]) -> dict[str, bytes]:
+def of_batch(result: Tables, chosen: list[str]) -> dict[str, bytes]:
     folder_of = folders(result)
     texts = index.files(result, {name: folder_of[name] for name in chosen})
     return {name: text.encode() for name, text in texts.items()}
 
 
-def _study(result: Result, plates: list[Plate], in_batch: bool) -> tuple[dict[str, str], str]:
+def _study(result: Tables, plates: list[Plate], in_batch: bool) -> tuple[dict[str, str], str]:
     """Everything that does not wait for the figures."""
     document, paragraph = contents(result), methods(result)
     tables = paper_tables(document, result)

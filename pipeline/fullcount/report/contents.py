@@ -4,10 +4,10 @@ import dataclasses
 from itertools import compress
 
 from fullcount import summary
+from fullcount.analysis.tables import Tables
 from fullcount.report import wording
 from fullcount.report.figures.charts import Plate
 from fullcount.report.methods import limits, methods
-from fullcount.result import Result
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, number_of, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Document, Section, Table
@@ -25,7 +25,7 @@ FIGURE_AFTER = {
 }
 
 
-def contents(result: Result) -> Document:
+def contents(result: Tables) -> Document:
     document = summary.describe(result, full=True)
     sections = [_naming_baseline_once(section, result.studies["baseline"][0]) for section in document.sections]
     sections.insert(1, Section("limits", "What the data cannot show", [Bullets(limits(result))]))
@@ -73,7 +73,7 @@ def _with_columns(table: Table, kept: list[bool]) -> Table:
     return Table(table.name, list(compress(table.headers, kept)), [list(compress(row, kept)) for row in table.rows])
 
 
-def _instances(result: Result) -> Section:
+def _instances(result: Tables) -> Section:
     rows = result.by_instance
     repeated, paired = (rows["runs"] > 1).any(), rows["paired"].any()
     columns = [("Instance", text_of("instance")), ARM]
@@ -108,7 +108,7 @@ def _token_ratio(row: Row) -> Cell:
     return cells.UNKNOWN if row["paired"] else cells.BLANK
 
 
-def _release(result: Result) -> Section:
+def _release(result: Tables) -> Section:
     rows = result.release
     kinds = [kind for kind in wording.KIND_HEADERS if "cache" not in kind or (rows[kind] > 0).any()]
     columns: list[Column] = [

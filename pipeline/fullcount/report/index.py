@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import polars as pl
 
 from fullcount import summary
+from fullcount.analysis.tables import Tables
 from fullcount.report import page, plain
 from fullcount.report.contents import without_blank_columns
-from fullcount.result import Result
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, text_of
 from fullcount.summary.document import Cell, Column, Document, Section, Table
@@ -19,7 +19,7 @@ from fullcount.summary.spending import ARM, RESOLVED
 MOST_ARMS = 20_000
 
 
-def files(result: Result, folders: Mapping[str, str]) -> dict[str, str]:
+def files(result: Tables, folders: Mapping[str, str]) -> dict[str, str]:
     """`folders` has the folder of each study with a full report."""
     document = summary.describe(result, full=True)
     listing, *others = document.sections
@@ -35,7 +35,7 @@ def files(result: Result, folders: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _arms(result: Result) -> Section:
+def _arms(result: Tables) -> Section:
     key = ["study", "arm"]
     ratios = result.ratios.filter("against_baseline", denominator="raw", metric="tokens")
     verdicts = result.comparisons.filter("against_baseline", denominator="valid").select(*key, "verdict")

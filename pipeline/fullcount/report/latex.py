@@ -4,11 +4,11 @@ import re
 import textwrap
 import unicodedata
 
+from fullcount.common.text import printable
 from fullcount.report.figures.charts import Plate
 from fullcount.report.paper import PaperTable
 from fullcount.report.wording import signed
 from fullcount.summary.document import Bullets, Cell, Document
-from fullcount.text import printable
 
 GENERATED = "% Written by fullcount; `fullcount report` writes it again."
 SPECIAL = {

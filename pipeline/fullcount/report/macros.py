@@ -3,20 +3,20 @@
 import re
 import unicodedata
 
+from fullcount.analysis.tables import Tables
 from fullcount.report import latex
 from fullcount.report.wording import bare
-from fullcount.result import Result
 from fullcount.summary import cells
 from fullcount.summary.cells import QUALITY_FORMS, Row
 from fullcount.summary.document import Cell
 from fullcount.summary.spending import arm_rows
+from fullcount_schemas.metrics import METRICS
 
 DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
-RATIOS = {"tokens": "TokenRatio", "driver_tokens": "DriverTokenRatio", "cost_usd": "CostRatio", "wall_s": "WallRatio"}
 Figures = dict[str, Cell]
 
 
-def numbers(result: Result, label: str = "") -> str:
+def numbers(result: Tables, label: str = "") -> str:
     study = result.studies.row(0, named=True)
     prefix = "fc" + _letters(label)
     general = {
@@ -42,7 +42,7 @@ def numbers(result: Result, label: str = "") -> str:
     return "\n".join(lines) + "\n"
 
 
-def _by_arm(result: Result) -> dict[str, Figures]:
+def _by_arm(result: Tables) -> dict[str, Figures]:
     figures = {arm["arm"]: _spend(arm) for arm in arm_rows(result)}
     for row in result.roles.iter_rows(named=True):
         figures[row["arm"]].setdefault(f"{row['role'].capitalize()}Tokens", bare(cells.tokens(row)))
@@ -52,7 +52,7 @@ def _by_arm(result: Result) -> dict[str, Figures]:
                 name = f"{column.capitalize()}{row['denominator'].capitalize()}"
                 figures[row["arm"]] |= _estimate(name, row, column, f"{column}_low", f"{column}_high", form)
     for row in result.ratios.filter("against_baseline").iter_rows(named=True):
-        name = RATIOS[row["metric"]] + ("Valid" if row["denominator"] == "valid" else "")
+        name = METRICS[row["metric"]].macro + "Ratio" + ("Valid" if row["denominator"] == "valid" else "")
         figures[row["arm"]] |= _estimate(name, row, "ratio", "low", "high", cells.format_ratio)
         figures[row["arm"]][name] = cells.ratio_or_bound(row)
     for row in result.comparisons.filter("against_baseline").drop_nulls("verdict").iter_rows(named=True):

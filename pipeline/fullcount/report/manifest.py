@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from fullcount import __version__
-from fullcount.errors import InputError
+from fullcount.analysis.tables import Tables
+from fullcount.common.errors import InputError
 from fullcount.output.parquet import FORMAT_VERSION
-from fullcount.result import Result
 
 NAME = "manifest.json"
 LIBRARIES = ("fonttools", "genai-prices", "jinja2", "matplotlib", "numpy", "polars", "pyarrow", "scipy")
@@ -39,7 +39,7 @@ class Manifest(Struct):
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
 
-def of(result: Result, tables: Mapping[str, bytes], outputs: Mapping[str, bytes], reported: list[str]) -> Manifest:
+def of(result: Tables, tables: Mapping[str, bytes], outputs: Mapping[str, bytes], reported: list[str]) -> Manifest:
     return Manifest(
         FORMAT_VERSION,
         result.name,
@@ -68,7 +68,7 @@ def versions() -> dict[str, str]:
     return {"fullcount": __version__} | {name: version(name) for name in LIBRARIES}
 
 
-def inputs(result: Result) -> list[Input]:
+def inputs(result: Tables) -> list[Input]:
     return [Input(*row) for row in result.inputs.select(Input.__struct_fields__).iter_rows()]
 
 

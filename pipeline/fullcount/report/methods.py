@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fullcount.result import SOURCE, Result
+from fullcount.analysis.tables import SOURCE, Tables
 from fullcount.stages.ledger import price_list as rates
 from fullcount.summary.cells import Row, plural
 from fullcount.summary.findings import is_graded
@@ -18,7 +18,7 @@ WALL_SOURCES = {
 INTERVALS = {"tango": "Tango's score interval", "paired_t": "a paired t interval"}
 
 
-def limits(result: Result) -> list[str]:
+def limits(result: Tables) -> list[str]:
     study, arms = result.studies.row(0, named=True), arm_rows(result)
 
     def those(test: pl.Expr) -> str:
@@ -53,7 +53,7 @@ def limits(result: Result) -> list[str]:
     return items
 
 
-def _power(result: Result) -> list[str]:
+def _power(result: Tables) -> list[str]:
     undecided = result.comparisons.filter("against_baseline", denominator="valid", verdict="undecided").to_dicts()
     if not undecided:
         return []
@@ -66,7 +66,7 @@ def _power(result: Result) -> list[str]:
     return [f"{text}: a {could_miss(undecided[0], min(sizes))}"]
 
 
-def methods(result: Result) -> str:
+def methods(result: Tables) -> str:
     study = result.studies.row(0, named=True)
     parts = (
         _counting(result, study),
@@ -78,7 +78,7 @@ def methods(result: Result) -> str:
     return " ".join(sentence for part in parts for sentence in part)
 
 
-def _counting(result: Result, study: Row) -> list[str]:
+def _counting(result: Tables, study: Row) -> list[str]:
     runs, arms, instances = (plural(study[f"{noun}s"], noun) for noun in ("run", "arm", "instance"))
     source = f", taken from {result.options[SOURCE]}" if SOURCE in result.options else ""
     sentences = [
@@ -103,7 +103,7 @@ def _counting(result: Result, study: Row) -> list[str]:
     return sentences
 
 
-def _denominators(result: Result) -> list[str]:
+def _denominators(result: Tables) -> list[str]:
     if not result.runs["resolved"].count() + result.runs["score"].count():
         return ["No run was graded, so spend is over all runs (the raw denominator) and there is no valid denominator."]
     raw, valid = (int(result.arms[f"n_{name}"].sum()) for name in ("raw", "valid"))
@@ -121,7 +121,7 @@ def _denominators(result: Result) -> list[str]:
     ]
 
 
-def _tests(result: Result, study: Row) -> list[str]:
+def _tests(result: Tables, study: Row) -> list[str]:
     sentences = []
     repeated = (result.rates["runs"] > result.rates["n"]).any()
     if repeated:
@@ -149,7 +149,7 @@ def _tests(result: Result, study: Row) -> list[str]:
     return sentences
 
 
-def _prices(result: Result, study: Row) -> list[str]:
+def _prices(result: Tables, study: Row) -> list[str]:
     sources = result.ledger["price_source"].unique()
     if not (used := price_sources(sources)):
         return ["No usage could be priced, so there is no price date and dollar costs are unknown."]
@@ -177,6 +177,6 @@ def _latest(study: Row) -> str:
     return str(rates.data_date()) if study["price_data"] == rates.data_version() else "that version's release"
 
 
-def _clock(result: Result) -> list[str]:
+def _clock(result: Tables) -> list[str]:
     used = [text for name, text in WALL_SOURCES.items() if name in result.runs["wall_source"]]
     return [f"Wall time is a run's elapsed time, workers included, {' or '.join(used)}."] if used else []

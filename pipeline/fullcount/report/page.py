@@ -15,20 +15,20 @@ import msgspec
 from markupsafe import Markup
 
 from fullcount import __version__
+from fullcount.analysis.tables import Tables
+from fullcount.common.text import printable
 from fullcount.report import trees
 from fullcount.report.contents import MOST_INSTANCES, figure_places
 from fullcount.report.figures.charts import Plate
-from fullcount.result import Result
 from fullcount.summary.cells import number_of, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Document, Section, Table
-from fullcount.text import printable
 
 MOST_INPUTS = 500
 LONG_TEXT = 36  # characters, past which a column wraps
 COMPRESSION = 4  # the higher levels take three times as long, for a tenth less
 
 
-def of_study(result: Result, document: Document, plates: list[Plate], in_batch: bool) -> str:
+def of_study(result: Tables, document: Document, plates: list[Plate], in_batch: bool) -> str:
     """The page, with places for `with_pictures` to fill."""
     runs = _packed(trees.for_page(result, result.by_instance.head(MOST_INSTANCES)))
     whole = dataclasses.replace(document, sections=[*document.sections, *_inputs(result)])
@@ -56,7 +56,7 @@ def _page(document: Document, **parts: object) -> str:
     )
 
 
-def _inputs(result: Result) -> list[Section]:
+def _inputs(result: Tables) -> list[Section]:
     inputs = result.inputs
     if inputs.is_empty():
         return []

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from fullcount.result import Result
+from fullcount.analysis.tables import Tables
 from fullcount.summary.document import Document, Table
 from fullcount.summary.findings import is_graded
 from fullcount.summary.phrases import MAY_HOLD_CACHE, unlogged
@@ -37,7 +37,7 @@ class PaperTable:
     caption: str
 
 
-def paper_tables(document: Document, result: Result) -> list[PaperTable]:
+def paper_tables(document: Document, result: Tables) -> list[PaperTable]:
     basis, denominators = _boundary(result), DENOMINATORS if is_graded(result) else ""
     tables = []
     for table in (block for section in document.sections for block in section.blocks if isinstance(block, Table)):
@@ -50,7 +50,7 @@ def paper_tables(document: Document, result: Result) -> list[PaperTable]:
     return tables
 
 
-def _boundary(result: Result) -> str:
+def _boundary(result: Tables) -> str:
     text = f"Tokens are {on_basis(result.studies['basis'][0])}"
     if names := unlogged(result):
         text += f", without calls that are never logged ({names})"

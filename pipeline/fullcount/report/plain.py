@@ -4,10 +4,10 @@ import dataclasses
 
 import polars as pl
 
+from fullcount.analysis.tables import Tables
 from fullcount.report.contents import figure_places
 from fullcount.report.figures.charts import Plate
 from fullcount.report.paper import PaperTable
-from fullcount.result import Result
 from fullcount.summary import SUMMARY_TABLES, as_markdown, shortfalls
 from fullcount.summary.document import Block, Bullets, Document, Table
 from fullcount.summary.render import markdown_table, markdown_text
@@ -46,7 +46,7 @@ def captioned(table: PaperTable) -> str:
     return f"{markdown_table(table.table)}\n\n{markdown_text(table.caption)}\n"
 
 
-def csv_files(result: Result) -> dict[str, str]:
+def csv_files(result: Tables) -> dict[str, str]:
     """The data behind the report's tables, at full precision. An empty field is unknown."""
     names = [*SUMMARY_TABLES, "slices"]
     if result.studies.height == 1:

@@ -5,13 +5,13 @@ from collections import defaultdict
 import polars as pl
 from msgspec import Struct
 
-from fullcount import views
+from fullcount.analysis import views
+from fullcount.analysis.tables import Tables
+from fullcount.common.text import printable
 from fullcount.report import wording
-from fullcount.result import Result
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, number_of, plural, text_of
 from fullcount.summary.document import Cell, Wording
-from fullcount.text import printable
 
 MOST_AGENTS, MOST_IN_A_RUN = 250_000, 500  # past these a page is slow to open, and `fullcount explain` has the rest
 
@@ -67,7 +67,7 @@ class Worded(Struct):
     counts: list[int | None] = []
 
 
-def for_page(result: Result, rows: pl.DataFrame) -> dict[str, object]:
+def for_page(result: Tables, rows: pl.DataFrame) -> dict[str, object]:
     """The runs of these rows of `by_instance`, and those runs' agents, as columns."""
     runs = _runs(result, rows)
     agents = _agents(result, runs.filter(pl.col("shown") > 0))
@@ -79,7 +79,7 @@ def for_page(result: Result, rows: pl.DataFrame) -> dict[str, object]:
     }
 
 
-def _runs(result: Result, rows: pl.DataFrame) -> pl.DataFrame:
+def _runs(result: Tables, rows: pl.DataFrame) -> pl.DataFrame:
     """With how many `agents` each has, and how many of them are `shown`."""
     members = result.agents.group_by("run_id").agg(agents=pl.len(), agents_tokens=pl.col("tokens_known").sum())
     wanted = pl.col("agents").fill_null(0).clip(upper_bound=MOST_IN_A_RUN)
@@ -92,7 +92,7 @@ def _runs(result: Result, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _agents(result: Result, runs: pl.DataFrame) -> pl.DataFrame:
+def _agents(result: Tables, runs: pl.DataFrame) -> pl.DataFrame:
     key = ["run_id", "agent_id"]
     agents = result.agents.join(runs.select("run_id", "position"), on="run_id")
     length = pl.col("ended_s").max().over("position")
@@ -130,7 +130,7 @@ def _facts(runs: pl.DataFrame) -> dict[str, Worded]:
     }
 
 
-def _notes(result: Result, runs: pl.DataFrame) -> dict[int, list[str]]:
+def _notes(result: Tables, runs: pl.DataFrame) -> dict[int, list[str]]:
     """By the position of the run."""
     notes: defaultdict[int, list[str]] = defaultdict(list)
     gaps = result.ledger.filter(kind="gap").join(runs.select("run_id", "position"), on="run_id")

@@ -5,7 +5,7 @@ A `node` is an agent's row number in `Nodes`, a `session` the node at the top of
 
 import polars as pl
 
-from fullcount import evidence
+from fullcount.formats import evidence
 from fullcount.read.frames import Places, Record
 from fullcount_schemas.base import Model, Timestamp, key, optional, rule
 from fullcount_schemas.spend import KINDS

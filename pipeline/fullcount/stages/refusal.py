@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fullcount.errors import StudyErrors
+from fullcount.common.errors import StudyErrors
 
 where = pl.concat_str("file", "line", separator=":", ignore_nulls=True)
 

@@ -4,7 +4,7 @@ import msgspec
 import polars as pl
 
 from fullcount import __version__
-from fullcount.discover import Study
+from fullcount.read.discover import Study
 from fullcount.read.frames import Stated
 from fullcount.stages import frames
 from fullcount.stages.counts import KINDS, READ, WRITTEN, unsplit_basis

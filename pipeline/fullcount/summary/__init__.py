@@ -4,7 +4,7 @@ import json
 
 import polars as pl
 
-from fullcount.result import Result
+from fullcount.analysis.tables import Tables
 from fullcount.summary import findings, pricing, shortfalls, spending
 from fullcount.summary.answer import answer
 from fullcount.summary.cells import number_of, plural, text_of
@@ -31,7 +31,7 @@ SUMMARY_TABLES = (
 )
 
 
-def describe(result: Result, full: bool = False) -> Document:
+def describe(result: Tables, full: bool = False) -> Document:
     """`full` lists what the short form only counts, and puts every comparison into words."""
     most = MANY if full else FEW
     if result.studies.height > 1:
@@ -64,7 +64,7 @@ def _document(title: str, sections: list[Section]) -> Document:
     return Document(title, [section for section in kept if section.blocks])
 
 
-def _index(result: Result, full: bool) -> Document:
+def _index(result: Tables, full: bool) -> Document:
     read = result.studies.filter(pl.col("error").is_null())
     most = read.height if full else FEW_STUDIES
     columns = [
@@ -87,11 +87,11 @@ def _index(result: Result, full: bool) -> Document:
     return _document(f"{result.name}: {result.studies.height:,} studies", sections)
 
 
-def as_text(result: Result) -> str:
+def as_text(result: Tables) -> str:
     return terminal(describe(result))
 
 
-def as_json(result: Result) -> str:
+def as_json(result: Tables) -> str:
     """The summary's sentences, and the rows behind its tables."""
     document = describe(result)
     sentences: dict[str, list[str]] = {}

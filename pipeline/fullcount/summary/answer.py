@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fullcount.result import Result
+from fullcount.analysis.tables import Tables
 from fullcount.summary import cells, verdicts
 from fullcount.summary.cells import Row, listing, plural
 from fullcount.summary.document import Bullets, Section
@@ -13,7 +13,7 @@ from fullcount.summary.spending import arm_rows
 ONE_BY_ONE = 4  # with more comparisons than this, the answer gives the range of their spend
 
 
-def answer(result: Result, most: int) -> Section:
+def answer(result: Tables, most: int) -> Section:
     rows = arm_rows(result)
     sentences = _compared(result, rows[0]["arm"], [row["arm"] for row in rows[1:]], most)
     if not sentences:
@@ -30,7 +30,7 @@ def answer(result: Result, most: int) -> Section:
     return Section("answer", "In short", [Bullets(sentences)])
 
 
-def _compared(result: Result, baseline: str, others: list[str], most: int) -> list[str]:
+def _compared(result: Tables, baseline: str, others: list[str], most: int) -> list[str]:
     ratios = ratios_by_pair(result.ratios.filter("against_baseline", pl.col("n") > 0))
     outcomes = {row["arm"]: row for row in deciding(result.comparisons.filter("against_baseline"))}
     sentences = _spend_range(baseline, list(ratios.values())) if len(others) > ONE_BY_ONE else []
@@ -87,7 +87,7 @@ def _many_verdicts(baseline: str, rows: list[Row]) -> list[str]:
     return sentences
 
 
-def _alone(arm: Row, result: Result) -> list[str]:
+def _alone(arm: Row, result: Tables) -> list[str]:
     def count(row: Row) -> str:
         cell = cells.partial(row["tokens"], row["tokens_known"], f"{row['tokens_known']:,}")
         return "an unknown number of" if cell.state == "unknown" else cell.text

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fullcount.result import Result
+from fullcount.analysis.tables import Tables
 from fullcount.summary import cells, verdicts
 from fullcount.summary.cells import QUALITY_FORMS, Row, listing, number_of, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
@@ -32,12 +32,12 @@ def ratios_by_pair(ratios: pl.DataFrame) -> dict[tuple[str, str], PairRatios]:
     return pairs
 
 
-def is_graded(result: Result) -> bool:
+def is_graded(result: Tables) -> bool:
     """Whether any run has a valid grade."""
     return bool(result.arms["n_valid"].sum())
 
 
-def outcomes(result: Result, most: int) -> Section:
+def outcomes(result: Tables, most: int) -> Section:
     rates = result.rates.filter(pl.coalesce("rate", "score").is_not_null())
     if rates.is_empty():
         return Section("outcomes", "Outcomes")
@@ -66,7 +66,7 @@ def _quality_columns(quality: str) -> list[Column]:
     ]
 
 
-def _repeats(result: Result) -> Table:
+def _repeats(result: Tables) -> Table:
     rows = result.repeats.filter(pl.col("k") == pl.col("k").max().over("arm"), pl.col("k") > 1, denominator="raw")
     columns: list[Column] = [
         ARM,
@@ -78,7 +78,7 @@ def _repeats(result: Result) -> Table:
     return Table.of("repeats", baseline_first(rows, result), columns)
 
 
-def comparisons(result: Result, full: bool) -> Section:
+def comparisons(result: Tables, full: bool) -> Section:
     blocks: list[Block] = []
     for name, frame in (("comparisons", result.comparisons), ("score_comparisons", result.score_comparisons)):
         if not (rows := frame.drop_nulls("verdict").to_dicts()):
@@ -130,7 +130,7 @@ def _power(rows: list[Row]) -> Bullets:
     return Bullets(notes)
 
 
-def ratios(result: Result, full: bool) -> Section:
+def ratios(result: Tables, full: bool) -> Section:
     pairs = ratios_by_pair(result.ratios.filter(pl.col("n").max().over("baseline", "arm") > 0))
     if not pairs:
         unpaired = "The arms share no instance, so they cannot be compared."
@@ -153,7 +153,7 @@ def ratios(result: Result, full: bool) -> Section:
     return Section("ratios", "Ratios", [Table.of("ratios", rows, columns), *notes])
 
 
-def _caveats(result: Result, rows: list[Row], pairs: int) -> Bullets:
+def _caveats(result: Tables, rows: list[Row], pairs: int) -> Bullets:
     """What the short summary has room to say of the ratios."""
     sentences = []
     for row in rows:
@@ -171,7 +171,7 @@ def _caveats(result: Result, rows: list[Row], pairs: int) -> Bullets:
     return Bullets(sentences)
 
 
-def slices(result: Result, most: int) -> Section:
+def slices(result: Tables, most: int) -> Section:
     rows = result.slices.filter(denominator="raw")
     if rows.height > most:
         names = listing(rows["name"].unique(maintain_order=True).to_list())

@@ -2,10 +2,11 @@
 
 import polars as pl
 
-from fullcount.result import Result
+from fullcount.analysis.tables import Tables
 from fullcount.summary.cells import listing, plural
+from fullcount_schemas.metrics import METRICS
 
-METRIC_NAMES = {"tokens": "tokens", "driver_tokens": "driver tokens", "cost_usd": "dollars", "wall_s": "wall time"}
+METRIC_NAMES = {name: metric.words for name, metric in METRICS.items()}
 PRICE_SOURCES = {"user": "the study file's rates", "list": "list prices", "reported": "the sources' own figures"}
 MAY_HOLD_CACHE = "Some counts have no cache split and may hold cached tokens."
 MOST_NAMED, LONGEST_LISTING = 5, 90
@@ -16,7 +17,7 @@ def price_sources(used: pl.Series) -> str:
     return listing([text for name, text in PRICE_SOURCES.items() if name in used])
 
 
-def unlogged(result: Result) -> str:
+def unlogged(result: Tables) -> str:
     return "; ".join(sorted({name for names in result.arms["unlogged"].drop_nulls() for name in names.split("; ")}))
 
 

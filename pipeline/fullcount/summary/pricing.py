@@ -4,7 +4,7 @@ import json
 
 import polars as pl
 
-from fullcount.result import Result
+from fullcount.analysis.tables import Tables
 from fullcount.summary.cells import Row, listing, usd
 from fullcount.summary.document import Block, Bullets, Code, Section
 from fullcount.summary.phrases import price_sources
@@ -14,7 +14,7 @@ RATE_KINDS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 WORTH_MENTIONING = 0.01  # the share by which a harness's dollars must differ from ours
 
 
-def dollars(result: Result, most: int) -> Section:
+def dollars(result: Tables, most: int) -> Section:
     cases = (
         result.scan("ledger")
         .filter(pl.col("kind") != "gap")
@@ -46,7 +46,7 @@ def dollars(result: Result, most: int) -> Section:
     return Section("dollars", "Dollars", blocks)
 
 
-def _sources(result: Result, cases: pl.DataFrame) -> list[str]:
+def _sources(result: Tables, cases: pl.DataFrame) -> list[str]:
     study, notes = result.studies.row(0, named=True), []
     if sources := price_sources(cases["price_source"]):
         when = f"as of {study['price_date']}" if study["price_date"] else "each call at its own date"
@@ -59,7 +59,7 @@ def _sources(result: Result, cases: pl.DataFrame) -> list[str]:
     return notes
 
 
-def _differences(result: Result) -> list[str]:
+def _differences(result: Tables) -> list[str]:
     """For the arms in which the harness gave dollars for every run."""
     unreported = result.scan("runs").filter(~pl.col("superseded"), pl.col("cost_reported_usd").is_null())
     incomplete = set(unreported.select(pl.col("arm").unique()).collect()["arm"])

@@ -6,8 +6,8 @@ import textwrap
 import unicodedata
 from collections.abc import Mapping
 
+from fullcount.common.text import printable
 from fullcount.summary.document import Block, Bullets, Code, Document, Table
-from fullcount.text import printable
 
 MARKDOWN_SPECIAL = re.compile(
     r"[\\`*\[\]|~#]|(?<![^\W_])_|_(?![^\W_])|\$(?!\d[\d,.]*(?:\s|$|[;:)]))|^[-+=]|(?<=:)/(?=/)|(?<=www)\.|@"

@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from fullcount.result import Result
+from fullcount.analysis.tables import Tables
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, number_of, plural, text_of, usd
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
@@ -14,7 +14,7 @@ EXAMPLES = 3  # of each kind of problem, in the short summary
 place = pl.concat_str("file", "line", separator=":", ignore_nulls=True)
 
 
-def gaps_by_reason(result: Result) -> pl.DataFrame:
+def gaps_by_reason(result: Tables) -> pl.DataFrame:
     """The missing parts of the runs that the arms' figures cover, commonest first."""
     runs = result.scan("runs").filter(~pl.col("superseded")).select("study", "run_id", "arm")
     return (
@@ -28,7 +28,7 @@ def gaps_by_reason(result: Result) -> pl.DataFrame:
     )
 
 
-def missing(result: Result, most: int) -> Section:
+def missing(result: Tables, most: int) -> Section:
     gaps = gaps_by_reason(result)
     unplaced = result.problems.filter(kind="unplaced").select(pl.format("{}: {}", place, "detail")).to_series()
     outside: list[Block] = [
@@ -67,7 +67,7 @@ def _within_caps(arm: Row) -> str:
     return f"{text}: bounds, not a statistical interval."
 
 
-def exclusions(result: Result, most: int, full: bool) -> Section:
+def exclusions(result: Tables, most: int, full: bool) -> Section:
     rows = result.exclusions.head(most).to_dicts()
     columns: list[Column] = [
         ("Instance", text_of("instance")),
@@ -89,7 +89,7 @@ def _exclusion(row: Row) -> str:
     return f"{row['instance']}{where}: {row['reason']}"
 
 
-def problems(result: Result, most: int, full: bool) -> Section:
+def problems(result: Tables, most: int, full: bool) -> Section:
     """Rare kinds first, so that a thousand skipped files never hide one disagreement."""
     kind = pl.col("kind")
     rows = result.problems.select(kind.str.replace_all("_", " "), "detail", place=place, count=pl.len().over(kind))

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fullcount.result import Result
+from fullcount.analysis.tables import Tables
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, listing, number_of, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
@@ -24,15 +24,15 @@ def on_basis(basis: str) -> str:
     return f"on the {basis} basis ({BASIS_MEANING[basis]})"
 
 
-def baseline_first(rows: pl.DataFrame, result: Result) -> list[Row]:
+def baseline_first(rows: pl.DataFrame, result: Tables) -> list[Row]:
     return rows.sort(pl.col("arm") != result.studies["baseline"][0], maintain_order=True).to_dicts()
 
 
-def arm_rows(result: Result) -> list[Row]:
+def arm_rows(result: Tables) -> list[Row]:
     return baseline_first(result.arms, result)
 
 
-def arms(result: Result) -> Section:
+def arms(result: Tables) -> Section:
     rows = arm_rows(result)
     columns = [ARM, ("Runs", number_of("n_raw")), *SPEND, ("Wall time", cells.wall)]
     notes = _boundary(result, rows)
@@ -50,7 +50,7 @@ def arms(result: Result) -> Section:
     return Section("arms", "Arms", blocks)
 
 
-def _boundary(result: Result, rows: list[Row]) -> list[str]:
+def _boundary(result: Tables, rows: list[Row]) -> list[str]:
     basis = rows[0]["basis"]
     notes = [f"Tokens are {on_basis(basis)} and cover every role, children included."]
     if basis == "io" and (caveats := _cache_caveats(result, rows)):
@@ -61,7 +61,7 @@ def _boundary(result: Result, rows: list[Row]) -> list[str]:
     return notes
 
 
-def _cache_caveats(result: Result, rows: list[Row]) -> list[str]:
+def _cache_caveats(result: Tables, rows: list[Row]) -> list[str]:
     outside = [
         f"{row['arm']}'s {row[f'cache_{kind}_tokens']:,} cache {kind}s"
         for row in rows
@@ -97,7 +97,7 @@ def _per_resolved(rows: list[Row]) -> Table:
     return Table.of("per_resolved", rows, columns)
 
 
-def _superseded(result: Result, rows: list[Row]) -> Table:
+def _superseded(result: Tables, rows: list[Row]) -> Table:
     estimated = result.scan("runs").filter("superseded", price_status="estimated").select("arm").collect()["arm"]
 
     def dollars(row: Row) -> Cell:
@@ -113,7 +113,7 @@ def _superseded(result: Result, rows: list[Row]) -> Table:
     return Table.of("superseded", rows, columns)
 
 
-def roles(result: Result) -> Section:
+def roles(result: Tables) -> Section:
     calls: Column = ("Logged calls", lambda row: cells.number(row["calls"]) if row["calls"] else cells.BLANK)
     columns = [ARM, ("Role", text_of("role")), calls, *SPEND]
     blocks: list[Block] = [Table.of("roles", baseline_first(result.roles, result), columns)]

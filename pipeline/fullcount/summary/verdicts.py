@@ -2,7 +2,7 @@
 
 import math
 
-from fullcount import reasons
+from fullcount.common import reasons
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, format_p, format_ratio, plural
 from fullcount.summary.phrases import METRIC_NAMES

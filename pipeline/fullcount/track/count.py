@@ -1,15 +1,15 @@
 """A run's evidence through the batch pipeline's own stages, up to the ledger, then summed by agent."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import polars as pl
 
-from fullcount.discover import Job, Study
-from fullcount.evidence import Evidence
 from fullcount.formats.bureau.log import LOG
 from fullcount.formats.bureau.roster import TOKEN_FIELDS
+from fullcount.formats.evidence import Evidence
+from fullcount.read.discover import Job, Study
 from fullcount.read.frames import to_frames
 from fullcount.read.one_file import pack
 from fullcount.stages.counts import OUTPUT_ONLY, has_counts, known, known_part, stated_total
@@ -61,8 +61,7 @@ class Tally:
 def count(evidence: Evidence) -> defaultdict[str, Tally]:
     study = Study("run", "")
     frames = to_frames([study], [(study, Job(LOG, LOG, ReadOptions()), pack("bureau", LOG, evidence))])
-    calls, totals = (exactness.with_source(usage, {study.name: ()}) for usage in (frames.calls, frames.totals))
-    found = identify(replace(frames, calls=calls, totals=totals))
+    found = identify(exactness.with_sources(frames, {study.name: study.settings}))
 
     def in_run(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(run=pl.lit(0, pl.UInt32), basis=pl.lit("total"), invalid=False)

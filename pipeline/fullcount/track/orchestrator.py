@@ -9,10 +9,10 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from typing import Any, get_args
 
-from fullcount import files
-from fullcount.errors import InputError
+from fullcount.common.errors import InputError
 from fullcount.formats.bureau import log
 from fullcount.formats.bureau.log import LOG, CheckpointEvent, Command, E, Interval, RunEvent, SpawnEvent
+from fullcount.storage import files
 from fullcount.track import Ending, state
 from fullcount.track.markers import ATTEMPT_ID
 from fullcount.track.run import RECEIPT, NotStarted, Run, read_log, receipt_digest

@@ -4,13 +4,13 @@ import hashlib
 import os
 from datetime import datetime
 
-from fullcount.errors import InputError
-from fullcount.evidence import Evidence
+from fullcount.common.errors import InputError
 from fullcount.formats.bureau import log
 from fullcount.formats.bureau.log import LOG, Event
 from fullcount.formats.bureau.share import Transcripts
 from fullcount.formats.bureau.tracked import TrackedRun
-from fullcount.source import Source
+from fullcount.formats.evidence import Evidence
+from fullcount.formats.source import Source
 from fullcount.study import ReadOptions
 from fullcount.track import state
 

@@ -10,12 +10,12 @@ from functools import cached_property
 
 import stringzilla
 
-from fullcount.evidence import Agent, Evidence
 from fullcount.formats.bureau import tail
 from fullcount.formats.bureau.log import LOG, Command, moment
 from fullcount.formats.bureau.share import Transcripts
 from fullcount.formats.claude_code import teammates
 from fullcount.formats.claude_code.children import apply_meta
+from fullcount.formats.evidence import Agent, Evidence
 from fullcount.track import markers
 from fullcount.track.run import RECEIPT, local, read_log, receipt_digest
 

@@ -10,8 +10,8 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-from fullcount import files
-from fullcount.errors import InputError
+from fullcount.common.errors import InputError
+from fullcount.storage import files
 from fullcount.track import state
 from fullcount.track.hooks import EVENTS
 from fullcount.track.state import PathLike

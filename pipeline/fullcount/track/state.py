@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from fullcount.text import printable
+from fullcount.common.text import printable
 
 PathLike = str | os.PathLike[str]
 HOME_VARIABLE = "FULLCOUNT_HOME"

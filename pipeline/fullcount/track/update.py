@@ -8,7 +8,7 @@ import json
 import os
 from typing import TYPE_CHECKING, Any
 
-from fullcount.errors import InputError
+from fullcount.common.errors import InputError
 from fullcount.formats.bureau import tail
 from fullcount.formats.bureau.log import ACCOUNTING, Command, Conductor, LegEvent, Recount, Specialist, TokenEvent
 from fullcount.formats.bureau.share import Transcripts

@@ -4,13 +4,13 @@ from typing import Any
 
 import msgspec
 
-from fullcount.evidence import Agent, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.journal.members import WRITER, provider_and_model
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.kit.gaps import broken_line
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 EVENTS = "runtime-events.jsonl"
 

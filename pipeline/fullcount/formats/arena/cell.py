@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fullcount.evidence import Agent, Evidence, Outcome, amount
+from fullcount.formats.evidence import Agent, Evidence, Outcome, amount
 from fullcount.formats.kit.fields import short_digest
 
 ARENA = "SWE arena"  # as the writer of its own sums

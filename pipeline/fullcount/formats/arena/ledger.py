@@ -3,17 +3,17 @@
 import re
 from typing import Any
 
-from fullcount.errors import InputError
-from fullcount.evidence import Evidence, Outcome, Total, amount
+from fullcount.common.errors import InputError
 from fullcount.formats.arena import run as run_folder
 from fullcount.formats.arena.cell import ARENA, Cell, head_count
 from fullcount.formats.arena.logs import holds_counts
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
+from fullcount.formats.evidence import Evidence, Outcome, Total, amount
 from fullcount.formats.journal.ending import OBJECT, load
 from fullcount.formats.kit.fields import mapping, short_digest, text
 from fullcount.formats.kit.gaps import JSON_PIECE
-from fullcount.source import COMPRESSED, Source
+from fullcount.formats.source import COMPRESSED, Source
 
 ARMS = {"solo": "solo", "sup": "supervisor"}  # by the prefix of their fields and tags
 DRIVER_FILE, WORKER_FILE, REJUDGE_FILE = "sup-journal-true.json", "worker-tokens.json", "rejudge.jsonl"

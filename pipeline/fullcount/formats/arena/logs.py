@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from fullcount import files
-from fullcount.evidence import Evidence, Gap
-from fullcount.source import UNREADABLE, Source
+from fullcount.formats.evidence import Evidence, Gap
+from fullcount.formats.source import UNREADABLE, Source
+from fullcount.storage import files
 
 T = TypeVar("T")
 DATABASE = "xdg/data/opencode/opencode.db"

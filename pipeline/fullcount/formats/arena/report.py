@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from fullcount.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.arena.cell import Cell, head_count
+from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.journal.ending import OBJECT, has_finished, load
 from fullcount.formats.journal.members import WRITER as RUNTIME
 from fullcount.formats.journal.members import Member
@@ -13,7 +13,7 @@ from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.fields import mapping, short_digest, text
 from fullcount.formats.opencode.steps import UNLOGGED
-from fullcount.source import Source, decode
+from fullcount.formats.source import Source, decode
 
 SCHEMA = re.compile(rb'"schema"\s*:\s*"(?:swe-arena\\?/run-report|tangle\.supervisor-run)(?P<rollup>-rollup)?@\d+"')
 SECTIONS = ("economics", "orchestration", "outcome")

@@ -4,15 +4,15 @@ import re
 from itertools import product
 from typing import Any
 
-from fullcount.evidence import Evidence, Outcome
 from fullcount.formats.arena.bridge import EVENTS
 from fullcount.formats.arena.cell import ARENA, Cell
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised, supervisors
+from fullcount.formats.evidence import Evidence, Outcome
 from fullcount.formats.journal import find_journal
 from fullcount.formats.journal.ending import load
 from fullcount.formats.kit.fields import mapping, text
-from fullcount.source import COMPRESSED, Source
+from fullcount.formats.source import COMPRESSED, Source
 
 INSTANCE = re.compile(rb'"iid"\s*:\s*"')
 ARM = re.compile(rb'"arm"\s*:\s*"')

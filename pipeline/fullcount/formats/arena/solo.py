@@ -3,16 +3,16 @@
 from functools import partial
 from typing import Any
 
-from fullcount.evidence import Evidence, Gap, Total, amount
 from fullcount.formats import opencode
 from fullcount.formats.arena import bridge
 from fullcount.formats.arena.cell import ARENA, Cell
 from fullcount.formats.arena.logs import DATABASE, add_strays, read_beside
+from fullcount.formats.evidence import Evidence, Gap, Total, amount
 from fullcount.formats.journal.members import WRITER as RUNTIME
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens
 from fullcount.formats.opencode.steps import UNLOGGED
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 FIELDS = ("in", "out", "cache_r", "cache_w", "reasoning")
 

@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from fullcount import files
-from fullcount.evidence import Gap, Total, amount
 from fullcount.formats.arena import workers
 from fullcount.formats.arena.cell import Cell, head_count
 from fullcount.formats.arena.logs import DATABASE, add_strays
+from fullcount.formats.evidence import Gap, Total, amount
 from fullcount.formats.journal import find_journal
 from fullcount.formats.journal.ending import has_finished, load, read_close
 from fullcount.formats.journal.events import parse
 from fullcount.formats.journal.members import Accountant, Member
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.opencode.steps import UNLOGGED
-from fullcount.source import UNREADABLE, Source
+from fullcount.formats.source import UNREADABLE, Source
+from fullcount.storage import files
 
 HOMES = ("ws/.loops/supervisor", "ws/.agent/supervisor")
 

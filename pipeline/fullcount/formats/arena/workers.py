@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
-from fullcount.evidence import Agent, Evidence
 from fullcount.formats import opencode
 from fullcount.formats.arena.cell import Cell
 from fullcount.formats.arena.logs import read_beside
+from fullcount.formats.evidence import Agent, Evidence
 from fullcount.formats.journal.members import Member
 from fullcount.formats.kit.counts import known_tokens
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 
 class LogEvent(msgspec.Struct):

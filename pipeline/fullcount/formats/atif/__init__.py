@@ -2,12 +2,12 @@
 
 import re
 
-from fullcount.evidence import Agent, Evidence
 from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.document import Document, load
 from fullcount.formats.atif.terminus import uncounted_calls
 from fullcount.formats.atif.tree import Tree
-from fullcount.source import Source
+from fullcount.formats.evidence import Agent, Evidence
+from fullcount.formats.source import Source
 
 SIGN = re.compile(rb'"schema_version":\s*"ATIF-')
 CUT_REPLIES = "Terminus replies cut off at the output limit"

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from fullcount.formats.kit.eval_harness import parse
 from fullcount.formats.kit.fields import digest
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 
 class Metrics(Struct, gc=False):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fullcount.evidence import Evidence
 from fullcount.formats.atif.converters import Converter
 from fullcount.formats.atif.document import FinalMetrics, Metrics
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.counts import Counts
 
 CACHE_WRITES = ("cache_creation_input_tokens", "cache_write_input_tokens", "cache_write_tokens", "input_cache_creation")

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 from msgspec import Struct
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, Role, Total, amount
 from fullcount.formats.atif.converters import Converter, converter, writer_name
 from fullcount.formats.atif.document import Document, Metrics, Producer, Step
 from fullcount.formats.atif.metrics import as_written, with_writes
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role, Total, amount
 from fullcount.formats.kit.counts import Counts, add_hourly_writes, convert, keep_open
 from fullcount.formats.kit.eval_harness import billing_mode, provider_and_model
 from fullcount.formats.kit.fields import digest, mapping, seconds, text

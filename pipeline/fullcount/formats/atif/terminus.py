@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from fullcount.evidence import Gap, Role
 from fullcount.formats.atif.document import Step
+from fullcount.formats.evidence import Gap, Role
 from fullcount.formats.kit.failures import was_free
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 # A line break is much quicker to search for than `^`.
 FAILED = rb"Unknown Error in LLM interaction|Even fallback chat failed|Error in proactively summarizing"

@@ -1,15 +1,15 @@
 """One session's trajectories as evidence: its steps, its subagents and its continuations."""
 
-from fullcount import files
-from fullcount.evidence import Agent, Evidence, Gap, Role, amount
 from fullcount.formats.atif import terminus
 from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.document import Document, FinalMetrics, Metrics, Step, beside, load
 from fullcount.formats.atif.metrics import as_written
 from fullcount.formats.atif.steps import Launch, Steps
+from fullcount.formats.evidence import Agent, Evidence, Gap, Role, amount
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts
-from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+from fullcount.storage import files
 
 
 class Tree:

@@ -1,12 +1,12 @@
 """Run folders with a `log.md` of events: those that `fullcount track` writes, and Bureau's own."""
 
-from fullcount.evidence import Evidence
 from fullcount.formats.bureau import log
 from fullcount.formats.bureau.log import ACCOUNTING, EVENT_LINE, LOG
 from fullcount.formats.bureau.native import BureauRun
 from fullcount.formats.bureau.share import Transcripts
 from fullcount.formats.bureau.tracked import TrackedRun
-from fullcount.source import COMPRESSED, Source
+from fullcount.formats.evidence import Evidence
+from fullcount.formats.source import COMPRESSED, Source
 
 ENTRIES = tuple(name + suffix for name in (LOG, ACCOUNTING) for suffix in ("", *COMPRESSED))
 

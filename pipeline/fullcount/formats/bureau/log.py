@@ -10,9 +10,9 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from fullcount.errors import InputError
-from fullcount.evidence import Problem
-from fullcount.source import UNDECODABLE, decode_cause
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Problem
+from fullcount.formats.source import UNDECODABLE, decode_cause
 
 FORMAT_VERSION = 1
 LOG = "log.md"

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from fullcount.evidence import Agent, Evidence, Outcome, Problem, Total
 from fullcount.formats.bureau import timing
 from fullcount.formats.bureau.log import (
     ACCOUNTING,
@@ -25,8 +24,9 @@ from fullcount.formats.bureau.log import (
     lines_matching,
 )
 from fullcount.formats.bureau.roster import LATE_WORK, NOT_FINAL, TOKEN_FIELDS, UNREADABLE_LINE, Roster
+from fullcount.formats.evidence import Agent, Evidence, Outcome, Problem, Total
 from fullcount.formats.kit import writers
-from fullcount.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 PAID_CALL = re.compile(rb"\[EXTERNAL-ACTION] model-pass.*bytes_in=")
 ROLE_BLOCKS = {"conductor_tokens": Conductor, "delegate_tokens": Delegate, "reviewer_tokens": Reviewer}

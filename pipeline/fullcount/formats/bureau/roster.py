@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from fullcount.evidence import Agent, Evidence, Gap, Role, Total
 from fullcount.formats.bureau.log import Log, SpawnEvent, TokenEvent
 from fullcount.formats.claude_code.client import UNLOGGED
+from fullcount.formats.evidence import Agent, Evidence, Gap, Role, Total
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.fields import text
 from fullcount.study import Writer

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from fullcount import files
-from fullcount.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.bureau.log import ChildEvent, LegEvent, moment
 from fullcount.formats.bureau.roster import Roster
 from fullcount.formats.claude_code.session import SessionReader
-from fullcount.source import UNREADABLE, Source
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
+from fullcount.formats.source import UNREADABLE, Source
+from fullcount.storage import files
 
 SIDE_CALLS = "subagents/model-calls/calls.jsonl.record"
 

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.formats.bureau.log import moment
-from fullcount.source import UNDECODABLE, decode
+from fullcount.formats.source import UNDECODABLE, decode
 
 Content = mmap.mmap | bytes
 NO_TEXT = "any"

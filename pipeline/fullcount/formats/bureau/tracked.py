@@ -3,14 +3,14 @@
 from collections import Counter
 from datetime import UTC, datetime
 
-from fullcount import files
-from fullcount.evidence import Agent, Evidence, Outcome, Problem
 from fullcount.formats.bureau import tail, timing
 from fullcount.formats.bureau.log import CheckpointEvent, ChildEvent, Event, LegEvent, Log, RunEvent, TokenEvent
 from fullcount.formats.bureau.roster import LATE_WORK, NOT_ENDED, NOT_FINAL, UNREADABLE_LINE, Roster
 from fullcount.formats.bureau.share import Share, Transcripts
 from fullcount.formats.claude_code import client
-from fullcount.source import Source
+from fullcount.formats.evidence import Agent, Evidence, Outcome, Problem
+from fullcount.formats.source import Source
+from fullcount.storage import files
 
 NOT_ON_DISK = "conductor's last message is not yet on disk"
 NOT_CLOSED = "run is not closed"

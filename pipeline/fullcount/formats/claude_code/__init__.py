@@ -2,10 +2,10 @@
 
 import re
 
-from fullcount.evidence import Evidence
 from fullcount.formats.claude_code import children, session, stdout, workflows
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.signs import has_any
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 SESSION_KEYS = (b"parentUuid", b"leafUuid", b"isSidechain")
 SESSION_TYPES = (

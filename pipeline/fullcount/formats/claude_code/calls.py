@@ -3,10 +3,10 @@
 from msgspec import Raw
 from msgspec.structs import replace
 
-from fullcount.evidence import Call, Evidence
 from fullcount.formats.claude_code.records import Message
 from fullcount.formats.claude_code.sellers import CUSTOM_ENDPOINT, DIRECT, name_seller
 from fullcount.formats.claude_code.usage import DECLINED_ID, ApiUsage, apply_iterations, as_call, read_usage
+from fullcount.formats.evidence import Call, Evidence
 
 SHORTEST_GENERATED_ID = 12
 

@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.evidence import Agent, Call, Evidence, Gap
 from fullcount.formats.claude_code import teammates
 from fullcount.formats.claude_code.records import Block, ToolResult, child_id, value
 from fullcount.formats.claude_code.workflows import Workflow
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap
 from fullcount.formats.kit.fields import mapping
-from fullcount.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 CHILD_ID = re.compile(rb"agentId: (\w+)")
 TEAMMATE_ID = re.compile(rb"agent_id: ([\w.-]+@[\w.-]+)")

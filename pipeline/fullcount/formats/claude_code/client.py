@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from fullcount.formats.kit import failures, writers
-from fullcount.source import Source
+from fullcount.formats.source import Source
 from fullcount.study import Writer
 
 NAME = "claude-code"

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import takewhile
 
-from fullcount.evidence import Call, Evidence, Total, iso_time
 from fullcount.formats.claude_code.calls import CallLog
 from fullcount.formats.claude_code.records import OWN_TIME, Line
 from fullcount.formats.claude_code.thread import Thread
 from fullcount.formats.claude_code.totals import name_sellers, session_totals, total_of
+from fullcount.formats.evidence import Call, Evidence, Total, iso_time
 from fullcount.formats.kit.fields import seconds
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 UNKNOWN_ORIGIN = "unknown"  # no total has this mark, so one is not used if its session turns out to hold copies
 PROMPTED = re.compile(rb'\{"type": ?"queue-operation"')

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from fullcount.formats.claude_code.records import ABSENT, AnyToolResult, Message
-from fullcount.source import UNDECODABLE, OnBroken, Source
+from fullcount.formats.source import UNDECODABLE, OnBroken, Source
 
 
 class ApiEvent(Struct):

@@ -4,11 +4,11 @@ import math
 import re
 from operator import ge, sub
 
-from fullcount.evidence import Call, Evidence, Gap, Total, amount
 from fullcount.formats.claude_code import sellers
 from fullcount.formats.claude_code.events import Event
 from fullcount.formats.claude_code.totals import KINDS, session_totals, total_of
 from fullcount.formats.claude_code.usage import as_call, read_usage
+from fullcount.formats.evidence import Call, Evidence, Gap, Total, amount
 
 # A client writes the counts that it took over from an earlier process in this order, and its own in another.
 TAKEN_OVER = re.compile(rb'"thinkingTokens": ?\d+,\s*"cacheReadInputTokens"')

@@ -2,7 +2,7 @@
 
 import re
 
-from fullcount.evidence import Call, Usage
+from fullcount.formats.evidence import Call, Usage
 
 BY_MESSAGE_ID = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex", "gen-": "openrouter"}
 DIRECT = "firstParty", "anthropic"

@@ -6,7 +6,6 @@ from operator import attrgetter
 
 import msgspec
 
-from fullcount.evidence import Agent, Call, Evidence
 from fullcount.formats.claude_code import client, records, teammates
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import Spawns, apply_meta
@@ -17,10 +16,11 @@ from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Pr
 from fullcount.formats.claude_code.sellers import name_profile
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
 from fullcount.formats.claude_code.thread import Stop, Thread
+from fullcount.formats.evidence import Agent, Call, Evidence
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping, text
-from fullcount.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
 STOPPED = re.compile(rb'\{"type": ?"(?:max_turns_reached|hook_stopped_continuation|hook_deferred_tool)"').match

@@ -3,11 +3,11 @@
 import msgspec
 from msgspec import Raw, Struct
 
-from fullcount.evidence import Call, Evidence
 from fullcount.formats.claude_code.calls import mark_cut
 from fullcount.formats.claude_code.records import ABSENT, child_id
 from fullcount.formats.claude_code.thread import compaction_id
 from fullcount.formats.claude_code.usage import as_call, read_usage
+from fullcount.formats.evidence import Call, Evidence
 
 RECORDER = "model-calls"
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import msgspec
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.claude_code import client, records
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import ENDED_BY_ITSELF, Spawns
@@ -16,10 +15,11 @@ from fullcount.formats.claude_code.results import Results
 from fullcount.formats.claude_code.totals import name_sellers
 from fullcount.formats.claude_code.usage import DECLINED_ID, read_usage
 from fullcount.formats.claude_code.workflows import Entry
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping, text
-from fullcount.source import UNDECODABLE, Source
+from fullcount.formats.source import UNDECODABLE, Source
 
 
 class StdoutReader:

@@ -8,7 +8,7 @@ import stringzilla
 
 from fullcount.formats.claude_code.records import OWN_TIME
 from fullcount.formats.kit.fields import seconds
-from fullcount.source import UNREADABLE, Source
+from fullcount.formats.source import UNREADABLE, Source
 
 MEMBER = re.compile(rb'"isSidechain": ?false, ?"teamName": ?"([^"\\]+)", ?"agentName": ?"(?!team-lead")([^"\\]+)"')
 # What a lead is told when a teammate stops. It wakes the lead.

@@ -2,9 +2,9 @@
 
 from enum import Enum, auto
 
-from fullcount.evidence import Agent, Call, Evidence, Gap
 from fullcount.formats.claude_code.client import UNLOGGED
 from fullcount.formats.claude_code.records import Block, Line, Message, child_id
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap
 
 FINAL_STOPS = ("end_turn", "stop_sequence", "refusal")
 SHUTDOWN_NOTE = b"Shutdown approved"

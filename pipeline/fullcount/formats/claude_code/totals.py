@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from fullcount.evidence import Call, Evidence, Total, amount
 from fullcount.formats.claude_code import sellers
 from fullcount.formats.claude_code.usage import UNREADABLE_MODE
-from fullcount.source import UNDECODABLE
+from fullcount.formats.evidence import Call, Evidence, Total, amount
+from fullcount.formats.source import UNDECODABLE
 
 COUNTS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
 KINDS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")

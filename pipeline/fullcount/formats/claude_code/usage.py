@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from fullcount.evidence import Call, Evidence
+from fullcount.common.limits import COUNT
 from fullcount.formats.claude_code.sellers import NO_REGION
-from fullcount.limits import COUNT
-from fullcount.source import UNDECODABLE
+from fullcount.formats.evidence import Call, Evidence
+from fullcount.formats.source import UNDECODABLE
 
 Count = Annotated[int, Meta(ge=0, le=COUNT)]
 COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")

@@ -2,12 +2,12 @@
 
 import re
 
-from fullcount.evidence import Evidence
 from fullcount.formats.codex.rollout import read_rollouts
 from fullcount.formats.codex.stdout import read_stdout
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.side_files import SideFiles
 from fullcount.formats.kit.signs import Sign
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 ROLLOUT = Sign(rb'"type": ?"(?:session_meta|event_msg|response_item|turn_context|token_usage_record)"', b'"payload"')
 STDOUT = Sign(rb'"type": ?"(?:thread\.started|turn\.started|turn\.completed)"', b'"thread.', b'"turn.')

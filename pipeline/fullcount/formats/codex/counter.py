@@ -4,9 +4,9 @@ A `token_usage_record` is one call. A `token_count` is a snapshot of a running t
 happened; it is a call only as far as it moved and no record explains the move. Old versions have no records.
 """
 
-from fullcount.evidence import Call, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Info, Payload, TokenUsage
 from fullcount.formats.codex.usage import ZERO, Counts, add_usage, as_usage, counts_of, encode, minus, plus, size
+from fullcount.formats.evidence import Call, Evidence, Gap, Total
 from fullcount.formats.kit.provider_names import custom_terms
 from fullcount.study import Writer
 

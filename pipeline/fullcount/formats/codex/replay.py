@@ -8,7 +8,7 @@ from fullcount.formats.codex.lines import DECODER, Line, Payload
 from fullcount.formats.codex.related import created_ms, find_rollout
 from fullcount.formats.codex.usage import Counts, counts_of
 from fullcount.formats.kit.fields import seconds
-from fullcount.source import UNREADABLE, Source
+from fullcount.formats.source import UNREADABLE, Source
 
 Numbered = tuple[int, Line]
 BURST_S = 1.0  # a replay is written at once, sooner than a model can answer

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.codex import replay
 from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import DECODER, Payload
@@ -13,8 +12,9 @@ from fullcount.formats.codex.related import NAME, find_rollout, reviewers, stops
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.thread import Thread, seller
 from fullcount.formats.codex.usage import writer_of
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.kit.fields import seconds, text
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 # What a broken line may have held that no later running total can vouch for.
 IRREPLACEABLE = re.compile(rb'token_count|token_usage|_tokens"|"compacted"|spawn_agent|_thread_id|"session_meta"')

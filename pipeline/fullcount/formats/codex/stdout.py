@@ -7,13 +7,13 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from fullcount.evidence import Agent, Evidence, Gap, Total
 from fullcount.formats.codex.lines import Item, TokenUsage
 from fullcount.formats.codex.related import first_child
 from fullcount.formats.codex.usage import ZERO, Counts, add_usage, as_usage, counts_of, minus, was_free, writer_of
+from fullcount.formats.evidence import Agent, Evidence, Gap, Total
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.gaps import broken_line
-from fullcount.source import Source
+from fullcount.formats.source import Source
 from fullcount.study import Writer
 
 RETRY = re.compile(r"^Reconnecting.*\(|stream (?:disconnected|error)")

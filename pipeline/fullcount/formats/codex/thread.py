@@ -7,12 +7,12 @@ from typing import Literal
 import msgspec
 from msgspec import Raw
 
-from fullcount.evidence import Agent, Evidence, Gap, Role
 from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import NO_PAYLOAD, Item, Payload
 from fullcount.formats.codex.related import first_child
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.usage import ZERO, was_free
+from fullcount.formats.evidence import Agent, Evidence, Gap, Role
 from fullcount.formats.kit.counts import zero_total
 
 TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))

@@ -6,13 +6,13 @@ from operator import add, sub
 import msgspec
 from msgspec.structs import astuple
 
-from fullcount import limits
-from fullcount.evidence import Call, Evidence, Total
+from fullcount.common import limits
 from fullcount.formats.codex.lines import TokenUsage
+from fullcount.formats.evidence import Call, Evidence, Total
 from fullcount.formats.kit import counts as kit
 from fullcount.formats.kit import failures, writers
 from fullcount.formats.kit.fields import mapping
-from fullcount.source import Source
+from fullcount.formats.source import Source
 from fullcount.study import Writer
 
 Counts = tuple[int, ...]  # input, cached, cache write, output, reasoning

@@ -2,12 +2,12 @@
 
 import re
 
-from fullcount.evidence import Evidence
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.gemini.session import read_sessions
 from fullcount.formats.gemini.stdout import read_document, read_stream
 from fullcount.formats.kit.side_files import SideFiles
 from fullcount.formats.kit.signs import Sign
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 SESSION = Sign(rb'"(?:projectHash"|type": ?"gemini"|\$set":)', b'"projectHash"', b'"gemini"', b'"$set"')
 SESSION_NAME = re.compile(r"session-[\dT-]{13,16}-[0-9a-f]{8}\.jsonl?")

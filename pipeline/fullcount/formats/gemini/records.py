@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, Struct, field
 
-from fullcount.evidence import Evidence, Gap
+from fullcount.formats.evidence import Evidence, Gap
 from fullcount.formats.kit.gaps import broken_line
-from fullcount.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 SPREAD_OVER_LINES = re.compile(rb"\s*\{\s*\n")
 OPENING_BYTES = 80

@@ -2,14 +2,14 @@
 
 import re
 
-from fullcount import limits
-from fullcount.evidence import Agent, Call, Evidence, Gap, Role
+from fullcount.common import limits
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.gemini.order import Order
 from fullcount.formats.gemini.records import Record, records
 from fullcount.formats.gemini.usage import UNLOGGED, add_usage, writer_of
 from fullcount.formats.kit.fields import seconds
 from fullcount.formats.kit.gaps import lost_child
-from fullcount.source import Source
+from fullcount.formats.source import Source
 from fullcount.study import Writer
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")

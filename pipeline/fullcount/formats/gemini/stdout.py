@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.evidence import Agent, Evidence, Gap, Role, Total, amount, iso_time
+from fullcount.formats.evidence import Agent, Evidence, Gap, Role, Total, amount, iso_time
 from fullcount.formats.gemini.usage import add_usage, writer_of
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import digest, mapping, seconds
 from fullcount.formats.kit.gaps import broken_line
-from fullcount.source import UNDECODABLE, Source, decode, decode_cause
+from fullcount.formats.source import UNDECODABLE, Source, decode, decode_cause
 
 DOCUMENT_START = re.compile(rb"(?:^|(?<=\n\}))(?=\{)", re.MULTILINE)
 API_STATUS = re.compile(r'"code\\*":\s*([45]\d\d)\b')  # in the provider's reply, which a message quotes

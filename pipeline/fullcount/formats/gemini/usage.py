@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from fullcount.evidence import Call, Evidence, Total
+from fullcount.formats.evidence import Call, Evidence, Total
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
-from fullcount.source import Source
+from fullcount.formats.source import Source
 from fullcount.study import Writer
 
 UNLOGGED = "Gemini CLI's routing, loop checks and edit corrections"

@@ -1,10 +1,10 @@
 """Harbor jobs: a folder per trial, with its result, its log and the agent's ATIF trajectories."""
 
-from fullcount.evidence import Agent, Evidence, Outcome
+from fullcount.formats.evidence import Agent, Evidence, Outcome
 from fullcount.formats.harbor.results import JOB, main_reward
 from fullcount.formats.harbor.trial import read_trial
 from fullcount.formats.kit.eval_harness import finite, parse, verdict
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 TRIAL_FILES = ("result.json", "config.json")
 JOB_SIGNS = {

@@ -2,11 +2,11 @@
 
 import re
 
-from fullcount.evidence import Evidence, Gap
 from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.document import Metrics, Producer
 from fullcount.formats.atif.steps import Launch
 from fullcount.formats.atif.tree import Tree
+from fullcount.formats.evidence import Evidence, Gap
 from fullcount.formats.harbor.results import GRADING_FAILURE, Context, Stage
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import zero_total

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from fullcount.evidence import Agent, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.eval_harness import parse, provider_and_model
 from fullcount.formats.kit.fields import mapping, text
-from fullcount.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 DETAILS = msgspec.json.Decoder()
 FIELDS = ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output", "total")

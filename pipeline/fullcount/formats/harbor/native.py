@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from fullcount.evidence import Call, Evidence, Gap, Total, Usage
 from fullcount.formats.atif.converters import TERMINUS, known
+from fullcount.formats.evidence import Call, Evidence, Gap, Total, Usage
 from fullcount.formats.harbor.converted import read_converted
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import known_tokens
 from fullcount.formats.kit.nested import Unread, doubt_unread, files_below, read_logs
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 # What Harbor puts beside the logs: screens, copies of prompts and replies, and what it sets up for the agent.
 NO_LOG = re.compile(

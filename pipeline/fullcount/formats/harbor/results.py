@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.evidence import Outcome
+from fullcount.formats.evidence import Outcome
 from fullcount.formats.kit.eval_harness import finite, verdict
 from fullcount.formats.kit.failures import was_free
 

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fullcount.evidence import Call, Evidence, Gap, Record, Total, Usage
 from fullcount.formats.atif.steps import MAY_HOLD_SEED
+from fullcount.formats.evidence import Call, Evidence, Gap, Record, Total, Usage
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import known_tokens
 from fullcount.formats.kit.fields import seconds

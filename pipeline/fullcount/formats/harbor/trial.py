@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from fullcount.evidence import Agent, Evidence, Gap, Outcome
 from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.terminus import uncounted_calls
+from fullcount.formats.evidence import Agent, Evidence, Gap, Outcome
 from fullcount.formats.harbor.converted import read_converted
 from fullcount.formats.harbor.judge import read_judges
 from fullcount.formats.harbor.native import (
@@ -24,7 +24,7 @@ from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.eval_harness import parse, provider_and_model, variant
 from fullcount.formats.kit.fields import digest, seconds
 from fullcount.formats.kit.nested import adopt
-from fullcount.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 NO_MODEL = ("oracle", "nop")
 REGRADED = "a regrade's agent, whose calls are its source trial's"

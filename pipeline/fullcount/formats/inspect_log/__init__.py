@@ -4,7 +4,8 @@ import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from fullcount.evidence import Agent, Evidence, Gap, Total, amount
+from fullcount.common.text import without_folders
+from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.inspect_log.billing import seller_and_model
 from fullcount.formats.inspect_log.events import Calls
 from fullcount.formats.inspect_log.grades import Grader, was_cancelled
@@ -15,8 +16,7 @@ from fullcount.formats.inspect_log.usage import Converter
 from fullcount.formats.kit.counts import keep_open, known_tokens, zero_total
 from fullcount.formats.kit.eval_harness import parse, provider_and_model, variant
 from fullcount.formats.kit.fields import digest, seconds
-from fullcount.source import UNDECODABLE, UNREADABLE, Source
-from fullcount.text import without_folders
+from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
 
 ZIP = b"PK\x03\x04"
 FIRST_MEMBER = (b"_journal/", b"samples/", b"header.json", b"summaries.json")

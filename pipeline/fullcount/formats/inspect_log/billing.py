@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from fullcount.evidence import Call, amount
+from fullcount.formats.evidence import Call, amount
 from fullcount.formats.inspect_log.log import Event, Generation, Output, Response, Spec
 from fullcount.formats.kit.eval_harness import billing_mode, provider_and_model
 from fullcount.formats.kit.fields import mapping, seconds, text

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, Role
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role
 from fullcount.formats.inspect_log.billing import Billing
 from fullcount.formats.inspect_log.log import OUTPUT, Event, Output, Spec
 from fullcount.formats.inspect_log.usage import Converter
 from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, parse
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping, text
-from fullcount.source import UNDECODABLE, decode_cause
+from fullcount.formats.source import UNDECODABLE, decode_cause
 
 DELEGATING = ("tool", "handoff", "subtask")
 SCORING = ("scorers", "scorer")

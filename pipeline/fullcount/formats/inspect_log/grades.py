@@ -1,11 +1,11 @@
 """A sample's score, or the reason that it has none."""
 
-from fullcount.errors import InputError
-from fullcount.evidence import Evidence, Outcome
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Evidence, Outcome
 from fullcount.formats.inspect_log.events import SCORING
 from fullcount.formats.inspect_log.log import Header, Sample, Score
 from fullcount.formats.kit.eval_harness import finite, verdict
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 # As Inspect's own metrics read them: correct, partial, incorrect, no answer.
 WORDS = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}

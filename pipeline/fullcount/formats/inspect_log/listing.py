@@ -4,10 +4,10 @@ from typing import Any
 
 import msgspec
 
-from fullcount.evidence import Evidence
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.eval_harness import parse
 from fullcount.formats.kit.fields import mapping, text
-from fullcount.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 LISTINGS = {"eval-set.json": b'"eval_set_id"', "logs.json": b'"task_id"', "listing.json": b'"task_id"'}
 DECODER = msgspec.json.Decoder(dict[str, Any])

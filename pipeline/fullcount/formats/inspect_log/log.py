@@ -11,11 +11,11 @@ import msgspec
 from backports import zstd
 from msgspec import Struct, field
 
-from fullcount import limits
-from fullcount.errors import LimitError
-from fullcount.evidence import Evidence
+from fullcount.common import limits
+from fullcount.common.errors import LimitError
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.eval_harness import NOT_FINITE, parse
-from fullcount.source import COMPRESSED, UNDECODABLE, Source, decode, decode_cause
+from fullcount.formats.source import COMPRESSED, UNDECODABLE, Source, decode, decode_cause
 
 T = TypeVar("T")
 Figures = dict[str, Any]

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fullcount.evidence import Agent, Evidence, Gap, Role, Total, amount
+from fullcount.formats.evidence import Agent, Evidence, Gap, Role, Total, amount
 from fullcount.formats.inspect_log.events import SCORING, Seen
 from fullcount.formats.inspect_log.log import OUTPUT, Event, Output, Sample
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.eval_harness import parse
 from fullcount.formats.kit.fields import mapping, seconds, text
-from fullcount.source import UNDECODABLE, Source
+from fullcount.formats.source import UNDECODABLE, Source
 from fullcount.study import Writer
 
 WRITER = "an Inspect solver"

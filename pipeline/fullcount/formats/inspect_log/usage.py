@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from fullcount.evidence import Call, Evidence, Total, amount
+from fullcount.formats.evidence import Call, Evidence, Total, amount
 from fullcount.formats.inspect_log.log import Event, Figures, Output, Spec
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens

@@ -2,11 +2,11 @@
 
 import re
 
-from fullcount.evidence import Evidence, Gap, Total
+from fullcount.formats.evidence import Evidence, Gap, Total
 from fullcount.formats.journal.ending import Close, read_close
 from fullcount.formats.journal.events import parse
 from fullcount.formats.journal.members import WRITER, Accountant, Member
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 JOURNALS = ("spawn-journal.jsonl", "journal.jsonl")
 KIND = re.compile(rb'"kind"\s*:\s*"(?:begin|spawned|metered)"')

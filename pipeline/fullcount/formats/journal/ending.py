@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from fullcount import files
-from fullcount.evidence import Evidence, amount
+from fullcount.formats.evidence import Evidence, amount
 from fullcount.formats.journal.events import Event
 from fullcount.formats.kit.fields import mapping, text
-from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+from fullcount.storage import files
 
 OBJECT = msgspec.json.Decoder(dict[str, Any])
 RAN_TO_ITS_END = ("completed", "winner", "no-winner")

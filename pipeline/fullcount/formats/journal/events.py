@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.evidence import Evidence
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.fields import mapping
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 HARMLESS = re.compile(rb'[^{}":\0]*')  # text that is no piece of JSON held no usage
 CACHE_FIELDS = ("freshInput", "cacheRead", "cacheWrite", "cacheBreakdownKnown")

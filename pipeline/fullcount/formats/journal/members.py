@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total, amount
 from fullcount.formats.journal.ending import CLOSES, Close, stops_at_an_end
 from fullcount.formats.journal.events import Event, Events
 from fullcount.formats.kit import writers

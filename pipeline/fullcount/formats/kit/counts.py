@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fullcount.evidence import Call, Evidence, Gap, Total, Usage
+from fullcount.formats.evidence import Call, Evidence, Gap, Total, Usage
 from fullcount.study import Writer
 
 # A gateway's timeout says nothing of what the model went on to do, and bill.

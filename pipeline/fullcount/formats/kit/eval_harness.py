@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import msgspec
 
+from fullcount.common.text import without_folders
 from fullcount.formats.kit.counts import REFUSAL_STATUS
-from fullcount.source import decode
-from fullcount.text import without_folders
+from fullcount.formats.source import decode
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 """Gaps that several readers find in the same way."""
 
-from fullcount.console import JSON_PIECE as JSON_PIECE
-from fullcount.evidence import Call, Evidence, Gap
+from fullcount.formats.evidence import Call, Evidence, Gap
+from fullcount.storage.console import JSON_PIECE as JSON_PIECE
 
 
 def broken_line(evidence: Evidence, number: int, text: bytes, cause: str, agent_id: str | None = None) -> None:

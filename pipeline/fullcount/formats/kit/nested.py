@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from fullcount import files, formats
-from fullcount.discover import IGNORED, Job
-from fullcount.errors import InputError
-from fullcount.evidence import Agent, Call, Evidence, Gap, Role, Total
-from fullcount.read import clearing, mixed
-from fullcount.read.one_file import _add_gap, _recognise
-from fullcount.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+from fullcount import formats
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role, Total
+from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, decode_cause
+from fullcount.read import clearing, mixed, recognise
+from fullcount.read.discover import IGNORED, Job
+from fullcount.storage import files
 
 
 class Unread(NamedTuple):
@@ -57,7 +57,7 @@ def _read(file: Source, evidence: Evidence, leave: Collection[str]) -> Unread | 
     """A reader that fails keeps what it had found, and costs the run a gap."""
     name = None
     try:
-        name = _recognise(Job(file.path, file.label, file.options), file)
+        name = recognise.format_of(Job(file.path, file.label, file.options), file)
         if name is None or name in leave or name in formats.by_hand():
             return Unread(file, name)
         file.is_log, own = True, Evidence()
@@ -68,13 +68,13 @@ def _read(file: Source, evidence: Evidence, leave: Collection[str]) -> Unread | 
                 own = Evidence()
                 for name in names:
                     share = Evidence()
-                    formats.modules()[name].read(mixed.share(file, name, names), share)
+                    mixed.read_share(file, name, names, share)
                     _take_in(share, file, own)
         finally:
             evidence.merge(own)
             evidence.follow = own.follow
         if has_unknown:
-            _add_gap("a log holds counts in another format too", "some of its records are in no known format", evidence)
+            recognise.add_unknown_records(evidence)
     except (InputError, MemoryError):
         raise
     except Exception as error:
@@ -94,7 +94,8 @@ def doubt_unread(file: Source, evidence: Evidence) -> None:
     """A gap, unless the file is cleared by what it is."""
     if doubt := clearing.doubt(file, Job(file.path, file.label, file.options)):
         found = Evidence()
-        _add_gap(doubt.reason, doubt.detail, found)
+        found.problem("unrecognised", doubt.detail)
+        found.gaps.append(Gap(reason=doubt.reason, role="unattributed", unit="run"))
         evidence.merge(found, file.label)
 
 

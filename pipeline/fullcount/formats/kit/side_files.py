@@ -2,7 +2,7 @@
 
 import re
 
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 
 class SideFiles:

@@ -5,7 +5,7 @@ from itertools import islice
 
 import stringzilla
 
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 

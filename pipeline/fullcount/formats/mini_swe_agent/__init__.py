@@ -4,10 +4,10 @@ import re
 
 import msgspec
 
-from fullcount.evidence import Agent, Evidence
+from fullcount.formats.evidence import Agent, Evidence
 from fullcount.formats.kit.eval_harness import parse
 from fullcount.formats.mini_swe_agent.trajectory import CONSOLE, IN_HARBOR, SUFFIX, read_trajectory
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 TRAJECTORY = re.compile(rb'\A\s*\{\s*"info":\s*\{.*"(?:mini_version|api_calls)":', re.DOTALL)
 FORMAT = re.compile(rb'"trajectory_format":\s*"mini-swe-agent')

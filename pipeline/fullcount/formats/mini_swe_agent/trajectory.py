@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, amount, iso_time
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, amount, iso_time
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.endpoints import seller
@@ -19,7 +19,7 @@ from fullcount.formats.kit.eval_harness import (
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import digest, mapping, text
 from fullcount.formats.mini_swe_agent.usage import add_counts, add_terms, billed_usd, served_model
-from fullcount.source import UNDECODABLE, Source
+from fullcount.formats.source import UNDECODABLE, Source
 
 SUFFIX = ".traj.json"
 IN_HARBOR, CONSOLE = "mini-swe-agent.trajectory.json", "mini-swe-agent.txt"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fullcount.evidence import Call, Evidence, Gap, amount
+from fullcount.formats.evidence import Call, Evidence, Gap, amount
 from fullcount.formats.kit.counts import Counts, add_hourly_writes, convert, zero_if_absent
 from fullcount.formats.kit.eval_harness import (
     billing_mode,

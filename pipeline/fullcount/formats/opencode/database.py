@@ -5,7 +5,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total, amount
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.fields import digest, text
 from fullcount.formats.kit.gaps import lost_child
@@ -13,7 +13,7 @@ from fullcount.formats.kit.provider_names import custom_terms
 from fullcount.formats.opencode import sqlite, tables
 from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, step_id, time_of, was_free, writers_of
 from fullcount.formats.opencode.tables import Message, Session
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 # OpenCode lists each billing mode of these providers as a model of its own.
 MODE_NAME = re.compile(r"(.+)-(fast|ultrafast|flex)")

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from fullcount import files, limits
-from fullcount.errors import LimitError
+from fullcount.common import limits
+from fullcount.common.errors import LimitError
 from fullcount.formats.opencode import wal
-from fullcount.source import COMPRESSED, Source
+from fullcount.formats.source import COMPRESSED, Source
+from fullcount.storage import files
 
 MAGIC = b"SQLite format 3\0"
 LARGE_BYTES = 512 * 2**20

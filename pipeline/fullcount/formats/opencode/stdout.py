@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.evidence import Agent, Call, Evidence, Gap
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.opencode.steps import DENIED, UNLOGGED, Part, add_usage, step_id, time_of, was_free, writers_of
-from fullcount.source import Source
+from fullcount.formats.source import Source
 
 PART_TYPES = {"step_start": "step-start", "step_finish": "step-finish", "text": "text", "tool_use": "tool"}
 # How a tool's error begins when the tool never ran.

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.evidence import Call, Evidence, amount, iso_time
+from fullcount.formats.evidence import Call, Evidence, amount, iso_time
 from fullcount.formats.kit import counts as kit
 from fullcount.formats.kit import failures, writers
 from fullcount.formats.kit.fields import mapping
-from fullcount.source import Source
+from fullcount.formats.source import Source
 from fullcount.study import Writer
 
 UNLOGGED = "OpenCode's session titles"

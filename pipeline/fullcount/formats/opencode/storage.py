@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from fullcount.formats.opencode.tables import MESSAGE, PART, Session, Sessions
-from fullcount.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from fullcount.formats.opencode.sqlite import columns
 from fullcount.formats.opencode.steps import Counts, Part
-from fullcount.source import UNDECODABLE, decode, decode_cause
+from fullcount.formats.source import UNDECODABLE, decode, decode_cause
 
 T = TypeVar("T")
 

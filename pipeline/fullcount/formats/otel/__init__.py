@@ -3,12 +3,12 @@
 from bisect import bisect_right
 from collections import defaultdict
 
-from fullcount.evidence import Agent, Evidence, Gap
+from fullcount.formats.evidence import Agent, Evidence, Gap
 from fullcount.formats.kit.gaps import JSON_PIECE
 from fullcount.formats.otel import across, neighbours, spans
 from fullcount.formats.otel.trace import Trace
 from fullcount.formats.otel.usage import Readings
-from fullcount.source import UNREADABLE, Source
+from fullcount.formats.source import UNREADABLE, Source
 
 
 def recognises(source: Source) -> bool:

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 
-from fullcount.evidence import Call
+from fullcount.formats.evidence import Call
 from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
 from fullcount.formats.otel import calls
 from fullcount.formats.otel.spans import Span, Times

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from fullcount.formats.kit.eval_harness import parse
-from fullcount.source import UNDECODABLE
+from fullcount.formats.source import UNDECODABLE
 from fullcount.study import Otel
 
 # Each of our names, and the attributes that have held it. The first that a span has is read.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from fullcount.evidence import Call, amount
+from fullcount.formats.evidence import Call, amount
 from fullcount.formats.kit.fields import text
 from fullcount.formats.otel.spans import Span
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-from fullcount.evidence import Call, Evidence, Gap
+from fullcount.formats.evidence import Call, Evidence, Gap
 from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.otel import billing

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from fullcount.formats.otel import spans
 from fullcount.formats.otel.spans import Span, Times, Traces
-from fullcount.source import UNREADABLE, Source, state
+from fullcount.formats.source import UNREADABLE, Source, state
 
 T = TypeVar("T")
 NEIGHBOURS = 128  # how many files on either side are searched, which keeps a large folder linear

@@ -10,7 +10,7 @@ from msgspec import Struct
 from fullcount.formats.kit.eval_harness import parse
 from fullcount.formats.kit.fields import mapping
 from fullcount.formats.otel.attributes import VALUE, unwrap
-from fullcount.source import UNDECODABLE
+from fullcount.formats.source import UNDECODABLE
 
 RESPONSE_ID = re.compile(r'"id": ?"((?:msg_|resp_|chatcmpl-)[\w-]+)"')
 PARAMETER = re.compile(r'"(service_tier|speed|inference_geo|stream)": ?"?(\w+)')

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from fullcount.formats.kit.fields import seconds
 from fullcount.formats.otel import replies
 from fullcount.formats.otel.attributes import UNDECODED, Meanings
-from fullcount.source import OnBroken, Source
+from fullcount.formats.source import OnBroken, Source
 
 SIGN = re.compile(
     rb'^\s*\{\s*"(?:resource(?:Spans|Logs|Metrics)"\s*:|name": ?".*",\s*"context": ?\{\s*"trace_id")', re.MULTILINE

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from typing import Literal, NamedTuple
 
-from fullcount.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, Usage, iso_time
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, Usage, iso_time
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.eval_harness import finite
 from fullcount.formats.kit.fields import text

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fullcount.evidence import Call, Evidence
+from fullcount.formats.evidence import Call, Evidence
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens
 from fullcount.formats.otel.attributes import as_integer

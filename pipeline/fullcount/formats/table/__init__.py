@@ -2,12 +2,12 @@
 
 import re
 
-from fullcount.evidence import Evidence, Gap, Label, Outcome
+from fullcount.formats.evidence import Evidence, Gap, Label, Outcome
+from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 from fullcount.formats.table import cells, columns, grid
 from fullcount.formats.table.rows import keep_data_rows
 from fullcount.formats.table.sheet import Sheet
 from fullcount.formats.table.usage import read_usage
-from fullcount.source import UNDECODABLE, Source, decode_cause
 
 BY_HAND = True
 SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", *grid.SPREADSHEETS)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-from fullcount.errors import InputError, suggestion
+from fullcount.common.errors import InputError, suggestion
 from fullcount.study import ReadOptions
 
 # Case, spaces and punctuation do not matter. Where a table has several spellings of a column, the first here wins.

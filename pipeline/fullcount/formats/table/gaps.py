@@ -4,7 +4,7 @@ from bisect import bisect
 from collections import Counter
 from typing import Literal
 
-from fullcount.evidence import Agent, Gap, Role
+from fullcount.formats.evidence import Agent, Gap, Role
 from fullcount.formats.table import columns
 from fullcount.formats.table.grid import flatten
 from fullcount.formats.table.kinds import Counts

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fullcount import limits
-from fullcount.errors import InputError, LimitError
+from fullcount.common import limits
+from fullcount.common.errors import InputError, LimitError
+from fullcount.formats.source import Source
 from fullcount.formats.table import cells, columns
-from fullcount.source import Source
 from fullcount.study import ReadOptions
 
 Row = Sequence[Any]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import compress
 
-from fullcount.errors import InputError
-from fullcount.evidence import Basis, Gap, Total
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Basis, Gap, Total
 from fullcount.formats.kit import writers
 from fullcount.formats.table import columns
 from fullcount.formats.table.sheet import Sheet

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fullcount.errors import InputError
+from fullcount.common.errors import InputError
 from fullcount.formats.table import cells, columns
 from fullcount.formats.table.grid import is_blank, lone_text
 from fullcount.formats.table.sheet import Sheet

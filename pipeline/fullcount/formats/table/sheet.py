@@ -8,12 +8,12 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from fullcount import limits
-from fullcount.errors import InputError
-from fullcount.evidence import Evidence
+from fullcount.common import limits
+from fullcount.common.errors import InputError
+from fullcount.formats.evidence import Evidence
+from fullcount.formats.source import Source
 from fullcount.formats.table import cells, columns
 from fullcount.formats.table.grid import Damage, Grid
-from fullcount.source import Source
 from fullcount.study import Table
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from fullcount.errors import InputError
+from fullcount.common.errors import InputError
 from fullcount.formats.table import cells, columns
 from fullcount.formats.table.sheet import Doubt, Number, Sheet
 

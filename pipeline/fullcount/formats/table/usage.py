@@ -10,7 +10,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fullcount.evidence import Agent, Gap, Role, Total
+from fullcount.formats.evidence import Agent, Gap, Role, Total
 from fullcount.formats.table import cells, columns
 from fullcount.formats.table.gaps import add_agent, add_gaps, add_lost_rows, check_listed_parts
 from fullcount.formats.table.kinds import Counts

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
+from fullcount.common.text import printable
 from fullcount.report.figures import sheet as s
 from fullcount.report.figures.charts import Cost
-from fullcount.text import printable
 
 LEFT, RIGHT, HEIGHT = 38, s.RIGHT - 9, 130
 NAMED_ARMS = 8

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
+from fullcount.common.text import printable
 from fullcount.report.figures import sheet as s
 from fullcount.report.figures.charts import Grid
-from fullcount.text import printable
 
 NAMED_INSTANCES = 40
 ROW, UNNAMED_HEIGHT, NARROWEST = 10.5, 170, 9

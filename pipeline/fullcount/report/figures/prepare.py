@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import polars as pl
 
+from fullcount.analysis.tables import Tables
 from fullcount.report import trees
 from fullcount.report.figures import charts
 from fullcount.report.figures.charts import Plate
 from fullcount.report.wording import brief
-from fullcount.result import Result
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, listing, plural
 from fullcount.summary.phrases import MAY_HOLD_CACHE, METRIC_NAMES, unlogged
@@ -19,12 +19,12 @@ MOST_ARMS, MOST_AGENTS, MOST_DOTS, MOST_INSTANCES = 24, 40, 300, 600
 T = TypeVar("T")
 
 
-def plates(result: Result) -> list[Plate]:
+def plates(result: Tables) -> list[Plate]:
     each_instance = ratios(result) or ratios(result, "wall_s")
     return list(filter(None, (tokens(result), cost(result), outcomes(result), each_instance, timeline(result))))
 
 
-def tokens(result: Result) -> Plate | None:
+def tokens(result: Tables) -> Plate | None:
     arms, left_out = _arms(result)
     if not any(arm["tokens_known"] for arm in arms):
         return None
@@ -58,7 +58,7 @@ def tokens(result: Result) -> Plate | None:
     return Plate("tokens", "Tokens by role and arm", caption + left_out, charts.Tokens(bars, f"Tokens ({basis} basis)"))
 
 
-def cost(result: Result, metric: str | None = None) -> Plate | None:
+def cost(result: Tables, metric: str | None = None) -> Plate | None:
     arms, left_out = _arms(result)
     rates = {row["arm"]: row for row in result.rates.filter(denominator="raw").iter_rows(named=True)}
     is_rate = _is_rate(result)
@@ -99,7 +99,7 @@ def cost(result: Result, metric: str | None = None) -> Plate | None:
     return Plate("cost", f"Cost against {quality}", caption + left_out, chart)
 
 
-def outcomes(result: Result) -> Plate | None:
+def outcomes(result: Tables) -> Plate | None:
     arms, left_out = _arms(result)
     names, is_rate = [arm["arm"] for arm in arms], _is_rate(result)
     rows = result.by_instance.filter(pl.col("arm").is_in(names))
@@ -140,7 +140,7 @@ def _mark(row: Row, is_rate: bool) -> str:
     return f"{row['resolved']}/{row['runs']}" if row["runs"] > 1 else "✓" if row["resolved"] else "✗"
 
 
-def ratios(result: Result, metric: str = "tokens") -> Plate | None:
+def ratios(result: Tables, metric: str = "tokens") -> Plate | None:
     arms, left_out = _arms(result)
     baseline, name = arms[0]["arm"], METRIC_NAMES[metric]
     overall = {row["arm"]: row for row in _headline_ratios(result) if row["metric"] == metric}
@@ -179,7 +179,7 @@ def ratios(result: Result, metric: str = "tokens") -> Plate | None:
     return Plate("ratios", "Ratios by instance", caption + left_out, chart)
 
 
-def timeline(result: Result, run_id: str | None = None) -> Plate | None:
+def timeline(result: Tables, run_id: str | None = None) -> Plate | None:
     """By default, of the run with the most agents whose times are known."""
     timed = result.agents.drop_nulls(["start", "end"])
     chosen = run_id
@@ -203,18 +203,18 @@ def _span(agent: Row) -> charts.Span:
     return charts.Span(agent["label"], agent["depth"], agent["role"], seconds, not agent["missing"], tokens)
 
 
-def _arms(result: Result) -> tuple[list[Row], str]:
+def _arms(result: Tables) -> tuple[list[Row], str]:
     """The arms that fit, the baseline first, and a sentence on the rest."""
     arms = arm_rows(result)
     rest = f" The first {MOST_ARMS} of {len(arms):,} arms are shown." if len(arms) > MOST_ARMS else ""
     return arms[:MOST_ARMS], rest
 
 
-def _headline_ratios(result: Result) -> list[Row]:
+def _headline_ratios(result: Tables) -> list[Row]:
     return result.ratios.filter("against_baseline", pl.col("n") > 0, denominator="raw").to_dicts()
 
 
-def _is_rate(result: Result) -> bool:
+def _is_rate(result: Tables) -> bool:
     return result.rates["rate"].count() > 0 and "score" not in result.comparisons["measure"]
 
 

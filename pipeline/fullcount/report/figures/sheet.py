@@ -15,7 +15,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import Affine2D
 
-from fullcount.text import printable
+from fullcount.common.text import printable
 
 WIDTH = 240  # 3.33 inches: one column of a two-column paper
 MARGIN = 3

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from fullcount.errors import InputError
+from fullcount.common.errors import InputError
 from fullcount.stages.joins import LOOK_UP
 
 ATTEMPT = ["study", "arm", "instance", "attempt"]

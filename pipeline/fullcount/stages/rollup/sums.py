@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from fullcount.errors import InputError
+from fullcount.common.errors import InputError
 from fullcount.stages.counts import KINDS, READ, dollars, nanodollars, stated_total, total_or_null
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.stages.ledger.price import price_status

@@ -1,0 +1,86 @@
+"""Wide tables for readers, joined from the stored ones."""
+
+import polars as pl
+
+from fullcount.stages.counts import KINDS, total_or_null
+from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.rollup.sums import add_up, role_order
+
+KNOWN_PARTS = {"tokens": "tokens_known", "cost_usd": "cost_known_usd", "wall_s": "wall_known_s"}
+
+
+def by_instance(runs: pl.DataFrame, studies: pl.DataFrame) -> pl.DataFrame:
+    """One row per instance and arm, the baseline first: its attempts' spend and outcomes, and ratios per attempt."""
+    key = ["study", "instance"]
+    cells = add_up(
+        runs.filter(~pl.col("superseded")),
+        [*key, "arm"],
+        runs=pl.len().cast(pl.Int64),
+        valid_runs=pl.col("valid").sum().cast(pl.Int64),
+        resolved=pl.when(pl.col("resolved").count() > 0).then(pl.col("resolved").sum().cast(pl.Int64)),
+        score=pl.col("score").mean(),
+        wall_s=total_or_null("wall_s").round(6),
+        wall_known_s=pl.col("wall_known_s").sum().round(6),
+    ).join(studies.select("study", "baseline"), on="study", **MATCH)
+    is_baseline = pl.col("arm") == pl.col("baseline")
+    spend = [*KNOWN_PARTS, *KNOWN_PARTS.values()]
+    theirs = cells.filter(is_baseline).select(*key, (pl.col(spend) / pl.col("runs")).name.prefix("their_"))
+
+    def ratio(ours: str, baselines: str, applies: pl.Expr) -> pl.Expr:
+        divisor = pl.col(f"their_{baselines}")
+        return pl.when(applies, ~is_baseline, divisor > 0).then((pl.col(ours) / pl.col("runs") / divisor).round(12))
+
+    ratios = {}
+    for metric, known in KNOWN_PARTS.items():
+        ratios[f"{metric}_ratio"] = ratio(metric, metric, pl.lit(True))
+        ratios[f"{metric}_ratio_at_least"] = ratio(known, metric, pl.col(metric).is_null() & (pl.col(known) > 0))
+        ratios[f"{metric}_ratio_at_most"] = ratio(metric, known, pl.col(f"their_{metric}").is_null())
+    return (
+        cells.join(theirs, on=key, **LOOK_UP)
+        .with_columns(paired=~is_baseline & pl.col("their_tokens_known").is_not_null(), **ratios)
+        .sort(*key, ~is_baseline, "arm")
+        .drop(theirs.drop(key).columns)
+    )
+
+
+def release(runs: pl.DataFrame, run_roles: pl.DataFrame, ledger: pl.DataFrame) -> pl.DataFrame:
+    """One row per run and role, with the nine fields that a release decision needs."""
+    run = ["study", "run_id"]
+    spend = ["basis", *KINDS, "tokens", "tokens_known", "missing", "cost_usd", "cost_known_usd", "price_status"]
+    runs = runs.with_row_index("position")
+    idle = runs.join(run_roles, on=run, how="anti").select(*run, pl.lit("driver").alias("role"), *spend)
+    denominator = pl.when("superseded").then(pl.lit("neither")).when("valid").then(pl.lit("raw and valid"))
+    return (
+        pl.concat([run_roles.select(*run, "role", *spend), idle])
+        .join(models(ledger, [*run, "role"]), on=[*run, "role"], **LOOK_UP)
+        .join(runs.drop(spend), on=run, **MATCH)
+        .sort("position", role_order)
+        .select(
+            *run,
+            "role",
+            "models",
+            *spend,
+            "wall_s",
+            "resolved",
+            "score",
+            denominator=denominator.otherwise(pl.lit("raw only")),
+        )
+    )
+
+
+def models(ledger: pl.DataFrame, on: list[str]) -> pl.DataFrame:
+    """The models behind each group's spend, by provider, as text: `a, b (provider)`. No row where none is named."""
+    named = pl.coalesce("model", "provider").is_not_null()
+    return (
+        ledger.lazy()
+        .filter(named | (pl.col("tokens_known") > 0))
+        .select(*on, "model", "provider", is_gap=pl.col("kind") == "gap")
+        .unique()
+        .filter(~pl.col("is_gap") | pl.col("is_gap").all().over(*on, "model"))  # a gap names no provider
+        .filter(named.any().over(on))
+        .group_by(*on, pl.col("provider").fill_null("provider unknown"))
+        .agg(pl.col("model").fill_null("model unknown").sort().str.join(", "))
+        .group_by(on)
+        .agg(models=pl.format("{} ({})", "model", "provider").sort().str.join("; "))
+        .collect()
+    )

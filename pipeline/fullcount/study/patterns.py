@@ -1,0 +1,146 @@
+"""Path patterns in a study file: globs with {arm}, {instance}, {attempt} and {try} placeholders."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from fullcount.common.errors import InputError, suggestion
+from fullcount.storage import files
+from fullcount.storage.forms import COMPRESSED
+from fullcount.storage.marker import inputs_in
+
+PLACEHOLDERS = ("arm", "instance", "attempt", "try")
+TOKEN = re.compile(r"\{([^{}]*)}|(\*|\?|\[!?[^]]+])")
+DIGITS = re.compile(r"\d+")
+ANY_COMPRESSION = f"(?:{'|'.join(map(re.escape, COMPRESSED))})?"
+
+Match = tuple[str, bool, dict[str, str]]  # path, whether it is a folder, placeholder values
+
+
+def placeholders(pattern: str) -> list[str]:
+    names = [token[1] for token in TOKEN.finditer(pattern) if token[1] is not None]
+    for name in names:
+        if name not in PLACEHOLDERS:
+            hint = suggestion(f"{{{name}}}", [f"{{{known}}}" for known in PLACEHOLDERS])
+            raise InputError(f"unknown placeholder {{{name}}} in `{pattern}`; {hint}")
+    return names
+
+
+def names_outright(part: str) -> bool:
+    """Whether one name in a pattern has text of its own and no wildcard, as `output.txt` and `{instance}.log` do."""
+    return bool(TOKEN.sub("", part)) and not any(token[2] for token in TOKEN.finditer(part))
+
+
+def matches(root: str, pattern: str, missed: list[files.Entry] | None = None) -> Iterator[Match]:
+    """Everything below `root` that fits the pattern, in sorted order.
+
+    What cannot be looked into is given as a file, so that the attempt to read it leaves a problem and a gap.
+    `missed` gets the paths that nearly fit.
+    """
+    if pattern.startswith("~"):
+        pattern = files.absolute(pattern)
+    if files.is_remote(pattern):
+        scheme, _, rest = pattern.partition("://")
+        bucket, _, pattern = rest.partition("/")
+        root = f"{scheme}://{bucket}"
+    elif pattern.startswith("/"):
+        root = "/"
+    parts = [part for part in pattern.split("/") if part not in ("", ".")]
+    if missed is not None:
+        missed += _near(root, parts)
+    return _descend(root, True, parts, {})
+
+
+def _near(root: str, parts: list[str]) -> Iterator[files.Entry]:
+    """What each name of the pattern turns away, from its first wildcard or placeholder on."""
+    first = next((index for index, part in enumerate(parts) if TOKEN.search(part)), len(parts))
+    for index, part in enumerate(parts[first:], first):
+        if part in ("**", ".."):
+            return
+        is_last = index == len(parts) - 1
+        for folder, is_folder, values in _descend(root, True, parts[:index], {}):
+            try:
+                entries = inputs_in(folder) if is_folder else []
+            except OSError:  # the pattern meets it too
+                continue
+            for name, is_folder in entries:
+                fits = _regex(part, ".+?").fullmatch(name)
+                if (fits and (is_folder or is_last)) or (
+                    name.startswith(".") and not (is_folder and "instance" in values)
+                ):
+                    continue
+                if is_folder and not TOKEN.search(part) and DIGITS.sub("", name) == DIGITS.sub("", part):
+                    continue  # `run1` leaves `run2` out on purpose
+                is_above = not (is_folder or is_last)
+                if "instance" in values or is_above or _loose(part).fullmatch(name):
+                    yield files.Entry(f"{folder.rstrip('/')}/{name}", is_folder)
+
+
+@cache
+def _loose(part: str) -> re.Pattern[str]:
+    """The name in any case, with any separators, and with any suffix."""
+    stem = re.sub(r"(?<=.)(?:\.[a-z]+)+$", "", part)
+    texts = ("[-_. ]*".join(re.findall(r"[^\W_]+", text)) for text in TOKEN.sub("/", stem).split("/"))
+    return re.compile(re.sub(r"(?:\.\*)+", ".*", ".*".join(texts)) + r"(?:\..*)?", re.IGNORECASE)
+
+
+def _descend(path: str, is_folder: bool, parts: list[str], values: dict[str, str]) -> Iterator[Match]:
+    if not parts:
+        yield path, is_folder, values
+        return
+    if not is_folder:
+        if files.is_link(path) and not os.path.exists(path):
+            yield path, False, values
+        return
+    try:
+        yield from _step(path, parts, values)
+    except OSError:
+        yield path, False, values
+
+
+def _step(path: str, parts: list[str], values: dict[str, str]) -> Iterator[Match]:
+    part, rest = parts[0], parts[1:]
+    if not TOKEN.search(part):
+        for suffix in ("",) if rest else ("", *COMPRESSED):
+            child = files.join(path, part + suffix)
+            try:
+                found = files.status(child)
+            except OSError:
+                yield child, False, values
+                return
+            if found or files.is_link(child):
+                yield from _descend(child, bool(found and found.is_folder), rest, values)
+        return
+    if part == "**":
+        yield from _descend(path, True, rest, values)
+    for name, child_is_folder in inputs_in(path):
+        child = f"{path.rstrip('/')}/{name}"
+        if part == "**":
+            if child_is_folder and rest and not files.is_link(child):
+                yield from _descend(child, True, parts, values)
+        elif part.startswith(".") or not name.startswith("."):
+            fit = _regex(part, r"\d+").fullmatch(name) or _regex(part, ".+?").fullmatch(name)
+            found_values = {key.rstrip("_"): text for key, text in fit.groupdict().items()} if fit else {}
+            if fit and all(values.get(key, text) == text for key, text in found_values.items()):
+                yield from _descend(child, child_is_folder, rest, values | found_values)
+
+
+@cache
+def _regex(part: str, number: str) -> re.Pattern[str]:
+    """Where one name holds several placeholders, attempts prefer digits and the instance takes what is left."""
+    pieces, position, seen = [], 0, set()
+    for token in TOKEN.finditer(part):
+        pieces.append(re.escape(part[position : token.start()]))
+        position = token.end()
+        name, glob = token.groups()
+        if glob:
+            pieces.append(
+                {"*": ".*", "?": "."}.get(glob) or "[" + re.sub("^!", "^", glob[1:-1]).replace("[", r"\[") + "]"
+            )
+        elif name in seen:
+            pieces.append(f"(?P={name}_)")
+        else:
+            seen.add(name)
+            pieces.append(f"(?P<{name}_>{ {'arm': '.+?', 'instance': '.+'}.get(name, number) })")
+    return re.compile("".join(pieces) + re.escape(part[position:]) + ANY_COMPRESSION)

@@ -1,0 +1,261 @@
+"""Whether a result still follows from its inputs: inputs to tables, and tables to reports."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+import polars as pl
+
+from fullcount.analysis import compute
+from fullcount.analysis.tables import SOURCE, Tables
+from fullcount.common.errors import InputError
+from fullcount.common.text import printable
+from fullcount.output import Target, read_origin
+from fullcount.read.discover import Study, discover
+from fullcount.read.one_file import sha256
+from fullcount.read.schedule import Reading
+from fullcount.report import manifest, render
+from fullcount.report.manifest import Input, Manifest
+from fullcount.storage import files
+from fullcount.storage.files import PathLike
+from fullcount.study.options import Options
+from fullcount.summary.cells import listing, plural
+from fullcount.tools.report import stored
+
+Status = Literal["verified", "differs", "unchecked"]
+HEADLINES = {
+    "verified": "Verified: the result follows from its inputs.",
+    "differs": "Not verified: the result does not follow from its inputs as they are now.",
+    "unchecked": "Not verified: nothing differs in what could be checked, but the inputs could not be.",
+}
+MADE_WITH = ("fullcount_version", "price_data")  # columns that may change while every figure stays
+MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Difference:
+    what: Literal["input", "table", "report"]
+    name: str
+    change: str
+
+
+@dataclass
+class Verification:
+    """True if the result follows from its inputs."""
+
+    differences: list[Difference] = field(default_factory=list)
+    checked: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    recomputed: bool = False
+
+    @property
+    def status(self) -> Status:
+        if self.differences:
+            return "differs"
+        return "verified" if self.recomputed else "unchecked"
+
+    def __bool__(self) -> bool:
+        return self.status == "verified"
+
+    def __repr__(self) -> str:
+        lines = []
+        for what in ("input", "table", "report"):
+            found = [f"{what} {item.name}: {item.change}" for item in self.differences if item.what == what]
+            lines += found[:MOST_LISTED]
+            if len(found) > MOST_LISTED:
+                lines.append(f"and {len(found) - MOST_LISTED:,} more")
+        if self.checked:
+            lines.append(f"Checked {listing(self.checked)}.")
+        return "\n  ".join(map(printable, (HEADLINES[self.status], *lines, *self.notes)))
+
+
+def verify(path: PathLike, *inputs: PathLike) -> Verification:
+    """Hash the inputs and outputs of the result at `path`, and make its tables and reports again. Nothing is written.
+
+    `inputs` are the paths that were given to `run`, if they have moved since.
+    """
+    found = Verification()
+    target, has_tables = _locate(path)
+    try:
+        listed = files.read(f"{target.reports}/{manifest.NAME}")
+        promised = None if listed is None else manifest.decode(listed)
+        if promised:
+            _hold_files(found, "report", target.reports, promised.outputs)
+            if has_tables:
+                _hold_files(found, "table", target.derived, promised.tables)
+        elif files.status(f"{target.reports}/report.html"):
+            found.differences.append(Difference("report", manifest.NAME, "missing"))
+    except OSError as error:
+        raise InputError(f"{os.fspath(path)}: {files.cause(error)}") from None
+
+    result = None
+    if has_tables:
+        try:
+            result, _ = stored(target, os.fspath(path))
+        except InputError:
+            if not any(item.what == "table" for item in found.differences):
+                raise
+    claim = result or promised
+    assert claim is not None
+    recorded = manifest.inputs(claim) if isinstance(claim, Tables) else claim.inputs
+    if result and promised and (promised.inputs, promised.options) != (recorded, result.options):
+        found.differences.append(Difference("report", manifest.NAME, "names other inputs or options than the tables"))
+
+    with files.snapshot():
+        fresh = _recompute(found, claim.name, claim.options, recorded, inputs or _origin(target, has_tables), result)
+    if result and fresh:
+        _hold_tables(found, result, fresh)
+    basis = result or fresh
+    if promised and basis and not found.differences:
+        _hold_reports(found, promised, basis)
+    return found
+
+
+def _locate(path: PathLike) -> tuple[Target, bool]:
+    """Reports that were published without their tables can still be held against the inputs."""
+    try:
+        return Target.around(path), True
+    except InputError:
+        for folder in (files.absolute(path), f"{files.absolute(path)}/reports"):
+            if files.status(f"{folder}/{manifest.NAME}"):
+                return Target(folder, folder), False
+        raise
+
+
+def _origin(target: Target, has_tables: bool) -> list[str]:
+    """The remembered inputs. Those that are gone are left out, so that their files show as missing."""
+    return [path for path in read_origin(target) if files.status(path)] if has_tables else []
+
+
+def _sha256(path: str) -> str | None:
+    status = files.status(path)
+    return sha256(path, status.size) if status else None
+
+
+def _hold_files(found: Verification, what: Literal["table", "report"], folder: str, hashes: Mapping[str, str]) -> None:
+    for name, expected in hashes.items():
+        if (actual := _sha256(f"{folder}/{name}")) != expected:
+            found.differences.append(Difference(what, name, "changed since it was written" if actual else "missing"))
+    found.checked.append(f"the hashes of {plural(len(hashes), f'{what} file')}")
+
+
+def _recompute(
+    found: Verification,
+    name: str,
+    options: Mapping[str, Any],
+    recorded: list[Input],
+    paths: Iterable[PathLike],
+    result: Tables | None,
+) -> Tables | None:
+    if SOURCE in options:
+        found.notes.append(f"The tables were made in Python from {options[SOURCE]}, which cannot be repeated here.")
+        return None
+    if not (given := list(paths)):
+        found.notes.append("The inputs are not where they were. Name them: fullcount verify RESULT PATH...")
+        return None
+    try:
+        settings = msgspec.convert(options, Options)
+    except ValueError as error:
+        raise InputError(f"the result's options are damaged: {error}") from None
+    studies = discover(given)
+    # A study takes its name from its folder, which may have another where it was copied to.
+    before = result.studies["study"].to_list() if result else sorted({item.study for item in recorded})
+    if len(studies) == len(before) == 1 and not settings.pool:
+        studies[0].name = before[0]
+    fresh, places = None, _places(studies)
+    try:
+        fresh = compute(name, studies, settings, Reading(hashed=True))
+        now = manifest.inputs(fresh)
+    except InputError as error:
+        found.differences.append(Difference("table", "all", f"cannot be made again: {error}"))
+        now = []
+    _hold_inputs(found, recorded, now, places, {study.name: study.root for study in studies})
+    found.recomputed = fresh is not None
+    if fresh and any(item.sha256 is None for item in recorded):
+        fresh = Tables(
+            name, fresh.tables | {"inputs": fresh.inputs.with_columns(sha256=pl.lit(None, pl.String))}, fresh.options
+        )
+        found.notes.append(
+            "The run stored no input hashes (--no-report), so inputs were held to their sizes and figures."
+        )
+    return fresh
+
+
+def _places(studies: list[Study]) -> dict[tuple[str, str], str]:
+    return {(study.name, job.label): job.path for study in studies for job in study.jobs}
+
+
+def _hold_inputs(
+    found: Verification,
+    recorded: list[Input],
+    now: list[Input],
+    places: Mapping[tuple[str, str], str],
+    roots: Mapping[str, str],
+) -> None:
+    read = {(item.study, item.file): item for item in now}
+    in_batch = len({item.study for item in (*recorded, *now)}) > 1
+
+    def differs(item: Input, change: str) -> None:
+        found.differences.append(Difference("input", f"{item.study}/{item.file}" if in_batch else item.file, change))
+
+    for item in recorded:
+        if twin := read.pop((item.study, item.file), None):
+            size, digest = twin.bytes, twin.sha256
+        else:  # not read this time, though it may still be there
+            path = places.get((item.study, item.file)) or files.join(roots.get(item.study, ""), item.file)
+            status = files.status(path) if item.study in roots else None
+            if status is None:
+                differs(item, "missing")
+                continue
+            size, digest = status.size, _sha256(path)
+        if size != item.bytes or item.sha256 not in (None, digest):
+            differs(item, "changed")
+    for item in read.values():
+        differs(item, "added")
+    found.checked.append(plural(len(recorded), "input"))
+
+
+def _hold_tables(found: Verification, result: Tables, fresh: Tables) -> None:
+    for name, table in result.tables.items():
+        ours, theirs = (frame.drop(MADE_WITH, strict=False) for frame in (table, fresh.tables[name]))
+        if name != "inputs" and (change := _change(ours, theirs)):
+            found.differences.append(Difference("table", name, f"made again, it {change}"))
+    found.checked.append(f"{plural(len(result.tables), 'table')} made again")
+    for column in MADE_WITH:
+        if (then := result.studies[column][0]) != (now := fresh.studies[column][0]):
+            found.notes.append(f"The tables have {column} {then}; this check used {now}.")
+
+
+def _change(old: pl.DataFrame, new: pl.DataFrame) -> str | None:
+    if old.height != new.height:
+        return f"has {plural(new.height, 'row')} and not {old.height:,}"
+
+    def same(name: str) -> bool:
+        if old.schema.get(name) != new.schema.get(name):
+            return False
+        equal = old[name].eq_missing(new[name])
+        if old[name].dtype.is_float():  # the last digits depend on the processor
+            equal |= old[name].is_close(new[name], rel_tol=1e-9, abs_tol=1e-12).fill_null(False)
+        return equal.all()
+
+    columns = [name for name in dict.fromkeys([*old.columns, *new.columns]) if not same(name)]
+    return f"differs in {listing(columns, 4)}" if columns else None
+
+
+def _hold_reports(found: Verification, promised: Manifest, result: Tables) -> None:
+    """Hashes alone would pass a report that was edited together with its manifest."""
+    rebuilt = manifest.hashes(render(result, {}, promised.reported))
+    del rebuilt[manifest.NAME]
+    names = sorted({*rebuilt, *promised.outputs})
+    if other := [name for name, now in manifest.versions().items() if promised.versions.get(name) != now]:
+        # Layout may change between versions; the figures in the data tables may not.
+        names = [name for name in promised.outputs if name.endswith(".csv") and not name.endswith("studies.csv")]
+        found.notes.append(
+            f"The reports were made with another version of {listing(other)}, so only the CSV files were made again."
+        )
+    for name in names:
+        if rebuilt.get(name) != promised.outputs.get(name):
+            found.differences.append(Difference("report", name, "is not what the tables give"))
+    found.checked.append(f"{plural(len(names), 'report file')} made again")
