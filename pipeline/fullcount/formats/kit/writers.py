@@ -15,8 +15,8 @@ GUESS = " (tokenizer)"
 
 @cache
 def table() -> list[Writer]:
-    files = sorted(Path(__file__).with_name("verified").glob("*.toml"))
-    return [row for file in files for row in msgspec.convert(tomllib.loads(file.read_text())["writers"], list[Writer])]
+    rows = tomllib.loads(Path(__file__).with_name("verified.toml").read_text(encoding="utf-8"))["writers"]
+    return msgspec.convert(rows, list[Writer])
 
 
 def find(
