@@ -35,6 +35,6 @@ def test_a_tiny_cost_does_not_look_like_zero():
     assert [cells.usd(amount) for amount in (0, 3e-7, 0.1754204, 0.9999999)] == [
         "$0.00",
         "$0.0000003",
-        "$0.17542",
+        "$0.18",
         "$1.00",
     ]

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="[METRIC=]R",
-        help="the highest ratio to the baseline, of tokens (default), driver_tokens, cost_usd or wall_s",
+        help="the highest ratio to the baseline, of tokens (default) or another metric, such as cost_usd or wall_s",
     )
     add("--arm", help="hold only this arm to the rules above")
     add("--claims", metavar="FILE", help="a TOML file of figures that the result must show")

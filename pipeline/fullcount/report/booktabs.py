@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from fullcount.report.latex import GENERATED, escape, figure
 from fullcount.report.paper import PaperTable
-from fullcount.report.wording import signed
 from fullcount.summary.document import Cell, Table
 
 ONE_COLUMN, TEXT_WIDTH, WRAP_AT, LONGEST_BANNER = 48, 90, 30, 100  # in characters
@@ -74,7 +73,7 @@ def table(paper: PaperTable, label: str = "") -> str:
 def _columns(table: Table, banners: bool) -> list[Column]:
     cells = list(zip(*table.rows, strict=True))
     numeric = table.numeric()
-    longest = [max(len(signed(cell)) for cell in column) for column in cells]
+    longest = [max(len(cell.signed) for cell in column) for column in cells]
     if banners:
         longest[0] = 0
     wraps = [length > WRAP_AT and not right for length, right in zip(longest, numeric, strict=True)]

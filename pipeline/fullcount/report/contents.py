@@ -5,7 +5,6 @@ from itertools import compress
 
 from fullcount import summary
 from fullcount.analysis.tables import Tables
-from fullcount.report import wording
 from fullcount.report.figures.charts import Plate
 from fullcount.report.methods import limits, methods
 from fullcount.summary import cells
@@ -80,7 +79,7 @@ def _instances(result: Tables) -> Section:
     if repeated:
         columns.append(("Runs", number_of("runs")))
     if rows["resolved"].count() or rows["score"].count():
-        columns.append(("Outcome", wording.verdict))
+        columns.append(("Outcome", cells.verdict))
         if (rows["valid_runs"] < rows["runs"]).any():
             columns.append(("Valid", _validity))
     columns.append(("Tokens", cells.tokens))
@@ -110,13 +109,13 @@ def _token_ratio(row: Row) -> Cell:
 
 def _release(result: Tables) -> Section:
     rows = result.release
-    kinds = [kind for kind in wording.KIND_HEADERS if "cache" not in kind or (rows[kind] > 0).any()]
+    kinds = [kind for kind in cells.KIND_HEADERS if "cache" not in kind or (rows[kind] > 0).any()]
     columns: list[Column] = [
         ("Run", text_of("run_id")),
         ("Role", text_of("role")),
-        ("Model (provider)", wording.models),
-        *((wording.KIND_HEADERS[kind], number_of(kind)) for kind in kinds),
-        ("Tokens", lambda row: wording.bare(cells.tokens(row))),
+        ("Model (provider)", cells.models),
+        *((cells.KIND_HEADERS[kind], number_of(kind)) for kind in kinds),
+        ("Tokens", lambda row: cells.tokens(row).bare),
         ("Missing", number_of("missing")),
         ("Price status", text_of("price_status")),
         ("Wall time", lambda row: cells.seconds(row["wall_s"])),

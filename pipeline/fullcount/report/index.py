@@ -41,7 +41,11 @@ def _arms(result: Tables) -> Section:
     verdicts = result.comparisons.filter("against_baseline", denominator="valid").select(*key, "verdict")
     arms = (
         result.arms.join(result.studies.select("study", "baseline", "arms"), on="study")
-        .join(ratios.select(*key, "ratio", "estimated", "bound_low", "bound_high"), on=key, how="left")
+        .join(
+            ratios.select(*key, "ratio", "estimate", "estimate_left_out", "estimated", "bound_low", "bound_high"),
+            on=key,
+            how="left",
+        )
         .join(verdicts, on=key, how="left")
         .with_columns(is_baseline=pl.col("arm") == pl.col("baseline"))
         .sort("study", ~pl.col("is_baseline"), "arm")

@@ -7,7 +7,6 @@ import unicodedata
 from fullcount.common.text import printable
 from fullcount.report.figures.charts import Plate
 from fullcount.report.paper import PaperTable
-from fullcount.report.wording import signed
 from fullcount.summary.document import Bullets, Cell, Document
 
 GENERATED = "% Written by fullcount; `fullcount report` writes it again."
@@ -50,10 +49,9 @@ def _letter(letter: str) -> str:
 
 def figure(cell: Cell) -> str:
     """A figure, with a proper minus and times sign."""
-    text = re.sub(r"(?<![\de])-(?=\d)", "\N{MINUS SIGN}", signed(cell))
+    text = re.sub(r"(?<![\de])-(?=\d)", "\N{MINUS SIGN}", cell.signed)
     text = escape(re.sub(r"(?<=\d)x\b", "\N{MULTIPLICATION SIGN}", text))
-    has_sign = signed(cell) != cell.text
-    return text.replace(" ", r"\,", 1) if has_sign else text
+    return text.replace(" ", r"\,", 1) if cell.sign else text
 
 
 def paragraph(text: str) -> str:

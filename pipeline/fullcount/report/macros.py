@@ -5,7 +5,6 @@ import unicodedata
 
 from fullcount.analysis.tables import Tables
 from fullcount.report import latex
-from fullcount.report.wording import bare
 from fullcount.summary import cells
 from fullcount.summary.cells import QUALITY_FORMS, Row
 from fullcount.summary.document import Cell
@@ -45,7 +44,7 @@ def numbers(result: Tables, label: str = "") -> str:
 def _by_arm(result: Tables) -> dict[str, Figures]:
     figures = {arm["arm"]: _spend(arm) for arm in arm_rows(result)}
     for row in result.roles.iter_rows(named=True):
-        figures[row["arm"]].setdefault(f"{row['role'].capitalize()}Tokens", bare(cells.tokens(row)))
+        figures[row["arm"]].setdefault(f"{row['role'].capitalize()}Tokens", cells.tokens(row).bare)
     for row in result.rates.iter_rows(named=True):
         for column, form in QUALITY_FORMS.items():
             if result.rates[column].count():
@@ -63,11 +62,11 @@ def _by_arm(result: Tables) -> dict[str, Figures]:
 def _spend(arm: Row) -> Figures:
     figures = {
         "Name": Cell(arm["arm"]),
-        "Tokens": bare(cells.tokens(arm)),
+        "Tokens": cells.tokens(arm).bare,
         "DriverTokens": cells.tokens(arm, "driver_tokens"),
         "Missing": cells.number(arm["missing"]),
         "Cost": cells.dollars(arm),
-        "Wall": bare(cells.wall(arm)),
+        "Wall": cells.wall(arm).bare,
     }
     for denominator in ("raw", "valid"):
         figures[f"Runs{denominator.capitalize()}"] = cells.number(arm[f"n_{denominator}"])

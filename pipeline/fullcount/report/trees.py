@@ -8,7 +8,6 @@ from msgspec import Struct
 from fullcount.analysis import views
 from fullcount.analysis.tables import Tables
 from fullcount.common.text import printable
-from fullcount.report import wording
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, number_of, plural, text_of
 from fullcount.summary.document import Cell, Wording
@@ -120,7 +119,7 @@ def _facts(runs: pl.DataFrame) -> dict[str, Worded]:
         return _worded(runs, lambda run: cells.BLANK if run[column] is None else Cell(form(run[column])), column)
 
     return {
-        "Outcome": _worded(runs, wording.verdict, "resolved", "score"),
+        "Outcome": _worded(runs, cells.verdict, "resolved", "score"),
         "Denominator": _worded(runs, denominator, "superseded", "valid"),
         **_spend(runs),
         "Price status": _worded(runs, text_of("price_status"), "price_status"),
@@ -159,8 +158,8 @@ def _agent_columns(agents: pl.DataFrame) -> dict[str, object]:
         "remarks": _worded(agents, remarks, "logged", "finished", "rework"),
         "columns": {
             "Role": _worded(agents, text_of("role"), "role"),
-            "Model (provider)": _worded(agents, wording.models, "models"),
-            **{header: _counts(agents, number_of(kind), kind) for kind, header in wording.KIND_HEADERS.items()},
+            "Model (provider)": _worded(agents, cells.models, "models"),
+            **{header: _counts(agents, number_of(kind), kind) for kind, header in cells.KIND_HEADERS.items()},
             **_spend(agents),
         },
         "active": _worded(agents, lambda agent: cells.seconds(agent["active_s"]), "active_s"),
@@ -170,8 +169,8 @@ def _agent_columns(agents: pl.DataFrame) -> dict[str, object]:
 
 def _spend(rows: pl.DataFrame) -> dict[str, Worded]:
     return {
-        "Tokens": _counts(rows, cells.tokens, "tokens", "tokens_known", "missing"),
-        "Dollars": _worded(rows, cells.dollars, "cost_usd", "cost_known_usd", "price_status"),
+        "Tokens": _counts(rows, cells.tokens, "tokens", "tokens_estimate", "tokens_known", "missing"),
+        "Dollars": _worded(rows, cells.dollars, "cost_usd", "cost_estimate_usd", "cost_known_usd", "price_status"),
     }
 
 

@@ -89,7 +89,7 @@ def _many_verdicts(baseline: str, rows: list[Row]) -> list[str]:
 
 def _alone(arm: Row, result: Tables) -> list[str]:
     def count(row: Row) -> str:
-        cell = cells.partial(row["tokens"], row["tokens_known"], f"{row['tokens_known']:,}")
+        cell = cells.tokens(row).bare
         return "an unknown number of" if cell.state == "unknown" else cell.text
 
     used = f"{arm['arm']} used {count(arm)} tokens in {plural(arm['n_raw'], 'run')}"

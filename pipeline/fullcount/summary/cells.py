@@ -1,17 +1,23 @@
-"""Figures as words. Unknown never looks like zero, and a lower bound never looks like a total."""
+"""Figures as cells. Unknown never looks like zero, an estimate like a count, or a lower bound like a total."""
 
-import math
-from collections.abc import Callable
-
-from fullcount.summary.document import Cell, Wording
+from fullcount.summary import forms
+from fullcount.summary.document import ROUNDINGS, Cell, Sign, Wording
 from fullcount.summary.document import Row as Row
+from fullcount.summary.forms import Form as Form
+from fullcount.summary.forms import format_p as format_p
+from fullcount.summary.forms import format_ratio as format_ratio
+from fullcount.summary.forms import format_seconds as format_seconds
+from fullcount.summary.forms import usd as usd
 
-Form = Callable[[float], str]
-Rounding = Callable[[float], int]  # round; or, to keep a bound true, math.floor or math.ceil
-
-UNKNOWN = Cell("unknown", "unknown")
+UNKNOWN = Cell.of(None, "unknown")
 BLANK = Cell("")
 QUALITY_FORMS: dict[str, Form] = {"rate": "{:.1%}".format, "score": "{:.4g}".format}
+KIND_HEADERS = {
+    "input_tokens": "Input",
+    "cache_write_tokens": "Cache write",
+    "cache_read_tokens": "Cache read",
+    "output_tokens": "Output",
+}
 
 
 def plural(count: int, noun: str) -> str:
@@ -23,49 +29,13 @@ def listing(names: list[str], most: int = 6) -> str:
     return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
-def _rounded(value: float, digits: int, rounding: Rounding) -> float:
-    scale = 10.0**digits
-    return rounding(round(value * scale, 6)) / scale  # the inner round removes floating-point noise
-
-
-def _first_digit(value: float) -> int:
-    """The decimal place at which a value below 1 begins."""
-    return -math.floor(math.log10(value))
-
-
-def usd(amount: float, rounding: Rounding = round) -> str:
-    """Cents for sums, and more digits where cents would hide the figure."""
-    if amount >= 1 or amount == 0:
-        return f"${_rounded(amount, 2, rounding):,.2f}"
-    digits = max(6, _first_digit(amount))
-    text = f"{_rounded(amount, digits, rounding):.{digits}f}"
-    return f"${text[:4]}{text[4:].rstrip('0')}"
-
-
-def format_seconds(value: float, rounding: Rounding = round) -> str:
-    digits = 0 if value >= 100 else 1
-    return f"{_rounded(value, digits, rounding):,.{digits}f} s"
-
-
-def format_ratio(ratio: float) -> str:
-    return f"{ratio:,.2f}x" if ratio >= 0.1 else f"{ratio:.2g}x"
-
-
-def format_p(p: float, alpha: float = 0.05) -> str:
-    """`p = 0.25`, with enough digits that rounding never carries it across `alpha`."""
-    if p < 0.0001:
-        return "p < 0.0001"
-    digits = next((digits for digits in range(3, 8) if float(f"{p:.{digits}g}") != alpha), 8)
-    return f"p = {p:.{digits}g}"
-
-
 def difference_form(comparison: Row) -> Form:
     """Rates differ in points, and scores in their own unit."""
     return (lambda value: f"{100 * value:+.1f}") if comparison["measure"] == "resolved" else "{:+.3g}".format
 
 
-def figure(value: float | None, form: Form) -> Cell:
-    return UNKNOWN if value is None else Cell(form(value), "figure", value)
+def figure(value: float | None, form: Form, sign: Sign = "") -> Cell:
+    return UNKNOWN if value is None else Cell.of(value, form(value), sign)
 
 
 def number(value: float | None) -> Cell:
@@ -80,42 +50,42 @@ def number_of(column: str) -> Wording:
     return lambda row: number(row[column])
 
 
-def partial(total: float | None, known: float, shown: str, missing: int | None = None) -> Cell:
+def amount(value: float | None, unit: str, sign: Sign = "", note: str = "") -> Cell:
+    """Of spend, in a metric's unit."""
+    if value is None:
+        return Cell.of(None, "unknown", note=note)
+    is_rough = sign == "≈" and unit == "tokens"
+    text = forms.rough_count(value) if is_rough else forms.UNIT_FORMS[unit](value, ROUNDINGS[sign])
+    return Cell.of(value, text, sign, note, unit == "usd")
+
+
+def best(unit: str, total: float | None, estimate: float | None, known: float = 0, missing: int | None = None) -> Cell:
+    """The total, or else its estimate, or else what is known of it."""
     if total is not None:
-        return Cell(shown, "figure", total)
-    parts = f" ({missing:,} missing)" if missing else ""
-    return Cell(f"at least {shown}{parts}", "bound", known) if known else Cell(f"unknown{parts}", "unknown")
+        return amount(total, unit)
+    if estimate is not None:
+        return amount(estimate, unit, "≈")
+    return amount(known or None, unit, "≥", f"{missing:,} missing" if missing else "")
 
 
 def tokens(row: Row, column: str = "tokens") -> Cell:
     """From any row with spend; `column` may also be `driver_tokens` or `superseded_tokens`."""
-    known = row[f"{column}_known"]
-    return partial(row[column], known, f"{known:,}", row["missing"] if column == "tokens" else None)
-
-
-def estimate(amount: float) -> Cell:
-    return Cell(f"about {usd(amount)}", "estimate", amount)
+    missing = row["missing"] if column == "tokens" else None
+    return best("tokens", row[column], row.get(f"{column}_estimate"), row[f"{column}_known"], missing)
 
 
 def dollars(row: Row) -> Cell:
-    known = row["cost_known_usd"]
-    if row["price_status"] == "estimated":
-        return estimate(row["cost_usd"])
-    if row["cost_usd"] is None and known:
-        return Cell(f"unknown, at least {usd(known, math.floor)}", "bound", known)
-    return figure(row["cost_usd"], usd)
+    certain = row["cost_usd"] if row["price_status"] == "priced" else None
+    return best("usd", certain, row.get("cost_estimate_usd", row["cost_usd"]), row["cost_known_usd"])
 
 
 def seconds(value: float | None) -> Cell:
-    return figure(value, format_seconds)
+    return amount(value, "s")
 
 
 def wall(row: Row) -> Cell:
-    """From a row of `arms` or `by_instance`."""
-    known = row["wall_known_s"]
-    if row["wall_s"] is None and known:
-        return partial(None, known, format_seconds(known, math.floor), row.get("wall_missing"))
-    return seconds(row["wall_s"])
+    """From a row of `arms`, `runs` or `by_instance`."""
+    return best("s", row["wall_s"], None, row["wall_known_s"], row.get("wall_missing") if row["wall_known_s"] else 0)
 
 
 def resolved(arm: Row, denominator: str) -> Cell:
@@ -125,38 +95,59 @@ def resolved(arm: Row, denominator: str) -> Cell:
     return Cell(f"{count:,}/{runs:,}", "figure", count / runs if runs else None)
 
 
+def verdict(run: Row) -> Cell:
+    """From a row of `runs`, or of `by_instance`."""
+    passes, runs, score = run["resolved"], run.get("runs", 1), run["score"]
+    if passes is None:
+        return Cell("no grade", "unknown") if score is None else Cell(f"score {score:.4g}", "text", score)
+    text = "resolved" if passes else "unresolved"
+    if runs > 1:
+        text = f"{passes} of {runs} resolved"
+    return Cell(text if score in (None, passes / runs) else f"{text}, score {score:.4g}", "text", passes / runs)
+
+
+def models(row: Row) -> Cell:
+    return Cell(row["models"]) if row["models"] else UNKNOWN
+
+
 def p_value(p: float) -> Cell:
     return Cell(format_p(p).removeprefix("p ").removeprefix("= "), "figure", p)
 
 
 def ratio(row: Row | None) -> Cell:
-    """From a row of `ratios`."""
-    if row is None or row["ratio"] is None:
+    """From a row of `ratios`: its ratio, or else its estimate."""
+    if row is None:
         return UNKNOWN
-    if row["estimated"]:
-        return Cell(f"about {format_ratio(row['ratio'])}", "estimate", row["ratio"])
-    return figure(row["ratio"], format_ratio)
+    if row["ratio"] is not None:
+        return figure(row["ratio"], format_ratio, "≈" if row["estimated"] else "")
+    if row["estimate"] is None:
+        return UNKNOWN
+    note = f"without {plural(row['estimate_left_out'], 'run')}" if row["estimate_left_out"] else ""
+    return Cell.of(row["estimate"], format_ratio(row["estimate"]), "≈", note)
 
 
 def ratio_or_bound(row: Row | None) -> Cell:
-    """From a row of `ratios`: its ratio, or else a bound on it."""
-    if row and row["ratio"] is None and not row["estimated"]:
+    """From a row of `ratios`: its ratio, or else its estimate, or else a bound on it."""
+    cell = ratio(row)
+    if row and cell.value is None and not row["estimated"]:
         for column, side in (("bound_low", 1), ("bound_high", -1)):
             if row[column] is not None:
                 return sided_ratio(row[column], side)
-    return ratio(row)
+    return cell
+
+
+def ratio_ends(row: Row) -> tuple[float | None, float | None]:
+    """The 95% interval of the figure that `ratio` shows."""
+    return (row["estimate_low"], row["estimate_high"]) if row["ratio"] is None else (row["low"], row["high"])
 
 
 def sided_ratio(value: float, side: int) -> Cell:
     """`side` is 1 for a lower bound, -1 for an upper one and 0 for the ratio itself."""
-    if not side:
-        return figure(value, format_ratio)
-    digits = _first_digit(value) + 1 if 0 < value < 0.1 else 2
-    rounding, words = (math.floor, "at least") if side > 0 else (math.ceil, "at most")
-    return Cell(f"{words} {format_ratio(_rounded(value, digits, rounding))}", "bound", value)
+    sign: Sign = "≥" if side > 0 else "≤" if side else ""
+    return Cell.of(value, format_ratio(value, ROUNDINGS[sign]), sign)
 
 
 def interval(low: float | None, high: float | None, form: Form) -> Cell:
     if low is None or high is None:
-        return Cell("none", "unknown")
+        return Cell.of(None, "none")
     return Cell(f"{form(low)} to {form(high)}", "figure", low)

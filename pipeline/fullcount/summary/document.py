@@ -1,19 +1,52 @@
 """A summary as plain data, for the terminal, Markdown, HTML and LaTeX to render. No text here is escaped."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
+from statistics import median_low
 from typing import Any, Literal, Self
 
 from msgspec import Struct
 
+from fullcount.summary import forms
+
 Row = dict[str, Any]
+Sign = Literal["", "≈", "≥", "≤"]
+WORDS = {"": "", "≈": "about ", "≥": "at least ", "≤": "at most "}
+STATES: dict[Sign, Literal["figure", "estimate", "bound"]] = {"": "figure", "≈": "estimate", "≥": "bound", "≤": "bound"}
+ROUNDINGS: dict[Sign, forms.Rounding] = {"": round, "≈": round, "≥": math.floor, "≤": math.ceil}
 
 
 class Cell(Struct, frozen=True, array_like=True, gc=False):
     text: str
-    # figure: complete. estimate: complete but estimated. bound: "at least". unknown: nothing is known.
+    # figure: complete. estimate: "about". bound: "at least" or "at most". unknown: nothing is known.
     state: Literal["text", "figure", "estimate", "bound", "unknown"] = "text"
     value: float | None = None  # to sort by
+    # The parts of a figure's text. "at least 1,234 (2 missing)" has "≥", "1,234" and "2 missing".
+    sign: Sign = ""
+    figure: str = ""
+    note: str = ""
+    is_money: bool = False
+
+    @classmethod
+    def of(cls, value: float | None, figure: str, sign: Sign = "", note: str = "", is_money: bool = False) -> "Cell":
+        text = f"{WORDS[sign]}{figure} ({note})" if note else WORDS[sign] + figure
+        return cls(text, "unknown" if value is None else STATES[sign], value, sign, figure, note, is_money)
+
+    @property
+    def brief(self) -> str:
+        """With a sign in place of its words, and no note."""
+        return f"{self.sign} {self.figure}" if self.sign else self.figure or self.text
+
+    @property
+    def signed(self) -> str:
+        return f"{self.brief} ({self.note})" if self.note else self.brief
+
+    @property
+    def bare(self) -> "Cell":
+        """Without its note."""
+        return self.of(self.value, self.figure, self.sign, "", self.is_money) if self.note else self
 
 
 Wording = Callable[[Row], Cell]
@@ -25,14 +58,42 @@ class Table:
     name: str  # a stable identifier, such as "arms"
     headers: list[str]
     rows: list[list[Cell]]
+    run_ids: list[str] = field(default_factory=list)  # of each row, where rows are runs
 
     @classmethod
     def of(cls, name: str, rows: Iterable[Row], columns: Sequence[Column]) -> Self:
-        return cls(name, [header for header, _ in columns], [[word(row) for _, word in columns] for row in rows])
+        given = list(rows)
+        worded = (_rounded_alike(list(map(word, given))) for _, word in columns)
+        run_ids = [row["run_id"] for row in given] if given and "run_id" in given[0] else []
+        return cls(name, [header for header, _ in columns], list(map(list, zip(*worded, strict=True))), run_ids)
+
+    def informative(self) -> "Table":
+        """Without the columns that are blank or unknown throughout."""
+        kept = [
+            any(row[at].text and (row[at].state != "unknown" or not row[at].figure) for row in self.rows)
+            for at in range(len(self.headers))
+        ]
+        rows = [list(compress(row, kept)) for row in self.rows]
+        return Table(self.name, list(compress(self.headers, kept)), rows, self.run_ids)
 
     def numeric(self) -> list[bool]:
         """For each column, whether it holds figures."""
         return [any(row[column].state != "text" for row in self.rows) for column in range(len(self.headers))]
+
+
+def _rounded_alike(column: list[Cell]) -> list[Cell]:
+    """A column's dollars have the decimals that its median needs. One that would read as zero keeps its own."""
+    amounts = [abs(cell.value) for cell in column if cell.is_money and cell.value]
+    if not amounts or min(amounts) >= 0.1:
+        return column
+    digits = forms.decimals(median_low(amounts))
+
+    def again(cell: Cell) -> Cell:
+        if not cell.is_money or cell.value is None or 0 < abs(cell.value) < 10**-digits:
+            return cell
+        return Cell.of(cell.value, forms.usd(cell.value, ROUNDINGS[cell.sign], digits), cell.sign, cell.note, True)
+
+    return list(map(again, column))
 
 
 @dataclass(frozen=True)

@@ -83,10 +83,10 @@ def _per_resolved(rows: list[Row]) -> Table:
 
     def dollars(row: Row) -> Cell:
         cost = row["cost_per_resolved_usd"]
-        return cells.UNKNOWN if cost is None else cells.dollars(row | {"cost_usd": cost, "cost_known_usd": cost})
+        return cells.UNKNOWN if cost is None else cells.dollars(row | {"cost_usd": cost, "cost_estimate_usd": cost})
 
     def valid_tokens(row: Row) -> Cell:
-        return cells.partial(row["tokens_valid"], row["tokens_known_valid"], f"{row['tokens_known_valid']:,}")
+        return cells.best("tokens", row["tokens_valid"], row["tokens_estimate_valid"], row["tokens_known_valid"])
 
     columns: list[Column] = [
         ARM,
@@ -102,7 +102,7 @@ def _superseded(result: Tables, rows: list[Row]) -> Table:
 
     def dollars(row: Row) -> Cell:
         cost = row["superseded_cost_usd"]
-        return cells.estimate(cost) if cost is not None and row["arm"] in estimated else cells.figure(cost, cells.usd)
+        return cells.amount(cost, "usd", "≈" if row["arm"] in estimated else "")
 
     columns: list[Column] = [
         ARM,

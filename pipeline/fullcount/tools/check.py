@@ -14,23 +14,14 @@ from fullcount.storage import files
 from fullcount.study import read_toml
 from fullcount.summary import cells, shortfalls
 from fullcount.summary.cells import Row
+from fullcount_schemas.metrics import METRICS
 
 ALLOWANCES = ("partial", "unpriced", "estimated")
-METRICS = ("tokens", "driver_tokens", "cost_usd", "wall_s")
 SELECTORS = (
-    "study",
-    "baseline",
-    "arm",
-    "role",
-    "metric",
-    "denominator",
-    "run_id",
-    "instance",
-    "attempt",
-    "k",
-    "name",
-    "value",
+    *("study", "baseline", "arm", "role", "metric", "denominator", "run_id", "instance", "attempt"),
+    *("k", "name", "value", "tool", "by", "part", "budget", "tries", "then"),
 )
+OWN_SELECTOR = {"endings": "ending", "outcomes": "resolved"}  # in other tables, these can be claimed
 
 
 @dataclass(frozen=True)
@@ -55,13 +46,15 @@ def check(
 ) -> Verdict:
     """Hold a result to being exact and fully priced, unless `allow` has `partial`, `unpriced` or `estimated`.
 
-    `budgets` and `ratios` give the most that each arm, or only `arm`, may use of `tokens`, `driver_tokens`,
-    `cost_usd` or `wall_s`: outright, and against the baseline. An unknown figure never passes either.
+    `budgets` and `ratios` give the most that each arm, or only `arm`, may use of a metric such as `tokens`,
+    `cost_usd` or `wall_s`: outright, and against the baseline. An incomplete figure never passes, estimated or not.
     """
     claimed = read_toml(files.absolute(claims), os.fspath(claims), parse_float=Decimal) if claims else {}
     allowed = {*allow, *claimed.pop("allow", ())}
     _require_among(allowed, ALLOWANCES, "allow")
-    _require_among([*(budgets or ()), *(ratios or ())], METRICS, "a budget or ratio")
+    totals = {name: m.value for name, m in METRICS.items() if {*m.value.meta.root_names()} <= {*result.arms.columns}}
+    _require_among(budgets or (), totals, "a budget")
+    _require_among(ratios or (), METRICS, "a ratio")
     _require_among([arm] if arm else [], result.arms["arm"].unique().sort().to_list(), "the arm")
     in_scope = pl.col("arm") == arm if arm else pl.lit(True)
     batch = result.studies.height > 1
@@ -85,6 +78,7 @@ def check(
     )
     for row in (
         result.arms.filter(in_scope)
+        .with_columns(**totals)
         .join(reasons, on=["study", "arm"], how="left", validate="1:1", maintain_order="left")
         .to_dicts()
     ):
@@ -130,14 +124,15 @@ def _claims(result: Tables, table: str, entries: Any, file: str) -> Iterator[str
     for number, entry in enumerate(entries, 1):
         place = f"{file}: [[{table}]] entry {number}"
         _require_among(entry, frame.columns, f"{place}: a column")
-        selectors = {column: str(value) for column, value in entry.items() if column in SELECTORS}
-        figures = {column: value for column, value in entry.items() if column not in SELECTORS}
+        naming = {*SELECTORS, OWN_SELECTOR.get(table)}
+        selectors = {column: value for column, value in entry.items() if column in naming}
+        figures = {column: value for column, value in entry.items() if column not in naming}
         if not figures:
             raise InputError(f"{place} claims no figure")
-        rows = frame.filter(True, *(pl.col(column).cast(pl.String) == value for column, value in selectors.items()))
-        what = " ".join((table, *selectors.values()))
+        rows = frame.filter(True, *(_names(frame[column], value) for column, value in selectors.items()))
+        what = " ".join((table, *map(str, selectors.values())))
         if rows.height > 1:
-            more = [column for column in SELECTORS if column in rows.columns and rows[column].n_unique() > 1]
+            more = [column for column in rows.columns if column in naming and rows[column].n_unique() > 1]
             raise InputError(f"{place} fits {rows.height} rows; also give {cells.listing(more)}")
         if rows.is_empty():
             yield f"{what}: the result has no such row"
@@ -146,6 +141,13 @@ def _claims(result: Tables, table: str, entries: Any, file: str) -> Iterator[str
             found = rows[column][0]
             shown = "unknown" if found is None else found
             yield None if _agrees(claim, found) else f"{what}: {column} is claimed as {claim}, but is {shown}"
+
+
+def _names(column: pl.Series, value: object) -> pl.Series:
+    """An empty text picks the null, as of a strategy that hands over to no arm."""
+    if column.dtype.is_float() and type(value) in (int, Decimal):
+        return column == float(str(value))
+    return column.cast(pl.String).fill_null("") == (str(value).lower() if isinstance(value, bool) else str(value))
 
 
 def _agrees(claim: object, found: object) -> bool:

@@ -201,4 +201,4 @@ def _entry(row: Row) -> tuple[str, Cell]:
     what = f"call {row['call_id'][-28:]}" if row["kind"] == "call" else f"aggregate ({row['role']})"
     side = "(side)" if row["kind"] == "call" and row["role"] == "side" else None
     label = " ".join(filter(None, (what, row["model"], row["mode"], side)))
-    return label, cells.partial(row["tokens"], row["tokens_known"], f"{row['tokens_known']:,}")
+    return label, cells.best("tokens", row["tokens"], None, row["tokens_known"])

@@ -9,7 +9,6 @@ from fullcount.analysis.tables import Tables
 from fullcount.report import trees
 from fullcount.report.figures import charts
 from fullcount.report.figures.charts import Plate
-from fullcount.report.wording import brief
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, listing, plural
 from fullcount.summary.phrases import MAY_HOLD_CACHE, METRIC_NAMES, unlogged
@@ -39,10 +38,10 @@ def tokens(result: Tables) -> Plate | None:
             return ()
         if arm == baseline:
             return "base", "base"
-        return tuple(brief(cells.ratio_or_bound(against.get((arm, metric)))) for metric in ("tokens", "driver_tokens"))
+        return tuple(cells.ratio_or_bound(against.get((arm, metric))).brief for metric in ("tokens", "driver_tokens"))
 
     bars = [
-        charts.Bar(a["arm"], parts[a["arm"]], not a["missing"], brief(cells.tokens(a)), beside(a["arm"])) for a in arms
+        charts.Bar(a["arm"], parts[a["arm"]], not a["missing"], cells.tokens(a).brief, beside(a["arm"])) for a in arms
     ]
     caption = f"Tokens of all runs, {on_basis(basis)}."
     if against:
@@ -159,12 +158,12 @@ def ratios(result: Tables, metric: str = "tokens") -> Plate | None:
         rows, whole = drawn.filter(arm=arm).drop("arm").rows(), overall[arm]
         thinned |= len(rows) > MOST_DOTS
         dots = [
-            charts.Dot(instance, ratio, bound, brief(cells.sided_ratio(ratio, bound)))
+            charts.Dot(instance, ratio, bound, cells.sided_ratio(ratio, bound).brief)
             for instance, ratio, bound in _evenly(rows, MOST_DOTS)
         ]
         others = pairs.filter(pl.col("ratio").fill_null(0) == 0, arm=arm)["instance", "ratio"]
         unplaced = [(instance, "unknown" if ratio is None else "0x") for instance, ratio in others.iter_rows()]
-        text = brief(cells.ratio_or_bound(whole))
+        text = cells.ratio_or_bound(whole).brief
         strips.append(charts.Strip(arm, dots, unplaced, whole["ratio"], _interval(whole, "low", "high"), text))
     subject = strips[0].arm if len(strips) == 1 else "each arm"
     caption = f"{name.capitalize()} of {subject} relative to {baseline}, per attempt at each instance, on a log scale."
@@ -199,7 +198,7 @@ def timeline(result: Tables, run_id: str | None = None) -> Plate | None:
 
 
 def _span(agent: Row) -> charts.Span:
-    seconds, tokens = _interval(agent, "began_s", "ended_s"), brief(cells.tokens(agent))
+    seconds, tokens = _interval(agent, "began_s", "ended_s"), cells.tokens(agent).brief
     return charts.Span(agent["label"], agent["depth"], agent["role"], seconds, not agent["missing"], tokens)
 
 

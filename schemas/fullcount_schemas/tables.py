@@ -1,0 +1,57 @@
+"""Every table by its name, and the rules that hold between tables."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from fullcount_schemas import records, spend, statistics
+from fullcount_schemas.base import Model, key_hash
+
+TABLES: dict[str, type[Model]] = {
+    "studies": records.Studies,
+    "calls": records.Calls,
+    "agents": spend.Agents,
+    "ledger": records.Ledger,
+    "runs": spend.Runs,
+    "run_roles": spend.RunRoles,
+    "run_parts": spend.RunParts,
+    "run_tools": spend.RunTools,
+    "roles": spend.Roles,
+    "arms": spend.Arms,
+    "tools": spend.Tools,
+    "endings": spend.Endings,
+    "outcomes": spend.Outcomes,
+    "dominant_runs": spend.DominantRuns,
+    **statistics.TABLES,
+    "exclusions": records.Exclusions,
+    "problems": records.Problems,
+    "instances": records.Instances,
+    "inputs": records.Inputs,
+}
+
+
+class TablesDisagree(ValueError):
+    pass
+
+
+def check_subtotals(tables: Mapping[str, pl.DataFrame]) -> None:
+    """Known subtotals add up: from the ledger to runs, and from the ledger to roles to arms."""
+    run, arm = ["study", "run_id"], ["study", "arm"]
+    figures = pl.col("tokens_known", "cost_known_usd", "missing")
+    ledger = tables["ledger"].select(*run, "role", figures).group_by(*run, "role").agg(figures.sum())
+    current = tables["runs"].filter(~pl.col("superseded"))
+    _add_up(ledger, tables["runs"], run, "ledger and runs", "missing")
+    _add_up(ledger, tables["run_roles"], [*run, "role"], "ledger and run_roles")
+    _add_up(ledger.join(current.select(*run, "arm"), on=run), tables["roles"], [*arm, "role"], "ledger and roles")
+    _add_up(tables["roles"], tables["arms"], arm, "roles and arms")
+    _add_up(current, tables["arms"], arm, "runs and arms", "missing")
+
+
+def _add_up(parts: pl.DataFrame, wholes: pl.DataFrame, on: list[str], names: str, *counts: str) -> None:
+    whole_numbers = ("tokens_known", *counts)
+    columns = pl.col(*whole_numbers, "cost_known_usd")
+    both = pl.concat([parts.select(*on, columns), wholes.select(*on, -columns)])
+    differences = both.group_by(key_hash(on).alias("key")).agg(pl.col(on).first(), columns.sum()).drop("key")
+    wrong = differences.filter(pl.any_horizontal(pl.col(whole_numbers) != 0, pl.col("cost_known_usd").abs() > 1e-3))
+    if wrong.height:
+        raise TablesDisagree(f"{names} do not add up: {wrong.row(0, named=True)}")
