@@ -12,7 +12,7 @@ INSTANCES = dict.fromkeys(("study", "instance", "name", "value"), pl.String)
 def run(arm, instance, resolved=None, *, attempt=1, tokens=100, known=0, cost_usd=None, wall_s=None, **more):
     """`tokens=None` is a partial run with `known` tokens."""
     driver = more.get("driver_tokens", tokens)
-    return {
+    row = {
         "study": "s",
         "run_id": f"{arm}/{instance}/{attempt}/{more.get('try_number', 1)}",
         "arm": arm,
@@ -42,8 +42,13 @@ def run(arm, instance, resolved=None, *, attempt=1, tokens=100, known=0, cost_us
         "wall_s": wall_s,
         "wall_known_s": wall_s or 0.0,
         "wall_source": None if wall_s is None else "stated",
+        "driver_tokens_estimate": driver,
+        "unverified": False,
+        "calls_complete": False,
         **more,
     }
+    spend = ("tokens", "tokens_known", "tokens_estimate", "cost_usd", "cost_known_usd", "cost_estimate_usd")
+    return {f"agent_{name}": row[name] for name in spend} | row
 
 
 def paired(both, wins, losses, neither, arm="b", **more):
@@ -89,8 +94,3 @@ def ratio(rows, metric="tokens", denominator="raw"):
 
 def pick(row, names):
     return tuple(row[name] for name in names.split())
-
-
-def test_the_built_runs_are_what_the_stage_is_promised():
-    rows = [*paired(1, 1, 1, 1, cost_usd=1.0, wall_s=2.0), run("c", 0, tokens=None, known=5), run("c", 1, score=0.5)]
-    assert Runs.checked(pl.DataFrame(rows, schema=Runs.dtypes())).height == 10

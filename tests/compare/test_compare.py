@@ -9,8 +9,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from compare_support import one, pick, run, tables
+from compare_support import one, paired, pick, run, tables
 from fullcount.summary import verdicts
+from fullcount_schemas.spend import Runs
 from fullcount_schemas.statistics import TABLES
 from support import EXAMPLE, ROOT, analyse
 
@@ -121,3 +122,8 @@ def test_the_replay_gives_its_reference_figures():
     for metric, raw, valid in (("tokens", (2.5501, 1.373, 4.737), 2.3785), ("wall_s", (2.4208, 1.358, 4.316), 2.1267)):
         assert pick(one(result.ratios, metric=metric), "ratio low high") == pytest.approx(raw, abs=5e-4)
         assert one(result.ratios, "valid", metric=metric)["ratio"] == pytest.approx(valid, abs=5e-5)
+
+
+def test_the_built_runs_are_what_the_stage_is_promised():
+    rows = [*paired(1, 1, 1, 1, cost_usd=1.0, wall_s=2.0), run("c", 0, tokens=None, known=5), run("c", 1, score=0.5)]
+    assert Runs.checked(pl.DataFrame(rows, schema=Runs.dtypes())).height == 10
