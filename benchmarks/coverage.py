@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from fullcount.compare import compare
+from fullcount_schemas.spend import Runs
 
 SIZES = (10, 30, 100, 500)
 EASE = (1.4, 0.6)  # an instance's chance of being resolved follows this beta distribution
@@ -53,19 +54,19 @@ def simulated_runs(random: np.random.Generator, trials: int, n: int, design: Des
         columns = {"study": study, "instance": instance, "attempt": attempt, **spend, **outcomes}
         frames.append(pl.DataFrame(columns).with_columns(arm=pl.lit(arm)))
     tokens = pl.col("tokens").cast(pl.Int64)
-    return pl.concat(frames).with_columns(
+    runs = pl.concat(frames).with_columns(
         pl.col("study", "instance").cast(pl.String),
-        **dict.fromkeys(("tokens", "tokens_known", "tokens_upper", "driver_tokens", "driver_tokens_known"), tokens),
-        **dict.fromkeys(("cost_known_usd", "cost_upper_usd"), pl.col("cost_usd")),
-        **dict.fromkeys(("superseded", "may_hold_cache"), False),
+        **dict.fromkeys(("tokens", "tokens_known", "tokens_upper", "tokens_estimate"), tokens),
+        **dict.fromkeys(("cost_known_usd", "cost_upper_usd", "cost_estimate_usd"), pl.col("cost_usd")),
+        **dict.fromkeys(("superseded", "may_hold_cache", "unverified"), False),
         wall_known_s="wall_s",
         try_number=1,
         valid=True,
         basis=pl.lit("total"),
-        unlogged=pl.lit(None, pl.String),
         price_status=pl.lit("priced"),
         wall_source=pl.lit("stated"),
     )
+    return Runs.padded(runs)
 
 
 def hits(runs: pl.DataFrame) -> pl.DataFrame:

@@ -1,9 +1,11 @@
 """Small studies for the compare stage, built as the `runs` table that it is given."""
 
+import json
+
 import polars as pl
 
 from fullcount.compare import compare
-from fullcount_schemas.spend import Runs
+from fullcount_schemas.spend import RunParts, Runs
 from fullcount_schemas.statistics import TABLES
 
 INSTANCES = dict.fromkeys(("study", "instance", "name", "value"), pl.String)
@@ -69,10 +71,13 @@ def attempts(name, results):
     return [run(name, i, int(r), attempt=k + 1) for i, tries in enumerate(results) for k, r in enumerate(tries)]
 
 
-def tables(rows, *, instances=(), all_pairs=False, detect=None, check=False):
+def tables(rows, *, instances=(), all_pairs=False, detect=None, budgets=None, check=False):
     runs = pl.DataFrame(rows, schema=Runs.dtypes())
     studies = runs.select("study").unique().with_columns(baseline=pl.lit("a"), all_pairs=all_pairs, detect=detect)
-    result = compare(runs, studies, pl.DataFrame(list(instances), schema=INSTANCES, orient="row"))
+    studies = studies.with_columns(budgets=pl.lit(budgets and json.dumps(budgets), pl.String))
+    spent = runs.select("study", "run_id", role=pl.lit("driver"), other_tokens_estimate="tokens_estimate")
+    parts = RunParts.padded(spent).fill_null(0)
+    result = compare(runs, studies, pl.DataFrame(list(instances), schema=INSTANCES, orient="row"), parts)
     if check:
         for name, model in TABLES.items():
             assert model.checked(result[name]).equals(result[name])

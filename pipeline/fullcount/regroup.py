@@ -28,8 +28,7 @@ def only(tables: ByName, attempts: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Every table, for these attempts and their earlier tries. `problems` and `inputs` are about files, and stay."""
     runs = _within(tables["runs"], attempts, ATTEMPT)
     kept = {name: _within(table, runs, ["study"]) for name, table in tables.items()}
-    for name in ("calls", "agents", "ledger", "runs", "run_roles"):
-        kept[name] = _within(tables[name], runs, ["study", "run_id"])
+    kept |= {name: _within(table, runs, ["study", "run_id"]) for name, table in tables.items() if "run_id" in table}
     kept["instances"] = _within(tables["instances"], runs, ["study", "instance"])
     exclusions = _within(tables["exclusions"], runs, ["study", "instance"])
     of_kept_run = pl.struct(ATTEMPT).is_in(runs.select(pl.struct(ATTEMPT)).to_series().implode())

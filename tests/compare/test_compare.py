@@ -28,7 +28,7 @@ def ragged_study(seed):
                 count, known = dice.choice(tokens), dice.choice([0, 20])
                 row = run(name, instance, dice.choice(verdicts), attempt=attempt, score=dice.choice(scores))
                 spend = run(name, instance, tokens=count, known=known, cost_usd=count and count / 7, wall_s=count)
-                grade = {key: row[key] for key in ("attempt", "resolved", "score")}
+                grade = {key: row[key] for key in ("run_id", "attempt", "resolved", "score")}
                 upper = dice.choice([None, spend["tokens_known"] + 100 * (count is None)])
                 valid = row["valid"] and dice.random() < 0.9
                 rows.append(spend | grade | {"study": f"{seed:03}", "valid": valid, "tokens_upper": upper})
@@ -41,6 +41,7 @@ OPTIONS = {
     "instances": [(f"{seed:03}", str(i), "third", str(i % 3)) for seed in range(0, 250, 3) for i in range(10)],
     "all_pairs": True,
     "detect": 0.2,
+    "budgets": {"tokens": [10, 100], "wall_s": [50]},
 }
 
 
@@ -119,7 +120,7 @@ def test_simulated_intervals_cover_and_unequal_attempts_raise_no_false_alarms():
 def test_the_replay_gives_its_reference_figures():
     result = analyse(EXAMPLE)
     assert pick(one(result.comparisons, "valid"), "n wins losses p_value excluded") == (10, 0, 3, 0.25, 2)
-    for metric, raw, valid in (("tokens", (2.5501, 1.373, 4.737), 2.3785), ("wall_s", (2.4208, 1.358, 4.316), 2.1267)):
+    for metric, raw, valid in (("tokens", (2.5501, 1.296, 5.016), 2.3785), ("wall_s", (2.4208, 1.266, 4.629), 2.1267)):
         assert pick(one(result.ratios, metric=metric), "ratio low high") == pytest.approx(raw, abs=5e-4)
         assert one(result.ratios, "valid", metric=metric)["ratio"] == pytest.approx(valid, abs=5e-5)
 

@@ -63,7 +63,18 @@ def test_repeats_are_not_extra_samples():
     assert pick(one(result["comparisons"]), "n wins p_value") == (17, 3, 0.25)
     perfect = one(result["rates"], arm="b")
     assert pick(perfect, "n runs resolved rate rate_high") == (17, 85, 85, 1, 1)
-    assert perfect["rate_low"] == approx(stats.binomtest(17, 17).proportion_ci(method="wilson").low)
+    means = [1] * 17 + [0, 1]
+    assert perfect["rate_low"] == approx(stats.t.interval(0.95, 18, np.mean(means), stats.sem(means))[0])
+
+
+def test_one_failure_lowers_the_lower_limit():
+    rows = attempts("a", ["11111"] * 16) + attempts("b", ["11111"] * 15 + ["11110"])
+    assert tables(rows)["rates"].filter(denominator="raw")["rate_low"].to_list() == approx([0.827, 0.815], abs=5e-4)
+
+
+def test_a_score_from_0_to_1_has_an_interval_within_that():
+    row = one(tables(arm("a", [None] * 2, score=[0.2, 0.45]))["rates"])
+    assert 0 <= row["score_low"] < row["score"] < row["score_high"] <= 1
 
 
 def test_a_clustered_rate_nears_the_t_interval_on_instance_means():

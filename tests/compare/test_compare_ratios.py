@@ -1,6 +1,7 @@
 """Ratios, their bounds, and the frontier."""
 
 import numpy as np
+import polars as pl
 import pytest
 from pytest import approx
 from scipy import stats
@@ -13,15 +14,15 @@ def spent(name, tokens, **columns):
     return arm(name, [1] * len(tokens), tokens=tokens, **columns)
 
 
-def test_a_ratio_of_totals_with_a_delta_method_interval():
+def test_a_ratio_of_totals_with_a_jackknife_interval():
     ours, theirs = np.array([300, 20, 900, 410, 75, 60]), np.array([100, 40, 200, 390, 75, 10])
     row = ratio(spent("a", theirs.tolist()) + spent("b", ours.tolist()))
-    gradient = np.array([1 / ours.mean(), -1 / theirs.mean()])
-    error = np.sqrt(gradient @ np.cov(ours, theirs) @ gradient / 6)
-    assert row["ratio"] == ours.sum() / theirs.sum()
-    assert pick(row, "low high") == approx(np.exp(stats.t.interval(0.95, 5, np.log(row["ratio"]), error)))
-    assert pick(row, "more less p_value short_coverage") == (4, 1, stats.binomtest(4, 5).pvalue, True)
     without = (ours.sum() - ours) / (theirs.sum() - theirs)
+    error = np.sqrt(5 * np.log(without).var())
+    freedom = max(1, 1 / (((ours / ours.sum() + theirs / theirs.sum()) / 2) ** 2).sum() - 1)
+    assert row["ratio"] == ours.sum() / theirs.sum()
+    assert pick(row, "low high") == approx(np.exp(stats.t.interval(0.95, freedom, np.log(row["ratio"]), error)))
+    assert pick(row, "more less p_value short_coverage") == (4, 1, stats.binomtest(4, 5).pvalue, True)
     mover = np.abs(np.log(without / row["ratio"])).argmax()
     assert pick(row, "influential_instance ratio_without") == (str(mover), approx(without[mover]))
     assert pick(row, "bound_low bound_high break_even") == (None, None, None)
@@ -94,7 +95,8 @@ def test_each_metric_carries_its_own_caveats():
     ours = {"wall_source": "timestamps", "price_status": "estimated", "may_hold_cache": True, "unlogged": "titles"}
     common = {"cost_usd": 1.0, "wall_s": 2.0, "basis": "io"}
     rows = [run("a", 0, 1, unlogged="routing; titles", **common), run("b", 0, 1, **common, **ours)]
-    result = tables(rows)["ratios"].filter(denominator="raw")
+    shown = pl.col("metric").is_in(["cost_usd", "driver_tokens", "tokens", "wall_s"])
+    result = tables(rows)["ratios"].filter(shown, denominator="raw")
     assert result.select("metric", "basis", "may_hold_cache", "unlogged", "estimated", "mixed_wall_sources").rows() == [
         ("cost_usd", None, False, "routing; titles", True, False),
         ("driver_tokens", "io", True, "routing; titles", False, False),
@@ -132,3 +134,35 @@ def test_missing_spend_decides_no_place_on_the_frontier():
 def test_arms_with_no_common_instance_have_no_frontier():
     row = one(tables([run("a", 0, 1), run("b", 1, 1)])["frontier"], arm="a", metric="tokens")
     assert pick(row, "on_frontier reason") == (None, reasons.NOTHING_COMMON)
+
+
+def guessed(name, instance, known, estimate, resolved=1, **more):
+    return run(name, instance, resolved, tokens=None, known=known, tokens_estimate=estimate, **more)
+
+
+def test_an_estimate_stands_beside_the_null_ratio():
+    whole = spent("a", [100, 210, 290, 400])
+    row = ratio([*whole, *spent("b", [50, 100, 160]), guessed("b", 3, 90, 190)])
+    assert pick(row, "ratio low estimate estimate_left_out") == (None, None, 0.5, 0)
+    assert pick(row, "arm_known bound_low estimated_share") == (400, 0.4, approx(100 / 1500))
+    counted = ratio([*whole, *spent("b", [50, 100, 160, 190])])
+    assert row["estimate_low"] < counted["low"] < counted["high"] < row["estimate_high"]
+
+
+def test_only_the_runs_without_an_estimate_are_left_out():
+    rows = [*spent("a", [100, 100]), *spent("b", [40, 60]), guessed("b", 0, 5, None, resolved=0, attempt=2)]
+    row = ratio(rows)
+    assert pick(row, "estimate estimate_n estimate_left_out") == (0.5, 2, 1)
+    assert pick(row, "left_out_outcome kept_outcome left_out_side left_out_break_even") == (0, 1, "arm", 240)
+    assert ratio([*rows[:-1], run("b", 0, 0, attempt=2, tokens=240)])["ratio"] == 1
+
+
+def test_an_arm_with_no_estimate_gets_no_figure():
+    row = ratio([*spent("a", [100, 100]), guessed("b", 0, 0, None), guessed("b", 1, 0, None)])
+    assert pick(row, "estimate estimate_low estimate_left_out") == (None, None, 2)
+
+
+def test_provider_counts_against_guesses_are_flagged():
+    guesses = [guessed("b", i, 0, 50, unverified=True) for i in range(2)]
+    assert ratio([*spent("a", [100, 100]), *guesses])["mixed_counts"]
+    assert not ratio([*guesses, *(row | {"arm": "a", "run_id": row["instance"]} for row in guesses)])["mixed_counts"]

@@ -20,6 +20,17 @@ def test_stored_tables_open_with_todays_columns(version):
         assert model.checked(result.tables[name]).equals(result.tables[name])
     assert result.arms["tokens_known"].to_list() == [297_919, 675_412, 1_722_390]
     assert "2.55x" in str(result.study("swe-replay"))
+    for name in (path.stem for path in (STORED / str(version)).glob("*.parquet")):
+        stored = pl.read_parquet(STORED / str(version) / f"{name}.parquet")
+        assert result.tables[name].select(stored.columns).equals(stored)
+
+
+def test_stored_tables_can_be_compared_and_written_again(tmp_path):
+    result = fullcount.load(STORED / "1").study("swe-replay")
+    again = result.filter(pl.col("valid")).compare(baseline="supervisor")
+    assert again.budgets.filter(arm="solo", metric="tokens", denominator="raw")["rate"].max() == 0.7
+    result.write(tmp_path)
+    assert fullcount.load(tmp_path).ratios.equals(result.ratios)
 
 
 def test_tables_of_a_later_format_are_refused(tmp_path):

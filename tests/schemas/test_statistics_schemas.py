@@ -42,6 +42,7 @@ BREAKS = {
         "interval_holds_the_ratio": {"low": 99.0},
         "bounds_are_for_unknown_ratios": {"bound_low": 0.1},
         "complete_instances_are_shared": {"complete_n": 99},
+        "a_known_ratio_is_its_own_estimate": {"estimate": 99.0},
         "tokens_name_their_basis": {"metric": "tokens", "basis": None},
     },
     "rates": RATED,
@@ -57,6 +58,16 @@ BREAKS = {
         "all_implies_any": {"pass_at_k": 0.0},
         "floats_are_finite": {"pass_at_k": float("nan")},
     },
+    "differences": {"spend_is_not_negative": {"arm_estimate": -1.0}, "floats_are_finite": {"share": float("nan")}},
+    "budgets": {
+        "rates_are_shares": {"rate_high": 1.1},
+        "null_if_in_doubt": {"runs_in_doubt": 1},
+        "bounds_hold_the_estimate": {"rate_at_least": 1.0},
+        "floats_are_finite": {"spend": float("nan")},
+    },
+    "budget_comparisons": COMPARISONS,
+    "crossings": {"nulls_have_reasons": {"crossings": None}, "floats_are_finite": {"arm_lead": float("nan")}},
+    "strategies": {"interval_holds_the_rate": {"rate_low": 1.0}, "floats_are_finite": {"tokens": float("nan")}},
     "frontier": {
         "spend_is_not_negative": {"spend": -1.0},
         "nulls_have_reasons": {"on_frontier": None},
@@ -71,8 +82,11 @@ def good():
     rows = arm("a", [1, 0, 0], score=[1, 0.2, 0.1], cost_usd=[1, 2, 3])
     rows += arm("b", [1, 1, 0], score=[1, 1, 0.3], cost_usd=[2, 3, 9])
     rows.append(run("b", 0, 1, attempt=2, cost_usd=1.0))
-    result = tables(rows, instances=[("s", str(i), "repo", "x") for i in range(3)], check=True)
-    return {name: frame.filter(arm="b", denominator="raw").head(1) for name, frame in result.items()}
+    instances = [("s", str(i), "repo", "x") for i in range(3)]
+    result = tables(rows, instances=instances, budgets={"tokens": [100]}, check=True)
+    return {name: frame.filter(arm="b", denominator="raw").head(1) for name, frame in result.items()} | {
+        "ratios": result["ratios"].filter(metric="cost_usd", denominator="raw")
+    }
 
 
 def assert_rejects(model, rule, frame):

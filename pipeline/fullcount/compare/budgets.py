@@ -20,8 +20,8 @@ MOST_STEPS = 24
 
 
 def budget_grid(layout: Layout) -> pl.DataFrame:
-    """The budgets of each study and metric: round ones that span its resolved runs, and those that its user named."""
-    runs = layout.runs.filter(pl.col("passed") == 1)
+    """The budgets of each study and metric: round ones from its cheapest win to its dearest run, and its user's."""
+    runs, resolved = layout.runs, pl.col("passed") == 1
     scopes = layout.arms.unique("scope_id", maintain_order=True)
     scope = layout.arms["scope_id"].gather(runs["arm_id"])
     rungs = pl.Series([float(f"{step}e{power}") for power in range(-9, 16) for step in STEPS])
@@ -29,10 +29,11 @@ def budget_grid(layout: Layout) -> pl.DataFrame:
     for metric in WHOLES:
         spent = pl.coalesce(f"{metric}_estimate", f"{metric}_known")
         spans = (
-            runs.select(spent=spent, scope_id=scope)
+            runs.select(spent=spent, won=pl.when(resolved).then(spent), scope_id=scope)
             .filter(pl.col("spent") > 0)
             .group_by("scope_id")
-            .agg(least=pl.col("spent").min(), most=pl.col("spent").max())
+            .agg(least=pl.col("won").min(), most=pl.col("spent").max())
+            .drop_nulls()
         )
         first, last = (pl.lit(rungs.search_sorted(spans[end], "left")).cast(pl.Int64) for end in ("least", "most"))
         steps = spans.select(

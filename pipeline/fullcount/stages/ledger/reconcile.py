@@ -183,17 +183,17 @@ def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
         mixed_modes=pl.col("mode").n_unique() > 1,
     )
 
-    def tforks(column: str) -> pl.Expr:
+    def in_calls(column: str) -> pl.Expr:
         return pl.col(f"{column}_logged").fill_null(0)
 
     def rest(column: str) -> pl.Expr:
-        return pl.col(column).fill_null(0) - tforks(column)
+        return pl.col(column).fill_null(0) - in_calls(column)
 
     # An input count with no cache split may be the calls' whole prompts; assuming so can never count them twice.
     holds_cache = pl.col("may_hold_cache") & (rest("io") != 0)
     unsplit = pl.when(holds_cache).then(rest("total")).otherwise(on_basis(rest, pl.col("measure")))
     split = pl.col("split").fill_null(True) & pl.col("split_logged").fill_null(True)
-    hour = pl.when(rest("cache_write_tokens") == 0).then(0).otherwise(pl.col(PARTS[0]) - tforks(PARTS[0]))
+    hour = pl.when(rest("cache_write_tokens") == 0).then(0).otherwise(pl.col(PARTS[0]) - in_calls(PARTS[0]))
     return stated.join(
         logged,
         on=GROUP,
@@ -221,7 +221,7 @@ def _subtract(totals: pl.DataFrame, explained: pl.DataFrame) -> pl.DataFrame:
         short=pl.when(split).then(pl.min_horizontal(map(rest, KINDS))).otherwise(unsplit) < 0,
         over=pl.when(split).then(pl.max_horizontal(map(rest, KINDS))).otherwise(unsplit) > 0,
         stated=pl.col("total").fill_null(0),
-        logged=tforks("total"),
+        logged=in_calls("total"),
     )
 
 
