@@ -8,6 +8,7 @@ from fullcount.formats.evidence import Call, amount
 from fullcount.formats.inspect_log.log import Event, Generation, Output, Response, Spec
 from fullcount.formats.kit.eval_harness import billing_mode, provider_and_model
 from fullcount.formats.kit.fields import mapping, seconds, text
+from fullcount.formats.kit.usage import priced_media
 
 SERVICES = ("azure", "bedrock", "vertex")  # as in `anthropic/bedrock/<model>`
 BATCHING = ("openai/", "anthropic/", "google/", "grok/", "together/")  # the other providers ignore `batch`
@@ -83,8 +84,8 @@ class Billing:
             call.modifier = "the terms of a custom endpoint"
         elif output.fallback and "served_usage" in mapping(output.fallback.metadata):
             call.modifier = "a fallback partway through a turn"
-        elif _has_audio(usage):
-            call.modifier = "audio tokens"
+        elif media := priced_media(usage):
+            call.modifier = f"{media} tokens"
         elif not call.web_searches and SERVER_TOOL.search(event.output):
             call.modifier = "the provider's own tools"
         elif term("inference_geo") == "us":
@@ -112,13 +113,6 @@ class Billing:
             call.cache_write_1h_tokens = call.cache_write_tokens
         elif setting == "5m" or not self.may_be_hourly:
             call.cache_write_1h_tokens = 0
-
-
-def _has_audio(usage: dict[str, Any]) -> bool:
-    for name in ("prompt_tokens_details", "completion_tokens_details"):
-        if mapping(usage.get(name)).get("audio_tokens"):
-            return True
-    return "AUDIO" in str(usage.get("promptTokensDetails"))
 
 
 def _served(call: Call, output: Output) -> str | None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import msgspec
 
@@ -11,7 +10,7 @@ from fullcount.formats.inspect_log.log import Event, Figures, Output, Spec
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens
 from fullcount.formats.kit.eval_harness import parse
-from fullcount.formats.kit.fields import mapping, text
+from fullcount.formats.kit.fields import mapping, objects, text
 from fullcount.study import Writer
 
 FIELDS = (
@@ -77,7 +76,7 @@ class Converter:
     @staticmethod
     def declined(output: Output) -> Iterator[tuple[str | None, Figures]]:
         """The attempts that wrote output before a fallback model took over: billed, but in no Inspect count."""
-        steps = _objects(mapping(output.fallback.metadata).get("iterations")) if output.fallback else []
+        steps = objects(mapping(output.fallback.metadata).get("iterations")) if output.fallback else []
         if any(step.get("type") == "fallback_message" for step in steps):
             for step in steps:
                 if step.get("type") == "message" and step.get("output_tokens"):
@@ -87,7 +86,7 @@ class Converter:
     def left_out(self, call: Call, event: Event, output: Output) -> str | None:
         """What the event shows to have been billed beyond its usage."""
         if output.fallback:
-            parts = _objects(mapping(output.fallback.metadata).get("served_usage"))
+            parts = objects(mapping(output.fallback.metadata).get("served_usage"))
             served = _sum([mapping(part.get("usage")) for part in parts], ["total_tokens"])
             unseen = served > known_tokens(call) and not any(self.declined(output))
             return "Inspect's count leaves out an attempt before a fallback" if unseen else None
@@ -96,7 +95,7 @@ class Converter:
             return None
         if response.stop_reason == "pause_turn" and self.release < ADDS_PAUSED_TURNS:
             return "Inspect counted only the last request of a paused turn"
-        if _sum(_objects(mapping(response.usage).get("iterations")), ANTHROPIC_FIELDS) > known_tokens(call):
+        if _sum(objects(mapping(response.usage).get("iterations")), ANTHROPIC_FIELDS) > known_tokens(call):
             return "the provider's usage has more tokens than Inspect's"
         return None
 
@@ -106,10 +105,6 @@ def _are_a_providers(counts: Counts, event: Event | None) -> bool:
     raw = mapping(event.call.response.usage) if event and event.call and event.call.response else {}
     raw_total = raw.get("total_tokens") or _sum([raw], ANTHROPIC_FIELDS)
     return bool(counts.total and (counts.total == raw_total if raw else counts.cache_read))
-
-
-def _objects(value: object) -> list[dict[str, Any]]:
-    return list(map(mapping, value)) if isinstance(value, list) else []
 
 
 def _sum(rows: list[Figures], names: Sequence[str]) -> int:

@@ -17,6 +17,11 @@ def mapping(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def objects(value: object) -> list[dict[str, Any]]:
+    """The objects in a field that should hold a list of them."""
+    return [part for part in value if isinstance(part, dict)] if isinstance(value, list) else []
+
+
 def digest(*parts: object) -> str:
     """An id made from content."""
     return hashlib.blake2b(msgspec.json.encode(parts, order="sorted"), digest_size=8).hexdigest()

@@ -18,7 +18,7 @@ from fullcount.formats.kit.eval_harness import (
 )
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import digest, mapping, text
-from fullcount.formats.mini_swe_agent.usage import add_counts, add_terms, billed_usd, served_model
+from fullcount.formats.mini_swe_agent.usage import add_counts, served_model
 from fullcount.formats.source import UNDECODABLE, Source
 
 SUFFIX = ".traj.json"
@@ -109,9 +109,9 @@ def read_trajectory(source: Source, evidence: Evidence) -> None:
             provider="openrouter" if "is_byok" in usage else sold_by,
             model=served_model(text(response.model) or model, model),
             timestamp=iso_time(amount(extra.timestamp) or amount(response.created)),
-            cost_reported_usd=billed_usd(usage) or amount(extra.cost) or None,
+            cost_reported_usd=amount(extra.cost) or None,
         )
-        add_terms(call, usage, response.service_tier or usage.get("service_tier") or arguments.get("service_tier"))
+        usage["service_tier"] = response.service_tier or usage.get("service_tier") or arguments.get("service_tier")
         evidence.calls.append(call)
     add_counts(evidence, usages, writer)
 

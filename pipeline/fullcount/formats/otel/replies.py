@@ -7,8 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.eval_harness import parse
 from fullcount.formats.kit.fields import mapping
+from fullcount.formats.kit.usage import hourly_writes, priced_media, read_counts
 from fullcount.formats.otel.attributes import VALUE, unwrap
 from fullcount.formats.source import UNDECODABLE
 
@@ -48,14 +50,13 @@ def unpack(values: dict[str, Any]) -> None:
             values.setdefault(name, counts[name])
         if usage.get("prompt_tokens_details"):
             values.setdefault("cache_read", 0)
-    details = [mapping(part) for name, part in usage.items() if str(name).endswith("_details")]
     billing = {
         "tier": usage.get("service_tier"),
         "speed": usage.get("speed"),
         "region": usage.get("inference_geo"),
-        "hourly": mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"),
+        "hourly": hourly_writes(usage),
         "searches": mapping(usage.get("server_tool_use")).get("web_search_requests"),
-        "media": "audio" if any(part.get("audio_tokens") for part in details) else None,
+        "media": priced_media(usage),
     }
     if usage:
         values.update({name: value for name, value in billing.items() if value is not None})
@@ -64,27 +65,13 @@ def unpack(values: dict[str, Any]) -> None:
 
 
 def _counts(usage: dict[str, Any]) -> dict[str, Any]:
-    """OpenAI's or Anthropic's usage, with the cache in the prompt count."""
-    if "prompt_tokens" in usage or "total_tokens" in usage:
-        prompt, output = ("prompt", "completion") if "prompt_tokens" in usage else ("input", "output")
-        cache = mapping(usage.get(f"{prompt}_tokens_details"))
-        counts = {
-            "prompt": usage.get(f"{prompt}_tokens"),
-            "output": usage.get(f"{output}_tokens"),
-            "cache_read": cache.get("cached_tokens"),
-            "cache_write": cache.get("cache_write_tokens") or (0 if "cached_tokens" in cache else None),
-            "reasoning": mapping(usage.get(f"{output}_tokens_details")).get("reasoning_tokens"),
-            "total": usage.get("total_tokens"),
-        }
-    else:
-        parts = [usage.get(f"{kind}input_tokens") or 0 for kind in ("", "cache_read_", "cache_creation_")]
-        counts = {
-            "prompt": sum(parts) if all(type(part) is int for part in parts) else None,
-            "output": usage.get("output_tokens"),
-            "cache_read": parts[1],
-            "cache_write": parts[2],
-        }
-    return {name: count for name, count in counts.items() if count is not None}
+    """With the cache in the prompt count."""
+    counts = read_counts(usage, Evidence().count, "anthropic" if _is_anthropics(usage) else None)
+    return {name: count for name, count in counts._asdict().items() if count is not None}
+
+
+def _is_anthropics(usage: dict[str, Any]) -> bool:
+    return "input_tokens" in usage and "total_tokens" not in usage
 
 
 def _decoded(decoder: msgspec.json.Decoder[Any], text: object) -> Any:

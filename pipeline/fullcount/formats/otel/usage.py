@@ -9,13 +9,13 @@ import msgspec
 from fullcount.formats.evidence import Call, Evidence
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens
+from fullcount.formats.kit.usage import PROVIDER
 from fullcount.formats.otel.attributes import as_integer
 from fullcount.formats.otel.billing import api_of
 from fullcount.formats.otel.spans import EMBEDDINGS, Span
 from fullcount.study import Writer
 
 NO_SCOPE = "spans with no scope"
-RAW_USAGE = "raw usage in a span"
 AI_SDK = re.compile(r"\bai/(\d[\d.]*)")
 Key = tuple[str, str | None, str | None]
 
@@ -67,7 +67,7 @@ class Readings(dict[Span, Reading]):
         call = Call(call_id="", agent_id="", file=span.file, line=span.line)
         unread = values.get("unread_count")
         if not is_verified and not writer.tokenizer and values.get("raw_counts", {}).get("prompt"):
-            (writer, is_verified), values = self._writer((RAW_USAGE, None, None)), values["raw_counts"]
+            (writer, is_verified), values = self._writer((PROVIDER, None, None)), values["raw_counts"]
         elif key in self.exclusive and writer.input_holds_cache:
             writer = msgspec.structs.replace(writer, input_holds_cache=False, absent_cache="zero")
             call.doubt = f"the input counts of {writer.name} should hold the cache, and some do not"
