@@ -17,8 +17,8 @@ from itertools import product
 from pathlib import Path
 
 import polars as pl
-from backports.zstd import zipfile
 
+from fullcount.common.compression import zipfile
 from support import analyse, served_tokens, truth
 
 WRONG_TYPES = (None, "seven", -1, 1.5, True, [], {}, [1], {"a": 1}, 10**30)

@@ -24,7 +24,7 @@ from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Agent, Call
 from fullcount.regroup import add_up
 from fullcount_schemas import TABLES
-from fullcount_schemas.base import Table, _compiled
+from fullcount_schemas.base import Model, _compiled
 from support import EXAMPLE, FULLCOUNT, analyse, write
 
 RUN = {"arm": ["a", "b"], "instance": ["x", "x"]}
@@ -99,22 +99,22 @@ def test_an_id_that_became_a_float_is_the_same_instance():
     assert runs["instance", "tokens"].rows() == [("7", 5), ("7", 5)]
 
 
-class Bounded(Table):
+class Bounded(Model):
     n: int = pa.Field(ge=0)
 
 
-class Distinct(Table):
+class Distinct(Model):
     n: int = pa.Field(unique=True)
 
 
-class Keyed(Table):
+class Keyed(Model):
     n: int
 
     class Config:
         unique = ("study", "n")
 
 
-class ByColumn(Table):
+class ByColumn(Model):
     n: int
 
     @pa.check("n")
@@ -122,7 +122,7 @@ class ByColumn(Table):
         return data.lazyframe.select(pl.col("n") > 0)
 
 
-class ByFrame(Table):
+class ByFrame(Model):
     n: int
 
     @pa.dataframe_check

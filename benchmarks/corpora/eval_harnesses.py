@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from backports.zstd import zipfile
+from fullcount.common.compression import zipfile
 
 CAPTURES = Path(__file__).resolve().parents[2] / "tests" / "captures"
 RESPONSE_ID = re.compile(r"(chatcmpl-|msg_)([0-9a-f-]{20,})")

@@ -3,7 +3,6 @@ import random
 import shutil
 
 import pytest
-from backports.zstd import zipfile
 
 from eval_support import (
     assert_exact_runs_are_right,
@@ -16,6 +15,7 @@ from eval_support import (
     served_by_run,
 )
 from fullcount.common import limits
+from fullcount.common.compression import zipfile
 from fullcount.common.errors import InputError
 from support import CAPTURES, analyse, assert_matches_truth, write
 

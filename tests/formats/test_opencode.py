@@ -9,7 +9,6 @@ from contextlib import closing
 
 import fsspec
 import pytest
-from backports import zstd
 
 from coding_clis import (
     assert_damage_is_never_exact_and_wrong,
@@ -23,6 +22,7 @@ from coding_clis import (
     known,
     load,
 )
+from fullcount.common.compression import zstd
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.opencode import read_database, sqlite

@@ -5,9 +5,9 @@ import random
 from collections import Counter, defaultdict
 
 import pytest
-from backports import zstd
 
 from eval_support import assert_roles_match, by_run, served_by_run
+from fullcount.common.compression import zstd
 from otel_spans import ANTHROPIC, CLIENT, batch, chat, span, usage
 from support import CAPTURES, analyse, assert_matches_truth, served_tokens, truth, write
 

@@ -193,11 +193,9 @@ def test_a_file_that_kills_every_worker_is_a_gap_and_not_cached(study, deadly):
 def test_workers_end_with_a_killed_run(study):
     script = """
 import os, sys
-from fullcount.read.discover import discover
-from fullcount.read.forked import read_in_forks
+from fullcount.read.forked import fork_map
 
-jobs = discover(sys.argv[1:])[0].jobs
-with read_in_forks([jobs] * 50, False, 3) as results:
+with fork_map(bytes, [10**6] * 50, 3, print) as results:
     next(results)
     os.kill(os.getpid(), 9)
 """

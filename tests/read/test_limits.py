@@ -9,10 +9,9 @@ import sys
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from backports import zstd
-from backports.zstd import zipfile
 
 from fullcount.common import limits
+from fullcount.common.compression import zipfile, zstd
 from operations import CALL_TOKENS, call, log
 from support import analyse, write
 

@@ -5,11 +5,11 @@ import random
 import shutil
 
 import pytest
-from backports import zstd
 
 import fullcount
 from claude_lines import CLAUDE, by_role, copy_logs, reasons, reply, session_file, spawn, tool_result, usage
 from fullcount import summary
+from fullcount.common.compression import zstd
 from support import CAPTURES, EXAMPLE, analyse, assert_matches_truth, served_tokens, truth, write
 
 TRANSCRIPTS = '[[transcripts]]\npath = "runs/{arm}/{instance}"\n'

@@ -6,6 +6,7 @@ import os
 from typing import Any, get_args
 
 from fullcount import track
+from fullcount.common.terms import SpawnEnd
 from fullcount.common.text import printable
 from fullcount.track import state
 
@@ -33,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     begin.add_argument("--role", help="default: the attempt id without its number")
     begin.add_argument("--rework", action="store_true", help="it redoes an earlier attempt's work")
     end = action(spawn, "end", "when the child has ended", "end_spawn", "attempt_id")
-    end.add_argument("--status", choices=get_args(track.Ending), default="complete")
+    end.add_argument("--status", choices=get_args(SpawnEnd), default="complete")
 
     checkpoint = pair("checkpoint", "record that a wait for a person begins or ends")
     action(checkpoint, "raise", "the run now waits for a person", "raise_checkpoint", "checkpoint_id")

@@ -1,5 +1,7 @@
 """The errors that a user can act on."""
 
+import os
+import sys
 from collections.abc import Collection
 from itertools import islice
 
@@ -20,6 +22,14 @@ class StudyErrors(InputError):
 
 class LimitError(OSError):
     """A file is past one of the limits in `fullcount.common.limits`."""
+
+
+def show_traceback() -> None:
+    """For an exception that the run survives: with `FULLCOUNT_TRACEBACK=1`, print where it came from."""
+    if os.environ.get("FULLCOUNT_TRACEBACK", "") not in ("", "0"):
+        import traceback
+
+        print(traceback.format_exc(), file=sys.stderr, flush=True)
 
 
 def suggestion(name: str, known: Collection[str]) -> str:

@@ -18,9 +18,9 @@ from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import stringzilla
-from backports import zstd
 
 from fullcount.common import limits
+from fullcount.common.compression import zstd
 from fullcount.common.errors import LimitError
 from fullcount.storage import files
 from fullcount.storage.console import BOM, Piece, Unwrapper, as_lines, filled_lines, may_be_wrapped

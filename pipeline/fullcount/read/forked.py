@@ -1,97 +1,94 @@
-"""Forked processes that read batches of files. Each has its own pipe, so one that dies costs only its batch."""
+"""`map` in forked processes, which survives the death of any of them.
+
+The workers of `concurrent.futures`, loky and Pebble share one pipe for their results, so those pools hang when a worker
+is killed while it sends one. Here each worker has its own pipe.
+"""
 
 import gc
 import os
+import pickle
 import signal
 import threading
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import TypeVar
 
-import msgspec
+from fullcount.common.errors import show_traceback
 
-from fullcount.read.discover import Job
-from fullcount.read.one_file import Part, fatal, read_batch
-
-
-class Worker:
-    """Forking needs no `__main__` guard in the user's script. A worker never touches Polars or its threads."""
-
-    def __init__(self, hashed: bool) -> None:
-        self.pipe, far_end = Pipe()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-            self.pid = os.fork()
-        if self.pid:
-            far_end.close()
-            return
-        try:
-            self.pipe.close()  # so that the parent's end, however it comes, is ours too
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            gc.freeze()
-            gc.set_threshold(200_000)
-            while True:
-                far_end.send_bytes(msgspec.msgpack.encode(read_batch(far_end.recv(), hashed)))
-        finally:
-            os._exit(0)
-
-    def read(self, batch: list[Job]) -> list[Part] | None:
-        """None if the worker died."""
-        try:
-            self.pipe.send(batch)
-            return msgspec.msgpack.decode(self.pipe.recv_bytes(), type=list[Part])
-        except Exception:
-            return None
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
 
 
 @contextmanager
-def read_in_forks(batches: list[list[Job]], hashed: bool, count: int) -> Iterator[Iterator[list[Part]]]:
-    """The parts of each batch, in order. Threads feed the workers, so the caller is free meanwhile."""
-    answers: list[Future[list[Part] | None]] = [Future() for _ in batches]
-    waiting = deque(zip(batches, answers, strict=True))
-    workers: list[Worker] = []
-    threads: list[threading.Thread] = []
+def fork_map(
+    function: Callable[[Task], Answer], tasks: Sequence[Task], count: int, if_lost: Callable[[Task], Answer]
+) -> Iterator[Iterator[Answer]]:
+    """Start `count` workers, and give `function(task)` for each task in order, as the answers arrive.
 
-    def fork() -> Worker:
-        workers.append(Worker(hashed))
-        return workers[-1]
+    Threads feed the workers, so the caller is free in between. Only the answers are pickled. Where a worker dies or
+    `function` raises, the answer is `if_lost(task)`, called in this process.
+    """
+    answers: deque[Future[bytes | None]] = deque(Future() for _ in tasks)
+    waiting = deque(enumerate(answers))
 
-    def feed(worker: Worker) -> None:
-        with suppress(IndexError):
+    def feed(pipe: Connection) -> None:
+        with suppress(IndexError):  # nothing is waiting
             while True:
-                batch, answer = waiting.popleft()
-                answer.set_result(parts := worker.read(batch))
-                if parts is None:
-                    return
+                index, answer = waiting.popleft()
+                try:
+                    pipe.send(index)
+                    answer.set_result(pipe.recv_bytes())
+                except (EOFError, OSError, MemoryError):
+                    return answer.set_result(None)
 
-    def start(worker: Worker) -> None:
-        threads.append(threading.Thread(target=feed, args=(worker,), daemon=True))
-        threads[-1].start()
+    def start(workers: int) -> None:
+        for pipe in [_fork(lambda index: function(tasks[index]), kills, pipes) for _ in range(workers)]:
+            feeder = threading.Thread(target=feed, args=(pipe,), daemon=True)
+            feeder.start()
+            pipes.callback(feeder.join)
 
-    def one_by_one(batch: list[Job]) -> list[Part]:
-        """Read a dead worker's files again, to find the one, if any, that killed it."""
-        parts, worker = [], fork()
-        for job in batch:
-            again = worker.read([job])
-            parts += again or [fatal(job)]
-            worker = worker if again else fork()
-        start(worker)
-        return parts
+    def in_order() -> Iterator[Answer]:
+        for task in tasks:
+            if (answer := answers.popleft().result()) is None:
+                start(min(1, len(waiting)))
+            yield if_lost(task) if answer is None else pickle.loads(answer)
 
+    with ExitStack() as pipes, ExitStack() as kills:  # killing the workers frees the threads that wait for them
+        start(min(count, len(tasks)))
+        yield in_order()
+
+
+def _fork(work: Callable[[int], object], kills: ExitStack, pipes: ExitStack) -> Connection:
+    """Forking needs no `__main__` guard in the user's script. Polars' threads do not survive it."""
+    pipe, far_end = Pipe()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        pid = os.fork()
+    if pid:
+        far_end.close()
+        kills.callback(_kill, pid)
+        return pipes.enter_context(pipe)
     try:
-        for worker in [fork() for _ in range(count)]:
-            start(worker)
-        yield (answer.result() or one_by_one(batch) for batch, answer in zip(batches, answers, strict=True))
+        pipe.close()  # so that the parent's end, however it comes, is ours too
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        gc.freeze()
+        gc.set_threshold(200_000)
+        while True:
+            far_end.send(work(far_end.recv()))
+    except (EOFError, ConnectionError):  # the parent has gone
+        pass
+    except Exception:
+        show_traceback()
     finally:
-        waiting.clear()
-        for worker in workers:
-            with suppress(ProcessLookupError, ChildProcessError):  # a host that ignores SIGCHLD has reaped it
-                os.kill(worker.pid, signal.SIGKILL)
-                os.waitpid(worker.pid, 0)
-        for thread in threads:
-            thread.join()
-        for worker in workers:
-            worker.pipe.close()
+        os._exit(0)
+
+
+def _kill(pid: int) -> None:
+    with suppress(ProcessLookupError, ChildProcessError):  # a host that ignores SIGCHLD has reaped it
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from fullcount import formats
-from fullcount.common.errors import InputError
+from fullcount.common.errors import InputError, show_traceback
 from fullcount.common.text import without_folders
 from fullcount.formats.evidence import RECORD_KINDS, Agent, Evidence, Gap, Record
 from fullcount.formats.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
@@ -81,6 +81,7 @@ def read_file(job: Job, hashed: bool) -> Part:
     except MemoryError:
         failure, lasting = "there is not enough memory to read it", False
     except Exception as error:  # one odd file must not end a run over thousands
+        show_traceback()
         failure, lasting = f"the {name} reader could not make sense of it ({type(error).__name__})", False
     if failure is not None:
         _unreadable(failure, bool(name) or job.named or clearing.may_be_log(source.name, job.in_checkout), evidence)

@@ -3,10 +3,12 @@
 import contextvars
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from itertools import chain
 
 from fullcount.read.discover import Job
-from fullcount.read.one_file import Part, read_batch
+from fullcount.read.one_file import Part, fatal, read_batch
 from fullcount.storage import files
 
 WORTH_FORKING_BYTES = 4 * 2**20  # from here on, even one worker pays: imports go on beside it
@@ -44,15 +46,19 @@ def cores() -> int:
 
 @contextmanager
 def reading(
-    jobs: list[Job], hashed: bool, workers: int | None, cluster: str | None, meanwhile: Callable[[], object] = object
+    jobs: list[Job],
+    hashed: bool,
+    workers: int | None,
+    cluster: str | None,
+    while_busy: Callable[[], object] = object,
 ) -> Iterator[Iterator[list[Part]]]:
-    """Start reading, and give the parts of each batch in order. `meanwhile` runs if other processes do the work."""
+    """Start reading, and give the parts of each batch in order. `while_busy` runs once workers are busy."""
     work, size = batches(jobs)
     if cluster is not None and jobs:
         from fullcount.read.cluster import read_on_cluster
 
         with read_on_cluster(work, hashed, cluster) as results:
-            meanwhile()
+            while_busy()
             yield results
         return
     remote = any(files.is_remote(job.path) for job in jobs)
@@ -61,17 +67,29 @@ def reading(
     if workers <= 1 or not jobs or not (remote or hasattr(os, "fork")):
         yield (read_batch(batch, hashed) for batch in work)
         return
-    if not remote:
-        from fullcount.read.forked import read_in_forks
+    with (_in_threads if remote else _in_forks)(work, hashed, workers) as results:
+        while_busy()
+        yield results
 
-        with read_in_forks(work, hashed, min(workers, len(work))) as results:
-            meanwhile()
-            yield results
-        return
 
+def _in_forks(work: list[list[Job]], hashed: bool, count: int) -> AbstractContextManager[Iterator[list[Part]]]:
+    from fullcount.read.forked import fork_map
+
+    read = partial(read_batch, hashed=hashed)
+
+    def one_by_one(batch: list[Job]) -> list[Part]:
+        """Read a dead worker's files again, to find the one, if any, that killed it."""
+        with fork_map(read, [[job] for job in batch], 1, lambda alone: [fatal(*alone)]) as again:
+            return list(chain.from_iterable(again))
+
+    return fork_map(read, work, count, one_by_one)
+
+
+@contextmanager
+def _in_threads(work: list[list[Job]], hashed: bool, count: int) -> Iterator[Iterator[list[Part]]]:
     from concurrent.futures import ThreadPoolExecutor
 
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(count)
     try:
         # The context holds the store's listings.
         futures = [pool.submit(contextvars.copy_context().run, read_batch, batch, hashed) for batch in work]

@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from typing import Any, get_args
 
 from fullcount.common.errors import InputError
+from fullcount.common.terms import SpawnEnd
 from fullcount.formats.bureau import log
 from fullcount.formats.bureau.log import LOG, CheckpointEvent, Command, E, Interval, RunEvent, SpawnEvent
 from fullcount.storage import files
-from fullcount.track import Ending, state
+from fullcount.track import state
 from fullcount.track.markers import ATTEMPT_ID
 from fullcount.track.run import RECEIPT, NotStarted, Run, read_log, receipt_digest
 from fullcount.track.state import PathLike
@@ -55,9 +56,9 @@ def start_spawn(run_dir: PathLike, attempt_id: str, *, role: str | None = None, 
     return _record(run_dir, event)
 
 
-def end_spawn(run_dir: PathLike, attempt_id: str, *, status: Ending = "complete") -> str:
-    if status not in get_args(Ending):
-        raise InputError(f"a spawn ends as {', '.join(get_args(Ending))}, not {status!r}")
+def end_spawn(run_dir: PathLike, attempt_id: str, *, status: SpawnEnd = "complete") -> str:
+    if status not in get_args(SpawnEnd):
+        raise InputError(f"a spawn ends as {', '.join(get_args(SpawnEnd))}, not {status!r}")
 
     def event(run: Run) -> Command:
         return SpawnEvent(attempt_id, status, _open("attempt", attempt_id, run.log.spawns()).role)

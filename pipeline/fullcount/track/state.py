@@ -1,10 +1,11 @@
-"""What lets a hook find its runs: one pointer for each active run, under `~/.fullcount`. Standard library only."""
+"""What lets a hook find its runs: one pointer for each active run, under `~/.fullcount`."""
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+import locket
 
 from fullcount.common.text import printable
 
@@ -54,17 +55,11 @@ def take_until(session: str, until: str) -> None:
 def locked() -> Iterator[None]:
     """One writer at a time, for all runs, since runs in one session are updated together. Death releases it."""
     os.makedirs(path(), mode=0o700, exist_ok=True)
-    deadline = time.monotonic() + LOCK_WAIT_S
-    with open(path("lock"), "wb") as lock:
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise TimeoutError(f"another process has held the lock for {LOCK_WAIT_S} s") from None
-                time.sleep(0.01)
-        yield
+    try:
+        with locket.lock_file(path("lock"), timeout=LOCK_WAIT_S, retry_period=0.01):
+            yield
+    except locket.LockError:
+        raise TimeoutError(f"another process has held the lock for {LOCK_WAIT_S} s") from None
 
 
 def write_whole(file: str, content: bytes) -> None:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from fullcount.common.errors import InputError
+from fullcount.common.terms import SpawnEnd
 from fullcount.formats.evidence import Problem
 from fullcount.formats.source import UNDECODABLE, decode_cause
 
@@ -55,7 +56,7 @@ class RunEvent(Command, omit_defaults=True):
 
 class SpawnEvent(Command, omit_defaults=True):
     attempt_id: str
-    status: Literal["started", "complete", "no-handoff", "failed", "terminated"]
+    status: Literal["started", SpawnEnd]
     role: str | None = None
     attempt: Any = None
     actual_model: str | None = None

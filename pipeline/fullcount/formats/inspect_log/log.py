@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
-from backports import zstd
 from msgspec import Struct, field
 
 from fullcount.common import limits
+from fullcount.common.compression import zipfile, zstd
 from fullcount.common.errors import LimitError
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.eval_harness import NOT_FINITE, parse
@@ -220,8 +220,6 @@ def load_json(source: Source, evidence: Evidence) -> Iterator[tuple[Header, list
 
 
 def load_archive(source: Source, evidence: Evidence, header_only: bool = False) -> tuple[Header, list[Sample]]:
-    from backports.zstd import zipfile
-
     with io.BytesIO(source.read()) if source.path.endswith(COMPRESSED) else source.open_raw() as stream:
         try:
             archive = zipfile.ZipFile(stream)

@@ -1,0 +1,12 @@
+from .diagnosis import doctor as doctor
+from .hooks import handle_hook as handle_hook
+from .orchestrator import close as close
+from .orchestrator import end_spawn as end_spawn
+from .orchestrator import raise_checkpoint as raise_checkpoint
+from .orchestrator import resolve_checkpoint as resolve_checkpoint
+from .orchestrator import start as start
+from .orchestrator import start_spawn as start_spawn
+from .orchestrator import status as status
+from .settings import install_hooks as install_hooks
+from .settings import remove_hooks as remove_hooks
+from .state import active_runs as active_runs
