@@ -212,6 +212,11 @@ class Evidence(Struct):
                 record.file = record.file or file
             getattr(self, kind).extend(records)
 
+    def clear(self) -> None:
+        for kind in (*RECORD_KINDS, "follow"):
+            getattr(self, kind).clear()
+        self.writer = None
+
     def problem(self, kind: str, detail: str, line: int | None = None, file: str | None = None) -> None:
         self.problems.append(Problem(kind=kind, detail=detail, line=line, file=file))
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from fullcount import formats
 from fullcount.common.errors import InputError
+from fullcount.formats.kit.clearing import IGNORED
 from fullcount.formats.source import UNREADABLE, Source, outside_label
 from fullcount.storage import files
 from fullcount.storage.marker import MARKER, inputs_in
@@ -19,12 +20,6 @@ from fullcount.storage.privacy import hide_name, hide_path, hide_text, hide_valu
 from fullcount.study import Input, ReadOptions, StudyFile, Table, Transcripts, load_study_file, patterns
 
 STUDY_FILE = "study.toml"
-IGNORED = frozenset(
-    (
-        *(".git", "node_modules", ".venv", "site-packages", ".tox", ".DS_Store", "__MACOSX"),
-        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
-    )
-)
 # A folder with one of these files, or one of these names, is a project that an agent worked on.
 PROJECT_FILES = frozenset(
     (

@@ -7,7 +7,7 @@ import msgspec
 
 from fullcount import formats
 from fullcount.formats.evidence import Evidence
-from fullcount.read.clearing import UNKNOWN_LOG
+from fullcount.formats.kit.clearing import UNKNOWN_LOG
 from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part, pack
 from fullcount.storage import files

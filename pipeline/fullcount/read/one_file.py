@@ -9,11 +9,12 @@ import msgspec
 from msgspec import Struct
 
 from fullcount import formats
-from fullcount.common.errors import InputError, show_traceback
+from fullcount.common.errors import InputError
 from fullcount.common.text import without_folders
-from fullcount.formats.evidence import RECORD_KINDS, Agent, Evidence, Gap, Record
-from fullcount.formats.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
-from fullcount.read import clearing, mixed, recognise
+from fullcount.formats.evidence import RECORD_KINDS, Agent, Evidence, Record
+from fullcount.formats.kit import clearing, dispatch, mixed
+from fullcount.formats.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source
+from fullcount.read import unread
 from fullcount.read.columns import Columns, joined, to_columns
 from fullcount.read.discover import Job
 from fullcount.storage import files, forms
@@ -48,48 +49,28 @@ def read_batch(jobs: list[Job], hashed: bool) -> list[Part]:
 def read_file(job: Job, hashed: bool) -> Part:
     source, evidence = Source(job.path, job.label, job.options), Evidence()
     source.digests = {} if hashed else None
-    name, failure, lasting = None, None, True
+    name, lasting = None, True
     shares: list[str] = []
     try:
         source.status()  # even a file that is recognised by name alone is cached by its state
-        name = job.share or recognise.format_of(job, source)
-        if job.share:
-            mixed.read_share(source, job.share, job.shares, evidence)
+        if name := job.share:
+            mixed.read_share(source, evidence, name, job.shares)
         else:
-            source.is_log = name is not None
-            if name:
-                formats.modules()[name].read(source, evidence)
-            else:
-                recognise.add_unknown(job, source, evidence)
-            names, has_unknown = mixed.formats_in(source, name)
-            if names and names != [name]:
-                name, shares, evidence = names[0], names, Evidence()
-                mixed.read_share(source, name, names, evidence)
-            if has_unknown:
-                recognise.add_unknown_records(evidence)
+            name = _format_of(job, source)
+            if name is None:
+                unread.add_unknown(job, source, evidence)
+            shares = dispatch.read_as(source, name, evidence)
+            name = shares[0] if shares else name
     except InputError as error:
         return Part(name, {}, error=str(error), lasting=False)
-    except UNREADABLE as error:
-        failure, lasting = files.cause(error), False
-        if isinstance(error, IsADirectoryError) and files.is_link(job.path):
-            failure = None
-            evidence.problem("skipped", "a link that leads back to folders already read")
-        elif forms.is_annex_link(job.path):
-            failure = f"the file is {forms.NOT_FETCHED}"
-    except UNDECODABLE as error:
-        failure = decode_cause(error)
-    except MemoryError:
-        failure, lasting = "there is not enough memory to read it", False
     except Exception as error:  # one odd file must not end a run over thousands
-        show_traceback()
-        failure, lasting = f"the {name} reader could not make sense of it ({type(error).__name__})", False
-    if failure is not None:
-        _unreadable(failure, bool(name) or job.named or clearing.may_be_log(source.name, job.in_checkout), evidence)
+        lasting = isinstance(error, UNDECODABLE) and not isinstance(error, UNREADABLE)
+        _add_failure(error, name, job, source, evidence)
     is_sound = not evidence.problems
     if name and not job.share:
-        recognise.add_noticed(job, source, evidence)
+        unread.add_noticed(job, source, evidence)
     if name and job.fit == "beside" and not (evidence.calls or evidence.totals):
-        name, shares, evidence = None, [], recognise.without_a_run(evidence)
+        name, shares, evidence = None, [], unread.without_a_run(evidence)
 
     part = pack(name, job.label, evidence)
     part.lasting, part.shares = lasting, shares
@@ -103,6 +84,23 @@ def read_file(job: Job, hashed: bool) -> Part:
     part.seen = {_from_file(path, job.path): s for path, s in source.seen.items()}
     part.opened = [_as_input(source, path) for path in source.opened] if name and not job.share else []
     return part
+
+
+def _format_of(job: Job, source: Source) -> str | None:
+    # The test data of a project that a run worked on may be a real log, but of another time.
+    if job.place.instance is not None and clearing.TEST_DATA.search(job.in_checkout or ""):
+        return None
+    return dispatch.format_of(source, named=job.named, outright=job.fit == "outright")
+
+
+def _add_failure(error: Exception, name: str | None, job: Job, source: Source, evidence: Evidence) -> None:
+    if isinstance(error, IsADirectoryError) and files.is_link(job.path):
+        evidence.problem("skipped", "a link that leads back to folders already read")
+        return
+    is_absent = isinstance(error, UNREADABLE) and forms.is_annex_link(job.path)
+    cause = f"the file is {forms.NOT_FETCHED}" if is_absent else dispatch.failure_cause(error, name)
+    may_be_log = bool(name) or job.named or clearing.may_be_log(source.name, job.in_checkout)
+    dispatch.add_unreadable(cause, evidence, may_be_log=may_be_log)
 
 
 def _as_input(source: Source, path: str) -> tuple[str, int, str | None]:
@@ -124,14 +122,8 @@ def _from_file(path: str, file: str) -> str:
 def fatal(job: Job) -> Part:
     """What stands for a file that no worker survived."""
     evidence = Evidence()
-    _unreadable("each process that read it died, perhaps for lack of memory", True, evidence)
+    dispatch.add_unreadable("each process that read it died, perhaps for lack of memory", evidence)
     return msgspec.structs.replace(pack(None, job.label, evidence), lasting=False)
-
-
-def _unreadable(cause: str, may_be_log: bool, evidence: Evidence) -> None:
-    evidence.problem("unreadable", cause)
-    if may_be_log:
-        evidence.gaps.append(Gap(reason="a file could not be read", closable=False, unit="run"))
 
 
 def sha256(path: str, size: int) -> str | None:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import msgspec
 
 from fullcount.common.progress import Progress
+from fullcount.formats.kit.clearing import may_be_log
 from fullcount.formats.source import outside_label
 from fullcount.read import leftovers
 from fullcount.read.cache import Cache
-from fullcount.read.clearing import may_be_log
 from fullcount.read.discover import Job, Study, jobs_below
 from fullcount.read.one_file import Part
 from fullcount.read.statements import statements

@@ -6,7 +6,7 @@ from typing import Any
 from fullcount.common.errors import InputError
 from fullcount.formats.arena import run as run_folder
 from fullcount.formats.arena.cell import ARENA, Cell, head_count
-from fullcount.formats.arena.logs import holds_counts
+from fullcount.formats.arena.logs import may_hold_usage
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
 from fullcount.formats.evidence import Evidence, Outcome, Total, amount
@@ -86,7 +86,7 @@ def _list_unread(source: Source, siblings: dict[str, Source], evidence: Evidence
         elif name not in (source.name, DRIVER_FILE, WORKER_FILE, REJUDGE_FILE) and (
             name == "arm-runs" or name.endswith((".json", ".jsonl", ".db"))
         ):
-            kind = "unplaced" if name == "arm-runs" or holds_counts(sibling) else "skipped"
+            kind = "unplaced" if name == "arm-runs" or may_hold_usage(sibling) else "skipped"
             evidence.problem(kind, "not a part of the paired ledger; name it to read it", file=sibling.label)
 
 

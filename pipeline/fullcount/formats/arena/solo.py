@@ -6,11 +6,12 @@ from typing import Any
 from fullcount.formats import opencode
 from fullcount.formats.arena import bridge
 from fullcount.formats.arena.cell import ARENA, Cell
-from fullcount.formats.arena.logs import DATABASE, add_strays, read_beside
+from fullcount.formats.arena.logs import DATABASE, add_strays
 from fullcount.formats.evidence import Evidence, Gap, Total, amount
 from fullcount.formats.journal.members import WRITER as RUNTIME
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens
+from fullcount.formats.kit.nested import read_with
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.formats.source import Source
 
@@ -22,12 +23,12 @@ def read_solo(cell: Cell, folder: Source | None, usage: dict[str, Any], io_token
     stream, database, bridged = Evidence(), Evidence(), Evidence()
     events = folder.find(bridge.EVENTS) if folder else None
     if folder:
-        read_beside(opencode.read, folder.find("oc.jsonl"), stream)
-        read_beside(opencode.read_database, folder.find(DATABASE), database)
+        read_with(opencode.read, folder.find("oc.jsonl"), stream)
+        read_with(opencode.read_database, folder.find(DATABASE), database)
     logged = [*stream.agents, *database.agents]
     sessions = [cell.place(agent) for agent in logged if agent.parent_id is None]
     if not sessions:
-        read_beside(partial(bridge.read_events, own), events, bridged)
+        read_with(partial(bridge.read_events, own), events, bridged)
         own.unlogged, sessions = UNLOGGED, [own]
         evidence.agents.append(own)
     agent_id = sessions[0].agent_id

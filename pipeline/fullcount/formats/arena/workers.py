@@ -9,10 +9,10 @@ import msgspec
 
 from fullcount.formats import opencode
 from fullcount.formats.arena.cell import Cell
-from fullcount.formats.arena.logs import read_beside
 from fullcount.formats.evidence import Agent, Evidence
 from fullcount.formats.journal.members import Member
 from fullcount.formats.kit.counts import known_tokens
+from fullcount.formats.kit.nested import read_with
 from fullcount.formats.source import Source
 
 
@@ -87,7 +87,7 @@ def silent_worker(cell: Cell, driver: Agent, number: int) -> Member:
 def join(cell: Cell, members: list[Member], launches: dict[str, list[Start]], database: Source) -> list[Member] | None:
     """The members, less those that their sessions now stand for. None if the database cannot be read."""
     found = Evidence()
-    sessions = read_beside(opencode.read_database, database, found)
+    sessions = read_with(opencode.read_database, database, found)
     if sessions is None:
         cell.evidence.problems += found.problems
         return None

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from fullcount.formats.bureau.log import ChildEvent, LegEvent, moment
 from fullcount.formats.bureau.roster import Roster
 from fullcount.formats.claude_code.session import SessionReader
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
-from fullcount.formats.source import UNREADABLE, Source
+from fullcount.formats.evidence import Agent, Call, Evidence, Total
+from fullcount.formats.kit.nested import read_with
+from fullcount.formats.source import Source
 from fullcount.storage import files
 
 SIDE_CALLS = "subagents/model-calls/calls.jsonl.record"
@@ -28,11 +29,7 @@ class Transcripts:
             return None
         if (file.path, status) not in self._read:
             found = self._read[file.path, status] = Evidence()
-            try:
-                SessionReader(file, found).read()
-            except UNREADABLE as error:
-                found.problem("unreadable", files.cause(error))
-                found.gaps.append(Gap(reason="a transcript could not be read", closable=False))
+            read_with(lambda file, found: SessionReader(file, found).read(), file, found)
         found = self._read[file.path, status]
         return found if found.calls or found.agents or found.gaps else None
 

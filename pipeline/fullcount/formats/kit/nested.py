@@ -1,15 +1,17 @@
 """Other harnesses' logs inside a run's folder: find them, read each with its own reader, and put them in the run."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from fullcount import formats
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role, Total
-from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, decode_cause
-from fullcount.read import clearing, mixed, recognise
-from fullcount.read.discover import IGNORED, Job
+from fullcount.formats.kit import clearing, dispatch, mixed
+from fullcount.formats.source import Source
 from fullcount.storage import files
+
+T = TypeVar("T")
 
 
 class Unread(NamedTuple):
@@ -24,7 +26,12 @@ def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[So
     rules = (module.entry for module in formats.modules().values() if hasattr(module, "entry"))
     only = next(filter(None, (rule(folder, names) for rule in rules)), None)
     for child in [folder / only] if only else children:
-        if child.name in IGNORED or child.name.startswith("._") or skip(child) or not (status := child.status()):
+        if (
+            child.name in clearing.IGNORED
+            or child.name.startswith("._")
+            or skip(child)
+            or not (status := child.status())
+        ):
             continue
         if not status.is_folder:
             yield child
@@ -35,76 +42,57 @@ def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[So
 def read_logs(logs: Iterable[Source], evidence: Evidence, leave: Collection[str] = ()) -> list[Unread]:
     """Read each file, and what it refers to, unless its format is one to leave. Returns those that were not read."""
     unread, done = [], set()
-    for first in logs:
-        pending = [first]
-        while pending:
-            file = pending.pop()
-            if file.path in done:
-                continue
+
+    def read(file: Source, found: Evidence) -> None:
+        name = dispatch.format_of(file)
+        if name is None or name in leave or name in formats.by_hand():
+            unread.append(Unread(file, name))
+            return
+        shares = dispatch.read_as(file, name, found)
+        for share in shares[1:]:
+            read_with(partial(mixed.read_share, name=share, names=shares), file, evidence)
+        for other in (file / files.relative(path, file.path) for path in found.follow):
+            if status := other.status():
+                pending.extend(files_below(other, lambda _: False) if status.is_folder else [other])
+
+    pending = list(logs)[::-1]
+    while pending:
+        if (file := pending.pop()).path not in done:
             done.add(file.path)
-            found = Evidence()
-            if left := _read(file, found, leave):
-                unread.append(left)
-            _take_in(found, file, evidence)
-            for path in found.follow:
-                other = file / files.relative(path, file.path)
-                if status := other.status():
-                    pending += files_below(other, lambda _: False) if status.is_folder else [other]
+            read_with(read, file, evidence)
     return unread
 
 
-def _read(file: Source, evidence: Evidence, leave: Collection[str]) -> Unread | None:
-    """A reader that fails keeps what it had found, and costs the run a gap."""
-    name = None
+def read_with(read: Callable[[Source, Evidence], T], file: Source | None, evidence: Evidence) -> T | None:
+    """Run a reader on another file than the one being read, and put that file's name on all it finds.
+
+    A reader that fails keeps what it had found, and costs the run a gap.
+    """
+    if file is None:
+        return None
+    result, found = None, Evidence()
     try:
-        name = recognise.format_of(Job(file.path, file.label, file.options), file)
-        if name is None or name in leave or name in formats.by_hand():
-            return Unread(file, name)
-        file.is_log, own = True, Evidence()
-        try:
-            formats.modules()[name].read(file, own)
-            names, has_unknown = mixed.formats_in(file, name)
-            if names and names != [name]:  # several harnesses wrote to it
-                own = Evidence()
-                for name in names:
-                    share = Evidence()
-                    mixed.read_share(file, name, names, share)
-                    _take_in(share, file, own)
-        finally:
-            evidence.merge(own)
-            evidence.follow = own.follow
-        if has_unknown:
-            recognise.add_unknown_records(evidence)
+        result = read(file, found)
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        evidence.problem("unreadable", _cause(error, name))
-        evidence.gaps.append(Gap(reason="a file could not be read", closable=False, unit="run"))
-    return None
-
-
-def _take_in(found: Evidence, file: Source, evidence: Evidence) -> None:
+        dispatch.add_unreadable(dispatch.failure_cause(error), found)
     owner = next((agent.agent_id for agent in found.agents if agent.logged), None)
     for gap in found.gaps:
         gap.agent_id = gap.agent_id or owner
     evidence.merge(found, file.label)
+    return result
 
 
 def doubt_unread(file: Source, evidence: Evidence) -> None:
     """A gap, unless the file is cleared by what it is."""
-    if doubt := clearing.doubt(file, Job(file.path, file.label, file.options)):
-        found = Evidence()
-        found.problem("unrecognised", doubt.detail)
-        found.gaps.append(Gap(reason=doubt.reason, role="unattributed", unit="run"))
-        evidence.merge(found, file.label)
 
+    def check(file: Source, evidence: Evidence) -> None:
+        if doubt := clearing.doubt(file):
+            evidence.problem("unrecognised", doubt.detail)
+            evidence.gaps.append(Gap(reason=doubt.reason, role="unattributed", unit="run"))
 
-def _cause(error: Exception, name: str | None) -> str:
-    if isinstance(error, UNREADABLE):
-        return files.cause(error)
-    if isinstance(error, UNDECODABLE):
-        return decode_cause(error)
-    return f"the {name} reader could not make sense of it ({type(error).__name__})"
+    read_with(check, file, evidence)
 
 
 def adopt(found: Evidence, run: Agent, evidence: Evidence, role: Role | None = None) -> None:

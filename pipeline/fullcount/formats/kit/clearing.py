@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from fullcount.formats.source import UNDECODABLE, Source, decode
-from fullcount.read.discover import Job
 from fullcount.storage import forms
 from fullcount.storage.console import COLOUR, JSON_PIECE, RAW
 
@@ -15,6 +14,13 @@ def _suffixes(text: str) -> tuple[str, ...]:
     return tuple(f".{suffix}" for suffix in text.split())
 
 
+# Never looked into.
+IGNORED = frozenset(
+    (
+        *(".git", "node_modules", ".venv", "site-packages", ".tox", ".DS_Store", "__MACOSX"),
+        *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
+    )
+)
 LINES = _suffixes("jsonl ndjson record")
 LOGS = (*LINES, *_suffixes("json eval traj db sqlite sqlite3"))
 CONSOLE = _suffixes("log txt out stdout")
@@ -87,11 +93,6 @@ def may_be_log(name: str, in_checkout: str | None) -> bool:
     return not (name.lower().endswith(NO_LOGS) or (in_checkout and PROJECT_FILES.search(in_checkout)))
 
 
-def is_test_data(job: Job) -> bool:
-    """Of a project that a run worked on. It may be a real log, but of another time."""
-    return job.place.instance is not None and TEST_DATA.search(job.in_checkout or "") is not None
-
-
 def is_no_log(source: Source) -> bool:
     """Whether any records that it holds are only quoted."""
     start = source.start
@@ -102,13 +103,13 @@ def is_no_log(source: Source) -> bool:
     return MEDIA_START.match(start) is not None
 
 
-def doubt(source: Source, job: Job) -> Doubt | None:
+def doubt(source: Source, in_checkout: str | None = None) -> Doubt | None:
     """None clears the file."""
     name = source.name.lower()
-    if not may_be_log(name, job.in_checkout) or is_no_log(source):
+    if not may_be_log(name, in_checkout) or is_no_log(source):
         return None
     # A checkout is full of empty, odd and packed files, so there it takes counts or a conversation to raise a doubt.
-    needs_signs = job.in_checkout is not None and not (name.endswith(LINES) or ".jsonl." in name)
+    needs_signs = in_checkout is not None and not (name.endswith(LINES) or ".jsonl." in name)
     start = source.start
     if name.endswith((".xlsx", ".xlsm", ".ods")) and start.startswith(forms.ZIP_START):
         return None  # the table reader found no counts in it

@@ -7,8 +7,8 @@ import msgspec
 
 from fullcount import formats
 from fullcount.formats.evidence import Evidence
+from fullcount.formats.kit.clearing import has_counts
 from fullcount.formats.source import UNDECODABLE, Source
-from fullcount.read.clearing import has_counts
 from fullcount.storage.console import Piece, as_lines
 
 FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -22,36 +22,36 @@ def formats_in(source: Source, own: str | None) -> tuple[list[str], bool]:
         return [], False
     names = [name for name in formats.modules() if name not in formats.by_hand()]
     names.sort(key=lambda name: name != own)
-    claims: dict[bytes, str | None] = {}
+    owners: dict[bytes, str | None] = {}
     session = None
     for record in source.samples.values():
         if not (session and session[0] in record):  # more of a session that has shown its format
-            claims[record] = _claim(record, names, source)
-            session = SESSION.search(record) if claims[record] else session
-    found = [name for name in names if name == own or name in claims.values()]
-    unclaimed = [record for record, name in claims.items() if name is None and has_counts(record)]
-    if not unclaimed:
+            owners[record] = _format_of(record, names, source)
+            session = SESSION.search(record) if owners[record] else session
+    found = [name for name in names if name == own or name in owners.values()]
+    unknown = [record for record, name in owners.items() if name is None and has_counts(record)]
+    if not unknown:
         return found, False
     # A format is not recognised by each of its records, but they have fields in common.
-    known = {field for record, name in claims.items() if name for field in _fields(record)} - IN_MANY_FORMATS
-    return found, bool(known) and any(known.isdisjoint(fields) for fields in map(_fields, unclaimed) if fields)
+    known = {field for record, name in owners.items() if name for field in _fields(record)} - IN_MANY_FORMATS
+    return found, bool(known) and any(known.isdisjoint(fields) for fields in map(_fields, unknown) if fields)
 
 
-def read_share(source: Source, name: str, names: Sequence[str], evidence: Evidence) -> None:
+def read_share(source: Source, evidence: Evidence, name: str, names: Sequence[str]) -> None:
     """Read one format's lines alone. A line that shows no format goes with the one before it."""
 
     def own(pieces: Iterable[Piece]) -> Iterator[Piece]:
         current = None
         for piece in pieces:
             if piece.is_record:
-                current = _claim(piece.text, sorted(names, key=lambda other: other != current), source) or current
+                current = _format_of(piece.text, sorted(names, key=lambda other: other != current), source) or current
             if current == name or (current is None and name == names[0] and not piece.is_record):
                 yield piece
 
     formats.modules()[name].read(source.holding(as_lines(own(source.pieces()))), evidence)
 
 
-def _claim(record: bytes, names: Iterable[str], source: Source) -> str | None:
+def _format_of(record: bytes, names: Iterable[str], source: Source) -> str | None:
     alone = Source(f"{source.path}/record", "", source.options)  # under a name that says nothing
     alone.head = alone.start = record
     modules = formats.modules()

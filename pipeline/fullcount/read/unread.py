@@ -1,37 +1,16 @@
-"""Which reader takes a file, and what stands for the file or the parts of it that none does."""
+"""What stands for a file, or a part of one, that no reader takes."""
 
 import re
 
 from fullcount import formats
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence, Gap, Problem
-from fullcount.formats.source import HEAD_BYTES, Source
-from fullcount.read import clearing
+from fullcount.formats.kit import clearing
+from fullcount.formats.source import Source
 from fullcount.read.discover import Job
 from fullcount.storage import forms
 
 CHILD_LOG = re.compile(r"/(?:subagents/agent-[^/]+|agent-a?[0-9a-f]{7,})\.jsonl$")
-
-
-def format_of(job: Job, source: Source) -> str | None:
-    def by(head: bytes) -> str | None:
-        source.head = head
-        return next((name for name, module in formats.modules().items() if module.recognises(source)), None)
-
-    if clearing.is_test_data(job):
-        return None
-    if job.options.table is None and job.fit != "outright" and clearing.is_no_log(source):
-        source.unwrapped_head = b""
-        return by(b"")  # a reader may still know it by name
-    if forms.unread_form(source.start) or source.start.startswith(forms.ZIP_START):
-        return by(source.start[:HEAD_BYTES].partition(b'{"')[0])  # an archive may show the records that it stores
-    if source.unwrapped_head:
-        name = by(source.unwrapped_head)
-        # A row that a program happened to print is no table.
-        if name and (job.named or job.options.table is not None or name not in formats.by_hand()):
-            return name
-        source.unwrapped_head = b""
-    return by(source.start[:HEAD_BYTES])
 
 
 def add_noticed(job: Job, source: Source, evidence: Evidence) -> None:
@@ -62,7 +41,7 @@ def add_unknown(job: Job, source: Source, evidence: Evidence) -> None:
     if job.named and job.options.table is not None:
         cause = "empty" if empty else forms.unread_form(source.start) or "not a table or report that fullcount can read"
         raise InputError(f"{job.label}: the file is {cause}")
-    doubt = None if job.options.section in ("outcomes", "instances") else clearing.doubt(source, job)
+    doubt = None if job.options.section in ("outcomes", "instances") else clearing.doubt(source, job.in_checkout)
     in_run = job.place.instance is not None and job.fit != "beside"
     if doubt is None and in_run and job.fit == "outright" and job.options.table is None:
         doubt = clearing.EMPTY if empty else clearing.UNKNOWN_LOG
@@ -85,9 +64,3 @@ def add_unknown(job: Job, source: Source, evidence: Evidence) -> None:
         evidence.gaps.append(Gap(reason=doubt.reason, role="unattributed", unit="run"))
     else:
         evidence.problem("unplaced", detail)
-
-
-def add_unknown_records(evidence: Evidence) -> None:
-    evidence.problem("unrecognised", "some of its records hold counts, in no format that fullcount reads")
-    reason = "a log has records in no known format"
-    evidence.gaps.append(Gap(reason=reason, role="unattributed", unit="run", closable=False))
