@@ -21,6 +21,7 @@ from fullcount.common.terms import Basis as Basis
 from fullcount.common.terms import Role as Role
 
 Ending = Literal["finished", "timeout", "limit", "crash", "provider_error"]  # a limit is of turns, budget or context
+Lost = Literal["reply", "compaction", "line", "end", "rest"]
 Fold = Literal["total", "io", "processed", "uncached"]
 
 
@@ -143,7 +144,8 @@ class Gap(Record, kw_only=True, omit_defaults=True, gc=False):
     unit: Literal["call", "worker", "run"] = "call"  # which of the user's caps bounds it
     # What is lost, where the agent's other calls can stand in for it: a reply, a compaction of its context,
     # a line that may have held a reply, or whatever came after the log's end. Anything else gets no estimate.
-    lost: Literal["reply", "compaction", "line", "end"] | None = None
+    # The `rest` of a child's log counts as its end, unless its parent saw it finish.
+    lost: Lost | None = None
     closable: bool = True  # whether a harness total includes it
     via_call: str | None = None
     unless_call: str | None = None  # void if any file holds a call with this id

@@ -3,12 +3,18 @@
 from msgspec import Raw
 from msgspec.structs import replace
 
-from fullcount.formats.claude_code.records import Message
+from fullcount.formats.claude_code.records import Block, Message
 from fullcount.formats.claude_code.sellers import CUSTOM_ENDPOINT, DIRECT, name_seller
 from fullcount.formats.claude_code.usage import DECLINED_ID, ApiUsage, apply_iterations, as_call, read_usage
 from fullcount.formats.evidence import Call, Evidence
+from fullcount.formats.kit.tools import ToolLog
 
 SHORTEST_GENERATED_ID = 12
+TOOL_USE_BYTES = 100  # what frames its input
+FROM_FULLEST_LINE = (
+    *("line", "input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens", "output_floor", "cut"),
+    *("cache_write_1h_tokens", "reasoning_tokens", "web_searches", "provider", "mode", "modifier"),
+)
 
 
 def _prompt(call: Call) -> tuple[int | None, ...]:
@@ -37,6 +43,7 @@ class CallLog:
         self._last_size = 0
         self.extras: dict[str, Call] = {}  # the calls within other calls' usage
         self.unbooked: dict[str, Call] = {}  # what the client's totals leave out: attempts that the server declined
+        self.tools = ToolLog()
         self._route: str | None = None
         self._is_resold = False
 
@@ -82,6 +89,17 @@ class CallLog:
         self._last_call = call
         return call
 
+    def add_blocks(self, call: Call, blocks: list[Block]) -> None:
+        size = call.reply_bytes or 0
+        for block in blocks:
+            if block.name is not None:
+                self.tools.used(call, block.id, block.name)
+                size += TOOL_USE_BYTES + len(block.input)
+            else:
+                # Thinking may be shortened or left out, but its signature holds all of it, in base 64.
+                size += len(block.text) or max(len(block.thinking), len(block.signature) * 3 // 4)
+        call.reply_bytes = size
+
     def _add_with_extras(self, call: Call, usage: ApiUsage, raw: Raw, request: str | None, uuid: str | None) -> Call:
         message_id, booked = call.call_id, _prompt(call)
         extras = apply_iterations(call, usage, raw, call.line or 0, self.evidence)
@@ -114,8 +132,7 @@ class CallLog:
                     _same_prompt(earlier, call) and earlier_turn == self.turn and earlier.agent_id == call.agent_id
                 )
             if same_call:
-                calls[index] = _merged(earlier, call)
-                return calls[index]
+                return _merged(earlier, call)
             earlier.call_id, call.call_id = f"{message_id}:{earlier_key}", f"{message_id}:{own_key}"
         elif not (generated or request):
             call.call_id = f"{message_id}:{own_key}"
@@ -135,12 +152,14 @@ def _less_booked(declined: Call, booked: tuple[int | None, ...], served: tuple[i
 
 
 def _merged(earlier: Call, later: Call) -> Call:
-    best = later if _completeness(later) > _completeness(earlier) else earlier
-    best.records, best.naive_tokens = earlier.records + 1, (earlier.naive_tokens or 0) + (later.naive_tokens or 0)
-    best.call_id, best.agent_id, best.timestamp = earlier.call_id, earlier.agent_id, earlier.timestamp
-    best.copy, best.origin, best.reusable_id = earlier.copy, earlier.origin, earlier.reusable_id
-    best.model = best.model or earlier.model
-    return mark_cut(best) if earlier.cut and earlier.input_tokens is not None else best
+    was_cut = earlier.cut and earlier.input_tokens is not None
+    earlier.records += 1
+    earlier.naive_tokens = (earlier.naive_tokens or 0) + (later.naive_tokens or 0)
+    if _completeness(later) > _completeness(earlier):
+        earlier.model = later.model or earlier.model
+        for name in FROM_FULLEST_LINE:
+            setattr(earlier, name, getattr(later, name))
+    return mark_cut(earlier) if was_cut else earlier
 
 
 def mark_cut(call: Call) -> Call:

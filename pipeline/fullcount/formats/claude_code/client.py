@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+from fullcount.formats.evidence import Ending
 from fullcount.formats.kit import failures, writers
 from fullcount.formats.source import Source
 from fullcount.study import Writer
@@ -12,7 +13,8 @@ UNLOGGED = "Claude Code's titles, prompt suggestions, model hooks, /goal checks,
 SYNTHETIC = "<synthetic>"  # the model of a message that the client wrote itself
 FAILED = "request failed, and may have been billed"
 DECLINED = "a declined attempt is not in the log"
-FAILURE = re.compile(r"API Error(?!.*output token maximum)(?:\D{0,12}([45]\d\d)\b)?|Request timed out")
+OUTPUT_LIMIT = "output token maximum"
+FAILURE = re.compile(rf"API Error(?!.*{OUTPUT_LIMIT})(?:\D{{0,12}}([45]\d\d)\b)?|Request timed out")
 # Older clients keep no status, only their own name for it.
 STATUSES = {"invalid_request": 400, "authentication_failed": 401, "billing_error": 402, "rate_limit": 429}
 
@@ -25,6 +27,13 @@ def writer(source: Source, version: str | None = None) -> Writer:
 @cache
 def _listed(version: str | None) -> Writer:
     return writers.find(NAME, version)
+
+
+def ending(text: str, kind: object, status: object) -> Ending | None:
+    """Of a session whose last word is this message of the client's."""
+    if failures.TOO_LONG.search(text) or OUTPUT_LIMIT in text:
+        return "limit"
+    return "provider_error" if failure(text, kind, status) else None
 
 
 def failure(text: str, kind: object, status: object) -> tuple[bool, int | None] | None:

@@ -20,6 +20,7 @@ IMPLIED = (  # a whole line that has the first has the second
     (b'"tool_use_id":', b"]}"),
 )
 LINK = re.compile(rb'"(parentUuid|uuid|sourceToolAssistantUUID)": ?"([-\w]+)"')
+UNREADABLE_LINE = "unreadable line that may have held usage"
 NEARBY_LINES = 20  # bookkeeping lines can stand between a line and its child
 
 

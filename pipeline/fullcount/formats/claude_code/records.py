@@ -15,11 +15,14 @@ INTERRUPTION_NOTE = "[Request interrupted by user"
 class Block(Struct, gc=False):
     id: str | None = None
     name: str | None = None
+    input: Raw = ABSENT
     to: Any = None  # of a fallback block: the model that takes over
     tool_use_id: str | None = None
     is_error: bool | None = None
     text: Raw = ABSENT
     content: Raw = ABSENT
+    thinking: Raw = ABSENT
+    signature: Raw = ABSENT
 
 
 class Message(Struct, gc=False):

@@ -11,7 +11,7 @@ from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import Spawns, apply_meta
 from fullcount.formats.claude_code.client import SYNTHETIC
 from fullcount.formats.claude_code.cost_states import CostStates
-from fullcount.formats.claude_code.damage import FAILURE_SIGN, Chain, may_hold_usage
+from fullcount.formats.claude_code.damage import FAILURE_SIGN, UNREADABLE_LINE, Chain, may_hold_usage
 from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Progress, ToolResult, child_id, value
 from fullcount.formats.claude_code.sellers import name_profile
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
@@ -23,7 +23,7 @@ from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
-STOPPED = re.compile(rb'\{"type": ?"(?:max_turns_reached|hook_stopped_continuation|hook_deferred_tool)"').match
+STOPPED = re.compile(rb'\{"type": ?"(?:(max_turns_reached)|hook_stopped_continuation|hook_deferred_tool)"').match
 SHORT_CHILD_ID = 8  # the clients that give such ids may keep children beside the session
 OTHER_TYPES = frozenset(("system", "api-request", "api-request-route", "cost-state", "assistant"))
 LOCAL_COMMAND = ("<command-name", "<local-command-", "<bash-", "Caveat:")
@@ -54,9 +54,10 @@ class SessionReader:
     def read(self) -> None:
         self.evidence.writer = self.writer.name
         uuids, orphans, spawns = self.chain.ids, self.chain.orphans, self.spawns
-        previous, number = None, 0
+        previous, number, answered = None, 0, self.calls.tools.answered
         try:
             for number, line in self.source.records(LINE, self.broken):
+                is_repeat = line.uuid in uuids and line.uuid is not None
                 if line.uuid is not None:
                     if line.parentUuid != previous and line.parentUuid not in uuids and (previous or self.harmless):
                         orphans[line.parentUuid] = number
@@ -85,12 +86,14 @@ class SessionReader:
                     thread = self.thread(number, line)
                 if kind != "user":
                     if kind == "assistant" or len(message.usage):
-                        self.assistant(number, line, message, thread)
+                        self.assistant(number, line, message, thread, is_repeat)
                     continue
                 content, result = message.content, line.toolUseResult
                 if type(content) is list and content and content[0].tool_use_id is not None:
                     thread.result = line
                     thread.stop = TOOL_RESULT
+                    for block in content:
+                        answered(block.tool_use_id, len(block.content))
                 else:
                     self.said(number, line, message, thread)
                     content = None
@@ -116,8 +119,8 @@ class SessionReader:
                 self.cost_state(number, line)
             elif line.type == "assistant":
                 self.broken(number, b"", "an assistant line has no message")
-            elif STOPPED(line.attachment):
-                self.thread(number, line).stop = Stop.END
+            elif stopped := STOPPED(line.attachment):
+                self.thread(number, line).end("limit" if stopped[1] else "finished")
             elif len(line.content) or QUEUED_COMMAND.match(line.attachment):
                 if self.spawns.teammates and len(line.attachment):
                     self.spawns.heard_from_teammates(str(mapping(value(line.attachment)).get("prompt")))
@@ -150,7 +153,7 @@ class SessionReader:
         self.current = self.threads[agent_id]
         return self.current
 
-    def assistant(self, number: int, line: Line, message: Message, thread: Thread) -> None:
+    def assistant(self, number: int, line: Line, message: Message, thread: Thread, is_repeat: bool) -> None:
         if message.model == SYNTHETIC:
             self.gave_up(number, line, message, thread)
             return
@@ -170,14 +173,17 @@ class SessionReader:
             name_profile(call, text(value(line.requestedModel)))
         thread.time = line.timestamp
         if type(message.content) is list:
+            if not is_repeat:
+                self.calls.add_blocks(call, message.content)
             for block in message.content:
                 if block.name in self.notable_tools:
                     self.tool_use(number, block, thread, call)
 
     def gave_up(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         """The client ends a turn with a message of its own."""
-        thread.stop = Stop.END
-        if failure := client.failure(message.opening(), value(line.error), line.apiErrorStatus):
+        said = message.opening(), value(line.error), line.apiErrorStatus
+        thread.end(client.ending(*said))
+        if failure := client.failure(*said):
             free, status = failure
             # A malformed request is refused on every retry, and those refusals are not logged.
             self.failed(number, thread, free, len(thread.pending) if free and (status or 500) < 500 else 1)
@@ -186,7 +192,7 @@ class SessionReader:
         thread.settle_requests(requests)
         thread.rejected |= free
         if not free:
-            thread.before_next_call.append(thread.gap(client.FAILED, number, closable=False))
+            thread.before_next_call.append(thread.gap(client.FAILED, number, "reply", closable=False))
 
     def tool_use(self, number: int, block: Block, thread: Thread, call: Call) -> None:
         if block.name in self.writer.spawning_tools:
@@ -226,8 +232,9 @@ class SessionReader:
             if not awaited_reply and last_call is not None and last_call.output_tokens is None:
                 mark_cut(last_call)
             elif awaited_reply and "tool use" not in opening[:60] and not thread.requests:
-                thread.before_next_call.append(thread.gap("request interrupted by the user", number, closable=False))
-            thread.stop = Stop.END
+                gap = thread.gap("request interrupted by the user", number, "reply", closable=False)
+                thread.before_next_call.append(gap)
+            thread.end(None)
         else:
             if opening == "Warmup":
                 thread.agent.role = "side"
@@ -266,16 +273,22 @@ class SessionReader:
             thread = self.thread(number, line)
             child = str(progress.agentId or "relayed")
             agent_id = child_id(thread.session, child)
-            self.calls.add(number, inner.message, agent_id, inner.timestamp, inner.requestId, inner.uuid).copy = True
+            call = self.calls.add(number, inner.message, agent_id, inner.timestamp, inner.requestId, inner.uuid)
+            call.copy = True
+            if isinstance(inner.message.content, list):
+                self.calls.add_blocks(call, inner.message.content)
             if agent_id not in self.threads:
                 relayed = self.threads[agent_id] = Thread(thread.session, child, number, self.evidence)
                 relayed.agent.logged, relayed.stop = False, Stop.UNKNOWN
                 relayed.agent.via_call = self.evidence.calls[-1].call_id
+        elif isinstance(inner.message, Message) and isinstance(inner.message.content, list):
+            for block in inner.message.content:
+                self.calls.tools.answered(block.tool_use_id, len(block.content))
 
     def cost_state(self, number: int, line: Line) -> None:
         thread = self.thread(number, line)
         if self.totals.add(number, line, thread):
-            thread.stop = Stop.END
+            thread.exit(self.writer.finishing_tools)
         else:
             self.unreadable[number] = thread
 
@@ -310,7 +323,7 @@ class SessionReader:
             self.thread(1, Line(sessionId=session or None, isSidechain=self.source.name.startswith("agent-")))
         if first := next(iter(self.threads.values()), None):
             for number, thread in self.unreadable.items():
-                (thread or first).gap("unreadable line that may have held usage", number)
+                (thread or first).gap(UNREADABLE_LINE, number, "line")
             for number in (lost := self.chain.after_lost_lines()):
                 self.evidence.problem("broken_line", "the line that this one follows is not in the file", number)
                 first.gap("lines are missing from the log", number)
@@ -320,18 +333,18 @@ class SessionReader:
     def finish(self) -> None:
         evidence, spawns = self.evidence, self.spawns
         self.side_calls.finish()
+        self.calls.tools.finish()
         for request, (thread, number) in self.declined.items():
             if not self.calls.has_request(request):  # the client takes its lines out of the log, but not its total
-                thread.gap(client.DECLINED, number)
+                thread.gap(client.DECLINED, number, "reply")
         sessions = [thread for thread in self.threads.values() if not thread.is_child]
         for thread in self.threads.values():
             thread.finish(self.writer.finishing_tools)
         for thread in sessions:
             if thread is not sessions[-1] and self.source.find(f"../{thread.session}.jsonl"):
-                thread.agent.finished = None  # copied history does not show where its origin stops
-            elif thread.agent.finished and thread.stop is not Stop.END:
-                has_more_to_do = spawns.awaited or self.totals.is_bare_fork(thread)
-                thread.agent.finished = None if has_more_to_do else True
+                thread.end_is_unknown()  # copied history does not show where its origin stops
+            elif thread.agent.finished and thread.stop is not Stop.END and self.has_more_to_do(thread):
+                thread.end_is_unknown()
         for workflow in spawns.workflows.values():
             workflow.read(self.source / f"../{self.source.name.removesuffix('.jsonl')}", evidence)
         self.totals.finish(self.threads)
@@ -354,6 +367,9 @@ class SessionReader:
         ]
         evidence.agents += [agent for workflow in spawns.workflows.values() for agent in workflow.agents()]
         spawns.find_teammates(self.source, evidence)
+
+    def has_more_to_do(self, thread: Thread) -> bool:
+        return bool(self.spawns.awaited) or self.totals.is_bare_fork(thread)
 
     def describe(self, thread: Thread) -> None:
         stem = self.source.name.removesuffix(".jsonl")

@@ -8,14 +8,14 @@ import msgspec
 from fullcount.formats.claude_code import client, records
 from fullcount.formats.claude_code.calls import CallLog, mark_cut
 from fullcount.formats.claude_code.children import ENDED_BY_ITSELF, Spawns
-from fullcount.formats.claude_code.damage import FAILURE_SIGN, USAGE_SIGN, may_hold_usage
+from fullcount.formats.claude_code.damage import FAILURE_SIGN, UNREADABLE_LINE, USAGE_SIGN, may_hold_usage
 from fullcount.formats.claude_code.events import ApiEvent, Event, events
 from fullcount.formats.claude_code.records import Message, ToolResult, child_id
 from fullcount.formats.claude_code.results import Results
 from fullcount.formats.claude_code.totals import name_sellers
 from fullcount.formats.claude_code.usage import DECLINED_ID, read_usage
 from fullcount.formats.claude_code.workflows import Entry
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Lost, Total
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping, text
@@ -35,6 +35,7 @@ class StdoutReader:
         self.last_calls: dict[str, Call] = {}
         self.ended: dict[str, bool] = {}  # by tool-use id
         self.seen_results: set[object] = set()
+        self.seen_replies: set[str | None] = set()
         self.after_result: list[Gap] = []
         self.mid_turn: set[str] = set()  # sessions whose driver has called a tool and not yet answered
         self.failure_noted = False  # since the last result
@@ -84,11 +85,15 @@ class StdoutReader:
         call = self.calls.add(number, message, agent_id, event.timestamp, event.request_id, event.uuid)
         call.copy = True  # the session file, if there is one, knows more
         self.last_calls[agent_id] = call
-        self.drivers[self.session].finished = False  # until a result follows
+        self.goes_on()
         self.mid_turn.discard(agent_id)
         if event.parent_tool_use_id and event.parent_tool_use_id not in self.spawns.by_tool_use:
             self.spawns.asked(event.parent_tool_use_id, self.session, self.session, number, None).finished = None
-        for block in message.content if isinstance(message.content, list) else ():
+        blocks = message.content if isinstance(message.content, list) else []
+        if event.uuid is None or event.uuid not in self.seen_replies:
+            self.seen_replies.add(event.uuid)
+            self.calls.add_blocks(call, blocks)
+        for block in blocks:
             if block.name:
                 self.mid_turn.add(agent_id)
             if block.name in self.writer.spawning_tools and block.id:
@@ -109,7 +114,7 @@ class StdoutReader:
     def failed(self, number: int, failure: tuple[bool, int | None] | None) -> None:
         self.failure_noted |= failure is not None
         if failure and not failure[0]:
-            self.gap(client.FAILED, number, closable=False)
+            self.gap(client.FAILED, number, "reply", closable=False)
 
     def api_event(self, number: int, event: Event, inner: ApiEvent, agent_id: str) -> None:
         """With `--include-partial-messages`, the API's own events give the final output."""
@@ -125,6 +130,7 @@ class StdoutReader:
             mark_cut(self.last_calls[agent_id])
         result = event.tool_use_result
         for block in message.content if isinstance(message.content, list) else ():
+            self.calls.tools.answered(block.tool_use_id, len(block.content))
             if isinstance(result, ToolResult) and block.tool_use_id:
                 self.spawns.launched(
                     block.tool_use_id, result, self.session, agent_id, number, self.last_calls.get(agent_id)
@@ -146,21 +152,27 @@ class StdoutReader:
             if event.tool_use_id:
                 self.ended[event.tool_use_id] = event.status in ENDED_BY_ITSELF
         elif event.subtype == "api_retry" and not was_free(status=event.error_status):
-            self.gap(client.FAILED, number, closable=False)
+            self.gap(client.FAILED, number, "reply", closable=False)
         elif event.subtype == "compact_boundary":
-            self.gap("compaction call with no usage on disk", number).role = "side"
+            self.gap("compaction call with no usage on disk", number, "compaction").role = "side"
 
     def begin_turn(self, number: int, event: Event) -> None:
         if version := text(event.claude_code_version):
             self.results.running_totals = client.writer(self.source, version).running_totals
         if self.session in self.mid_turn:
             self.mid_turn.discard(self.session)
-            self.gap("a run stops in mid-turn, with no result", number, closable=False)
-        self.drivers[self.session].finished = False
+            self.gap("a run stops in mid-turn, with no result", number, "end", closable=False)
+        self.goes_on()
+
+    def goes_on(self) -> None:
+        """Until a result follows."""
+        driver = self.drivers[self.session]
+        driver.finished, driver.ending = False, None
 
     def result(self, number: int, event: Event) -> None:
         session, driver = self.session, self.drivers[self.session]
         driver.finished = None  # its total is its end, if that covers all that any log shows of the session
+        driver.ending = _ending(event)
         self.mid_turn.discard(session)
         identity = event.uuid or (session, bytes(event.usage), event.duration_ms)
         if identity in self.seen_results:
@@ -169,7 +181,7 @@ class StdoutReader:
         while self.after_result:
             self.after_result.pop().closable = True
         if (event.terminal_reason or "").startswith("aborted") or event.subtype == "error_during_execution":
-            self.gap("run was aborted", number, closable=False)
+            self.gap("run was aborted", number, "end", closable=False)
         if event.subagent_stats and any(event.subagent_stats.killed.values()) and not self.spawns.by_tool_use:
             self.gap("a child was stopped before it finished", number, closable=False).role = "worker"
         if event.is_error and not self.failure_noted:
@@ -182,22 +194,24 @@ class StdoutReader:
         else:
             self.gap("the result books no tokens for work that happened", number).role = "unattributed"
 
-    def gap(self, reason: str, line: int, *, closable: bool = True) -> Gap:
-        self.evidence.gaps.append(Gap(agent_id=self.session or None, reason=reason, line=line, closable=closable))
-        return self.evidence.gaps[-1]
+    def gap(self, reason: str, line: int, lost: Lost | None = None, *, closable: bool = True) -> Gap:
+        gap = Gap(agent_id=self.session or None, reason=reason, line=line, lost=lost, closable=closable)
+        self.evidence.gaps.append(gap)
+        return gap
 
     def broken(self, number: int, line: bytes, cause: str) -> None:
         self.evidence.problem("broken_line", cause, number)
         if FAILURE_SIGN.search(line):
-            self.gap(client.FAILED, number, closable=False)
+            self.gap(client.FAILED, number, "reply", closable=False)
         # Plain text after a result is the shell's; JSON is a later turn, which that result does not cover.
         if self.seen_results and (line.lstrip().startswith(b"{") or USAGE_SIGN.search(line)):
-            self.after_result.append(self.gap("unreadable line that may have held usage", number, closable=False))
+            self.after_result.append(self.gap(UNREADABLE_LINE, number, "line", closable=False))
         elif may_hold_usage(line):
-            gap = self.gap("unreadable line that may have held usage", number)
+            gap = self.gap(UNREADABLE_LINE, number, "line")
             gap.role = "worker" if b'"parent_tool_use_id":"' in line else None
 
     def finish(self) -> None:
+        self.calls.tools.finish()
         own_ids = {}
         for tool_use, child in self.spawns.by_tool_use.items():
             own_ids[child.spawn_id] = child.agent_id
@@ -226,3 +240,16 @@ class StdoutReader:
         for session in self.outrun:
             evidence.problem("skipped", "a total that leaves out a declined attempt", self.drivers[session].line)
         evidence.totals = [total for total in evidence.totals if total.agent_id not in self.outrun]
+
+
+def _ending(result: Event) -> Ending | None:
+    subtype, reason = result.subtype or "", result.terminal_reason or ""
+    if subtype.startswith("error_max_") or reason in ("max_turns", "prompt_too_long", "blocking_limit"):
+        return "limit"
+    if reason.startswith("aborted"):  # by a person or a clock: the log does not say
+        return None
+    if subtype == "success" and not result.is_error:
+        return "finished"
+    if ending := client.ending(text(result.result) or "", None, result.api_error_status):
+        return ending
+    return "provider_error" if reason == "api_error" else "crash" if subtype == "error_during_execution" else None

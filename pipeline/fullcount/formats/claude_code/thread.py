@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from fullcount.formats.claude_code.client import UNLOGGED
 from fullcount.formats.claude_code.records import Block, Line, Message, child_id
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Lost
 
 FINAL_STOPS = ("end_turn", "stop_sequence", "refusal")
 SHUTDOWN_NOTE = b"Shutdown approved"
@@ -51,8 +51,8 @@ class Thread:
         self.compactions = 0
         self.before_next_call: list[Gap] = []
 
-    def gap(self, reason: str, line: int | None, *, closable: bool = True) -> Gap:
-        gap = Gap(agent_id=self.agent_id, reason=reason, line=line, closable=closable, timestamp=self.time)
+    def gap(self, reason: str, line: int | None, lost: Lost | None = None, *, closable: bool = True) -> Gap:
+        gap = Gap(agent_id=self.agent_id, reason=reason, line=line, lost=lost, closable=closable, timestamp=self.time)
         self.evidence.gaps.append(gap)
         return gap
 
@@ -63,6 +63,15 @@ class Thread:
         if self.stop is not Stop.PROMPT:
             self.before_prompt = self.stop
         self.stop, self.stop_line, self.prompted = Stop.PROMPT, line, True
+
+    def end(self, ending: Ending | None) -> None:
+        """The client ends the turn, for a reason that it may not give."""
+        self.stop, self.agent.ending = Stop.END, ending
+
+    def exit(self, finishing_tools: list[str]) -> None:
+        """The client writes its total however the turn went, even when it is told to terminate."""
+        if self.stop is not Stop.END:
+            self.end("finished" if self._has_ended(finishing_tools) else None)
 
     def answered_locally(self) -> None:
         """The prompt was a command that the client ran itself."""
@@ -103,7 +112,7 @@ class Thread:
 
     def compacted(self, line: int) -> None:
         self.compactions += 1
-        gap = self.gap("compaction call with no usage on disk", line)
+        gap = self.gap("compaction call with no usage on disk", line, "compaction")
         gap.role, gap.unless_call = "side", compaction_id(self.agent_id, self.compactions)
         self.before_next_call.append(gap)  # if the next call is copied history, so is this
 
@@ -115,15 +124,22 @@ class Thread:
             if request not in self.answered:
                 call = Call(call_id=f"request:{request}", agent_id=self.agent_id, line=line, timestamp=time, cut=True)
                 self.evidence.calls.append(call)
+        if self.stop is not Stop.END:
+            self.agent.ending = None  # that of an earlier turn
         if self.stop is not Stop.END and not self.answered.issuperset(self.pending):
             self.agent.finished = False
         elif self._has_ended(finishing_tools):
             self.agent.finished = True
+            if self.stop is not Stop.END:
+                self.agent.ending = "finished"
         elif self.is_child and self.stop is not Stop.UNKNOWN:
             # A parent that saw it finish shows only that the rest of this log is lost.
-            self.gap("child's log stops in mid-work", self.stop_line)
+            self.gap("child's log stops in mid-work", self.stop_line, "rest")
         elif self.stop is Stop.PROMPT:
             self.agent.finished = False
+
+    def end_is_unknown(self) -> None:
+        self.agent.finished = self.agent.ending = None
 
     @property
     def may_be_mid_reply(self) -> bool:

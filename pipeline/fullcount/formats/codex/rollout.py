@@ -43,7 +43,7 @@ def read_rollouts(source: Source, evidence: Evidence) -> None:
         if _total_can_vouch_for(content):
             doubts.append(number)
         else:
-            evidence.gaps.append(Gap(agent_id=thread_id, reason="unreadable line", line=number))
+            evidence.gaps.append(Gap(agent_id=thread_id, reason="unreadable line", lost="line", line=number))
 
     header: Header | None = _take_meta(source.records(DECODER, on_broken), source, evidence)
     while header:

@@ -12,6 +12,7 @@ from fullcount.formats.codex.related import first_child
 from fullcount.formats.codex.usage import ZERO, Counts, add_usage, as_usage, counts_of, minus, was_free, writer_of
 from fullcount.formats.evidence import Agent, Evidence, Gap, Total
 from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.failures import ending_after
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.source import Source
 from fullcount.study import Writer
@@ -90,9 +91,9 @@ class Thread:
             self.state = "in turn"
         elif event.type == "turn.completed":
             self.add_total(event.usage or TokenUsage(), line)
-            self.state, self.worked_at = "ended", None
+            self.state, self.worked_at, self.agent.ending = "ended", None, "finished"
         elif event.type == "turn.failed":
-            self.state = "ended"
+            self.state, self.agent.ending = "ended", ending_after(event.error)
             if not was_free(event.error):
                 self.gap("turn failed", line)
         elif event.type == "error":
@@ -139,8 +140,9 @@ class Thread:
             )
         if self.state == "ended":
             self.agent.finished = True
-        elif self.totals:  # a rollout that ends with the earlier turn must not pass for the whole
-            self.agent.finished = False
+        elif self.agent.ending:
+            self.agent.ending = None  # that of an earlier turn, which must not pass for the whole
+            self.agent.finished = False if self.totals else None
         if self.worked_at or self.agent.finished is None:
             # A gap, unless the thread's rollout is read too and counts that work.
             self.evidence.totals.append(Total(agent_id=self.id, fallback=True, line=self.worked_at))

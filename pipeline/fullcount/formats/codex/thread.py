@@ -12,8 +12,10 @@ from fullcount.formats.codex.lines import NO_PAYLOAD, Item, Payload
 from fullcount.formats.codex.related import first_child
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.usage import ZERO, was_free
-from fullcount.formats.evidence import Agent, Evidence, Gap, Role
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Lost, Role
 from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.failures import ending_after
+from fullcount.formats.kit.tools import ToolLog, Use
 
 TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))
 TOOL_OUTPUTS = frozenset(("function_call_output", "custom_tool_call_output", "tool_search_output"))
@@ -55,6 +57,10 @@ class Thread:
         self.narrates = False  # events tell of each response
         self.answers_told = 0  # by events, less those that came as items
         self.searches = 0
+        self.tools = ToolLog()
+        self.unpaid_uses: list[Use] = []
+        self.unpaid_bytes = 0
+        self.ending: Ending | None = "finished"  # of the latest turn
         self.turn: Agent | None = None
         self.has_turns = False
         self.rejected = False
@@ -109,11 +115,13 @@ class Thread:
         if kind in TOOL_OUTPUTS:
             aborted = len(item.output) < SHORT_OUTPUT_BYTES and b"aborted" in bytes(item.output)
             self.next = "tools" if aborted else "request"
+            self.tools.answered(item.call_id, len(item.output))
             if item.call_id in self.spawns:
                 self.add_spawn_result(item, line)
             return
         if kind in TOOL_CALLS:
             self.next, self.answer = "tools", None
+            self.unpaid_uses.append(self.tools.used(None, item.call_id, item.name or kind.removesuffix("_call")))
             if item.name in self.counter.writer.spawning_tools:
                 self.spawns[item.call_id] = line
             elif item.name in WAKING_TOOLS:
@@ -130,6 +138,8 @@ class Thread:
             elif self.narrates and self.prepaid != "no":  # the usage that came first was another response's
                 self.gap("lines are unreadable or missing", line, closable=True)
         elif kind in OTHER_OUTPUTS:
+            if kind != "reasoning":
+                self.unpaid_uses.append(self.tools.used(None, None, kind.removesuffix("_call")))
             if kind == "web_search_call":
                 self.searches += not UNBILLED_ACTION.search(bytes(item.action))
             elif kind == "image_generation_call":
@@ -140,10 +150,20 @@ class Thread:
             return
         self.may_inherit, self.logs_responses = False, True
         self.goes_on, self.announced = item.role != "assistant", False
+        self.unpaid_bytes += len(item.arguments) + len(item.input) + len(item.content)
         if self.prepaid == "no":
             self.unpaid = self.unpaid or line
         else:
             self.prepaid = "used"
+            self.book(self.counter.latest)
+
+    def book(self, call: Call | None) -> None:
+        """The items since the last usage are this call's, or those of one that has none."""
+        if call and self.unpaid_bytes:
+            call.reply_bytes = (call.reply_bytes or 0) + self.unpaid_bytes
+        self.unpaid_bytes = 0
+        while self.unpaid_uses:
+            self.unpaid_uses.pop().call = call
 
     def add_event(self, event: Payload, line: int, time: str | None, previous_time: str | None) -> None:
         kind = event.type
@@ -164,7 +184,7 @@ class Thread:
         elif kind in ("task_started", "turn_started"):
             if self.turn:
                 self.turn.ended = previous_time
-                self.gap("turn never ended", line)
+                self.gap("turn never ended", line, "reply" if self.next == "request" or self.unpaid else "end")
             self.turn = Agent(agent_id=self.agent.agent_id, parent_id=self.agent.parent_id, started=time, line=line)
             self.evidence.agents.append(self.turn)
             self.has_turns, self.next = True, "request"
@@ -193,7 +213,7 @@ class Thread:
             if self.may_inherit:
                 self.early_at = line
             if counter.has_restarted and self.goes_on and not (self.has_turns or self.unpaid):
-                self.gap("turn never ended", line)
+                self.gap("turn never ended", line, "end")
             self.paid(first=not self.unpaid and not counter.records)
         else:
             if is_bare and self.turn and (counter.last != ZERO or not event.info):
@@ -212,22 +232,25 @@ class Thread:
         if not self.unpaid:
             self.next = "nothing"
         self.unpaid, self.prepaid = None, "yes" if first else "no"
+        self.book(self.counter.latest)
         if self.searches and self.counter.latest:
             self.counter.latest.web_searches, self.searches = self.searches, 0
 
     def settle(self) -> None:
         """No more usage can come for the response so far."""
         if self.unpaid:
-            self.gap("response has no usage", self.unpaid)
+            self.gap("response has no usage", self.unpaid, "reply")
+            self.book(None)
         self.unpaid = None
         if self.prepaid == "used":
             self.prepaid = "no"
 
     def end_turn(self, event: Payload, line: int, time: str | None) -> None:
         self.rejected = bool(event.error) and was_free(event.error)
+        self.ending = ending_after(event.error) if event.error else None if event.type == "turn_aborted" else "finished"
         says_how = event.type == "turn_aborted" or event.error or len(event.last_agent_message)
         if self.next == "request" and says_how and not (self.rejected or self.unpaid):
-            self.gap("request was not answered", line)
+            self.gap("request was not answered", line, "reply")
         elif self.next == "tools" and len(event.last_agent_message) > len(b"null"):  # an answer, after a tool call
             self.gap("lines are unreadable or missing", line, closable=True)
         self.settle()
@@ -248,7 +271,7 @@ class Thread:
             call.role = "side"
             self.dropped.pop(len(self.counter.records) - 1, None)  # a compaction begins with such a snapshot
         else:
-            self.gap("compaction has no usage", line, role="side")
+            self.gap("compaction has no usage", line, "compaction", role="side")
             self.unpaid = None
         self.answer, self.next, self.prepaid = None, "nothing", "no"
 
@@ -278,10 +301,12 @@ class Thread:
             self.children[child_id] = None
             self.evidence.agents.append(child)
 
-    def gap(self, reason: str, line: int, role: Role | None = None, closable: bool = False) -> None:
+    def gap(
+        self, reason: str, line: int, lost: Lost | None = None, role: Role | None = None, closable: bool = False
+    ) -> None:
         """Codex's totals are sums of the usage that came, so most gaps are outside them too."""
         self.evidence.gaps.append(
-            Gap(agent_id=self.agent.agent_id, reason=reason, role=role, closable=closable, line=line)
+            Gap(agent_id=self.agent.agent_id, reason=reason, role=role, lost=lost, closable=closable, line=line)
         )
 
     def close(self, first_time: str | None, last_time: str | None) -> None:
@@ -289,7 +314,11 @@ class Thread:
         is_idle = self.next == "nothing" and not (self.goes_on or self.announced)
         agent.finished = self.turn is None and (self.has_turns or is_idle)
         if agent.finished:
+            agent.ending = self.ending
             self.settle()
+        elif self.unpaid:
+            self.gap("response has no usage", self.unpaid, "reply")
+        self.tools.finish()
         if self.turn:
             self.turn.ended = last_time
         if not self.has_turns:
@@ -301,7 +330,7 @@ class Thread:
         # A version with records writes one snapshot as each stream ends, so one with nothing before it is a lost call.
         for records, line in self.dropped.items():
             if records < len(self.counter.records):
-                self.gap("stream broke off", line)
+                self.gap("stream broke off", line, "reply")
         for line in self.spawns.values():
             reason = "spawn names no child"
             self.evidence.gaps.append(

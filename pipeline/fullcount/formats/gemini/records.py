@@ -11,6 +11,7 @@ from fullcount.formats.evidence import Evidence, Gap
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
+ABSENT = Raw()
 SPREAD_OVER_LINES = re.compile(rb"\s*\{\s*\n")
 OPENING_BYTES = 80
 RESULT_ID = re.compile(rb'\[\s*\{\s*"functionResponse":\s*\{\s*"id":\s*"([\w.:-]+)"')
@@ -19,6 +20,8 @@ RESULT_ID = re.compile(rb'\[\s*\{\s*"functionResponse":\s*\{\s*"id":\s*"([\w.:-]
 class ToolCall(Struct, gc=False, rename="camel"):
     id: str | None = None
     name: str | None = None
+    args: Raw = ABSENT
+    result: Raw = ABSENT
     status: str | None = None
     agent_id: str | None = None
     timestamp: str | None = None
@@ -39,7 +42,7 @@ class Record(Struct, gc=False, rename="camel"):
     id: str | None = None
     type: str | None = None
     timestamp: str | None = None
-    content: Raw = Raw()
+    content: Raw = ABSENT
     tokens: Any = UNSET
     model: str | None = None
     tool_calls: list[ToolCall] | None = None

@@ -3,12 +3,13 @@
 import re
 
 from fullcount.common import limits
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Lost, Role
 from fullcount.formats.gemini.order import Order
-from fullcount.formats.gemini.records import Record, records
+from fullcount.formats.gemini.records import ABSENT, Record, records
 from fullcount.formats.gemini.usage import UNLOGGED, add_usage, writer_of
 from fullcount.formats.kit.fields import seconds
 from fullcount.formats.kit.gaps import lost_child
+from fullcount.formats.kit.tools import add_tool
 from fullcount.formats.source import Source
 from fullcount.study import Writer
 
@@ -120,7 +121,7 @@ class Session:
                 self.add_compaction(line)
         elif b'"functionResponse"' in opening:
             if self.last_type != "gemini":
-                self.gap("tool result without its call", line)
+                self.gap("tool result without its call", line, "reply")
         elif self.span.started and not (self.compacted or (self.is_due() and self.resumed_at is None)):
             self.span = Agent(agent_id=self.agent.agent_id, parent_id=self.agent.parent_id, role=self.agent.role)
             self.evidence.agents.append(self.span)
@@ -138,18 +139,20 @@ class Session:
                 message.tokens = earlier.tokens
             elif message.tokens != earlier.tokens:
                 call.line = line
-            message.tool_calls = message.tool_calls or earlier.tool_calls
+            tools = message.tool_calls or earlier.tool_calls
         else:
             if self.resumed_at:
-                self.gap("request was not answered", self.resumed_at, closable=False)
+                self.gap("request was not answered", self.resumed_at, "reply", closable=False)
             call_id = message_id if UUID.fullmatch(message_id) else f"{message_id}@{message.timestamp}"
             call = Call(call_id=call_id, agent_id=self.agent.agent_id, timestamp=message.timestamp, line=line)
-            call.copy = self.is_copy(message)
+            call.copy, tools = self.is_copy(message), message.tool_calls
             self.latest, self.asked, self.compacted, self.resumed_at = message_id, False, False, None
             self.prompted, self.is_blank = False, message.opening == b'""'
         call.model = message.model or call.model
         call.naive_tokens = (call.naive_tokens or 0) + _total(message)
-        message.content = Record().content  # would keep the file's bytes alive
+        if tools is message.tool_calls:
+            _measure(call, message)
+        message.content, message.tool_calls = ABSENT, tools
         self.responses[message_id] = call, message
         if message_id in self.in_context:
             self.in_context[message_id] = bool(message.tokens) and not call.copy
@@ -163,7 +166,7 @@ class Session:
     def add_compaction(self, line: int | None) -> None:
         if not self.compacted:
             for _ in range(COMPACTION_CALLS):
-                self.gap("compaction has no usage", line, role="side")
+                self.gap("compaction has no usage", line, "compaction", role="side")
         self.compacted, self.resumed_at = True, None
 
     def is_copy(self, message: Record) -> bool:
@@ -178,15 +181,17 @@ class Session:
             return False
         return self.asked or (any(tool.status != "cancelled" for tool in tools) if tools else self.is_blank)
 
-    def gap(self, reason: str, line: int | None, role: Role | None = None, closable: bool = True) -> None:
-        time = self.span.ended
-        self.evidence.gaps.append(
-            Gap(agent_id=self.agent.agent_id, reason=reason, role=role, closable=closable, line=line, timestamp=time)
-        )
+    def gap(
+        self, reason: str, line: int | None, lost: Lost | None = None, role: Role | None = None, closable: bool = True
+    ) -> None:
+        gap = Gap(agent_id=self.agent.agent_id, reason=reason, role=role, lost=lost, closable=closable, line=line)
+        gap.timestamp = self.span.ended
+        self.evidence.gaps.append(gap)
 
     def close(self) -> None:
         if not (self.is_due() or self.order.stops_short()):
             self.agent.finished = True
+            self.agent.ending = "finished" if self.latest and not self.responses[self.latest][1].tool_calls else None
         elif self.prompted or self.agent.parent_id or self.agent.role:
             self.agent.finished = False
         # Else only stdout can say whether the process was killed, or stopped itself, as at its limit of turns.
@@ -231,6 +236,16 @@ class Session:
         if not self.order.has_scheduled and times and max(times) - min(times) > ONE_BATCH_S:
             self.evidence.gaps.append(gap("responses were merged into one message", None))
         return [lost_child(call) for tool in tools if tool.name in self.writer.spawning_tools and not tool.agent_id]
+
+
+def _measure(call: Call, message: Record) -> None:
+    """Keep the sizes of the message's text, and let go of the text, which would keep the file's bytes alive."""
+    tools = message.tool_calls or []
+    call.tools, call.reply_bytes = None, len(message.content) + sum(len(tool.args) for tool in tools)
+    for tool in tools:
+        if tool.name:
+            add_tool(call, tool.name, len(tool.result) or None)
+        tool.args = tool.result = ABSENT
 
 
 def _grew(earlier: Record, later: Record) -> bool:

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.formats.evidence import Agent, Evidence, Gap, Role, Total, amount, iso_time
+from fullcount.formats.evidence import Agent, Ending, Evidence, Gap, Role, Total, amount, iso_time
 from fullcount.formats.gemini.usage import add_usage, writer_of
-from fullcount.formats.kit.failures import was_free
+from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, seconds
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.source import UNDECODABLE, Source, decode, decode_cause
@@ -95,6 +95,7 @@ class Process:
         self.is_nameless = session_id is None and "instance" in source.options.placed
 
     def add_result(self, result: Event, line: int) -> None:
+        self.agent.ending = _ending(result)
         stats = mapping(result.stats)
         models = mapping(stats.get("models")) or {"": stats}  # old versions have no split by model
         series = digest(self.agent.agent_id, result.timestamp, stats)
@@ -144,6 +145,18 @@ class Process:
     def gap(self, reason: str, line: int | None) -> None:
         gap = Gap(agent_id=self.agent.agent_id, reason=reason, unit="run", closable=False, line=line)
         self.evidence.gaps.append(gap)
+
+
+def _ending(result: Event) -> Ending | None:
+    if not (result.status == "error" or result.error):
+        return "finished"
+    kind, message = (str(mapping(result.error).get(key)) for key in ("type", "message"))
+    if kind == "FatalTurnLimitedError":
+        return "limit"
+    if kind == "FatalCancellationError":
+        return None
+    is_providers = "API Error" in message or API_STATUS.search(message) or was_free(message)
+    return ending_after(message) if is_providers else "crash"
 
 
 def _lost_nothing(error: dict[str, Any]) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 
+from fullcount.formats.evidence import Ending
+
 # A timeout says nothing of what the model went on to do, and bill.
 TIMEOUTS = (408, 499, 504, 524)
 STATUS = re.compile(r"(?:error(?:.code)?|status(?:.?code)?|http)\W{1,3}([45]\d\d)\b|^([45]\d\d)\b", re.IGNORECASE)
@@ -13,6 +15,15 @@ REFUSAL = re.compile(
     r"|http_connection_failed",
     re.IGNORECASE,
 )
+TOO_LONG = re.compile(
+    r"(?:prompt|input) is too long|context.?(?:window|length|overflow|limit)|token count.{0,20} exceeds",
+    re.IGNORECASE,
+)
+
+
+def ending_after(error: object) -> Ending:
+    """Of a session that gave up on a failed request. An agent that overfills its context has only itself to blame."""
+    return "limit" if TOO_LONG.search(str(error)) else "provider_error"
 
 
 def was_free(error: object = "", status: object = None) -> bool:

@@ -8,7 +8,7 @@ def broken_line(evidence: Evidence, number: int, text: bytes, cause: str, agent_
     """Harnesses print warnings between their JSON lines. Only what is left of a record can have held usage."""
     evidence.problem("broken_line", cause, number)
     if JSON_PIECE.search(text):
-        evidence.gaps.append(Gap(agent_id=agent_id, reason="unreadable line", line=number))
+        evidence.gaps.append(Gap(agent_id=agent_id, reason="unreadable line", lost="line", line=number))
 
 
 def lost_child(call: Call) -> Gap:

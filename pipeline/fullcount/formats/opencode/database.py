@@ -11,7 +11,18 @@ from fullcount.formats.kit.fields import digest, text
 from fullcount.formats.kit.gaps import lost_child
 from fullcount.formats.kit.provider_names import custom_terms
 from fullcount.formats.opencode import sqlite, tables
-from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part, add_usage, step_id, time_of, was_free, writers_of
+from fullcount.formats.opencode.steps import (
+    UNLOGGED,
+    Counts,
+    Part,
+    add_part,
+    add_usage,
+    ending_after,
+    step_id,
+    time_of,
+    was_free,
+    writers_of,
+)
 from fullcount.formats.opencode.tables import Message, Session
 from fullcount.formats.source import Source
 
@@ -137,6 +148,8 @@ class Reader:
         ]
         # A fork that was never prompted has nothing to finish.
         agents[0].finished = self.is_end(own[-1]) if own else bool(session.messages) or None
+        if own and agents[0].finished:
+            agents[0].ending = ending_after(own[-1].error)
         self.evidence.agents += agents
         return agents
 
@@ -178,7 +191,11 @@ class Reader:
                 counts = counts._replace(output=None, reasoning=None)
             calls.append((call, counts))
             self.evidence.calls.append(call)
+        step = -1
         for part in message.parts:
+            step += part.type == "step-start"
+            if calls:
+                add_part(calls[min(max(step, 0), len(calls) - 1)][0], part)
             child_id = part.child_id(self.writer)
             if child_id and not copy:
                 child = Agent(agent_id=child_id, parent_id=session.id, logged=False, file=self.file)

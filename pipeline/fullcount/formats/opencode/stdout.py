@@ -6,10 +6,21 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Lost
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.gaps import broken_line
-from fullcount.formats.opencode.steps import DENIED, UNLOGGED, Part, add_usage, step_id, time_of, was_free, writers_of
+from fullcount.formats.opencode.steps import (
+    DENIED,
+    UNLOGGED,
+    Part,
+    add_part,
+    add_usage,
+    ending_after,
+    step_id,
+    time_of,
+    was_free,
+    writers_of,
+)
 from fullcount.formats.source import Source
 
 PART_TYPES = {"step_start": "step-start", "step_finish": "step-finish", "text": "text", "tool_use": "tool"}
@@ -62,10 +73,13 @@ class Session:
         self.steps: Counter[str] = Counter()  # by message
         self.seen: dict[str, Call] = {}  # by the id of the part that began or ended it
         self.open: dict[str | None, Call] = {}  # by message
+        self.latest: Call | None = None
+        self.parts: set[str | None] = set()
         self.answered = False
         self.provider: str | None = None  # of the latest step, where its parts show it
         self.has_tools = self.has_last_tool = False  # in the latest step
         self.finished: bool | None = False
+        self.error: object = None  # since the latest step began
 
     def add(self, event: Event, line: int) -> None:
         time = time_of(event.timestamp)
@@ -75,9 +89,9 @@ class Session:
         if part and part.type and PART_TYPES.get(event.type or "", part.type) != part.type:  # two lines ran together
             self.gap("unreadable line", line)
         if event.type == "error":
-            self.finished = True
+            self.finished, self.error = True, event.error or event.type
             if not (self.open or was_free(event.error)):
-                self.gap("request failed", line)
+                self.gap("request failed", line, "reply")
         elif part is None:
             if event.type in PART_TYPES:
                 self.gap("event has no part", line)
@@ -94,6 +108,9 @@ class Session:
                 self.open[part.message_id] = self.new_call(Part(message_id=part.message_id), line, time)
             if part.metadata:
                 self.provider = "openai" if part.metadata.openai else "google" if part.metadata.google else None
+            if self.latest and (part.id is None or part.id not in self.parts):
+                self.parts.add(part.id)
+                add_part(self.latest, part)
             self.add_tool(part, line)
 
     def new_call(self, part: Part, line: int, time: str | None) -> Call:
@@ -106,6 +123,7 @@ class Session:
         # A copy, so that the database's record, which has the model and the role, stands if it is there.
         call = Call(call_id=call_id, agent_id=session_id, line=line, timestamp=time, cut=True, copy=True)
         self.evidence.calls.append(call)
+        self.latest, self.error = call, None
         if part.id:
             self.seen[part.id] = call
         return call
@@ -134,10 +152,12 @@ class Session:
             reason = "task names no child session"
             self.evidence.gaps.append(Gap(agent_id=parent_id, reason=reason, role="worker", unit="worker", line=line))
 
-    def gap(self, reason: str, line: int) -> None:
-        self.evidence.gaps.append(Gap(agent_id=self.agent.agent_id, reason=reason, line=line))
+    def gap(self, reason: str, line: int, lost: Lost | None = None) -> None:
+        self.evidence.gaps.append(Gap(agent_id=self.agent.agent_id, reason=reason, lost=lost, line=line))
 
     def close(self) -> None:
+        if self.error or (self.finished and not self.open):
+            self.agent.ending = ending_after(self.error)
         if self.open:
             return  # the open step is a gap already, and one that the database can fill
         self.agent.finished = self.finished

@@ -5,18 +5,21 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
-from fullcount.formats.evidence import Call, Evidence, amount, iso_time
+from fullcount.formats.evidence import Call, Ending, Evidence, amount, iso_time
 from fullcount.formats.kit import counts as kit
 from fullcount.formats.kit import failures, writers
 from fullcount.formats.kit.fields import mapping
+from fullcount.formats.kit.tools import add_tool
 from fullcount.formats.source import Source
 from fullcount.study import Writer
 
+ABSENT = Raw()
 UNLOGGED = "OpenCode's session titles"
 # How a tool's error begins when the user's refusal ends the turn.
 DENIED = ("The user rejected permission", "The user dismissed")
+ENDINGS: dict[str, Ending | None] = {"MessageAbortedError": None, "MessageOutputLengthError": "limit"}
 FindWriter = Callable[[str | None, str | None], Writer]  # by version and provider
 
 
@@ -36,6 +39,8 @@ class TaskMetadata(Struct, gc=False):
 
 class ToolState(Struct, gc=False):
     status: str | None = None
+    input: Raw = ABSENT
+    output: Raw = ABSENT
     error: Any = None
     metadata: TaskMetadata | None = None
 
@@ -51,6 +56,17 @@ class Part(Struct, gc=False):
     tool: str | None = None
     state: ToolState | None = None
     metadata: ProviderMetadata | None = None
+    text: Raw = ABSENT
+    reply_bytes: int = field(default=0, name="$reply")
+    result_bytes: int | None = field(default=None, name="$result")
+
+    def __post_init__(self) -> None:
+        """Keep only the sizes of the text, which would hold a whole database in memory."""
+        self.reply_bytes, self.text = len(self.text), ABSENT
+        if state := self.state:
+            self.reply_bytes += len(state.input)
+            self.result_bytes = len(state.output) or len(self.error) or None
+            state.input = state.output = ABSENT
 
     @property
     def ends_step(self) -> bool:
@@ -97,6 +113,21 @@ def writers_of(source: Source) -> FindWriter:
 
 def was_free(error: object) -> bool:
     return failures.was_free(mapping(error).get("name"), mapping(mapping(error).get("data")).get("statusCode"))
+
+
+def ending_after(error: object) -> Ending | None:
+    """Of a session that stops on this error, or on none."""
+    name = str(mapping(error).get("name"))
+    if name in ("APIError", "ProviderAuthError", "ContextOverflowError"):
+        return failures.ending_after(error)
+    return ENDINGS.get(name, "crash") if error else "finished"
+
+
+def add_part(call: Call, part: Part) -> None:
+    """Of what the model wrote in this call."""
+    call.reply_bytes = (call.reply_bytes or 0) + part.reply_bytes
+    if part.type == "tool" and part.tool:
+        add_tool(call, part.tool, part.result_bytes)
 
 
 def time_of(milliseconds: object) -> str | None:

@@ -9,6 +9,7 @@ from fullcount.stages import frames
 from fullcount.stages.counts import FRESH, KINDS, OUTPUT, OUTPUT_ONLY, READ, WRITTEN, complete, known, nanodollars
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.stages.ledger.context import BYTES_PER_TOKEN, THREAD, in_order, later, result_bytes
+from fullcount.stages.ledger.gaps import at_end
 from fullcount.stages.ledger.price import price
 from fullcount.study import Prices
 from fullcount_schemas.base import Frame
@@ -126,7 +127,8 @@ def _lost_calls(gaps: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
 
 def _stops(gaps: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     """A log that stops in mid-task is taken to have stopped with its agent, if it shows any spend."""
-    stopped = gaps.filter(pl.col("lost") == "end").select("gap", "node", "role")
+    unfinished = pl.col("node").is_in(gaps.filter(at_end)["node"].implode())
+    stopped = gaps.filter(at_end | ((pl.col("lost") == "rest") & unfinished)).select("gap", "node", "role")
     spent = rows.filter(pl.col("node").is_in(stopped["node"].implode()), known("total") > 0).unique(
         "node", keep="first"
     )
