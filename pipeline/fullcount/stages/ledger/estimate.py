@@ -58,9 +58,12 @@ def estimate(
 def _with_outputs(calls: pl.DataFrame) -> pl.DataFrame:
     """Each call's `output`, estimated where it is unknown. The next prompt holds it, along with its tools' results."""
     growth = pl.when(later(prompt) > prompt).then(later(prompt) - prompt)
-    reply, usual = pl.col("reply_bytes"), pl.col(OUTPUT).median().over(THREAD)
+    reply, usual = pl.col("reply_bytes"), pl.col(OUTPUT).mean().over(THREAD)
+    share = growth * reply / pl.when(reply > 0).then(reply + result_bytes)
+    # The growth may hold text that is in no result, and an image is far larger on disk than in a prompt.
+    plausible = share.clip(reply / BYTES_PER_TOKEN / 2, reply / BYTES_PER_TOKEN * 2)
     guesses = {
-        "growth of the next prompt": growth * reply / pl.when(reply > 0).then(reply + result_bytes),
+        "growth of the next prompt": pl.when(share.is_not_null()).then(pl.min_horizontal(plausible, growth)),
         "size of the reply": reply / BYTES_PER_TOKEN,
         "calls around it": pl.when(usual.is_not_null()).then(pl.min_horizontal(usual, growth)),
     }
@@ -89,7 +92,10 @@ def _lost_calls(gaps: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """A request holds its agent's context, which the calls before and after it show."""
     lost = gaps.filter(pl.col("lost").is_in(["reply", "compaction", "line"])).drop_nulls("node")
     own = calls.filter(pl.col("role") != "side", pl.col("node").is_in(lost["node"].implode())).with_row_index("call")
-    own = own.with_columns(usual=pl.col("output").median().over(THREAD), first=prompt.first().over(THREAD))
+    own = own.with_columns(usual=pl.col("output").mean().over(THREAD), first=prompt.first().over(THREAD))
+    # No more than the agent's prompt has ever grown in one step, since a result may be an image.
+    results = pl.min_horizontal(result_bytes.fill_null(0) // BYTES_PER_TOKEN, prompt.diff().max().over(THREAD).clip(0))
+    own = own.with_columns(results=results)
     place = ["node", "file", "line", "timestamp"]
     # A compaction is a side call, made on the context of the agent's own calls.
     line_up = pl.concat([own.select(*place, "call"), lost.select(*place, "gap")], how="diagonal")
@@ -101,8 +107,10 @@ def _lost_calls(gaps: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     gap = lost.join(around.select("gap"), on="gap", how="semi").sort("gap")[around["gap"].rank("ordinal") - 1]
 
     compacts, held = pl.lit(gap["lost"] == "compaction"), pl.lit(before["prompt"] + before["output"].fill_null(0))
-    following = pl.lit(after["prompt"])
-    size = pl.coalesce(pl.when(~compacts & (following >= held).fill_null(True)).then(following), held, following)
+    following, with_results = pl.lit(after["prompt"]), held + pl.lit(before["results"])
+    size = pl.coalesce(
+        pl.when(~compacts & (following >= held).fill_null(True)).then(following), with_results, following
+    )
     summary = pl.when(compacts & (following < held)).then(following - pl.col("first"))
     # If the next call read back no more than the last one's prompt, a broken line between them held no call.
     nothing_between = (gap["lost"] == "line") & (after[READ] > 0) & (after[READ] <= before["prompt"] + UNCACHED_TAIL)
