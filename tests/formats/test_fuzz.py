@@ -90,12 +90,12 @@ def test_the_search_finds_a_wrong_total_and_a_crash(tmp_path, monkeypatch):
 
     def faulty(source, evidence):
         read(source, evidence)
-        if "/seed0/" in source.path:
+        if "/copy0/" in source.path:
             raise KeyError
         evidence.calls[0].input_tokens += 1
 
     monkeypatch.setattr(gemini, "read", faulty)
-    monkeypatch.setattr(damage, "damage", lambda *_: ("none", ""))
+    monkeypatch.setattr(damage, "damage", lambda *_, **__: ("none", ""))
     assert [fault[0] for fault in damage.faults(CAPTURES / "gemini/solo", range(2), tmp_path)[0]] == ["crash", "wrong"]
 
 

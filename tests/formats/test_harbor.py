@@ -292,7 +292,7 @@ def test_the_results_totals_are_the_simulated_users(trial):
         result["config"]["user_agent"] = dict(result["config"]["agent"])
         result["config"]["agent"]["name"] = "an-agent"
     roles = analyse(vouch(trial, "atif/an-agent")).roles
-    assert dict(roles.filter(pl.col("tokens") > 0).select("role", "tokens").rows()) == {"driver": 110, "side": TOKENS}
+    assert dict(roles.filter(pl.col("tokens") > 0).select("role", "tokens").rows()) == {"driver": 110, "judge": TOKENS}
 
 
 def test_a_verifiers_judge_is_part_of_the_run(trial):

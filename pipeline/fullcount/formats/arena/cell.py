@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fullcount.formats.evidence import Agent, Evidence, Outcome, amount
+from fullcount.formats.evidence import Agent, Ending, Evidence, Outcome, amount
+from fullcount.formats.journal.ending import ending_of
 from fullcount.formats.kit.fields import short_digest
 
 ARENA = "SWE arena"  # as the writer of its own sums
+TIMED_OUT = (124, 3)  # the exit statuses of `timeout`, and of the driver at its own deadline
 REPETITION = re.compile(r"(?:^|/)(?:arm-runs/([^/]+)/)?(?:rep-(\d+)/)?runs/[^/]+/[^/]+/?$")
 
 
@@ -72,3 +74,12 @@ class Cell:
 def head_count(value: object) -> int | None:
     """A count of workers or sessions."""
     return value if type(value) is int and 0 <= value <= 100_000 else None
+
+
+def ending_by(exit_code: object, status: object = None) -> Ending | None:
+    """Of an arm's process, and of its supervisor."""
+    if exit_code in TIMED_OUT:
+        return "timeout"
+    if type(exit_code) is int and exit_code != 0:
+        return "crash"
+    return "finished" if exit_code == 0 and status is None else ending_of(status)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fullcount.common.errors import InputError
 from fullcount.formats.arena import run as run_folder
-from fullcount.formats.arena.cell import ARENA, Cell, head_count
+from fullcount.formats.arena.cell import ARENA, Cell, ending_by, head_count
 from fullcount.formats.arena.logs import may_hold_usage
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
@@ -63,7 +63,9 @@ def read(source: Source, evidence: Evidence) -> None:
             else:
                 read_supervised(cell, run, recovered.apply(cell, row))
             absent = "the ledger has no verdict" if row else "the ledger has no readable row"
-            cell.grade(row.get(f"{prefix}_resolved"), None, row.get(f"{prefix}_wall_s"), absent)
+            outcome = cell.grade(row.get(f"{prefix}_resolved"), None, row.get(f"{prefix}_wall_s"), absent)
+            exit_code = row.get(f"{prefix}_oc_rc", row.get(f"{prefix}_driver_rc"))
+            outcome.ending = ending_by(exit_code, row.get(f"{prefix}_status"))
 
     for (_, name), run in live.items():
         if run_folder.entry(run, run_folder.file_names(run)):

@@ -6,7 +6,7 @@ from typing import Any
 
 from fullcount.formats.arena.cell import Cell, head_count
 from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
-from fullcount.formats.journal.ending import OBJECT, has_finished, load
+from fullcount.formats.journal.ending import OBJECT, ending_of, has_finished, load
 from fullcount.formats.journal.members import WRITER as RUNTIME
 from fullcount.formats.journal.members import Member
 from fullcount.formats.kit import writers
@@ -63,6 +63,7 @@ def _read_report(source: Source, report: dict[str, Any], evidence: Evidence) -> 
     driver = Member(cell.agent("driver"))
     # A report can be made of a run that is still going. Its status is then unavailable, or says so.
     driver.agent.finished = status is None or bool(has_finished(status))
+    driver.agent.ending = ending_of(status)
     if total := _role_total(cell, driver.agent, mapping(economics.get("brain")), from_journal=True):
         driver.usage.append(total)
     else:

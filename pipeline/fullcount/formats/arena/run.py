@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from fullcount.formats.arena.bridge import EVENTS
-from fullcount.formats.arena.cell import ARENA, Cell
+from fullcount.formats.arena.cell import ARENA, Cell, ending_by
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised, supervisors
 from fullcount.formats.evidence import Evidence, Outcome
@@ -80,6 +80,7 @@ def read_folder(folder: Source, evidence: Evidence, arm: str | None = None) -> N
         absent = "judge.json is unreadable" if verdict_file else "judge.json is absent"
     outcome = cell.grade(verdict.get("resolved"), verdict.get("score"), result.get("wall_s"), absent)
     outcome.file = verdict_file.label if verdict_file else outcome.file
+    outcome.ending = ending_by(result.get("oc_rc", result.get("driver_rc")), result.get("sup_status"))
     if not verdict and result.get("patch_lines") == 0:
         loss = Outcome(kind="default", arm=cell.arm, instance=instance, attempt=cell.attempt, resolved=False)
         loss.reason = "empty patch"

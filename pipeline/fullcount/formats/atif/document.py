@@ -32,6 +32,8 @@ class Reference(Struct, frozen=True, gc=False):
 
 
 class Result(Struct, gc=False):
+    source_call_id: Any = None
+    content: msgspec.Raw = msgspec.Raw()
     subagent_trajectory_ref: list[Reference] | None = None
 
 
@@ -41,6 +43,8 @@ class Observation(Struct, gc=False):
 
 class ToolCall(Struct, gc=False):
     function_name: Any = None
+    tool_call_id: Any = None
+    arguments: msgspec.Raw = msgspec.Raw()
 
 
 class StepExtra(Struct, gc=False):
@@ -54,6 +58,7 @@ class Step(Struct, gc=False):
     timestamp: str | None = None
     model_name: str | None = None
     message: msgspec.Raw = msgspec.Raw()
+    reasoning_content: msgspec.Raw = msgspec.Raw()
     metrics: Metrics | None = None
     is_copied_context: bool | None = None
     llm_call_count: int | None = None

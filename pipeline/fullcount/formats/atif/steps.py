@@ -12,6 +12,7 @@ from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role, Total, 
 from fullcount.formats.kit.counts import Counts, add_hourly_writes, convert, keep_open
 from fullcount.formats.kit.eval_harness import billing_mode, provider_and_model
 from fullcount.formats.kit.fields import digest, mapping, seconds, text
+from fullcount.formats.kit.tools import add_tool
 from fullcount.study import Writer
 
 MAY_HOLD_SEED = "the counts may hold the history that the trial was seeded with"
@@ -97,6 +98,7 @@ class Steps:
                 prompt, reply = replies.get(call.agent_id, (None, call))
                 if counts.prompt in (None, prompt):
                     reply.output_tokens = counts.output or reply.output_tokens
+                    _add_content(reply, step)
                     continue
                 replies[call.agent_id] = counts.prompt, call
             if reports_cache and metrics.cached_tokens is None and counts.prompt:
@@ -107,6 +109,7 @@ class Steps:
             else:
                 convert(call, counts, self.writer, self.evidence)
                 add_hourly_writes(call, extra.get("cache_creation"), self.evidence)
+                _add_content(call, step)
                 self.calls.append(call)
                 self.evidence.calls.append(call)
         self.evidence.agents += sidechains.values()
@@ -152,3 +155,14 @@ class Steps:
 
     def _cache_as_known(self, counts: Counts) -> Counts:
         return counts._replace(cache_read=None) if self.launch and not self.launch.reports_cache else counts
+
+
+def _add_content(call: Call, step: Step) -> None:
+    """A result that names no tool is that of them all, as is Terminus's screen after several commands."""
+    uses, results = step.tool_calls or [], step.observation.results if step.observation else []
+    written = (step.message, step.reasoning_content, *(use.arguments for use in uses))
+    call.reply_bytes = (call.reply_bytes or 0) + sum(map(len, written))
+    joint = sum(len(result.content) for result in results if result.source_call_id is None)
+    for use in uses:
+        own = sum(len(result.content) for result in results if result.source_call_id == (use.tool_call_id or ""))
+        add_tool(call, str(use.function_name), own + joint // len(uses) if results else None)

@@ -30,7 +30,9 @@ def uncounted_calls(log: Source, agent_id: str, turns: int = 0) -> Iterator[Gap]
         for match in pattern.finditer(lines):
             if not was_free(match[0].decode("latin-1")):
                 line = lines.count(b"\n", 0, match.end())
-                yield Gap(agent_id=agent_id, reason=reason, role=role, closable=False, file=log.label, line=line)
+                gap = Gap(agent_id=agent_id, reason=reason, role=role, closable=False, file=log.label, line=line)
+                gap.lost = None if role else "reply"  # a short summary is not made on the agent's context
+                yield gap
     saves = lines.count(SAVED)
     if turns and saves <= turns and (saves or _logs_saves(log.parent)):
         reason = "trial.log is incomplete, and nothing else shows replies that were cut off"

@@ -68,8 +68,11 @@ class Tree:
         times = sorted(step.timestamp for step in own if step.timestamp) or [""]
         agent = Agent(agent_id=agent_id, name=trajectory.agent.name or None, file=file)
         agent.started, agent.ended = times[0] or None, times[-1] or None
-        if not (trajectory.continued_trajectory_ref or (self.launch and agent_id == self.session)):
-            agent.finished = returned or self._has_finished(trajectory.agent.name, steps) or None
+        if not trajectory.continued_trajectory_ref:
+            has_finished = returned or self._has_finished(trajectory.agent.name, steps)
+            agent.ending = "finished" if has_finished else None
+            if not (self.launch and agent_id == self.session):
+                agent.finished = has_finished or None
         self.evidence.agents.append(agent)
         numbers = {step.step_id for step in trajectory.steps}
         if len(numbers) < max(numbers, default=1):

@@ -10,7 +10,7 @@ from fullcount.formats.claude_code.records import child_id
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
-OWN_FILES = r"/subagents/workflows/[^/]+/journal\.jsonl|/workflows/(?:wf_[^/]+\.json|scripts/[^/]+-wf_[^/]+)"
+OWN_FILES = r"/subagents/workflows/[^/]+/journal[^/]*\.jsonl|/workflows/(?:wf_[^/]+\.json|scripts/[^/]+-wf_[^/]+)"
 RUN_ID = re.compile(r"[\w-]+")
 
 

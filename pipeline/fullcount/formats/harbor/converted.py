@@ -1,6 +1,7 @@
 """A session as Harbor recorded it: its ATIF trajectories, and the totals in the trial's result."""
 
 import re
+from typing import Literal
 
 from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.document import Metrics, Producer
@@ -72,4 +73,7 @@ def _add_failure(stage: Stage, tree: Tree, evidence: Evidence) -> None:
     asked, answers = notes.get("n_episodes"), notes.get("api_request_times_msec")
     if not (type(asked) is int and isinstance(answers, list) and len(answers) - tree.steps.subagent_calls >= asked):
         reason = "the agent was stopped, perhaps during a call"
-        evidence.gaps.append(Gap(agent_id=tree.session, reason=reason, closable=False))
+        # Terminus notes each request before it is answered, so its last one was sent.
+        lost: Literal["reply", "end"] = "reply" if type(asked) is int and isinstance(answers, list) else "end"
+        last = max(filter(None, (call.timestamp for call in tree.steps.calls)), default=None)
+        evidence.gaps.append(Gap(agent_id=tree.session, reason=reason, closable=False, lost=lost, timestamp=last))

@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.formats.evidence import Outcome
-from fullcount.formats.kit.eval_harness import finite, verdict
+from fullcount.formats.evidence import Ending, Outcome
+from fullcount.formats.kit.eval_harness import ending_with, finite, verdict
 from fullcount.formats.kit.failures import was_free
+from fullcount.formats.kit.fields import mapping
 
 AGENT_FAILURE = re.compile(
     "AgentTimeout|NonZeroAgentExitCode|Context(Window|Length)Exceeded|Output(Token|Length)Exceeded|SafetyRefusal"
@@ -129,6 +130,24 @@ def outcome_of(trial: Trial) -> Outcome:
     else:
         outcome.reason = "none of the rewards is a number named `reward`" if rewards else "the trial has no reward"
     return outcome
+
+
+def ending_of(trial: Trial, logged: Ending | None) -> Ending | None:
+    """`logged` is what the agent's own logs say. They know why it exited, and Harbor knows what stopped it."""
+    stages = [trial, *(trial.step_results or ())]
+    for stage in stages:
+        failure = stage.exception_info
+        if failure is None or GRADING_FAILURE.search(failure.exception_type):
+            continue
+        ending = ending_with(failure.exception_type, failure.exception_message)
+        if ending != "provider_error" and not _is_agents_fault(stage):
+            return None
+        return logged if ending == "crash" and logged not in (None, "finished") else ending
+    if not any(stage.agent_execution for stage in stages):
+        return None
+    settings, notes = mapping(trial.config.agent.kwargs), mapping((stages[-1].agent_result or Context()).metadata)
+    most = settings.get("max_turns") or settings.get("max_episodes")
+    return logged or ("limit" if most and notes.get("n_episodes") == most else "finished")
 
 
 def _is_agents_fault(stage: Stage) -> bool:

@@ -17,7 +17,7 @@ from fullcount.formats.harbor.native import (
     hold_against_harbor,
     read_own_logs,
 )
-from fullcount.formats.harbor.results import CONFIG, TRIAL, Stage, Trial, duration, outcome_of
+from fullcount.formats.harbor.results import CONFIG, TRIAL, Stage, Trial, duration, ending_of, outcome_of
 from fullcount.formats.harbor.seeds import drop_seed, starts_with_resume
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import zero_total
@@ -67,7 +67,13 @@ def read_trial(source: Source, evidence: Evidence) -> None:
         if details := place.find("verifier/reward-details.json"):
             name = "/".join(filter(None, (run.agent_id, stage.step_name, "judge")))
             read_judges(details, replace(run, agent_id=name, role="judge", unlogged=None), evidence)
-    evidence.outcomes.append(outcome_of(trial) if concluded else Outcome(agent_id=trial.trial_name, reason="no result"))
+    outcome = outcome_of(trial) if concluded else Outcome(agent_id=trial.trial_name, reason="no result")
+    if concluded and not config.source_trial:
+        logged = [
+            agent.ending for agent in evidence.agents if agent.ending and not (agent.parent_id or agent.role == "judge")
+        ]
+        outcome.ending = ending_of(trial, logged[-1] if logged else None)
+    evidence.outcomes.append(outcome)
 
 
 def _load_trial(source: Source, evidence: Evidence) -> tuple[Trial, bool]:
@@ -135,7 +141,7 @@ def _sessions(source: Source, trial: Trial, run: Agent, stages: list[tuple[Stage
         row = replace(run, agent_id=f"{run.agent_id}/{spells[0][0].step_name}", duration_s=0.0) if number else run
         yield Session(source, row, name, agent, trial.agent_info.version, spells, began)
     if user:
-        row = replace(run, agent_id=f"{run.agent_id}/user", role="side")
+        row = replace(run, agent_id=f"{run.agent_id}/user", role="judge")
         spells = [(stage, place / "user-agent") for stage, place in stages]
         yield Session(source, row, user.name or user.import_path or "", user, None, spells, began)
 

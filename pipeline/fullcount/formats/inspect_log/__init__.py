@@ -8,7 +8,7 @@ from fullcount.common.text import without_folders
 from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
 from fullcount.formats.inspect_log.billing import seller_and_model
 from fullcount.formats.inspect_log.events import Calls
-from fullcount.formats.inspect_log.grades import Grader, was_cancelled
+from fullcount.formats.inspect_log.grades import Grader, ending_of, was_cancelled
 from fullcount.formats.inspect_log.listing import is_listing, read_listing
 from fullcount.formats.inspect_log.log import HEADER, Figures, Header, Sample, load_archive, load_json, planned
 from fullcount.formats.inspect_log.outside import add_outside_work
@@ -119,6 +119,7 @@ class _Log:
         if not agent.started and sample.events:
             agent.started, agent.ended = sample.events[0].timestamp, sample.events[-1].timestamp
         agent.finished = not sample.was_recovered  # Inspect writes a sample when it is over
+        agent.ending = ending_of(sample)
         seen = self.calls.add(sample.events, session)
         calls = seen.calls.values()
         if any(str(event.model).startswith("openai/") for event in sample.events if event.event == "model"):

@@ -1,9 +1,10 @@
 """The model calls in a sample's events, and who made each."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,10 +15,13 @@ from fullcount.formats.inspect_log.usage import Converter
 from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, parse
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping, text
+from fullcount.formats.kit.tools import add_tool
 from fullcount.formats.source import UNDECODABLE, decode_cause
 
 DELEGATING = ("tool", "handoff", "subtask")
 SCORING = ("scorers", "scorer")
+JUDGING_ROLE = re.compile(r"grader|judge|(?:^|[_-])user(?:$|[_-])")  # the task's name for a model; a user is simulated
+ATTACHED = re.compile(rb'"(?:attachment|tc)://')
 
 
 class Place(NamedTuple):
@@ -49,6 +53,7 @@ class Calls:
 
     def add(self, events: list[Event], session: str, *, copy: bool = False) -> Seen:
         seen, billing = Seen(), Billing(self.spec, self.converter.release)
+        results = dict(_result_sizes(events))
         for number, (event, place) in enumerate(_model_events(events, Place(session), {})):
             output, role = self._output(event), _role(event, place)
             seen.solver_called |= role != "judge"
@@ -65,6 +70,8 @@ class Calls:
                 copy=copy,
             )
             seen.calls[call.call_id] = call
+            for use in _uses(output):
+                add_tool(call, str(use.get("function")), results.get(str(use.get("id"))))
             self._add_call(call, event, output, billing, lost_try)
             for agent in place.unlisted:
                 if agent.agent_id not in self.listed:
@@ -96,6 +103,7 @@ class Calls:
         reason = "a request timed out or broke off, and was sent again" if lost_try else None
         if reason := reason or self.converter.left_out(call, event, output):
             gap = Gap(agent_id=call.agent_id, role=call.role, reason=reason, closable=False, timestamp=call.timestamp)
+            gap.lost = "reply" if lost_try else None
             evidence.gaps.append(gap)
 
     def adopt_response_ids(self) -> None:
@@ -125,6 +133,19 @@ def was_refused(event: Event, output: Output) -> bool:
         choice.stop_reason == "model_length" or (made_up and choice.stop_reason == "content_filter")
         for choice in output.choices
     )
+
+
+def _uses(output: Output) -> list[dict[str, Any]]:
+    uses = reply.tool_calls if output.choices and (reply := output.choices[0].message) else None
+    return list(map(mapping, uses)) if isinstance(uses, list) else []
+
+
+def _result_sizes(events: list[Event]) -> Iterator[tuple[str, int]]:
+    """By the id of the tool's use. A long text may be kept apart, as an attachment."""
+    for event in events:
+        if event.event == "tool" and not ATTACHED.search(event.result):
+            yield str(event.id), len(event.result) + len(str(event.error or ""))
+        yield from _result_sizes(event.events or [])
 
 
 def _lost_a_try(event: Event) -> bool:
@@ -173,7 +194,7 @@ def _enter(span: Event, outer: Place, session: str) -> Place:
 
 
 def _role(event: Event, place: Place) -> Role | None:
-    if place.judging or event.origin == "scorer" or event.role == "grader":
+    if place.judging or event.origin == "scorer" or JUDGING_ROLE.search(str(event.role)):
         return "judge"
     if event.utility or event.origin not in (None, "agent", "tool"):
         return "side"

@@ -1,15 +1,18 @@
 """A sample's score, or the reason that it has none."""
 
 from fullcount.common.errors import InputError
-from fullcount.formats.evidence import Evidence, Outcome
+from fullcount.formats.evidence import Ending, Evidence, Outcome
 from fullcount.formats.inspect_log.events import SCORING
 from fullcount.formats.inspect_log.log import Header, Sample, Score
-from fullcount.formats.kit.eval_harness import finite, verdict
+from fullcount.formats.kit.eval_harness import ending_with, finite, verdict
+from fullcount.formats.kit.failures import ending_after
+from fullcount.formats.kit.fields import mapping
 from fullcount.formats.source import Source
 
 # As Inspect's own metrics read them: correct, partial, incorrect, no answer.
 WORDS = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 GRADING_FAILED = ("grader_failed", "scoring_failed", "excluded")
+SCORER_FAILED, PROVIDER_FAILED = "the scorer failed", "the model provider failed"
 
 
 class Grader:
@@ -47,6 +50,21 @@ def was_cancelled(sample: Sample) -> bool:
     return (sample.failure or "").startswith(("CancelledError", "Cancelled("))
 
 
+def ending_of(sample: Sample) -> Ending | None:
+    if limit := mapping(sample.limit).get("type", sample.limit):
+        return None if limit == "operator" else "timeout" if limit in ("time", "working") else "limit"
+    if sample.was_recovered:
+        return None
+    if sample.failure is None:
+        return "finished"
+    cause = _outside_cause(sample)
+    if cause == PROVIDER_FAILED:
+        return ending_after(sample.failure)
+    if not cause:
+        return ending_with((sample.failure or "").partition("(")[0])
+    return "finished" if cause == SCORER_FAILED else None
+
+
 def _outside_cause(sample: Sample) -> str:
     """What ended an errored sample, unless it was the agent's own failure."""
     stages = [event.type for event in sample.events if event.event in ("span_begin", "step")]
@@ -54,9 +72,9 @@ def _outside_cause(sample: Sample) -> str:
     if was_cancelled(sample):
         return "the sample was cancelled"
     if any(stage in SCORING for stage in stages):
-        return "the scorer failed"
+        return SCORER_FAILED
     if requests and requests[-1].error:
-        return "the model provider failed"
+        return PROVIDER_FAILED
     return "" if "solver" in stages or requests else "the sample failed before the agent is known to have started"
 
 

@@ -26,7 +26,12 @@ RECOVERED = re.compile(r"recovered from crashed eval|in progress when the eval p
 NULL = msgspec.Raw(b"null")
 
 
+class Reply(Struct, gc=False):
+    tool_calls: Any = None
+
+
 class Choice(Struct, gc=False):
+    message: Reply | None = None
     stop_reason: Any = None
 
 
@@ -93,6 +98,7 @@ class Event(Struct, gc=False):
     request_ids: list[Request] | None = None
     config: Generation | None = None
     output: msgspec.Raw = NULL
+    result: msgspec.Raw = NULL  # a tool's
     sample: msgspec.Raw = NULL  # as the dataset gave it
     data: msgspec.Raw = NULL  # what a solver or scorer chose to log
     call: RawCall | None = None
@@ -129,6 +135,7 @@ class Sample(Struct, gc=False):
     error: Failure | str | None = None
     error_retries: list[Failure] | None = None
     invalidation: Any = None
+    limit: Any = None  # the one that stopped it
     damaged: bool = False  # only the summary could be read
 
     @property

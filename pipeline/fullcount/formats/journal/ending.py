@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from fullcount.formats.evidence import Evidence, amount
+from fullcount.formats.evidence import Ending, Evidence, amount
 from fullcount.formats.journal.events import Event
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, decode_cause
@@ -13,6 +13,7 @@ from fullcount.storage import files
 
 OBJECT = msgspec.json.Decoder(dict[str, Any])
 RAN_TO_ITS_END = ("completed", "winner", "no-winner")
+NO_WINNER: dict[str, Ending | None] = {"budget-exhausted": "limit", "driver-failed": "crash", "aborted": None}
 CLOSES = ("settled", "cancelled")
 # After any of these, the driver has more to do.
 MID_WORK = (
@@ -33,10 +34,15 @@ class Close:
     started: str | None = None
     ended: str | None = None
     file: str | None = None
+    ending: Ending | None = None
 
 
 def has_finished(status: object) -> bool | None:
     return status in RAN_TO_ITS_END if text(status) else None
+
+
+def ending_of(status: object) -> Ending | None:
+    return "finished" if has_finished(status) else "crash" if status == "failed" else None
 
 
 def read_close(folder: Source, evidence: Evidence) -> Close:
@@ -49,9 +55,10 @@ def read_close(folder: Source, evidence: Evidence) -> Close:
         close = Close(True, text(mapping(result.get("tree")).get("root")), file=file.label)
         close.tokens = None if prompt is None or output is None else prompt + output
         close.is_floor = spent.get("tokensKnown") is False or tokens.get("tokensKnown") is False
+        close.ending = NO_WINNER.get(str(result.get("reason")), "finished")
         return close
     if (file := folder.find("failure.json")) and "error" in load(file, evidence):
-        return Close(False, file=file.label)
+        return Close(False, file=file.label, ending="crash")
     file = folder.find("state.json")
     if not (file and (state := load(file, evidence))):
         return Close()
@@ -63,6 +70,7 @@ def read_close(folder: Source, evidence: Evidence) -> Close:
         started=text(state.get("startedAt")),
         ended=text(state.get("completedAt")),
         file=file.label,
+        ending=ending_of(state.get("status")),
     )
 
 

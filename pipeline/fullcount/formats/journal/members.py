@@ -42,10 +42,11 @@ class Member:
     def is_leaf(self) -> bool:
         return self.agent.parent_id is not None and not self.delegates
 
-    def gap(self, reason: str, line: int | None = None) -> None:
+    def gap(self, reason: str, line: int | None = None, *, is_call: bool = False) -> None:
         agent = self.agent
         gap = Gap(agent_id=agent.agent_id, reason=reason, closable=False, file=agent.file, line=line or agent.line)
         gap.unit = "worker" if agent.parent_id else "run"
+        gap.lost = "reply" if is_call else None
         self.gaps.append(gap)
 
     def close(self, close: Close) -> None:
@@ -53,6 +54,7 @@ class Member:
         agent = self.agent
         agent.started, agent.ended = close.started or agent.started, close.ended or agent.ended
         agent.finished = agent.finished if close.finished is None else close.finished
+        agent.ending = close.ending or agent.ending
         if close.is_floor and not self.gaps:
             self.gap("the runtime marks its total as incomplete")
 
@@ -212,11 +214,11 @@ class Accountant:
         prompt, output, *parts = counts
         is_floor = amounts.get("tokensKnown") is False or tokens.get("tokensKnown") is False
         if is_floor:
-            member.gap("the runtime marks its count as incomplete", event.line)
+            member.gap("the runtime marks its count as incomplete", event.line, is_call=is_call and not prompt)
         if not prompt and not output:
             is_inference = event.kind == "metered" and not event.accounting_only
             if not is_floor and (prompt is None or output is None or is_inference):
-                member.gap("event has no usable counts", event.line)
+                member.gap("event has no usable counts", event.line, is_call=is_call)
             return
 
         identity = f"{agent_id}/{digest(event.kind, event.seq, event.at, tokens)}"

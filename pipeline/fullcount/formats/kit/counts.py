@@ -8,10 +8,6 @@ import msgspec
 from fullcount.formats.evidence import Call, Evidence, Gap, Total, Usage
 from fullcount.study import Writer
 
-# A gateway's timeout says nothing of what the model went on to do, and bill.
-TIMEOUTS = (408, 499, 504, 524)
-REFUSAL_STATUS = rf"(?!{'|'.join(map(str, TIMEOUTS))})[45]\d\d\b"
-
 
 class Counts(NamedTuple):
     """A provider's figures as written, before it is settled which of them hold which."""

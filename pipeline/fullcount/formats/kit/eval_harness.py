@@ -7,20 +7,18 @@ from typing import TypeVar
 import msgspec
 
 from fullcount.common.text import without_folders
-from fullcount.formats.kit.counts import REFUSAL_STATUS
+from fullcount.formats.evidence import Ending
+from fullcount.formats.kit.failures import TOO_LONG, ending_after, was_free
 from fullcount.formats.source import decode
 
 T = TypeVar("T")
 
 # Python writes these for floats, and JSON has no such values. Changing one inside a text does no harm here.
 NOT_FINITE = re.compile(rb"(?:NaN|-?Infinity)(?=\s*[,\]}])")
-REJECTED = re.compile(
-    rf"(?:error.code|status(?:.code)?|http)\W{{0,3}}{REFUSAL_STATUS}"
-    r"|(?:Authentication|PermissionDenied|RateLimit|BadRequest|\bNotFound|UnprocessableEntity|UnsupportedParams"
-    r"|Context(?:Window|Length)Exceeded|InternalServer|ServiceUnavailable)Error"
-    r"|ThrottlingException|ValidationException|AccessDeniedException",
-    re.IGNORECASE,
-)
+OWN_LIMIT = re.compile(r"Limits?Exceeded|MaxTurns|MaxIteration|MaxSteps|GraphRecursion|Output(?:Token|Length)Exceeded")
+OUT_OF_TIME = re.compile(r"Timeout|TimeExceeded")
+# The names that providers' clients give their errors.
+CLIENT_ERROR = re.compile(r"(?i:^api)|\w*API\w*Error|^(?:litellm\.)?Timeout\b|MidStream")
 # Local servers and mocks number their responses, so a short id may come round again.
 UNIQUE_ID_LENGTH = 20
 
@@ -40,9 +38,13 @@ def variant(*parts: object) -> str:
     return "\n".join("" if part is None else str(part) for part in parts)
 
 
-def rejected(error: str) -> bool:
-    """Whether an error shows that the provider refused the request, which then cost nothing."""
-    return bool(REJECTED.search(error[-1000:]) or REJECTED.search(error[:300]))
+def ending_with(kind: str, message: str = "") -> Ending:
+    """Of an agent that an exception of this kind stopped."""
+    if OWN_LIMIT.search(kind) or TOO_LONG.search(kind):
+        return "limit"
+    if CLIENT_ERROR.search(kind) or was_free(kind):
+        return ending_after(message)
+    return "timeout" if OUT_OF_TIME.search(kind) else "crash"
 
 
 def provider_and_model(name: str | None) -> tuple[str | None, str | None]:

@@ -1,6 +1,7 @@
 """One run's trajectory, which stores each response whole."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -12,12 +13,14 @@ from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.endpoints import seller
 from fullcount.formats.kit.eval_harness import (
     UNIQUE_ID_LENGTH,
+    ending_with,
     parse,
     provider_and_model,
     variant,
 )
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import digest, mapping, text
+from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.mini_swe_agent.usage import add_counts, served_model
 from fullcount.formats.source import UNDECODABLE, Source
 
@@ -42,6 +45,7 @@ class Extra(Struct, gc=False):
     cost: Any = None
     timestamp: Any = None
     exception_str: Any = None
+    actions: Any = None
 
 
 class Message(Response, gc=False):
@@ -49,6 +53,12 @@ class Message(Response, gc=False):
 
     role: Any = None
     object: Any = None
+    content: msgspec.Raw = msgspec.Raw()
+    tool_calls: Any = None
+    tool_call_id: Any = None
+    # With the Responses API: the reply's items, or a tool's result and the id of its use.
+    output: msgspec.Raw = msgspec.Raw()
+    call_id: Any = None
     extra: Extra | None = None
 
 
@@ -77,6 +87,7 @@ class Trajectory(Struct):
 
 
 TRAJECTORY_DECODER = msgspec.json.Decoder(Trajectory)
+ANYTHING = msgspec.json.Decoder()
 
 
 def read_trajectory(source: Source, evidence: Evidence) -> None:
@@ -114,12 +125,15 @@ def read_trajectory(source: Source, evidence: Evidence) -> None:
         usage["service_tier"] = response.service_tier or usage.get("service_tier") or arguments.get("service_tier")
         evidence.calls.append(call)
     add_counts(evidence, usages, writer)
+    _add_content(run.messages, iter(evidence.calls))
 
     times = sorted(filter(None, (amount(message.extra.timestamp) for message in run.messages if message.extra)))
     created = amount(answers[0][1].created) if answers else None
     if times:
         agent.started, agent.ended = iso_time(min(times[0], created or times[0])), iso_time(times[-1])
     agent.finished = bool(info.exit_status)
+    if status := info.exit_status:
+        agent.ending = "finished" if status == "Submitted" else ending_with(status, _last_error(run))
     agent.variant = variant(model)
     if "instance" not in source.options.placed:
         agent.batch = f"{iso_time(created) or agent.started} {agent.agent_id}"
@@ -147,6 +161,39 @@ def _response(message: Message) -> Response | None:
     if message.object == "response" or message.usage is not None:
         return message
     return Response() if stored is not None or message.role == "assistant" else None
+
+
+def _add_content(messages: list[Message], calls: Iterator[Call]) -> None:
+    """Without native tool calls, a reply is a command for bash, and the next message is its result."""
+    log, asking = ToolLog(), None
+    for message in messages:
+        if _response(message):
+            call, asking = next(calls), None
+            if message.role == "user":  # the reply broke the format
+                continue
+            uses = list(_uses(message))
+            call.reply_bytes = len(message.content) + (len(message.output) or len(str(message.tool_calls or "")))
+            for use_id, name in uses:
+                log.used(call, use_id, name)
+            if not uses and (message.extra is None or message.extra.actions != []):
+                asking = log.used(call, None, "bash")
+        elif use_id := text(message.tool_call_id or message.call_id):
+            log.answered(use_id, len(message.content) + len(message.output))
+        elif asking and message.role == "user":
+            asking.result_bytes, asking = len(message.content), None
+    log.finish()
+
+
+def _uses(reply: Message) -> Iterator[tuple[str | None, str]]:
+    items = parse(ANYTHING, reply.output) if reply.output else reply.tool_calls
+    for item in map(mapping, items if isinstance(items, list) else ()):
+        if name := text(mapping(item.get("function")).get("name") or item.get("name")):
+            yield text(item.get("call_id") or item.get("id")), name
+
+
+def _last_error(run: Trajectory) -> str:
+    extra = run.messages[-1].extra if run.messages else None
+    return run.info.exception_str or str((extra and extra.exception_str) or "")
 
 
 def _call_ids(responses: list[Response]) -> list[str | None]:
@@ -177,11 +224,13 @@ def _check_call_count(evidence: Evidence, agent_id: str, run: Trajectory) -> Non
         evidence.gaps.append(Gap(agent_id=agent_id, reason="a total disagrees with its calls", closable=False))
     # Version 1 counts a request only once it is answered, and has no exit message.
     asked += asked == answered and last.role == "user" and bool(info.exit_status) and info.exit_status not in OWN_ENDS
-    error = info.exception_str or (last.extra and last.extra.exception_str) or ""
-    unanswered = asked - answered - was_free(f"{info.exit_status} {error}")
+    unanswered = asked - answered - was_free(f"{info.exit_status} {_last_error(run)}")
     if unanswered > 0:
         reason = f"{unanswered} of {asked} requests have no response in the trajectory"
-        evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, unit="call" if unanswered == 1 else "run"))
+        gap = Gap(agent_id=agent_id, reason=reason, unit="run")
+        if unanswered == 1:
+            gap.unit, gap.lost, gap.timestamp = "call", "reply", evidence.agents[-1].ended
+        evidence.gaps.append(gap)
     elif not answered:
         evidence.totals.append(zero_total(agent_id))
 
@@ -191,6 +240,8 @@ def _add_retries(console: Source, agent_id: str, evidence: Evidence) -> None:
     lines = b"\n" + console.read()
     for retry in RETRY.finditer(lines):
         if not was_free(retry[1].decode("latin-1")):
-            gap = Gap(agent_id=agent_id, reason="a request failed, and may have been billed", closable=False)
+            gap = Gap(
+                agent_id=agent_id, reason="a request failed, and may have been billed", closable=False, lost="reply"
+            )
             gap.file, gap.line = console.label, lines.count(b"\n", 0, retry.end())
             evidence.gaps.append(gap)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from fullcount.formats.evidence import Agent, Evidence, Gap
 from fullcount.formats.kit.gaps import JSON_PIECE
 from fullcount.formats.otel import across, neighbours, spans
+from fullcount.formats.otel.tools import add_tools
 from fullcount.formats.otel.trace import Trace
 from fullcount.formats.otel.usage import Readings
 from fullcount.formats.source import UNREADABLE, Source
@@ -41,6 +42,7 @@ def read(source: Source, evidence: Evidence) -> None:
     instrumented = {name for trace in runs for name in trace.agents_with_calls()}
     for trace in runs:
         trace.doubt_totals_of(instrumented)
+        add_tools(trace)
         evidence.merge(trace.evidence)
     if broken:
         _add_broken_lines(evidence, broken, {trace.trace_id: trace for trace in runs})

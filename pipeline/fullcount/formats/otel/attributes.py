@@ -16,6 +16,9 @@ ATTRIBUTES = {
     "agent": ("gen_ai.agent.name", "agent.name", "graph.node.id"),
     "title": ("name",),
     "tool": ("gen_ai.tool.name",),
+    "tool_name": ("gen_ai.tool.name", "tool.name", "ai.toolCall.name"),
+    "tool_use": ("gen_ai.tool.call.id", "tool.id", "ai.toolCall.id"),
+    "tool_result": ("gen_ai.tool.call.result", "tool_response", "ai.toolCall.result", "gcp.vertex.agent.tool_response"),
     "provider": ("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system", "ai.model.provider"),
     "model": ("gen_ai.response.model", "llm.model_name", "embedding.model_name"),
     "requested_model": ("gen_ai.request.model", "ai.model.id"),
@@ -102,7 +105,7 @@ ATTRIBUTES = {
     "searches": ("gen_ai.usage.details.web_search_requests",),
 }
 EXPERIMENT = ("arm", "instance", "attempt", "resolved", "score")
-UNDECODED = ("reply", "parameters", "metadata")  # long texts, which only some spans have use for
+UNDECODED = ("reply", "tool_result", "parameters", "metadata")  # long texts, which only some spans have use for
 
 USAGE = r"(?:gen_ai\.(?:aggregated_)?usage|llm\.token_count|llm\.usage|ai\.usage|anthropic\.usage)\."
 NO_SPEND = r"max|limit|budget|remaining|per_?(?:sec|min|output)|time|latency|cost|price|count_tokens|\.request\.|schema"

@@ -204,6 +204,8 @@ def _slim(
         replies.unpack(values)
         if raw.dropped_attributes_count:
             values.setdefault("unread_cache", "an attribute that the span had no room for")
+    elif kind == "tool" and (result := values.get("tool_result") or values.get("reply")):
+        values["result_bytes"] = len(result)
     if not scope.name and b"langgraph_" in bytes(values.get("metadata", b"")):
         values["in_graph"] = True
     for name in UNDECODED:  # they would keep the whole file in memory

@@ -4,9 +4,10 @@ import re
 from collections import Counter, defaultdict
 from typing import Literal, NamedTuple
 
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, Usage, iso_time
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Outcome, Role, Total, Usage, iso_time
 from fullcount.formats.kit.counts import zero_total
-from fullcount.formats.kit.eval_harness import finite
+from fullcount.formats.kit.eval_harness import ending_with, finite
+from fullcount.formats.kit.failures import ending_after
 from fullcount.formats.kit.fields import text
 from fullcount.formats.otel import billing, calls, frameworks
 from fullcount.formats.otel.calls import Stack
@@ -144,6 +145,7 @@ class Trace:
                 agent_id=session,
                 # A span is written when it ends. Where the top one is missing, its children are orphans.
                 finished=not INTERRUPTED.search(spans[0].error or ""),
+                ending=self._ending(spans),
                 arm=labels.get("arm"),
                 instance=labels.get("instance"),
                 attempt=labels.get("attempt"),
@@ -157,6 +159,16 @@ class Trace:
             for span in graded or [span for span in spans[:1] if "resolved" in span.resource]:
                 self._add_outcome(span, session)
         self.evidence.agents += [*self.sessions.values(), *self.agents.values()]
+
+    def _ending(self, spans: list[Span]) -> Ending | None:
+        """By the error that left the run's top span, or its last driver's, since an application may catch it."""
+        drivers = (span for span in spans if span in self.agents and self.agents[span].role == "driver")
+        last = max(drivers, key=lambda span: span.end, default=spans[0])
+        if (error := spans[0].error or last.error) is None:
+            return None if self.orphans or spans[0].kind in ("call", "request") else "finished"
+        request = max((span for span in spans if span.kind == "call"), key=lambda span: span.end, default=None)
+        ending = ending_with(error.partition(":")[0], error)
+        return ending_after(request.error) if ending == "crash" and request and request.error else ending
 
     def _shared_labels(self, spans: list[Span]) -> dict[str, str]:
         """The labels that have one value among these spans."""
@@ -293,9 +305,10 @@ class Trace:
         place = self.places[span]
         known = place.agent or self._session_id(place) in self.sessions
         for owner in [self._owner(place)] if known else self.sessions:
-            self.evidence.gaps.append(
-                Gap(agent_id=owner, reason=reason, unit=unit, closable=False, file=span.file, line=span.line)
-            )
+            gap = Gap(agent_id=owner, reason=reason, unit=unit, closable=False, file=span.file, line=span.line)
+            if unit == "call":
+                gap.lost, gap.timestamp = "reply", _time(span.start)
+            self.evidence.gaps.append(gap)
 
 
 def _labels(values: dict[str, object]) -> dict[str, str]:
