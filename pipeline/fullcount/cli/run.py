@@ -10,6 +10,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", help="write to DIR/derived and DIR/reports (default: data/derived and reports)")
     add("--basis", choices=("total", "io", "processed"), help="which kinds of token count (default: total)")
     add("--no-report", dest="report", action="store_false", help="write only the tables")
+    add("--full", action="store_true", help="print the whole summary, not only its first screen")
     add("--json", action="store_true", help="print the summary as JSON")
     add("--baseline", metavar="ARM", help="the arm that the others are compared with")
     add("--all-pairs", action="store_true", help="compare every pair of arms")
@@ -25,14 +26,16 @@ def main(arguments: argparse.Namespace) -> int:
     from fullcount.output import choose
     from fullcount.output.folders import shown
 
-    options = {name: value for name, value in vars(arguments).items() if name not in ("paths", "json", "main")}
+    options = {name: value for name, value in vars(arguments).items() if name not in ("paths", "full", "json", "main")}
     result = run(arguments.paths, progress=True, **options)
 
     from fullcount import summary
 
-    print(summary.as_json(result) if arguments.json else summary.as_text(result))
+    print(summary.as_json(result) if arguments.json else summary.as_text(result, arguments.full))
     target = choose(result.name, arguments.out, arguments.paths)
     written = {"Tables": target.derived, "Reports": target.reports} if arguments.report else {"Tables": target.derived}
     for what, folder in written.items():
         print(f"{what}: {shown(folder)}", file=sys.stderr)
+    if not (arguments.json or arguments.full or result.studies.height > 1):
+        print("Add --full for the rest: reasons, tests, budgets, incomplete runs and prices.", file=sys.stderr)
     return 0

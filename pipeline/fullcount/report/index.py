@@ -14,7 +14,7 @@ from fullcount.summary.document import Cell, Column, Document, Section, Table
 from fullcount.summary.findings import VERDICTS
 from fullcount.summary.phrases import the_rest
 from fullcount.summary.render import markdown_text
-from fullcount.summary.spending import ARM, RESOLVED
+from fullcount.summary.spending import ARM
 
 MOST_ARMS = 20_000
 
@@ -57,7 +57,7 @@ def _arms(result: Tables) -> Section:
         ("Tokens", cells.tokens),
         ("Token ratio", _token_ratio),
         ("Dollars", cells.dollars),
-        *RESOLVED,
+        ("Resolved", lambda arm: cells.resolved(arm, "raw")),
         ("Difference", lambda arm: Cell(VERDICTS.get(arm["verdict"], ""))),
         ("Never logged", lambda arm: Cell(arm["unlogged"] or "")),
     ]

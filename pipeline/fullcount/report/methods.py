@@ -5,10 +5,10 @@ import polars as pl
 from fullcount.analysis.tables import SOURCE, Tables
 from fullcount.stages.ledger import price_list as rates
 from fullcount.summary.cells import Row, plural
-from fullcount.summary.findings import is_graded
+from fullcount.summary.pairs import is_graded
 from fullcount.summary.phrases import MAY_HOLD_CACHE, named, price_sources, unlogged
 from fullcount.summary.spending import arm_rows, on_basis
-from fullcount.summary.verdicts import could_miss
+from fullcount.summary.verdicts import detectable
 
 WALL_SOURCES = {
     "stated": "as stated with the outcomes",
@@ -63,7 +63,7 @@ def _power(result: Tables) -> list[str]:
     sizes = [row["detectable"] for row in undecided if row["detectable"] is not None]
     if len(sizes) < len(undecided):
         return [f"{text}: too few instances tell them apart."]
-    return [f"{text}: a {could_miss(undecided[0], min(sizes))}"]
+    return [f"{text}: a {detectable(undecided)}"]
 
 
 def methods(result: Tables) -> str:

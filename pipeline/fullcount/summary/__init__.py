@@ -1,22 +1,22 @@
 """A result in words: one document, shown in the terminal, as Markdown and as JSON. It computes nothing."""
 
 import json
+from dataclasses import replace
 
 import polars as pl
 
 from fullcount.analysis.tables import Tables
-from fullcount.summary import findings, pricing, shortfalls, spending
+from fullcount.summary import batch, budgets, findings, pricing, shortfalls, spending, why
 from fullcount.summary.answer import answer
-from fullcount.summary.cells import number_of, plural, text_of
+from fullcount.summary.cells import plural
 from fullcount.summary.document import Block, Bullets, Document, Section, Table
-from fullcount.summary.phrases import the_rest
 from fullcount.summary.render import markdown as as_markdown
 from fullcount.summary.render import terminal
 
-__all__ = ["as_json", "as_markdown", "as_text", "describe"]
+__all__ = ["as_json", "as_markdown", "as_text", "describe", "opening"]
 
 FEW, MANY = 8, 1000  # rows of a list, in the short form and in the full one
-FEW_STUDIES = 40
+SCREEN = 20  # rows of the opening's table
 SUMMARY_TABLES = (
     "studies",
     "arms",
@@ -28,6 +28,15 @@ SUMMARY_TABLES = (
     "repeats",
     "frontier",
     "exclusions",
+    "differences",
+    "tools",
+    "endings",
+    "outcomes",
+    "dominant_runs",
+    "budgets",
+    "budget_comparisons",
+    "crossings",
+    "strategies",
 )
 
 
@@ -35,60 +44,57 @@ def describe(result: Tables, full: bool = False) -> Document:
     """`full` lists what the short form only counts, and puts every comparison into words."""
     most = MANY if full else FEW
     if result.studies.height > 1:
-        return _index(result, full)
-    study = result.studies.row(0, named=True)
+        return _document(_title(result), batch.sections(result, MANY * MANY if full else SCREEN, FEW))
     sections = [
-        answer(result, FEW),
-        spending.arms(result),
+        answer(result, MANY if full else SCREEN),
+        why.why(result),
         spending.roles(result),
+        spending.arms(result),
         findings.outcomes(result, most),
         findings.comparisons(result, full),
         findings.ratios(result, full),
+        budgets.budgets(result, FEW),
+        budgets.strategies(result),
+        why.tools(result, most),
+        why.endings(result, most),
         findings.slices(result, most),
-        shortfalls.missing(result, most),
+        shortfalls.incomplete(result, most),
         shortfalls.exclusions(result, most, full),
         pricing.dollars(result, most),
-        shortfalls.problems(result, most, full),
+        shortfalls.problems(result, full),
     ]
-    size = ", ".join(plural(study[f"{noun}s"], noun) for noun in ("arm", "instance", "run"))
-    return _document(f"{study['study']}: {size}", sections)
+    return _document(_title(result), sections)
+
+
+def _title(result: Tables) -> str:
+    if result.studies.height > 1:
+        return f"{result.name}: {result.studies.height:,} studies"
+    study = result.studies.row(0, named=True)
+    return f"{study['study']}: " + ", ".join(plural(study[f"{noun}s"], noun) for noun in ("arm", "instance", "run"))
 
 
 def _document(title: str, sections: list[Section]) -> Document:
-    def says_something(block: Block) -> bool:
+    """Without what says nothing: empty lists, columns of unknowns, and tables that are left with only names."""
+
+    def kept(block: Block) -> list[Block]:
         if isinstance(block, Table):
-            return bool(block.rows)
-        return not isinstance(block, Bullets) or bool(block.items)
+            table = block.informative()
+            return [table] if len(table.headers) > 1 else []
+        return [] if isinstance(block, Bullets) and not block.items else [block]
 
-    kept = (Section(s.name, s.title, list(filter(says_something, s.blocks))) for s in sections)
-    return Document(title, [section for section in kept if section.blocks])
-
-
-def _index(result: Tables, full: bool) -> Document:
-    read = result.studies.filter(pl.col("error").is_null())
-    most = read.height if full else FEW_STUDIES
-    columns = [
-        ("Study", text_of("study")),
-        ("Arms", number_of("arms")),
-        ("Runs", number_of("runs")),
-        ("Basis", text_of("basis")),
-        *spending.SPEND,
-        ("Problems", number_of("problems")),
-    ]
-    blocks: list[Block] = [
-        Table.of("studies", read.head(most).iter_rows(named=True), columns),
-        *the_rest(read.height, most, "the studies table"),
-        "Studies are separate measurements, and are not added together.",
-    ]
-    errors = [f"{study}: {error}" for study, error in result.studies.drop_nulls("error")["study", "error"].iter_rows()]
-    sections = [Section("index", "Studies", blocks), Section("errors", "Could not be read", [Bullets(errors)])]
-    if read.height <= FEW:
-        sections += [Section("answer", name, answer(result.study(name), FEW).blocks) for name in read["study"]]
-    return _document(f"{result.name}: {result.studies.height:,} studies", sections)
+    trimmed = (replace(s, blocks=[part for block in s.blocks for part in kept(block)]) for s in sections)
+    return Document(title, [section for section in trimmed if section.blocks])
 
 
-def as_text(result: Tables) -> str:
-    return terminal(describe(result))
+def opening(result: Tables) -> Document:
+    """About one screen."""
+    if result.studies.height > 1:
+        return describe(result)
+    return _document(_title(result), [answer(result, SCREEN)])
+
+
+def as_text(result: Tables, whole: bool = True) -> str:
+    return terminal(describe(result) if whole else opening(result))
 
 
 def as_json(result: Tables) -> str:
@@ -103,6 +109,7 @@ def as_json(result: Tables) -> str:
             elif isinstance(block, str):
                 said.append(block)
     tables = {name: getattr(result, name) for name in SUMMARY_TABLES} | {
+        "incomplete": shortfalls.incomplete_runs(result),
         "missing": shortfalls.gaps_by_reason(result),
         "problems": result.problems.group_by("study", "kind").agg(count=pl.len()).sort("study", "kind"),
     }

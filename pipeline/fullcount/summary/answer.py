@@ -1,102 +1,251 @@
-"""The opening section: the answer in a few sentences."""
+"""The opening: what to choose, by how much, how sure that is, and why; then the arms in order, and the caveats."""
+
+import math
+from functools import partial
 
 import polars as pl
 
 from fullcount.analysis.tables import Tables
-from fullcount.summary import cells, verdicts
-from fullcount.summary.cells import Row, listing, plural
-from fullcount.summary.document import Bullets, Section
-from fullcount.summary.findings import IN_WORDS, PairRatios, deciding, is_graded, ratios_by_pair
-from fullcount.summary.phrases import METRIC_NAMES, named
-from fullcount.summary.spending import arm_rows
+from fullcount.summary import budgets, caveats, cells, verdicts, why
+from fullcount.summary.cells import QUALITY_FORMS, Row, listing, plural, text_of
+from fullcount.summary.document import Bullets, Cell, Column, Section, Table
+from fullcount.summary.findings import VERDICTS
+from fullcount.summary.pairs import Pair, has_invalid_runs, is_graded, main_metric, pairs_of
+from fullcount.summary.phrases import METRIC_NAMES, capital, less, named, the_rest
+from fullcount_schemas.metrics import METRICS, WHOLES
 
-ONE_BY_ONE = 4  # with more comparisons than this, the answer gives the range of their spend
+MOST_LEFT_OUT = 0.1  # of a pair's runs; a ratio that leaves out more decides nothing
+MORE = {"resolved": "resolved more", "score": "scored higher"}
+
+
+class Ranking:
+    """The arms by their paired difference from the baseline, and by their ratio to it."""
+
+    def __init__(self, result: Tables) -> None:
+        self.result = result
+        self.baseline: str = result.studies["baseline"][0]
+        self.arms = {row["arm"]: row for row in result.arms.iter_rows(named=True)}
+        self.pairs = {pair.arm: pair for pair in pairs_of(result) if pair.against_baseline}
+        self.metric = main_metric(list(self.pairs.values()))
+        self.tests = {arm: pair.outcome for arm, pair in self.pairs.items() if pair.outcome}
+        self.quality = {self.baseline: 0.0} | {arm: round(row["diff"], 9) for arm, row in self.tests.items()}
+        self.spend = self.ratios(self.metric)
+        self.order = sorted(
+            self.arms, key=lambda arm: (-self.quality.get(arm, -math.inf), self.spend.get(arm, math.inf))
+        )
+
+    def ratios(self, metric: str) -> dict[str, float]:
+        known = {arm: pair.ratio(metric).value for arm, pair in self.pairs.items()}
+        return {self.baseline: 1.0} | {arm: ratio for arm, ratio in known.items() if ratio is not None}
+
+    def leading(self, ranked: list[str]) -> Pair | None:
+        """The pair that holds the first of these arms: itself against the baseline, or the baseline's runner-up."""
+        return next((self.pairs[arm] for arm in ranked if arm != self.baseline), None)
+
+    @property
+    def best(self) -> list[str]:
+        return [arm for arm in self.order if arm in self.quality]
+
+    @property
+    def cheapest(self) -> list[str]:
+        return sorted((arm for arm in self.order if arm in self.spend), key=self.spend.__getitem__)
+
+    def saver(self, pair: Pair, metric: str) -> str | None:
+        """The arm of the pair that is shown to use less."""
+        row = pair.ratios[metric]
+        low, high = cells.ratio_ends(row)
+        runs = self.arms[pair.arm]["n_raw"] + self.arms[pair.baseline]["n_raw"]
+        is_thin = row["estimate_left_out"] > MOST_LEFT_OUT * runs and not row["cheaper_is_certain"]
+        if low is None or high is None or low <= 1 <= high or is_thin or row["mixed_counts"]:
+            return None
+        return pair.arm if high < 1 else pair.baseline
 
 
 def answer(result: Tables, most: int) -> Section:
-    rows = arm_rows(result)
-    sentences = _compared(result, rows[0]["arm"], [row["arm"] for row in rows[1:]], most)
-    if not sentences:
-        sentences = [sentence for row in rows[:most] for sentence in _alone(row, result)]
-        if len(rows) > most:
-            sentences.append(f"The tables give {plural(len(rows) - most, 'more arm')}.")
-    if partial := [row for row in rows if row["missing"]]:
-        parts = plural(sum(row["missing"] for row in partial), "missing part")
-        sentences.append(f"Tokens are not exact for {named([row['arm'] for row in partial])}: {parts}, listed below.")
-    if unplaced := result.studies["unplaced"][0]:
-        sentences.append(f"{plural(unplaced, 'file')} may hold spend that is in no run's figures.")
-    if ungraded := [row["arm"] for row in rows if not row["n_valid"] and is_graded(result)]:
-        sentences.append(f"No run of {named(ungraded)} has a valid grade, so outcomes cannot be compared there.")
-    return Section("answer", "In short", [Bullets(sentences)])
+    ranking = Ranking(result)
+    blocks = [
+        Bullets(sentences(ranking)),
+        _table(ranking, most),
+        *the_rest(len(ranking.arms), most, "the arms table"),
+        Bullets(caveats.opening(result, list(ranking.pairs.values()))),
+    ]
+    return Section("answer", "In short", blocks)
 
 
-def _compared(result: Tables, baseline: str, others: list[str], most: int) -> list[str]:
-    ratios = ratios_by_pair(result.ratios.filter("against_baseline", pl.col("n") > 0))
-    outcomes = {row["arm"]: row for row in deciding(result.comparisons.filter("against_baseline"))}
-    sentences = _spend_range(baseline, list(ratios.values())) if len(others) > ONE_BY_ONE else []
-    if not sentences:
-        for arm in others[:most]:
-            sentences += _spend_sentence(arm, baseline, ratios.get((baseline, arm), {}))
-            if arm in outcomes and len(others) <= IN_WORDS:
-                sentences += verdicts.outcome_sentences(outcomes[arm])[: verdicts.LEADING]
-    if len(others) > IN_WORDS and outcomes:
-        sentences += _many_verdicts(baseline, list(outcomes.values()))
-    return sentences
+def sentences(ranking: Ranking) -> list[str]:
+    """The first can stand alone."""
+    if len(ranking.arms) == 1:
+        return _alone(ranking.arms[ranking.baseline], ranking.result)
+    if not ranking.pairs:
+        return [f"No arm shares an instance with {ranking.baseline}, so none can be compared with it."]
+    decision = _between_two(ranking) if len(ranking.arms) == 2 else _among_many(ranking)
+    return [decision, *_outcomes(ranking), *_spend(ranking), *_reason(ranking)]
 
 
-def _spend_sentence(arm: str, baseline: str, ratios: PairRatios) -> list[str]:
-    tokens = ratios.get(("tokens", "raw"))
-    found = {metric: cells.ratio(ratios.get((metric, "raw"))) for metric in METRIC_NAMES}
-    found["tokens"] = cells.ratio_or_bound(tokens)
-    shown = {metric: cell.text for metric, cell in found.items() if cell.state != "unknown"}
-    driver = shown.pop("driver_tokens", None)
-    parts = [f"{text} the {METRIC_NAMES[metric]}" for metric, text in shown.items()]
-    if "tokens" in shown and driver not in (None, shown["tokens"]):
-        parts[0] += f" ({driver} counting only the driver)"
-    is_open = tokens and "tokens" not in shown and tokens["arm_known"] + tokens["baseline_known"] > 0
-    caveat = "; the ratio of their tokens is unknown" if is_open else ""
-    return [f"Against {baseline}, {arm} used {listing(parts)}{caveat}."] if parts else []
+def _between_two(ranking: Ranking) -> str:
+    (pair,) = ranking.pairs.values()
+    other = {pair.arm: pair.baseline, pair.baseline: pair.arm}
+    savers = {name: arm for name in WHOLES if (arm := ranking.saver(pair, name))}
+    if ranking.metric in savers or METRICS[ranking.metric].unit != "s":  # time decides only where nothing else is known
+        savers = {name: arm for name, arm in savers.items() if METRICS[name].unit != "s" or name == ranking.metric}
+    leads: dict[str, list[str]] = {}
+    test = pair.outcome
+    if test and test["verdict"] != "undecided":
+        leads[pair.arm if test["verdict"] == "better" else pair.baseline] = [MORE[test["measure"]]]
+    for name, arm in savers.items():
+        leads.setdefault(arm, []).append(f"used {less(name)}")
+    if len(leads) == 2:
+        return f"It is a trade-off: {', while '.join(f'{arm} {listing(done)}' for arm, done in leads.items())}."
+    words = METRIC_NAMES[ranking.metric]
+    if not test:
+        saving = [f"{arm} {listing(done)} than {other[arm]}" for arm, done in leads.items()]
+        return f"{saving[0] if saving else f'Neither arm is shown to use {less(ranking.metric)}'}; {_no_test(ranking)}."
+    measure = verdicts.MEASURE_NAMES[test["measure"]]
+    if not leads:
+        return f"The evidence favours neither arm: it settles neither their {measure} nor their {words}."
+    ((arm, done),) = leads.items()
+    if test["verdict"] != "undecided":
+        rest = "" if savers else f"; which arm uses {less(ranking.metric)} is not settled"
+        return f"The evidence favours {arm}: it {listing(done)} than {other[arm]}{rest}."
+    if ranking.quality[arm] < ranking.quality[other[arm]]:
+        return f"{arm} {listing(done)}; {other[arm]} {MORE[test['measure']]} here, but that lead could be chance."
+    return f"The evidence favours {arm}: it {listing(done)}, and nothing shows a higher {measure} for {other[arm]}."
 
 
-def _spend_range(baseline: str, pairs: list[PairRatios]) -> list[str]:
-    """The two ends, for more arms than can each have a sentence."""
-    for metric in ("tokens", "cost_usd", "wall_s"):
-        known = [pair[metric, "raw"] for pair in pairs if pair[metric, "raw"]["ratio"] is not None]
-        if len(known) > 1:
-            low, *_, high = sorted(known, key=lambda row: row["ratio"])
-            ends = f"{cells.ratio(low).text} to {cells.ratio(high).text}"
-            unknown = len(pairs) - len(known)
-            rest = f"; for {unknown:,} more the ratio is unknown" if unknown else ""
-            return [
-                f"Against {baseline}, {len(known):,} arms used from {ends} the {METRIC_NAMES[metric]}{rest}.",
-                f"Of them, {low['arm']} used the least and {high['arm']} the most.",
-            ]
-    return []
+def _no_test(ranking: Ranking) -> str:
+    why = "no two arms share a graded instance" if is_graded(ranking.result) else "no run has a valid grade"
+    return f"{why}, so which does better work is unknown"
 
 
-def _many_verdicts(baseline: str, rows: list[Row]) -> list[str]:
-    sentences = []
-    for verdict in ("better", "worse"):
-        if names := [row["arm"] for row in rows if row["verdict"] == verdict]:
-            sentences.append(f"{named(names)} did {verdict} than {baseline}, after Holm's adjustment.")
-    if names := [row["arm"] for row in rows if row["verdict"] == "undecided"]:
-        sentences.append(
-            f"No difference in outcomes is shown between {baseline} and {named(names, 'other arm')}, which does not"
-            " mean that they are equal."
-        )
-    return sentences
+def _among_many(ranking: Ranking) -> str:
+    best, cheapest, words = ranking.best[0], ranking.cheapest[0], METRIC_NAMES[ranking.metric]
+    unknown = [arm for arm in ranking.arms if arm not in ranking.spend]
+    is_thin = any(pair.ratios[ranking.metric]["estimate_left_out"] for pair in ranking.pairs.values())
+    saving = f"used the {'least' if METRICS[ranking.metric].unit == 's' else 'fewest'} {words}"
+    if unknown or is_thin:
+        saving = f"has the lowest known ratio of {words}"
+    open_end = f" The {words} of {named(unknown)} cannot be ranked, and could be lower." if unknown else ""
+    if len(ranking.spend) == 1:
+        cheapest, open_end = "", " Their spend cannot be ranked."
+    if not ranking.tests:
+        return (
+            f"{cheapest} {saving}; {_no_test(ranking)}." if cheapest else f"{capital(_no_test(ranking))}."
+        ) + open_end
+    more = MORE[next(iter(ranking.tests.values()))["measure"]]
+    none = f"no {'' if len(ranking.quality) == len(ranking.arms) else 'compared '}arm {more}"
+    if best != cheapest:
+        return f"As observed, {none} than {best}{f', while {cheapest} {saving}' if cheapest else ''}.{open_end}"
+    if best == ranking.baseline:
+        return f"As observed, the baseline {best} leads: {none}, and it {saving}.{open_end}"
+    pair = ranking.pairs[best]
+    shown = ["outcomes"] * (ranking.tests[best]["verdict"] == "better")
+    shown += [words] * (ranking.saver(pair, ranking.metric) == best)
+    sure = f"its lead in {listing(shown)} is beyond chance" if shown else "either lead could be chance"
+    return f"As observed, {best} leads: {none}, and it {saving}. Against {pair.baseline}, {sure}.{open_end}"
+
+
+def _outcomes(ranking: Ranking) -> list[str]:
+    pair = ranking.leading(ranking.best)
+    if not pair or not pair.outcome:
+        return []
+    found = [f"{verdicts.record(pair.outcome)}. {verdicts.verdict(pair.outcome)}"]
+    if len(ranking.tests) > 1:
+        others = {arm: row["verdict"] for arm, row in ranking.tests.items() if arm != pair.arm}
+        parts = [
+            f"{named(names)} did {verdict}"
+            for verdict in ("better", "worse")
+            if (names := [arm for arm in others if others[arm] == verdict])
+        ]
+        measure = verdicts.MEASURE_NAMES[pair.outcome["measure"]]
+        rest = f"Of the rest, {listing(parts)} than {pair.baseline}, beyond chance."
+        found[0] += f" {rest}" if parts else f" No other arm's {measure} is shown to differ from {pair.baseline}'s."
+    return found
+
+
+def _spend(ranking: Ranking) -> list[str]:
+    pair = ranking.leading(ranking.cheapest) or next(iter(ranking.pairs.values()))
+    main, *others = sorted(
+        (name for name in WHOLES if name == ranking.metric or pair.ratio(name).value is not None),
+        key=lambda name: name != ranking.metric,
+    )
+    row, rest = pair.ratios[main], [verdicts.ratio_phrase(pair.ratios[name]) for name in others]
+    text = []
+    if pair.ratio(main).value is not None:
+        text = [f"{pair.arm} used {listing([verdicts.ratio_phrase(row, pair.baseline), *rest])}."]
+    text += verdicts.incomplete_ratio(row)
+    for name in WHOLES if len(ranking.arms) > 2 else ():
+        ratios = ranking.ratios(name)
+        arm = min(ratios, key=lambda arm: (ratios[arm], arm != ranking.cheapest[0]))
+        if METRICS[name].unit == "usd" and len(ratios) > 1 and arm != ranking.cheapest[0]:
+            ratio = "the baseline" if arm == ranking.baseline else ranking.pairs[arm].ratio(name).text
+            text.append(f"In {METRIC_NAMES[name]} the lowest known ratio is that of {arm}, {ratio}.")
+    return [" ".join(text)]
+
+
+def _reason(ranking: Ranking) -> list[str]:
+    """Why the cheapest arm's spend differs; or, where that difference is in doubt, the dearest's."""
+    pair = ranking.leading(ranking.cheapest)
+    if not pair:
+        return []
+    if not ranking.saver(pair, ranking.metric):
+        pair = ranking.leading(ranking.cheapest[::-1]) or pair
+    found = why.main_reason(ranking.result, pair, ranking.metric)
+    if len(ranking.arms) == 2:
+        found += budgets.leads(ranking.result, pair, ranking.metric)
+    return [" ".join(found)] * bool(found) + budgets.matches(ranking.result, ranking.metric)[:1]
 
 
 def _alone(arm: Row, result: Tables) -> list[str]:
-    def count(row: Row) -> str:
-        cell = cells.tokens(row).bare
-        return "an unknown number of" if cell.state == "unknown" else cell.text
+    tokens, cost = cells.tokens(arm).bare, cells.dollars(arm)
+    spent = [f"{tokens.text} tokens"] * (tokens.value is not None) + [cost.text] * (cost.value is not None)
+    found = [f"{arm['arm']} used {listing(spent) or 'an unknown number of tokens'} in {plural(arm['n_raw'], 'run')}."]
+    if tokens.state == "estimate":
+        found[0] += f" Of those tokens, {arm['tokens_known']:,} were counted, and the rest are estimated."
+    for workers in result.roles.filter(pl.col("tokens_known") > 0, role="worker").iter_rows(named=True):
+        found[0] += f" Workers used {cells.tokens(workers).bare.text} of the tokens."
+    for rate in result.rates.filter(denominator="valid").iter_rows(named=True):
+        column = "score" if rate["rate"] is None else "rate"
+        if rate[column] is not None:
+            form, runs = QUALITY_FORMS[column], "valid run" if has_invalid_runs(result) else "run"
+            done = (
+                ""
+                if column == "score"
+                else f"resolved {arm['resolved_valid']:,} of {plural(arm['n_valid'], runs)}, and "
+            )
+            ends = cells.interval(rate[f"{column}_low"], rate[f"{column}_high"], form).text
+            measure = verdicts.MEASURE_NAMES["score" if column == "score" else "resolved"]
+            found.append(f"It {done}has a {measure} of {form(rate[column])} (95% interval: {ends}).")
+    return found
 
-    used = f"{arm['arm']} used {count(arm)} tokens in {plural(arm['n_raw'], 'run')}"
-    for workers in result.roles.filter(pl.col("tokens_known") > 0, arm=arm["arm"], role="worker").to_dicts():
-        used += f", {count(workers)} of them by workers"
-    cost = f"Its cost is {cells.dollars(arm).text}."
-    if arm["resolved_raw"] is not None:
-        raw, valid = (cells.resolved(arm, denominator).text for denominator in ("raw", "valid"))
-        cost += f" It resolved {raw} runs, or {valid} valid ones."
-    return [f"{used}.", cost]
+
+def _table(ranking: Ranking, most: int) -> Table:
+    result, baseline = ranking.result, ranking.baseline
+    shown = ranking.order[:most]
+    if baseline not in shown:
+        shown[-1] = baseline
+    scores = dict(result.rates.filter(denominator="valid")["arm", "score"].iter_rows())
+
+    def ratio(arm: Row) -> Cell:
+        pair = ranking.pairs.get(arm["arm"])
+        unpaired = Cell("baseline") if arm["arm"] == baseline else cells.UNKNOWN
+        return cells.ratio_with_interval(pair.ratios[ranking.metric]) if pair else unpaired
+
+    def verdict(arm: Row) -> Cell:
+        return Cell(VERDICTS[ranking.tests[arm["arm"]]["verdict"]] if arm["arm"] in ranking.tests else "")
+
+    columns: list[Column] = [("Arm", text_of("arm"))]
+    if result.arms["resolved_raw"].null_count():
+        columns.append(("Runs", cells.number_of("n_raw")))
+    if result.arms["resolved_raw"].count() and has_invalid_runs(result):
+        columns += [(f"Resolved, {over}", partial(cells.resolved, denominator=over)) for over in ("raw", "valid")]
+    elif result.arms["resolved_raw"].count():
+        columns.append(("Resolved", partial(cells.resolved, denominator="raw")))
+    if result.arms["resolved_raw"].null_count():
+        columns.append(("Mean score", lambda arm: cells.figure(scores.get(arm["arm"]), QUALITY_FORMS["score"])))
+    if len(ranking.tests) > 1 and any(row["verdict"] != "undecided" for row in ranking.tests.values()):
+        columns.append(("Verdict", verdict))
+    columns += [("Tokens", lambda arm: cells.tokens(arm).bare), ("Dollars", cells.dollars)]
+    columns.append(("Wall time", lambda arm: cells.wall(arm).bare))
+    if any(ratio(arm).value is not None for arm in ranking.arms.values()):
+        columns.append((f"Ratio of {METRIC_NAMES[ranking.metric]} (95%)", ratio))
+    return Table.of("arms", (ranking.arms[arm] for arm in shown), columns)

@@ -141,6 +141,15 @@ def ratio_ends(row: Row) -> tuple[float | None, float | None]:
     return (row["estimate_low"], row["estimate_high"]) if row["ratio"] is None else (row["low"], row["high"])
 
 
+def ratio_with_interval(row: Row | None) -> Cell:
+    cell = ratio_or_bound(row)
+    low, high = ratio_ends(row) if row else (None, None)
+    if low is None:
+        return cell
+    note = "; ".join(filter(None, (interval(low, high, format_ratio).text, cell.note)))
+    return Cell.of(cell.value, cell.figure, cell.sign, note)
+
+
 def sided_ratio(value: float, side: int) -> Cell:
     """`side` is 1 for a lower bound, -1 for an upper one and 0 for the ratio itself."""
     sign: Sign = "≥" if side > 0 else "≤" if side else ""

@@ -1,61 +1,64 @@
 """The sections that compare arms: outcomes, tests, ratios and slices."""
 
+from functools import partial
+
 import polars as pl
 
 from fullcount.analysis.tables import Tables
 from fullcount.summary import cells, verdicts
 from fullcount.summary.cells import QUALITY_FORMS, Row, listing, number_of, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
-from fullcount.summary.phrases import METRIC_NAMES
-from fullcount.summary.spending import ARM, baseline_first
+from fullcount.summary.pairs import (
+    baseline_first,
+    by_denominator,
+    deciding,
+    has_invalid_runs,
+    main_metric,
+    naming,
+    pairs_of,
+)
+from fullcount.summary.pairs import is_graded as is_graded
+from fullcount.summary.phrases import METRIC_NAMES, capital, named
+from fullcount.summary.spending import ARM
+from fullcount_schemas.metrics import METRICS
 
-PairRatios = dict[tuple[str, str], Row]  # by metric and denominator
-
-METRICS = {"tokens": "Tokens", "driver_tokens": "Driver tokens only", "cost_usd": "Dollars", "wall_s": "Wall time"}
 QUALITIES = {"rate": "Resolve rate", "score": "Mean score"}
-VERDICTS = {"better": "better", "worse": "worse", "undecided": "none shown"}
-IN_WORDS = 2  # with more comparisons than this, the short summary gives tables and no sentences
-EXPLAINED = 6  # and with more than this, it does not say why a ratio is unknown
+VERDICTS = {"better": "better", "worse": "worse", "undecided": "not settled"}
+IN_WORDS = 2  # with more comparisons than this, only the full summary puts each into words
 AGAINST: Column = ("Against", text_of("baseline"))
-OVER: Column = ("Over", text_of("denominator"))
-
-
-def deciding(comparisons: pl.DataFrame) -> list[Row]:
-    """Each pair's row over valid instances, for the pairs that have grades."""
-    return comparisons.filter(pl.col("verdict").is_not_null(), denominator="valid").to_dicts()
-
-
-def ratios_by_pair(ratios: pl.DataFrame) -> dict[tuple[str, str], PairRatios]:
-    pairs: dict[tuple[str, str], PairRatios] = {}
-    for row in ratios.iter_rows(named=True):
-        pairs.setdefault((row["baseline"], row["arm"]), {})[row["metric"], row["denominator"]] = row
-    return pairs
-
-
-def is_graded(result: Tables) -> bool:
-    """Whether any run has a valid grade."""
-    return bool(result.arms["n_valid"].sum())
 
 
 def outcomes(result: Tables, most: int) -> Section:
-    rates = result.rates.filter(pl.coalesce("rate", "score").is_not_null())
-    if rates.is_empty():
-        return Section("outcomes", "Outcomes")
-    columns = [ARM, OVER, ("Instances", number_of("n"))]
+    rates, over = by_denominator(result.rates.filter(pl.coalesce("rate", "score").is_not_null()), result)
+    columns = [ARM, *over, ("Instances", number_of("n"))]
     for quality in QUALITIES:
         if rates[quality].count():
             columns += _quality_columns(quality)
     blocks: list[Block] = [Table.of("rates", baseline_first(rates, result), columns)]
+    if rates.filter((pl.col("rate") - pl.col("resolved") / pl.col("runs")).abs() > 5e-4).height:
+        blocks.append(
+            "Each instance weighs the same here, however many attempts it has, so a rate can differ from the share of"
+            " runs resolved."
+        )
     if rates["short_coverage"].any():
         blocks.append("With so few instances, these intervals can be too narrow.")
     blocks.append(_repeats(result))
     if result.arms.height > 2:
-        frontier = result.frontier.filter("on_frontier", denominator="raw")
-        for metric, names in frontier.group_by("metric", maintain_order=True).agg("arm").iter_rows():
-            blocks.append(
-                f"As observed, no arm beats {listing(names, most)} on both {METRIC_NAMES[metric]} and quality."
-            )
+        blocks += filter(
+            None, (_frontier(rows, most) for rows in result.frontier.filter(denominator="raw").partition_by("metric"))
+        )
     return Section("outcomes", "Outcomes", blocks)
+
+
+def _frontier(rows: pl.DataFrame, most: int) -> str:
+    words = METRIC_NAMES[rows["metric"][0]]
+    names = listing(rows.filter("on_frontier_estimate")["arm"].to_list(), most)
+    if rows["on_frontier_estimate"].count() < 2:
+        return ""
+    if unknown := rows.filter(pl.col("on_frontier_estimate").is_null())["arm"].to_list():
+        return f"The frontier of {words} and quality is open for {named(unknown)}. Of the others, it holds {names}."
+    going_by = "As estimated" if rows["spend"].null_count() else "As observed"
+    return f"{going_by}, no arm beats {names} on both {words} and quality."
 
 
 def _quality_columns(quality: str) -> list[Column]:
@@ -81,35 +84,49 @@ def _repeats(result: Tables) -> Table:
 def comparisons(result: Tables, full: bool) -> Section:
     blocks: list[Block] = []
     for name, frame in (("comparisons", result.comparisons), ("score_comparisons", result.score_comparisons)):
-        if not (rows := frame.drop_nulls("verdict").to_dicts()):
+        rows, over = by_denominator(frame.drop_nulls("verdict"), result)
+        if rows.is_empty():
             continue
-        blocks.append(_tests(name, rows))
+        blocks.append(tests(name, rows.to_dicts(), [*naming(result), *over]))
         valid = deciding(frame)
-        if full or len(valid) <= IN_WORDS:
-            in_the_answer = verdicts.LEADING if name == "comparisons" and not full else 0
-            blocks += [Bullets(verdicts.outcome_sentences(row)[in_the_answer:]) for row in valid]
+        if len(valid) == 1 and name == "comparisons" and result.arms.height == 2:  # the opening has its verdict
+            blocks.append(Bullets(verdicts.qualifications(valid[0])))
+        elif full or len(valid) <= IN_WORDS:
+            blocks += [
+                Bullets([f"{verdicts.record(r)}.", verdicts.verdict(r), *verdicts.qualifications(r)]) for r in valid
+            ]
         else:
             blocks.append(_power(valid))
     if blocks:
-        blocks.insert(0, "The exact sign test counts the instances that an arm won and lost; ties say nothing.")
+        repeats = " Attempts are averaged within an instance." if result.comparisons["repeated"].any() else ""
+        blocks.insert(
+            0, f"The exact sign test counts the instances that an arm won and lost{_against(result)}.{repeats}"
+        )
     return Section("comparisons", "Is one arm better?", blocks)
 
 
-def _tests(name: str, rows: list[Row]) -> Table:
-    def p(value: float | None) -> Cell:
-        return Cell("all tied", "unknown") if value is None else cells.p_value(value)
+def _against(result: Tables) -> str:
+    return "" if result.studies["all_pairs"][0] else f" against {result.studies['baseline'][0]}"
+
+
+def tests(name: str, rows: list[Row], naming: list[Column]) -> Table:
+    def p(column: str, row: Row) -> Cell:
+        if row["verdict"] is None:
+            return cells.UNKNOWN
+        return Cell("all tied", "unknown") if row[column] is None else cells.p_value(row[column])
 
     def difference(row: Row) -> Cell:
         form = cells.difference_form(row)
-        spread = "" if row["diff_low"] is None else f" ({form(row['diff_low'])} to {form(row['diff_high'])})"
-        return Cell(form(row["diff"]) + spread, "figure", row["diff"])
+        spread = "" if row["diff_low"] is None else cells.interval(row["diff_low"], row["diff_high"], form).text
+        return cells.UNKNOWN if row["diff"] is None else Cell.of(row["diff"], form(row["diff"]), note=spread)
 
-    columns = [ARM, AGAINST, OVER, ("n", number_of("n")), ("Won", number_of("wins")), ("Lost", number_of("losses"))]
-    columns.append(("p", lambda row: p(row["p_value"])))
-    if any(row["family"] > 1 for row in rows):
-        columns.append(("Holm p", lambda row: p(row["p_holm"])))
-    columns.append((f"Difference, {'points' if rows[0]['measure'] == 'resolved' else 'score'}", difference))
-    columns.append(("Verdict", lambda row: Cell(VERDICTS[row["verdict"]])))
+    columns = [*naming, ("n", number_of("n")), ("Won", number_of("wins")), ("Lost", number_of("losses"))]
+    columns.append(("p", partial(p, "p_value")))
+    columns.append(
+        ("Holm p", partial(p, "p_holm")) if any(row["family"] > 1 for row in rows) else ("Mid-p", partial(p, "mid_p"))
+    )
+    columns.append((f"Difference in {'score' if rows[0]['measure'] == 'score' else 'points resolved'}", difference))
+    columns.append(("Verdict", lambda row: Cell(VERDICTS.get(row["verdict"]) or row["reason"])))
     return Table.of(name, rows, columns)
 
 
@@ -121,54 +138,39 @@ def _power(rows: list[Row]) -> Bullets:
             f"{plural(len(weak), 'comparison')} of {len(rows):,} could not have shown a difference:"
             f" that takes at least {needed} instances won or lost."
         )
-    if any(row["short_coverage"] for row in rows):
-        notes.append("With so few instances, the intervals can be too narrow.")
-    if any(row["only_arm"] or row["only_baseline"] or row["unpaired_runs"] for row in rows):
-        notes.append("Arms differ in instances or attempts, so each pair is compared on what it shares.")
     if needed_sizes := [row["n_needed"] for row in rows if row["n_needed"]]:
         notes.append(f"Detecting a difference of {rows[0]['detect']:g} takes up to {max(needed_sizes):,} instances.")
     return Bullets(notes)
 
 
 def ratios(result: Tables, full: bool) -> Section:
-    pairs = ratios_by_pair(result.ratios.filter(pl.col("n").max().over("baseline", "arm") > 0))
-    if not pairs:
-        unpaired = "The arms share no instance, so they cannot be compared."
-        return Section("ratios", "Ratios", [unpaired] if result.arms.height > 1 else [])
+    pairs = pairs_of(result)
+    shown = {name for pair in pairs for name in pair.metrics()}
+    rows = [vars(pair) | {"denominator": "raw"} for pair in pairs]
+    over: list[Column] = []
+    if has_invalid_runs(result):
+        over = [("Over", text_of("denominator"))]
+        valid = [row | {"denominator": "valid", "ratios": row["valid_ratios"]} for row in rows]
+        rows = [row for both in zip(rows, valid, strict=True) for row in both if row["ratios"]]
 
-    def measure(row: Row) -> Cell:
-        return Cell(METRICS[row["metric"]] + (f" ({row['basis']})" if row["basis"] else ""))
+    def ratio(metric: str, row: Row) -> Cell:
+        return cells.ratio_with_interval(row["ratios"].get(metric))
 
-    def spread(row: Row) -> Cell:
-        return cells.BLANK if row["ratio"] is None else cells.interval(row["low"], row["high"], cells.format_ratio)
-
-    def over_valid(row: Row) -> Cell:
-        return cells.ratio_or_bound(pairs[row["baseline"], row["arm"]].get((row["metric"], "valid")))
-
-    rows = [pair[metric, "raw"] for pair in pairs.values() for metric in METRICS]
-    columns = [ARM, AGAINST, ("Measure", measure), ("Ratio, raw", cells.ratio_or_bound), ("95% interval", spread)]
-    if is_graded(result):
-        columns.append(("Ratio, valid", over_valid))
-    notes = [Bullets(verdicts.ratio_sentences(row)) for row in rows] if full else [_caveats(result, rows, len(pairs))]
-    return Section("ratios", "Ratios", [Table.of("ratios", rows, columns), *notes])
-
-
-def _caveats(result: Tables, rows: list[Row], pairs: int) -> Bullets:
-    """What the short summary has room to say of the ratios."""
-    sentences = []
-    for row in rows:
-        is_unknown = row["ratio"] is None
-        is_partly_known = is_unknown and row["arm_known"] and row["baseline_known"]
-        if pairs <= IN_WORDS and row["metric"] == "tokens":
-            sentences += verdicts.ratio_sentences(row)[0 if is_unknown else 1 :]  # the answer gives a known ratio
-        elif pairs <= EXPLAINED and is_partly_known and row["metric"] != "driver_tokens":
-            sentences += verdicts.ratio_sentences(row)
-    known = result.ratios.drop_nulls("ratio")
-    if known["mixed_wall_sources"].any():
-        sentences.append(verdicts.MIXED_WALL_SOURCES)
-    if known["short_coverage"].any() and pairs > IN_WORDS:
-        sentences.append("With so few instances, the intervals are likely too narrow.")
-    return Bullets(sentences)
+    columns = [(capital(METRIC_NAMES[name]), partial(ratio, name)) for name in METRICS if name in shown]
+    blocks: list[Block] = []
+    if columns:
+        lead = f"Ratios of totals{_against(result)}, over shared instances, with 95% intervals."
+        blocks += [lead, Table.of("ratios", rows, [*naming(result), *over, *columns])]
+    metric = main_metric(pairs)
+    for pair in pairs if full or len(pairs) <= IN_WORDS else ():
+        partly_known = (
+            row
+            for name, row in pair.ratios.items()
+            if name != metric and METRICS[name].part_of is None and row["arm_known"] and row["baseline_known"]
+        )
+        more = [sentence for row in partly_known for sentence in verdicts.incomplete_ratio(row)]
+        blocks.append(Bullets([*verdicts.ratio_sentences(pair.ratios[metric]), *more]))
+    return Section("ratios", "Ratios", blocks)
 
 
 def slices(result: Tables, most: int) -> Section:
@@ -184,17 +186,20 @@ def slices(result: Tables, most: int) -> Section:
     def record(row: Row) -> Cell:
         return cells.BLANK if row["wins"] is None else Cell(f"{row['wins']}/{row['losses']}", "figure", row["wins"])
 
-    def token_ratio(row: Row) -> Cell:
-        is_compared = row["baseline"] not in (None, row["arm"])
-        return cells.figure(row["tokens_ratio"], cells.format_ratio) if is_compared else cells.BLANK
+    def ratio(column: str, is_certain: bool, row: Row) -> Cell:
+        if row["baseline"] in (None, row["arm"]):
+            return cells.BLANK
+        is_exact = row[column] is not None and is_certain
+        return cells.figure(row[f"{column}_estimate"], cells.format_ratio, "" if is_exact else "≈")
 
     columns: list[Column] = [
         ("By", text_of("name")),
         ("Value", lambda row: Cell(row["value"] or "(none)")),
         ARM,
         ("n", number_of("n")),
-        ("Quality", quality),
+        (QUALITIES["rate" if rows["rate"].count() else "score"], quality),
         ("Won/lost", record),
-        ("Token ratio", token_ratio),
+        ("Token ratio", partial(ratio, "tokens_ratio", True)),
+        ("Dollar ratio", partial(ratio, "cost_ratio", not result.ratios["estimated"].any())),
     ]
     return Section("slices", "Slices", [Table.of("slices", rows.to_dicts(), columns)])

@@ -3,13 +3,29 @@
 import polars as pl
 
 from fullcount.analysis.tables import Tables
-from fullcount.summary.cells import listing, plural
+from fullcount.summary.cells import amount, listing, plural
+from fullcount.summary.document import Sign
 from fullcount_schemas.metrics import METRICS
 
 METRIC_NAMES = {name: metric.words for name, metric in METRICS.items()}
 PRICE_SOURCES = {"user": "the study file's rates", "list": "list prices", "reported": "the sources' own figures"}
 MAY_HOLD_CACHE = "Some counts have no cache split and may hold cached tokens."
 MOST_NAMED, LONGEST_LISTING = 5, 90
+
+
+def less(metric: str) -> str:
+    """As in "used fewer tokens"."""
+    return f"{'less' if METRICS[metric].unit == 's' else 'fewer'} {METRIC_NAMES[metric]}"
+
+
+def spend(value: float, metric: str, sign: Sign = "") -> str:
+    """An amount with its unit, for a sentence."""
+    unit = METRICS[metric].unit
+    return amount(value, unit, sign).text + (f" {unit}" if unit in ("tokens", "calls") else "")
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def price_sources(used: pl.Series) -> str:

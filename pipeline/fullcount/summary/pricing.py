@@ -5,10 +5,12 @@ import json
 import polars as pl
 
 from fullcount.analysis.tables import Tables
-from fullcount.summary.cells import Row, listing, usd
-from fullcount.summary.document import Block, Bullets, Code, Section
-from fullcount.summary.phrases import price_sources
-from fullcount.summary.spending import arm_rows
+from fullcount.summary import cells
+from fullcount.summary.cells import listing
+from fullcount.summary.document import Block, Bullets, Code, Column, Section, Table
+from fullcount.summary.pairs import baseline_first
+from fullcount.summary.phrases import named, price_sources
+from fullcount.summary.spending import ARM
 
 RATE_KINDS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 WORTH_MENTIONING = 0.01  # the share by which a harness's dollars must differ from ours
@@ -38,12 +40,33 @@ def dollars(result: Tables, most: int) -> Section:
     if not notes:
         return Section("dollars", "Dollars")
 
-    blocks: list[Block] = [Bullets([*notes, *_differences(result)[:most]])]
+    blocks: list[Block] = [Bullets(notes), *_against_the_harness(result)]
     fixable = lacking.drop_nulls("model").filter(~pl.col("price_note").str.starts_with("input and output"))
     if fixable.height:
         blocks.append("To price them, add these lines to study.toml and fill in dollars per million tokens:")
         blocks.append(_rates_to_add(fixable, most))
     return Section("dollars", "Dollars", blocks)
+
+
+def caveat(result: Tables) -> list[str]:
+    """Why some arms' dollars are less than certain, where missing tokens are not the cause."""
+    arms = result.arms.filter(pl.col("price_status") != "priced")
+    if arms.is_empty():
+        return []
+    rows = result.scan("ledger").filter(pl.col("kind") != "gap", pl.col("price_status") != "priced")
+    cases = rows.select("price_status", "price_source", "model").unique().sort(pl.all()).collect()
+    sentences = []
+    unrated = cases.filter(pl.col("price_status") != "estimated", pl.col("price_source").is_null())
+    if unrated.height and (names := arms.filter(pl.col("cost_estimate_usd").is_null())["arm"].to_list()):
+        models = listing(unrated["model"].drop_nulls().unique(maintain_order=True).to_list(), 3)
+        why = f"no rate applies to {models}" if models else "some usage names no model"
+        whose = "" if len(names) == result.arms.height else f" for {named(names)}"
+        sentences.append(f"Dollars are {'incomplete' if arms['cost_known_usd'].sum() else 'unknown'}{whose}: {why}.")
+    if "estimated" in arms["price_status"]:
+        is_reported = set(cases.filter(price_status="estimated")["price_source"]) == {"reported"}
+        why = "they are the sources' own figures" if is_reported else "a price is not certain"
+        sentences.append(f"Dollars are estimates where {why}.")
+    return sentences
 
 
 def _sources(result: Tables, cases: pl.DataFrame) -> list[str]:
@@ -53,31 +76,32 @@ def _sources(result: Tables, cases: pl.DataFrame) -> list[str]:
         listed = f" ({study['price_data']}, {when})" if "list" in cases["price_source"] else ""
         notes.append(f"Dollars come from {sources}{listed}.")
     if unknown := result.arms.filter(pl.col("cost_usd").is_null(), missing=0)["arm"].to_list():
-        notes.append(f"{listing(unknown)}: tokens known, cost unknown.")
+        notes.append(f"The tokens of {listing(unknown)} are known, but not the whole cost.")
         if study["basis"] != "total" and not cases["price_note"].count():
             notes.append(f"Counts outside the {study['basis']} basis are missing; --basis total lists them.")
     return notes
 
 
-def _differences(result: Tables) -> list[str]:
-    """For the arms in which the harness gave dollars for every run."""
+def _against_the_harness(result: Tables) -> list[Block]:
+    """For the arms in which the harness gave dollars for every run, and they are not ours."""
     unreported = result.scan("runs").filter(~pl.col("superseded"), pl.col("cost_reported_usd").is_null())
-    incomplete = set(unreported.select(pl.col("arm").unique()).collect()["arm"])
-    arms = [arm for arm in arm_rows(result) if arm["cost_reported_usd"] is not None and arm["arm"] not in incomplete]
-    return list(filter(None, map(_difference, arms)))
-
-
-def _difference(arm: Row) -> str | None:
-    ours, theirs, premium = arm["cost_usd"], arm["cost_reported_usd"], arm["cost_1h_premium_usd"]
-    note = f"{arm['arm']}: the harness's own figure is {usd(theirs)}"
-    if ours is None:
-        return f"{note}, which cannot be checked." if abs(theirs - arm["cost_known_usd"]) > 1e-9 else None
-    if abs(ours - theirs) <= WORTH_MENTIONING * ours:
-        return None
-    note += f", which differs from {usd(ours)} here"
-    if premium and abs(ours - premium - theirs) < 0.25 * abs(ours - theirs):
-        note += f"; {usd(premium)} of that is 1-hour cache writes, which it priced at the 5-minute rate"
-    return f"{note}."
+    incomplete = unreported.select(pl.col("arm").unique()).collect()["arm"].implode()
+    ours, theirs = pl.coalesce("cost_usd", "cost_known_usd"), pl.col("cost_reported_usd")
+    arms = result.arms.filter(~pl.col("arm").is_in(incomplete), (ours - theirs).abs() > WORTH_MENTIONING * ours)
+    premium = pl.col("cost_1h_premium_usd")
+    arms = arms.with_columns(
+        premium=pl.when((ours - premium - theirs).abs() < 0.25 * (ours - theirs).abs()).then(premium)
+    )
+    lead = "The harness gives other dollars."
+    if arms["premium"].count():
+        lead += " It priced 1-hour cache writes at the 5-minute rate."
+    columns: list[Column] = [
+        ARM,
+        ("Here", cells.dollars),
+        ("The harness's own", lambda arm: cells.amount(arm["cost_reported_usd"], "usd")),
+        ("Due to 1-hour writes", lambda arm: cells.amount(arm["premium"], "usd") if arm["premium"] else cells.BLANK),
+    ]
+    return [lead, Table.of("reported_dollars", baseline_first(arms, result), columns)] if arms.height else []
 
 
 def _rates_to_add(fixable: pl.DataFrame, most: int) -> Code:

@@ -5,6 +5,8 @@ import shutil
 import textwrap
 import unicodedata
 from collections.abc import Mapping
+from itertools import zip_longest
+from operator import attrgetter
 
 from fullcount.common.text import printable
 from fullcount.summary.document import Block, Bullets, Code, Document, Table
@@ -12,6 +14,7 @@ from fullcount.summary.document import Block, Bullets, Code, Document, Table
 MARKDOWN_SPECIAL = re.compile(
     r"[\\`*\[\]|~#]|(?<![^\W_])_|_(?![^\W_])|\$(?!\d[\d,.]*(?:\s|$|[;:)]))|^[-+=]|(?<=:)/(?=/)|(?<=www)\.|@"
 )
+NARROWEST = 30  # to which a column of prose is wrapped
 ENTITIES = str.maketrans({"<": "&lt;", ">": "&gt;", "&": "&amp;"})
 
 
@@ -21,43 +24,54 @@ def _width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
-def _text_table(table: Table) -> list[str]:
-    rows = [table.headers, *([printable(cell.text) for cell in row] for row in table.rows)]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+def _text_table(table: Table, room: int) -> list[str]:
+    """Where words such as "at least" would make it too wide, signs stand for them. Then its prose wraps."""
+    for wording in ("text", "signed"):
+        texts = [table.headers, *(map(attrgetter(wording), row) for row in table.rows)]
+        rows = [list(map(printable, row)) for row in texts]
+        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        if sum(widths) + 2 * len(widths) <= room:
+            break
     right = table.numeric()
+    prose = [at for at in range(1, len(widths)) if not right[at]]
+    while (
+        prose
+        and sum(widths) + 2 * len(widths) > room
+        and widths[widest := max(prose, key=widths.__getitem__)] > NARROWEST
+    ):
+        widths[widest] -= 1
 
     def padded(text: str, width: int, to_right: bool) -> str:
         gap = " " * (width - _width(text))
         return gap + text if to_right else text + gap
 
-    def line(row: list[str]) -> str:
-        return "  ".join(map(padded, row, widths, right)).rstrip()
+    def lines(row: list[str]) -> list[str]:
+        pieces = (
+            [text] if _width(text) <= width else _wrap(text, width) for text, width in zip(row, widths, strict=True)
+        )
+        return ["  ".join(map(padded, line, widths, right)).rstrip() for line in zip_longest(*pieces, fillvalue="")]
 
-    return [line(rows[0]), line(["-" * width for width in widths]), *map(line, rows[1:])]
+    return [line for row in (rows[0], ["-" * width for width in widths], *rows[1:]) for line in lines(row)]
+
+
+def _wrap(text: str, width: int, first: str = "") -> list[str]:
+    indent = " " * len(first)
+    return textwrap.wrap(
+        text, width, initial_indent=first, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def terminal(document: Document) -> str:
     width = min(shutil.get_terminal_size((120, 24)).columns, 120) - 2
 
-    def wrap(text: str, first: str = "") -> list[str]:
-        indent = " " * len(first)
-        return textwrap.wrap(
-            printable(text),
-            width,
-            initial_indent=first,
-            subsequent_indent=indent,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-
     def lines(block: Block) -> list[str]:
         if isinstance(block, Table):
-            return _text_table(block)
+            return _text_table(block, width + 2)
         if isinstance(block, Code):
             return [f"  {printable(line)}" for line in block.lines]
         if isinstance(block, Bullets):
-            return [line for item in block.items for line in wrap(item, "- ")]
-        return wrap(block)
+            return [line for item in block.items for line in _wrap(printable(item), width, "- ")]
+        return _wrap(printable(block), width)
 
     parts = [printable(document.title)]
     for section in document.sections:

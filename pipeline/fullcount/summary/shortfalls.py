@@ -1,4 +1,4 @@
-"""The sections on what a result lacks: gaps, exclusions and problems."""
+"""The sections on what a result lacks: incomplete runs, exclusions and problems."""
 
 import math
 
@@ -8,19 +8,27 @@ from fullcount.analysis.tables import Tables
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, number_of, plural, text_of, usd
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
-from fullcount.summary.phrases import the_rest
+from fullcount.summary.phrases import named, the_rest
+from fullcount.summary.spending import has_tokens
 
-EXAMPLES = 3  # of each kind of problem, in the short summary
+EXAMPLES, MOST_EXAMPLES = 3, 25  # of each kind of problem, in the short summary and in the full one
+HARMLESS = ("skipped", "empty_file", "duplicate")
+HARMLESS_IF_EXACT = ("broken_line", "unreadable", "unrecognised", "invalid_count")
+STOPPED = "stopped with its log"  # an `estimate_method` of the ledger
+RUN = ["study", "run_id"]
 place = pl.concat_str("file", "line", separator=":", ignore_nulls=True)
 
 
+def _gaps(result: Tables) -> pl.LazyFrame:
+    """Of the runs that the arms' figures cover."""
+    runs = result.scan("runs").filter(~pl.col("superseded")).select(*RUN, "arm")
+    return result.scan("ledger").filter(kind="gap").join(runs, on=RUN, maintain_order="left")
+
+
 def gaps_by_reason(result: Tables) -> pl.DataFrame:
-    """The missing parts of the runs that the arms' figures cover, commonest first."""
-    runs = result.scan("runs").filter(~pl.col("superseded")).select("study", "run_id", "arm")
+    """The missing parts, commonest first."""
     return (
-        result.scan("ledger")
-        .filter(kind="gap")
-        .join(runs, on=["study", "run_id"], maintain_order="left")
+        _gaps(result)
         .group_by("study", "arm", "role", "reason")
         .agg(parts=pl.len(), runs=pl.col("run_id").n_unique(), first_run=pl.col("run_id").first(), first=place.first())
         .sort("study", "parts", "arm", "role", "reason", descending=[False, True, False, False, False])
@@ -28,36 +36,88 @@ def gaps_by_reason(result: Tables) -> pl.DataFrame:
     )
 
 
-def missing(result: Tables, most: int) -> Section:
-    gaps = gaps_by_reason(result)
-    unplaced = result.problems.filter(kind="unplaced").select(pl.format("{}: {}", place, "detail")).to_series()
-    outside: list[Block] = [
-        "These may hold spend that is in no run's figures:",
-        Bullets(unplaced.head(most).to_list()),
-        *the_rest(len(unplaced), most, "the problems table"),
+def incomplete_runs(result: Tables) -> pl.DataFrame:
+    """Each run that is not exact, with its reasons. Those with no estimate come first, and the largest first."""
+    reasons = _gaps(result).group_by(RUN).agg(
+        why=pl.col("reason").unique().sort().str.join("; "),
+        estimated_by=pl.col("estimate_method").drop_nulls().unique().sort().str.join("; "),
+    )  # fmt: skip
+    figures = ("tokens", "tokens_known", "tokens_estimate", "missing", "cost_usd", "cost_estimate_usd")
+    return (
+        result.scan("runs")
+        .filter(pl.col("missing") > 0)
+        .select(*RUN, "arm", *figures)
+        .join(reasons, on=RUN)
+        .sort("study", pl.col("tokens_estimate").is_not_null(), -pl.col("tokens_known"), "run_id")
+        .collect(engine="in-memory")
+    )
+
+
+def incomplete_in_words(result: Tables) -> list[str]:
+    arms = result.arms.filter(pl.col("missing") > 0)
+    if arms.is_empty() or not has_tokens(result):
+        return [] if arms.is_empty() else ["No run has a token count."]
+    count, lacking = int(arms["runs_incomplete"].sum()), int(arms["runs_without_estimate"].sum())
+    estimated = f"{count - lacking:,} estimated from their own logs, and {lacking:,} with no estimate"
+    if lacking in (0, count):
+        estimated = "with no estimate" if lacking else "estimated from the runs' own evidence"
+    whose = f", in {named(arms['arm'].to_list())}" if result.arms.height > 1 else ""
+    sentences = [
+        f"Tokens are not exact for {count:,} of {plural(result.studies['runs'][0], 'run')}{whose}: {estimated}."
     ]
-    if gaps.is_empty() and len(unplaced):
-        return Section("missing", "What is missing", outside)
-    if gaps.is_empty():
-        nothing = "No usage is known to be missing: the arms' token counts are exact."
-        return Section("missing", "What is missing", [nothing])
+    if _gaps(result).filter(estimate_method=STOPPED).select(pl.len()).collect().item():
+        sentences.append("A log that stops in mid-task is taken to have stopped with its agent.")
+    return sentences
+
+
+def caveats(result: Tables) -> pl.DataFrame:
+    """The input's caveats, each with the `run_id` of the row or file that it is on, if that is one run's."""
+    noted = result.problems.filter(kind="caveat").select("study", "file", "line", "detail")
+    rows = result.scan("ledger").filter(pl.col("file").is_in(noted["file"].implode()))
+    for key, name in ((["study", "file", "line"], "on_line"), (["study", "file"], "in_file")):
+        owners = rows.group_by(key).agg(
+            pl.when(pl.col("run_id").n_unique() == 1).then(pl.col("run_id").first()).alias(name)
+        )
+        noted = noted.join(owners.collect(), on=key, how="left", maintain_order="left")
+    runs = result.scan("runs").select(*RUN, "arm", "tokens_known").collect()
+    noted = noted.select("study", "file", "line", "detail", run_id=pl.coalesce("on_line", "in_file"))
+    return noted.join(runs, on=RUN, how="left", maintain_order="left")
+
+
+def incomplete(result: Tables, most: int) -> Section:
+    runs = incomplete_runs(result)
+    if not has_tokens(result):
+        runs = runs.filter(pl.col("cost_usd").is_null(), bool(result.arms["cost_known_usd"].sum()))
     columns: list[Column] = [
-        ("Arm", text_of("arm")),
-        ("Role", text_of("role")),
-        ("Why", text_of("reason")),
-        ("Parts", number_of("parts")),
-        ("Runs", number_of("runs")),
-        ("First seen", lambda row: Cell(row["first"] or row["first_run"])),
+        ("Run", text_of("run_id")),
+        ("Counted", lambda run: cells.amount(run["tokens_known"] or None, "tokens", "≥")),
+        ("Estimate", lambda run: cells.amount(run["tokens_estimate"], "tokens", "≈")),
+        ("Why", text_of("why")),
+        ("Estimated by", text_of("estimated_by")),
     ]
+    blocks: list[Block] = [Table.of("incomplete", runs.head(most).to_dicts(), columns)]
+    if runs.height > most:
+        blocks += [*the_rest(runs.height, most, "the runs table"), _by_reason(result, most)]
     capped = result.arms.filter(pl.col("missing") > 0, pl.col("tokens_upper").is_not_null())
-    blocks: list[Block] = [
-        Table.of("missing", gaps.head(most).to_dicts(), columns),
-        *the_rest(gaps.height, most, "the ledger"),
-        Bullets([_within_caps(arm) for arm in capped.to_dicts()]),
-        "The command fullcount explain traces each gap to its file and line.",
-        *(outside if len(unplaced) else ()),
-    ]
-    return Section("missing", "What is missing", blocks)
+    blocks.append(Bullets([_within_caps(arm) for arm in capped.to_dicts()]))
+    if runs.height:
+        blocks.append("The command fullcount explain traces each gap to its file and line.")
+    if (noted := caveats(result)).height:
+        rows = noted.head(most).with_columns(pl.col("run_id").fill_null(""), place=place).to_dicts()
+        columns = [("Run", text_of("run_id")), ("Caveat", text_of("detail")), ("Where", text_of("place"))]
+        blocks += ["These counts stand as the input gives them, with its caveat:", Table.of("caveats", rows, columns)]
+        blocks += the_rest(noted.height, most, "the problems table")
+    unplaced = result.problems.filter(kind="unplaced").select(pl.format("{}: {}", place, "detail")).to_series()
+    if len(unplaced):
+        blocks += ["These may hold spend that is in no run's figures:", Bullets(unplaced.head(most).to_list())]
+        blocks += the_rest(len(unplaced), most, "the problems table")
+    return Section("incomplete", "Incomplete runs" if runs.height else "Caveats", blocks)
+
+
+def _by_reason(result: Tables, most: int) -> Table:
+    columns = [(header, text_of(column)) for header, column in (("Arm", "arm"), ("Role", "role"), ("Why", "reason"))]
+    columns += [("Parts", number_of("parts")), ("Runs", number_of("runs"))]
+    return Table.of("missing", gaps_by_reason(result).head(most).to_dicts(), columns)
 
 
 def _within_caps(arm: Row) -> str:
@@ -89,19 +149,37 @@ def _exclusion(row: Row) -> str:
     return f"{row['instance']}{where}: {row['reason']}"
 
 
-def problems(result: Tables, most: int, full: bool) -> Section:
-    """Rare kinds first, so that a thousand skipped files never hide one disagreement."""
-    kind = pl.col("kind")
-    rows = result.problems.select(kind.str.replace_all("_", " "), "detail", place=place, count=pl.len().over(kind))
-    rows = rows.sort(kind == "skipped", "count", kind, maintain_order=True)
-    title = f"Problems in the input ({rows.height:,})"
-    if full:
-        columns = [("Where", text_of("place")), ("Kind", text_of("kind")), ("Detail", text_of("detail"))]
-        table = Table.of("problems", rows.head(most).to_dicts(), columns)
-        return Section("problems", title, [table, *the_rest(rows.height, most, "the problems table")])
-    items = []
-    for alike in rows.partition_by("kind", maintain_order=True):
-        items += [f"{row['place']} ({row['kind']}): {row['detail']}" for row in alike.head(EXAMPLES).to_dicts()]
-        if alike.height > EXAMPLES:
-            items.append(f"and {alike.height - EXAMPLES:,} more of this kind, in the problems table")
-    return Section("problems", title, [Bullets(items)])
+def weighty(result: Tables) -> pl.DataFrame:
+    """The problems that may affect a figure. Damage to the file of an exact run does not."""
+    problems = result.problems.filter(~pl.col("kind").is_in([*HARMLESS, "caveat", "unplaced"]))
+    damaged = problems.filter(pl.col("kind").is_in(HARMLESS_IF_EXACT))["file"].implode()
+    sound = (
+        result.scan("ledger")
+        .filter(pl.col("file").is_in(damaged))
+        .select(*RUN, "file")
+        .unique()
+        .join(result.scan("runs").select(*RUN, "missing"), on=RUN)
+        .filter(pl.col("missing").sum().over("file") == 0)
+        .collect()["file"]
+    )
+    return problems.filter(
+        ~(pl.col("kind").is_in(HARMLESS_IF_EXACT) & pl.col("file").is_in(sound.implode(), nulls_equal=True))
+    )
+
+
+def problems(result: Tables, full: bool) -> Section:
+    """Rare kinds first, so that a thousand of one kind never hide one disagreement."""
+    kind, most = pl.col("kind"), MOST_EXAMPLES if full else EXAMPLES
+    rows = weighty(result).with_columns(place=place).sort(pl.len().over(kind), kind, maintain_order=True)
+    shown = rows.filter(pl.int_range(pl.len()).over(kind) < most).with_columns(kind.str.replace_all("_", " "))
+    columns = [("Where", text_of("place")), ("Kind", text_of("kind")), ("Detail", text_of("detail"))]
+    items = [f"{row['place']} ({row['kind']}): {row['detail']}" for row in shown.to_dicts()]
+    blocks: list[Block] = [Table.of("problems", shown.to_dicts(), columns) if full else Bullets(items)]
+    blocks += the_rest(rows.height, shown.height, "the problems table")
+    others = result.problems.filter(~kind.is_in(["caveat", "unplaced"]))
+    others = others.join(rows, on=["file", "line", "kind", "detail"], how="anti", nulls_equal=True)
+    if others.height:
+        counts = others.group_by(kind).len().sort("len", kind, descending=[True, False])
+        listed = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.iter_rows())
+        blocks.append(f"The problems table has {plural(others.height, 'note')} that affect no figure: {listed}.")
+    return Section("problems", "Problems in the input", blocks)

@@ -1,11 +1,12 @@
-"""The sections on what was spent, by arm and by role."""
+"""The sections on what was spent: per resolved run, outside the arms' figures, and by role."""
 
 import polars as pl
 
 from fullcount.analysis.tables import Tables
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, listing, number_of, text_of
-from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
+from fullcount.summary.document import Block, Cell, Column, Section, Table
+from fullcount.summary.pairs import baseline_first, has_invalid_runs
 
 BASIS_MEANING = {
     "total": "uncached input + cache writes + cache reads + output",
@@ -14,18 +15,15 @@ BASIS_MEANING = {
 }
 ARM: Column = ("Arm", text_of("arm"))
 SPEND: list[Column] = [("Tokens", cells.tokens), ("Dollars", cells.dollars)]
-RESOLVED: list[Column] = [
-    ("Resolved, raw", lambda arm: cells.resolved(arm, "raw")),
-    ("Resolved, valid", lambda arm: cells.resolved(arm, "valid")),
-]
 
 
 def on_basis(basis: str) -> str:
     return f"on the {basis} basis ({BASIS_MEANING[basis]})"
 
 
-def baseline_first(rows: pl.DataFrame, result: Tables) -> list[Row]:
-    return rows.sort(pl.col("arm") != result.studies["baseline"][0], maintain_order=True).to_dicts()
+def has_tokens(result: Tables) -> bool:
+    """False for a study that has only dollars, or only outcomes."""
+    return bool(result.arms["tokens_known"].sum() or result.arms["tokens_estimate"].count())
 
 
 def arm_rows(result: Tables) -> list[Row]:
@@ -34,65 +32,33 @@ def arm_rows(result: Tables) -> list[Row]:
 
 def arms(result: Tables) -> Section:
     rows = arm_rows(result)
-    columns = [ARM, ("Runs", number_of("n_raw")), *SPEND, ("Wall time", cells.wall)]
-    notes = _boundary(result, rows)
-    if any(row["resolved_raw"] is not None for row in rows):
-        columns += RESOLVED
-        notes.append("Raw counts every run, and is what spend covers; valid leaves out runs that could not be graded.")
-    blocks: list[Block] = [Table.of("arms", rows, columns), Bullets(notes)]
-    if any(row["resolved_raw"] for row in rows):
-        blocks.append(_per_resolved(rows))
+    blocks: list[Block] = [_per_resolved(result, rows)] if any(row["resolved_raw"] for row in rows) else []
     if any(row["superseded_runs"] for row in rows):
         blocks += ["Earlier tries of re-done runs are outside the figures above:", _superseded(result, rows)]
     if any(row["rework_tokens"] is not None or row["wait_s"] is not None for row in rows):
         waiting: Column = ("Waiting for a person", lambda row: cells.seconds(row["wait_s"]))
         blocks.append(Table.of("tracked", rows, [ARM, ("Rework tokens", number_of("rework_tokens")), waiting]))
-    return Section("arms", "Arms", blocks)
+    return Section("arms", "Spend", blocks)
 
 
-def _boundary(result: Tables, rows: list[Row]) -> list[str]:
-    basis = rows[0]["basis"]
-    notes = [f"Tokens are {on_basis(basis)} and cover every role, children included."]
-    if basis == "io" and (caveats := _cache_caveats(result, rows)):
-        notes.append(f"Mind the cache: {', while '.join(caveats)}.")
-    by_unlogged = result.arms.drop_nulls("unlogged").group_by("unlogged").agg("arm").sort("unlogged")
-    for unlogged, names in by_unlogged.iter_rows():
-        notes.append(f"Outside the figures of {listing(names)}, because they are never logged: {unlogged}.")
-    return notes
+def per_resolved(arm: Row, unit: str) -> Cell:
+    if arm["resolved_raw"] == 0:
+        return Cell.of(None, "none resolved")
+    if unit == "tokens":
+        return cells.best(unit, arm["tokens_per_resolved"], arm["tokens_per_resolved_estimate"])
+    certain = arm["cost_per_resolved_usd"] if arm["price_status"] == "priced" else None
+    return cells.best(unit, certain, arm["cost_per_resolved_estimate_usd"])
 
 
-def _cache_caveats(result: Tables, rows: list[Row]) -> list[str]:
-    outside = [
-        f"{row['arm']}'s {row[f'cache_{kind}_tokens']:,} cache {kind}s"
-        for row in rows
-        for kind in ("read", "write")
-        if row[f"cache_{kind}_tokens"]
-    ]
-    holders = [f"{arm}'s {role}" for arm, role in result.roles.filter("may_hold_cache")["arm", "role"].iter_rows()]
-    caveats = []
-    if outside:
-        caveats.append(f"{listing(outside)} are outside this basis")
-    if holders:
-        caveats.append(f"the count for {listing(holders)} has no cache split and may hold some cache reads")
-    return caveats
-
-
-def _per_resolved(rows: list[Row]) -> Table:
-    def unless_none(row: Row, cell: Cell) -> Cell:
-        return Cell("none resolved", "unknown") if row["resolved_raw"] == 0 else cell
-
-    def dollars(row: Row) -> Cell:
-        cost = row["cost_per_resolved_usd"]
-        return cells.UNKNOWN if cost is None else cells.dollars(row | {"cost_usd": cost, "cost_estimate_usd": cost})
-
+def _per_resolved(result: Tables, rows: list[Row]) -> Table:
     def valid_tokens(row: Row) -> Cell:
         return cells.best("tokens", row["tokens_valid"], row["tokens_estimate_valid"], row["tokens_known_valid"])
 
     columns: list[Column] = [
         ARM,
-        ("Tokens per resolved", lambda row: unless_none(row, cells.number(row["tokens_per_resolved"]))),
-        ("Dollars per resolved", lambda row: unless_none(row, dollars(row))),
-        ("Tokens, valid runs", valid_tokens),
+        ("Tokens per resolved", lambda row: per_resolved(row, "tokens")),
+        ("Dollars per resolved", lambda row: per_resolved(row, "usd")),
+        *([("Tokens, valid runs", valid_tokens)] if has_invalid_runs(result) else []),
     ]
     return Table.of("per_resolved", rows, columns)
 
@@ -114,6 +80,10 @@ def _superseded(result: Tables, rows: list[Row]) -> Table:
 
 
 def roles(result: Tables) -> Section:
+    if result.roles.filter(
+        ~pl.col("role").is_in(["driver", "unattributed"]) | pl.col("arm").is_duplicated()
+    ).is_empty():
+        return Section("roles", "Roles")
     calls: Column = ("Logged calls", lambda row: cells.number(row["calls"]) if row["calls"] else cells.BLANK)
     columns = [ARM, ("Role", text_of("role")), calls, *SPEND]
     blocks: list[Block] = [Table.of("roles", baseline_first(result.roles, result), columns)]

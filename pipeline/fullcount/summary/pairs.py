@@ -1,0 +1,91 @@
+"""The rows that the sections speak of: each pair of arms, the arms in order, and the metrics worth showing."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from fullcount.analysis.tables import Tables
+from fullcount.summary import cells
+from fullcount.summary.document import Cell, Column, Row
+from fullcount_schemas.metrics import METRICS, WHOLES
+
+FACTORS = {name for metric in METRICS.values() if metric.per for name in (metric.name, metric.per)}
+
+
+@dataclass
+class Pair:
+    """An arm against a baseline that it shares instances with."""
+
+    arm: str
+    baseline: str
+    against_baseline: bool
+    outcome: Row | None = None  # the test over valid instances, which decides
+    ratios: dict[str, Row] = field(default_factory=dict)  # raw, by metric
+    valid_ratios: dict[str, Row] = field(default_factory=dict)
+
+    def ratio(self, metric: str) -> Cell:
+        return cells.ratio(self.ratios.get(metric))
+
+    def metrics(self) -> list[str]:
+        """The wholes that have a figure, and the parts whose figure is not their whole's."""
+        shown = {name: cells.ratio_or_bound(row) for name, row in self.ratios.items()}
+        return [
+            name
+            for name, metric in METRICS.items()
+            if name not in FACTORS and shown.get(name, cells.UNKNOWN).value is not None
+            if metric.part_of is None or shown[name].figure != shown[metric.part_of].figure
+        ]
+
+
+def pairs_of(result: Tables) -> list[Pair]:
+    found: dict[tuple[str, str], Pair] = {}
+    for row in result.ratios.filter(pl.col("n") > 0).iter_rows(named=True):
+        pair = found.setdefault(
+            (row["baseline"], row["arm"]), Pair(row["arm"], row["baseline"], row["against_baseline"])
+        )
+        (pair.ratios if row["denominator"] == "raw" else pair.valid_ratios)[row["metric"]] = row
+    for row in deciding(result.comparisons):
+        found[row["baseline"], row["arm"]].outcome = row
+    return list(found.values())
+
+
+def deciding(comparisons: pl.DataFrame) -> list[Row]:
+    """Each pair's row over valid instances, for the pairs that have grades."""
+    return comparisons.filter(pl.col("verdict").is_not_null(), denominator="valid").to_dicts()
+
+
+def main_metric(pairs: list[Pair]) -> str:
+    """The first whole that the most pairs have a ratio of. Wall time stands in only where nothing else is known."""
+
+    def coverage(name: str) -> tuple[bool, int]:
+        known = sum(pair.ratio(name).value is not None for pair in pairs)
+        return bool(known) and METRICS[name].unit != "s", known
+
+    return max(WHOLES, key=coverage)
+
+
+def is_graded(result: Tables) -> bool:
+    """Whether any run has a valid grade."""
+    return bool(result.arms["n_valid"].sum())
+
+
+def has_invalid_runs(result: Tables) -> bool:
+    """Whether the valid denominator says anything that the raw one does not."""
+    return is_graded(result) and bool((result.arms["n_valid"] != result.arms["n_raw"]).any())
+
+
+def by_denominator(rows: pl.DataFrame, result: Tables) -> tuple[pl.DataFrame, list[Column]]:
+    """The rows with a column that tells raw from valid; or, where those are the same, the raw ones alone."""
+    if has_invalid_runs(result):
+        return rows, [("Over", cells.text_of("denominator"))]
+    return rows.filter(denominator="raw"), []
+
+
+def naming(result: Tables) -> list[Column]:
+    """The columns that name a pair."""
+    columns = [("Arm", cells.text_of("arm"))]
+    return [*columns, ("Against", cells.text_of("baseline"))] if result.studies["all_pairs"][0] else columns
+
+
+def baseline_first(rows: pl.DataFrame, result: Tables) -> list[Row]:
+    return rows.sort(pl.col("arm") != result.studies["baseline"][0], maintain_order=True).to_dicts()

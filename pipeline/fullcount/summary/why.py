@@ -1,0 +1,217 @@
+"""Where a difference in spend comes from: calls and their size, roles, models, kinds of token, tools and endings."""
+
+import math
+from functools import partial
+
+import polars as pl
+
+from fullcount.analysis.tables import Tables
+from fullcount.summary import cells, forms
+from fullcount.summary.cells import Row, listing, number_of, plural, text_of
+from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Sign, Table
+from fullcount.summary.pairs import Pair, baseline_first, naming, pairs_of
+from fullcount.summary.phrases import METRIC_NAMES, capital, the_rest
+from fullcount.summary.spending import ARM, SPEND, has_tokens
+from fullcount_schemas.metrics import METRICS
+
+IN_WORDS, MOST_PARTS, MOST_TOOLS = 8, 5, 4
+MOSTLY = 2 / 3
+MOST_UNSPLIT = 0.05  # of the spend; with more of no known kind, a split by kind misleads
+BY = {"role": "role", "agent": "named worker", "model": "model", "kind": "kind of token"}
+KIND_NAMES = {"input": "uncached input", "cache_write": "cache writes", "cache_read": "cache reads"}
+ENDING_NAMES = {None: "not stated", "provider_error": "provider error"}
+
+
+def why(result: Tables) -> Section:
+    pairs = pairs_of(result)
+    blocks: list[Block] = []
+    if pairs and has_tokens(result) and not result.arms["calls"].sum():
+        blocks.append("The source has no single calls, so it says nothing of their number, size, cache or tools.")
+    if len(pairs) <= IN_WORDS:
+        blocks.append(Bullets([sentence for pair in pairs for sentence in _calls_and_size(pair)]))
+    else:
+        rows = [vars(pair) for pair in pairs if _calls_and_size(pair)]
+        columns = [
+            (capital(METRIC_NAMES[name]), partial(_ratio, name)) for name in ("tokens", "calls", "tokens_per_call")
+        ]
+        blocks.append(Table.of("calls", rows, [*naming(result), *columns]))
+    # Dollars say more than tokens, which cache reads swamp.
+    split = result.differences.filter(denominator="raw")
+    priced = split.filter(metric="cost_usd")
+    is_priced = priced["arm"].n_unique() >= split["arm"].n_unique()
+    for rows_by in _telling_splits(priced if is_priced else split.filter(metric="tokens")):
+        blocks += _split_table(result, rows_by)
+    blocks += _context(result)
+    return Section("why", "Where the difference comes from" if pairs else "Cache and context", blocks)
+
+
+def main_reason(result: Tables, pair: Pair, metric: str) -> list[str]:
+    """A role besides the driver that holds most of the difference; or else calls and their size; or else any part."""
+    rows = result.differences.filter(arm=pair.arm, baseline=pair.baseline, metric=metric, denominator="raw")
+    largest = [part.sort("share", "part").row(-1, named=True) for part in _telling_splits(rows.drop_nulls("share"))]
+    largest = [row for row in largest if row["share"] >= 0.5 and row["part"] not in (None, "unattributed")]
+    by_role = [row for row in largest if row["by"] == "role" and row["part"] != "driver"]
+    if not by_role and (found := _calls_and_size(pair) if metric == "tokens" else []):
+        return found
+    if not (largest := by_role or [row for row in largest if row["by"] not in ("role", "agent")]):
+        return []
+    row = largest[0]
+    part = _part_name(row["by"], row["part"])
+    subject = {"role": f"the {part} role", "model": f"the model {part}"}.get(row["by"], part)
+    share = "all" if row["share"] > 0.995 else forms.share(row["share"])
+    text = (
+        f"Of the difference in {METRIC_NAMES[metric]} between {pair.arm} and {pair.baseline}, {share} is from {subject}"
+    )
+    parts = [name for name in pair.metrics() if METRICS[name].part_of == metric] if by_role else []
+    used = [f"{cells.ratio_or_bound(pair.ratios[name]).bare.text} in {METRIC_NAMES[name]}" for name in parts]
+    return [f"{text}: the ratio is {listing(used)} alone." if used else f"{text}."]
+
+
+def _ratio(metric: str, pair: Row) -> Cell:
+    return cells.ratio(pair["ratios"].get(metric))
+
+
+def _calls_and_size(pair: Pair) -> list[str]:
+    """Only where the three ratios are over the same runs, and so multiply."""
+    whole, calls, size = three = [pair.ratio(name) for name in ("tokens", "calls", "tokens_per_call")]
+    if not (whole.value and calls.value and size.value) or len({cell.note for cell in three}) > 1:
+        return []
+    mostly = ""
+    if abs(whole.value - 1) >= 0.05 and (calls.value >= 1) == (size.value >= 1):
+        from_calls, grew = math.log(calls.value) / math.log(whole.value), whole.value > 1
+        if from_calls >= MOSTLY:
+            mostly = f"mostly {'more' if grew else 'fewer'} calls: "
+        elif from_calls <= 1 - MOSTLY:
+            mostly = f"mostly {'larger' if grew else 'smaller'} calls: "
+    return [
+        f"{pair.arm}'s {whole.bare.text} the tokens of {pair.baseline} is"
+        f" {mostly}{calls.bare.text} the calls at {size.bare.text} the size."
+    ]
+
+
+def _telling_splits(rows: pl.DataFrame) -> list[pl.DataFrame]:
+    """The ways to split that have several parts. Named workers are one only if they divide the workers."""
+    splits = {by: rows.filter(by=by) for by in BY}
+    if splits["agent"]["part"].n_unique() == splits["role"]["part"].n_unique():
+        del splits["agent"]
+    spent = pl.col("arm_estimate") + pl.col("baseline_estimate")
+    if splits["kind"].select(spent.filter(pl.col("part") == "other").sum() > MOST_UNSPLIT * spent.sum()).item():
+        del splits["kind"]
+    return [split for split in splits.values() if split["part"].n_unique() > 1]
+
+
+def _part_name(by: str, part: str | None) -> str:
+    return "not named" if part is None else KIND_NAMES.get(part, part) if by == "kind" else part
+
+
+def _split_table(result: Tables, rows: pl.DataFrame) -> list[Block]:
+    by, metric = rows["by"][0], METRICS[rows["metric"][0]]
+    difference = pl.col("difference_estimate")
+    parts = rows.group_by("part").agg(difference.abs().max()).sort(-difference, "part")["part"].to_list()
+    shown = parts if len(parts) <= MOST_PARTS else parts[: MOST_PARTS - 1]
+    groups = [(_part_name(by, part), [part]) for part in shown]
+    groups += [("all others", parts[len(shown) :])] * (len(shown) < len(parts)) + [("Whole", parts)]
+    pairs = rows.group_by("baseline", "arm", maintain_order=True).agg("part", difference, pl.col("estimated").any())
+
+    def total(among: list[str | None], pair: Row) -> Cell:
+        amounts = zip(pair["part"], pair["difference_estimate"], strict=True)
+        value = sum(amount for part, amount in amounts if part in among)
+        return cells.amount(value, metric.unit, "≈" if pair["estimated"] else "")
+
+    columns = [*naming(result), *((header, partial(total, among)) for header, among in groups)]
+    against = "the other arm" if result.studies["all_pairs"][0] else result.studies["baseline"][0]
+    lead = f"{capital(metric.words)} above those of {against}, by {BY[by]}, for one attempt at each shared instance:"
+    return [lead, Table.of(f"differences_by_{by}", pairs.to_dicts(), columns)]
+
+
+def _context(result: Tables) -> list[Block]:
+    def sign(arm: Row) -> Sign:
+        return "" if arm["calls_complete"] else "≥"
+
+    def hit_rate(arm: Row) -> Cell:
+        note = f"in {plural(arm['cache_runs'], 'run')}" if arm["cache_runs"] < arm["n_raw"] else ""
+        rate = arm["cache_hit_rate"]
+        return cells.UNKNOWN if rate is None else Cell.of(rate, f"{rate:.1%}", note=note)
+
+    columns: list[Column] = [
+        ARM,
+        ("Cache hit rate", hit_rate),
+        ("Cache misses cost", lambda arm: cells.amount(arm["cache_miss_usd"], "usd", "≈")),
+        ("Peak context", lambda arm: cells.amount(arm["peak_context_tokens"], "tokens", sign(arm))),
+        ("Median run's peak", number_of("median_peak_context_tokens")),
+    ]
+    rows = result.arms.filter(pl.coalesce("cache_hit_rate", "peak_context_tokens") > 0)
+    return [Table.of("context", baseline_first(rows, result), columns)]
+
+
+def tools(result: Tables, most: int) -> Section:
+    rows = baseline_first(result.tools.filter(pl.int_range(pl.len()).over("arm") < MOST_TOOLS), result)
+    if not rows:
+        return Section("tools", "Tools")
+
+    def uses(row: Row) -> Cell:
+        return cells.amount(row["uses"], "calls", "" if row["complete"] else "≥")
+
+    own = result.tools.filter(arm=rows[0]["arm"]).to_dicts()
+    used = [f"{row['tool']} {uses(row).text}" for row in own]
+    used[0] += " time" if own[0]["uses"] == 1 else " times"
+    columns: list[Column] = [
+        ARM,
+        ("Tool", text_of("tool")),
+        ("Uses", uses),
+        ("Tokens added", lambda row: cells.amount(row["tokens_estimate"] or None, "tokens", "≈")),
+        ("Dollars added", lambda row: cells.amount(row["cost_estimate_usd"] or None, "usd", "≈")),
+    ]
+    shown = rows[: most * MOST_TOOLS]
+    blocks = [
+        f"{rows[0]['arm']} used {listing(used)}. A tool's results add tokens to every later prompt of their agent.",
+        Table.of("tools", shown, columns),
+        *the_rest(result.tools.height, len(shown), "the tools table"),
+    ]
+    return Section("tools", "Tools", blocks)
+
+
+def endings(result: Tables, most: int) -> Section:
+    blocks: list[Block] = []
+    if result.endings.filter(pl.col("ending").ne_missing("finished")).height:
+        columns: list[Column] = [
+            ARM,
+            ("Ending", lambda row: Cell(ENDING_NAMES.get(row["ending"], row["ending"]))),
+            ("Runs", number_of("runs")),
+            *([("Resolved", number_of("resolved_runs"))] if result.outcomes.height else []),
+            *SPEND,
+        ]
+        blocks.append(Table.of("endings", baseline_first(result.endings, result), columns))
+    elif result.endings.height:
+        blocks.append("Every run finished: none timed out, hit a limit or crashed.")
+    dominant = result.dominant_runs.partition_by("arm")
+    blocks += [Bullets([_dominant(runs) for runs in dominant[:most]]), _wins_and_losses(result)]
+    return Section("endings", "How runs ended", [*blocks, *the_rest(len(dominant), most, "the dominant_runs table")])
+
+
+def _dominant(runs: pl.DataFrame) -> str:
+    hold = f"{plural(runs.height, 'run')} hold{'s' if runs.height == 1 else ''}"
+    share = forms.share(runs["share_so_far"][-1])
+    return f"{hold} {share} of {runs['arm'][0]}'s known tokens: {listing(runs['run_id'].to_list())}."
+
+
+def _wins_and_losses(result: Tables) -> Table:
+    sums = {(row["arm"], row["resolved"]): row for row in result.outcomes.iter_rows(named=True)}
+    wording = cells.tokens if has_tokens(result) else cells.dollars
+
+    def figures(resolved: bool, arm: Row) -> tuple[Cell, Cell]:
+        if not (row := sums.get((arm["arm"], resolved))):
+            return cells.BLANK, cells.BLANK
+        return wording(row).bare, cells.best("tokens", row["tokens_per_run"], row["tokens_per_run_estimate"])
+
+    noun = "Tokens" if has_tokens(result) else "Dollars"
+    columns: list[Column] = [
+        ARM,
+        (f"{noun} on wins", lambda arm: figures(True, arm)[0]),
+        (f"{noun} on losses", lambda arm: figures(False, arm)[0]),
+        ("Tokens per win", lambda arm: figures(True, arm)[1]),
+        ("Tokens per loss", lambda arm: figures(False, arm)[1]),
+    ]
+    spent = result.outcomes.filter(pl.col("tokens_known") + pl.col("cost_known_usd") > 0, resolved=False)
+    rows = result.arms.filter(pl.col("arm").is_in(result.outcomes["arm"].implode())) if spent.height else spent
+    return Table.of("wins_and_losses", baseline_first(rows, result), columns)
