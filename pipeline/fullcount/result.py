@@ -1,13 +1,14 @@
 """A result: its tables as attributes, and what a notebook does with them."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
 from fullcount.analysis.tables import SOURCE, Tables
 from fullcount.common.errors import InputError, suggestion
 from fullcount.storage.files import PathLike
+from fullcount_schemas.metrics import WHOLES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,23 +74,35 @@ class Result(Tables):
 
         output.write(self, output.Target.of(self.name, out), [], render=render if report else None)
 
+    def plot_ranking(self, metric: str | None = None) -> "Figure":
+        """The arms in order of resolve rate, with intervals, beside their mean spend."""
+        return self._plot("ranking", "no arm has a grade or that kind of spend", _metric(metric))
+
     def plot_tokens(self) -> "Figure":
         """Tokens by role and arm, with the driver-only ratio beside the full one."""
         return self._plot("tokens", "no token count is known")
 
-    def plot_cost(self, metric: Literal["cost_usd", "tokens"] | None = None) -> "Figure":
-        """Cost against resolve rate, with intervals. By default in dollars, if they are as complete as the tokens."""
-        metric = metric and _one_of("metric", metric, ("cost_usd", "tokens"))
-        return self._plot("cost", "no arm has both a grade and that kind of spend", metric)
+    def plot_cost(self, metric: str | None = None) -> "Figure":
+        """Cost against resolve rate, with intervals, the frontier, retries and hand-overs."""
+        return self._plot("cost", "no arm has both a grade and that kind of spend", _metric(metric))
+
+    def plot_differences(self, metric: str | None = None, by: str | None = None) -> "Figure":
+        """Each arm's difference from the baseline in `tokens` or `cost_usd`, by `role`, `agent`, `model` or `kind`."""
+        metric = metric and _one_of("metric", metric, ("tokens", "cost_usd"))
+        by = by and _one_of("split", by, ("role", "agent", "model", "kind"))
+        return self._plot("differences", "no difference from the baseline has parts to show", metric, by)
+
+    def plot_budgets(self, metric: str | None = None) -> "Figure":
+        """The resolve rate against the budget of a run, with intervals, and where the curves cross."""
+        return self._plot("budgets", "no resolved run has that kind of spend", _metric(metric))
 
     def plot_outcomes(self) -> "Figure":
         """The paired grid of instances and arms."""
         return self._plot("outcomes", "no run has a grade")
 
-    def plot_ratios(self, metric: Literal["tokens", "cost_usd", "wall_s"] = "tokens") -> "Figure":
+    def plot_ratios(self, metric: str = "tokens") -> "Figure":
         """Each instance's ratio to the baseline, beside the ratio of totals."""
-        _one_of("metric", metric, ("tokens", "cost_usd", "wall_s"))
-        return self._plot("ratios", f"no instance has {metric} for both the baseline and another arm", metric)
+        return self._plot("ratios", f"no instance has {metric} for both the baseline and another arm", _metric(metric))
 
     def plot_timeline(self, run_id: str | None = None) -> "Figure":
         """When each agent of a run was active. By default, of the run with the most agents."""
@@ -102,9 +115,13 @@ class Result(Tables):
 
         if self.studies.height > 1:
             raise InputError("a figure shows one study; choose it with .study(name)")
-        if not (plate := getattr(prepare, name)(self, *options)):
+        if not (figure := getattr(prepare, name)(self, *options)):
             raise InputError(f"nothing to plot: {otherwise}")
-        return draw.draw(plate.chart)
+        return draw.draw(figure.chart)
+
+
+def _metric(name: str | None) -> str | None:
+    return name and _one_of("metric", name, WHOLES)
 
 
 def _one_of(name: str, value: T, allowed: Iterable[str]) -> T:

@@ -11,8 +11,8 @@ from matplotlib.text import Text
 
 import fullcount
 import report_cases as cases
-from fullcount.report.figures import draw, prepare, sheet
-from fullcount.report.figures.studio import Studio
+from fullcount.report.figures import canvas, draw, prepare
+from fullcount.report.figures.process import DrawingProcess
 from support import CAPTURES, EXAMPLE, write
 
 
@@ -33,12 +33,12 @@ def test_bars_are_the_roles_and_the_driver_ratio_stands_beside_the_full_one(repl
 
 
 def test_cost_is_in_tokens_while_dollars_are_incomplete_and_has_intervals(replay):
-    plate = prepare.cost(replay)
-    solo = plate.chart.points[0]
-    assert (plate.chart.in_dollars, solo.spend) == (False, 675_412 / 12)
+    shown = prepare.cost(replay)
+    solo = shown.chart.points[0]
+    assert (shown.chart.unit, solo.spend.value) == ("tokens", pytest.approx(675_412 / 12))
     assert (solo.quality, *solo.interval) == pytest.approx((7 / 12, 0.3195, 0.8067), abs=1e-4)
     in_dollars = prepare.cost(replay, "cost_usd")
-    assert [(point.arm, point.complete) for point in in_dollars.chart.points] == [("supervisor", False)]
+    assert [(point.name, point.spend.state) for point in in_dollars.chart.points] == [("supervisor", "bound")]
     assert "for want of a figure: solo" in in_dollars.caption
 
 
@@ -57,8 +57,8 @@ def test_a_lower_bound_is_never_drawn_as_a_total():
     assert f"≥ {result.arms['tokens_known'][1]:,}" in texts(result.plot_tokens())
     strip = prepare.ratios(result).chart.strips[0]
     incomplete = result.runs.filter(confidence="partial")["instance"]
-    assert {dot.instance for dot in strip.dots if dot.bound == 1} == set(incomplete) != set()
-    assert strip.overall is None
+    assert {dot.instance for dot in strip.dots if dot.sign == "≥"} == set(incomplete) != set()
+    assert strip.estimated and strip.text.startswith("≈")
 
 
 def test_the_timeline_has_each_agent_at_its_time():
@@ -74,26 +74,28 @@ def test_a_plot_with_nothing_to_show_says_why(replay, tmp_path):
     with pytest.raises(fullcount.InputError, match="no metric 'wall'; did you mean `wall_s`"):
         replay.plot_ratios("wall")
     verdicts = fullcount.analyse(write(tmp_path / "v.csv", "arm,instance,resolved\na,x,true\nb,x,false\n"))
-    assert [plate.name for plate in prepare.plates(verdicts)] == ["outcomes"]
+    assert [shown.name for shown in prepare.figures(verdicts)] == ["outcomes"]
 
 
 @pytest.mark.parametrize("case", cases.CASES)
 def test_text_is_legible_inside_the_column_and_clear_of_other_text(case):
-    for plate in prepare.plates(fullcount.load(cases.reported(case))):
-        figure = draw.draw(plate.chart)
+    for shown in prepare.figures(fullcount.load(cases.reported(case))):
+        figure = draw.draw(shown.chart)
         figure.set_dpi(288)
         assert figure.get_figwidth() <= 3.4
-        with draw.styled(plate.chart):
+        with draw.styled(shown.chart):
             renderer = FigureCanvasAgg(figure).get_renderer()
             figure.draw_without_rendering()
-            shown = [*figure.texts, *(text for legend in figure.legends for text in legend.get_texts())]
-            shown += [axis.label for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if axis.label.get_text()]
-            boxes = [(text, text.get_window_extent(renderer).padded(-3)) for text in shown]
+            written = [*figure.texts, *(text for legend in figure.legends for text in legend.get_texts())]
+            written += [
+                axis.label for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if axis.label.get_text()
+            ]
+            boxes = [(text, text.get_window_extent(renderer).padded(-3)) for text in written]
         for text, box in boxes:
             assert text.get_fontsize() >= 5.5
-            assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), (plate.name, text)
+            assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), (shown.name, text)
         for (one, box), (other, beside) in itertools.combinations(boxes, 2):
-            assert not box.overlaps(beside), (plate.name, one, other)
+            assert not box.overlaps(beside), (shown.name, one, other)
 
 
 def test_names_stay_text_in_svg_and_pdf_fonts_are_not_type_3():
@@ -107,13 +109,13 @@ def test_names_stay_text_in_svg_and_pdf_fonts_are_not_type_3():
 
 
 def test_the_drawing_process_removes_its_scratch_folder_if_the_run_dies():
-    with Studio() as studio:
-        studio.process.communicate(b"")
-        assert (studio.process.returncode, os.path.exists(studio.scratch.name)) == (0, False)
+    with DrawingProcess() as drawing:
+        drawing.process.communicate(b"")
+        assert (drawing.process.returncode, os.path.exists(drawing.scratch.name)) == (0, False)
 
 
 def test_shortened_names_stay_distinct():
     for names in (cases.LONG_NAMES, [f"{'a' * 80}{middle}{'z' * 80}" for middle in "123"]):
-        shown = sheet.fit(names, 100)
+        shown = canvas.fit(names, 100)
         assert len(set(shown)) == len(names)
-        assert max(map(sheet.width_of, shown)) <= 100
+        assert max(map(canvas.width_of, shown)) <= 100

@@ -33,7 +33,7 @@ def test_markdown_opens_with_the_answer_and_then_its_limits(replay):
     assert "dollar cost of solo and supervisor" in limits
     for picture in re.findall(r"\]\((figures/\S+)\)", text):
         assert (replay / "reports" / picture).is_file()
-    assert text.count("](figures/") == 4
+    assert text.count("](figures/") == 6
 
 
 def test_csv_has_full_precision_and_leaves_unknown_empty(replay):

@@ -5,13 +5,15 @@ import polars as pl
 from fullcount.stages.counts import KINDS, total_or_null
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.stages.rollup.sums import add_up, role_order
+from fullcount_schemas.metrics import METRICS
 
 KNOWN_PARTS = {"tokens": "tokens_known", "cost_usd": "cost_known_usd", "wall_s": "wall_known_s"}
+ESTIMATES = {"tokens": "tokens_estimate", "cost_usd": "cost_estimate_usd", "wall_s": "wall_estimate_s"}
 
 
 def by_instance(runs: pl.DataFrame, studies: pl.DataFrame) -> pl.DataFrame:
     """One row per instance and arm, the baseline first: its attempts' spend and outcomes, and ratios per attempt."""
-    key = ["study", "instance"]
+    key, wall_estimate = ["study", "instance"], METRICS["wall_s"].estimate
     cells = add_up(
         runs.filter(~pl.col("superseded")),
         [*key, "arm"],
@@ -20,10 +22,11 @@ def by_instance(runs: pl.DataFrame, studies: pl.DataFrame) -> pl.DataFrame:
         resolved=pl.when(pl.col("resolved").count() > 0).then(pl.col("resolved").sum().cast(pl.Int64)),
         score=pl.col("score").mean(),
         wall_s=total_or_null("wall_s").round(6),
+        wall_estimate_s=pl.when(~wall_estimate.has_nulls()).then(wall_estimate.sum().round(6)),
         wall_known_s=pl.col("wall_known_s").sum().round(6),
     ).join(studies.select("study", "baseline"), on="study", **MATCH)
-    is_baseline = pl.col("arm") == pl.col("baseline")
-    spend = [*KNOWN_PARTS, *KNOWN_PARTS.values()]
+    is_baseline, estimated = pl.col("arm") == pl.col("baseline"), pl.col("price_status") == "estimated"
+    spend = [*KNOWN_PARTS, *KNOWN_PARTS.values(), *ESTIMATES.values()]
     theirs = cells.filter(is_baseline).select(*key, (pl.col(spend) / pl.col("runs")).name.prefix("their_"))
 
     def ratio(ours: str, baselines: str, applies: pl.Expr) -> pl.Expr:
@@ -33,11 +36,13 @@ def by_instance(runs: pl.DataFrame, studies: pl.DataFrame) -> pl.DataFrame:
     ratios = {}
     for metric, known in KNOWN_PARTS.items():
         ratios[f"{metric}_ratio"] = ratio(metric, metric, pl.lit(True))
+        ratios[f"{metric}_ratio_estimate"] = ratio(ESTIMATES[metric], ESTIMATES[metric], pl.lit(True))
         ratios[f"{metric}_ratio_at_least"] = ratio(known, metric, pl.col(metric).is_null() & (pl.col(known) > 0))
         ratios[f"{metric}_ratio_at_most"] = ratio(metric, known, pl.col(f"their_{metric}").is_null())
     return (
         cells.join(theirs, on=key, **LOOK_UP)
         .with_columns(paired=~is_baseline & pl.col("their_tokens_known").is_not_null(), **ratios)
+        .with_columns(cost_estimated=estimated | (estimated & is_baseline).any().over(key))  # on either side
         .sort(*key, ~is_baseline, "arm")
         .drop(theirs.drop(key).columns)
     )
@@ -46,7 +51,8 @@ def by_instance(runs: pl.DataFrame, studies: pl.DataFrame) -> pl.DataFrame:
 def release(runs: pl.DataFrame, run_roles: pl.DataFrame, ledger: pl.DataFrame) -> pl.DataFrame:
     """One row per run and role, with the nine fields that a release decision needs."""
     run = ["study", "run_id"]
-    spend = ["basis", *KINDS, "tokens", "tokens_known", "missing", "cost_usd", "cost_known_usd", "price_status"]
+    spend = ["basis", *KINDS, "tokens", "tokens_known", "tokens_estimate", "missing"]
+    spend += ["cost_usd", "cost_known_usd", "cost_estimate_usd", "price_status"]
     runs = runs.with_row_index("position")
     idle = runs.join(run_roles, on=run, how="anti").select(*run, pl.lit("driver").alias("role"), *spend)
     denominator = pl.when("superseded").then(pl.lit("neither")).when("valid").then(pl.lit("raw and valid"))

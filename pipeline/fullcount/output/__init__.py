@@ -53,10 +53,12 @@ def write(
     fingerprint: str | None = None,
     tables: dict[str, bytes] | None = None,
     elsewhere: Callable[[], Target] | None = None,
+    copy_of: Sequence[PathLike] = (),
 ) -> None:
     """`render` makes the reports, `tables` is the Parquet if it is at hand, and `fingerprint` lets it be reused.
 
     Another input's result is never lost: `elsewhere` gives a free target, and without it that result moves aside.
+    `copy_of` names the folder of stored tables, which tells results apart where their inputs are not known.
     """
     from fullcount.output import parquet
 
@@ -75,7 +77,7 @@ def write(
         derived[RECEIPT] = receipt(fingerprint, tables)
     while True:
         target = elsewhere() if elsewhere else target
-        ours, theirs = identity(inputs, target), made_from(target)
+        ours, theirs = identity(inputs or copy_of, target), made_from(target)
         is_another = bool(theirs) and not is_rerun(theirs, ours)
         if is_another and elsewhere and target != elsewhere():
             continue

@@ -8,8 +8,8 @@ from fullcount.analysis.tables import Tables
 from fullcount.report import booktabs, index, latex, macros, page, plain
 from fullcount.report.contents import contents
 from fullcount.report.figures import prepare
-from fullcount.report.figures.charts import Plate
-from fullcount.report.figures.studio import Studio
+from fullcount.report.figures.charts import Captioned
+from fullcount.report.figures.process import DrawingProcess
 from fullcount.report.methods import methods
 from fullcount.report.paper import paper_tables
 from fullcount.summary.render import markdown_text
@@ -27,21 +27,21 @@ def folders(result: Tables) -> dict[str, str]:
     return {name: f"studies/{slug}/" for name, slug in safe.items()}
 
 
-def of_studies(result: Tables, chosen: list[str], studio: Studio) -> dict[str, bytes]:
+def of_studies(result: Tables, chosen: list[str], drawing: DrawingProcess) -> dict[str, bytes]:
     """A full report for each of the `chosen` studies."""
     is_batch, folder_of = result.studies.height > 1, folders(result)
     studies = {folder_of[name]: result.study(name) if is_batch else result for name in chosen}
-    plates = {folder: prepare.plates(study) for folder, study in studies.items()}
-    studio.start({f"{folder}figures/{plate.name}": plate.chart for folder in plates for plate in plates[folder]})
+    figures = {folder: prepare.figures(study) for folder, study in studies.items()}
+    drawing.start({f"{folder}figures/{figure.name}": figure.chart for folder in figures for figure in figures[folder]})
 
     texts: dict[str, str] = {}
     pages = {}
     for folder, study in studies.items():
-        written, pages[folder] = _study(study, plates[folder], is_batch)
+        written, pages[folder] = _study(study, figures[folder], is_batch)
         texts |= {folder + name: text for name, text in written.items()}
-    pictures = studio.finish()
+    pictures = drawing.finish()
     for folder, draft in pages.items():
-        svgs = {plate.name: pictures[f"{folder}figures/{plate.name}.svg"] for plate in plates[folder]}
+        svgs = {figure.name: pictures[f"{folder}figures/{figure.name}.svg"] for figure in figures[folder]}
         texts[f"{folder}report.html"] = page.with_pictures(draft, svgs)
     return {name: text.encode() for name, text in texts.items()} | pictures
 
@@ -52,20 +52,20 @@ def of_batch(result: Tables, chosen: list[str]) -> dict[str, bytes]:
     return {name: text.encode() for name, text in texts.items()}
 
 
-def _study(result: Tables, plates: list[Plate], in_batch: bool) -> tuple[dict[str, str], str]:
+def _study(result: Tables, figures: list[Captioned], in_batch: bool) -> tuple[dict[str, str], str]:
     """Everything that does not wait for the figures."""
     document, paragraph = contents(result), methods(result)
     tables = paper_tables(document, result)
     label = f"{result.name} " if in_batch else ""  # so that one paper can use several studies
     texts = {
-        "report.md": plain.report(document, plates),
+        "report.md": plain.report(document, figures),
         "methods.md": markdown_text(paragraph) + "\n",
         "methods.tex": latex.paragraph(paragraph),
         "numbers.tex": macros.numbers(result, label),
-        "paper.tex": latex.sample_paper(document, tables, plates),
+        "paper.tex": latex.sample_paper(document, tables, figures),
         **plain.csv_files(result),
     }
     for table in tables:
         texts[f"tables/{table.name}.tex"] = booktabs.table(table, label)
         texts[f"tables/{table.name}.md"] = plain.captioned(table)
-    return texts, page.of_study(result, document, plates, in_batch)
+    return texts, page.of_study(result, document, figures, in_batch)

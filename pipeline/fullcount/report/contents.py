@@ -5,7 +5,7 @@ from itertools import compress
 
 from fullcount import summary
 from fullcount.analysis.tables import Tables
-from fullcount.report.figures.charts import Plate
+from fullcount.report.figures.charts import Captioned
 from fullcount.report.methods import limits, methods
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, number_of, text_of
@@ -16,6 +16,9 @@ from fullcount.summary.spending import ARM
 
 MOST_INSTANCES = 50_000  # rows of the page; the CSV file has them all
 FIGURE_AFTER = {
+    "ranking": "answer",
+    "differences": "why",
+    "budgets": "budgets",
     "tokens": "roles",
     "cost": "outcomes",
     "outcomes": "comparisons",
@@ -32,13 +35,13 @@ def contents(result: Tables) -> Document:
     return Document(document.title, list(map(without_blank_columns, sections)))
 
 
-def figure_places(document: Document, plates: list[Plate]) -> dict[str, list[Plate]]:
+def figure_places(document: Document, figures: list[Captioned]) -> dict[str, list[Captioned]]:
     """The figures that belong to each section."""
     names = {section.name for section in document.sections}
-    places: dict[str, list[Plate]] = {}
-    for plate in plates:
-        section = FIGURE_AFTER[plate.name] if FIGURE_AFTER[plate.name] in names else "instances"
-        places.setdefault(section, []).append(plate)
+    places: dict[str, list[Captioned]] = {}
+    for figure in figures:
+        section = FIGURE_AFTER[figure.name] if FIGURE_AFTER[figure.name] in names else "instances"
+        places.setdefault(section, []).append(figure)
     return places
 
 

@@ -5,11 +5,11 @@ import textwrap
 import unicodedata
 
 from fullcount.common.text import printable
-from fullcount.report.figures.charts import Plate
+from fullcount.report.figures.charts import Captioned
 from fullcount.report.paper import PaperTable
 from fullcount.summary.document import Bullets, Cell, Document
 
-GENERATED = "% Written by fullcount; `fullcount report` writes it again."
+GENERATED = "% Written by fullcount. If you edit it, the next report keeps your version and says where."
 SPECIAL = {
     **{letter: f"\\{letter}" for letter in "#$%&_{}"},
     **{letter: f"{{{letter}}}" for letter in "[]*"},  # after a row's \\, these would be its options
@@ -59,7 +59,7 @@ def paragraph(text: str) -> str:
     return "\n".join((GENERATED, *lines, ""))
 
 
-def sample_paper(document: Document, tables: list[PaperTable], plates: list[Plate]) -> str:
+def sample_paper(document: Document, tables: list[PaperTable], figures: list[Captioned]) -> str:
     """Every piece in one document, to look at and to copy from."""
     lines = [
         GENERATED,
@@ -79,11 +79,11 @@ def sample_paper(document: Document, tables: list[PaperTable], plates: list[Plat
             items = [item for block in section.blocks if isinstance(block, Bullets) for item in block.items]
             lines += [rf"\section*{{{escape(section.title)}}}", *(escape(item, breakable=True) for item in items)]
     lines += [r"\section*{Methods}", r"\input{methods}"]
-    for plate in plates:
+    for shown in figures:
         lines += [
             r"\begin{figure}[tp]\centering",
-            rf"\includegraphics[width=\linewidth,height=0.75\textheight,keepaspectratio]{{figures/{plate.name}.pdf}}",
-            rf"\caption{{{escape(f'{plate.title}. {plate.caption}', breakable=True)}}}",
+            rf"\includegraphics[width=\linewidth,height=0.75\textheight,keepaspectratio]{{figures/{shown.name}.pdf}}",
+            rf"\caption{{{escape(f'{shown.title}. {shown.caption}', breakable=True)}}}",
             r"\end{figure}",
         ]
     lines += [rf"\input{{tables/{table.name}}}" for table in tables]

@@ -19,7 +19,7 @@ from fullcount.analysis.tables import Tables
 from fullcount.common.text import printable
 from fullcount.report import trees
 from fullcount.report.contents import MOST_INSTANCES, figure_places
-from fullcount.report.figures.charts import Plate
+from fullcount.report.figures.charts import Captioned
 from fullcount.summary.cells import number_of, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Document, Section, Table
 
@@ -28,16 +28,16 @@ LONG_TEXT = 36  # characters, past which a column wraps
 COMPRESSION = 4  # the higher levels take three times as long, for a tenth less
 
 
-def of_study(result: Tables, document: Document, plates: list[Plate], in_batch: bool) -> str:
+def of_study(result: Tables, document: Document, figures: list[Captioned], in_batch: bool) -> str:
     """The page, with places for `with_pictures` to fill."""
     runs = _packed(trees.for_page(result, result.by_instance.head(MOST_INSTANCES)))
     whole = dataclasses.replace(document, sections=[*document.sections, *_inputs(result)])
-    return _page(whole, plates=figure_places(document, plates), links={}, runs=runs, is_study=True, in_batch=in_batch)
+    return _page(whole, figures=figure_places(document, figures), links={}, runs=runs, is_study=True, in_batch=in_batch)
 
 
 def of_batch(document: Document, links: Mapping[str, str]) -> str:
     """`links` has the address of each study's own page."""
-    return _page(document, plates={}, links=links, runs="", is_study=False, in_batch=False)
+    return _page(document, figures={}, links=links, runs="", is_study=False, in_batch=False)
 
 
 def with_pictures(page: str, svgs: Mapping[str, bytes]) -> str:

@@ -6,7 +6,7 @@ import polars as pl
 
 from fullcount.analysis.tables import Tables
 from fullcount.report.contents import figure_places
-from fullcount.report.figures.charts import Plate
+from fullcount.report.figures.charts import Captioned
 from fullcount.report.paper import PaperTable
 from fullcount.summary import SUMMARY_TABLES, as_markdown, shortfalls
 from fullcount.summary.document import Block, Bullets, Document, Table
@@ -16,15 +16,15 @@ MOST_ROWS = 100
 FORMULA = r"^(\s*[-=+@＝＋－＠]|[\t\r\n])"  # noqa: RUF001  what a spreadsheet would run
 
 
-def report(document: Document, plates: list[Plate]) -> str:
+def report(document: Document, figures: list[Captioned]) -> str:
     sections = [dataclasses.replace(section, blocks=_shortened(section.blocks)) for section in document.sections]
-    figures = {name: list(map(_figure, placed)) for name, placed in figure_places(document, plates).items()}
-    return as_markdown(Document(document.title, sections), figures)
+    after = {name: list(map(_figure, placed)) for name, placed in figure_places(document, figures).items()}
+    return as_markdown(Document(document.title, sections), after)
 
 
-def _figure(plate: Plate) -> str:
-    title = markdown_text(plate.title)
-    return f"![{title}](figures/{plate.name}.svg)\n\n**{title}.** {markdown_text(plate.caption)}"
+def _figure(figure: Captioned) -> str:
+    title = markdown_text(figure.title)
+    return f"![{title}](figures/{figure.name}.svg)\n\n**{title}.** {markdown_text(figure.caption)}"
 
 
 def _shortened(blocks: list[Block]) -> list[Block]:

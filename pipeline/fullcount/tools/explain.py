@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import get_args
 
 import polars as pl
 
 from fullcount.analysis.tables import Tables
 from fullcount.common.errors import InputError, suggestion
 from fullcount.formats.evidence import Role
+from fullcount.report.trees import in_order
 from fullcount.summary import cells, spending
 from fullcount.summary.cells import Row, plural
 from fullcount.summary.document import Block, Bullets, Cell, Document, Section, Table
@@ -149,7 +150,11 @@ def _trees(
     shown = runs if everything else runs.head(MOST_RUNS)
     agents, ledger = (rows.join(shown, on=RUN, how="semi", maintain_order="left") for rows in (agents, ledger))
     with_calls = everything or shown.height == 1 or ledger.height <= MOST_ROWS
-    agents_of = agents.sort("start", "agent_id", nulls_last=True).partition_by(RUN, as_dict=True)
+    agents_of = {
+        key: tree
+        for study in agents.partition_by("study")
+        for key, tree in in_order(study).partition_by(RUN, as_dict=True).items()
+    }
     entries_of = (ledger if with_calls else ledger.filter(pl.col("kind") != "call")).partition_by(RUN, as_dict=True)
     for run in shown.iter_rows(named=True):
         key = run["study"], run["run_id"]
@@ -167,25 +172,21 @@ def _trees(
 
 
 def _tree(agents: list[Row], entries: list[Row], role: str | None) -> list[list[Cell]]:
-    known = {agent["agent_id"] for agent in agents}
-    below: dict[Any, list[Row]] = defaultdict(list)
+    """`agents` are in order. Each is followed by its own entries."""
+    known, parents = ({agent[column] for agent in agents} for column in ("agent_id", "parent_id"))
+    own: dict[str | None, list[Row]] = defaultdict(list)
     for entry in entries:
-        below[entry["agent_id"] if entry["agent_id"] in known else None].append(entry)
+        own[entry["agent_id"] if entry["agent_id"] in known else None].append(entry)
+
+    def line(depth: int, row: Row, label: str, tokens: Cell) -> list[Cell]:
+        return [Cell("  " * min(depth, 12) + label), tokens, cells.dollars(row), _place(row)]
+
+    rows = [line(0, entry, *_entry(entry)) for entry in own[None]]
     for agent in agents:
-        below[agent["parent_id"] if agent["parent_id"] in known else None].append(agent)
-    rows = []
-    pending = [(0, row) for row in reversed(below.pop(None, []))]
-    while pending:
-        depth, row = pending.pop()
-        if "kind" in row:
-            label, tokens = _entry(row)
-        else:
-            label, tokens = _agent_label(row), cells.tokens(row)
-            children = below.pop(row["agent_id"], [])
-            pending += [(depth + 1, child) for child in reversed(children)]
-            if role not in (None, row["role"]) and not children:
-                continue
-        rows.append([Cell("  " * min(depth, 12) + label), tokens, cells.dollars(row), _place(row)])
+        below = own[agent["agent_id"]]
+        if role in (None, agent["role"]) or below or agent["agent_id"] in parents:
+            rows.append(line(agent["depth"], agent, _agent_label(agent), cells.tokens(agent)))
+            rows += [line(agent["depth"] + 1, entry, *_entry(entry)) for entry in below]
     return rows
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable
 
+from fullcount import output
 from fullcount.analysis.tables import Tables
 from fullcount.common.errors import InputError, suggestion
 from fullcount.output import Target, folders, parquet
@@ -32,8 +33,11 @@ def write_report(
             raise InputError(f"{name} has no report, since it could not be read: {errors[name]}")
 
     reports = render(result, tables, errors if every_study else {*asked, *_reported(target)})
-    copied = {} if files.real(target.derived) == files.real(source.derived) else {target.derived: tables}
-    folders.replace(copied | {target.reports: reports}, made_from=None if copied else {source.derived: tables})
+    if files.real(target.derived) == files.real(source.derived):
+        folders.replace({target.reports: reports}, made_from={source.derived: tables})
+    else:
+        origin = output.read_origin(source)
+        output.write(result, target, origin, render=lambda *_: reports, tables=tables, copy_of=[source.derived])
     folder_of = bundle.folders(result)
     return [f"{target.reports}/{folder}report.html" for folder in [folder_of[name] for name in asked] or [""]]
 

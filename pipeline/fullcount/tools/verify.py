@@ -13,6 +13,7 @@ from fullcount.analysis.tables import SOURCE, Tables
 from fullcount.common.errors import InputError
 from fullcount.common.text import printable
 from fullcount.output import Target, read_origin
+from fullcount.output.edits import DRAFT, FRESH_DRAFT
 from fullcount.read.discover import Study, discover
 from fullcount.read.one_file import sha256
 from fullcount.read.schedule import Reading
@@ -82,7 +83,7 @@ def verify(path: PathLike, *inputs: PathLike) -> Verification:
         listed = files.read(f"{target.reports}/{manifest.NAME}")
         promised = None if listed is None else manifest.decode(listed)
         if promised:
-            _hold_files(found, "report", target.reports, promised.outputs)
+            _hold_files(found, "report", target.reports, _as_stored(found, target.reports, promised.outputs))
             if has_tables:
                 _hold_files(found, "table", target.derived, promised.tables)
         elif files.status(f"{target.reports}/report.html"):
@@ -132,6 +133,17 @@ def _origin(target: Target, has_tables: bool) -> list[str]:
 def _sha256(path: str) -> str | None:
     status = files.status(path)
     return sha256(path, status.size) if status else None
+
+
+def _as_stored(found: Verification, folder: str, hashes: Mapping[str, str]) -> dict[str, str]:
+    """Once the user has made the sample paper their own, ours is stored under another name."""
+    if DRAFT not in hashes or _sha256(f"{folder}/{DRAFT}") in (None, hashes[DRAFT]):
+        return dict(hashes)
+    if not files.status(f"{folder}/{FRESH_DRAFT}"):
+        found.notes.append(f"To keep your {DRAFT}, run fullcount report: it writes {FRESH_DRAFT}, which is checked.")
+        return dict(hashes)
+    found.notes.append(f"{DRAFT} is your own and was not checked; {FRESH_DRAFT} was.")
+    return {FRESH_DRAFT if name == DRAFT else name: digest for name, digest in hashes.items()}
 
 
 def _hold_files(found: Verification, what: Literal["table", "report"], folder: str, hashes: Mapping[str, str]) -> None:

@@ -1,39 +1,135 @@
 """What each figure shows, as plain data: all text is worded already, and nothing here needs Polars or matplotlib."""
 
+import math
 from dataclasses import dataclass
+from typing import Literal
+
+State = Literal["figure", "estimate", "bound"]  # as in a table's cell
+Interval = tuple[float, float] | None
+
+
+def short(value: float, unit: str = "") -> str:
+    """1.5M, $0.25 or 90 s: three digits at most, for a tick or a label."""
+    sign, value = "\N{MINUS SIGN}" if value < 0 else "", float(f"{abs(value):.3g}")
+    steps = ((1e9, "B"), (1e6, "M"), (1e3, "k")) if unit in ("", "tokens") else ()
+    size, suffix = next((step for step in steps if value >= step[0]), (1, ""))
+    text = f"{value / size:,.9f}".rstrip("0").rstrip(".") + suffix
+    if unit == "usd":
+        return f"{sign}${value:.2f}" if value % 1 and math.isclose(value, round(value, 2)) else f"{sign}${text}"
+    return f"{sign}{text} s" if unit == "s" else sign + text
+
+
+@dataclass(frozen=True)
+class Amount:
+    value: float
+    state: State
+
+    def text(self, unit: str) -> str:
+        if self.state != "bound":
+            return "≈ " * (self.state == "estimate") + short(self.value, unit)
+        step = 10.0 ** (math.floor(math.log10(self.value)) - 2)  # a bound is rounded down
+        return f"≥ {short(math.floor(round(self.value / step, 6)) * step, unit)}"
+
+
+@dataclass(frozen=True)
+class Rank:
+    arm: str
+    quality: float | None
+    interval: Interval
+    spend: Amount | None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    rows: list[Rank]
+    quality: str | None  # the heading of each side, or None to leave it out
+    spend: str | None
+    unit: str
+    is_rate: bool
 
 
 @dataclass(frozen=True)
 class Bar:
     arm: str
     parts: dict[str, int]  # known tokens by role
-    complete: bool
+    estimated: int  # on top of those
+    is_open: bool  # there is more, with no estimate
     total: str
-    ratios: tuple[str, ...]  # with every role and with the driver only; empty where nothing is compared
+    ratios: tuple[str, ...]  # one for each heading
+
+    @property
+    def length(self) -> int:
+        return sum(self.parts.values()) + self.estimated
 
 
 @dataclass(frozen=True)
 class Tokens:
     bars: list[Bar]
+    headings: list[tuple[str, str]]  # in two lines each
     axis: str
 
 
 @dataclass(frozen=True)
-class Point:
+class Difference:
     arm: str
-    spend: float
-    complete: bool
+    parts: dict[str, float]
+    total: Amount
+    note: str
+
+
+@dataclass(frozen=True)
+class Differences:
+    rows: list[Difference]
+    parts: list[str]
+    axis: str
+    unit: str
+
+
+@dataclass(frozen=True)
+class Point:
+    name: str  # empty for one that goes without a label
+    spend: Amount
     quality: float
-    interval: tuple[float, float] | None
+    interval: Interval = None
 
 
 @dataclass(frozen=True)
 class Cost:
     points: list[Point]
+    retries: list[Point]
+    handovers: list[Point]
+    frontier: list[tuple[float, float]]  # spend and quality, the cheapest first
     x_axis: str
     y_axis: str
-    in_dollars: bool
+    unit: str
     is_rate: bool
+
+
+@dataclass(frozen=True)
+class Curve:
+    budgets: list[float]
+    rates: list[float]
+    low: list[float]
+    high: list[float]
+    state: State
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str  # empty where it continues its row's
+    arm: Curve | None
+    baseline: Curve | None
+    crossing: float | None
+    axis: str
+    unit: str
+
+
+@dataclass(frozen=True)
+class Budgets:
+    panels: list[Panel]
+    columns: int
+    arm: str
+    baseline: str
 
 
 @dataclass(frozen=True)
@@ -56,7 +152,7 @@ class Grid:
 class Dot:
     instance: str
     ratio: float
-    bound: int  # 1: at least this. -1: at most this. 0: exact.
+    sign: str  # that of a table's cell: none, ≈, ≥ or ≤
     text: str
 
 
@@ -66,7 +162,8 @@ class Strip:
     dots: list[Dot]
     unplaced: list[tuple[str, str]]  # the instances whose ratio is zero or unknown, with which it is
     overall: float | None
-    interval: tuple[float, float] | None
+    estimated: bool
+    interval: Interval
     text: str
 
 
@@ -93,11 +190,11 @@ class Timeline:
     basis: str
 
 
-Chart = Tokens | Cost | Grid | Ratios | Timeline
+Chart = Ranking | Tokens | Differences | Budgets | Cost | Grid | Ratios | Timeline
 
 
 @dataclass(frozen=True)
-class Plate:
+class Captioned:
     """A chart as a report presents it."""
 
     name: str

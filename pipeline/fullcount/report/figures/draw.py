@@ -11,11 +11,14 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
-from fullcount.report.figures import charts, cost, grid, ratios, timeline, tokens
-from fullcount.report.figures.sheet import STYLE
+from fullcount.report.figures import budgets, charts, cost, differences, grid, ranking, ratios, timeline, tokens
+from fullcount.report.figures.canvas import STYLE
 
 FONT = "DejaVu Sans"  # ships with matplotlib, so it is the same on every machine
-PAINTERS: dict[type, Callable[[Any], Figure]] = {
+DRAW: dict[type, Callable[[Any], Figure]] = {
+    charts.Ranking: ranking.draw,
+    charts.Differences: differences.draw,
+    charts.Budgets: budgets.draw,
     charts.Tokens: tokens.draw,
     charts.Cost: cost.draw,
     charts.Grid: grid.draw,
@@ -26,7 +29,7 @@ PAINTERS: dict[type, Callable[[Any], Figure]] = {
 
 def draw(chart: charts.Chart) -> Figure:
     with styled(chart):
-        return PAINTERS[type(chart)](chart)
+        return DRAW[type(chart)](chart)
 
 
 @contextmanager

@@ -6,14 +6,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fullcount.report.figures import sheet as s
-from fullcount.report.figures.charts import Dot, Ratios, Strip
+from fullcount.report.figures import canvas as c
+from fullcount.report.figures.charts import Dot, Ratios, Strip, short
 
 NAMED_INSTANCES = 40
 ROW, STRIP = 10, 25
-MARKS = {0: ("instance", "o", s.BLUE), 1: ("at least", ">", "white"), -1: ("at most", "<", "white")}
+MARKS = {
+    "": ("instance", "o", c.BLUE),
+    "≈": ("estimate", "o", "white"),
+    "≥": ("at least", ">", "white"),
+    "≤": ("at most", "<", "white"),
+}
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread dots evenly, and the same way every time
-OVERALL = "#a35200"
 
 
 def draw(chart: Ratios) -> Figure:
@@ -27,53 +31,53 @@ def draw(chart: Ratios) -> Figure:
 
 def _by_instance(chart: Ratios, strip: Strip) -> Figure:
     rows = [*((dot.instance, dot.text) for dot in strip.dots), *strip.unplaced]
-    names, texts = s.fit([instance for instance, _ in rows], 112), [text for _, text in rows]
+    names, texts = c.fit([instance for instance, _ in rows], 112), [text for _, text in rows]
     handles = _legend(chart)
-    top = s.legend_room(handles)
+    top = c.legend_room(handles)
     bottom = top + ROW * (len(names) + 1) + 8
-    sheet = s.Sheet(bottom + s.AXIS_ROOM)
-    sheet.legend(handles)
-    left = s.MARGIN + max(*map(s.width_of, names), 54) + 5
-    right = s.RIGHT - max(s.width_of(text) for text in (strip.text, *texts)) * 1.12 - 5
-    axes = _log_axes(sheet, chart, left, top, right, bottom)
-    axes.axvline(1, color=s.MUTED, lw=0.5)
+    canvas = c.Canvas(bottom + c.AXIS_ROOM)
+    canvas.legend(handles)
+    left = c.MARGIN + max(*map(c.width_of, names), 54) + 5
+    right = c.RIGHT - max(c.width_of(text) for text in (strip.text, *texts)) - 6
+    axes = _log_axes(canvas, chart, left, top, right, bottom)
+    axes.axvline(1, color=c.MUTED, lw=0.5)
     ys = [top + ROW * (index + 0.5) for index in range(len(names))]
     for y, name, text in zip(ys, names, texts, strict=True):
-        sheet.text(left - 4, y, name, ha="right")
-        sheet.text(s.RIGHT, y, text, ha="right", color=s.MUTED)
+        canvas.text(left - 4, y, name, ha="right")
+        canvas.text(c.RIGHT, y, text, ha="right", color=c.MUTED)
     ys = ys[: len(strip.dots)]
-    axes.hlines(ys, 1, [dot.ratio for dot in strip.dots], color=s.RULE, lw=0.8)
+    axes.hlines(ys, 1, [dot.ratio for dot in strip.dots], color=c.RULE, lw=0.8)
     _dots(axes, strip.dots, ys, 4, 1)
     y = bottom - 8
-    sheet.text(left - 4, y, "All instances", ha="right", weight="bold")
-    sheet.text(s.RIGHT, y, strip.text, ha="right", weight="bold")
+    canvas.text(left - 4, y, "All instances", ha="right")
+    canvas.text(c.RIGHT, y, strip.text, ha="right")
     _overall(axes, strip, y)
-    return sheet.figure
+    return canvas.figure
 
 
 def _by_arm(chart: Ratios) -> Figure:
     handles = _legend(chart)
-    top = s.legend_room(handles)
+    top = c.legend_room(handles)
     bottom = top + STRIP * len(chart.strips) + 3
-    sheet = s.Sheet(bottom + s.AXIS_ROOM)
-    sheet.legend(handles)
-    right = s.RIGHT - max(s.width_of(strip.text) for strip in chart.strips) * 1.12 - 5
-    axes = _log_axes(sheet, chart, s.MARGIN + 8, top, right, bottom)
-    names = s.fit([strip.arm for strip in chart.strips], s.RIGHT - s.MARGIN)
+    canvas = c.Canvas(bottom + c.AXIS_ROOM)
+    canvas.legend(handles)
+    right = c.RIGHT - max(c.width_of(strip.text) for strip in chart.strips) - 6
+    axes = _log_axes(canvas, chart, c.MARGIN + 8, top, right, bottom)
+    names = c.fit([strip.arm for strip in chart.strips], c.RIGHT - c.MARGIN)
     ys = [top + STRIP * index + 17 for index in range(len(names))]
     axes.barh(ys, axes.get_xlim()[1], 13, color="#f4f5f7", zorder=0)
-    axes.vlines([1] * len(ys), [y - 6.5 for y in ys], [y + 6.5 for y in ys], color=s.MUTED, lw=0.6)
+    axes.vlines([1] * len(ys), [y - 6.5 for y in ys], [y + 6.5 for y in ys], color=c.MUTED, lw=0.6)
     for y, name, strip in zip(ys, names, chart.strips, strict=True):
-        sheet.text(s.MARGIN, y - 11.5, name)
-        sheet.text(s.RIGHT, y, strip.text, ha="right", weight="bold" if strip.overall else "normal")
+        canvas.text(c.MARGIN, y - 11.5, name)
+        canvas.text(c.RIGHT, y, strip.text, ha="right")
         spread = [y + 9 * (index * GOLDEN % 1 - 0.5) for index in range(len(strip.dots))]
         _dots(axes, strip.dots, spread, 2.6 if len(spread) < 100 else 1.8, 0.6)
         _overall(axes, strip, y)
-    return sheet.figure
+    return canvas.figure
 
 
-def _log_axes(sheet: s.Sheet, chart: Ratios, left: float, top: float, right: float, bottom: float) -> Axes:
-    axes = sheet.rows(left, top, right, bottom, chart.axis)
+def _log_axes(canvas: c.Canvas, chart: Ratios, left: float, top: float, right: float, bottom: float) -> Axes:
+    axes = canvas.rows(left, top, right, bottom, chart.axis)
     values = [1, *(dot.ratio for strip in chart.strips for dot in strip.dots)]
     values += [value for strip in chart.strips for value in (strip.overall, *(strip.interval or ())) if value]
     pad = max((max(values) / min(values)) ** 0.07, 1.1)
@@ -87,30 +91,33 @@ def _log_axes(sheet: s.Sheet, chart: Ratios, left: float, top: float, right: flo
     ladders += [(step, [float(step) ** power for power in range(-9, 10)]) for step in (2, 4, 10, 100, 10**4)]
     ladder = next((rungs for step, rungs in ladders if step >= least), [1])
     marked = [value for value in ladder if low <= value <= high]
-    axes.set_xticks(marked, [f"{s.compact(v)}x" if v >= 0.1 else f"1/{s.compact(1 / v)}" for v in marked])
+    axes.set_xticks(marked, [f"{short(v)}x" if v >= 0.1 else f"1/{short(1 / v)}" for v in marked])
     return axes
 
 
 def _dots(axes: Axes, dots: list[Dot], ys: list[float], size: float, alpha: float) -> None:
-    for bound, (_, marker, face) in MARKS.items():
-        if chosen := [(dot.ratio, y) for dot, y in zip(dots, ys, strict=True) if dot.bound == bound]:
+    for sign, (_, marker, face) in MARKS.items():
+        if chosen := [(dot.ratio, y) for dot, y in zip(dots, ys, strict=True) if dot.sign == sign]:
             axes.plot(
-                *zip(*chosen, strict=True), ls="", marker=marker, color=s.BLUE, mfc=face, alpha=1 if bound else alpha,
-                ms=size + abs(bound), mew=0.6 if bound else 0,
+                *zip(*chosen, strict=True), ls="", marker=marker, color=c.BLUE, mfc=face, alpha=1 if sign else alpha,
+                ms=size + (marker != "o"), mew=0.6 if sign else 0,
             )  # fmt: skip
 
 
 def _overall(axes: Axes, strip: Strip, y: float) -> None:
     if strip.interval:
-        axes.plot(strip.interval, (y, y), color=OVERALL, lw=1.2, solid_capstyle="butt")
+        axes.plot(strip.interval, (y, y), color=c.RUST, lw=1.2, solid_capstyle="butt")
     if strip.overall:
-        axes.plot(strip.overall, y, marker="D", ms=4.5, mew=0.6, color=OVERALL, mfc=s.ORANGE)
+        axes.plot(
+            strip.overall, y, marker="D", ms=4.5, mew=0.6, color=c.RUST, mfc="white" if strip.estimated else c.ORANGE
+        )
 
 
 def _legend(chart: Ratios) -> list[Line2D]:
-    bounds = {dot.bound for strip in chart.strips for dot in strip.dots}
-    handles = [s.mark(text, marker, s.BLUE, mfc=face) for key, (text, marker, face) in MARKS.items() if key in bounds]
+    signs = {dot.sign for strip in chart.strips for dot in strip.dots}
+    handles = [c.mark(text, marker, c.BLUE, mfc=face) for key, (text, marker, face) in MARKS.items() if key in signs]
     if any(strip.overall for strip in chart.strips):
         interval = ", 95% interval" if any(strip.interval for strip in chart.strips) else ""
-        handles.append(s.mark(f"ratio of totals{interval}", "D", OVERALL, mfc=s.ORANGE, ls="-", lw=1.2))
+        face = "white" if all(strip.estimated for strip in chart.strips) else c.ORANGE
+        handles.append(c.mark(f"ratio of totals{interval}", "D", c.RUST, mfc=face, ls="-", lw=1.2))
     return handles

@@ -4,9 +4,7 @@ On import matplotlib reads the user's settings and writes a font cache to their 
 instead, so a report is the same for everyone, writes only to its own folder, and leaves a notebook's plots alone.
 """
 
-import functools
 import gc
-import importlib
 import io
 import os
 import pickle
@@ -14,7 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, Self
 
 from fullcount.report.figures.charts import Chart
@@ -26,7 +24,7 @@ OWN_FONTS_ONLY = "MPL_IGNORE_SYSTEM_FONTS"
 MOST_WORKERS = 5
 
 
-class Studio:
+class DrawingProcess:
     """Matplotlib loads from the moment that this is made, and draws between `start` and `finish`."""
 
     def __init__(self) -> None:
@@ -73,7 +71,6 @@ def _serve() -> None:
     from fullcount.report.figures import draw
 
     matplotlib.rcParams.update(SAVING)
-    _embed_fonts_without_layout()
     try:
         charts = pickle.load(sys.stdin.buffer)
     except EOFError:  # the run was killed, and cannot remove the scratch folder
@@ -82,20 +79,12 @@ def _serve() -> None:
     if any(map(draw.lacking, charts.values())):
         del os.environ[OWN_FONTS_ONLY]
         font_manager.fontManager.ttflist += font_manager.FontManager().ttflist
-    with multiprocessing.get_context("fork").Pool(
-        min(len(charts), os.cpu_count() or 1, MOST_WORKERS), gc.enable
-    ) as pool:
-        drawn = pool.starmap(_files, charts.items(), chunksize=1)
+    workers = min(len(charts), os.cpu_count() or 1, MOST_WORKERS)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), gc.enable) as pool:
+        drawn = list(pool.map(_files, charts, charts.values()))
     pickle.dump([file for files in drawn for file in files], sys.stdout.buffer)
     sys.stdout.flush()
     os._exit(0)
-
-
-def _embed_fonts_without_layout() -> None:
-    """A PDF places each glyph itself, yet most of its time goes on trimming the font's tables for placing them."""
-    subset: Any = importlib.import_module("fontTools.subset")
-    unused = [*subset.Options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
-    subset.Options = functools.partial(subset.Options, drop_tables=unused)
 
 
 def _files(name: str, chart: Chart) -> list[tuple[str, bytes]]:

@@ -1,8 +1,13 @@
-"""A figure one column wide, laid out in points from its top left corner."""
+"""A figure one column wide, laid out in points from its top left corner.
+
+All text is in one face: each bold or italic one would add as much again to the time that a PDF takes.
+"""
 
 import io
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
+from os.path import commonprefix
 from typing import Any
 
 from matplotlib import rcParams
@@ -16,6 +21,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import Affine2D
 
 from fullcount.common.text import printable
+from fullcount.report.figures.charts import State, short
 
 WIDTH = 240  # 3.33 inches: one column of a two-column paper
 MARGIN = 3
@@ -25,8 +31,9 @@ LINE = 10
 AXIS_ROOM = 27
 INK, MUTED, RULE, PALE = "#1a1d21", "#59616b", "#c9ced4", "#eceef1"
 # Okabe and Ito's palette, which stays distinct under the common colour-vision deficiencies.
-BLUE, ORANGE = "#0072b2", "#e69f00"
-ROLE_COLOURS = {"driver": BLUE, "worker": ORANGE, "judge": "#009e73", "side": "#cc79a7", "unattributed": "#8d949c"}
+BLUE, ORANGE, RUST = "#0072b2", "#e69f00", "#a35200"
+COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#56b4e9", "#8d949c")
+ROLE_COLOURS = dict(zip(("driver", "worker", "judge", "side", "unattributed"), COLOURS[:4] + COLOURS[5:], strict=True))
 HATCHED: dict[str, Any] = {"hatch": "/////", "edgecolor": MUTED, "linewidth": 0}
 STYLE: dict[Any, Any] = {
     "font.size": SIZE,
@@ -54,7 +61,7 @@ class Plot(Figure):
         return picture.getvalue(), {"width": round(self.get_figwidth() * 144)}
 
 
-class Sheet:
+class Canvas:
     def __init__(self, height: float) -> None:
         self.height = height
         self.figure = Plot(figsize=(WIDTH / 72, height / 72), facecolor="white")
@@ -75,7 +82,7 @@ class Sheet:
         return axes
 
     def rows(self, left: float, top: float, right: float, bottom: float, label: str) -> Axes:
-        """Axes whose y is the sheet's own, so that marks line up with the text beside them."""
+        """Axes whose y is the canvas's own, so that marks line up with the text beside them."""
         axes = self.axes(left, top, right, bottom, label)
         axes.set_ylim(bottom, top)
         axes.set_yticks([])
@@ -83,7 +90,7 @@ class Sheet:
         return axes
 
     def legend(self, handles: Sequence[Artist]) -> None:
-        """At the top of the sheet, in `legend_room(handles)` points."""
+        """At the top of the canvas, in `legend_room(handles)` points."""
         if handles:
             self.figure.legend(
                 handles=handles, loc="upper left", ncols=_legend_columns(handles), frameon=False, fontsize=SIZE,
@@ -94,13 +101,25 @@ class Sheet:
     def key(self, top: float, names: Sequence[str]) -> None:
         """The names that numbers stand for, a line each."""
         for index, name in enumerate(fit(names, RIGHT - 17)):
-            self.text(13, top + LINE * (index + 0.5), str(index + 1), ha="right", weight="bold")
+            self.text(13, top + LINE * (index + 0.5), str(index + 1), ha="right", color=MUTED)
             self.text(17, top + LINE * (index + 0.5), name)
 
 
 def mark(label: str, marker: str, colour: str, **style: Any) -> Line2D:
     """A legend's entry."""
     return Line2D([], [], label=label, marker=marker, color=colour, **{"ls": "", "ms": 4, "mew": 0.8, **style})
+
+
+def point_style(state: State, colour: str, marker: str = "o") -> dict[str, Any]:
+    """A count is filled, an estimate is hollow, and a lower bound is a hollow arrowhead."""
+    face = colour if state == "figure" else "white"
+    return {"marker": ">" if state == "bound" else marker, "color": colour, "mfc": face, "mew": 0.8, "ls": ""}
+
+
+def state_marks(states: Collection[State]) -> list[Line2D]:
+    """Legend entries for the points that are not counts."""
+    words: dict[State, str] = {"estimate": "estimate", "bound": "at least this much"}
+    return [Line2D([], [], label=words[state], ms=4, **point_style(state, BLUE)) for state in words if state in states]
 
 
 def legend_room(handles: Sequence[Artist]) -> float:
@@ -120,10 +139,9 @@ def ticks(axis: Any, wording: Callable[[float], str], most: int = 4, **options: 
     axis.set_major_formatter(FuncFormatter(lambda value, _: wording(value)))
 
 
-def compact(value: float) -> str:
-    """1.5M, for a tick."""
-    size, suffix = next((unit for unit in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if value >= unit[0]), (1, ""))
-    return f"{value / size:g}{suffix}"
+def amounts(axis: Any, unit: str, most: int = 4) -> None:
+    """Ticks for an amount of spend."""
+    ticks(axis, lambda value: short(value, unit), most, integer=unit in ("tokens", "calls"))
 
 
 def width_of(text: str) -> float:
@@ -148,7 +166,13 @@ def shorten(text: str, room: float, head: float = 0.5) -> str:
 
 
 def fit(names: Sequence[str], room: float) -> list[str]:
-    """The names within `room` points, cut at a place that leaves them distinct."""
+    """The names within `room` points, cut at a place that leaves them distinct. What all of them share goes first."""
+    if len(set(names)) > 1 and max(width_of(printable(name)) for name in names) > room:
+        end = re.sub(r"^[^\W_]+", "", commonprefix([name[::-1] for name in names])[::-1])
+        names = [f"{name.removesuffix(end)}…" if len(end) > 5 else name for name in names]
+        start = re.sub(r"[^\W_]+$", "", commonprefix(list(names)))
+        if len(start) > 5 and max(width_of(printable(name)) for name in names) > room:
+            names = [f"…{name.removeprefix(start)}" for name in names]
     for head in (0.5, 0.2, 0.8, 0, 1):
         shown = [shorten(name, room, head) for name in names]
         if len(set(shown)) == len(set(names)):

@@ -1,0 +1,95 @@
+"""What several figures read from the tables."""
+
+import polars as pl
+
+from fullcount.analysis.tables import Tables
+from fullcount.report.figures.charts import Amount, Interval
+from fullcount.summary import cells
+from fullcount.summary.cells import Row
+from fullcount_schemas.metrics import METRICS
+
+MOST_ARMS = 24
+
+
+def is_rated(result: Tables) -> bool:
+    """Whether quality is a resolve rate, and not a mean score."""
+    return result.rates["rate"].count() > 0 and "score" not in result.comparisons["measure"]
+
+
+def shown_arms(result: Tables, most: int = MOST_ARMS) -> tuple[list[Row], str]:
+    """The baseline, then the best of the others that fit, and a sentence on the rest.
+
+    Each row of `arms` gains its raw `quality`, with `quality_low` and `quality_high`, and `n`, its instances.
+    """
+    measure = "rate" if is_rated(result) else "score"
+    quality = {f"quality{end}": f"{measure}{end}" for end in ("", "_low", "_high")}
+    arms = (
+        result.arms.join(result.rates.filter(denominator="raw").select("arm", "n", **quality), on="arm", how="left")
+        .sort(pl.col("arm") != result.studies["baseline"][0], -pl.col("quality"), "arm", nulls_last=True)
+        .to_dicts()
+    )
+    which = "best" if any(arm["quality"] is not None for arm in arms) else "first"
+    rest = f" Of {len(arms):,} arms, the baseline and the {which} {most - 1} others are shown."
+    return arms[:most], rest if len(arms) > most else ""
+
+
+def headline_ratios(result: Tables, metric: str) -> dict[str, Row]:
+    rows = result.ratios.filter("against_baseline", pl.col("n") > 0, denominator="raw", metric=metric)
+    return {row["arm"]: row for row in rows.iter_rows(named=True)}
+
+
+def interval(row: Row, low: str, high: str) -> Interval:
+    return None if row[low] is None else (row[low], row[high])
+
+
+def amount(value: float | None, estimate: float | None, known: float | None = None) -> Amount | None:
+    """The best of the three that there is."""
+    if value is not None:
+        return Amount(value, "figure")
+    if estimate is not None:
+        return Amount(estimate, "estimate")
+    return Amount(known, "bound") if known else None
+
+
+def per_run(result: Tables, name: str) -> tuple[dict[str, Amount], str]:
+    """The mean spend of each arm that has one, and a sentence on the runs that its estimates leave out."""
+    metric = METRICS[name]
+    value = pl.when(pl.col("price_status") == "priced").then(metric.value) if metric.unit == "usd" else metric.value
+    means = (
+        result.runs.filter(~pl.col("superseded"))
+        .group_by("arm")
+        .agg(
+            value=pl.when(~value.has_nulls()).then(value.mean()),
+            estimate=metric.estimate.mean(),
+            known=metric.known.mean(),
+            lacking=metric.estimate.null_count(),
+            runs=pl.len(),
+        )
+    )
+    amounts, left_out = {}, 0
+    for arm, mean, estimate, known, lacking, runs in means.iter_rows():
+        if lacking and (2 * lacking > runs or estimate < known):  # the runs that have one cannot stand for the rest
+            estimate = None
+        else:
+            left_out += lacking
+        if found := amount(mean, estimate, known):
+            amounts[arm] = found
+    return amounts, f" Estimates leave out {cells.plural(left_out, 'run')} with none." if left_out else ""
+
+
+def leading_metric(result: Tables) -> str:
+    """Dollars if they are known for as many arms as tokens are. Wall time if there is nothing else."""
+
+    def coverage(name: str) -> tuple[int, int]:
+        amounts = per_run(result, name)[0].values()
+        return sum(found.state != "bound" for found in amounts), len(amounts)
+
+    covered = {name: coverage(name) for name in ("cost_usd", "tokens")}
+    best = max(covered, key=covered.__getitem__)
+    return best if any(covered[best]) else "wall_s"
+
+
+def axis_title(result: Tables, name: str, rest: str = "") -> str:
+    """Such as "Tokens per run (total basis)"."""
+    basis = f" ({result.studies['basis'][0]} basis)" if METRICS[name].unit == "tokens" else ""
+    return f"{METRICS[name].words.capitalize()}{rest}{basis}"
