@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 from matplotlib import rcParams
@@ -165,12 +165,16 @@ def shorten(text: str, room: float, head: float = 0.5) -> str:
     return shown
 
 
+def _shared_start(names: Sequence[str]) -> str:
+    return "".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, zip(*names, strict=False)))
+
+
 def fit(names: Sequence[str], room: float) -> list[str]:
     """The names within `room` points, cut at a place that leaves them distinct. What all of them share goes first."""
     if len(set(names)) > 1 and max(width_of(printable(name)) for name in names) > room:
-        end = re.sub(r"^[^\W_]+", "", commonprefix([name[::-1] for name in names])[::-1])
+        end = re.sub(r"^[^\W_]+", "", _shared_start([name[::-1] for name in names])[::-1])
         names = [f"{name.removesuffix(end)}…" if len(end) > 5 else name for name in names]
-        start = re.sub(r"[^\W_]+$", "", commonprefix(list(names)))
+        start = re.sub(r"[^\W_]+$", "", _shared_start(names))
         if len(start) > 5 and max(width_of(printable(name)) for name in names) > room:
             names = [f"…{name.removeprefix(start)}" for name in names]
     for head in (0.5, 0.2, 0.8, 0, 1):
