@@ -27,6 +27,8 @@ from types import ModuleType
 # The first to recognise a file reads it, so the formats with the loosest signs come last.
 NAMES = (
     "arena.run",
+    "pi",
+    "copilot",
     "claude_code",
     "opencode",
     "codex",
@@ -36,6 +38,11 @@ NAMES = (
     "harbor",
     "atif",
     "mini_swe_agent",
+    "swe_agent",
+    "terminal_bench",
+    "tau2",
+    "openhands",
+    "promptfoo",
     "arena.ledger",
     "arena.report",
     "journal",

@@ -7,11 +7,16 @@ import msgspec
 
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence, Outcome
-from fullcount.formats.kit.fields import mapping
+from fullcount.formats.kit.fields import mapping, text
+from fullcount.formats.kit.folders import arm_of
 from fullcount.formats.source import Source
 
 RUN_REPORT = re.compile(rb'\A\s*\{[^{]*"(?:(?:resolved|submitted|completed)_ids"\s*:\s*\[|submitted_instances"\s*:)')
 INSTANCE_REPORT = re.compile(rb'\A\s*\{\s*"[^"]+"\s*:\s*\{[^{]*"patch_(?:is_None|exists|successfully_applied)"\s*:')
+# An instance's report without its id around it. The id is then its folder's name, or the file's.
+FLAT_REPORT = re.compile(rb'\A\s*\{(?=[^{]*"resolved"\s*:)[^{]*"patch_(?:is_None|exists)"\s*:')
+LEADERBOARD = re.compile(rb'\A\s*\{\s*"no_generation"\s*:\s*\[')
+UNNAMED = re.compile(r"(?:(?:output|eval|final|swebench)[._])?(?:report|results?)\.json")
 INSTANCE_PATH = re.compile(r"/run_evaluation/([^/]+)/([^/]+)/[^/]+/[^/]+$")
 DIGITS = re.compile(r"\d+")
 REASON = re.compile(r"\w{1,40}")
@@ -20,13 +25,19 @@ LOSSES = {"unresolved": None, "empty_patch": "empty patch", "error": "the patch 
 
 
 def recognises(source: Source) -> bool:
-    return bool(RUN_REPORT.match(source.head) or INSTANCE_REPORT.match(source.head))
+    is_flat = FLAT_REPORT.match(source.head) and source.name.endswith(".json")
+    return bool(is_flat or any(sign.match(source.head) for sign in (RUN_REPORT, INSTANCE_REPORT, LEADERBOARD)))
 
 
 def read(source: Source, evidence: Evidence) -> None:
     report = source.document(DECODER)
     if INSTANCE_REPORT.match(source.head):
         _read_instances(source, report, evidence)
+    elif FLAT_REPORT.match(source.head):
+        named = source.parent.name if UNNAMED.fullmatch(source.name) else source.name.removesuffix(".json")
+        _read_instances(source, {text(report.get("instance_id")) or named.removesuffix(".report"): report}, evidence)
+    elif LEADERBOARD.match(source.head):
+        _read_leaderboard(source, report, evidence)
     else:
         _read_run(source, report, evidence)
 
@@ -86,6 +97,19 @@ def _read_run(source: Source, report: dict[str, Any], evidence: Evidence) -> Non
         evidence.problem("skipped", f"{len(outside)} submitted instances were not evaluated, such as {min(outside)}")
 
 
+def _read_leaderboard(source: Source, report: dict[str, Any], evidence: Evidence) -> None:
+    """A leaderboard entry lists the resolved instances, and only some of the others."""
+    ids = {name: _ids({f"{name}_ids": listed}, name, evidence) for name, listed in report.items()}
+    if not isinstance(report.get("resolved"), list):
+        raise InputError(f"{source.label}: this SWE-bench result has no list of resolved instances")
+    grader = Grader(source, evidence, source.parent, arm_of(source.parent), None)
+    for instance in sorted(ids["resolved"]):
+        grader.add(instance, resolved=True)
+    for instance in sorted(ids.get("generated", set()) - ids["resolved"]):
+        grader.add(instance, resolved=False)
+    evidence.outcomes.append(Outcome(kind="default", arm=grader.arm, resolved=False))
+
+
 def _ids(report: dict[str, Any], name: str, evidence: Evidence) -> set[str]:
     listed = report.get(f"{name}_ids")
     ids = {item for item in listed if isinstance(item, str) and item} if isinstance(listed, list) else set()
@@ -97,6 +121,8 @@ def _ids(report: dict[str, Any], name: str, evidence: Evidence) -> set[str]:
 
 def _names(source: Source) -> tuple[str, str | None]:
     """Model and run id from `<model>.<run_id>.json`. Either may hold dots."""
+    if UNNAMED.fullmatch(source.name) or source.parent.find("output.jsonl"):  # it lies among one arm's files
+        return arm_of(source.parent), None
     stem = source.name.removesuffix(".json")
     splits = [(stem[: dot.start()], stem[dot.end() :]) for dot in re.finditer(r"\.", stem)]
     for model, run_id in splits:
@@ -130,7 +156,9 @@ def _run_ids(home: Source, model: str) -> set[str]:
 
 def _read_instances(source: Source, report: dict[str, Any], evidence: Evidence) -> None:
     found = INSTANCE_PATH.search(source.path)
-    run_id, model = found.groups() if found else (None, source.parent.parent.name)
+    has_own_folder = source.parent.name in report or UNNAMED.fullmatch(source.name)
+    folder = source.parent.parent if has_own_folder else source.parent
+    run_id, model = found.groups() if found else (None, arm_of(folder))
     grader = Grader(source, evidence, source / "../../../../../..", model, run_id)
     for instance, result in report.items():
         resolved = mapping(result).get("resolved")

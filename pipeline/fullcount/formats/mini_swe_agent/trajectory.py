@@ -20,6 +20,7 @@ from fullcount.formats.kit.eval_harness import (
 )
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import digest, mapping, text
+from fullcount.formats.kit.folders import arm_of
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.mini_swe_agent.usage import add_counts, served_model
 from fullcount.formats.source import UNDECODABLE, Source
@@ -147,7 +148,7 @@ def _agent(source: Source, instance_id: str | int | None, first_call: str | None
     arm = instance = None
     if instance_id is not None or folder.name == stem:
         instance = stem if instance_id is None else str(instance_id)
-        arm = (folder.parent if folder.name in (stem, instance) else folder).name
+        arm = arm_of(folder.parent if folder.name in (stem, instance) else folder)
     # A copy saved one step later, or laid out differently, is still this run.
     identity = digest(first_call, instance) if first_call else digest(content or source.label)
     return Agent(agent_id=f"mini-swe-agent:{identity}", name="mini-swe-agent", arm=arm, instance=instance)

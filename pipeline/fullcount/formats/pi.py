@@ -1,0 +1,226 @@
+"""Pi: a session file, which is a tree of entries, or the events of `--mode json`. Every branch was paid for."""
+
+import re
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Role, amount, iso_time
+from fullcount.formats.kit import writers
+from fullcount.formats.kit.counts import Counts, convert
+from fullcount.formats.kit.failures import ending_after, was_free
+from fullcount.formats.kit.fields import digest, mapping, text
+from fullcount.formats.kit.gaps import broken_line, lost_child
+from fullcount.formats.kit.provider_names import custom_terms
+from fullcount.formats.kit.responses import UNIQUE_ID_LENGTH
+from fullcount.formats.kit.tools import ToolLog
+from fullcount.formats.source import UNDECODABLE, Source
+
+HEADER = re.compile(rb'^\{"type": ?"session", ?(?:"version": ?\d+, ?)?"id": ?"[^"]*", ?"timestamp":', re.MULTILINE)
+RECORD = re.compile(
+    rb'\{"type": ?"(?:message(?:_start|_update|_end)?|(?:turn|agent|tool_execution)_\w+|\w*compaction\w*|branch_summary'
+    rb'|usage|entry_appended)",.*?"(?:cacheRead": ?\d+, ?"cacheWrite|tokensBefore)":'
+)
+FIELDS = ("input", "output", "cacheRead", "cacheWrite", "reasoning", "totalTokens")  # in the order of Counts
+ENDINGS: dict[object, Ending] = {"stop": "finished", "length": "limit"}
+TWICE = "Pi before 0.70 counted this API's reasoning twice"
+
+
+class Block(Struct, gc=False):
+    type: Any = None
+    id: Any = None
+    name: Any = None
+
+
+class Message(Struct, gc=False, rename="camel"):
+    role: str
+    content: Raw = Raw(b"[]")
+    timestamp: float | str = 0
+    api: Any = None
+    provider: Any = None
+    model: Any = None
+    response_id: str = ""
+    stop_reason: str = ""
+    error_message: Any = None
+    usage: Any = None
+    tool_name: Any = None
+    tool_call_id: Any = None
+    details: Raw = Raw(b"{}")
+
+
+class Summary(Struct, gc=False, rename="camel"):
+    summary: str = ""
+    usage: Any = None
+
+
+class Entry(Summary, gc=False, rename="camel", kw_only=True):
+    type: str
+    id: Any = None
+    parent_id: Any = None
+    timestamp: Any = None
+    parent_session: Any = None
+    branched_from: Any = None
+    thinking_level: Any = None
+    provider: Any = None
+    model: Any = None
+    message: Message | str | None = None
+    result: Raw = Raw(b"null")
+
+
+class Child(Struct, rename="camel"):
+    """What the `subagent` extension keeps of a child, which has no session of its own."""
+
+    messages: list[Message] = []
+    agent: Any = None
+
+
+class Details(Struct):
+    results: list[Child] = []
+
+
+ENTRY, BLOCKS, DETAILS = (msgspec.json.Decoder[Any](kind) for kind in (Entry, list[Block], Details))
+SUMMARY = msgspec.json.Decoder(Summary | None)
+
+
+def recognises(source: Source) -> bool:
+    return bool(HEADER.search(source.head, 0, 4096) or RECORD.match(source.head))
+
+
+def read(source: Source, evidence: Evidence) -> None:
+    evidence.writer = writers.find("Pi").name
+    thread, seen, tools = None, set(), ToolLog()
+    for line, entry in source.records(ENTRY, partial(broken_line, evidence)):
+        if entry.type == "session" or (thread is None and entry.type != "title"):
+            name = text(entry.id) if entry.type == "session" else None
+            thread = Thread(Agent(agent_id=name or f"pi:{digest(source.head)}", name="pi", line=line), evidence, tools)
+            thread.agent.started = text(entry.timestamp)
+            thread.is_fork = bool(entry.parent_session or entry.branched_from)
+            if entry.type != "session":
+                thread.add_gap("the log's start is lost", line, closable=False)
+        if thread is None:
+            continue
+        if text(entry.parent_id) and entry.parent_id not in seen:
+            thread.add_gap("an entry is missing", line, lost="line")
+        seen.add(text(entry.id))
+        thread.add_entry(entry, line)
+    tools.finish()
+
+
+class Thread:
+    """One agent's messages, in order."""
+
+    def __init__(self, agent: Agent, evidence: Evidence, tools: ToolLog) -> None:
+        self.agent, self.evidence, self.tools, self.writer = agent, evidence, tools, writers.find("Pi")
+        self.last: Call | None = None  # the latest reply
+        self.is_fork = self.is_copy = self.thinks = False
+        self.time: str | None = None
+        agent.finished = False
+        evidence.agents.append(agent)
+
+    def add_entry(self, entry: Entry, line: int) -> None:
+        agent, kind, message = self.agent, entry.type, entry.message
+        sent = amount(message.timestamp) if isinstance(message, Message) else None
+        self.time = time = text(entry.timestamp) or iso_time(sent and sent / 1000) or self.time
+        self.is_copy = self.is_fork and (time or "") < (agent.started or "")
+        self.thinks = entry.thinking_level != "off" if entry.thinking_level else self.thinks
+        if time and not self.is_fork:  # early versions wrote the header after the first reply
+            agent.started = min(agent.started or time, time)
+        agent.ended = max(agent.ended or "", time or "", agent.started or "") or None
+        if kind in ("message", "message_end"):
+            if isinstance(message, Message):
+                self.add_message(message, line)
+            else:
+                self.add_gap("unreadable line", line, lost="line")
+        elif kind in ("agent_start", "turn_start") or kind.endswith("compaction_start"):
+            agent.finished = False
+        elif kind in ("compaction", "branch_summary"):
+            self.add_summary(entry, line)
+        elif kind.endswith("compaction_end"):
+            self.add_summary(SUMMARY.decode(entry.result) or Summary(), line)
+            agent.finished = agent.ending is not None
+        elif kind == "usage":
+            call = self.add_call(digest(entry.id, time), entry.usage, line, "side")
+            call.provider, call.model = text(entry.provider) or call.provider, text(entry.model) or call.model
+
+    def add_message(self, message: Message, line: int) -> None:
+        if message.role == "assistant":
+            self.add_reply(message, line)
+        elif message.role in ("user", "toolResult"):
+            self.agent.finished, self.agent.ending = False, None
+            if message.role == "toolResult":
+                self.tools.answered(text(message.tool_call_id), len(message.content))
+                self.add_tool_spend(message, line)
+        elif message.usage:
+            self.add_gap("unreadable line", line, lost="line")
+
+    def add_reply(self, message: Message, line: int) -> None:
+        stop, usage = message.stop_reason, mapping(message.usage)
+        self.agent.finished = stop in (*ENDINGS, "error", "aborted")
+        self.agent.ending = ending_after(message.error_message) if stop == "error" else ENDINGS.get(stop)
+        began = message.response_id or usage.get("input") or usage.get("output") or len(message.content) > len("[]")
+        if stop == "error" and not began and was_free(message.error_message):
+            return
+        is_unique = len(message.response_id) >= UNIQUE_ID_LENGTH
+        name = message.response_id if is_unique else digest(message.timestamp, *map(usage.get, FIELDS[:4]))
+        call = self.last = self.add_call(name, usage, line)
+        call.provider, call.model, call.reply_bytes = text(message.provider), text(message.model), len(message.content)
+        call.modifier = custom_terms(call.provider)
+        if stop in ("aborted", "error"):
+            call.cut, call.output_floor, call.output_tokens = True, call.output_tokens or 0, None
+            call.reasoning_tokens = None
+        blocks: list[Block] = []
+        with suppress(*UNDECODABLE):
+            blocks = BLOCKS.decode(message.content)
+        for block in blocks:
+            if block.type == "toolCall":
+                self.tools.used(call, text(block.id), str(block.name))
+        may_reason = self.thinks or any(block.type == "thinking" for block in blocks)
+        if message.api == "openai-completions" and "reasoning" not in usage and may_reason and call.output_tokens:
+            call.doubt = TWICE
+
+    def add_tool_spend(self, message: Message, line: int) -> None:
+        children: list[Child] = []
+        with suppress(*UNDECODABLE):
+            children = DETAILS.decode(message.details).results
+        for number, child in enumerate(children if any(child.messages for child in children) else ()):
+            name = f"pi:{digest(message.timestamp, number, self.last and self.last.call_id)}"
+            agent = Agent(agent_id=name, parent_id=self.agent.agent_id, line=line)
+            agent.via_call = self.last.call_id if self.last else None
+            thread = Thread(agent, self.evidence, self.tools)
+            thread.is_copy, thread.time = self.is_copy, self.time
+            for part in child.messages:
+                thread.add_message(part, line)
+        if any(child.messages for child in children):
+            return
+        if message.usage:
+            self.add_call(digest(message.timestamp, message.usage), message.usage, line, "side")
+        elif message.tool_name in self.writer.spawning_tools and self.last:
+            self.evidence.gaps.append(lost_child(self.last))
+
+    def add_summary(self, entry: Summary, line: int) -> None:
+        if entry.usage:
+            counts = map(mapping(entry.usage).get, FIELDS[:4])
+            self.add_call(digest(entry.summary, *counts), entry.usage, line, "side")
+        else:
+            via = self.last.call_id if self.last and self.is_copy else None
+            self.add_gap("a summary's usage is not logged", line, role="side", lost="compaction", via_call=via)
+
+    def add_call(self, name: str, usage: object, line: int, role: Role | None = None) -> Call:
+        usage, evidence = mapping(usage), self.evidence
+        call = Call(call_id=name, agent_id=self.agent.agent_id, role=role, line=line, timestamp=self.time)
+        call.copy = self.is_copy
+        if self.last:
+            call.provider, call.model, call.modifier = self.last.provider, self.last.model, self.last.modifier
+        convert(call, Counts(*(evidence.count(usage.get(key), key, line) for key in FIELDS)), self.writer, evidence)
+        if (hourly := evidence.count(usage.get("cacheWrite1h"), "cacheWrite1h", line)) is not None:
+            call.cache_write_1h_tokens = call.cache_write_tokens and min(hourly, call.cache_write_tokens)
+        call.cost_reported_usd = amount(mapping(usage.get("cost")).get("total")) or None
+        evidence.calls.append(call)
+        return call
+
+    def add_gap(self, reason: str, line: int, **details: Any) -> None:
+        gap = Gap(agent_id=self.agent.agent_id, reason=reason, line=line, timestamp=self.time, **details)
+        self.evidence.gaps.append(gap)
