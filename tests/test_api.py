@@ -8,6 +8,7 @@ import subprocess
 import sys
 from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import product
 
 import duckdb
 import numpy as np
@@ -97,6 +98,41 @@ def test_a_value_of_another_type_is_refused_with_its_row(column, values):
 def test_an_id_that_became_a_float_is_the_same_instance():
     runs = fullcount.from_runs({"arm": ["a", "b"], "instance": [7, 7.0], "tokens": 5}).runs
     assert runs["instance", "tokens"].rows() == [("7", 5), ("7", 5)]
+
+
+def test_a_frame_gets_the_tables_that_logs_get():
+    runs = {"arm": list("aabb"), "instance": list("xyxy"), "tokens": [10, 30, 80, 160], "calls": [1, 3, 4, 4]}
+    result = fullcount.from_runs(runs | {"driver_tokens": [10, 30, 20, 20], "ending": ["finished"] * 3 + ["timeout"]})
+    ratios = dict(result.ratios.filter(denominator="raw")["metric", "ratio"].rows())
+    assert (ratios["tokens"], ratios["calls"], ratios["tokens_per_call"]) == (6, 2, 3)
+    assert result.endings.filter(arm="b")["ending", "tokens"].rows() == [("finished", 80), ("timeout", 160)]
+    assert "worker" in result.differences["part"]
+    with pytest.raises(InputError, match="row 1: ending is 'done', but must be one of finished, timeout"):
+        fullcount.from_runs(runs | {"ending": "done"})
+
+
+@pytest.mark.parametrize("basis", ["total", "io", "processed"])
+def test_each_figure_of_a_frame_comes_back_as_given(basis):
+    choices = {
+        "tokens": [None, 0, 100],
+        "driver_tokens": [None, 0, 40, 100],
+        "cost_usd": [None, 0.0, 1.5],
+        "cost_known_usd": [None, 0.5],
+        "valid": [True, False],
+    }
+    rows = pl.DataFrame(list(product(*choices.values())), list(choices), orient="row")
+    rows = rows.filter((pl.col("driver_tokens") <= pl.col("tokens")).fill_null(True))
+    rows = rows.with_columns(
+        arm=pl.lit("a"), instance=pl.lit("x"), attempt=pl.int_range(1, pl.len() + 1), resolved=True
+    )
+    expected = rows.with_columns(
+        cost_known_usd=pl.coalesce("cost_usd", "cost_known_usd", 0),
+        driver_tokens=pl.when(tokens=0).then(0).otherwise("driver_tokens"),
+        basis=pl.lit(basis),
+    )
+    result = fullcount.from_runs(rows, basis=basis)
+    assert result.runs[expected.columns].rows() == expected.rows()
+    assert fullcount.from_runs(result.runs).runs.equals(result.runs)
 
 
 class Bounded(Model):

@@ -1,33 +1,38 @@
-"""A user's own frame of runs as a whole result."""
+"""A user's own frame of runs as a whole result: its rows become evidence, and go through the usual stages."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import Any, Protocol, get_args
 
 import polars as pl
 
-from fullcount import __version__
-from fullcount.analysis.count import summed
+from fullcount.analysis.count import run_tables, summed
+from fullcount.analysis.placed import evidence_in_runs
 from fullcount.analysis.tables import SOURCE
 from fullcount.common.errors import InputError
-from fullcount.formats.evidence import Basis
+from fullcount.formats.evidence import Agent, Basis, Ending, Evidence, Gap, Outcome, Role, Total
 from fullcount.own_frame import Cells, columns_of, typed
+from fullcount.read.discover import Study
 from fullcount.result import Result
-from fullcount.stages.rollup.by_run import confidence
-from fullcount.stages.rollup.sums import role_order
-from fullcount.stages.runs.grade import conclusive
-from fullcount.stages.runs.place import run_id
-from fullcount_schemas import TABLES
+from fullcount.stages.joins import MATCH
+from fullcount.stages.ledger import Ledger, make_ledger
+from fullcount.stages.ledger.price import price_status
+from fullcount.study import StudyFile
+from fullcount.study.options import Options
+from fullcount_schemas.records import Exclusions
 from fullcount_schemas.spend import BASES
 
 COLUMNS = {
-    **dict.fromkeys(("study", "arm", "instance", "basis", "unlogged", "price_status"), "name"),
-    **dict.fromkeys(("attempt", "tokens", "tokens_known", "driver_tokens"), "count"),
+    **dict.fromkeys(("study", "arm", "instance", "basis", "unlogged", "price_status", "ending"), "name"),
+    **dict.fromkeys(("attempt", "tokens", "tokens_known", "driver_tokens", "calls"), "count"),
     **dict.fromkeys(("cost_usd", "cost_known_usd"), "amount"),
-    **dict.fromkeys(("resolved", "valid", "superseded", "may_hold_cache"), "flag"),
+    **dict.fromkeys(("resolved", "valid", "superseded", "may_hold_cache", "calls_complete"), "flag"),
     "wall_s": "seconds",
     "score": "score",
 }
 FIGURES = ("resolved", "score", "tokens", "cost_usd", "wall_s")
+NO_TOKENS, NO_DOLLARS = "the frame has no count", "the frame has no dollars"
+NO_SPLIT = "the frame does not split dollars by role"
 
 
 class ArrowStream(Protocol):
@@ -46,33 +51,25 @@ def from_runs(
     detect: float | None = None,
 ) -> Result:
     """A result from one row per run: `arm`, `instance`, and any of `attempt`, `resolved`, `score`, `valid`, `tokens`,
-    `driver_tokens`, `cost_usd` and `wall_s`. Null or NaN is unknown. `basis` says what `tokens` counts.
+    `driver_tokens`, `cost_usd`, `wall_s`, `calls` and `ending`. Null or NaN is unknown.
+    `basis` says what `tokens` counts.
     """
     frame = _checked(columns_of(runs))
     bases = sorted({basis or "", *frame["basis"].drop_nulls()} - {""}) or ["total"]
     if len(bases) > 1 or bases[0] not in BASES:
         raise InputError(f"the runs need one basis of total, io or processed, not {' and '.join(bases)}")
-    frame = _as_runs(frame.with_columns(study=pl.lit(name), basis=pl.lit(bases[0])))
-    parts = _by_role(frame)
-    reason = pl.when(conclusive).then(pl.lit("marked as not valid")).otherwise(pl.lit("no grade"))
-    excluded = frame.filter(~pl.col("valid") & conclusive.any())
-    given = {
-        "runs": frame,
-        "run_roles": parts,
-        "ledger": _ledger(parts),
-        "exclusions": excluded.with_columns(reason=reason).sort("instance", "arm"),
-    }
-    tables = {table: model.checked(_padded(given.get(table, pl.DataFrame()), table)) for table, model in TABLES.items()}
-    study = {
-        "study": name,
-        "basis": bases[0],
-        "all_pairs": False,
-        "price_data": "none",
-        "fullcount_version": __version__,
-    }
-    tables["studies"] = _padded(pl.DataFrame([study]), "studies")
-    result = Result(name, summed(tables), {"basis": bases[0], SOURCE: "a frame of runs"})
-    return result.compare(baseline=baseline, all_pairs=all_pairs, detect=detect)
+    # A total of all kinds serves every stage, and only the label says what it counts.
+    settings = Options(basis="total", baseline=baseline, all_pairs=all_pairs, detect=detect).over(StudyFile())
+    placed = evidence_in_runs(_as_evidence(frame), Study(name, "", settings), "frame")
+    ledger = make_ledger(placed.found, placed.runs, {name: settings})
+    frame = ledger.agents.select("run", "line").join(frame, on="line", **MATCH).sort("run")
+    tables = run_tables(placed, _with_dollars(ledger, frame))
+    tables |= _with_valid_and_calls(tables, frame.with_columns(ledger.runs["run_id"]))
+    tables["studies"] = tables["studies"].with_columns(price_data=pl.lit("none"))
+    relabelled = pl.col("^(unsplit_)?basis$").replace("total", bases[0])
+    tables = {table: rows.with_columns(relabelled) for table, rows in tables.items()}
+    options = {"basis": bases[0], "baseline": baseline, "all_pairs": all_pairs, "detect": detect}
+    return Result(name, summed(tables), options | {SOURCE: "a frame of runs"})
 
 
 def _checked(given: dict[str, Cells]) -> pl.DataFrame:
@@ -95,95 +92,82 @@ def _checked(given: dict[str, Cells]) -> pl.DataFrame:
         require(pl.col(column).fill_null("") != "", column, "a name")
     frame = frame.filter(~pl.col("superseded").fill_null(False)).with_columns(pl.col("attempt").fill_null(1))
     require((pl.col("driver_tokens") <= pl.col("tokens")).fill_null(True), "driver_tokens", "at most the run's tokens")
+    require(pl.col("ending").is_in(get_args(Ending)), "ending", f"one of {', '.join(get_args(Ending))}")
     once = pl.struct("arm", "instance", "attempt").is_first_distinct()
     require(once, "instance", "new to its arm, or have its own `attempt`")
-    return frame
-
-
-def _as_runs(frame: pl.DataFrame) -> pl.DataFrame:
-    runs = frame.with_columns(
-        run_id=run_id("attempt"),
-        try_number=1,
-        superseded=False,
-        valid=conclusive & pl.col("valid").fill_null(True),
+    return frame.with_columns(
         tokens_known=pl.coalesce("tokens", pl.max_horizontal("tokens_known", "driver_tokens", 0)),
         cost_known_usd=pl.coalesce("cost_usd", "cost_known_usd", 0.0).round(9),
-        cost_usd=pl.col("cost_usd").round(9),
-        driver_tokens_known=pl.col("driver_tokens").fill_null(0),
-        driver_tokens_estimate="driver_tokens",
-        unverified=False,
-        calls_complete=False,
-        naive_tokens=0,
-        may_hold_cache=pl.col("may_hold_cache").fill_null(False),
-        wall_known_s=pl.col("wall_s").fill_null(0),
-        wall_source=pl.when(pl.col("wall_s").is_not_null()).then(pl.lit("stated")),
+        is_split=pl.col("driver_tokens").is_not_null() & pl.col("driver_tokens").ne_missing(pl.col("tokens")),
     )
-    whole = pl.col("tokens", "tokens_known", "tokens_estimate", "cost_usd", "cost_known_usd", "cost_estimate_usd")
-    return _with_spend(runs).with_columns(whole.name.prefix("agent_")).sort("arm", "instance", "attempt")
 
 
-def _with_spend(rows: pl.DataFrame) -> pl.DataFrame:
-    """The spend columns that follow from tokens and dollars. Dollars that no rate backs are estimates."""
-    stated = pl.when(pl.col("price_status") == "priced").then(pl.lit("priced")).otherwise(pl.lit("estimated"))
-    unstated = pl.when(pl.col("cost_known_usd") > 0).then(pl.lit("partial")).otherwise(pl.lit("unpriced"))
-    return rows.with_columns(
-        missing=pl.col("tokens").is_null().cast(pl.Int64),
-        cost_missing=pl.col("cost_usd").is_null().cast(pl.Int64),
-        tokens_estimate="tokens",
-        cost_estimate_usd="cost_usd",
-        tokens_upper="tokens",
-        cost_upper_usd="cost_usd",
-        calls=0,
-        cost_1h_premium_usd=0.0,
-        price_status=pl.when(pl.col("cost_usd").is_null()).then(unstated).otherwise(stated),
-    ).with_columns(confidence=confidence)
-
-
-def _by_role(runs: pl.DataFrame) -> pl.DataFrame:
+def _as_evidence(frame: pl.DataFrame) -> Evidence:
     """What is not the driver's is the workers'. Dollars stay with the run unless one role spent them all."""
-    driver, counts = pl.col("driver_tokens"), pl.col("tokens", "tokens_known")
-    alone = (driver == pl.col("tokens")).fill_null(False)
-    whole = runs.filter(alone | driver.is_null()).with_columns(
-        role=pl.when(alone).then(pl.lit("driver")).otherwise(pl.lit("unattributed"))
-    )
-    split = runs.filter(~alone, driver.is_not_null())
-    unpriced = split.with_columns(cost_usd=None, cost_known_usd=0.0)
-    # A run with no split may hold tokens of either role.
-    open_roles = runs.filter(driver.is_null() & driver.is_not_null().any().over("arm")).with_columns(
-        tokens=None, tokens_known=0, cost_usd=None, cost_known_usd=0.0
-    )
-    parts = [
-        whole,
-        unpriced.with_columns(role=pl.lit("driver"), tokens=driver, tokens_known=driver),
-        unpriced.with_columns(counts - driver, role=pl.lit("worker")),
-        split.filter(pl.col("cost_known_usd") > 0).with_columns(role=pl.lit("unattributed"), tokens=0, tokens_known=0),
-    ]
-    parts = [part.with_columns(in_ledger=True) for part in parts]
-    parts += [open_roles.with_columns(role=pl.lit(role), in_ledger=False) for role in ("driver", "worker")]
-    return _with_spend(pl.concat(parts, how="vertical_relaxed")).sort("run_id", role_order)
+    evidence = Evidence(writer="table")
+    for run in frame.iter_rows(named=True):
+        row: dict[str, Any] = {"agent_id": f"row-{run['line']}", "line": run["line"]}
+        names = {key: run[key] for key in ("arm", "instance", "unlogged")} | {"attempt": str(run["attempt"])}
+        driver, known = run["driver_tokens"], run["tokens_known"]
+        first: Role = "unattributed" if driver is None else "driver"
+        last: Role = "worker" if run["is_split"] else first
+        evidence.agents.append(Agent(role=first, finished=True, **names, **row))
+        evidence.outcomes.append(Outcome(**{key: run[key] for key in ("resolved", "score", "wall_s", "ending")}, **row))
+        parts: dict[Role, int] = {first: driver, last: known - driver} if run["is_split"] else {first: known}
+        if run["cost_known_usd"] and run["is_split"]:
+            parts["unattributed"] = 0
+        if known or (run["tokens"], driver, run["cost_usd"], run["cost_known_usd"]) != (None, None, None, 0):
+            stated = {"unsplit_basis": "total", "true_zero": True, "may_hold_cache": bool(run["may_hold_cache"])} | row
+            evidence.totals += [Total(role=role, unsplit_tokens=tokens, **stated) for role, tokens in parts.items()]
+        no_dollars = dict.fromkeys((first, last), NO_SPLIT) if run["is_split"] else {}
+        if run["cost_usd"] is None:
+            no_dollars[[*parts][-1]] = NO_DOLLARS
+        gaps = [*no_dollars.items(), *([(last, NO_TOKENS)] if run["tokens"] is None else [])]
+        evidence.gaps += [Gap(role=role, reason=reason, unit="run", closable=False, **row) for role, reason in gaps]
+    return evidence
 
 
-def _ledger(parts: pl.DataFrame) -> pl.DataFrame:
-    parts = parts.filter("in_ledger")
-    counted = parts.filter(pl.col("tokens").is_not_null() | (pl.col("tokens_known") + pl.col("cost_known_usd") > 0))
-    aggregates = counted.with_columns(
-        kind=pl.lit("aggregate"),
+def _with_dollars(ledger: Ledger, frame: pl.DataFrame) -> Ledger:
+    """The frame's dollars replace prices. Unlike a log's, they may be zero, or unknown beside known tokens."""
+    run = frame[ledger.rows["run"]]
+    holds_them = (pl.col("role") == "unattributed") | ~pl.lit(run["is_split"])
+    cost, known = pl.when(holds_them).then(run["cost_usd"].round(9)), pl.col("cost_known_usd")
+    rows = ledger.rows.with_columns(
+        cost_usd=cost,
+        cost_estimate_usd=cost,
+        cost_known_usd=pl.when(holds_them).then(run["cost_known_usd"]).otherwise(0.0),
+        estimated=run["price_status"].ne_missing("priced"),
+        has_rate=True,
         reason=pl.lit("a row of the frame"),
-        missing=0,
-        unsplit_tokens="tokens_known",
-        unsplit_basis="basis",
-        price_source=pl.when(pl.col("cost_known_usd") > 0).then(pl.lit("reported")),
+        price_note=pl.lit(None, pl.String),
+    ).with_columns(
+        price_source=pl.when(known > 0).then(pl.lit("reported")),
+        price_status=price_status(pl.col("cost_usd").is_not_null(), pl.col("estimated"), known > 0),
     )
-    gaps = parts.filter(pl.col("tokens").is_null()).select(
-        "study", "run_id", "role", "basis", "missing", "line", kind=pl.lit("gap"), unit=pl.lit("run"),
-        reason=pl.lit("the frame has no count"), tokens_known=0, cost_known_usd=0.0, price_status=pl.lit("unpriced"),
-    )  # fmt: skip
-    entries = pl.concat([aggregates, gaps], how="diagonal_relaxed")
-    return entries.with_columns(entry=pl.int_range(1, pl.len() + 1), file=pl.lit("frame"))
+    reason = pl.col("reason")
+    gaps = ledger.gaps.with_columns(
+        in_basis=reason == NO_TOKENS,
+        in_cost=reason != NO_TOKENS,
+        closed_for=pl.when(reason == NO_SPLIT).then(pl.lit("run")),
+    )
+    return replace(ledger, rows=rows, gaps=gaps)
 
 
-def _padded(rows: pl.DataFrame, table: str) -> pl.DataFrame:
-    """With the table's other columns, all unknown."""
-    dtypes = TABLES[table].dtypes()
-    known = rows.select(pl.col(name).cast(dtypes[name]) for name in rows.columns if name in dtypes)
-    return pl.concat([pl.DataFrame(schema=dtypes), known], how="diagonal")
+def _with_valid_and_calls(tables: Mapping[str, pl.DataFrame], frame: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """No log states either of these: a grade that stands in the raw figures only, and calls without their usage."""
+    calls = pl.col("calls")
+    complete = (calls > 0) | (calls.eq_missing(0) & pl.col("tokens").eq_missing(0))
+    complete = complete.fill_null(False) & pl.col("calls_complete").fill_null(True)
+    stated = frame.select(
+        "run_id",
+        calls.fill_null(0),
+        calls_complete=complete,
+        calls_estimate=pl.when(complete).then(calls),
+        marked=pl.col("valid").eq_missing(False),
+    )
+    runs = tables["runs"].drop(stated.columns[1:4]).join(stated, on="run_id", **MATCH)
+    marked = runs.filter("valid", "marked").with_columns(reason=pl.lit("marked as not valid"))
+    return {
+        "runs": runs.with_columns(valid=pl.col("valid") & ~pl.col("marked")).select(tables["runs"].columns),
+        "exclusions": Exclusions.stack(tables["exclusions"], marked).sort("instance", "arm", "attempt"),
+    }

@@ -50,7 +50,7 @@ def run(tmp_path):
 
 
 def replay(fires, logs, run, config, hook):
-    """Fire a capture's hooks over the files as they then stood. Only the prompts change, to name the run."""
+    """Replay a capture's hooks over the files as they then stood. Only the prompts change, to name the run."""
 
     def place(file, target):
         text = file.read_text()

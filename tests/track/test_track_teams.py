@@ -9,6 +9,7 @@ import pytest
 from fullcount import track
 from support import analyse
 from tracking import (
+    OUTPUT,
     Child,
     Session,
     Transcript,
@@ -154,3 +155,21 @@ def test_a_region_outlives_the_transcript(run):
     before = analyse(run).runs["cost_usd"].item()
     lead.path.unlink()
     assert analyse(run).runs["cost_usd"].item() == pytest.approx(before)
+
+
+def test_a_run_that_is_not_over_has_an_estimate_and_one_that_is_has_an_ending(run):
+    session = started(run, 100)
+    session.spawn(run, "analyst-1", 200, 1000)
+    track.start_spawn(run, "builder-1")
+    session.delegate(300, header(run, "builder-1"), 2000)
+    session.finish(400)
+    figures = ("tokens", "tokens_known", "tokens_estimate", "ending")
+    so_far = 4000 + 6 * OUTPUT
+    assert analyse(run).runs[figures].row(0) == (None, so_far, so_far, None)
+
+    track.end_spawn(run, "builder-1")
+    session.bash(500, lambda: track.close(run))
+    session.stop(last_assistant_message="Not on disk yet.")
+    tokens, known, estimate, ending = analyse(run).runs[figures].row(0)
+    assert (tokens, known, ending) == (None, so_far + 500 + OUTPUT, "finished")
+    assert 500 + 2 * OUTPUT <= estimate - known < 600  # one more call, on the last prompt, reply and result

@@ -4,20 +4,18 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from fullcount.analysis.placed import InRuns, in_runs
 from fullcount.compare import compare
 from fullcount.read.discover import Study
 from fullcount.read.frames import Stated
-from fullcount.stages.identify import identify
-from fullcount.stages.ledger import make_ledger
-from fullcount.stages.ledger.exactness import with_sources
+from fullcount.stages.ledger import Ledger, make_ledger
 from fullcount.stages.rollup.breakdowns import breakdowns
 from fullcount.stages.rollup.by_run import roll_up
 from fullcount.stages.rollup.pool import pooled
 from fullcount.stages.rollup.publish import publish, side_tables
 from fullcount.stages.rollup.refused import without_refused
 from fullcount.stages.rollup.sums import above_runs
-from fullcount.stages.runs import find_runs
-from fullcount.stages.settings import study_settings, with_baseline
+from fullcount.stages.settings import with_baseline
 from fullcount_schemas import TABLES, check_subtotals
 
 ByName = Mapping[str, pl.DataFrame]
@@ -25,15 +23,18 @@ ByName = Mapping[str, pl.DataFrame]
 
 def count(stated: Stated, studies: list[Study], pool: bool = False) -> dict[str, pl.DataFrame]:
     """Every table, for all studies in one pass. Raises StudyErrors if some of them cannot be used."""
-    files = {study.name: study.settings for study in studies}
-    settings = study_settings(studies, stated)
-    found = identify(with_sources(stated, files))
-    runs = find_runs(found, stated.places, settings)
-    ledger = make_ledger(found, runs, files)
+    placed = in_runs(stated, studies)
+    ledger = make_ledger(placed.found, placed.runs, {study.name: study.settings for study in studies})
+    tables = run_tables(placed, ledger)
+    return summed(pooled(tables) if pool else tables)
+
+
+def run_tables(placed: InRuns, ledger: Ledger) -> dict[str, pl.DataFrame]:
+    """The tables of runs and of all below them."""
+    stated, settings, _, runs = placed
     tables = _checked(publish(ledger, roll_up(ledger)) | side_tables(stated, runs, ledger))
     tables |= without_refused(tables["runs"], tables["exclusions"])
-    tables["studies"] = with_baseline(settings, runs.runs)
-    return summed(pooled(tables) if pool else tables)
+    return tables | {"studies": with_baseline(settings, runs.runs)}
 
 
 def summed(tables: ByName) -> dict[str, pl.DataFrame]:

@@ -59,5 +59,7 @@ def modules() -> dict[str, ModuleType]:
 
 
 @cache
-def by_hand() -> list[str]:
-    return [name for name, module in modules().items() if getattr(module, "BY_HAND", False)]
+def by_hand(*among: str) -> list[str]:
+    """Of all formats or, importing no other reader, of those named."""
+    paths = {name: path for path in NAMES if (name := path.replace(".", "_")) in (among or [name])}
+    return [name for name, path in paths.items() if hasattr(importlib.import_module(f"{__name__}.{path}"), "BY_HAND")]

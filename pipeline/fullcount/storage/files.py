@@ -32,7 +32,7 @@ def is_remote(path: str) -> bool:
 
 @contextmanager
 def snapshot() -> Iterator[None]:
-    """Meanwhile, a store is asked each thing only once. For reading: it hides later changes, even our own."""
+    """Inside it, a store is asked each thing only once. For reading: it hides later changes, even our own."""
     token = SNAPSHOT.set({})
     try:
         yield

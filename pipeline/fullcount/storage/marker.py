@@ -29,7 +29,7 @@ class Marker(msgspec.Struct, omit_defaults=True):
 
 
 def read_marker(folder: str) -> Marker:
-    """A missing or damaged marker claims nothing, and none can claim a file outside its folder."""
+    """A missing or damaged marker lists nothing, and none can list a file outside its folder."""
     try:
         marker = msgspec.json.decode(files.read(f"{folder}/{MARKER}") or b"{}", type=Marker)
     except ValueError:

@@ -7,8 +7,8 @@ from typing import Any
 
 from fullcount.formats.bureau import timing
 from fullcount.formats.bureau.log import LOG, CheckpointEvent, E, Interval, Log, SpawnEvent
-from fullcount.formats.bureau.roster import NO_MATCH
-from fullcount.formats.bureau.tracked import NOT_CLOSED, TrackedRun
+from fullcount.formats.bureau.roster import NO_MATCH, NOT_CLOSED
+from fullcount.formats.bureau.tracked import TrackedRun
 from fullcount.formats.claude_code.client import UNLOGGED
 from fullcount.track.count import KINDS, REMAINDER, Tally
 

@@ -1,31 +1,26 @@
-"""A run's evidence through the batch pipeline's own stages, up to the ledger, then summed by agent."""
+"""A run's tokens and gaps, as `fullcount run` finds them, summed by agent."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import polars as pl
 
+from fullcount.analysis.placed import evidence_in_runs
 from fullcount.formats.bureau.log import LOG
 from fullcount.formats.bureau.roster import TOKEN_FIELDS
 from fullcount.formats.evidence import Evidence
-from fullcount.read.discover import Job, Study
-from fullcount.read.frames import to_frames
-from fullcount.read.one_file import pack
+from fullcount.read.discover import Study
 from fullcount.stages.counts import OUTPUT_ONLY, has_counts, known, known_part, stated_total
-from fullcount.stages.identify import identify
-from fullcount.stages.ledger import exactness
-from fullcount.stages.ledger import gaps as absence
-from fullcount.stages.ledger.reconcile import reconcile
-from fullcount.study import ReadOptions
+from fullcount.stages.ledger import count_tokens
+from fullcount.study import StudyFile
 
-KINDS = ("input", "cache_creation", "cache_read", "processed", "output")
 REMAINDER = "remainder"  # what a session's own total holds beyond its calls, where that is not the conductor's
 MIXED_TERMS = "the differing sellers, modes or regions of calls whose transcript is gone"
+KINDS = ("input", "cache_creation", "cache_read", "processed", "output")
 
 
-@dataclass(frozen=True)
-class Missing:
+class Missing(NamedTuple):
     reason: str
     only_output: bool
     in_total: bool  # False if the session's own total has made up for it
@@ -51,29 +46,16 @@ class Tally:
         return next(iter(self.billing), Billing()) if len(self.billing) < 2 else Billing(modifier=MIXED_TERMS)
 
     def tokens(self) -> dict[str, int] | None:
-        """None where nothing was observed."""
-        sums: Counter[str] = Counter()
-        for counts in self.models.values():
-            sums.update(counts)
-        return {kind: sums[kind] for kind in KINDS} if self.models else None
+        """The known part of each kind; None where nothing was observed."""
+        return {kind: sum(counts[kind] for counts in self.models.values()) for kind in KINDS} if self.models else None
 
 
 def count(evidence: Evidence) -> defaultdict[str, Tally]:
-    study = Study("run", "")
-    frames = to_frames([study], [(study, Job(LOG, LOG, ReadOptions()), pack("bureau", LOG, evidence))])
-    found = identify(exactness.with_sources(frames, {study.name: study.settings}))
-
-    def in_run(rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.with_columns(run=pl.lit(0, pl.UInt32), basis=pl.lit("total"), invalid=False)
-
-    gaps = pl.concat([absence.as_gaps(in_run(found.gaps)), exactness.end_gaps(in_run(found.agents))])
-    ledger = reconcile(in_run(found.calls), gaps, in_run(found.totals))
-    granted = exactness.grant(ledger.rows.with_columns(run_start="timestamp"), {study.name: study.settings.prices})
-
-    ids = found.agent_ids
-    is_call = pl.col("kind") == "call"
+    study = Study("run", "", StudyFile(basis="total"))
+    placed = evidence_in_runs(evidence, study, LOG)
+    ledger = count_tokens(placed.found, placed.runs, {study.name: study.settings.prices})
+    ids, rows, is_call = placed.found.agent_ids, ledger.granted.rows.filter(has_counts), pl.col("kind") == "call"
     elsewhere = ~is_call & (pl.col("node") == pl.col("session")) & pl.col("role").is_in(["worker", "unattributed"])
-    rows = granted.rows.filter(has_counts)
     sums = (
         rows.with_columns(agent=pl.when(elsewhere).then(pl.lit(REMAINDER)).otherwise(ids.gather(rows["node"])))
         .group_by("agent", pl.col("model").fill_null(""), maintain_order=True)
@@ -87,13 +69,12 @@ def count(evidence: Evidence) -> defaultdict[str, Tally]:
     )
     tallies: defaultdict[str, Tally] = defaultdict(Tally)
     for row in sums.iter_rows(named=True):
-        tally = tallies[row.pop("agent")]
+        tally, model = tallies[row.pop("agent")], row.pop("model")
         tally.turns += row.pop("turns")
         tally.billing.update(Billing(**terms) for terms in row.pop("billing"))
-        model = row.pop("model")
         tally.models[model] = {name: value for name, value in row.items() if value is not None}
-    still_open = pl.concat([ledger.gaps, granted.gaps]).filter(pl.col("closed_for").ne_missing("agent"))
-    facts = still_open.select("node", "reason", "unknown", "closed_for", "closable")
-    for node, reason, unknown, closed, closable in facts.iter_rows():
-        tallies[ids[node]].missing.append(Missing(reason, unknown == OUTPUT_ONLY, closed is None, closable))
+    still_open = ledger.gaps.filter(pl.col("closed_for").ne_missing("agent")).drop_nulls("node")
+    facts = ("node", "reason", pl.col("unknown") == OUTPUT_ONLY, pl.col("closed_for").is_null(), "closable")
+    for node, *missing in still_open.select(facts).iter_rows():
+        tallies[ids[node]].missing.append(Missing(*missing))
     return tallies

@@ -1,4 +1,4 @@
-"""The hook's front door. It imports the rest only when there is a run to look at."""
+"""The hook's entry point. It imports the rest only when there is a run to look at."""
 
 import json
 import os
@@ -13,9 +13,7 @@ EVENTS = ("SubagentStop", "Stop", "SessionEnd")
 WAKING = ("subagent", "workflow")  # tasks whose end wakes the session; a teammate is listed even while it idles
 
 
-class Fire(NamedTuple):
-    """One hook event."""
-
+class HookEvent(NamedTuple):
     event: str
     session: str
     transcript: str
@@ -33,13 +31,13 @@ def handle_hook(payload: bytes | str | Mapping[str, Any]) -> None:
     """Record a Claude Code hook event in the runs that it belongs to. Never raises; failures go to `hook.log`."""
     subject = "hook"
     try:
-        if fire := _fire(payload):
-            subject = f"{fire.event} of {fire.child or fire.session}"
-            named = markers.of_child(fire.child_transcript).run_dir if fire.child_transcript else None
+        if hook := _parse(payload):
+            subject = f"{hook.event} of {hook.child or hook.session}"
+            named = markers.of_child(hook.child_transcript).run_dir if hook.child_transcript else None
             if named or state.active_runs():
-                from fullcount.track.update import on_fire
+                from fullcount.track.update import on_hook
 
-                on_fire(fire, named)
+                on_hook(hook, named)
     except Exception as error:
         message = f"{subject}: {error if isinstance(error, Unusable) else f'{type(error).__name__}: {error}'}"
         print(f"fullcount {message!a}", file=sys.stderr)
@@ -47,7 +45,7 @@ def handle_hook(payload: bytes | str | Mapping[str, Any]) -> None:
             state.note(message)
 
 
-def _fire(payload: bytes | str | Mapping[str, Any]) -> Fire | None:
+def _parse(payload: bytes | str | Mapping[str, Any]) -> HookEvent | None:
     try:
         fields = payload if isinstance(payload, Mapping) else json.loads(payload)
     except ValueError as error:
@@ -64,11 +62,13 @@ def _fire(payload: bytes | str | Mapping[str, Any]) -> Fire | None:
 
     if (event := text("hook_event_name")) not in EVENTS:
         return None
-    fire = Fire(event, text("session_id"), file("transcript_path"), last_message=fields.get("last_assistant_message"))
+    hook = HookEvent(
+        event, text("session_id"), file("transcript_path"), last_message=fields.get("last_assistant_message")
+    )
     if event == "SubagentStop":
-        return fire._replace(child=text("agent_id"), child_transcript=file("agent_transcript_path"))
+        return hook._replace(child=text("agent_id"), child_transcript=file("agent_transcript_path"))
     if isinstance(tasks := fields.get("background_tasks"), list):
         children = (task for task in tasks if isinstance(task, dict) and task.get("type") in WAKING)
         ongoing = (task for task in children if task.get("status") in ("running", "pending"))
-        return fire._replace(running=frozenset(str(task.get("id")) for task in ongoing))
-    return fire
+        return hook._replace(running=frozenset(str(task.get("id")) for task in ongoing))
+    return hook

@@ -10,18 +10,19 @@ from functools import cached_property
 
 import stringzilla
 
-from fullcount.formats.bureau import tail
-from fullcount.formats.bureau.log import LOG, Command, moment
+from fullcount.formats.bureau.log import LOG, Command
 from fullcount.formats.bureau.share import Transcripts
-from fullcount.formats.claude_code import teammates
+from fullcount.formats.claude_code import live, teammates
 from fullcount.formats.claude_code.children import apply_meta
+from fullcount.formats.claude_code.records import Line, Message
 from fullcount.formats.evidence import Agent, Evidence
+from fullcount.formats.kit.fields import moment
 from fullcount.track import markers
 from fullcount.track.run import RECEIPT, local, read_log, receipt_digest
 
 SECRET = re.compile(RECEIPT.encode() + rb"([0-9a-f]{16})")
 TEAM_OF_SESSION = re.compile(r"@session-([0-9a-f]{8})$")
-TRACK_COMMAND = re.compile(r"\btrack +(?:start|spawn|checkpoint|close)\b")
+TRACK_COMMAND = re.compile(rb"\btrack +(?:start|spawn|checkpoint|close)\b")
 
 
 @dataclass
@@ -55,7 +56,7 @@ class Session:
 
     def _teammates(self) -> dict[str, str]:
         """The transcripts of those that have sessions of their own."""
-        with tail.mapped(self.transcript) as content:
+        with live.mapped(self.transcript) as content:
             if next(_lines_with(content, b'"teammate_spawned"'), None) is None:
                 return {}
         found = self.evidence()
@@ -96,17 +97,17 @@ class Session:
     def cause_of(self, time: datetime, *, only_track: bool = False) -> datetime:
         """The start of the model call whose tool was running at this time; else the time itself."""
         began, call_id = max((call for call in self.call_times() if call[0] <= time), default=(time, ""))
-        with tail.mapped(self.transcript) as content:
+        with live.mapped(self.transcript) as content:
             position = content.rfind(b'"%b"' % call_id.partition(":")[0].encode()) if call_id else -1
-            line = next(tail.lines_before(content, _line_end(content, position)), None) if position >= 0 else None
-        if line is None or line.message is None or line.message.stop_reason == "end_turn":
+            line = next(live.lines_before(content, _line_end(content, position)), None) if position >= 0 else None
+        if line is None or not isinstance(line.message, Message) or line.message.stop_reason == "end_turn":
             return time
-        return time if only_track and not TRACK_COMMAND.search(str(line.message.content)) else began
+        return time if only_track and not _runs_track(line) else began
 
     def receipts(self, commands: list[Command]) -> Iterator[tuple[Command, datetime]]:
         """The commands that this session ran, each with when its output came back."""
         by_digest = {command.receipt: command for command in commands}
-        with tail.mapped(self.transcript) as content:
+        with live.mapped(self.transcript) as content:
             for start, end in _lines_with(content, RECEIPT.encode()):
                 for secret in SECRET.findall(content[start:end]):
                     command = by_digest.pop(receipt_digest(secret.decode()), None)
@@ -116,7 +117,7 @@ class Session:
     @cached_property
     def prompts(self) -> list[markers.Prompt]:
         """The user's own prompts that name a run."""
-        with tail.mapped(self.transcript) as content:
+        with live.mapped(self.transcript) as content:
             lines = (content[start:end] for start, end in _lines_with(content, b"RUN_DIR"))
             return [markers.of_line(line) for line in lines if b'"tool_use_id"' not in line]
 
@@ -159,26 +160,30 @@ def find_lead(transcript: str, legs: dict[str, str], transcripts: Transcripts) -
     return next((session for session in sessions if teammate.session in session.children), None)
 
 
-def _printed_at(content: tail.Content, end: int, command: Command) -> datetime | None:
+def _printed_at(content: live.Content, end: int, command: Command) -> datetime | None:
     """When the line that ends here was written, unless it only shows another session's output, read later."""
-    lines = tail.lines_before(content, end)
+    lines = live.lines_before(content, end)
     result = next(lines, None)
     if result is None or result.type != "user":
         return None
     call = next((line for line in lines if line.type == "assistant" and line.message), None)
-    if call and call.message and not TRACK_COMMAND.search(str(call.message.content)):
+    if call and not _runs_track(call):
         issued = moment(call.timestamp)
         if issued and command.time and issued > command.time:
             return None
     return moment(result.timestamp)
 
 
-def _line_end(content: tail.Content, position: int) -> int:
+def _runs_track(line: Line) -> bool:
+    return any(TRACK_COMMAND.search(block.input) for block in live.blocks(line))
+
+
+def _line_end(content: live.Content, position: int) -> int:
     end = content.find(b"\n", position)
     return len(content) if end < 0 else end
 
 
-def _lines_with(content: tail.Content, needle: bytes) -> Iterator[tuple[int, int]]:
+def _lines_with(content: live.Content, needle: bytes) -> Iterator[tuple[int, int]]:
     end = 0
     while end < len(content):
         with memoryview(content) as view:

@@ -1,7 +1,7 @@
 """What a hook or command sets off.
 
-Claims go into the log, then counts, then `accounting.json`, and only then is the pointer removed. A kill at any point
-leaves work that the next hook finishes.
+Legs and children go into the log, then counts, then `accounting.json`, and only then is the pointer removed.
+A kill at any point leaves work that the next hook finishes.
 """
 
 import json
@@ -9,13 +9,13 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from fullcount.common.errors import InputError
-from fullcount.formats.bureau import tail
 from fullcount.formats.bureau.log import ACCOUNTING, Command, Conductor, LegEvent, Recount, Specialist, TokenEvent
 from fullcount.formats.bureau.share import Transcripts
 from fullcount.formats.bureau.tracked import ABOUT_THE_LOG, NOT_ON_DISK, Key, TrackedRun
+from fullcount.formats.claude_code import live
 from fullcount.track import state
-from fullcount.track.claims import divide
-from fullcount.track.hooks import Fire, Unusable
+from fullcount.track.divide import divide
+from fullcount.track.hooks import HookEvent, Unusable
 from fullcount.track.run import NotStarted, Run
 from fullcount.track.session import Session, find_lead, find_transcript
 
@@ -23,23 +23,23 @@ if TYPE_CHECKING:
     from fullcount.track.count import Tally
 
 
-def on_fire(fire: Fire, named: str | None) -> None:
+def on_hook(hook: HookEvent, named: str | None) -> None:
     transcripts = Transcripts()
     with state.locked():
         runs = _runs(named)
-        fire = _as_its_leads(fire, runs, transcripts)
-        concerned = divide(Session(fire.session, fire.transcript, transcripts), runs, fire) if runs else []
-    key = (fire.session, fire.child or "")
+        hook = _as_child_of_lead(hook, runs, transcripts)
+        concerned = divide(Session(hook.session, hook.transcript, transcripts), runs, hook) if runs else []
+    key = (hook.session, hook.child or "")
     failures = []
     if named and all(run.folder != named for run in runs):
         failures.append(f"its prompt names {named}, where no run was started")
-    if not os.path.isfile(file := fire.child_transcript or fire.transcript) and runs:
+    if not os.path.isfile(file := hook.child_transcript or hook.transcript) and runs:
         failures.append(f"there is no transcript at {file}")
-    elif runs and not failures and not any(fire.child is None or key in run.log.children() for run in concerned):
-        state.note(f"{fire.event} of {fire.child or fire.session}: nothing ties it to an active run")
+    elif runs and not failures and not any(hook.child is None or key in run.log.children() for run in concerned):
+        state.note(f"{hook.event} of {hook.child or hook.session}: nothing ties it to an active run")
     for run in concerned:
         try:
-            if fire.child is None:
+            if hook.child is None:
                 refresh(run.folder, transcripts)
             elif key in run.log.children():
                 _record_child(run, key, transcripts)
@@ -49,15 +49,15 @@ def on_fire(fire: Fire, named: str | None) -> None:
         raise Unusable("; ".join(failures))
 
 
-def _as_its_leads(fire: Fire, runs: list[Run], transcripts: Transcripts) -> Fire:
+def _as_child_of_lead(hook: HookEvent, runs: list[Run], transcripts: Transcripts) -> HookEvent:
     """What happens in a teammate's own session is, for a run, the work of a child of its lead."""
     legs = {session: leg.transcript for run in runs for session, leg in run.log.legs().items()}
-    conducts = fire.session in legs or any(run.start.session_id == fire.session for run in runs)
-    lead = None if conducts else find_lead(fire.transcript, legs, transcripts)
+    conducts = hook.session in legs or any(run.start.session_id == hook.session for run in runs)
+    lead = None if conducts else find_lead(hook.transcript, legs, transcripts)
     if lead is None:
-        return fire
-    child, transcript = fire.child or fire.session, fire.child_transcript or fire.transcript
-    return Fire("SubagentStop", lead.id, lead.transcript, child, transcript)
+        return hook
+    child, transcript = hook.child or hook.session, hook.child_transcript or hook.transcript
+    return HookEvent("SubagentStop", lead.id, lead.transcript, child, transcript)
 
 
 def _runs(also: str | None) -> list[Run]:
@@ -143,7 +143,7 @@ def _lines_due(run: Run, reader: TrackedRun, tallies: dict[str, "Tally"]) -> lis
 def _line(kind: type[TokenEvent], reader: TrackedRun, tally: "Tally", **fields: Any) -> TokenEvent:
     missing = sorted({gap.reason for gap in tally.missing} - set(ABOUT_THE_LOG))
     agent_id = reader.roster.id(fields["session_id"], fields.get("agent_id"))
-    if agent_id in reader.parents_of_strangers:
+    if agent_id in reader.parents_of_unlogged:
         missing.append("a child of this agent has no count in the log")
     fields["calls_on_disk"] = reader.roster.calls_on_disk.get(agent_id, 0)
     fields |= tally.terms()._asdict()
@@ -151,13 +151,13 @@ def _line(kind: type[TokenEvent], reader: TrackedRun, tally: "Tally", **fields: 
 
 
 def _child_line(kind: type[TokenEvent], reader: TrackedRun, key: Key, tally: "Tally") -> TokenEvent:
-    agent, claimed = reader.agents[key], reader.children[key].attempt_id
+    agent, named_attempt = reader.agents[key], reader.children[key].attempt_id
     why = reader.roster.unattributed.get(agent.agent_id)
     holds_it = why is None and reader.roster.attempts[agent.name or ""][0] == agent.agent_id
     note = None
     if not holds_it:
         note = f"unattributed: {why}" if why else f"counted with its parent, under {agent.name}"
-    attempt = claimed if holds_it or claimed not in reader.spawns else None
+    attempt = named_attempt if holds_it or named_attempt not in reader.spawns else None
     return _line(kind, reader, tally, session_id=key[0], agent_id=key[1], attempt_id=attempt, note=note)
 
 
@@ -170,7 +170,7 @@ def _unless_logged(run: Run, event: TokenEvent) -> list[TokenEvent]:
 
 
 def _has_moved_on(leg: LegEvent) -> bool:
-    last, until = tail.last_activity(leg.transcript), leg.windows[-1][1]
+    last, until = live.last_activity(leg.transcript), leg.windows[-1][1]
     return leg.ended or last is None or until is None or last >= until
 
 

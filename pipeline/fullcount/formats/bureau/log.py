@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from fullcount.common.errors import InputError
 from fullcount.common.terms import SpawnEnd
 from fullcount.formats.evidence import Problem
+from fullcount.formats.kit.fields import moment
 from fullcount.formats.source import UNDECODABLE, decode_cause
 
 FORMAT_VERSION = 1
@@ -69,12 +70,13 @@ class CheckpointEvent(Command, omit_defaults=True):
 
 
 class LegEvent(Event, omit_defaults=True):
-    """The part of a session that is this run's. The latest line for a session stands."""
+    """The part of a session that is this run's. The latest line for a session counts."""
 
     session_id: str
     transcript: str
     windows: Annotated[list[Window], Meta(min_length=1)]
-    ceded: dict[str, list[Window]] = {}  # to runs that began later in the same session, by run id
+    # The parts of the windows that belong to runs that began later in the same session, by run id.
+    later_runs: dict[str, list[Window]] = msgspec.field(default={}, name="ceded")
     shared: list[str] = []  # runs that were open in this session at the same time
     others: list[str] = []  # children of this session that belong to other runs
     final: bool = False
@@ -85,16 +87,16 @@ class LegEvent(Event, omit_defaults=True):
         return within(time, self.windows)
 
     def owns(self, time: datetime) -> bool:
-        return self.spans(time) and not any(within(time, windows) for windows in self.ceded.values())
+        return self.spans(time) and not any(within(time, windows) for windows in self.later_runs.values())
 
 
 class ChildEvent(Event, omit_defaults=True):
-    """A subagent that is this run's. The latest line for an agent stands."""
+    """A subagent that is this run's. The latest line for an agent counts."""
 
     agent_id: str
     session_id: str
     transcript: str
-    attempt_id: str | None = None  # as its prompt claims
+    attempt_id: str | None = None  # as its prompt says
     parent_agent_id: str | None = None
     began: Time | None = None
     named: bool = False  # its prompt, or an ancestor's, names this run, so all its work is this run's
@@ -297,13 +299,3 @@ def _intervals(events: Iterable[tuple[str, bool, E]]) -> dict[str, Interval[E]]:
 
 def within(time: datetime, windows: list[Window]) -> bool:
     return any(since <= time and (until is None or time < until) for since, until in windows)
-
-
-def moment(text: object) -> datetime | None:
-    if not isinstance(text, str):
-        return None
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)

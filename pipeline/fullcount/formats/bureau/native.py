@@ -71,7 +71,9 @@ class BureauRun:
         if log.checkpoints() and not times_hold:
             self.evidence.problem("caveat", "the log's times look typed by a model, so the wait is left unknown")
         wait = timing.wait_s(log, typed_times_hold=times_hold) if self.folder.find(LOG) else None
-        self.evidence.outcomes.append(Outcome(agent_id=roster.conductors[0], wait_s=wait))
+        has_ended = log.of(Conductor) and not {NOT_FINAL, LATE_WORK} & {gap.reason for gap in self.evidence.gaps}
+        outcome = Outcome(agent_id=roster.conductors[0], wait_s=wait, ending="finished" if has_ended else None)
+        self.evidence.outcomes.append(outcome)
 
     def _spend_without_counts(self) -> None:
         log = self.log
@@ -132,7 +134,7 @@ class BureauRun:
         if parts == (None, None, None) and self.evidence.count(stated, "processed", event.line):
             total.unsplit_tokens, total.unsplit_basis = stated, "processed"
         elif None not in parts and stated not in (None, _processed(event.tokens)):
-            self.evidence.problem("disagreement", "`processed` is not the sum of its parts, which stand", event.line)
+            self.evidence.problem("disagreement", "`processed` is not the sum of its parts, which are used", event.line)
         if not _processed(event.tokens):
             self.roster.gap(agent.agent_id, "Bureau recorded no tokens for work that happened", event.line)
         elif total.output_tokens is not None:

@@ -1,6 +1,7 @@
 """Who is who in a run: the agents behind each figure, and the evidence that both kinds of run folder share."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from fullcount.formats.bureau.log import Log, SpawnEvent, TokenEvent
 from fullcount.formats.claude_code.client import UNLOGGED
@@ -16,6 +17,7 @@ TOKEN_FIELDS = {
     "output": "output_tokens",
 }
 NOT_ENDED = "spawn has not ended"
+NOT_CLOSED = "run is not closed"
 NOT_FINAL = "conductor's final leg is not recorded"
 LATE_WORK = "work was recorded after the conductor's final leg"
 UNREADABLE_LINE = "a line of the log is unreadable"
@@ -33,9 +35,9 @@ class Roster:
     arm: str | None = None
     batch: str | None = None  # tells apart runs whose folders have one name
     conductors: list[str] = field(default_factory=list)
-    attempts: dict[str, list[str]] = field(default_factory=dict)  # the child that claims it, then its descendants
+    attempts: dict[str, list[str]] = field(default_factory=dict)  # the child that names it, then its descendants
     unattributed: dict[str, str] = field(default_factory=dict)  # with why
-    contested: set[str] = field(default_factory=set)  # attempts that several children claim
+    contested: set[str] = field(default_factory=set)  # attempts that several children name
     calls_on_disk: dict[str, int] = field(default_factory=dict)  # in each agent's whole transcript
     logged_turns: dict[str, int] = field(default_factory=dict)  # of agents whose transcripts are gone
 
@@ -64,14 +66,16 @@ class Roster:
         self.evidence.agents.append(agent)
         return agent
 
-    def gap(self, agent_id: str, reason: str, line: int | None = None) -> None:
-        is_conductor = agent_id in self.conductors
+    def gap(
+        self, agent_id: str, reason: str, line: int | None = None, *, lost: Literal["reply", "end"] | None = None
+    ) -> None:
         gap = Gap(
             agent_id=agent_id,
             reason=reason,
             line=line or None,
             closable=False,
-            unit="run" if is_conductor else "worker",
+            unit="run" if agent_id in self.conductors else "worker",
+            lost="end" if reason in (NOT_CLOSED, NOT_FINAL) else lost,
         )
         self.evidence.gaps.append(gap)
 
@@ -105,7 +109,8 @@ class Roster:
                 self.assign(absent, attempt, spawn.opened)
                 self.gap(absent.agent_id, NO_MATCH, line)
             elif spawn.closed is None:
-                self.gap(self.attempts[attempt][0], NOT_ENDED, line)
+                # In a closed run only the record of its end is missing, so the run's wall time still holds.
+                self.gap(self.attempts[attempt][0], NOT_ENDED, line, lost=None if log.run_event("closed") else "end")
 
     def unknown_spend(self, reason: str, lines: list[int]) -> None:
         if lines:

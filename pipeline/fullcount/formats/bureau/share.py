@@ -5,15 +5,22 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from fullcount.formats.bureau.log import ChildEvent, LegEvent, moment
+from fullcount.formats.bureau.log import ChildEvent, LegEvent
 from fullcount.formats.bureau.roster import Roster
 from fullcount.formats.claude_code.session import SessionReader
 from fullcount.formats.evidence import Agent, Call, Evidence, Total
+from fullcount.formats.kit.fields import moment
 from fullcount.formats.kit.nested import read_with
 from fullcount.formats.source import Source
 from fullcount.storage import files
 
 SIDE_CALLS = "subagents/model-calls/calls.jsonl.record"
+
+
+def _read_session(file: Source, evidence: Evidence) -> list[str]:
+    """Returns the transcripts that it refers to, such as its teammates'."""
+    SessionReader(file, evidence).read()
+    return evidence.follow
 
 
 class Transcripts:
@@ -29,7 +36,7 @@ class Transcripts:
             return None
         if (file.path, status) not in self._read:
             found = self._read[file.path, status] = Evidence()
-            read_with(lambda file, found: SessionReader(file, found).read(), file, found)
+            found.follow = read_with(_read_session, file, found) or []
         found = self._read[file.path, status]
         return found if found.calls or found.agents or found.gaps else None
 
@@ -68,7 +75,8 @@ class Share:
         own = next((row for row in reversed(found.agents) if row.logged and row.unlogged), None)
         last_call = next((call for call in reversed(found.calls) if call.agent_id == (own and own.agent_id)), None)
         if own and last_call and last_call.call_id in self.owned_calls:
-            next(row for row in self.evidence.agents if row.agent_id == agent_id).finished = own.finished
+            conductor = next(row for row in self.evidence.agents if row.agent_id == agent_id)
+            conductor.finished, conductor.ending = own.finished, None if own.ending == "finished" else own.ending
 
     def add_child(self, file: Source, agent: Agent, name: str) -> bool:
         found = self._add(file, name)

@@ -3,17 +3,16 @@
 from collections import Counter
 from datetime import UTC, datetime
 
-from fullcount.formats.bureau import tail, timing
+from fullcount.formats.bureau import timing
 from fullcount.formats.bureau.log import CheckpointEvent, ChildEvent, Event, LegEvent, Log, RunEvent, TokenEvent
-from fullcount.formats.bureau.roster import LATE_WORK, NOT_ENDED, NOT_FINAL, UNREADABLE_LINE, Roster
+from fullcount.formats.bureau.roster import LATE_WORK, NOT_CLOSED, NOT_ENDED, NOT_FINAL, UNREADABLE_LINE, Roster
 from fullcount.formats.bureau.share import Share, Transcripts
-from fullcount.formats.claude_code import client
+from fullcount.formats.claude_code import client, live
 from fullcount.formats.evidence import Agent, Evidence, Outcome, Problem
 from fullcount.formats.source import Source
 from fullcount.storage import files
 
 NOT_ON_DISK = "conductor's last message is not yet on disk"
-NOT_CLOSED = "run is not closed"
 ABOUT_THE_LOG = (NOT_CLOSED, LATE_WORK, NOT_ENDED)  # read from the log as it is now, never from an old token line
 NEVER = datetime.max.replace(tzinfo=UTC)
 Key = tuple[str, str]  # session, child
@@ -32,7 +31,7 @@ class TrackedRun:
         self.roster = Roster(start.run_id, name, evidence, writer, start.arm, batch)
         self.legs, self.children, self.spawns, self.counts = log.legs(), log.children(), log.spawns(), log.counts()
         self.agents: dict[Key, Agent] = {}
-        self.parents_of_strangers: set[str | None] = set()
+        self.parents_of_unlogged: set[str | None] = set()
         self.from_the_log: set[tuple[str, str | None]] = set()  # agents whose transcripts are gone
 
     def read(self, only: Key | None = None) -> None:
@@ -49,14 +48,17 @@ class TrackedRun:
                 self.read_session(session, only and only[1])
         self.check_transcripts()
         self.check_seals()
-        self.place_strangers()
+        self.place_unlogged_children()
         roster.check_spawns(log)
+        first = roster.conductors[0]
         if not log.run_event("closed"):
-            roster.gap(roster.conductors[0], NOT_CLOSED)
-        elif log.worked_after_final():
-            roster.gap(roster.conductors[0], LATE_WORK)
-        if log.run_event("closed"):
-            self.evidence.outcomes.append(Outcome(agent_id=roster.conductors[0], wait_s=timing.wait_s(log)))
+            roster.gap(first, NOT_CLOSED)
+        else:
+            is_over = not log.worked_after_final()
+            if not is_over:
+                roster.gap(first, LATE_WORK)
+            outcome = Outcome(agent_id=first, wait_s=timing.wait_s(log), ending="finished" if is_over else None)
+            self.evidence.outcomes.append(outcome)
         self.check_lines()
 
     def check_lines(self) -> None:
@@ -69,7 +71,7 @@ class TrackedRun:
 
     def describe_leg(self, leg: LegEvent) -> None:
         agent_id = self.roster.conductor(leg.session_id, leg.line).agent_id
-        successors = [since for run, windows in leg.ceded.items() if run not in leg.shared for since, _ in windows]
+        successors = [since for run, windows in leg.later_runs.items() if run not in leg.shared for since, _ in windows]
         for since, until in leg.windows:
             end = min((until, *(time for time in successors if time >= since))).isoformat() if until else None
             self.evidence.agents.append(Agent(agent_id=agent_id, started=since.isoformat(), ended=end, line=leg.line))
@@ -78,13 +80,13 @@ class TrackedRun:
         if leg.shared:
             self.roster.gap(agent_id, "another run was open in the session, so the conductor's calls cannot be split")
         if self.awaits_reply(leg):
-            self.roster.gap(agent_id, NOT_ON_DISK, leg.line)
+            self.roster.gap(agent_id, NOT_ON_DISK, leg.line, lost="reply")
 
     def awaits_reply(self, leg: LegEvent) -> bool:
         transcript = self.folder / leg.transcript
         if leg.awaited is None or not transcript.status() or files.is_remote(transcript.path):
             return False  # with no transcript, the conductor's token line says what was missing
-        return not tail.holds_reply(transcript.path, leg.awaited, leg.windows[-1][1] or NEVER)
+        return not live.holds_reply(transcript.path, leg.awaited, leg.windows[-1][1] or NEVER)
 
     def describe_children(self) -> None:
         roster, spawns = self.roster, self.spawns
@@ -97,17 +99,17 @@ class TrackedRun:
                 agent.parent_id = roster.id(*parent)
             elif child.session_id in self.legs:
                 agent.parent_id = roster.id(child.session_id)
-            claimed, inherited = child.attempt_id, attempt_of.get(parent)
-            if claimed not in spawns:
-                refusal = "its prompt names no attempt" if claimed is None else "its attempt has no spawn event"
+            named_attempt, inherited = child.attempt_id, attempt_of.get(parent)
+            if named_attempt not in spawns:
+                refusal = "its prompt names no attempt" if named_attempt is None else "its attempt has no spawn event"
             elif self.began_after_spawn(child):
                 refusal = "it began after the attempt that it names had ended"
-            elif claimed in roster.attempts:
+            elif named_attempt in roster.attempts:
                 refusal = "an earlier child holds the attempt that it names"
                 if inherited is None:
-                    roster.contested.add(claimed)
+                    roster.contested.add(named_attempt)
             else:
-                inherited = claimed
+                inherited = named_attempt
             if inherited is None:
                 roster.unattributed[agent.agent_id] = refusal
             else:
@@ -153,34 +155,34 @@ class TrackedRun:
 
     def check_seals(self) -> None:
         """Legs and children decide which of a transcript's calls count, so only the hook's word holds for them."""
-        claims: dict[tuple[str, str | None], Event] = {(session, None): leg for session, leg in self.legs.items()}
-        claims.update(self.children.items())
-        for key, claim in claims.items():
-            if not claim.sealed and key not in self.from_the_log:
-                self.roster.gap(self.roster.id(*key), "its line of the log was typed or edited", claim.line)
+        lines: dict[tuple[str, str | None], Event] = {(session, None): leg for session, leg in self.legs.items()}
+        lines.update(self.children.items())
+        for key, event in lines.items():
+            if not event.sealed and key not in self.from_the_log:
+                self.roster.gap(self.roster.id(*key), "its line of the log was typed or edited", event.line)
 
-    def place_strangers(self) -> None:
+    def place_unlogged_children(self) -> None:
         """Children that only a transcript mentions: their own files are lost, or the client keeps none."""
         roster, evidence = self.roster, self.evidence
         # An agent that no row describes would be taken for a run of its own.
         mentioned = {call.agent_id for call in evidence.calls} | {gap.agent_id for gap in evidence.gaps}
         mentioned |= {agent.parent_id for agent in evidence.agents}
-        for stranger in sorted(filter(None, mentioned - {agent.agent_id for agent in evidence.agents})):
-            agent = roster.child(stranger, None)
+        for agent_id in sorted(filter(None, mentioned - {agent.agent_id for agent in evidence.agents})):
+            agent = roster.child(agent_id, None)
             agent.logged, agent.finished = False, None
         known = {*roster.conductors, *(name for own in self.agents.values() for name in (own.agent_id, own.spawn_id))}
         attempt_of = {agent_id: attempt for attempt, agent_ids in roster.attempts.items() for agent_id in agent_ids}
         for agent in evidence.agents:
             if agent.agent_id not in known and (agent.spawn_id is None or agent.spawn_id not in known):
                 known.add(agent.agent_id)
-                self.parents_of_strangers.add(agent.parent_id)
+                self.parents_of_unlogged.add(agent.parent_id)
                 if attempt := attempt_of.get(agent.parent_id or ""):
                     roster.assign(agent, attempt, self.spawns[attempt].opened)
                 else:
                     roster.unattributed[agent.agent_id] = "it has no transcript of its own"
 
     def from_log(self, session: str, child: str | None, line: int) -> None:
-        """The transcript is gone, so the hook's last count of it stands."""
+        """The transcript is gone, so the hook's last count of it is used."""
         self.from_the_log.add((session, child))
         roster, event = self.roster, self.counts.get((session, child))
         agent_id = roster.id(session, child)

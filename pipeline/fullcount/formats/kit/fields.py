@@ -1,7 +1,7 @@
 """Values from fields that may hold anything, and ids made from them."""
 
 import hashlib
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -30,6 +30,15 @@ def digest(*parts: object) -> str:
 def short_digest(*content: object) -> str:
     """For ids that people read. Too short to tell apart thousands of calls."""
     return hashlib.blake2b(msgspec.json.encode(content), digest_size=4).hexdigest()
+
+
+def moment(timestamp: object) -> datetime | None:
+    """An ISO 8601 time. One with no zone is taken as UTC."""
+    try:
+        time = datetime.fromisoformat(text(timestamp) or "")
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def seconds(timestamp: object) -> float | None:

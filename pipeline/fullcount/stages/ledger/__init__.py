@@ -11,13 +11,13 @@ from fullcount.stages.joins import LOOK_UP
 from fullcount.stages.ledger.billed import with_billed
 from fullcount.stages.ledger.caps import with_caps
 from fullcount.stages.ledger.estimate import estimate
-from fullcount.stages.ledger.exactness import end_gaps, grant
+from fullcount.stages.ledger.exactness import Granted, end_gaps, grant
 from fullcount.stages.ledger.gaps import as_gaps, driver_gaps, empty_run_gaps
 from fullcount.stages.ledger.price import price
-from fullcount.stages.ledger.reconcile import reconcile
+from fullcount.stages.ledger.reconcile import Reconciled, reconcile
 from fullcount.stages.runs import Runs
 from fullcount.stages.runs.clock import timed
-from fullcount.study import StudyFile
+from fullcount.study import Prices, StudyFile
 from fullcount_schemas.base import Frame
 
 
@@ -33,8 +33,18 @@ class Ledger:
     problems: Frame[frames.Problems]
 
 
-def make_ledger(found: Identified, runs: Runs, studies: Mapping[str, StudyFile]) -> Ledger:
-    prices = {name: study.prices for name, study in studies.items()}
+@dataclass(frozen=True)
+class Unpriced:
+    runs: Frame[frames.TimedRuns]
+    agents: Frame[frames.RunAgents]
+    reconciled: Reconciled
+    rows: Frame[frames.DatedRows]  # still with the counts that are in doubt
+    granted: Granted
+    gaps: Frame[frames.Gaps]
+
+
+def count_tokens(found: Identified, runs: Runs, prices: Mapping[str, Prices]) -> Unpriced:
+    """Which tokens are known and which are missing. A live run stops here, since its hook has no time to price."""
     agents = runs.placed(found.agents)
     calls, totals = (_with_invalid(runs.placed(usage), found.problems) for usage in (found.calls, found.totals))
     gaps = pl.concat([as_gaps(runs.placed(found.gaps)), end_gaps(agents), driver_gaps(agents)])
@@ -43,10 +53,17 @@ def make_ledger(found: Identified, runs: Runs, studies: Mapping[str, StudyFile])
     timed_runs = timed(runs.runs, agents, runs.placed(found.spans), reconciled.rows, reconciled.totals, gaps)
     rows = reconciled.rows.with_columns(run_start=timed_runs["start"].gather(reconciled.rows["run"]))
     granted = grant(rows, prices)
-    estimated = estimate(pl.concat([gaps, granted.gaps]), rows, granted.estimates, prices)
+    return Unpriced(timed_runs, agents, reconciled, rows, granted, pl.concat([gaps, granted.gaps]))
+
+
+def make_ledger(found: Identified, runs: Runs, studies: Mapping[str, StudyFile]) -> Ledger:
+    prices = {name: study.prices for name, study in studies.items()}
+    tokens = count_tokens(found, runs, prices)
+    reconciled, granted = tokens.reconciled, tokens.granted
+    estimated = estimate(tokens.gaps, tokens.rows, granted.estimates, prices)
     return Ledger(
-        runs=timed_runs,
-        agents=agents,
+        runs=tokens.runs,
+        agents=tokens.agents,
         agent_ids=found.agent_ids,
         rows=with_billed(price(granted.rows, prices), reconciled.totals, prices),
         estimates=estimated.rows,

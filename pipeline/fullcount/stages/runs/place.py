@@ -37,7 +37,7 @@ def place(nodes: Frame[frames.Agents], outcomes: Frame[frames.LinkedOutcomes], p
         "file",
         "agent_id",
         *with_path(sessions),
-        table=pl.when(pl.col("harness").is_in(formats.by_hand())).then("file"),
+        table=pl.when(pl.col("harness").is_in(formats.by_hand(*sessions["harness"].unique()))).then("file"),
     )
     sessions = sessions.with_columns(
         instance=pl.coalesce("instance", "agent_id"), named=pl.col("instance").is_not_null()

@@ -1,4 +1,4 @@
-"""Whether a live transcript has caught up with the turn that a hook was told of."""
+"""A transcript that is still being written, read from its end: has it caught up with the turn that a hook saw?"""
 
 import hashlib
 import mmap
@@ -6,32 +6,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
 
 import msgspec
-from msgspec import Struct
 
-from fullcount.formats.bureau.log import moment
+from fullcount.formats.claude_code.records import LINE, Block, Line, Message
+from fullcount.formats.kit.fields import moment
 from fullcount.formats.source import UNDECODABLE, decode
 
 Content = mmap.mmap | bytes
 NO_TEXT = "any"
 COMPARED_CHARACTERS = 64
-
-
-class Message(Struct):
-    id: str | None = None
-    content: Any = None
-    stop_reason: str | None = None
-
-
-class Line(Struct):
-    type: str | None = None
-    timestamp: str | None = None
-    message: Message | None = None
-
-
-LINE = msgspec.json.Decoder(Line)
 
 
 @contextmanager
@@ -57,6 +41,11 @@ def lines_before(content: Content, end: int) -> Iterator[Line]:
         end = start - 1
 
 
+def blocks(line: Line) -> list[Block]:
+    content = line.message.content if isinstance(line.message, Message) else None
+    return content if isinstance(content, list) else []
+
+
 def last_activity(path: str, kinds: tuple[str, ...] = ("user", "assistant")) -> datetime | None:
     with mapped(path) as content:
         times = (moment(line.timestamp) for line in lines_before(content, len(content)) if line.type in kinds)
@@ -79,13 +68,12 @@ def holds_reply(path: str, awaited: str, stopped: datetime) -> bool:
                 return True
             if line.type in ("system", "user") and (time := moment(line.timestamp)) and time > stopped:
                 return True
-            if line.message is None:
+            if not isinstance(line.message, Message):
                 continue
             reply = reply or line.message
             if line.type != "assistant" or line.message.id != reply.id:
                 break
-            blocks = line.message.content if isinstance(line.message.content, list) else []
-            texts[:0] = [str(block.get("text", "")) for block in blocks if isinstance(block, dict)]
+            texts[:0] = [str(decode(msgspec.json.decode, bytes(block.text) or b'""')) for block in blocks(line)]
     if reply is None or reply.stop_reason is None:
         return False
     return reply.stop_reason != "tool_use" if awaited == NO_TEXT else digest("".join(texts)) == awaited

@@ -6,42 +6,43 @@ from itertools import permutations
 
 from msgspec.structs import replace
 
-from fullcount.formats.bureau import tail
-from fullcount.formats.bureau.log import ChildEvent, Command, Event, LegEvent, Window, bare, moment, within
+from fullcount.formats.bureau.log import ChildEvent, Command, Event, LegEvent, Window, bare, within
+from fullcount.formats.claude_code import live
+from fullcount.formats.kit.fields import moment
 from fullcount.track import state
-from fullcount.track.hooks import Fire
+from fullcount.track.hooks import HookEvent
 from fullcount.track.run import Run
 from fullcount.track.session import Child, Session
 
 INSTANT = timedelta(milliseconds=1)
 
 
-def divide(session: Session, runs: list[Run], fire: Fire | None) -> list[Run]:
+def divide(session: Session, runs: list[Run], hook: HookEvent | None) -> list[Run]:
     """Bring the logs up to date with the session, and return the runs that have a part in it. Hold the lock."""
-    if fire and fire.child and fire.child_transcript:
-        session.add_child(fire.child, fire.child_transcript)
-    claims = [Claim(run, session, fire) for run in runs]
-    for claim in claims:
-        claim.open_leg()
-    _cede(claims)
+    if hook and hook.child and hook.child_transcript:
+        session.add_child(hook.child, hook.child_transcript)
+    parts = [RunPart(run, session, hook) for run in runs]
+    for part in parts:
+        part.open_leg()
+    _settle_overlaps(parts)
     for child in session.children.values():
-        if owner := _owner(child, session, claims):
+        if owner := _owner(child, session, parts):
             owner.add_child(child)
-    for claim in claims:
-        claim.close_leg()
-    _cede(claims)
-    for claim in claims:
-        claim.write(taken={name for other in claims if other is not claim for name in other.children})
-    return [claim.run for claim in claims if claim.leg or claim.children]
+    for part in parts:
+        part.close_leg()
+    _settle_overlaps(parts)
+    for part in parts:
+        part.write(taken={name for other in parts if other is not part for name in other.children})
+    return [part.run for part in parts if part.leg or part.children]
 
 
-class Claim:
+class RunPart:
     """One run's part of one session."""
 
-    def __init__(self, run: Run, session: Session, fire: Fire | None) -> None:
+    def __init__(self, run: Run, session: Session, hook: HookEvent | None) -> None:
         self.run = run
         self.session = session
-        self.fire = fire
+        self.hook = hook
         self.logged = run.log.legs().get(session.id)
         self.leg = self.logged and bare(self.logged)
         self.restated = False  # a final leg is written again only to say that its session has exited
@@ -63,7 +64,7 @@ class Claim:
         elif not leg.final and len(leg.windows) == 1:  # the call that began it may have reached the disk only now
             since = leg.windows[0][0]
             leg.windows = [(min(since, self._joined() or since), None)]
-        if self.leg and self.fire:
+        if self.leg and self.hook:
             self.leg.transcript = self.session.transcript
 
     def _joined(self) -> datetime | None:
@@ -87,7 +88,7 @@ class Claim:
             if any(until <= time < closed_at for time, _ in self.session.call_times()):
                 return until
         times = [time for time, command in self._signs(after_line=self.logged.line) if command or time >= until]
-        if not times and work and work.time and self.fire and self.fire.child is None and log.worked_after_final():
+        if not times and work and work.time and self.hook and self.hook.child is None and log.worked_after_final():
             stopped_last = self.logged.line == max(other.line for other in log.legs().values())
             times = [work.time] if stopped_last else []
         return max(min(times), until) if times else None
@@ -120,9 +121,9 @@ class Claim:
         logged = self.logged_children.get(child.name)
         if not (logged and logged.stopped and logged.named and logged.time):
             return None
-        if self.fire is None or self.fire.child != child.name:
+        if self.hook is None or self.hook.child != child.name:
             return None
-        last = tail.last_activity(child.transcript)
+        last = live.last_activity(child.transcript)
         return last if last and last > logged.time and last != logged.resumed else None
 
     def add_child(self, child: Child) -> None:
@@ -130,7 +131,7 @@ class Claim:
         if logged and not os.path.isfile(child.transcript):
             return
         names_the_run = any(member.prompt.run_dir == self.run.folder for member in self.session.lineage(child))
-        stops_now = self.fire is not None and self.fire.child == child.name
+        stops_now = self.hook is not None and self.hook.child == child.name
         self.children[child.name] = ChildEvent(
             child.name,
             self.session.id,
@@ -144,35 +145,35 @@ class Claim:
         )
 
     def close_leg(self) -> None:
-        leg, fire = self.leg, self.fire
-        if leg is None or fire is None or fire.child is not None:
+        leg, hook = self.leg, self.hook
+        if leg is None or hook is None or hook.child is not None:
             return
-        if fire.event == "SessionEnd":
+        if hook.event == "SessionEnd":
             self.restated, leg.ended, leg.awaited = not leg.ended, True, None
         if leg.final:
             return
-        now, awaited = datetime.now(UTC), tail.digest(fire.last_message)
-        on_disk = leg.ended or tail.holds_reply(leg.transcript, awaited, now)
-        if leg.ended or (self.run.closed and not self._will_be_woken(fire, on_disk)):
+        now, awaited = datetime.now(UTC), live.digest(hook.last_message)
+        on_disk = leg.ended or live.holds_reply(leg.transcript, awaited, now)
+        if leg.ended or (self.run.closed and not self._will_be_woken(hook, on_disk)):
             since = leg.windows[-1][0]
-            until = max(since, (tail.last_activity(leg.transcript) or now) + INSTANT, since if on_disk else now)
+            until = max(since, (live.last_activity(leg.transcript) or now) + INSTANT, since if on_disk else now)
             leg.windows, leg.final = [*leg.windows[:-1], (since, until)], True
             leg.awaited = None if on_disk else awaited
 
-    def _will_be_woken(self, fire: Fire, on_disk: bool) -> bool:
+    def _will_be_woken(self, hook: HookEvent, on_disk: bool) -> bool:
         """A background child of the run is still going, or has ended since the conductor last heard anything."""
         session = self.session
-        if any(name in self.children or name not in session.children for name in fire.running or ()):
+        if any(name in self.children or name not in session.children for name in hook.running or ()):
             return True
         unanswered = {row.agent_id.partition("/")[2] for row in session.evidence().agents if row.finished is False}
-        heard = tail.last_activity(session.transcript, ("user",))
+        heard = live.last_activity(session.transcript, ("user",))
         for name, event in self.children.items():
             child = session.children[name]
             if child.parent is None and (child.in_background or name in unanswered):
                 if not (event.stopped or child.finished):
-                    if child.is_teammate or (fire.running is None and name in unanswered):
+                    if child.is_teammate or (hook.running is None and name in unanswered):
                         return True
-                elif on_disk and heard and (tail.last_activity(child.transcript) or heard) > heard:
+                elif on_disk and heard and (live.last_activity(child.transcript) or heard) > heard:
                     return True
         return False
 
@@ -197,35 +198,35 @@ class Claim:
             self.run.append(*events)
 
 
-def _owner(child: Child, session: Session, claims: list[Claim]) -> Claim | None:
+def _owner(child: Child, session: Session, parts: list[RunPart]) -> RunPart | None:
     if folder := session.run_named_by(child):
-        return next((claim for claim in claims if claim.run.folder == folder), None)
-    legs = [(claim, claim.leg) for claim in claims if claim.leg]
+        return next((part for part in parts if part.run.folder == folder), None)
+    legs = [(part, part.leg) for part in parts if part.leg]
     for member in session.lineage(child):
-        if holder := next((claim for claim in claims if member.name in claim.children), None):
+        if holder := next((part for part in parts if member.name in part.children), None):
             return holder
     # One that began before any run is a run's for what it does in that run's time.
-    for time in (child.began, tail.last_activity(child.transcript)) if legs else ():
-        if owner := next((claim for claim, leg in legs if time and leg.owns(time)), None):
+    for time in (child.began, live.last_activity(child.transcript)) if legs else ():
+        if owner := next((part for part, leg in legs if time and leg.owns(time)), None):
             return owner
     return None
 
 
-def _cede(claims: list[Claim]) -> None:
+def _settle_overlaps(parts: list[RunPart]) -> None:
     """Where two runs' windows overlap, the one that began later has the calls, so that none counts twice."""
-    for earlier, later in permutations(claims, 2):
+    for earlier, later in permutations(parts, 2):
         ours, theirs = earlier.leg, later.leg
         if ours is None or theirs is None:
             continue
-        ceded: list[Window] = []
+        overlaps: list[Window] = []
         for since, until in theirs.windows:
             starts = [start for start, _ in ours.windows]
             if within(since, ours.windows) and (since not in starts or earlier.run.started < later.run.started):
                 ends = [end for end in (until, *starts) if end and end > since]
-                ceded.append((since, since if until == since else min(ends, default=None)))
-        if ceded:
-            ours.ceded = ours.ceded | {later.run.start.run_id: ceded}
-            handed_over = max(later.run.started, ceded[-1][0])
+                overlaps.append((since, since if until == since else min(ends, default=None)))
+        if overlaps:
+            ours.later_runs = ours.later_runs | {later.run.start.run_id: overlaps}
+            handed_over = max(later.run.started, overlaps[-1][0])
             commands = earlier.run.log.of(Command)
             if not earlier.run.closed or any(command.time and command.time > handed_over for command in commands):
                 ours.shared = sorted({*ours.shared, later.run.start.run_id})
