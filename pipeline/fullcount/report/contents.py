@@ -1,11 +1,15 @@
-"""What a study's report says: the summary, with its limits, its instances, the release record and the methods."""
+"""What a study's report says: the summary, its instances, the release record, its limits and the methods."""
 
 import dataclasses
 from itertools import compress
 
+import polars as pl
+
 from fullcount import summary
 from fullcount.analysis.tables import Tables
+from fullcount.report import trees
 from fullcount.report.figures.charts import Captioned
+from fullcount.report.figures.prepare.instances import instance_ratio
 from fullcount.report.methods import limits, methods
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, number_of, text_of
@@ -13,43 +17,45 @@ from fullcount.summary.document import Block, Bullets, Cell, Column, Document, S
 from fullcount.summary.findings import AGAINST
 from fullcount.summary.phrases import the_rest
 from fullcount.summary.spending import ARM
+from fullcount_schemas.metrics import METRICS, WHOLES
 
 MOST_INSTANCES = 50_000  # rows of the page; the CSV file has them all
+CAVEAT: Column = ("Caveat", lambda row: Cell(row["caveat"] or ""))
+# The sections that a figure may follow, in order of preference. A study's first figure is in its opening.
 FIGURE_AFTER = {
-    "ranking": "answer",
-    "differences": "why",
-    "budgets": "budgets",
-    "tokens": "roles",
-    "cost": "outcomes",
-    "outcomes": "comparisons",
-    "ratios": "ratios",
-    "timeline": "instances",
+    "tokens": ("roles", "arms"),
+    "cost": ("strategies", "outcomes"),
+    "differences": ("why",),
+    "budgets": ("budgets",),
+    "outcomes": ("comparisons", "outcomes"),
+    "ratios": ("ratios",),
 }
 
 
 def contents(result: Tables) -> Document:
     document = summary.describe(result, full=True)
     sections = [_naming_baseline_once(section, result.studies["baseline"][0]) for section in document.sections]
-    sections.insert(1, Section("limits", "What the data cannot show", [Bullets(limits(result))]))
-    sections += [_instances(result), _release(result), Section("methods", "Methods", [methods(result)])]
-    return Document(document.title, list(map(without_blank_columns, sections)))
+    sections += [
+        _instances(result),
+        _release(result),
+        Section("limits", "What the data cannot show", [Bullets(limits(result))]),
+        Section("methods", "Methods", [methods(result)]),
+    ]
+    return Document(document.title, [section for section in sections if section.blocks != [Bullets([])]])
 
 
 def figure_places(document: Document, figures: list[Captioned]) -> dict[str, list[Captioned]]:
     """The figures that belong to each section."""
     names = {section.name for section in document.sections}
-    places: dict[str, list[Captioned]] = {}
-    for figure in figures:
-        section = FIGURE_AFTER[figure.name] if FIGURE_AFTER[figure.name] in names else "instances"
+    places = {"answer": figures[:1]} if figures else {}
+    for figure in figures[1:]:
+        section = next((name for name in FIGURE_AFTER.get(figure.name, ()) if name in names), "instances")
         places.setdefault(section, []).append(figure)
     return places
 
 
 def without_blank_columns(section: Section) -> Section:
-    def trimmed(table: Table) -> Table:
-        return _with_columns(table, [any(row[at].text for row in table.rows) for at in range(len(table.headers))])
-
-    blocks = [trimmed(block) if isinstance(block, Table) else block for block in section.blocks]
+    blocks = [block.informative() if isinstance(block, Table) else block for block in section.blocks]
     return dataclasses.replace(section, blocks=blocks)
 
 
@@ -70,32 +76,43 @@ def _naming_baseline_once(section: Section, baseline: str) -> Section:
 
 
 def _with_columns(table: Table, kept: list[bool]) -> Table:
-    if all(kept):
-        return table
-    return Table(table.name, list(compress(table.headers, kept)), [list(compress(row, kept)) for row in table.rows])
+    rows = [list(compress(row, kept)) for row in table.rows]
+    return dataclasses.replace(table, headers=list(compress(table.headers, kept)), rows=rows)
 
 
 def _instances(result: Tables) -> Section:
-    rows = result.by_instance
-    repeated, paired = (rows["runs"] > 1).any(), rows["paired"].any()
+    rows = trees.with_caveats(result, result.by_instance, ["instance", "arm"])
+    repeated = (rows["runs"] > 1).any()
+    metric = next((name for name in WHOLES if rows[f"{name}_ratio_estimate"].count()), "tokens")
     columns = [("Instance", text_of("instance")), ARM]
     if repeated:
         columns.append(("Runs", number_of("runs")))
     if rows["resolved"].count() or rows["score"].count():
-        columns.append(("Outcome", cells.verdict))
+        columns.append(("Outcome", _outcome))
         if (rows["valid_runs"] < rows["runs"]).any():
             columns.append(("Valid", _validity))
-    columns.append(("Tokens", cells.tokens))
-    if paired:
-        columns.append(("Token ratio", _token_ratio))
-    columns += [("Dollars", cells.dollars), ("Wall time", cells.wall)]
+    columns += [
+        ("Tokens", cells.tokens),
+        ("Dollars", cells.dollars),
+        ("Wall time", cells.wall),
+        (f"Ratio of {METRICS[metric].words}", lambda row: instance_ratio(row, metric)),
+        CAVEAT,
+    ]
     blocks: list[Block] = [
-        Table.of("by_instance", rows.head(MOST_INSTANCES).iter_rows(named=True), columns),
+        Table.of("by_instance", rows.head(MOST_INSTANCES).iter_rows(named=True), columns).informative(),
         *the_rest(rows.height, MOST_INSTANCES, "tables/by_instance.csv"),
     ]
     if repeated:
-        blocks.append(f"Spend is the sum over an instance's runs{', and the ratio is per run' if paired else ''}.")
+        per_run = ", and the ratio is per run" if rows["paired"].any() else ""
+        blocks.append(f"Spend is the sum over an instance's runs{per_run}.")
     return Section("instances", "Instances", blocks)
+
+
+def _outcome(row: Row) -> Cell:
+    """Never "0 of 5 resolved", which a search for the resolved would find."""
+    if row["resolved"] == 0 and row["runs"] > 1 and not row["score"]:
+        return Cell(f"all {row['runs']} unresolved", "text", 0)
+    return cells.verdict(row)
 
 
 def _validity(row: Row) -> Cell:
@@ -103,31 +120,31 @@ def _validity(row: Row) -> Cell:
     return Cell({runs: "yes", 0: "excluded"}.get(valid, f"{valid} of {runs}"), "text", valid / runs)
 
 
-def _token_ratio(row: Row) -> Cell:
-    for column, side in (("tokens_ratio", 0), ("tokens_ratio_at_least", 1), ("tokens_ratio_at_most", -1)):
-        if row[column] is not None:
-            return cells.sided_ratio(row[column], side)
-    return cells.UNKNOWN if row["paired"] else cells.BLANK
-
-
 def _release(result: Tables) -> Section:
-    rows = result.release
+    exact = result.runs.select("run_id", is_exact=pl.col("missing") == 0)
+    rows = trees.with_caveats(result, result.release, ["run_id"]).join(exact, on="run_id", maintain_order="left")
     kinds = [kind for kind in cells.KIND_HEADERS if "cache" not in kind or (rows[kind] > 0).any()]
+
+    def missing(row: Row) -> Cell:
+        note = "the run's total has them" if row["missing"] and row["is_exact"] else ""
+        return Cell.of(row["missing"], f"{row['missing']:,}", note=note)
+
     columns: list[Column] = [
         ("Run", text_of("run_id")),
         ("Role", text_of("role")),
         ("Model (provider)", cells.models),
         *((cells.KIND_HEADERS[kind], number_of(kind)) for kind in kinds),
         ("Tokens", lambda row: cells.tokens(row).bare),
-        ("Missing", number_of("missing")),
+        ("Missing", missing),
         ("Price status", text_of("price_status")),
         ("Wall time", lambda row: cells.seconds(row["wall_s"])),
         ("Denominator", text_of("denominator")),
+        CAVEAT,
     ]
     blocks: list[Block] = [
         "One row per run and role, with what a release decision needs. Input is uncached. Input and output are unknown"
         " where the source gives only their sum. Wall time and the denominator are the whole run's.",
-        Table.of("release", rows.head(summary.MANY).to_dicts(), columns),
+        Table.of("release", rows.head(summary.MANY).to_dicts(), columns).informative(),
         *the_rest(rows.height, summary.MANY, "tables/release.csv"),
     ]
     return Section("release", "Release record", blocks)

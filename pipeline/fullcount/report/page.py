@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Mapping
 from functools import cache
 from importlib import resources
-from itertools import groupby
+from urllib.parse import quote
 
 import jinja2
 import msgspec
@@ -21,7 +21,7 @@ from fullcount.report import trees
 from fullcount.report.contents import MOST_INSTANCES, figure_places
 from fullcount.report.figures.charts import Captioned
 from fullcount.summary.cells import number_of, plural, text_of
-from fullcount.summary.document import Block, Bullets, Cell, Column, Document, Section, Table
+from fullcount.summary.document import Cell, Column, Document, Section, Table
 
 MOST_INPUTS = 500
 LONG_TEXT = 36  # characters, past which a column wraps
@@ -86,7 +86,8 @@ def templates() -> jinja2.Environment:
         keep_trailing_newline=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"grouped": _grouped, "column_classes": _column_classes, "packed": _packed_table}
+    environment.filters |= {"column_classes": _column_classes, "links": _links, "packed": _packed_table}
+    environment.filters["kind"] = lambda block: type(block).__name__.lower()
     return environment
 
 
@@ -99,24 +100,18 @@ def _packed(data: object) -> Markup:
     return _base64(zlib.compress(msgspec.json.encode(data), COMPRESSION))
 
 
-def _packed_table(table: Table, classes: list[str], links: Mapping[str, str]) -> Markup:
+def _packed_table(table: Table, classes: list[str], links: list[str | None]) -> Markup:
     columns = [
-        [Cell(printable(cell.text), cell.state, cell.value) for cell in column]
-        for column in zip(*table.rows, strict=True)
+        [(printable(cell.text), cell.state, cell.value) for cell in column] for column in zip(*table.rows, strict=True)
     ]
-    return _packed({"columns": columns, "classes": classes, "links": [links.get(row[0].text) for row in table.rows]})
+    return _packed({"columns": columns, "classes": classes, "links": links})
 
 
-def _grouped(blocks: list[Block]) -> list[tuple[str, Block | list[Block]]]:
-    """Blocks by kind. Lists that follow one another are `notes`: each shows its first item and opens to the rest."""
-    grouped: list[tuple[str, Block | list[Block]]] = []
-    for kind, run in groupby(blocks, type):
-        same = list(run)
-        if kind is Bullets and len(same) > 1:
-            grouped.append(("notes", same))
-        else:
-            grouped += [(kind.__name__.lower(), block) for block in same]
-    return grouped
+def _links(table: Table, studies: Mapping[str, str], has_trees: bool) -> list[str | None]:
+    """Where each row's first cell leads: to its run's tree, or to its study's page."""
+    if has_trees and table.run_ids:
+        return [run and f"#run={quote(printable(run), safe='')}" for run in table.run_ids]
+    return [studies.get(row[0].text) for row in table.rows]
 
 
 def _column_classes(table: Table) -> list[str]:

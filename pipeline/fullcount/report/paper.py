@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from fullcount.analysis.tables import Tables
+from fullcount.report.figures.prepare.spend import SPLITS
 from fullcount.summary.document import Document, Table
 from fullcount.summary.findings import is_graded
 from fullcount.summary.phrases import MAY_HOLD_CACHE, unlogged
@@ -14,8 +15,21 @@ SIGN_TEST = (
     "Instances won and lost{against}, with the exact two-sided sign test and the paired difference (95% interval)."
 )
 CAPTIONS = {
-    "arms": "Spend and outcomes by arm. Spend covers every run and role. {basis} {denominators}",
+    "arms": "The arms, ranked. Spend covers every run and role. {basis} {denominators}",
     "per_resolved": "Spend of all runs per resolved run. {basis}",
+    "calls": "Each token ratio{against}, as calls times tokens per call. {basis}",
+    **{
+        f"differences_by_{by}": f"The difference in spend{{against}}, by {words}. The parts add up. {{basis}}"
+        for by, words in SPLITS.items()
+    },
+    "context": "Use of the prompt cache, and the size of the context.",
+    "tools": "Uses of each tool, and an estimate of what its results added to later prompts. {basis}",
+    "endings": "Runs and their spend, by how they ended. {basis}",
+    "wins_and_losses": "The spend of resolved runs and of the others. {basis}",
+    "budgets": "The resolve rate, had each run been stopped at a budget.",
+    "budget_comparisons": "At each named budget. " + SIGN_TEST,
+    "strategies": "Retrying an arm, or handing over to another, assuming that failure can be checked. {basis}",
+    "incomplete": "Runs whose count is incomplete, and why. {basis}",
     "superseded": "Earlier tries of runs that were done again, which no other figure includes. {basis}",
     "tracked": "Tokens spent on rework, and time spent waiting for a person. {basis}",
     "roles": "Spend by arm and role, over all runs. {basis}",

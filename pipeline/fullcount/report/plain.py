@@ -51,7 +51,10 @@ def csv_files(result: Tables) -> dict[str, str]:
     names = [*SUMMARY_TABLES, "slices"]
     if result.studies.height == 1:
         names += ["problems", "runs", "by_instance", "release"]
-    frames = {name: getattr(result, name) for name in names} | {"missing": shortfalls.gaps_by_reason(result)}
+    frames = {name: getattr(result, name) for name in names} | {
+        "missing": shortfalls.gaps_by_reason(result),
+        "incomplete": shortfalls.incomplete_runs(result),
+    }
     as_text = pl.col(pl.String).str.replace(FORMULA, "'${1}")
     return {
         f"tables/{name}.csv": frame.with_columns(as_text).write_csv() for name, frame in frames.items() if frame.height

@@ -8,7 +8,7 @@ from msgspec import Struct
 from fullcount.analysis import views
 from fullcount.analysis.tables import Tables
 from fullcount.common.text import printable
-from fullcount.summary import cells
+from fullcount.summary import cells, shortfalls
 from fullcount.summary.cells import Row, number_of, plural, text_of
 from fullcount.summary.document import Cell, Wording
 
@@ -41,6 +41,14 @@ def in_order(agents: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def with_caveats(result: Tables, rows: pl.DataFrame, on: list[str]) -> pl.DataFrame:
+    """Adds `caveat`, what the input says of each row's runs. `on` names the columns that `rows` share with `runs`."""
+    found = shortfalls.caveats(result).select("run_id", "detail").join(result.runs, on="run_id")
+    text = pl.col("detail").str.strip_prefix(pl.format("{}, {}: ", "arm", "instance"))
+    said = found.group_by(on).agg(caveat=text.unique().sort().str.join("; "))
+    return rows.join(said, on=on, how="left", maintain_order="left")
+
+
 def _depth_first(parents: list[int | None]) -> dict[int, int]:
     """Each position's depth, in the order of a walk. `parents` has the position of each one's parent."""
     children: defaultdict[int | None, list[int]] = defaultdict(list)
@@ -64,6 +72,10 @@ class Worded(Struct):
     cells: list[Cell]
     at: list[int | None]
     counts: list[int | None] = []
+
+    @property
+    def is_unknown(self) -> bool:
+        return None not in self.at and all(cell.state == "unknown" for cell in self.cells)
 
 
 def for_page(result: Tables, rows: pl.DataFrame) -> dict[str, object]:
@@ -93,7 +105,9 @@ def _runs(result: Tables, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _agents(result: Tables, runs: pl.DataFrame) -> pl.DataFrame:
     key = ["run_id", "agent_id"]
-    agents = result.agents.join(runs.select("run_id", "position"), on="run_id")
+    agents = result.agents.join(runs.select("run_id", "position", run_missing="missing"), on="run_id")
+    # In an exact run nothing is missing: only the split among its agents is not known.
+    agents = agents.with_columns(missing=pl.when(pl.col("run_missing") > 0).then("missing").otherwise(0))
     length = pl.col("ended_s").max().over("position")
     return (
         in_order(agents.join(views.models(result.ledger, key), on=key, how="left"))
@@ -118,33 +132,40 @@ def _facts(runs: pl.DataFrame) -> dict[str, Worded]:
     def if_known(column: str, form: cells.Form) -> Worded:
         return _worded(runs, lambda run: cells.BLANK if run[column] is None else Cell(form(run[column])), column)
 
-    return {
+    facts = {
         "Outcome": _worded(runs, cells.verdict, "resolved", "score"),
         "Denominator": _worded(runs, denominator, "superseded", "valid"),
         **_spend(runs),
         "Price status": _worded(runs, text_of("price_status"), "price_status"),
-        "Wall time": _worded(runs, lambda run: cells.seconds(run["wall_s"]), "wall_s"),
+        "Wall time": _worded(runs, cells.wall, "wall_s", "wall_known_s"),
+        "Ending": if_known("ending", lambda ending: str(ending).replace("_", " ")),
         "Rework tokens": if_known("rework_tokens", "{:,}".format),
         "Waiting for a person": if_known("wait_s", cells.format_seconds),
     }
+    return {label: fact for label, fact in facts.items() if not fact.is_unknown}
 
 
 def _notes(result: Tables, runs: pl.DataFrame) -> dict[int, list[str]]:
     """By the position of the run."""
     notes: defaultdict[int, list[str]] = defaultdict(list)
-    gaps = result.ledger.filter(kind="gap").join(runs.select("run_id", "position"), on="run_id")
-    reasons = gaps.group_by("position", "role", "reason").len().sort("position", "role", "reason")
-    for position, role, reason, count in reasons.iter_rows():
+    for position, caveat in with_caveats(result, runs, ["run_id"])["position", "caveat"].drop_nulls().iter_rows():
+        notes[position].append(printable(f"Caveat: {caveat}."))
+    incomplete = runs.filter(pl.col("missing") > 0).select("run_id", "position")
+    key = ["position", "role", "reason", "estimate_method"]
+    reasons = result.ledger.filter(kind="gap").join(incomplete, on="run_id").group_by(key).len().sort(key)
+    for position, role, reason, method, count in reasons.iter_rows():
         times = f" ({count:,} times)" if count > 1 else ""
-        notes[position].append(printable(f"Missing, {role}: {reason}{times}."))
+        estimate = f" Estimate: {method}." if method else ""
+        notes[position].append(printable(f"Missing, {role}: {reason}{times}.{estimate}"))
     for position in runs.filter(pl.col("shown") < pl.col("agents"))["position"]:
         notes[position].append("This page has no room for all of its agents; fullcount explain lists them.")
-    rests = runs.select("position", rest=pl.col("tokens_known") - pl.col("agents_tokens"))
-    for position, rest in rests.filter(pl.col("rest") != 0).iter_rows():
-        notes[position].append(f"The run also counts {plural(rest, 'token')} from a total that names no single agent.")
+    rests = runs.select("position", "missing", rest=pl.col("tokens_known") - pl.col("agents_tokens"))
+    for position, missing, rest in rests.filter(pl.col("rest") != 0).iter_rows():
+        lead = "The run also counts" if missing else "The run's total is exact. It includes"
+        notes[position].append(f"{lead} {plural(rest, 'token')} from a total that names no single agent.")
     for position, why in runs.select("position", "rejudged").drop_nulls().iter_rows():
         notes[position].append(printable(f"Re-judged: {why}."))
-    return notes
+    return dict(sorted(notes.items()))
 
 
 def _agent_columns(agents: pl.DataFrame) -> dict[str, object]:

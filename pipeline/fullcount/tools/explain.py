@@ -159,7 +159,10 @@ def _trees(
     for run in shown.iter_rows(named=True):
         key = run["study"], run["run_id"]
         rows = _tree(
-            agents_of.get(key, agents.clear()).to_dicts(), entries_of.get(key, ledger.clear()).to_dicts(), role
+            agents_of.get(key, agents.clear()).to_dicts(),
+            entries_of.get(key, ledger.clear()).to_dicts(),
+            role,
+            not run["missing"],
         )
         name = f"{run['run_id']} (superseded)" if run["superseded"] else run["run_id"]
         title = f"Run {name}: {cells.tokens(run).text} tokens"
@@ -171,7 +174,7 @@ def _trees(
         yield Section("rest", "Not shown", [f"{cells.listing(left_out).capitalize()}. Name one run, or give --all."])
 
 
-def _tree(agents: list[Row], entries: list[Row], role: str | None) -> list[list[Cell]]:
+def _tree(agents: list[Row], entries: list[Row], role: str | None, is_exact: bool) -> list[list[Cell]]:
     """`agents` are in order. Each is followed by its own entries."""
     known, parents = ({agent[column] for agent in agents} for column in ("agent_id", "parent_id"))
     own: dict[str | None, list[Row]] = defaultdict(list)
@@ -185,7 +188,8 @@ def _tree(agents: list[Row], entries: list[Row], role: str | None) -> list[list[
     for agent in agents:
         below = own[agent["agent_id"]]
         if role in (None, agent["role"]) or below or agent["agent_id"] in parents:
-            rows.append(line(agent["depth"], agent, _agent_label(agent), cells.tokens(agent)))
+            tokens = cells.tokens(agent).bare if is_exact else cells.tokens(agent)
+            rows.append(line(agent["depth"], agent, _agent_label(agent), tokens))
             rows += [line(agent["depth"] + 1, entry, *_entry(entry)) for entry in below]
     return rows
 

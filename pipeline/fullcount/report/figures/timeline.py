@@ -17,7 +17,7 @@ def draw(chart: Timeline) -> Figure:
     roles = {span.role for span in spans if span.seconds}
     handles = [Patch(facecolor=colour, label=role) for role, colour in c.ROLE_COLOURS.items() if role in roles]
     if any(span.seconds and not span.complete for span in spans):
-        handles.append(Patch(facecolor="white", label="usage missing", **c.HATCHED))
+        handles.append(Patch(facecolor="white", label="count incomplete", **c.HATCHED))
     top = c.legend_room(handles) + 11
     bottom = top + ROW * len(spans) + 3
     canvas = c.Canvas(bottom + c.AXIS_ROOM)

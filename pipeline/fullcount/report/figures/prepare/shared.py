@@ -5,6 +5,7 @@ import polars as pl
 from fullcount.analysis.tables import Tables
 from fullcount.report.figures.charts import Amount, Interval
 from fullcount.summary import cells
+from fullcount.summary.answer import Ranking
 from fullcount.summary.cells import Row
 from fullcount_schemas.metrics import METRICS
 
@@ -19,17 +20,18 @@ def is_rated(result: Tables) -> bool:
 def shown_arms(result: Tables, most: int = MOST_ARMS) -> tuple[list[Row], str]:
     """The baseline, then the best of the others that fit, and a sentence on the rest.
 
-    Each row of `arms` gains its raw `quality`, with `quality_low` and `quality_high`, and `n`, its instances.
+    Each row of `arms` gains its `rank`, its raw `quality`, with `quality_low` and `quality_high`, and `n`, its instances.
     """
     measure = "rate" if is_rated(result) else "score"
     quality = {f"quality{end}": f"{measure}{end}" for end in ("", "_low", "_high")}
+    order = Ranking(result).order
     arms = (
         result.arms.join(result.rates.filter(denominator="raw").select("arm", "n", **quality), on="arm", how="left")
-        .sort(pl.col("arm") != result.studies["baseline"][0], -pl.col("quality"), "arm", nulls_last=True)
+        .with_columns(rank=pl.col("arm").replace_strict(order, range(len(order))))
+        .sort(pl.col("arm") != result.studies["baseline"][0], "rank")
         .to_dicts()
     )
-    which = "best" if any(arm["quality"] is not None for arm in arms) else "first"
-    rest = f" Of {len(arms):,} arms, the baseline and the {which} {most - 1} others are shown."
+    rest = f" Of {len(arms):,} arms, the baseline and the {most - 1} others that rank highest are shown."
     return arms[:most], rest if len(arms) > most else ""
 
 
@@ -77,7 +79,7 @@ def per_run(result: Tables, name: str) -> tuple[dict[str, Amount], str]:
     return amounts, f" Estimates leave out {cells.plural(left_out, 'run')} with none." if left_out else ""
 
 
-def leading_metric(result: Tables) -> str:
+def best_known_metric(result: Tables) -> str:
     """Dollars if they are known for as many arms as tokens are. Wall time if there is nothing else."""
 
     def coverage(name: str) -> tuple[int, int]:
@@ -87,6 +89,12 @@ def leading_metric(result: Tables) -> str:
     covered = {name: coverage(name) for name in ("cost_usd", "tokens")}
     best = max(covered, key=covered.__getitem__)
     return best if any(covered[best]) else "wall_s"
+
+
+def leading_metric(result: Tables) -> str:
+    """The one that the opening ranks by."""
+    metric = Ranking(result).metric
+    return metric if per_run(result, metric)[0] else best_known_metric(result)
 
 
 def axis_title(result: Tables, name: str, rest: str = "") -> str:

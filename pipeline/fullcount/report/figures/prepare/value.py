@@ -1,7 +1,6 @@
 """The figures of what the spend bought."""
 
 import dataclasses
-import math
 
 import polars as pl
 
@@ -11,6 +10,7 @@ from fullcount.report.figures.charts import Captioned, Point, State
 from fullcount.report.figures.prepare.shared import (
     amount,
     axis_title,
+    best_known_metric,
     interval,
     is_rated,
     leading_metric,
@@ -35,9 +35,8 @@ def ranking(result: Tables, metric: str | None = None) -> Captioned | None:
     spend, partly = per_run(result, metric)
     rows = [
         charts.Rank(arm["arm"], arm["quality"], interval(arm, "quality_low", "quality_high"), spend.get(arm["arm"]))
-        for arm in arms
+        for arm in sorted(arms, key=lambda arm: arm["rank"])
     ]
-    rows.sort(key=lambda row: (row.quality is None, -(row.quality or 0), row.spend.value if row.spend else math.inf))
     quality = _quality(result) if any(row.quality is not None for row in rows) else None
     spent = f"{METRICS[metric].words} per run" if any(row.spend for row in rows) else None
     if not (quality or spent):
@@ -47,7 +46,7 @@ def ranking(result: Tables, metric: str | None = None) -> Captioned | None:
     if METRICS[metric].unit == "tokens" and spent:
         caption += f" Tokens are on the {arms[0]['basis']} basis."
     if len({arm["n"] for arm in arms}) > 1:
-        caption += " The arms did not all run the same instances."
+        caption += " The order is by the instances that each shares with the baseline, and not all ran the same."
     headings = (text and text.capitalize() for text in (quality, spent))
     chart = charts.Ranking(rows, next(headings), next(headings), METRICS[metric].unit, is_rated(result))
     return Captioned("ranking", "The arms, ranked", caption + left_out, chart)
@@ -55,7 +54,7 @@ def ranking(result: Tables, metric: str | None = None) -> Captioned | None:
 
 def cost(result: Tables, metric: str | None = None) -> Captioned | None:
     arms, left_out = shown_arms(result)
-    metric, quality = metric or leading_metric(result), _quality(result)
+    metric, quality = metric or best_known_metric(result), _quality(result)
     spend, partly = per_run(result, metric)
     points = {
         name: Point(name, spend[name], arm["quality"], interval(arm, "quality_low", "quality_high"))
