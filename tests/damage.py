@@ -261,7 +261,8 @@ def faults_of(capture, changes, scratch):
         wrong_run = not one_run and Counter(filter(None, tokens)) - Counter(served.values())
         if wrong_sum or wrong_run:
             kind, what = applied[name]
-            found.append(("wrong", kind, f"{what} ({name}: {sum(filter(None, tokens)):,} of {served.total():,})"))
+            fault = "wrong" if wrong_run or one_run else "runs lost"  # whole runs, while each of the others is right
+            found.append((fault, kind, f"{what} ({name}: {sum(filter(None, tokens)):,} of {served.total():,})"))
     return found, exact
 
 

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import damage
+import escapes
 from arena_data import JOURNAL, ledger_row, write_supervised
 from fullcount import api
 from fullcount.read import workers
@@ -35,6 +36,25 @@ def test_damage_is_never_a_crash_or_exact_and_wrong(tmp_path, name):
     found, still_exact = damage.faults(CAPTURES / name, SEEDS, tmp_path)
     assert [fault for fault in found if fault[0] == "crash" or fault[1] not in damage.TRACELESS] == []
     assert still_exact < len(SEEDS)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "claude-code/subagents",
+        "codex/subagents-stdout",
+        "opencode/subagents",
+        "otel/triple-wrapped",
+        "inspect/graded",
+        "harbor/seeded",
+        "harbor/steps",
+        "mini-swe-agent/batch",
+    ],
+)
+def test_a_cut_a_lost_file_or_another_writer_leaves_no_run_exact_and_wrong(tmp_path, name):
+    found, tried = escapes.escapes(CAPTURES / name, tmp_path, most=8)
+    assert [fault for fault in found if fault[0] != "runs lost"] == []
+    assert {"removed", "garbled"} <= set(tried)
 
 
 # Damage that needs a reader to connect two distant signs. Dropped records and renamed fields leave a trace in these.

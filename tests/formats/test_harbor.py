@@ -308,3 +308,10 @@ def test_a_verifiers_judge_is_part_of_the_run(trial):
     assert spend(trial) == [(None, TOKENS + 1000)]
     write(path, json.dumps({"reward": {"kind": "llm", "judge": {}}}))
     assert spend(trial) == [(None, TOKENS)]
+
+
+def test_a_trial_that_has_only_its_logs_is_not_exact(trial):
+    (trial / "config.json").unlink()
+    (trial / "result.json").write_text("")
+    runs = analyse(trial.parent, basis="total").runs
+    assert runs.select("instance", "tokens", "tokens_known").rows() == [("answer-2", None, TOKENS)]

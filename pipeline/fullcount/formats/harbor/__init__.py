@@ -1,11 +1,14 @@
 """Harbor jobs: a folder per trial, with its result, its log and the agent's ATIF trajectories."""
 
+import re
+
 from fullcount.formats.evidence import Agent, Evidence, Outcome
 from fullcount.formats.harbor.results import JOB, main_reward
-from fullcount.formats.harbor.trial import read_trial
+from fullcount.formats.harbor.trial import LOG, read_trial
 from fullcount.formats.kit.eval_harness import finite, parse, verdict
 from fullcount.formats.source import Source
 
+TRIAL_NAME = re.compile(r".__[0-9A-Za-z]{7}$")
 TRIAL_FILES = ("result.json", "config.json")
 JOB_SIGNS = {
     "result.json": b'"n_total_trials"',
@@ -18,10 +21,13 @@ def entry(folder: Source, names: set[str]) -> str | None:
     for name in TRIAL_FILES:
         if any(found.startswith(name) for found in names) and (file := folder.find(name)) and _is_trials(file):
             return file.path.rpartition("/")[2]
-    return None
+    return LOG if LOG in names and TRIAL_NAME.search(folder.name) else None  # the others are lost
 
 
 def recognises(source: Source) -> bool:
+    if source.name == LOG:
+        folder = source.parent
+        return entry(folder, {child.name for child in folder.children()}) == LOG
     if source.name == "job.log":
         config = source.parent.find("config.json")
         return config is not None and recognises(config)
@@ -29,7 +35,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, evidence: Evidence) -> None:
-    if _is_trials(source):
+    if source.name == LOG or _is_trials(source):
         if source.name == "result.json" or not _has_result(source.parent):
             read_trial(source, evidence)
     elif source.name == "result.json":
@@ -55,7 +61,7 @@ def _read_job(source: Source, evidence: Evidence) -> None:
         rewards = {name: finite(reward) for reward, names in by_reward.items() for name in names}
         errored = {name for names in evaluation.exception_stats.values() for name in names}
         for name in sorted(errored | rewards.keys()):
-            if "/" in name or any((job / name).find(file) for file in TRIAL_FILES):
+            if "/" in name or any((job / name).find(file) for file in (*TRIAL_FILES, LOG)):
                 continue
             instance = name.rpartition("__")[0] or name
             evidence.agents.append(Agent(agent_id=name, logged=False, arm=job.name, instance=instance, batch=name))

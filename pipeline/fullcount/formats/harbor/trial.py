@@ -26,6 +26,7 @@ from fullcount.formats.kit.fields import digest, seconds
 from fullcount.formats.kit.nested import adopt
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
+LOG = "trial.log"
 NO_MODEL = ("oracle", "nop")
 REGRADED = "a regrade's agent, whose calls are its source trial's"
 HAD_RETRIES = re.compile(rb'"n_retries":\s*[1-9]')
@@ -77,7 +78,11 @@ def read_trial(source: Source, evidence: Evidence) -> None:
 
 
 def _load_trial(source: Source, evidence: Evidence) -> tuple[Trial, bool]:
-    """The trial's result; failing that, what its configuration says of it."""
+    """The trial's result; failing that, what its configuration or its folder's name says of it."""
+    if source.name == LOG:
+        name = source.parent.name
+        evidence.problem("unreadable", "the trial's result.json and config.json are missing or damaged")
+        return Trial(trial_name=name, task_name=name.rpartition("__")[0]), False
     config_file = source
     if source.name == "result.json":
         try:
@@ -105,7 +110,7 @@ def _read_work(
     source: Source, trial: Trial, run: Agent, stages: list[tuple[Stage, Source]], evidence: Evidence
 ) -> None:
     folder = source.parent
-    log = folder.find("trial.log")
+    log = folder.find(LOG)
     sessions = list(_sessions(source, trial, run, stages))
     if all(session.name in NO_MODEL and not session.custom for session in sessions):
         _add_zero(run.agent_id, evidence)
