@@ -314,4 +314,4 @@ def test_a_trial_that_has_only_its_logs_is_not_exact(trial):
     (trial / "config.json").unlink()
     (trial / "result.json").write_text("")
     runs = analyse(trial.parent, basis="total").runs
-    assert runs.select("instance", "tokens", "tokens_known").rows() == [("answer-2", None, TOKENS)]
+    assert runs.select("instance", "tokens", "tokens_estimate").rows() == [("answer-2", None, TOKENS)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -118,7 +119,14 @@ def _read_work(
     if trial.config.agent.load_trajectory or (log and sessions[0].name != TERMINUS and starts_with_resume(log.read())):
         sessions[0].seeded = True
     evidence.agents += [session.row for session in sessions[1:]]
-    turns = sum(_read_session(session, evidence) for session in sessions)
+    turns = 0
+    for session in sessions:
+        found = Evidence()
+        turns += _read_session(session, found)
+        if session.row.role:  # all that a simulated user spends is in its role, its helpers and summaries too
+            for row in chain(found.agents, found.calls, found.totals, found.gaps):
+                row.role = session.row.role
+        evidence.merge(found)
 
     if log:  # any agent may be built on Terminus
         evidence.gaps += uncounted_calls(log, run.agent_id, turns)
@@ -159,7 +167,7 @@ def _read_session(session: Session, evidence: Evidence) -> int:
         drop_seed(session, found)
         doubt_beside_logs(session, unread, found)
         session.add_billing(found)
-        adopt(found, session.row, evidence, session.row.role)
+        adopt(found, session.row, evidence)
         return 0
     converted = Evidence(problems=found.problems)
     tree = read_converted(session, converted)

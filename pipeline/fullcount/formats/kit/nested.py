@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from fullcount import formats
 from fullcount.common.errors import InputError
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role, Total
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.kit import clearing, dispatch, mixed
 from fullcount.formats.source import Source
 from fullcount.storage import files
@@ -95,18 +95,15 @@ def doubt_unread(file: Source, evidence: Evidence) -> None:
     read_with(check, file, evidence)
 
 
-def adopt(found: Evidence, run: Agent, evidence: Evidence, role: Role | None = None) -> None:
+def adopt(found: Evidence, run: Agent, evidence: Evidence) -> None:
     """Add what was read to the run that `run` describes, which has the last word on its name, time and grade."""
     described = {agent.agent_id for agent in found.agents}
     rows: list[Call | Total | Gap] = [*found.calls, *found.totals, *found.gaps]
     mentioned = {row.agent_id for row in rows} | {agent.parent_id for agent in found.agents}
     found.agents += [Agent(agent_id=name, logged=False) for name in sorted(filter(None, mentioned - described))]
-    children = {agent.agent_id for agent in found.agents if agent.parent_id}
     for agent in found.agents:
         agent.arm, agent.instance, agent.attempt, agent.try_label = run.arm, run.instance, run.attempt, run.try_label
         agent.variant, agent.suite, agent.batch, agent.duration_s = run.variant, run.suite, run.batch, 0.0
-        if role and agent.agent_id not in children:
-            agent.role = role
     for total in found.totals:
         total.duration_s = None
     for gap in found.gaps:
