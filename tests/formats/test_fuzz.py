@@ -27,6 +27,9 @@ FUZZED = [
     "inspect/graded",
     "harbor/linear-history",
     "mini-swe-agent/batch",
+    "litellm/alone",
+    "litellm/beside-sessions",
+    "responses/clients",
 ]
 SEEDS = range(36)
 

@@ -48,6 +48,8 @@ NAMES = (
     "journal",
     "bureau",
     "swe_bench",
+    "litellm",
+    "responses",
     "table",
 )
 
@@ -63,3 +65,6 @@ def by_hand(*among: str) -> list[str]:
     """Of all formats or, importing no other reader, of those named."""
     paths = {name: path for path in NAMES if (name := path.replace(".", "_")) in (among or [name])}
     return [name for name, path in paths.items() if hasattr(importlib.import_module(f"{__name__}.{path}"), "BY_HAND")]
+
+
+RELAYS = ("litellm", "responses")  # the logs of bare calls, which may be a harness's too

@@ -11,6 +11,7 @@ from fullcount.stages.identify.copies import without_earlier_copies
 from fullcount.stages.identify.counters import latest_totals
 from fullcount.stages.identify.dedupe import dedupe
 from fullcount.stages.identify.link import link
+from fullcount.stages.identify.relayed import join_relayed
 from fullcount_schemas.base import Frame
 
 
@@ -28,7 +29,8 @@ class Identified:
 
 
 def identify(stated: Stated) -> Identified:
-    linked = link(without_earlier_copies(stated))
+    stated = join_relayed(without_earlier_copies(stated))
+    linked = link(stated)
     deduped = dedupe(linked.calls, linked.nodes)
     own = without_copied_history(linked, deduped)
     counted = latest_totals(own.totals, deduped.duplicates, linked.nodes)

@@ -1,0 +1,161 @@
+"""Providers' own responses, saved one to a line or to a file, and the results of their batch APIs."""
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
+from fullcount.formats.kit import responses
+from fullcount.formats.kit.counts import known_tokens, zero_total
+from fullcount.formats.kit.fields import digest, mapping, objects, text
+from fullcount.formats.kit.gaps import broken_line
+from fullcount.formats.kit.relayed import records, unnamed_session
+from fullcount.formats.kit.signs import has_any
+from fullcount.formats.kit.usage import PROVIDER
+from fullcount.formats.source import Source
+
+WORDS = (b'"object"', b'"choices"', b'"msg_', b'"stop_reason"', b'"stopReason"', b'"candidates"', b'"usageMetadata"')
+WORDS_OF_BATCHES = (b'"custom_id"', b'"recordId"')
+RECORD = msgspec.json.Decoder(dict[str, Any])
+RECORD_START = re.compile(r"[\s\[,]*(?=\{)")
+LONG_RESPONSE = re.compile(
+    r'\{\s*(?:"id": ?"(?:chatcmpl-|resp_|gen-|batch_req_|msg_\w+",\s*"(?:type": ?"message|content": ?\[|container"))'
+    r'|"candidates": ?\[\s*\{\s*"content"|"custom_id": ?"[^"]*",\s*"result"'
+    r'|"object": ?"list",\s*"data".{0,99}"embedding")',
+    re.DOTALL,
+)
+TIMEOUT = re.compile(r"time.?out|timed out|deadline|disconnect", re.IGNORECASE)
+FIRST_RECORDS = 20  # failed requests may come before the first response
+
+
+def recognises(source: Source) -> bool:
+    entry = source.options.table
+    if (entry and entry.columns) or not has_any(source.head, WORDS + WORDS_OF_BATCHES):
+        return False
+    head, position = source.head.decode(errors="replace"), 0
+    for _ in range(FIRST_RECORDS):
+        if not (start := RECORD_START.match(head, position)):
+            break
+        try:
+            record, position = json.JSONDecoder().raw_decode(head, start.end())
+        except (ValueError, RecursionError):  # longer than the head, or cut
+            return LONG_RESPONSE.match(head, start.end()) is not None
+        if responses.find(record) or (_batch_id(record) and _error(record)):
+            return True
+        if not (_error(record) or _is_request(record)):
+            break
+    return False
+
+
+def read(source: Source, evidence: Evidence) -> None:
+    evidence.writer = PROVIDER
+    log = Log(source, evidence)
+    try:
+        for line, record in records(source, RECORD, lambda *damage: broken_line(evidence, *damage)):
+            log.add(line, record)
+    finally:
+        log.close()
+
+
+class Log:
+    """A request of a batch is a session of its own. The other responses are one session, named "" until the end."""
+
+    def __init__(self, source: Source, evidence: Evidence) -> None:
+        self.source, self.evidence = source, evidence
+        self.agents: dict[str, Agent] = {}
+        self.streams: dict[str | None, Call] = {}  # by the response's id: its latest piece
+        self.superseded: set[int] = set()
+        self.alike: Counter[str] = Counter()
+
+    def add(self, line: int, record: dict[str, Any]) -> None:
+        response, error, request = responses.find(record), _error(record), _batch_id(record)
+        if not (response or error):
+            if not (_is_request(record) or str(record.get("type")).startswith("response.")):
+                self.evidence.problem("unrecognised", "a record that is no provider's response", line)
+                self.evidence.gaps.append(Gap(reason="unreadable line", line=line))
+            return
+        agent = self._agent(request, line)
+        if response:
+            call = self._call(response, agent, line)
+            agent.finished, agent.ending = bool(request) or not (call.tools or call.cut), None
+        elif TIMEOUT.search(str(error)):
+            call_id = digest(self.source.label, line)
+            self.evidence.calls.append(Call(call_id=call_id, agent_id=agent.agent_id, cut=True, line=line))
+        else:  # refused, cancelled or expired, and not billed
+            agent.finished, agent.ending = True, "provider_error"
+            self.evidence.totals.append(zero_total(agent.agent_id))
+
+    def _agent(self, request: str | None, line: int) -> Agent:
+        name = f"batch:{request}:{digest(self.source.label)}" if request else ""
+        if name not in self.agents:
+            self.agents[name] = agent = Agent(agent_id=name, line=line)
+            if request and "instance" not in self.source.options.placed:
+                agent.instance, agent.batch = request, self.source.label
+        return self.agents[name]
+
+    def _call(self, response: responses.Response, agent: Agent, line: int) -> Call:
+        # With neither an id nor a time, equal responses in two files need not be copies.
+        content = digest(response.body, None if response.id or response.field("created") else self.source.label)
+        self.alike[content] += 1
+        fallback = f"{content}:{self.alike[content]}"
+        call = responses.add_response(self.evidence, response, agent.agent_id, fallback, line=line)
+        assert call is not None
+        call.reusable_id = True
+        if not _is_piece(response) and response.id not in self.streams:
+            return call
+        earlier = self.streams.pop(response.id, None)
+        if earlier and not known_tokens(call):
+            earlier, call = call, earlier
+        if earlier:
+            call.tools = "\n".join(filter(None, (earlier.tools, call.tools))) or None
+            self.superseded.add(id(earlier))
+        if response.api == "google" and _is_piece(response):  # each piece has the counts so far
+            call.cut, call.output_floor, call.output_tokens = True, call.output_tokens or 0, None
+        if _is_piece(response):
+            self.streams[response.id] = call
+        return call
+
+    def close(self) -> None:
+        evidence = self.evidence
+        evidence.calls[:] = [call for call in evidence.calls if id(call) not in self.superseded]
+        if unnamed := self.agents.get(""):
+            first = evidence.calls[0].call_id if evidence.calls else self.source.label
+            unnamed.agent_id = unnamed_session(self.source, first, len(evidence.calls) + len(evidence.totals))
+            rows: list[Call | Total | Gap] = [*evidence.calls, *evidence.totals, *evidence.gaps]
+            for row in rows:
+                row.agent_id = unnamed.agent_id if row.agent_id == "" else row.agent_id
+        model = next((call.model for call in evidence.calls), None)
+        for agent in self.agents.values():
+            agent.variant = model if agent.instance else None
+            evidence.agents.append(agent)
+        if any(agent.instance for agent in evidence.agents) and any(gap.agent_id is None for gap in evidence.gaps):
+            evidence.gaps[:] = [gap for gap in evidence.gaps if gap.agent_id]  # the line was another request's
+            evidence.problem("unplaced", "a result of the batch is unreadable")
+
+
+def _is_piece(response: responses.Response) -> bool:
+    """Of a stream."""
+    body = response.body
+    if candidates := objects(body.get("candidates")):
+        return not any(part.get("finishReason") or part.get("finish_reason") for part in candidates)
+    return body.get("object") == "chat.completion.chunk" or body.get("status") in ("queued", "in_progress")
+
+
+def _batch_id(record: dict[str, Any]) -> str | None:
+    is_geminis = "key" in record and ("response" in record or "error" in record)
+    return text(record.get("custom_id") or record.get("recordId") or (record["key"] if is_geminis else None))
+
+
+def _error(record: dict[str, Any]) -> object:
+    result = mapping(record.get("result"))
+    if "custom_id" in record and result.get("type") in ("errored", "canceled", "expired"):
+        return result
+    return mapping(record.get("error") or mapping(mapping(record.get("response")).get("body")).get("error"))
+
+
+def _is_request(record: dict[str, Any]) -> bool:
+    has_prompt = not record.keys().isdisjoint(("messages", "input", "contents"))
+    return has_prompt and "model" in record and "usage" not in record

@@ -1,0 +1,134 @@
+"""A gateway's log: alone, and beside the harness's own."""
+
+import json
+import random
+import shutil
+
+import pytest
+
+from support import CAPTURES, analyse, assert_matches_truth, write
+
+ALONE, BESIDE = CAPTURES / "litellm/alone", CAPTURES / "litellm/beside-sessions"
+
+
+def payload(number, tool=None, session="session-0001", **changes):
+    usage = {"prompt_tokens": 100 + number, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 40}}
+    message = {"content": "a secret", "tool_calls": [{"function": {"name": tool}}] if tool else None}
+    return {
+        "id": f"chatcmpl-{number:020}",
+        "trace_id": session or f"trace-{number}",
+        "call_type": "acompletion",
+        "status": "success",
+        "custom_llm_provider": "openai",
+        "startTime": 1_790_000_000 + number,
+        "endTime": 1_790_000_001 + number,
+        "model": "openai/gpt-5",
+        "metadata": {"usage_object": usage, "requester_custom_headers": {"x-litellm-trace-id": session}},
+        "response": {"model": "an-alias", "choices": [{"message": message}]},
+    } | changes
+
+
+def failure(number, code):
+    return payload(number, status="failure", metadata={}, response={}, error_information={"error_code": code})
+
+
+def runs(folder, records, *columns):
+    write(folder / "litellm.jsonl", records)
+    return analyse(folder).runs.select(columns or ("tokens", "tokens_known")).rows()
+
+
+@pytest.mark.parametrize("capture", [ALONE, BESIDE], ids=["alone", "beside"])
+def test_each_call_counts_once_and_the_title_is_inside(capture):
+    result = assert_matches_truth(capture)
+    assert result.runs["tokens", "tokens_known", "unlogged"].rows() == [(None, result.runs["tokens_known"][0], None)]
+    assert result.calls.filter(role="side")["total_tokens"].to_list() == [11_318]
+    assert dict(result.calls.drop_nulls("call_id")["role"].value_counts().rows()) == {
+        "driver": 4,
+        "worker": 6,
+        "side": 1,
+    }
+
+
+def test_the_gateway_stands_in_for_a_lost_childs_log(tmp_path):
+    logs = shutil.copytree(BESIDE / "logs", tmp_path / "logs")
+    next(logs.rglob("agent-ada6*.jsonl")).unlink()
+    result, whole = analyse(logs), analyse(BESIDE / "logs")
+    assert sorted(result.ledger["reason"].drop_nulls()) == sorted(whole.ledger["reason"].drop_nulls())
+    assert sorted(result.calls["role", "call_id"].rows(), key=str) == sorted(
+        whole.calls["role", "call_id"].rows(), key=str
+    )
+
+
+def test_one_gateway_log_serves_the_runs_that_the_study_file_places(tmp_path):
+    shutil.copytree(BESIDE / "logs/-srv-demo", tmp_path / "runs/team/task")
+    shutil.copy(ALONE / "logs/litellm.jsonl", tmp_path)
+    write(
+        tmp_path / "study.toml", '[[transcripts]]\npath = "runs/{arm}/{instance}"\n[[transcripts]]\npath = "*.jsonl"\n'
+    )
+    result = analyse(tmp_path)
+    assert result.runs["arm", "instance", "unlogged"].rows() == [("team", "task", None)]
+    assert result.runs["tokens_known"][0] == analyse(BESIDE / "logs").runs["tokens_known"][0]
+
+
+def test_calls_with_other_ids_and_no_session_join_by_counts_and_time(tmp_path):
+    logs = shutil.copytree(CAPTURES / "gemini/solo/logs", tmp_path / "logs")
+    before = analyse(logs)
+    records = []
+    for number, call in enumerate(before.calls.iter_rows(named=True)):
+        prompt = call["total_tokens"] - call["output_tokens"]
+        usage = {"prompt_tokens": prompt, "completion_tokens": call["output_tokens"]}
+        changes = {"startTime": call["timestamp"].timestamp() - 2, "model": call["model"]}
+        records.append(payload(number, session=None, metadata={"usage_object": usage}, **changes))
+    records.append(payload(50, session=None, startTime=records[0]["startTime"] - 1))
+    assert before.runs["unlogged"][0]
+    assert runs(logs, records, "tokens", "unlogged") == [(before.runs["tokens"][0] + 160, None)]
+
+
+def test_a_torn_gateway_line_is_no_gap_in_a_session_that_has_its_own_log(tmp_path):
+    logs = shutil.copytree(BESIDE / "logs", tmp_path / "logs")
+    (logs / "litellm.jsonl").write_text((logs / "litellm.jsonl").read_text()[:-3000])
+    result = analyse(logs)
+    assert result.runs.height == 1
+    assert "unreadable line" not in result.ledger["reason"]
+
+
+def test_alone_a_session_that_ends_is_exact_and_priced(tmp_path):
+    records = [payload(1, "ls"), failure(2, "429"), payload(3), payload(4, session="session-0002")]
+    assert runs(tmp_path, records, "instance", "tokens", "price_status") == [
+        ("session-0001", 224, "priced"),
+        ("session-0002", 114, "priced"),
+    ]
+    assert analyse(tmp_path).calls["model"].unique().to_list() == ["gpt-5"]
+
+
+@pytest.mark.parametrize(
+    ("records", "known"),
+    [
+        ([payload(1), payload(2, "ls")], 223),
+        ([payload(1, "Task"), payload(2)], 223),
+        ([failure(1, "408"), payload(2)], 112),
+        ([payload(1, error_str="Client disconnected"), payload(2)], 112),
+        ([payload(1, stream=True, metadata={}, prompt_tokens=5, completion_tokens=5), payload(2)], 112),
+        ([payload(1, custom_llm_provider="replicate"), payload(2)], 112),
+    ],
+    ids=["no end", "no child", "timeout", "cut", "a stream with guessed counts", "a tokenizer"],
+)
+def test_what_is_not_shown_is_a_gap(tmp_path, records, known):
+    assert runs(tmp_path, records) == [(None, known)]
+
+
+def test_an_answer_from_the_gateways_cache_costs_nothing(tmp_path):
+    assert runs(tmp_path, [payload(1), payload(2, cache_hit=True)]) == [(111, 111)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_layout_and_order_change_nothing(tmp_path, seed):
+    records = [payload(number, "ls" if number % 4 < 3 else None, f"session-000{number // 4}") for number in range(8)]
+    expected = runs(tmp_path / "lines", records, "instance", "tokens", "wall_s")
+    random.Random(seed).shuffle(records)
+    write(tmp_path / "list/log.json", json.dumps(records, indent=seed or None))
+    for number, record in enumerate(records):
+        write(tmp_path / f"files/{number}.json", json.dumps(record, indent=seed or None))
+    for layout in ("list", "files"):
+        assert analyse(tmp_path / layout).runs["instance", "tokens", "wall_s"].rows() == expected
+    assert [row[1] for row in expected] == [446, 462]

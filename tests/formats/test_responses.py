@@ -1,0 +1,102 @@
+"""Files of providers' own responses."""
+
+import json
+
+import pytest
+
+from support import CAPTURES, analyse, assert_matches_truth, write
+
+
+def chat(number, tool=None):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 40}}
+    message = {"content": "a secret", "tool_calls": [{"function": {"name": tool}}] if tool else None}
+    body = {"id": f"chatcmpl-{number:020}", "object": "chat.completion", "created": 1_798_000_000 + number}
+    return body | {"model": "gpt-5", "choices": [{"message": message}], "usage": usage}
+
+
+def message(number):
+    body = {"id": f"msg_{number:024}", "type": "message", "model": "claude-sonnet-4-5", "stop_reason": "end_turn"}
+    return body | {"content": [], "usage": {"input_tokens": 100, "output_tokens": 10}}
+
+
+def gemini(output, finish="STOP"):
+    usage = {"promptTokenCount": 100, "candidatesTokenCount": output, "totalTokenCount": 100 + output}
+    body = {"responseId": "r" * 22, "modelVersion": "gemini-2.5-pro", "usageMetadata": usage}
+    return body | {"candidates": [{"finishReason": finish}]}
+
+
+CONVERSE = {"output": {}, "stopReason": "end_turn", "usage": {"inputTokens": 100, "outputTokens": 10}}
+CHUNK = {"object": "chat.completion.chunk"}
+
+
+def tokens(folder):
+    return analyse(folder).runs["tokens", "tokens_known"].rows()
+
+
+@pytest.mark.parametrize("capture", sorted((CAPTURES / "responses").iterdir()), ids=lambda path: path.name)
+def test_what_the_providers_clients_saved(capture):
+    assert_matches_truth(capture)
+
+
+@pytest.mark.parametrize("record", [chat(1), message(1), gemini(10), CONVERSE])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_one_response_in_a_file(tmp_path, record, indent):
+    write(tmp_path / "reply.json", json.dumps(record, indent=indent))
+    assert tokens(tmp_path) == [(110, 110)]
+
+
+def test_a_folder_of_responses_is_one_session(tmp_path):
+    for number in range(11):
+        write(tmp_path / f"turn{number}.json", json.dumps(chat(number, "ls" if number < 10 else None)))
+    assert tokens(tmp_path) == [(1210, 1210)]
+
+
+def test_a_copy_counts_once(tmp_path):
+    for name in ("a.jsonl", "b.jsonl"):
+        write(tmp_path / name, [chat(1, "ls"), {"error": {"type": "rate_limit_error"}}, chat(2), chat(2)])
+    assert tokens(tmp_path) == [(220, 220)]
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        ([chat(1) | CHUNK | {"usage": None}, chat(1) | CHUNK], (110, 110)),
+        ([gemini(4, None), gemini(10)], (110, 110)),
+        ([gemini(2, None), gemini(4, None)], (None, 104)),
+        ([chat(1), chat(2) | CHUNK | {"usage": None}], (None, 110)),
+        ([chat(1, "ls")], (None, 110)),
+        ([chat(1), {"error": {"message": "Request timed out"}}, chat(2)], (None, 220)),
+        ([chat(1), {"tokens": 5}], (None, 110)),
+    ],
+)
+def test_streams_ends_and_failures(tmp_path, records, expected):
+    write(tmp_path / "log.jsonl", records)
+    assert tokens(tmp_path) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("plain", "lines"),
+    [
+        (
+            chat(1),
+            [{"response": {"status_code": 200, "body": chat(1)}}, {"error": {"code": "batch_expired"}}],
+        ),
+        (message(1), [{"result": {"type": "succeeded", "message": message(1)}}, {"result": {"type": "expired"}}]),
+    ],
+)
+def test_each_request_of_a_batch_is_a_run_at_half_price(tmp_path, plain, lines):
+    write(tmp_path / "batch/out.jsonl", [{"custom_id": f"q{number}"} | line for number, line in enumerate(lines)])
+    runs = analyse(tmp_path / "batch").runs
+    full = analyse(write(tmp_path / "plain.jsonl", [plain])).runs["cost_usd"][0]
+    assert runs["instance", "tokens", "ending"].rows() == [("q0", 110, None), ("q1", 0, "provider_error")]
+    assert runs["cost_usd"][0] == pytest.approx(full / 2)
+
+
+def test_the_study_file_gives_runs_and_roles(tmp_path):
+    write(tmp_path / "a/q1/agent.jsonl", [chat(1)])
+    write(tmp_path / "a/q1/judge.jsonl", [message(1)])
+    entry = '[[transcripts]]\npath = "{{arm}}/{{instance}}/{}.jsonl"\n'
+    write(tmp_path / "study.toml", entry.format("agent") + entry.format("judge") + 'role = "judge"\n')
+    result = analyse(tmp_path)
+    assert result.runs["arm", "instance", "tokens"].rows() == [("a", "q1", 220)]
+    assert sorted(result.calls["role"]) == ["driver", "judge"]
