@@ -164,15 +164,13 @@ def _outcomes(ranking: Ranking) -> list[str]:
 
 def _spend(ranking: Ranking) -> list[str]:
     pair = ranking.leading(ranking.cheapest) or next(iter(ranking.pairs.values()))
-    main, *others = sorted(
-        (name for name in WHOLES if name == ranking.metric or pair.ratio(name).value is not None),
-        key=lambda name: name != ranking.metric,
-    )
-    row, rest = pair.ratios[main], [verdicts.ratio_phrase(pair.ratios[name]) for name in others]
-    text = []
-    if pair.ratio(main).value is not None:
-        text = [f"{pair.arm} used {listing([verdicts.ratio_phrase(row, pair.baseline), *rest])}."]
+    row = pair.ratios[ranking.metric]
+    text = [f"{pair.arm} used {verdicts.ratio_phrase(row, pair.baseline)}."] * (cells.ratio(row).value is not None)
     text += verdicts.incomplete_ratio(row)
+    others = [name for name in WHOLES if name != ranking.metric and pair.ratio(name).value is not None]
+    if others:
+        subject = "It" if len(text) == 1 else pair.arm
+        text.append(f"{subject} took {listing([verdicts.ratio_phrase(pair.ratios[name]) for name in others])}.")
     for name in WHOLES if len(ranking.arms) > 2 else ():
         ratios = ranking.ratios(name)
         arm = min(ratios, key=lambda arm: (ratios[arm], arm != ranking.cheapest[0]))
@@ -192,7 +190,9 @@ def _reason(ranking: Ranking) -> list[str]:
     found = why.main_reason(ranking.result, pair, ranking.metric)
     if len(ranking.arms) == 2:
         found += budgets.leads(ranking.result, pair, ranking.metric)
-    return [" ".join(found)] * bool(found) + budgets.matches(ranking.result, ranking.metric)[:1]
+    unbeaten = ranking.result.frontier.filter("on_frontier_estimate", metric=ranking.metric, denominator="raw")
+    plans = budgets.matches(ranking.result, ranking.metric, unbeaten["arm"].to_list())
+    return [" ".join(found)] * bool(found) + plans[:1]
 
 
 def _alone(arm: Row, result: Tables) -> list[str]:

@@ -1,5 +1,6 @@
 """Whether the spend paid for itself: success within a budget, and simple plans at the same spend."""
 
+from collections.abc import Collection
 from functools import partial
 
 import polars as pl
@@ -68,7 +69,13 @@ def leads(result: Tables, pair: Pair, metric: str) -> list[str]:
     if len(ahead) == 1:
         behind = pair.baseline if ahead == ["arm"] else pair.arm
         return [f"As observed, {behind} leads at no budget of {words}; {lead(ahead[0])}."]
-    times = "once," if row["crossings"] == 1 else f"{row['crossings']:,} times, last"
+    times = (
+        "once,"
+        if row["crossings"] == 1
+        else "twice, last"
+        if row["crossings"] == 2
+        else f"{row['crossings']:,} times, last"
+    )
     return [f"As observed, {lead('arm')}, and {lead('baseline')}; they cross {times} at {at(row['last_crossing'])}."]
 
 
@@ -90,6 +97,7 @@ def _curves(result: Tables, metric: str) -> Table:
     room = MOST_BUDGETS - len(chosen)
     for step in range(room):
         chosen.add(steps.filter(pl.col("height") >= pl.col("height").max() * (step + 1) / room - 1e-9)["budget"][0])
+    rows = rows.filter((pl.col("rate_estimate").is_not_null() | (pl.col("rate_at_least") > 0)).any().over("arm"))
     points = {(row["arm"], row["budget"]): row for row in rows.iter_rows(named=True)}
 
     def at(budget: float, arm: Row) -> Cell:
@@ -105,13 +113,14 @@ def strategies(result: Tables) -> Section:
     is_plain = (pl.col("tries") == 1) & pl.col("then").is_null()
     if plans.filter(~is_plain).is_empty():
         return Section("strategies", "Retrying and handing over")
-    matched = matches(result, metric)
+    matched = matches(result, metric, result.arms["arm"].to_list())
     none = "no retry or hand-over whose spend is known lifts an arm to a better arm's resolve rate for less"
     is_match = pl.coalesce("matches_on_tokens", "matches_on_cost").is_not_null()
     retries = pl.col("then").is_null() & (pl.col("tries") <= MOST_TRIES)
+    gains = (pl.col("tries") == 1) | (pl.col("rate") > pl.col("rate").shift().over("arm", "then"))
     is_baseline = pl.col("arm") == result.studies["baseline"][0]
     cost = pl.coalesce("tokens_estimate", "cost_estimate_usd")
-    telling = plans.sort(
+    telling = plans.filter(gains | is_match).sort(
         is_baseline & retries, is_plain, is_match, retries, -cost, descending=True, maintain_order=True
     )
     shown = telling.head(MOST_PLANS).sort(~is_baseline, "arm", "then", "tries")
@@ -126,7 +135,7 @@ def strategies(result: Tables) -> Section:
         Bullets(matched or [f"As observed, {none}."] * (result.arms.height > 1)),
         f"What the recorded attempts give when an arm is retried until it passes, or hands over, {ASSUMPTION}:",
         Table.of("strategies", shown.to_dicts(), columns),
-        *the_rest(plans.height, MOST_PLANS, "the strategies table"),
+        *the_rest(plans.height, shown.height, "the strategies table"),
     ]
     return Section("strategies", "Retrying and handing over", blocks)
 
@@ -143,14 +152,18 @@ def plan_spend(result: Tables, plan: Row, metric: str) -> Cell:
     return cells.best(METRICS[metric].unit, plan[total] if is_certain else None, plan[estimate])
 
 
-def matches(result: Tables, metric: str) -> list[str]:
-    """For each arm that a plan of other arms does as well as for less, the cheapest such plan. The best arm first."""
+def matches(result: Tables, metric: str, among: Collection[str]) -> list[str]:
+    """For each of these arms that a plan does as well as for less, the cheapest such plan. The best arm first."""
     if metric not in PLAN_COLUMNS:
         return []
     _, estimate, rival = PLAN_COLUMNS[metric]
     plans = result.strategies.filter(denominator="raw")
     plain = {row["arm"]: row for row in plans.filter(pl.col("then").is_null(), tries=1).iter_rows(named=True)}
-    found = plans.drop_nulls(rival).sort(estimate, maintain_order=True).unique(rival, keep="first", maintain_order=True)
+    found = (
+        plans.filter(pl.col(rival).is_in(list(among)))
+        .sort(estimate, maintain_order=True)
+        .unique(rival, keep="first", maintain_order=True)
+    )
     sentences = []
     for plan in sorted(found.to_dicts(), key=lambda plan: -plain[plan[rival]]["rate"])[:MOST_TRIES]:
         theirs = plain[plan[rival]]

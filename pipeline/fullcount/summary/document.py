@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from statistics import median_low
+from statistics import median_high
 from typing import Any, Literal, Self
 
 from msgspec import Struct
@@ -63,9 +63,9 @@ class Table:
     @classmethod
     def of(cls, name: str, rows: Iterable[Row], columns: Sequence[Column]) -> Self:
         given = list(rows)
-        worded = (_rounded_alike(list(map(word, given))) for _, word in columns)
+        worded = _rounded_alike([[word(row) for _, word in columns] for row in given])
         run_ids = [row["run_id"] for row in given] if given and "run_id" in given[0] else []
-        return cls(name, [header for header, _ in columns], list(map(list, zip(*worded, strict=True))), run_ids)
+        return cls(name, [header for header, _ in columns], worded, run_ids)
 
     def informative(self) -> "Table":
         """Without the columns that are blank or unknown throughout."""
@@ -81,19 +81,22 @@ class Table:
         return [any(row[column].state != "text" for row in self.rows) for column in range(len(self.headers))]
 
 
-def _rounded_alike(column: list[Cell]) -> list[Cell]:
-    """A column's dollars have the decimals that its median needs. One that would read as zero keeps its own."""
-    amounts = [abs(cell.value) for cell in column if cell.is_money and cell.value]
+def _rounded_alike(rows: list[list[Cell]]) -> list[list[Cell]]:
+    """A table's dollars all have the decimals that their median needs, and none that was spent reads as zero."""
+    amounts = [abs(cell.value) for row in rows for cell in row if cell.is_money and cell.value]
     if not amounts or min(amounts) >= 0.1:
-        return column
-    digits = forms.decimals(median_low(amounts))
+        return rows
+    digits = forms.decimals(median_high(amounts))
+    least = 10.0**-digits
 
     def again(cell: Cell) -> Cell:
-        if not cell.is_money or cell.value is None or 0 < abs(cell.value) < 10**-digits:
+        if not cell.is_money or cell.value is None or (cell.sign == "≥" and cell.value < least):
             return cell
+        if 0 < cell.value < least / 2:
+            return Cell(f"under {forms.usd(least, round, digits)}", cell.state, cell.value)
         return Cell.of(cell.value, forms.usd(cell.value, ROUNDINGS[cell.sign], digits), cell.sign, cell.note, True)
 
-    return list(map(again, column))
+    return [list(map(again, row)) for row in rows]
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,8 @@ def usd(amount: float, rounding: Rounding = round, digits: int | None = None) ->
         digits = decimals(abs(amount))
         while digits > 2 and rounded(amount, digits - 1) == rounded(amount, digits, rounding):
             digits -= 1
-    return f"{'-' if amount < 0 else ''}${rounded(abs(amount), digits, rounding):,.{digits}f}"
+    shown = rounded(amount, digits, rounding)
+    return f"{'-' if shown < 0 else ''}${abs(shown):,.{digits}f}"
 
 
 def count(value: float, rounding: Rounding = round) -> str:

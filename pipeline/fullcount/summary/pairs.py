@@ -39,7 +39,8 @@ class Pair:
 
 def pairs_of(result: Tables) -> list[Pair]:
     found: dict[tuple[str, str], Pair] = {}
-    for row in result.ratios.filter(pl.col("n") > 0).iter_rows(named=True):
+    measure = pl.lit(result.comparisons["measure"].max(), pl.String)
+    for row in result.ratios.filter(pl.col("n") > 0).with_columns(measure=measure).iter_rows(named=True):
         pair = found.setdefault(
             (row["baseline"], row["arm"]), Pair(row["arm"], row["baseline"], row["against_baseline"])
         )

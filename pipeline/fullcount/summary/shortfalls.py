@@ -37,7 +37,7 @@ def gaps_by_reason(result: Tables) -> pl.DataFrame:
 
 
 def incomplete_runs(result: Tables) -> pl.DataFrame:
-    """Each run that is not exact, with its reasons. Those with no estimate come first, and the largest first."""
+    """Each run that is not exact, with its reasons. The largest come first."""
     reasons = _gaps(result).group_by(RUN).agg(
         why=pl.col("reason").unique().sort().str.join("; "),
         estimated_by=pl.col("estimate_method").drop_nulls().unique().sort().str.join("; "),
@@ -48,7 +48,7 @@ def incomplete_runs(result: Tables) -> pl.DataFrame:
         .filter(pl.col("missing") > 0)
         .select(*RUN, "arm", *figures)
         .join(reasons, on=RUN)
-        .sort("study", pl.col("tokens_estimate").is_not_null(), -pl.col("tokens_known"), "run_id")
+        .sort("study", -pl.col("tokens_known"), "run_id")
         .collect(engine="in-memory")
     )
 

@@ -19,6 +19,8 @@ def record(row: Row) -> str:
         return f"{first} scored {form(high)} on average and {second} {form(low)}, over {instances}"
     if row["repeated"]:
         form = QUALITY_FORMS["rate"]
+        if high == low:
+            return f"{first} and {second} each resolved {form(high)} of their attempts, over {instances}"
         return f"{first} resolved {form(high)} of its attempts and {second} {form(low)}, over {instances}"
     n = row["n"]
     return f"{first} resolved {round(high * n):,} of {instances} and {second} {round(low * n):,} of {n:,}"
@@ -28,7 +30,7 @@ def verdict(row: Row) -> str:
     """The difference and whether the test shows it."""
     measure = MEASURE_NAMES[row["measure"]]
     if row["p_value"] is None:
-        return f"The test finds them tied on every instance, which does not show that their {measure}s are equal."
+        return f"They tie on every instance, which does not show that their {measure}s are equal."
     notes = [_test(row)]
     if row["diff_low"] is not None:
         notes.insert(
@@ -56,11 +58,13 @@ def detectable(rows: list[Row]) -> str:
 
 def ratio_phrase(row: Row, whose: str = "") -> str:
     """As in "about 0.75x the tokens of solo (95% interval 0.66x to 0.85x), under 1% of them estimated"."""
-    text = f"{cells.ratio_or_bound(row).bare.text} the {METRIC_NAMES[row['metric']]}"
+    cell = cells.ratio_or_bound(row)
+    text = f"{cell.bare.text} the {METRIC_NAMES[row['metric']]}"
     text += f" of {whose}" if whose else ""
     low, high = cells.ratio_ends(row)
-    if low is not None:
-        text += f" ({'95% interval ' if whose else ''}{cells.interval(low, high, format_ratio).text})"
+    notes = [f"{'95% interval ' if whose else ''}{cells.interval(low, high, format_ratio).text}"] * (low is not None)
+    notes += [cell.note] * bool(cell.note and not whose)
+    text += f" ({'; '.join(notes)})" if notes else ""
     if whose and row["ratio"] is None and row["estimated_share"]:
         them = "it" if METRICS[row["metric"]].unit == "s" else "them"
         text += f", {forms.share(row['estimated_share'])} of {them} estimated"
@@ -208,7 +212,9 @@ def _runs_left_out(row: Row) -> list[str]:
     they = "it" if count == 1 else "they"
     text = f"The ratio of {words} leaves out {plural(count, 'run')} with no estimate"
     if row["left_out_outcome"] is not None and row["kept_outcome"] is not None:
-        text += f" (mean outcome {row['left_out_outcome']:.2f}, against {row['kept_outcome']:.2f} for the rest)"
+        left, kept = row["left_out_outcome"], row["kept_outcome"]
+        scores = f" (mean score {left:.3g}, against {kept:.3g} for the rest)"
+        text += scores if row.get("measure") == "score" else f" ({left:.0%} resolved, against {kept:.0%} of the rest)"
     if row["cheaper_is_certain"]:
         return [f"{text}. Whatever {they} used, {row[row['cheaper']]} used {less(row['metric'])}."]
     if row["left_out_break_even"] is None:

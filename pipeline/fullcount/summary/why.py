@@ -77,16 +77,13 @@ def _calls_and_size(pair: Pair) -> list[str]:
     if not (whole.value and calls.value and size.value) or len({cell.note for cell in three}) > 1:
         return []
     mostly = ""
-    if abs(whole.value - 1) >= 0.05 and (calls.value >= 1) == (size.value >= 1):
-        from_calls, grew = math.log(calls.value) / math.log(whole.value), whole.value > 1
-        if from_calls >= MOSTLY:
-            mostly = f"mostly {'more' if grew else 'fewer'} calls: "
-        elif from_calls <= 1 - MOSTLY:
-            mostly = f"mostly {'larger' if grew else 'smaller'} calls: "
-    return [
-        f"{pair.arm}'s {whole.bare.text} the tokens of {pair.baseline} is"
-        f" {mostly}{calls.bare.text} the calls at {size.bare.text} the size."
-    ]
+    if abs(whole.value - 1) >= 0.05:
+        for part, more, fewer in ((calls.value, "more", "fewer"), (size.value, "larger", "smaller")):
+            if MOSTLY <= math.log(part) / math.log(whole.value) <= 2 - MOSTLY:
+                mostly = f"mostly {more if part > 1 else fewer} calls: "
+    subject = f"{pair.arm}'s {'ratio of ' if whole.sign else ''}{whole.bare.text}"
+    split = f"{mostly}{calls.bare.text} the calls at {size.bare.text} the size"
+    return [f"In tokens against {pair.baseline}, {subject} is {split}."]
 
 
 def _telling_splits(rows: pl.DataFrame) -> list[pl.DataFrame]:
