@@ -5,6 +5,7 @@ from .common.errors import InputError as InputError
 from .own_runs import from_runs as from_runs
 from .result import Result as Result
 from .tools.check import check as check
+from .tools.diff import diff as diff
 from .tools.explain import explain as explain
 from .tools.init import example as example
 from .tools.init import init as init

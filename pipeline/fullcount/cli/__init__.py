@@ -19,6 +19,7 @@ COMMANDS = {
     "init": "look at a folder and write a study.toml for it",
     "explain": "trace a figure down to calls, files and lines",
     "check": "fail unless a result is exact, priced, within budget and as claimed",
+    "diff": "compare a new result with an old one, each arm against itself",
     "report": "rebuild the reports from the tables alone",
     "verify": "say whether a result still follows from its inputs",
     "track": "record a live run's spawns, checkpoints and close-out",

@@ -6,10 +6,11 @@ from dataclasses import replace
 import polars as pl
 
 from fullcount.analysis.tables import Tables
-from fullcount.summary import batch, budgets, findings, pricing, shortfalls, spending, why
+from fullcount.summary import batch, budgets, changes, findings, pricing, shortfalls, spending, why
 from fullcount.summary.answer import answer
 from fullcount.summary.cells import plural
 from fullcount.summary.document import Block, Bullets, Document, Section, Table
+from fullcount.summary.phrases import named
 from fullcount.summary.render import markdown as as_markdown
 from fullcount.summary.render import terminal
 
@@ -43,10 +44,11 @@ SUMMARY_TABLES = (
 def describe(result: Tables, full: bool = False) -> Document:
     """`full` lists what the short form only counts, and puts every comparison into words."""
     most = MANY if full else FEW
+    first = _first(result, MANY * MANY if full else SCREEN)
     if result.studies.height > 1:
-        return _document(_title(result), batch.sections(result, MANY * MANY if full else SCREEN, FEW))
+        return _document(_title(result), first)
     sections = [
-        answer(result, MANY if full else SCREEN),
+        *first,
         why.why(result),
         spending.roles(result),
         spending.arms(result),
@@ -66,7 +68,15 @@ def describe(result: Tables, full: bool = False) -> Document:
     return _document(_title(result), sections)
 
 
+def _first(result: Tables, most: int) -> list[Section]:
+    if changes.is_diff(result):
+        return [changes.opening(result, most), changes.flips(result, FEW if most == SCREEN else MANY)]
+    return batch.sections(result, most, FEW) if result.studies.height > 1 else [answer(result, most)]
+
+
 def _title(result: Tables) -> str:
+    if changes.is_diff(result):
+        return f"{named(result.studies['study'].to_list())}: new against old"
     if result.studies.height > 1:
         return f"{result.name}: {result.studies.height:,} studies"
     study = result.studies.row(0, named=True)
@@ -88,9 +98,7 @@ def _document(title: str, sections: list[Section]) -> Document:
 
 def opening(result: Tables) -> Document:
     """About one screen."""
-    if result.studies.height > 1:
-        return describe(result)
-    return _document(_title(result), [answer(result, SCREEN)])
+    return _document(_title(result), _first(result, SCREEN))
 
 
 def as_text(result: Tables, whole: bool = True) -> str:
@@ -108,7 +116,9 @@ def as_json(result: Tables) -> str:
                 said += block.items
             elif isinstance(block, str):
                 said.append(block)
-    tables = {name: getattr(result, name) for name in SUMMARY_TABLES} | {
+    tables = {
+        name: getattr(result, name) for name in (*SUMMARY_TABLES, "flips", "changes") if name in result.sources
+    } | {
         "incomplete": shortfalls.incomplete_runs(result),
         "missing": shortfalls.gaps_by_reason(result),
         "problems": result.problems.group_by("study", "kind").agg(count=pl.len()).sort("study", "kind"),

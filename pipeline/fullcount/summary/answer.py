@@ -10,8 +10,8 @@ from fullcount.summary import budgets, caveats, cells, verdicts, why
 from fullcount.summary.cells import QUALITY_FORMS, Row, listing, plural, text_of
 from fullcount.summary.document import Bullets, Cell, Column, Section, Table
 from fullcount.summary.findings import VERDICTS
-from fullcount.summary.pairs import Pair, has_invalid_runs, is_graded, main_metric, pairs_of
-from fullcount.summary.phrases import METRIC_NAMES, capital, less, named, the_rest
+from fullcount.summary.pairs import Pair, has_invalid_runs, is_graded, main_metric, pairs_of, shown_range
+from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest, used_less
 from fullcount_schemas.metrics import METRICS, WHOLES
 
 MOST_LEFT_OUT = 0.1  # of a pair's runs; a ratio that leaves out more decides nothing
@@ -53,10 +53,10 @@ class Ranking:
     def saver(self, pair: Pair, metric: str) -> str | None:
         """The arm of the pair that is shown to use less."""
         row = pair.ratios[metric]
-        low, high = cells.ratio_ends(row)
+        low, high = shown_range(row)
         runs = self.arms[pair.arm]["n_raw"] + self.arms[pair.baseline]["n_raw"]
         is_thin = row["estimate_left_out"] > MOST_LEFT_OUT * runs and not row["cheaper_is_certain"]
-        if low is None or high is None or low <= 1 <= high or is_thin or row["mixed_counts"]:
+        if low <= 1 <= high or is_thin or row["mixed_counts"]:
             return None
         return pair.arm if high < 1 else pair.baseline
 
@@ -93,19 +93,19 @@ def _between_two(ranking: Ranking) -> str:
     if test and test["verdict"] != "undecided":
         leads[pair.arm if test["verdict"] == "better" else pair.baseline] = [MORE[test["measure"]]]
     for name, arm in savers.items():
-        leads.setdefault(arm, []).append(f"used {less(name)}")
+        leads.setdefault(arm, []).append(used_less(name))
     if len(leads) == 2:
         return f"It is a trade-off: {', while '.join(f'{arm} {listing(done)}' for arm, done in leads.items())}."
     words = METRIC_NAMES[ranking.metric]
     if not test:
         saving = [f"{arm} {listing(done)} than {other[arm]}" for arm, done in leads.items()]
-        return f"{saving[0] if saving else f'Neither arm is shown to use {less(ranking.metric)}'}; {_no_test(ranking)}."
+        return f"{saving[0] if saving else f'Neither arm is shown to have {used_less(ranking.metric)}'}; {_no_test(ranking)}."
     measure = verdicts.MEASURE_NAMES[test["measure"]]
     if not leads:
         return f"The evidence favours neither arm: it settles neither their {measure} nor their {words}."
     ((arm, done),) = leads.items()
     if test["verdict"] != "undecided":
-        rest = "" if savers else f"; which arm uses {less(ranking.metric)} is not settled"
+        rest = "" if savers else f"; which arm {used_less(ranking.metric)} is not settled"
         return f"The evidence favours {arm}: it {listing(done)} than {other[arm]}{rest}."
     if ranking.quality[arm] < ranking.quality[other[arm]]:
         return f"{arm} {listing(done)}; {other[arm]} {MORE[test['measure']]} here, but that lead could be chance."
@@ -121,7 +121,7 @@ def _among_many(ranking: Ranking) -> str:
     best, cheapest, words = ranking.best[0], ranking.cheapest[0], METRIC_NAMES[ranking.metric]
     unknown = [arm for arm in ranking.arms if arm not in ranking.spend]
     is_thin = any(pair.ratios[ranking.metric]["estimate_left_out"] for pair in ranking.pairs.values())
-    saving = f"used the {'least' if METRICS[ranking.metric].unit == 's' else 'fewest'} {words}"
+    saving = used_less(ranking.metric, of_all=True)
     if unknown or is_thin:
         saving = f"has the lowest known ratio of {words}"
     open_end = f" The {words} of {named(unknown)} cannot be ranked, and could be lower." if unknown else ""
@@ -185,9 +185,12 @@ def _reason(ranking: Ranking) -> list[str]:
     pair = ranking.leading(ranking.cheapest)
     if not pair:
         return []
-    if not ranking.saver(pair, ranking.metric):
-        pair = ranking.leading(ranking.cheapest[::-1]) or pair
-    found = why.main_reason(ranking.result, pair, ranking.metric)
+    dearest = ranking.leading(ranking.cheapest[::-1]) or pair
+    found = []
+    if dearest is not pair and not ranking.saver(pair, ranking.metric):
+        pair = dearest
+        found = [f"{pair.arm} used {verdicts.ratio_phrase(pair.ratios[ranking.metric], pair.baseline)}."]
+    found += why.main_reason(ranking.result, pair, ranking.metric)
     if len(ranking.arms) == 2:
         found += budgets.leads(ranking.result, pair, ranking.metric)
     unbeaten = ranking.result.frontier.filter("on_frontier_estimate", metric=ranking.metric, denominator="raw")

@@ -60,23 +60,16 @@ def leads(result: Tables, pair: Pair, metric: str) -> list[str]:
     at = partial(spend, metric=metric, sign="≈" if row["estimated"] else "")
 
     def lead(side: str) -> str:
-        points = f"{100 * row[f'{side}_lead']:.1f} points"
-        return f"{row[side]} leads by up to {points}, at {at(row[f'{side}_lead_at'])}"
+        return f"{row[side]} leads by up to {100 * row[f'{side}_lead']:.1f} points, at {at(row[f'{side}_lead_at'])}"
 
     ahead = [side for side in ("arm", "baseline") if row[f"{side}_leads_from"] is not None]
+    subject = f"In observed resolve rate within a budget of {words}"
     if not ahead:
-        return [f"{pair.arm} and {pair.baseline} are level at every budget of {words}."]
+        return [f"{subject}, {pair.arm} and {pair.baseline} are level at every budget."]
     if len(ahead) == 1:
-        behind = pair.baseline if ahead == ["arm"] else pair.arm
-        return [f"As observed, {behind} leads at no budget of {words}; {lead(ahead[0])}."]
-    times = (
-        "once,"
-        if row["crossings"] == 1
-        else "twice, last"
-        if row["crossings"] == 2
-        else f"{row['crossings']:,} times, last"
-    )
-    return [f"As observed, {lead('arm')}, and {lead('baseline')}; they cross {times} at {at(row['last_crossing'])}."]
+        return [f"{subject}, {pair.baseline if ahead == ['arm'] else pair.arm} leads at no budget; {lead(ahead[0])}."]
+    times = {1: "once,", 2: "twice, last"}.get(row["crossings"], f"{row['crossings']:,} times, last")
+    return [f"{subject}, {lead('arm')}, and {lead('baseline')}; they cross {times} at {at(row['last_crossing'])}."]
 
 
 def rate_within(row: Row) -> Cell:

@@ -115,11 +115,6 @@ def tests(name: str, rows: list[Row], naming: list[Column]) -> Table:
             return cells.UNKNOWN
         return Cell("all tied", "unknown") if row[column] is None else cells.p_value(row[column])
 
-    def difference(row: Row) -> Cell:
-        form = cells.difference_form(row)
-        spread = "" if row["diff_low"] is None else cells.interval(row["diff_low"], row["diff_high"], form).text
-        return cells.UNKNOWN if row["diff"] is None else Cell.of(row["diff"], form(row["diff"]), note=spread)
-
     columns = [*naming, ("n", number_of("n")), ("Won", number_of("wins")), ("Lost", number_of("losses"))]
     columns.append(("p", partial(p, "p_value")))
     columns.append(
@@ -128,6 +123,12 @@ def tests(name: str, rows: list[Row], naming: list[Column]) -> Table:
     columns.append((f"Difference in {'score' if rows[0]['measure'] == 'score' else 'points resolved'}", difference))
     columns.append(("Verdict", lambda row: Cell(VERDICTS.get(row["verdict"]) or row["reason"])))
     return Table.of(name, rows, columns)
+
+
+def difference(row: Row) -> Cell:
+    form = cells.difference_form(row)
+    spread = "" if row["diff_low"] is None else cells.interval(row["diff_low"], row["diff_high"], form).text
+    return cells.UNKNOWN if row["diff"] is None else Cell.of(row["diff"], form(row["diff"]), note=spread)
 
 
 def _power(rows: list[Row]) -> Bullets:

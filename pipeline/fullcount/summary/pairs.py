@@ -1,10 +1,12 @@
 """The rows that the sections speak of: each pair of arms, the arms in order, and the metrics worth showing."""
 
+import math
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from fullcount.analysis.tables import Tables
+from fullcount.common import reasons
 from fullcount.summary import cells
 from fullcount.summary.document import Cell, Column, Row
 from fullcount_schemas.metrics import METRICS, WHOLES
@@ -48,6 +50,14 @@ def pairs_of(result: Tables) -> list[Pair]:
     for row in deciding(result.comparisons):
         found[row["baseline"], row["arm"]].outcome = row
     return list(found.values())
+
+
+def shown_range(row: Row) -> tuple[float, float]:
+    """Where a row of `ratios` shows the ratio to lie. Instances that all give one ratio show that ratio."""
+    low, high = cells.ratio_ends(row)
+    if row["interval_reason"] == reasons.NO_SPREAD and row["ratio"] is not None:
+        low = high = row["ratio"]
+    return (0, math.inf) if low is None or high is None else (low, high)
 
 
 def deciding(comparisons: pl.DataFrame) -> list[Row]:

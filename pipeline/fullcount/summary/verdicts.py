@@ -3,7 +3,7 @@
 from fullcount.common import reasons
 from fullcount.summary import cells, forms
 from fullcount.summary.cells import QUALITY_FORMS, Row, format_p, format_ratio, plural
-from fullcount.summary.phrases import METRIC_NAMES, less, spend
+from fullcount.summary.phrases import METRIC_NAMES, spend, used_less
 from fullcount_schemas.metrics import METRICS
 
 MEASURE_NAMES = {"resolved": "resolve rate", "score": "mean score"}
@@ -216,7 +216,7 @@ def _runs_left_out(row: Row) -> list[str]:
         scores = f" (mean score {left:.3g}, against {kept:.3g} for the rest)"
         text += scores if row.get("measure") == "score" else f" ({left:.0%} resolved, against {kept:.0%} of the rest)"
     if row["cheaper_is_certain"]:
-        return [f"{text}. Whatever {they} used, {row[row['cheaper']]} used {less(row['metric'])}."]
+        return [f"{text}. Whatever {they} used, {row[row['cheaper']]} {used_less(row['metric'])}."]
     if row["left_out_break_even"] is None:
         return [f"{text}."]
     amount = spend(row["left_out_break_even"], row["metric"], "≈") + ("" if count == 1 else " each")
@@ -227,10 +227,10 @@ def _break_even(row: Row) -> list[str]:
     if not row["cheaper"] or row["reason"] != reasons.INCOMPLETE:
         return []
     other = "baseline" if row["cheaper"] == "arm" else "arm"
-    cheaper, used_less = row[row["cheaper"]], f"used {less(row['metric'])}"
+    cheaper, saved = row[row["cheaper"]], used_less(row["metric"])
     if row["break_even"] is None:
-        return [f"{cheaper} {used_less}, whatever the missing parts hold."]
-    finding = f"Within the caps, {cheaper} {used_less}. " if row["cheaper_is_certain"] else ""
+        return [f"{cheaper} {saved}, whatever the missing parts hold."]
+    finding = f"Within the caps, {cheaper} {saved}. " if row["cheaper_is_certain"] else ""
     both = f", plus whatever {row[other]}'s hold" if row[f"{other}_incomplete_runs"] else ""
     amount = spend(row["break_even"], row["metric"], "≥")
     return [f"{finding}To break even with {row[other]}, {cheaper}'s missing parts must hold {amount}{both}."]

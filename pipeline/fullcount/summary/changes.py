@@ -1,0 +1,99 @@
+"""A diff: a result whose studies are arms, each with its `old` and `new` runs."""
+
+from functools import partial
+
+import polars as pl
+
+from fullcount.analysis.tables import Tables
+from fullcount.summary import answer, caveats, cells, why
+from fullcount.summary.cells import QUALITY_FORMS, Row, plural, text_of
+from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
+from fullcount.summary.findings import VERDICTS, difference
+from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest
+from fullcount_schemas.metrics import WHOLES
+
+
+def is_diff(result: Tables) -> bool:
+    return "flips" in result.sources
+
+
+def opening(result: Tables, most: int) -> Section:
+    """Regressions first, then each arm's figures, then what else changed."""
+    found = result.scan("changes").collect()
+    worse = found.filter(kind="regression")
+    headline = "No regression is shown, though a small one could hide in the noise."
+    if worse.height:
+        headline = f"{named(worse['study'].unique(maintain_order=True).to_list())} regressed."
+    findings = [headline, *(f"{arm}: {detail}." for arm, _, detail in worse.head(most).iter_rows())]
+    notes = _by_text(list(found.filter(pl.col("kind") != "regression")["study", "detail"].iter_rows()))
+    if result.studies.height == 1:
+        ranking = answer.Ranking(result)
+        _, *rest = answer.answer(result, most).blocks
+        return Section(
+            "answer", "In short", [Bullets([" ".join(findings), *answer.sentences(ranking)[1:], *notes]), *rest]
+        )
+
+    rows, remarks = [], []
+    for name in result.studies["study"].head(most):
+        study = result.study(name)
+        ranking = answer.Ranking(study)
+        pair = ranking.pairs["new"]
+        rows.append({"study": name, "pair": pair, **ranking.arms})
+        if ranking.saver(pair, ranking.metric):
+            findings += [f"{name}: {reason}" for reason in why.main_reason(study, pair, ranking.metric)]
+        remarks += [(name, text.removesuffix(".")) for text in caveats.opening(study, [pair])]
+    blocks: list[Block] = [
+        Bullets(findings),
+        _table(rows),
+        *the_rest(result.studies.height, most, "the ratios and comparisons tables"),
+        Bullets([*notes, *_by_text(remarks, len(rows))]),
+    ]
+    return Section("answer", "In short", blocks)
+
+
+def _by_text(remarks: list[tuple[str, str]], everyone: int = 0) -> list[str]:
+    """What holds for several arms is said once."""
+    arms: dict[str, list[str]] = {}
+    for arm, text in remarks:
+        arms.setdefault(text, []).append(arm)
+    return [f"{text}." if len(names) == everyone else f"{named(names)}: {text}." for text, names in arms.items()]
+
+
+def _table(rows: list[Row]) -> Table:
+    def ratio(metric: str, row: Row) -> Cell:
+        return cells.ratio_with_interval(row["pair"].ratios[metric])
+
+    def resolved(side: str, row: Row) -> Cell:
+        return cells.UNKNOWN if row[side]["resolved_raw"] is None else cells.resolved(row[side], "valid")
+
+    def change(row: Row) -> Cell:
+        return difference(row["pair"].outcome) if row["pair"].outcome else cells.UNKNOWN
+
+    columns: list[Column] = [
+        ("Arm", text_of("study")),
+        *((f"Resolved, {side}", partial(resolved, side)) for side in ("old", "new")),
+        ("Change in outcome", change),
+        ("Verdict", lambda row: Cell(VERDICTS[row["pair"].outcome["verdict"]] if row["pair"].outcome else "")),
+        *((f"{capital(METRIC_NAMES[name])}, new/old", partial(ratio, name)) for name in WHOLES),
+    ]
+    return Table.of("studies", rows, columns)
+
+
+def flips(result: Tables, most: int) -> Section:
+    rows = result.scan("flips").collect().sort("change", maintain_order=True)
+
+    def outcome(side: str, row: Row) -> Cell:
+        value, runs = row[f"{side}_outcome"], row[f"{side}_runs"]
+        if row["measure"] == "score":
+            return cells.figure(value, QUALITY_FORMS["score"])
+        return cells.verdict({"resolved": round(value * runs), "runs": runs, "score": None})
+
+    columns: list[Column] = [("Arm", text_of("study")), ("Instance", text_of("instance"))]
+    columns += [(side.capitalize(), partial(outcome, side)) for side in ("old", "new")]
+    fell = rows.filter(pl.col("change") < 0).height
+    blocks = [
+        f"The outcome fell on {plural(fell, 'instance')}, and rose on {rows.height - fell:,}.",
+        Table.of("flips", rows.head(most).to_dicts(), columns),
+        *the_rest(rows.height, most, "the flips table"),
+    ]
+    return Section("flips", "Instances that flipped", blocks if rows.height else [])
