@@ -7,7 +7,7 @@ from fullcount.stages.ledger import price_list as rates
 from fullcount.summary.cells import Row, plural
 from fullcount.summary.pairs import is_graded
 from fullcount.summary.phrases import MAY_HOLD_CACHE, named, price_sources, unlogged
-from fullcount.summary.spending import arm_rows, on_basis
+from fullcount.summary.spending import arm_rows, has_tokens, on_basis
 from fullcount.summary.verdicts import detectable
 
 WALL_SOURCES = {
@@ -19,13 +19,14 @@ INTERVALS = {"tango": "Tango's score interval", "paired_t": "a paired t interval
 
 
 def limits(result: Tables) -> list[str]:
+    """What the data cannot show, beyond the caveats in the summary's opening."""
     study, arms = result.studies.row(0, named=True), arm_rows(result)
 
     def those(test: pl.Expr) -> str:
         names = result.arms.filter(test)["arm"].to_list()
         return "any arm" if len(names) == len(arms) > 2 else named(names)
 
-    items = [f"These figures come from {result.options[SOURCE]}."] if SOURCE in result.options else []
+    items = []
     if len(arms) == 1:
         items.append("How another design would do: there is one arm, so nothing is compared.")
     elif not result.ratios["n"].sum():
@@ -33,19 +34,12 @@ def limits(result: Tables) -> list[str]:
     if not is_graded(result):
         items.append("How good the work was: no run has a valid grade.")
     items += _power(result)
-    if names := those(pl.col("missing") > 0):
-        items.append(f"The full token count of {names}: some usage is missing, and known counts are lower bounds.")
-    if names := those(pl.col("cost_usd").is_null()):
+    if names := those(pl.col("tokens_estimate").is_null()):
+        items.append(f"The full token count of {names}: some usage has no count and no estimate.")
+    if names := those(pl.col("cost_estimate_usd").is_null()):
         items.append(f"The full dollar cost of {names}: some usage has no count or no price.")
-    if names := those(pl.col("price_status") == "estimated"):
-        items.append(f"The exact dollar cost of {names}: it is an estimate.")
     if names := those(pl.col("wall_s").is_null()):
         items.append(f"The full wall time of {names}: not every run has one.")
-    if study["basis"] == "io":
-        caveat = f" {MAY_HOLD_CACHE}" if result.arms["may_hold_cache"].any() else ""
-        items.append(f"Cache use: it lies outside the io basis.{caveat}")
-    if never_logged := unlogged(result):
-        items.append(f"Calls that the harness never logs: {never_logged}.")
     if len(arms) > 1:
         items.append(
             f"What holds beyond the study's {plural(study['instances'], 'instance')}, its models and its set-ups."
@@ -83,8 +77,10 @@ def _counting(result: Tables, study: Row) -> list[str]:
     source = f", taken from {result.options[SOURCE]}" if SOURCE in result.options else ""
     sentences = [
         f"We analysed {runs} of {arms} on {instances} with fullcount {study['fullcount_version']}{source}.",
-        f"Token counts are {on_basis(study['basis'])} and cover every role, child workers included.",
     ]
+    if not has_tokens(result):
+        return [*sentences, "The data has no token counts."]
+    sentences.append(f"Token counts are {on_basis(study['basis'])} and cover every role, child workers included.")
     if result.calls.height:
         sentences.append("A call that was logged more than once counts once.")
     if result.arms["may_hold_cache"].any():
@@ -94,8 +90,10 @@ def _counting(result: Tables, study: Row) -> list[str]:
     if study["missing"]:
         sentences.append(
             f"Usage is missing for {plural(study['missing'], 'part')} of the spend; we treat it as unknown, not"
-            " zero, and give the totals that it affects as lower bounds."
+            " zero, and give a total that it affects as an estimate or a lower bound."
         )
+        if used := result.ledger["estimate_method"].drop_nulls().unique().sort().to_list():
+            sentences.append(f"A gap is estimated only from its own run's evidence (methods: {'; '.join(used)}).")
     else:
         sentences.append("No usage is known to be missing.")
     if superseded := result.arms["superseded_runs"].sum():
@@ -127,10 +125,12 @@ def _tests(result: Tables, study: Row) -> list[str]:
     if repeated:
         sentences.append("Repeated attempts are averaged within an instance, which is the unit of analysis.")
     if result.rates["rate_low"].count():
-        size = ", at the effective sample size" if repeated else ""
-        sentences.append(f"Resolve rates have Wilson 95% intervals{size}.")
+        padded = ", or with repeats a t interval over the instances' means with one more at 0 and one at 1"
+        sentences.append(f"Resolve rates have Wilson 95% intervals{padded if repeated else ''}.")
     if result.rates["score_low"].count():
-        sentences.append("Mean scores have 95% t intervals.")
+        sentences.append(
+            "Mean scores have 95% t intervals, with one more instance at each end if scores run from 0 to 1."
+        )
     tested = result.comparisons.drop_nulls("verdict")
     if tested.height:
         pairs = (
@@ -142,10 +142,20 @@ def _tests(result: Tables, study: Row) -> list[str]:
         )
         if used := [text for name, text in INTERVALS.items() if name in tested.drop_nulls("diff_low")["method"]]:
             sentences.append(f"Differences have {' or '.join(used)} (95%).")
-    if result.ratios["ratio"].count():
-        intervals = ", with 95% delta-method intervals on the log scale" if result.ratios["low"].count() else ""
+    if result.ratios["estimate"].count():
+        intervals = ", with 95% jackknife intervals on the log scale" if result.ratios["estimate_low"].count() else ""
         short = ", which can be too narrow in a study of this size" if result.ratios["short_coverage"].any() else ""
         sentences.append(f"Spend ratios are ratios of totals over shared instances{intervals}{short}.")
+    if result.ratios["estimate"].count() > result.ratios["ratio"].count():
+        sentences.append(
+            "An estimated ratio leaves out the runs that have no estimate, and its interval allows for the estimated share."
+        )
+    if result.budgets["rate_estimate"].count():
+        sentences.append(
+            "Within a budget, a run counts as resolved only if it spent no more, as if its agent were not told of the cap."
+        )
+    if result.strategies.height > 2 * result.arms.height:
+        sentences.append("Retries and hand-overs assume a perfect, free check of each attempt.")
     return sentences
 
 
@@ -167,9 +177,7 @@ def _prices(result: Tables, study: Row) -> list[str]:
         )
         sentences.append(f"List prices are those of {study['price_data']} {when}.")
     if result.arms["cost_usd"].null_count():
-        sentences.append(
-            "A cost with any uncounted or unpriced part is reported as unknown, beside its known subtotal."
-        )
+        sentences.append("A cost with any uncounted or unpriced part is given as an estimate or a lower bound.")
     return sentences
 
 

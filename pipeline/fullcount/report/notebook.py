@@ -5,16 +5,13 @@ import textwrap
 from fullcount import summary
 from fullcount.analysis.tables import Tables
 from fullcount.report import page
-from fullcount.summary.document import Document
-from fullcount.summary.render import terminal
 
-OPEN = ("answer", "arms", "index", "errors")  # the other sections start folded
+OPEN = ("answer", "flips", "index", "errors")  # the other sections start folded
 
 
 def as_text(result: Tables) -> str:
-    document = summary.describe(result)
-    short = Document(document.title, [section for section in document.sections if section.name in OPEN])
-    return f"{terminal(short)}\n\n{textwrap.fill(_tables(result), 100)}\nprint(result) gives the whole summary."
+    tables = textwrap.fill(_tables(result), 100)
+    return f"{summary.as_text(result, whole=False)}\n\n{tables}\nprint(result) gives the whole summary."
 
 
 def as_html(result: Tables) -> str:

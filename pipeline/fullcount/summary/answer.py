@@ -99,7 +99,8 @@ def _between_two(ranking: Ranking) -> str:
     words = METRIC_NAMES[ranking.metric]
     if not test:
         saving = [f"{arm} {listing(done)} than {other[arm]}" for arm, done in leads.items()]
-        return f"{saving[0] if saving else f'Neither arm is shown to have {used_less(ranking.metric)}'}; {_no_test(ranking)}."
+        saving.append(f"Neither arm is shown to have {used_less(ranking.metric)}")
+        return f"{saving[0]}; {_no_test(ranking)}."
     measure = verdicts.MEASURE_NAMES[test["measure"]]
     if not leads:
         return f"The evidence favours neither arm: it settles neither their {measure} nor their {words}."

@@ -8,9 +8,9 @@ from fullcount.analysis.tables import Tables
 from fullcount.summary import answer, caveats, cells, why
 from fullcount.summary.cells import QUALITY_FORMS, Row, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
-from fullcount.summary.findings import VERDICTS, difference
+from fullcount.summary.findings import VERDICTS
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest
-from fullcount_schemas.metrics import WHOLES
+from fullcount_schemas.metrics import METRICS, WHOLES
 
 
 def is_diff(result: Tables) -> bool:
@@ -24,7 +24,7 @@ def opening(result: Tables, most: int) -> Section:
     headline = "No regression is shown, though a small one could hide in the noise."
     if worse.height:
         headline = f"{named(worse['study'].unique(maintain_order=True).to_list())} regressed."
-    findings = [headline, *(f"{arm}: {detail}." for arm, _, detail in worse.head(most).iter_rows())]
+    findings = [headline, *(_by_text(worse.head(most)["study", "detail"].rows()))]
     notes = _by_text(list(found.filter(pl.col("kind") != "regression")["study", "detail"].iter_rows()))
     if result.studies.height == 1:
         ranking = answer.Ranking(result)
@@ -44,6 +44,7 @@ def opening(result: Tables, most: int) -> Section:
         remarks += [(name, text.removesuffix(".")) for text in caveats.opening(study, [pair])]
     blocks: list[Block] = [
         Bullets(findings),
+        "Spend is new over old, with 95% intervals. Each arm is tested on its own.",
         _table(rows),
         *the_rest(result.studies.height, most, "the ratios and comparisons tables"),
         Bullets([*notes, *_by_text(remarks, len(rows))]),
@@ -61,21 +62,26 @@ def _by_text(remarks: list[tuple[str, str]], everyone: int = 0) -> list[str]:
 
 def _table(rows: list[Row]) -> Table:
     def ratio(metric: str, row: Row) -> Cell:
-        return cells.ratio_with_interval(row["pair"].ratios[metric])
+        cell = cells.ratio_with_interval(row["pair"].ratios[metric])
+        return cell.bare if METRICS[metric].unit == "s" else cell
 
-    def resolved(side: str, row: Row) -> Cell:
-        return cells.UNKNOWN if row[side]["resolved_raw"] is None else cells.resolved(row[side], "valid")
+    def quality(row: Row) -> Cell:
+        test = row["pair"].outcome
+        if not test:
+            return cells.UNKNOWN
+        old, new = (cells.resolved(row[side], "valid").text for side in ("old", "new"))
+        if test["measure"] == "score":
+            old, new = (QUALITY_FORMS["score"](test[f"{side}_mean"]) for side in ("baseline", "arm"))
+        return Cell(f"{old} to {new}", "figure", test["diff"])
 
-    def change(row: Row) -> Cell:
-        return difference(row["pair"].outcome) if row["pair"].outcome else cells.UNKNOWN
+    def verdict(row: Row) -> Cell:
+        test = row["pair"].outcome
+        if not test or test["p_value"] is None:
+            return Cell("all tied" if test else "")
+        return Cell(f"{VERDICTS[test['verdict']]} ({cells.format_p(test['p_value'])})")
 
-    columns: list[Column] = [
-        ("Arm", text_of("study")),
-        *((f"Resolved, {side}", partial(resolved, side)) for side in ("old", "new")),
-        ("Change in outcome", change),
-        ("Verdict", lambda row: Cell(VERDICTS[row["pair"].outcome["verdict"]] if row["pair"].outcome else "")),
-        *((f"{capital(METRIC_NAMES[name])}, new/old", partial(ratio, name)) for name in WHOLES),
-    ]
+    columns: list[Column] = [("Arm", text_of("study")), ("Outcome, old to new", quality), ("Verdict", verdict)]
+    columns += [(capital(METRIC_NAMES[name]), partial(ratio, name)) for name in WHOLES]
     return Table.of("studies", rows, columns)
 
 

@@ -120,12 +120,12 @@ def tests(name: str, rows: list[Row], naming: list[Column]) -> Table:
     columns.append(
         ("Holm p", partial(p, "p_holm")) if any(row["family"] > 1 for row in rows) else ("Mid-p", partial(p, "mid_p"))
     )
-    columns.append((f"Difference in {'score' if rows[0]['measure'] == 'score' else 'points resolved'}", difference))
+    columns.append((f"Difference in {'score' if rows[0]['measure'] == 'score' else 'points resolved'}", _difference))
     columns.append(("Verdict", lambda row: Cell(VERDICTS.get(row["verdict"]) or row["reason"])))
     return Table.of(name, rows, columns)
 
 
-def difference(row: Row) -> Cell:
+def _difference(row: Row) -> Cell:
     form = cells.difference_form(row)
     spread = "" if row["diff_low"] is None else cells.interval(row["diff_low"], row["diff_high"], form).text
     return cells.UNKNOWN if row["diff"] is None else Cell.of(row["diff"], form(row["diff"]), note=spread)

@@ -8,7 +8,7 @@ import polars as pl
 from fullcount.analysis.tables import Tables
 from fullcount.summary import cells, forms
 from fullcount.summary.cells import Row, listing, number_of, plural, text_of
-from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Sign, Table
+from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
 from fullcount.summary.pairs import Pair, baseline_first, naming, pairs_of
 from fullcount.summary.phrases import METRIC_NAMES, capital, the_rest
 from fullcount.summary.spending import ARM, SPEND, has_tokens
@@ -26,7 +26,7 @@ def why(result: Tables) -> Section:
     pairs = pairs_of(result)
     blocks: list[Block] = []
     if pairs and has_tokens(result) and not result.arms["calls"].sum():
-        blocks.append("The source has no single calls, so it says nothing of their number, size, cache or tools.")
+        blocks.append("The source has no single calls, so it says nothing of their number, size or tools.")
     if len(pairs) <= IN_WORDS:
         blocks.append(Bullets([sentence for pair in pairs for sentence in _calls_and_size(pair)]))
     else:
@@ -121,43 +121,57 @@ def _split_table(result: Tables, rows: pl.DataFrame) -> list[Block]:
     return [lead, Table.of(f"differences_by_{by}", pairs.to_dicts(), columns)]
 
 
+def hit_rate(arm: Row) -> Cell:
+    rate, runs = arm["cache_hit_rate"], arm["cache_runs"]
+    note = f"in {plural(runs, 'run')}" if runs < arm["n_raw"] else ""
+    return cells.UNKNOWN if rate is None else Cell.of(rate, f"{rate:.1%}", note=note)
+
+
+def miss_cost(arm: Row) -> Cell:
+    return cells.amount(arm["cache_miss_usd"], "usd", "≈")
+
+
+def peak_context(arm: Row) -> Cell:
+    return cells.amount(arm["peak_context_tokens"], "tokens", "" if arm["calls_complete"] else "≥")
+
+
 def _context(result: Tables) -> list[Block]:
-    def sign(arm: Row) -> Sign:
-        return "" if arm["calls_complete"] else "≥"
-
-    def hit_rate(arm: Row) -> Cell:
-        note = f"in {plural(arm['cache_runs'], 'run')}" if arm["cache_runs"] < arm["n_raw"] else ""
-        rate = arm["cache_hit_rate"]
-        return cells.UNKNOWN if rate is None else Cell.of(rate, f"{rate:.1%}", note=note)
-
     columns: list[Column] = [
         ARM,
         ("Cache hit rate", hit_rate),
-        ("Cache misses cost", lambda arm: cells.amount(arm["cache_miss_usd"], "usd", "≈")),
-        ("Peak context", lambda arm: cells.amount(arm["peak_context_tokens"], "tokens", sign(arm))),
+        ("Cache misses cost", miss_cost),
+        ("Peak context", peak_context),
         ("Median run's peak", number_of("median_peak_context_tokens")),
     ]
-    rows = result.arms.filter(pl.coalesce("cache_hit_rate", "peak_context_tokens") > 0)
+    rows = result.arms.filter(pl.coalesce("peak_context_tokens", "cache_hit_rate") > 0)
     return [Table.of("context", baseline_first(rows, result), columns)]
+
+
+def uses(tool: Row) -> Cell:
+    return cells.amount(tool["uses"], "calls", "" if tool["complete"] else "≥")
+
+
+def tokens_added(tool: Row) -> Cell:
+    return cells.amount(tool["tokens_estimate"] or None, "tokens", "≈")
+
+
+def dollars_added(tool: Row) -> Cell:
+    return cells.amount(tool["cost_estimate_usd"] or None, "usd", "≈")
 
 
 def tools(result: Tables, most: int) -> Section:
     rows = baseline_first(result.tools.filter(pl.int_range(pl.len()).over("arm") < MOST_TOOLS), result)
     if not rows:
         return Section("tools", "Tools")
-
-    def uses(row: Row) -> Cell:
-        return cells.amount(row["uses"], "calls", "" if row["complete"] else "≥")
-
     own = result.tools.filter(arm=rows[0]["arm"]).to_dicts()
     used = [f"{row['tool']} {uses(row).text}" for row in own]
     used[0] += " time" if own[0]["uses"] == 1 else " times"
-    columns: list[Column] = [
+    columns = [
         ARM,
         ("Tool", text_of("tool")),
         ("Uses", uses),
-        ("Tokens added", lambda row: cells.amount(row["tokens_estimate"] or None, "tokens", "≈")),
-        ("Dollars added", lambda row: cells.amount(row["cost_estimate_usd"] or None, "usd", "≈")),
+        ("Tokens added", tokens_added),
+        ("Dollars added", dollars_added),
     ]
     shown = rows[: most * MOST_TOOLS]
     blocks = [
