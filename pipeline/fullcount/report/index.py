@@ -11,7 +11,7 @@ from fullcount.analysis.tables import Tables
 from fullcount.report import page, plain
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, text_of
-from fullcount.summary.document import Cell, Column, Document, Section, Table
+from fullcount.summary.document import Block, Cell, Column, Document, Section, Table
 from fullcount.summary.findings import VERDICTS
 from fullcount.summary.pairs import has_invalid_runs
 from fullcount.summary.phrases import METRIC_NAMES, the_rest
@@ -70,7 +70,7 @@ def _arms(result: Tables) -> Section:
         *((f"Ratio of {METRIC_NAMES[name]}", partial(ratio, name)) for name in WHOLES),
         ("Never logged", lambda arm: Cell(arm["unlogged"] or "")),
     ]
-    blocks = [
+    blocks: list[Block] = [
         "Each study's first arm is its baseline. Ratios to it have their 95% intervals.",
         Table.of("arms", arms.iter_rows(named=True), columns).informative(),
         *the_rest(result.arms.height, MOST_ARMS, "tables/arms.csv"),

@@ -49,7 +49,7 @@ def _letter(letter: str) -> str:
 
 def figure(cell: Cell) -> str:
     """A figure, with a proper minus and times sign."""
-    text = re.sub(r"(?<![\de])-(?=\d)", "\N{MINUS SIGN}", cell.signed)
+    text = re.sub(r"(?<![\de])-(?=\$?\d)", "\N{MINUS SIGN}", cell.signed)
     text = escape(re.sub(r"(?<=\d)x\b", "\N{MULTIPLICATION SIGN}", text))
     return text.replace(" ", r"\,", 1) if cell.sign else text
 

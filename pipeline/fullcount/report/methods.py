@@ -148,11 +148,11 @@ def _tests(result: Tables, study: Row) -> list[str]:
         sentences.append(f"Spend ratios are ratios of totals over shared instances{intervals}{short}.")
     if result.ratios["estimate"].count() > result.ratios["ratio"].count():
         sentences.append(
-            "An estimated ratio leaves out the runs that have no estimate, and its interval allows for the estimated share."
+            "An estimated ratio leaves out runs with no estimate, and its interval allows for the estimated share."
         )
     if result.budgets["rate_estimate"].count():
         sentences.append(
-            "Within a budget, a run counts as resolved only if it spent no more, as if its agent were not told of the cap."
+            "Within a budget, a run is resolved only if it spent no more, as if its agent were not told of the cap."
         )
     if result.strategies.height > 2 * result.arms.height:
         sentences.append("Retries and hand-overs assume a perfect, free check of each attempt.")

@@ -8,7 +8,7 @@ import polars as pl
 from fullcount.analysis.tables import Tables
 from fullcount.summary import budgets, caveats, cells, verdicts, why
 from fullcount.summary.cells import QUALITY_FORMS, Row, listing, plural, text_of
-from fullcount.summary.document import Bullets, Cell, Column, Section, Table
+from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
 from fullcount.summary.findings import VERDICTS
 from fullcount.summary.pairs import Pair, has_invalid_runs, is_graded, main_metric, pairs_of, shown_range
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest, used_less
@@ -63,7 +63,7 @@ class Ranking:
 
 def answer(result: Tables, most: int) -> Section:
     ranking = Ranking(result)
-    blocks = [
+    blocks: list[Block] = [
         Bullets(sentences(ranking)),
         _table(ranking, most),
         *the_rest(len(ranking.arms), most, "the arms table"),

@@ -5,7 +5,7 @@ import polars as pl
 from fullcount.analysis.tables import Tables
 from fullcount.summary import answer, spending
 from fullcount.summary.cells import number_of, text_of
-from fullcount.summary.document import Bullets, Section, Table
+from fullcount.summary.document import Block, Bullets, Section, Table
 from fullcount.summary.phrases import the_rest, unlogged
 
 
@@ -22,7 +22,7 @@ def sections(result: Tables, most: int, in_words: int) -> list[Section]:
     notes = "Studies are separate measurements, and are not added together."
     if names := unlogged(result):
         notes += f" Never logged, so outside: {names}."
-    listed = [
+    listed: list[Block] = [
         Table.of("studies", read.head(most).iter_rows(named=True), columns),
         *the_rest(read.height, most, "the studies table"),
         notes,

@@ -124,7 +124,7 @@ def strategies(result: Tables) -> Section:
         ("Tokens per instance", partial(plan_spend, result, metric="tokens")),
         ("Dollars per instance", partial(plan_spend, result, metric="cost_usd")),
     ]
-    blocks = [
+    blocks: list[Block] = [
         Bullets(matched or [f"As observed, {none}."] * (result.arms.height > 1)),
         f"What the recorded attempts give when an arm is retried until it passes, or hands over, {ASSUMPTION}:",
         Table.of("strategies", shown.to_dicts(), columns),

@@ -24,14 +24,14 @@ def opening(result: Tables, most: int) -> Section:
     headline = "No regression is shown, though a small one could hide in the noise."
     if worse.height:
         headline = f"{named(worse['study'].unique(maintain_order=True).to_list())} regressed."
-    findings = [headline, *(_by_text(worse.head(most)["study", "detail"].rows()))]
-    notes = _by_text(list(found.filter(pl.col("kind") != "regression")["study", "detail"].iter_rows()))
-    if result.studies.height == 1:
-        ranking = answer.Ranking(result)
+    arms = result.studies["study"].to_list()
+    findings = [headline, *_by_text(worse.head(most)["study", "detail"].rows(), arms)]
+    notes = _by_text(found.filter(pl.col("kind") != "regression")["study", "detail"].rows(), arms)
+    if len(arms) == 1:
+        figures = answer.sentences(answer.Ranking(result))[1:]
+        findings = [text for text in findings if text.lower() not in " ".join(figures).lower()]
         _, *rest = answer.answer(result, most).blocks
-        return Section(
-            "answer", "In short", [Bullets([" ".join(findings), *answer.sentences(ranking)[1:], *notes]), *rest]
-        )
+        return Section("answer", "In short", [Bullets([" ".join(findings), *figures, *notes]), *rest])
 
     rows, remarks = [], []
     for name in result.studies["study"].head(most):
@@ -47,17 +47,17 @@ def opening(result: Tables, most: int) -> Section:
         "Spend is new over old, with 95% intervals. Each arm is tested on its own.",
         _table(rows),
         *the_rest(result.studies.height, most, "the ratios and comparisons tables"),
-        Bullets([*notes, *_by_text(remarks, len(rows))]),
+        Bullets([*notes, *_by_text(remarks, arms[:most])]),
     ]
     return Section("answer", "In short", blocks)
 
 
-def _by_text(remarks: list[tuple[str, str]], everyone: int = 0) -> list[str]:
+def _by_text(remarks: list[tuple[str, str]], everyone: list[str]) -> list[str]:
     """What holds for several arms is said once."""
     arms: dict[str, list[str]] = {}
     for arm, text in remarks:
         arms.setdefault(text, []).append(arm)
-    return [f"{text}." if len(names) == everyone else f"{named(names)}: {text}." for text, names in arms.items()]
+    return [f"{capital(text)}." if names == everyone else f"{named(names)}: {text}." for text, names in arms.items()]
 
 
 def _table(rows: list[Row]) -> Table:
@@ -97,7 +97,7 @@ def flips(result: Tables, most: int) -> Section:
     columns: list[Column] = [("Arm", text_of("study")), ("Instance", text_of("instance"))]
     columns += [(side.capitalize(), partial(outcome, side)) for side in ("old", "new")]
     fell = rows.filter(pl.col("change") < 0).height
-    blocks = [
+    blocks: list[Block] = [
         f"The outcome fell on {plural(fell, 'instance')}, and rose on {rows.height - fell:,}.",
         Table.of("flips", rows.head(most).to_dicts(), columns),
         *the_rest(rows.height, most, "the flips table"),

@@ -58,4 +58,9 @@ def share(value: float) -> str:
     return "under 1%" if 0 < value < 0.01 else "over 99%" if 0.99 < value < 1 else f"{value:.0%}"
 
 
-UNIT_FORMS = {"tokens": count, "calls": count, "usd": usd, "s": format_seconds}
+UNIT_FORMS: dict[str, Callable[[float, Rounding], str]] = {
+    "tokens": count,
+    "calls": count,
+    "usd": usd,
+    "s": format_seconds,
+}

@@ -19,7 +19,6 @@ MOSTLY = 2 / 3
 MOST_UNSPLIT = 0.05  # of the spend; with more of no known kind, a split by kind misleads
 BY = {"role": "role", "agent": "named worker", "model": "model", "kind": "kind of token"}
 KIND_NAMES = {"input": "uncached input", "cache_write": "cache writes", "cache_read": "cache reads"}
-ENDING_NAMES = {None: "not stated", "provider_error": "provider error"}
 
 
 def why(result: Tables) -> Section:
@@ -115,7 +114,7 @@ def _split_table(result: Tables, rows: pl.DataFrame) -> list[Block]:
         value = sum(amount for part, amount in amounts if part in among)
         return cells.amount(value, metric.unit, "≈" if pair["estimated"] else "")
 
-    columns = [*naming(result), *((header, partial(total, among)) for header, among in groups)]
+    columns: list[Column] = [*naming(result), *((header, partial(total, among)) for header, among in groups)]
     against = "the other arm" if result.studies["all_pairs"][0] else result.studies["baseline"][0]
     lead = f"{capital(metric.words)} above those of {against}, by {BY[by]}, for one attempt at each shared instance:"
     return [lead, Table.of(f"differences_by_{by}", pairs.to_dicts(), columns)]
@@ -174,7 +173,7 @@ def tools(result: Tables, most: int) -> Section:
         ("Dollars added", dollars_added),
     ]
     shown = rows[: most * MOST_TOOLS]
-    blocks = [
+    blocks: list[Block] = [
         f"{rows[0]['arm']} used {listing(used)}. A tool's results add tokens to every later prompt of their agent.",
         Table.of("tools", shown, columns),
         *the_rest(result.tools.height, len(shown), "the tools table"),
@@ -187,7 +186,7 @@ def endings(result: Tables, most: int) -> Section:
     if result.endings.filter(pl.col("ending").ne_missing("finished")).height:
         columns: list[Column] = [
             ARM,
-            ("Ending", lambda row: Cell(ENDING_NAMES.get(row["ending"], row["ending"]))),
+            ("Ending", lambda row: Cell((row["ending"] or "not stated").replace("_", " "))),
             ("Runs", number_of("runs")),
             *([("Resolved", number_of("resolved_runs"))] if result.outcomes.height else []),
             *SPEND,

@@ -52,6 +52,8 @@ def diff(old: Tables | PathLike, new: Tables | PathLike, *, tolerance: float = 0
     sides, unmatched = combined(before, after)
     compared = Tables("diff", summed(sides), {})
     more = {"flips": findings.flips(compared), "changes": findings.changes(compared, unmatched, tolerance)}
+    if not (before.run_parts.height and after.run_parts.height):  # then one side's dollars have no kind
+        more["differences"] = compared.differences.filter((pl.col("metric") == "tokens") | (pl.col("by") != "kind"))
     source = f"the instances that the stored results {before.name} (old) and {after.name} (new) share"
     result = Diff("diff", compared.tables | more, {SOURCE: source})
     if target:
