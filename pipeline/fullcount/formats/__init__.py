@@ -26,6 +26,7 @@ from types import ModuleType
 
 # The first to recognise a file reads it, so the formats with the loosest signs come last.
 NAMES = (
+    "described",
     "arena.run",
     "pi",
     "copilot",

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -255,12 +255,13 @@ def _declared_study(path: str) -> Study:
 def _collect(study: Study, file_name: str) -> None:
     settings = study.settings
     sections: dict[Any, Sequence[Input]] = {
+        "runs": settings.runs,
         "usage": settings.usage,
         "outcomes": settings.outcomes,
         "instances": settings.instances,
         "transcripts": settings.transcripts,
     }
-    if not (settings.transcripts or settings.usage or settings.outcomes):
+    if not (settings.transcripts or settings.runs or settings.usage or settings.outcomes):
         sections["transcripts"] = [Transcripts(path=".")]
     chosen: dict[Any, tuple[int, Job]] = {}
     for section, entries in sections.items():
@@ -292,19 +293,25 @@ def _labelled_apart(jobs: list[Job]) -> list[Job]:
 
 
 def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int, Job]]:
-    stated = {"arm": entry.arm, "instance": entry.instance, "attempt": entry.attempt}
-    fixed = {name: hide_value(str(value)) for name, value in stated.items() if value is not None}
-    placed = tuple(name for name in patterns.PLACEHOLDERS if name in fixed or name in patterns.placeholders(entry.path))
+    patterns.check(entry)
+    templates = patterns.path_names(entry)
     table = entry if isinstance(entry, Table) else None
     settings = study.settings
     if table is not None and table.basis is None:
         table = replace(table, basis=settings.basis)
-    shared = {"otel": settings.otel, "inspect": settings.inspect, "writers": settings.writers}
-    options = ReadOptions(section=section, table=table, placed=placed, **shared)  # type: ignore[arg-type]
+    options = ReadOptions(
+        section=None if section == "runs" else section,
+        table=table,
+        placed=tuple(name for name in patterns.PLACEHOLDERS if name in templates),
+        otel=settings.otel,
+        inspect=settings.inspect,
+        writers=settings.writers,
+    )
     role = entry.role if isinstance(entry, Transcripts) else None
     missed: list[files.Entry] = []
     found = patterns.matches(study.root, entry.path, missed if section == "transcripts" else None)
-    matches = [match for match in found if not (match[1] and _is_output(match[0]))]
+    is_skipped = partial(patterns.is_skipped, root=study.root, skip=entry.skip)
+    matches = [match for match in found if not (is_skipped(match[0]) or (match[1] and _is_output(match[0])))]
     if not matches:
         raise InputError(f"`{entry.path}` matches nothing; paths are relative to the study file")
     last = entry.path.rstrip("/").rpartition("/")[2]
@@ -319,27 +326,31 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
         return files.relative(hide_path(path), hide_path(study.root))
 
     for path, is_folder, values in matches:
-        values = {name: hide_name(value) for name, value in values.items()} | fixed
-        place = Place(*(values.get(name) for name in patterns.PLACEHOLDERS))
-        label = label_of(path, values.values())
+        values = {name: hide_name(value) for name, value in values.items()}
+        names = {name: hide_value(patterns.fill(template, values)) for name, template in templates.items()}
+        place = Place(*map(names.get, patterns.PLACEHOLDERS))
+        label = label_of(path, (values | names).values())
+        own = replace(options, names=values | names) if table else options
         depth = 2 * path.count("/") + (role is not None)
         if not is_folder:
-            yield depth, Job(path, label, options, place, role, named=True, fit=fit)
+            yield depth, Job(path, label, own, place, role, named=True, fit=fit)
             continue
         if section == "transcripts" and place.instance:
             study.places.append((place, label))
-        for job in jobs_below(Job(path, "" if label == "." else label, options, place, role)):
-            yield depth, job
+        for job in jobs_below(Job(path, "" if label == "." else label, own, place, role)):
+            if not is_skipped(job.path):
+                yield depth, job
     read_whole = {
         path.rpartition("/")[0] for path, is_folder, _ in matches if missed and not is_folder and _is_entry(path)
     }
     for path, is_folder in missed:
         above, _, name = path.rpartition("/")
-        if above not in read_whole and name not in IGNORED:
+        if above not in read_whole and name not in IGNORED and not is_skipped(path):
             near = Job(
                 path, label_of(path, [hide_path(above).rpartition("/")[2]]), replace(options, placed=()), fit="missed"
             )
-            study.near += [job for job in jobs_below(near) if not job.in_checkout] if is_folder else [near]
+            below = jobs_below(near) if is_folder else [near]
+            study.near += [job for job in below if not (job.in_checkout or is_skipped(job.path))]
 
 
 def _is_entry(path: str) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from fullcount import formats
 from fullcount.formats.table.usage import SERIES_MARK
 from fullcount.read.columns import Columns, encode
 from fullcount.read.discover import Job, Place, Study
@@ -27,7 +28,7 @@ class Row(NamedTuple):
 def kept_apart(reads: list[Read]) -> list[Read]:
     tables = defaultdict(list)
     for index, (study, job, part) in enumerate(reads):
-        if part.format == "table" and "totals" in part.rows:
+        if part.format in formats.by_hand() and "totals" in part.rows:
             tables[study.name, job.place].append(index)
     for (_, place), indexes in tables.items():
         if len(indexes) > 1 and (error := _overlap(reads, indexes)):

@@ -16,6 +16,7 @@ from fullcount.storage import files
 FORMAT_VERSION = 1
 Amount = Annotated[float, Meta(ge=0, lt=1e15)]
 Text = Annotated[str, Meta(min_length=1)]
+Value = str | int | float | bool
 
 
 class Section(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True):
@@ -23,9 +24,10 @@ class Section(Struct, kw_only=True, forbid_unknown_fields=True, frozen=True):
 
 
 class Input(Section, kw_only=True, frozen=True):
-    """Files to read. `arm`, `instance` and `attempt` stand in for placeholders that the path lacks."""
+    """Files to read. `arm`, `instance` and `attempt` are names, or templates such as "{model}/{setup}"."""
 
     path: Text
+    skip: list[Text] = []  # files and folders that the path fits, and that are no part of the study
     arm: Text | None = None
     instance: Text | int | None = None
     attempt: Text | int | None = None
@@ -43,6 +45,14 @@ class Table(Input, kw_only=True, frozen=True):
     role: Role | None = None
     model: str | None = None
     infrastructure: list[str] = []
+    # With any of the rest, `formats.described` reads the file.
+    rows: Text | None = None  # the way from each record to its rows: "systems.*.results.{instance}"
+    where: dict[str, Value | list[Value]] = {}  # only rows with these values are read
+    calls: Text | None = None  # the way from each row to its calls
+    call_columns: dict[str, str] = {}
+    resolved_if: list[Value] = []  # the verdicts that mean resolved; any other is a loss
+    input_holds_cache: bool | Literal["maybe"] | None = None
+    estimated: bool = False  # the counts are not the provider's
 
 
 class Rejudgement(Section, kw_only=True, frozen=True):
@@ -147,6 +157,7 @@ class StudyFile(Section, kw_only=True, frozen=True):
     baseline: str | None = None
     basis: Basis | None = None
     transcripts: list[Transcripts] = []
+    runs: list[Table] = []  # usage and outcomes together
     usage: list[Table] = []
     outcomes: list[Table] = []
     instances: list[Table] = []
@@ -164,8 +175,9 @@ class StudyFile(Section, kw_only=True, frozen=True):
 class ReadOptions(Struct, kw_only=True, frozen=True):
     """What the study file tells a reader about one file."""
 
-    section: Literal["transcripts", "usage", "outcomes", "instances"] | None = None  # None: found, not declared
-    table: Table | None = None  # the entry, for the three sections that name tables
+    section: Literal["transcripts", "usage", "outcomes", "instances"] | None = None  # None: in [[runs]], or found
+    table: Table | None = None  # the entry, for the sections that name tables
+    names: dict[str, str] = {}  # for a table, what the path's placeholders stand for
     placed: tuple[str, ...] = ()  # which of arm, instance, attempt and try the path or entry supplies
     otel: Otel = field(default_factory=Otel)
     inspect: Inspect = field(default_factory=Inspect)

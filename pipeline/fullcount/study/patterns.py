@@ -1,17 +1,21 @@
-"""Path patterns in a study file: globs with {arm}, {instance}, {attempt} and {try} placeholders."""
+"""Path patterns in a study file: globs with placeholders such as {arm}, and the names that are made of them."""
 
 import os
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 
 from fullcount.common.errors import InputError, suggestion
 from fullcount.storage import files
 from fullcount.storage.forms import COMPRESSED
 from fullcount.storage.marker import inputs_in
+from fullcount.study import Input, Table
 
 PLACEHOLDERS = ("arm", "instance", "attempt", "try")
 TOKEN = re.compile(r"\{([^{}]*)}|(\*|\?|\[!?[^]]+])")
+FIELD = re.compile(r"\{([^{}]+)}")
 DIGITS = re.compile(r"\d+")
 ANY_COMPRESSION = f"(?:{'|'.join(map(re.escape, COMPRESSED))})?"
 
@@ -19,12 +23,41 @@ Match = tuple[str, bool, dict[str, str]]  # path, whether it is a folder, placeh
 
 
 def placeholders(pattern: str) -> list[str]:
-    names = [token[1] for token in TOKEN.finditer(pattern) if token[1] is not None]
-    for name in names:
-        if name not in PLACEHOLDERS:
+    return [token[1] for token in TOKEN.finditer(pattern) if token[1] is not None]
+
+
+def templates(entry: Input) -> dict[str, str]:
+    """What the entry says of its arm, instance and attempt."""
+    stated = {"arm": entry.arm, "instance": entry.instance, "attempt": entry.attempt}
+    return {name: str(value) for name, value in stated.items() if value is not None}
+
+
+def check(entry: Input) -> None:
+    """A placeholder of the user's own must be used in a name. Only a table's names can use more than the path."""
+    own = placeholders(entry.path)
+    used = [name for template in templates(entry).values() for name in FIELD.findall(template)]
+    for name in own:
+        if not name.isidentifier() or name not in (*PLACEHOLDERS, *used):
             hint = suggestion(f"{{{name}}}", [f"{{{known}}}" for known in PLACEHOLDERS])
-            raise InputError(f"unknown placeholder {{{name}}} in `{pattern}`; {hint}")
-    return names
+            raise InputError(f"unknown placeholder {{{name}}} in `{entry.path}`; {hint}")
+    if not isinstance(entry, Table) and (lacking := [name for name in used if name not in own]):
+        raise InputError(f"`{entry.path}` has no placeholder {{{lacking[0]}}}")
+
+
+def path_names(entry: Input) -> dict[str, str]:
+    """The template of each name of a run that needs nothing but the path."""
+    own = placeholders(entry.path)
+    named = {name: f"{{{name}}}" for name in PLACEHOLDERS if name in own} | templates(entry)
+    return {name: template for name, template in named.items() if set(FIELD.findall(template)) <= set(own)}
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    return FIELD.sub(lambda found: values[found[1]], template)
+
+
+def is_skipped(path: str, root: str, skip: Sequence[str]) -> bool:
+    relative = files.relative(path, root) if skip else ""
+    return any(fnmatchcase(f"{relative}/", f"{posixpath.normpath(pattern)}/*") for pattern in skip)
 
 
 def names_outright(part: str) -> bool:
@@ -121,7 +154,7 @@ def _step(path: str, parts: list[str], values: dict[str, str]) -> Iterator[Match
                 yield from _descend(child, True, parts, values)
         elif part.startswith(".") or not name.startswith("."):
             fit = _regex(part, r"\d+").fullmatch(name) or _regex(part, ".+?").fullmatch(name)
-            found_values = {key.rstrip("_"): text for key, text in fit.groupdict().items()} if fit else {}
+            found_values = {key[:-1]: text for key, text in fit.groupdict().items()} if fit else {}
             if fit and all(values.get(key, text) == text for key, text in found_values.items()):
                 yield from _descend(child, child_is_folder, rest, values | found_values)
 
@@ -142,5 +175,5 @@ def _regex(part: str, number: str) -> re.Pattern[str]:
             pieces.append(f"(?P={name}_)")
         else:
             seen.add(name)
-            pieces.append(f"(?P<{name}_>{ {'arm': '.+?', 'instance': '.+'}.get(name, number) })")
+            pieces.append(f"(?P<{name}_>{ {'attempt': number, 'try': number, 'instance': '.+'}.get(name, '.+?') })")
     return re.compile("".join(pieces) + re.escape(part[position:]) + ANY_COMPRESSION)

@@ -44,10 +44,14 @@ def near_miss(source: Source) -> str | None:
 
 
 def read(source: Source, evidence: Evidence) -> None:
+    read_grid(source, grid.load(source) if source.head.strip() else grid.Grid(), evidence)
+
+
+def read_grid(source: Source, table: grid.Grid, evidence: Evidence) -> None:
+    """The described reader hands in the rows that it picked, and needs their evidence at once."""
     options, section = source.options, source.options.section
     evidence.writer = "table"
     is_empty = not source.head.strip()
-    table = grid.Grid() if is_empty else grid.load(source)
     # A file of one run's own may lack its figures, as when that run crashed. That must not stop the others.
     found = columns.match(table.header, options)
     if is_empty or ("instance" in options.placed and not columns.suffices(found, options)):

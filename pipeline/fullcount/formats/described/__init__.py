@@ -1,0 +1,130 @@
+"""Any JSON or table, read as the study file describes it. Its rows then go the way of a table's."""
+
+from msgspec.structs import replace
+
+from fullcount.common.errors import InputError
+from fullcount.formats.described import records, rows
+from fullcount.formats.described.calls import add_calls
+from fullcount.formats.evidence import Evidence, Gap
+from fullcount.formats.source import Source
+from fullcount.formats.table import SUFFIXES, cells, columns, grid, read_grid
+from fullcount.study import ReadOptions, Table, Writer
+
+BY_HAND = True
+ESTIMATED = "the study file says that the counts are estimates"
+
+
+def recognises(source: Source) -> bool:
+    entry = source.options.table
+    if entry is None or not (source.name.lower().endswith(SUFFIXES) or grid.JSON_START.match(source.head)):
+        return False
+    is_worked_out = any(not name or " + " in name or "*" in name or ".-" in name for name in entry.columns.values())
+    has_meaning = entry.estimated or entry.resolved_if or entry.input_holds_cache is not None
+    has_ways = entry.rows or entry.where or entry.calls or rows.made_names(entry, source.options)
+    return bool(is_worked_out or has_meaning or has_ways)
+
+
+def near_miss(source: Source) -> None:
+    """A description is never implied."""
+
+
+def read(source: Source, evidence: Evidence) -> None:
+    entry = source.options.table
+    assert entry is not None
+    columns.check_names(source.options, source.label)
+    loaded = records.load(source) if source.head.strip() else records.Records([], [])
+    picked = rows.pick(loaded, entry, source.options)
+    if not picked:
+        _read_nothing(source, loaded, entry, evidence)
+        return
+    header = list({name: None for row in picked for name in row.cells})
+    options = _for_the_table(source.options, entry, header)
+    header = _without_unwanted(header, entry, options)
+    found = {ours: header[position] for ours, position in columns.match(header, options).items()}
+    rows.number_repeats(picked, [found[name] for name in columns.RUN if name in found])
+    for row in picked:
+        if entry.resolved_if and "resolved" in found:
+            row.cells[found["resolved"]] = rows.verdict(row.cells.get(found["resolved"]), entry)
+        if entry.input_holds_cache == "maybe":
+            row.cells["may_hold_cache"] = True
+    runs = [(_run(row, found), row) for row in picked]
+
+    has_calls = entry.calls is not None and options.section in (None, "usage")
+    if not has_calls or columns.suffices(dict.fromkeys(found, 0), options):
+        values = [[row.cells.get(name) for row in picked] for name in header]
+        table = grid.Grid(header, None, values, [row.line for row in picked], loaded.damage)
+        as_table = source / "."
+        as_table.options = options
+        read_grid(as_table, table, evidence)
+    elif "instance" not in (*found, *options.placed):
+        raise InputError(f'{source.label}: nothing names the instance of these calls; give instance = "{{field}}"')
+    if has_calls:
+        add_calls(runs, entry, options, source.label, evidence)
+        _add_damage(loaded, evidence)
+    if entry.input_holds_cache is False:
+        for total in evidence.totals:
+            total.may_hold_cache = False
+    partial = {row.line for row in picked if row.lacks_a_part}
+    for total in evidence.totals:
+        if total.line in partial:
+            gap = Gap(agent_id=total.agent_id, reason="a part of its record has no count", closable=False, unit="run")
+            evidence.gaps.append(replace(gap, line=total.line))
+    for usage in (*evidence.calls, *evidence.totals) if entry.estimated else ():
+        usage.doubt = ESTIMATED
+
+
+def _for_the_table(options: ReadOptions, entry: Table, header: list[str]) -> ReadOptions:
+    """The options under which the table reader finds the columns that were made here."""
+    stated = {ours: theirs for ours, theirs in entry.columns.items() if theirs}
+    if options.names:  # one of several files may lack a field; it is then blank in every row
+        header += [theirs for theirs in stated.values() if columns.plain(theirs) not in map(columns.plain, header)]
+    stated |= {name: rows.heading(name) for name in rows.made_names(entry, options)}
+    writers = options.writers
+    if entry.input_holds_cache == "maybe":
+        header.append("may_hold_cache")
+    elif entry.input_holds_cache is not None:
+        writers = [Writer(name="table", input_holds_cache=entry.input_holds_cache), *writers]
+        if (position := columns.match(header, options).get("input_tokens")) is not None:
+            stated["input_tokens"] = header[position]
+    return replace(options, table=replace(entry, columns=stated), writers=writers)
+
+
+def _without_unwanted(header: list[str], entry: Table, options: ReadOptions) -> list[str]:
+    """`columns = { resolved = "" }` leaves a column unread. Where a row is itself a call, its counts are no total."""
+    unwanted = {ours for ours, theirs in entry.columns.items() if not theirs}
+    if entry.calls is not None and "*" not in entry.calls:
+        unwanted |= {*columns.COUNTS, "cost_usd"} - entry.columns.keys()
+    stated = columns.stated(options).values()
+    return [name for name in header if name in stated or columns.OURS.get(columns.plain(name)) not in unwanted]
+
+
+def _run(row: rows.Row, found: dict[str, str]) -> tuple[str | None, ...]:
+    arm, instance, attempt, try_label = (row.cells.get(found.get(name, "")) for name in columns.RUN)
+    return cells.label(arm), cells.label(instance), cells.ordinal(attempt), cells.ordinal(try_label)
+
+
+def _read_nothing(source: Source, loaded: records.Records, entry: Table, evidence: Evidence) -> None:
+    """One of several files may be that of a run that crashed. A lone file with no rows is wrongly described."""
+    if loaded.numbered and not source.options.names and "*" not in entry.path:
+        way = f"`rows = {entry.rows}`" if entry.rows else "the entry"
+        keys = ", ".join(list(first)[:20]) if isinstance(first := loaded.numbered[0][1], dict) else "none"
+        raise InputError(f"{source.label}: {way}{' with `where`' * bool(entry.where)} finds no row; its keys are {keys}")
+    for damage in loaded.damage:
+        evidence.problem("broken_line", damage.cause, damage.line)
+    if not loaded.damage:
+        evidence.problem("empty_file", "it holds no row")
+    if source.options.section not in (None, "usage") or (entry.where and loaded.numbered and not loaded.damage):
+        return
+    if "instance" in source.options.placed:
+        evidence.gaps.append(Gap(reason="a usage table has no counts", unit="run", closable=False))
+    else:
+        evidence.problem("unplaced", "it should hold runs, and none can be read")
+
+
+def _add_damage(loaded: records.Records, evidence: Evidence) -> None:
+    """A damaged line may have been a call of any run in the file."""
+    callers = [agent.agent_id for agent in evidence.agents if agent.agent_id.startswith("calls-")]
+    for damage in loaded.damage:
+        if not damage.is_note:
+            evidence.problem("broken_line", damage.cause, damage.line)
+            evidence.gaps += [Gap(agent_id=name, reason="unreadable line", line=damage.line) for name in callers]
