@@ -3,6 +3,8 @@
 import argparse
 import shlex
 
+MOST_QUESTIONS = 8
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="the folder that your harness left behind")
@@ -23,8 +25,11 @@ def main(arguments: argparse.Namespace) -> int:
         f"Arms ({len(arms):,}): {listing(arms, 20)}",
         f"Instances ({len(started.instances):,}): {listing(started.instances)}",
     ]
+    lines.append(f"Runs: {sum(started.arms.values()):,}, of which {started.graded:,} have a grade")
     if started.unread:
         lines.append(f"Not read: {plural(started.unread, 'other file')}")
-    lines.append(f"Wrote {started.path}. Check it, then: fullcount run {shlex.quote(str(started.path))}")
+    lines += ["To check, as the file's comments say:"] if started.questions else []
+    lines += [f"  {question}" for question in started.questions[:MOST_QUESTIONS]]
+    lines.append(f"Wrote {started.path}. Next: fullcount run {shlex.quote(str(started.path))}")
     print(*map(printable, lines), sep="\n")
     return 0

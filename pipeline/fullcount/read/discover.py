@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, Literal
@@ -13,7 +14,9 @@ from msgspec.structs import replace
 from fullcount import formats
 from fullcount.common.errors import InputError
 from fullcount.formats.kit.clearing import IGNORED
-from fullcount.formats.source import UNREADABLE, Source, outside_label
+from fullcount.formats.described import records
+from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, outside_label
+from fullcount.formats.table import cells
 from fullcount.storage import files
 from fullcount.storage.marker import MARKER, inputs_in
 from fullcount.storage.privacy import hide_name, hide_path, hide_text, hide_value
@@ -327,6 +330,8 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
 
     for path, is_folder, values in matches:
         values = {name: hide_name(value) for name, value in values.items()}
+        folder = Source(path if is_folder else files.join(path, ".."), "", options)
+        values |= {name: _file_field(folder, name) for name in patterns.file_fields(entry)}
         names = {name: hide_value(patterns.fill(template, values)) for name, template in templates.items()}
         place = Place(*map(names.get, patterns.PLACEHOLDERS))
         label = label_of(path, (values | names).values())
@@ -351,6 +356,16 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
             )
             below = jobs_below(near) if is_folder else [near]
             study.near += [job for job in below if not (job.in_checkout or is_skipped(job.path))]
+
+
+def _file_field(folder: Source, name: str) -> str:
+    """A folder that lacks the field goes by its own name, so that it is merged with no other."""
+    file, _, way = name.partition(":")
+    with suppress(*UNREADABLE, *UNDECODABLE):
+        for _, record in records.load(folder / file).numbered[:1]:
+            if (value := cells.label(records.field(records.Node(record, {}), way))) is not None:
+                return hide_value(value)
+    return hide_name(folder.name)
 
 
 def _is_entry(path: str) -> bool:

@@ -32,10 +32,16 @@ def templates(entry: Input) -> dict[str, str]:
     return {name: str(value) for name, value in stated.items() if value is not None}
 
 
+def file_fields(entry: Input) -> list[str]:
+    """Fields such as {meta.json:setup}, of a file in the run's folder."""
+    return [name for template in templates(entry).values() for name in FIELD.findall(template) if ".json:" in name]
+
+
 def check(entry: Input) -> None:
     """A placeholder of the user's own must be used in a name. Only a table's names can use more than the path."""
     own = placeholders(entry.path)
     used = [name for template in templates(entry).values() for name in FIELD.findall(template)]
+    used = [name for name in used if name not in file_fields(entry)]
     for name in own:
         if not name.isidentifier() or name not in (*PLACEHOLDERS, *used):
             hint = suggestion(f"{{{name}}}", [f"{{{known}}}" for known in PLACEHOLDERS])
@@ -45,8 +51,8 @@ def check(entry: Input) -> None:
 
 
 def path_names(entry: Input) -> dict[str, str]:
-    """The template of each name of a run that needs nothing but the path."""
-    own = placeholders(entry.path)
+    """The template of each name of a run that needs nothing from the file that is read."""
+    own = placeholders(entry.path) + file_fields(entry)
     named = {name: f"{{{name}}}" for name in PLACEHOLDERS if name in own} | templates(entry)
     return {name: template for name, template in named.items() if set(FIELD.findall(template)) <= set(own)}
 

@@ -8,7 +8,7 @@ from fullcount.formats.described.calls import add_calls
 from fullcount.formats.evidence import Evidence, Gap
 from fullcount.formats.source import Source
 from fullcount.formats.table import SUFFIXES, cells, columns, grid, read_grid
-from fullcount.study import ReadOptions, Table, Writer
+from fullcount.study import ReadOptions, Table, Writer, patterns
 
 BY_HAND = True
 ESTIMATED = "the study file says that the counts are estimates"
@@ -18,10 +18,15 @@ def recognises(source: Source) -> bool:
     entry = source.options.table
     if entry is None or not (source.name.lower().endswith(SUFFIXES) or grid.JSON_START.match(source.head)):
         return False
-    is_worked_out = any(not name or " + " in name or "*" in name or ".-" in name for name in entry.columns.values())
+    is_worked_out = any(not name or " + " in name or "*" in name or ".-1" in name for name in entry.columns.values())
     has_meaning = entry.estimated or entry.resolved_if or entry.input_holds_cache is not None
     has_ways = entry.rows or entry.where or entry.calls or rows.made_names(entry, source.options)
-    return bool(is_worked_out or has_meaning or has_ways)
+    are_runs = source.options.section is None and _is_one_of_several(entry)
+    return bool(is_worked_out or has_meaning or has_ways or are_runs)
+
+
+def _is_one_of_several(entry: Table) -> bool:
+    return patterns.TOKEN.search(entry.path) is not None
 
 
 def near_miss(source: Source) -> None:
@@ -38,6 +43,11 @@ def read(source: Source, evidence: Evidence) -> None:
         _read_nothing(source, loaded, entry, evidence)
         return
     header = list({name: None for row in picked for name in row.cells})
+    present = set(map(columns.plain, header))
+    for ours, theirs in entry.columns.items() if _is_one_of_several(entry) else ():
+        if theirs and columns.plain(theirs) not in present:  # as when its run crashed
+            evidence.problem("invalid_value", f"no `{theirs}`, which the study file gives for {ours}")
+            header.append(theirs)
     options = _for_the_table(source.options, entry, header)
     header = _without_unwanted(header, entry, options)
     found = {ours: header[position] for ours, position in columns.match(header, options).items()}
@@ -76,8 +86,6 @@ def read(source: Source, evidence: Evidence) -> None:
 def _for_the_table(options: ReadOptions, entry: Table, header: list[str]) -> ReadOptions:
     """The options under which the table reader finds the columns that were made here."""
     stated = {ours: theirs for ours, theirs in entry.columns.items() if theirs}
-    if options.names:  # one of several files may lack a field; it is then blank in every row
-        header += [theirs for theirs in stated.values() if columns.plain(theirs) not in map(columns.plain, header)]
     stated |= {name: rows.heading(name) for name in rows.made_names(entry, options)}
     writers = options.writers
     if entry.input_holds_cache == "maybe":
@@ -105,7 +113,7 @@ def _run(row: rows.Row, found: dict[str, str]) -> tuple[str | None, ...]:
 
 def _read_nothing(source: Source, loaded: records.Records, entry: Table, evidence: Evidence) -> None:
     """One of several files may be that of a run that crashed. A lone file with no rows is wrongly described."""
-    if loaded.numbered and not source.options.names and "*" not in entry.path:
+    if loaded.numbered and not _is_one_of_several(entry):
         way = f"`rows = {entry.rows}`" if entry.rows else "the entry"
         keys = ", ".join(list(first)[:20]) if isinstance(first := loaded.numbered[0][1], dict) else "none"
         raise InputError(f"{source.label}: {way}{' with `where`' * bool(entry.where)} finds no row; its keys are {keys}")
@@ -115,7 +123,7 @@ def _read_nothing(source: Source, loaded: records.Records, entry: Table, evidenc
         evidence.problem("empty_file", "it holds no row")
     if source.options.section not in (None, "usage") or (entry.where and loaded.numbered and not loaded.damage):
         return
-    if "instance" in source.options.placed:
+    if "instance" in source.options.placed and not rows.made_names(entry, source.options):
         evidence.gaps.append(Gap(reason="a usage table has no counts", unit="run", closable=False))
     else:
         evidence.problem("unplaced", "it should hold runs, and none can be read")

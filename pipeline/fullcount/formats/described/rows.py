@@ -46,7 +46,7 @@ def pick(records: Records, entry: Table, options: ReadOptions) -> list[Row]:
             for ours, theirs in entry.columns.items():
                 value, lacks = cell(node, theirs, ours) if theirs and theirs not in own else (None, False)
                 lacks_a_part |= lacks
-                if value is not None:
+                if value is not None or lacks:
                     own[theirs] = value
             own |= {heading(name): _fill(template, node) for name, template in made.items()}
             rows.append(Row(len(rows) + 1 if nested else line, node, own, lacks_a_part))

@@ -1,22 +1,30 @@
 """Getting started: the example study, and a study file for a folder of one's own."""
 
 import os
+import re
 import shutil
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fullcount.analysis import compute
 from fullcount.common.errors import InputError
+from fullcount.read.cache import Cache
 from fullcount.read.discover import STUDY_FILE, discover
 from fullcount.read.schedule import Reading
 from fullcount.storage import files
 from fullcount.storage.files import PathLike
 from fullcount.study.options import Options
-from fullcount.tools.init.draft import draft
+from fullcount.tools.init.draft import CLOSING, NO_OUTCOMES, Entry, draft, vouch
+from fullcount.tools.init.plan import Plan
 from fullcount.tools.init.survey import survey
 
+if TYPE_CHECKING:
+    from fullcount.analysis.tables import Tables
+
 EXAMPLE = "swe-replay"
+UNVERIFIED = re.compile("the counts are from (.+), which is not verified")
 
 
 def example(destination: PathLike = EXAMPLE) -> Path:
@@ -37,10 +45,12 @@ class Started:
     arms: dict[str, int]  # runs of each
     instances: list[str]
     unread: int
+    graded: int  # runs
+    questions: list[str]  # they stand in the file as comments
 
 
 def init(path: PathLike, *, out: PathLike | None = None, force: bool = False) -> Started:
-    """Write a commented study file for a folder, as `path/study.toml` or `out`, and check that it runs."""
+    """Write a commented study file for a folder, as `path/study.toml` or `out`, once it is seen to give the runs."""
     folder = Path(path)
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder")
@@ -53,28 +63,39 @@ def init(path: PathLike, *, out: PathLike | None = None, force: bool = False) ->
     found = survey(files.absolute(folder))
     prefix = Path(os.path.relpath(folder, target.parent)).as_posix()
     trial = target.with_name(f".{os.getpid()}-{target.name}")
+    cache = Cache()
+
+    def count(entries: list[Entry]) -> "Tables":
+        trial.write_text(draft(entries, prefix), encoding="utf-8")
+        cache.parts |= cache.used
+        try:
+            with files.snapshot():
+                return compute(folder.name, discover([trial]), Options(), Reading(cache=cache))
+        except InputError as error:
+            raise InputError(str(error).replace(trial.name, target.name)) from None
+
     try:
-        failure = None
-        for guess_layout in (True, False):
-            trial.write_text(draft(found, prefix, guess_layout), encoding="utf-8")
-            try:
-                with files.snapshot():
-                    result = compute(folder.name, discover([trial]), Options(), Reading())
-                break
-            except InputError as error:
-                failure = failure or str(error).replace(trial.name, target.name)
-        else:
-            raise InputError(f"no study file was written, since it would not run: {failure}")
+        plan = Plan(files.absolute(folder), found, count)
+        if (result := plan.result) is None:
+            nothing = f"none of its {len(found.labels):,} files is a log, or has records with usage or grades"
+            raise InputError(f"{folder}: no study file was written: {plan.failure or ' '.join(plan.notes) or nothing}")
+        graded = sum(run.is_graded for run in plan.runs)
+        unverified = sorted({fit[1] for reason in result.ledger["reason"].unique() if (fit := UNVERIFIED.search(reason or ""))})
+        closing = vouch(unverified) + ("" if graded else NO_OUTCOMES + "\n") + CLOSING
+        trial.write_text(draft(plan.entries, prefix, plan.notes, closing), encoding="utf-8")
         trial.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {target}: {files.cause(error)}; give --out") from None
     finally:
         if trial.exists():
             trial.unlink()
+    inputs = result.inputs.filter(result.inputs["format"] != "study")
     return Started(
         path=target,
-        formats=dict(Counter(item.format for item in found if item.format).most_common()),
+        formats=dict(Counter(inputs["format"]).most_common()),
         arms=dict(result.arms["arm", "n_raw"].iter_rows()),
         instances=result.runs["instance"].unique().sort().to_list(),
-        unread=sum(item.format is None for item in found),
+        unread=max(len(found.labels) - inputs.height, 0),
+        graded=graded,
+        questions=[*dict.fromkeys(comment for entry in plan.entries for comment in entry.comments), *plan.notes],
     )

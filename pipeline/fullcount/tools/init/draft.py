@@ -1,22 +1,24 @@
 """The text of a first study file."""
 
-import json
 import posixpath
-from collections import defaultdict
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any
 
+from fullcount.common.text import printable
+from fullcount.formats.table.propose import inline, quoted
 from fullcount.study import FORMAT_VERSION
-from fullcount.tools.init.layout import guess_pattern, literal
-from fullcount.tools.init.survey import Found
+from fullcount.tools.init.layout import literal
 
+WIDTH = 110
 OPENING = f"""\
 # Paths are relative to this file, and every key is optional.
 format_version = {FORMAT_VERSION}
 
 # baseline = "solo"   # the arm that the others are compared with; default: solo, else the first by name
-# basis = "total"     # total, io or processed
 """
 NO_OUTCOMES = """\
-# No outcomes were found. Give them as a table with arm, instance, attempt and resolved or score:
+# No grades were found. Give them as a table with arm, instance, attempt and resolved or score:
 # [[outcomes]]
 # path = "outcomes.csv"
 """
@@ -32,72 +34,37 @@ CLOSING = """\
 """
 
 
-def draft(found: list[Found], prefix: str, guess_layout: bool) -> str:
+@dataclass
+class Entry:
+    section: str
+    path: str
+    keys: dict[str, Any] = field(default_factory=dict)
+    comments: list[str] = field(default_factory=list)  # what only the user can settle
+    wanted: list[str] = field(default_factory=list)  # the files or folders that the path was made for
+    skip: list[str] = field(default_factory=list)
+
+
+def draft(entries: list[Entry], prefix: str, notes: list[str] | None = None, closing: str = "") -> str:
     """`prefix` leads from the study file to the folder."""
 
-    def entry(section: str, comment: str, pattern: str, columns: dict[str, str] | None = None) -> str:
-        lines = [
-            f"# {comment}",
-            f"[[{section}]]",
-            f"path = {_quoted(posixpath.normpath(f'{literal(prefix)}/{pattern}'))}",
-        ]
-        if columns:
-            lines.append(
-                f"columns = {{ {', '.join(f'{a} = {_quoted(b)}' for a, b in columns.items())} }}  # ours = theirs"
-            )
-        return "\n".join(lines) + "\n"
+    def from_file(path: str) -> str:
+        return posixpath.normpath(f"{literal(prefix)}/{path}")
 
-    tables = [item for item in found if item.format == "table"]
-    logs = [item for item in found if item.format not in (None, "table") and item.has_usage]
-    reports = [
-        item for item in found if item.format not in (None, "table") and item.has_outcomes and not item.has_usage
-    ]
-    arms, instances = (
-        {name for item in tables + reports for name in getattr(item, key)} for key in ("arms", "instances")
-    )
-    unplaced = [item.label for item in logs if item.has_session and not item.places_itself]
-    entries = []
-    pattern = guess_pattern(unplaced, arms, instances) if unplaced and guess_layout else None
-    if pattern:
-        entries.append(
-            entry(
-                "transcripts", "Guessed from the paths: check that each placeholder stands in the right place.", pattern
-            )
-        )
-    if any(item.places_itself for item in logs):
-        entries.append(entry("transcripts", "These logs name their own arms, instances and attempts.", "."))
-    elif logs and not pattern:
-        comment = 'Each session is a run of its own. To compare arms, use a path such as "{arm}/{instance}/{attempt}".'
-        entries.append(entry("transcripts", comment, "."))
-    for table in tables:
-        if table.has_usage and not (logs and table.has_outcomes):
-            entries.append(
-                entry(
-                    "usage",
-                    "Counts that you already have; a blank cell is unknown.",
-                    literal(table.label),
-                    table.columns,
-                )
-            )
-        if table.has_outcomes:
-            entries.append(entry("outcomes", "Verdicts, scores and wall times.", literal(table.label), table.columns))
-    entries += [entry("outcomes", "Grading reports.", path) for path in _report_patterns(reports)]
-    if not any(item.has_outcomes for item in found):
-        entries.append(NO_OUTCOMES)
-    return "\n".join((OPENING, *entries, CLOSING))
+    def text(entry: Entry) -> str:
+        skip = {"skip": [from_file(literal(path)) for path in entry.skip]} if entry.skip else {}
+        keys = {"path": from_file(entry.path)} | skip | entry.keys
+        lines = [f"{key} = {inline(value) if isinstance(value, dict) else quoted(value)}" for key, value in keys.items()]
+        return "\n".join((*map(comment, entry.comments), f"[[{entry.section}]]", *lines, ""))
+
+    remarks = ["".join(f"{comment(note)}\n" for note in notes)] if notes else []
+    return "\n".join(filter(None, (OPENING, *map(text, entries), *remarks, closing)))
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def comment(text: str) -> str:
+    return textwrap.fill(printable(text), WIDTH, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False)
 
 
-def _report_patterns(reports: list[Found]) -> list[str]:
-    """One pattern for files that differ only in their folders."""
-    alike = defaultdict(list)
-    for report in reports:
-        parts = report.label.split("/")
-        alike[len(parts), parts[-1]].append(parts)
-    return [
-        "/".join(literal(column[0]) if len(set(column)) == 1 else "*" for column in zip(*paths, strict=True))
-        for paths in alike.values()
-    ]
+def vouch(writers: list[str]) -> str:
+    """Only the user can know where a program of their own got its counts."""
+    question = "Are the counts from {} the provider's own? They are estimates until you say so:"
+    return "".join(f"{comment(question.format(w))}\n# [[writers]]\n# name = {quoted(w)}\n\n" for w in writers)

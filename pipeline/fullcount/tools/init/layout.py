@@ -1,96 +1,113 @@
-"""Guess which parts of some logs' paths name the arm, the instance and the attempt."""
+"""Take paths apart into what they share and what differs, and write the pattern that fits them."""
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
-# Where a run's own path ends and the harness's layout begins.
-HARNESS_PART = re.compile(
-    r"\.(claude|codex|gemini|local)|xdg|-.*|(chats|subagents)|opencode\.db.*|(rollout|session)-\d.*|[0-9a-f]{8}-[0-9a-f]{4}-.*"
+from fullcount.tools.init.naming import ARM_WORDS, Factor, Known, Naming
+
+Piece = str | Factor
+NUMBERED = r"(?:run|attempt|rep|repeat|replicate|seed|trial|epoch|iter|iteration|round|try|r)[-_]?"
+STAMP = (
+    r"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|20\d\d-?[01]\d-?[0-3]\d(?:[-_T]?\d[-\d_:.]*\d)?Z?|1\d{9,12}"
+    r"|(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{8,})"
 )
-HARNESS_FOLDERS = re.compile(r"(^|/)(projects/-|sessions/\d{4}/\d\d/|tmp/[^/]+/chats/).*")
-ATTEMPT = re.compile(r"((?:run|attempt|rep|repeat|seed|trial|epoch|sample|try|r)[-_]?|)(\d+)", re.IGNORECASE)
-SUFFIX = re.compile(r"(\.(jsonl|ndjson|json|txt|log|out|db|stream|gz|zst))+$")
-ARM_WORDS = re.compile(r"solo|baseline|control|supervisor|single|multi|team|swarm|agent|arm", re.IGNORECASE)
+# A repeat's number or a stamp, with what stands before and after it.
+TOKENS = {
+    "attempt": re.compile(rf"(?:(.+?)([-_.]+))??({NUMBERED})(\d{{1,4}})(?:([-_.]+)(.+))?", re.IGNORECASE),
+    "stamp": re.compile(rf"(?:(.+?)([-_.]+))??()({STAMP})(?:([-_.]+)(.+))?"),
+}
+SUFFIX = re.compile(r"(?:\.(?:jsonl|ndjson|json|txt|log|out|db|stream|traj|csv|tsv|parquet|xlsx|gz|zst))+$")
+WRAPPERS = re.compile(
+    r"results?|runs?|out(?:put)?|logs?|report|metrics|usage|transcript|trace|bench(?:mark)?|stream|session|summary"
+    r"|architecture|grades?|judgments|scores"
+)
 
 
 def literal(text: str) -> str:
     return re.sub(r"[*?\[{}]", lambda found: f"[{found[0]}]", text)
 
 
-def guess_pattern(labels: list[str], arms: set[str], instances: set[str]) -> str | None:
-    """A pattern that places every one of `labels`; `arms` and `instances` are the names that the outcomes use."""
-    paths = [_run_path(label) for label in labels]
-    if len({len(path) for path in paths}) != 1 or not paths[0]:
+class Layout:
+    """Of paths with the same number of names."""
+
+    def __init__(self, paths: Sequence[Sequence[str]], known: Known) -> None:
+        self.known = known
+        self.levels = [self._level(names) for names in zip(*paths, strict=True)]
+        self.factors = [piece for level in self.levels for piece in level if isinstance(piece, Factor)]
+
+    def pattern(self, placeholders: dict[Factor, str]) -> str:
+        def text(piece: Piece) -> str:
+            return literal(piece) if isinstance(piece, str) else placeholders.get(piece, "*")
+
+        return "/".join(re.sub(r"(?<!\[)\*+", "*", "".join(map(text, level))) for level in self.levels)
+
+    def _level(self, names: Sequence[str]) -> list[Piece]:
+        stems = [SUFFIX.sub("", name) for name in names]
+        suffixes = {name[len(stem) :] for name, stem in zip(names, stems, strict=True)}
+        if "" in suffixes or len(set(names)) == 1:
+            return self._split(names)
+        ending: list[Piece] = [*suffixes] if len(suffixes) == 1 else [".", Factor([""] * len(names), hint="position")]
+        return [*self._split(stems), *ending]
+
+    def _is_known(self, names: Sequence[str]) -> bool:
+        factor = Factor(names)
+        return max(map(factor.share, (self.known.arms, self.known.instances))) >= 0.5
+
+    def _split(self, names: Sequence[str]) -> list[Piece]:
+        distinct = set(names)
+        if len(distinct) == 1:
+            return [Factor(names)] if self._is_known(names) else [names[0]]
+        if all(name.isdigit() and len(name) < 3 for name in distinct) and min(map(int, distinct)) < 2:
+            is_task = len(distinct) > 10 and self._is_known(names)
+            return [Factor(names, hint=None if is_task or len(distinct) > 20 else "attempt")]
+        if self._is_known(names):
+            return [Factor(names)]
+        if Factor(names).share(self.known.attempts) == 1:
+            return [Factor(names, hint="attempt")]
+        return self._at_a_token(names) or self._at_a_joint(names) or [Factor(names)]
+
+    def _at_a_token(self, names: Sequence[str]) -> list[Piece] | None:
+        for hint, token in TOKENS.items():
+            found = [fit.groups("") for name in names if (fit := token.fullmatch(name))]
+            if len(found) < len(names):
+                continue
+            before, joint, word, value, next_joint, after = zip(*found, strict=True)
+            # An id that is different in each task is a part of the task's name.
+            is_name = hint == "stamp" and before[0] and 1 < len(set(before)) == len(set(value)) < len(names)
+            if len(set(zip(joint, word, next_joint, strict=True))) == 1 and not is_name:
+                middle = Factor(value, hint="attempt" if hint == "attempt" else "stamp")
+                return [*self._split(before), joint[0] + word[0], middle, next_joint[0], *self._split(after)]
         return None
-    columns = [sorted(set(column)) for column in zip(*paths, strict=True)]
-    whole_files = ["/".join(path) for path in paths] == labels
-    suffix = ""
-    varying_folders = sum(len(column) > 1 for column in columns[:-1])
-    same_files_in_each_run = len(columns[-1]) == 1 or (
-        varying_folders >= 2 and not _is_named(columns[-1], arms | instances)
-    )
-    if whole_files and varying_folders and same_files_in_each_run:
-        columns.pop()
-    elif whole_files:
-        suffixes = {found[0] if (found := SUFFIX.search(name)) else "" for name in columns[-1]}
-        suffix = literal(suffixes.pop()) if len(suffixes) == 1 else ".*"
-        columns[-1] = sorted({SUFFIX.sub("", name) for name in columns[-1]})
-    separators = ["/"] * (len(columns) - 1)
-    if whole_files and suffix and (joint := _joint(columns[-1], arms | instances)):
-        pieces = [sorted(set(piece)) for piece in zip(*(name.split(joint) for name in columns.pop()), strict=True)]
-        columns += pieces
-        separators += [joint] * (len(pieces) - 1)
-    parts = _name_columns(columns, arms, instances)
-    return "".join(a + b for a, b in zip(parts, [*separators, suffix], strict=True)) if parts else None
 
-
-def _run_path(label: str) -> list[str]:
-    parts = [part for part in HARNESS_FOLDERS.sub("", label).split("/") if part]
-    return parts[: next((depth for depth, part in enumerate(parts) if HARNESS_PART.fullmatch(part)), len(parts))]
-
-
-def _is_named(files: list[str], known: set[str]) -> bool:
-    stems = [SUFFIX.sub("", name) for name in files]
-    return all(stem in known or ATTEMPT.fullmatch(stem) for stem in stems)
-
-
-def _joint(stems: list[str], known: set[str]) -> str | None:
-    """What joins several names in one file name, as in solo__task1."""
-    if any(stem in known for stem in stems):
+    def _at_a_joint(self, names: Sequence[str]) -> list[Piece] | None:
+        """Two names in one, as in solo__task1, where each goes with most of the others."""
+        for joint in ("--", "__", ".", "_", "-"):
+            for cut in (str.partition, str.rpartition) if all(joint in name.strip(joint) for name in names) else ():
+                left, _, right = zip(*(cut(name, joint) for name in names), strict=True)
+                sizes, size = (len(set(left)), len(set(right))), len(set(names))
+                is_crossed = min(sizes) > 1 and max(sizes) < size >= 0.7 * sizes[0] * sizes[1]
+                if all(map(str.isdigit, right)) and len(joint) == 1:  # task-1 and bug-1 are two tasks
+                    is_crossed &= Factor(left).reads_like(ARM_WORDS) or not all(map(str.isalpha, left))
+                is_wrapped = any(len(set(side)) == 1 and WRAPPERS.fullmatch(side[0]) for side in (left, right))
+                if is_crossed or is_wrapped or any(self._is_known(s) and not s[0].isdigit() for s in (left, right)):
+                    return [*self._split(left), joint, *self._split(right)]
         return None
-    for joint in ("--", "__", ".", "_", "-"):
-        sizes = Counter(stem.count(joint) for stem in stems)
-        pieces = zip(*(stem.split(joint) for stem in stems), strict=False)
-        if len(sizes) == 1 and 0 not in sizes and sum(1 < len(set(piece)) < len(stems) for piece in pieces) >= 2:
-            return joint
-    return None
 
 
-def _name_columns(columns: list[list[str]], arms: set[str], instances: set[str]) -> list[str] | None:
-    parts = [literal(column[0]) if len(column) == 1 else "" for column in columns]
+def placeholders(naming: Naming) -> tuple[dict[Factor, str], dict[str, str]]:
+    """A placeholder for each part of the path and each key that is used, and the templates that join several."""
+    given: dict[Factor, str] = {}
+    templates = {}
+    for name, factors in {"arm": naming.arm, "instance": naming.instance, "attempt": naming.attempt}.items():
+        for number, factor in enumerate(factors, 1):
+            if not factor.template:
+                given[factor] = f"{{{name}}}" if len(factors) == 1 else f"{{{name}{number}}}"
+        if len(factors) > 1 or any(factor.template for factor in factors):
+            templates[name] = "/".join(factor.template or given[factor] for factor in factors)
+    return given, templates
 
-    def take(placeholder: str, candidates: list[int]) -> None:
-        if candidates and placeholder not in parts:
-            parts[candidates[0]] = placeholder
 
-    def unnamed() -> list[int]:
-        return [index for index, part in enumerate(parts) if not part]
-
-    for placeholder, known in (("{instance}", instances), ("{arm}", arms)):
-        take(placeholder, [i for i, column in enumerate(columns) if known & set(column) and "{" not in parts[i]])
-    for index in reversed(unnamed()):
-        numbered = [ATTEMPT.fullmatch(name) for name in columns[index]]
-        prefixes = {found[1] if found else None for found in numbered}
-        others = len(unnamed()) - 1 + sum("{" in part for part in parts)
-        if len(prefixes) == 1 and None not in prefixes and others >= (1 if prefixes != {""} else 2):
-            prefix = str(prefixes.pop())
-            placeholder = "{try}" if prefix.lower().startswith("try") else "{attempt}"
-            if not any(placeholder in part for part in parts):
-                parts[index] = prefix + placeholder
-    take("{arm}", [i for i in unnamed() if any(map(ARM_WORDS.match, columns[i]))])
-    if len(unnamed()) + ("{instance}" in parts) > 1:
-        take("{arm}", sorted(unnamed()[:2], key=lambda i: len(columns[i])))
-    take("{instance}", unnamed())
-    if not any("{attempt}" in part for part in parts):
-        take("{attempt}", unnamed())
-    return parts if not unnamed() and any("{" in part for part in parts) else None
+def commonest(names: Sequence[str]) -> float:
+    """The share of the names that the commonest one has."""
+    return Counter(names).most_common(1)[0][1] / len(names)

@@ -1,70 +1,90 @@
 """What each file in a folder is, and what it knows about its own run."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
+from fullcount import formats
 from fullcount.common.errors import InputError
+from fullcount.formats.described import records
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
-from fullcount.formats.table import columns, grid
+from fullcount.formats.table import SUFFIXES
+from fullcount.read.clearing import TEST_DATA
 from fullcount.read.discover import STUDY_FILE, Job, files_below
 from fullcount.read.one_file import Part
 from fullcount.read.workers import reading
+from fullcount.storage import files
 from fullcount.study import ReadOptions
+from fullcount.tools.init.families import Document
 
-ATTEMPT_HEADINGS = ("run", "seed", "runindex", "runnumber")
+NO_RESULTS = re.compile(r"(?:^|/)(?:package(?:-lock)?|tsconfig.*|\..*|.*\.schema)\.json$|(?:^|/)schemas?/")
+LONGEST_TEXT = 400  # more of a string tells nothing of a file's shape
+
+
+@dataclass(eq=False)
+class Log:
+    label: str
+    sessions: frozenset[str]
+    # What each session says of its run: arm, set-up, instance, attempt and batch.
+    runs: set[tuple[str | None, ...]]
 
 
 @dataclass
-class Found:
-    label: str
-    format: str | None
-    has_session: bool = False
-    places_itself: bool = False
-    has_usage: bool = False
-    has_outcomes: bool = False
-    arms: set[str] = field(default_factory=set)
-    instances: set[str] = field(default_factory=set)
-    columns: dict[str, str] = field(default_factory=dict)
+class Survey:
+    labels: list[str]
+    logs: list[Log] = field(default_factory=list)
+    reports: dict[str, set[tuple[str | None, ...]]] = field(default_factory=dict)  # the runs that each grades
+    documents: list[Document] = field(default_factory=list)
+    with_counts: list[str] = field(default_factory=list)  # no reader takes them
+    fixtures: list[str] = field(default_factory=list)  # folders of a project's own test data
 
 
-def survey(folder: str) -> list[Found]:
+def survey(folder: str) -> Survey:
     options = ReadOptions()
     jobs = [Job(*item, options) for item in files_below(folder, "", options) if item[1] != STUDY_FILE]
     with reading(jobs, False, None, None) as batches:
-        parts = [part for batch in batches for part in batch]
-    found = [_describe(job, part) for job, part in zip(jobs, parts, strict=True)]
-    if not any(item.has_usage or item.has_outcomes for item in found):
-        raise InputError(f"{folder}: none of its {len(found):,} files is a log, report or table that fullcount reads")
+        reads = list(zip(jobs, (part for batch in batches for part in batch), strict=True))
+    found = _sort([read for read in reads if not TEST_DATA.search(f"/{read[0].label}")])
+    if found.logs or found.reports or any(document.level for document in found.documents):
+        fixtures = (re.match(rf".*?{TEST_DATA.pattern}", f"/{job.label}") for job, part in reads if part.usable)
+        found.fixtures = sorted({fit[0].strip("/") for fit in fixtures if fit})
+        return found
+    return _sort(reads)
+
+
+def _sort(reads: list[tuple[Job, Part]]) -> Survey:
+    found = Survey([job.label for job, _ in reads])
+    taken = {files.join(job.path, path) for job, part in reads for path in part.taken}
+    for job, part in reads:
+        if part.format is None or part.format in formats.by_hand():
+            if job.path not in taken:
+                if "gaps" in part.rows or "unplaced" in part.column("problems", "kind") or "totals" in part.rows:
+                    found.with_counts.append(job.label)
+                found.documents += _document(job)
+        elif part.rows.keys() & {"calls", "totals", "gaps", "agents"}:
+            names = ("parent_id", "agent_id", "arm", "variant", "instance", "attempt", "batch")
+            rows = list(zip(*(part.column("agents", name) for name in names), strict=True))
+            children = {row[1] for row in rows if row[0]}
+            tops = [row for row in rows if row[1] not in children]
+            found.logs.append(Log(job.label, frozenset(row[1] for row in tops), {row[2:] for row in tops if row[4]}))
+        elif "outcomes" in part.rows:
+            found.reports[job.label] = set(zip(*(part.column("outcomes", k) for k in ("arm", "instance")), strict=True))
     return found
 
 
-def _describe(job: Job, part: Part) -> Found:
-    arms, instances = (
-        {*part.column("agents", key), *part.column("outcomes", key)} - {None} for key in ("arm", "instance")
-    )
-    found = Found(
-        job.label,
-        part.format,
-        has_session=None in part.column("agents", "parent_id"),
-        places_itself=bool(instances),
-        has_usage=bool(part.rows.keys() & {"calls", "totals", "gaps"}),
-        has_outcomes="outcomes" in part.rows,
-        arms=arms,
-        instances=instances,
-    )
-    if part.format == "table":
-        _read_header(job, found)
-    return found
+def _document(job: Job) -> list[Document]:
+    source = Source(job.path, job.label, job.options)
+    if source.name.lower().endswith(SUFFIXES) and not NO_RESULTS.search(job.label):
+        with suppress(*UNREADABLE, *UNDECODABLE, InputError):
+            if b"tokens_known" not in source.start:  # our own output
+                return [Document(job.label, [_short(record) for _, record in records.load(source).numbered])]
+    return []
 
 
-def _read_header(job: Job, found: Found) -> None:
-    """A table may not read whole until the study file names its attempt column."""
-    try:
-        header = grid.load(Source(job.path, job.label, job.options), head_only=True).header
-    except (*UNREADABLE, *UNDECODABLE, InputError):
-        return
-    matched = columns.match(header, job.options)
-    found.has_usage = any(name in matched for name in columns.SPEND)
-    found.has_outcomes = any(name in matched for name in columns.RESULTS)
-    attempt = next((str(name) for name in header if columns.plain(name) in ATTEMPT_HEADINGS), None)
-    if attempt and "attempt" not in matched:
-        found.columns["attempt"] = attempt
+def _short(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _short(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_short, value))
+    return f"{value[:LONGEST_TEXT]}{hash(value)}" if isinstance(value, str) and len(value) > LONGEST_TEXT else value

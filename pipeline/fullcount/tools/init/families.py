@@ -1,0 +1,361 @@
+"""Group home-made files by their shape, and describe each group as an entry of the study file."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fullcount.formats.described.records import Node, follow
+from fullcount.formats.described.rows import NTH, cell
+from fullcount.formats.kit.fields import digest, short_digest
+from fullcount.formats.kit.usage import api_of
+from fullcount.formats.table import cells, columns
+from fullcount.formats.table.grid import flatten
+from fullcount.formats.table.propose import candidates, meaning, words
+from fullcount.formats.table.usage import ROLE_OF
+from fullcount.study import ReadOptions
+from fullcount.tools.init.draft import Entry
+from fullcount.tools.init.figures import Figures, outcome_in, usage_in
+from fullcount.tools.init.layout import STAMP, Layout, placeholders
+from fullcount.tools.init.naming import ARM_WORDS, Factor, Hint, Known, Naming, name_runs
+from fullcount.tools.init.shapes import CALLS, Level, number, run_level
+
+SUITES = {"dataset", "benchmark", "suite", "domain", "split", "repo", "project", "language", "lang"}
+RESULTS = re.compile(r"error|status|reason|fail|result|outcome|verdict|pass|exit|time|date|version|path|dir|file|note")
+KINDS = ("type", "kind", "event", "record_type", "record")
+CALL_IDS = ("request_id", "message_id", "call_id", "call", "call_index", "step", "turn", "turn_index")
+PROSE = re.compile(r"(?:\S+\s+){4}|.{101}|.*\n|[/~]")
+
+
+@dataclass
+class Document:
+    label: str
+    records: list[Any]
+
+    @cached_property
+    def level(self) -> Level | None:
+        return run_level(self.records[:2000])
+
+    @property
+    def place(self) -> tuple[int, str]:
+        return self.label.count("/"), posixpath.splitext(self.label.removesuffix(".gz"))[1]
+
+    @property
+    def names(self) -> set[str]:
+        """Its name with its numbers and ids left out, in any folder and in its own."""
+        name = re.sub(rf"{STAMP}|\d+", "#", posixpath.basename(self.label))
+        return {name if re.search("[a-z]{3}.*[.]", name) else f"{posixpath.dirname(self.label)}/{name}"}
+
+
+def families(documents: list[Document]) -> list["Family"]:
+    """Files at one depth with the same fields. A file with no figures joins those that are named like it."""
+    groups: list[tuple[Document, Level, set[str], list[Document]]] = []
+    for document in sorted(documents, key=lambda item: -len(item.level.fields) if item.level else 0):
+        level = document.level
+        for first, model, names, members in groups:
+            if first.place != document.place:
+                continue
+            is_named_alike = not names.isdisjoint(document.names)
+            if level is None or level.depth != model.depth:
+                fits = is_named_alike and (level is None or len(members) > 1 and level.depth < model.depth)
+            else:
+                shared = len(level.fields.keys() & model.fields.keys())
+                fits = 2 * shared > len(model.fields) or (is_named_alike and 2 * shared >= len(level.fields))
+            if fits:
+                members.append(document)
+                names |= document.names
+                break
+        else:
+            if level:
+                groups.append((document, level, document.names, [document]))
+    found = []
+    for *_, members in groups:
+        members.sort(key=lambda item: item.label)
+        if level := run_level([record for member in members for record in member.records]):
+            found.append(Family(members, level))
+    return [family for family in found if family.rows and (family.has_usage or family.has_grades)]
+
+
+class Family:
+    def __init__(self, documents: list[Document], level: Level) -> None:
+        self.level = level
+        self.chain = [other for other in _chain(level) if other.above]
+        self.where: dict[str, list[str]] = {}
+        self.way = ".".join(level.way)
+        self.copies: list[str] = []
+        self.documents, self.rows = documents, self._rows(documents)
+        self.kind = self._keep_one_kind()
+        self._drop_copies()
+        self.fields = _columns([flatten(node.value or {}) for _, node in self.rows])
+        self.usage, self.calls = usage_in(self.fields), dict[str, Any]()
+        self.are_calls = self._are_calls()
+        self._look_below()
+        self.outcome = outcome_in(self.fields, is_a_log=bool(self.calls) and not candidates(self.fields, "arm"))
+        if self.are_calls:
+            self.outcome.columns = {k: name for k, name in self.outcome.columns.items() if k == "resolved"}
+
+    @property
+    def labels(self) -> list[str]:
+        return [document.label for document in self.documents]
+
+    @property
+    def has_usage(self) -> bool:
+        return bool(self.usage.columns or self.calls)
+
+    @property
+    def has_tokens(self) -> bool:
+        return bool(self.usage.columns.keys() - {"cost_usd"} or self.calls)
+
+    @property
+    def has_grades(self) -> bool:
+        return bool(self.outcome.columns.keys() & {"resolved", "score"})
+
+    @property
+    def is_one_run_a_file(self) -> bool:
+        return len(self.rows) <= len(self.documents) or (self.are_calls and not candidates(self.fields, "instance"))
+
+    @cached_property
+    def spend(self) -> set[float]:
+        """Figures by which to recognise the same runs in another file."""
+        names = [self.usage.columns.get(ours) for ours in ("output_tokens", "tokens", "cost_usd")]
+        values = (cell(node, name, "tokens")[0] for name in filter(None, names) for _, node in self.rows)
+        return {round(value, 4) for value in map(number, values) if value}
+
+    def _rows(self, documents: list[Document]) -> list[tuple[str, Node]]:
+        wanted = {str(level.depth): set(level.keys) for level in self.chain if level.is_mixed}
+        return [
+            (document.label, node)
+            for document in documents
+            for record in document.records
+            for node in follow(record, self.way)
+            if len(node.keys) == len(self.chain) and all(node.keys[key] in keys for key, keys in wanted.items())
+            if isinstance(node.value, dict) or (node.value is None and self.way)
+        ]
+
+    def _keep_one_kind(self) -> str | None:
+        """Where a field such as `type` says what each line is, only one kind of line is a run."""
+        for name in KINDS:
+            by_kind = defaultdict(list)
+            for row in self.rows:
+                by_kind[str((row[1].value or {}).get(name))].append(row)
+            if not 1 < len(by_kind) < 20:
+                continue
+            meanings = {
+                kind: {found[0] for _, node in rows for key in flatten(node.value or {}) if (found := meaning(key))}
+                for kind, rows in by_kind.items()
+            }
+            merits = {
+                kind: (bool(own & set(columns.SPEND)), "instance" in own, "resolved" in own)
+                for kind, own in meanings.items()
+            }
+            best = max(merits.values())
+            kept = sorted(kind for kind, merit in merits.items() if merit == best)
+            if len({frozenset(meanings[kind]) for kind in kept}) > 1:
+                kept = [max(kept, key=lambda kind: len(by_kind[kind]))]
+            if len(kept) < len(by_kind):
+                self.where[name] = kept
+                self.rows = [row for row in self.rows if str((row[1].value or {}).get(name)) in kept]
+                return kept[0]
+        return None
+
+    def _drop_copies(self) -> None:
+        """A file such as latest.json, all of whose rows another file has too. Bare verdicts can agree by chance."""
+        if not self.level.meanings & {*columns.SPEND, "wall_s"} and not self.level.spent_below:
+            return
+        held = defaultdict(set)
+        for label, node in self.rows:
+            held[label].add(digest(str(node.value), str(node.outer[:-1]) if not node.value else ""))
+        seen: set[str] = set()
+        for label in sorted(held, key=lambda label: (-len(held[label]), "latest" in label)):
+            is_beside = len(held[label]) > 1 or re.search(r"latest|copy|backup|\(\d\)", label)
+            if is_beside and held[label] <= seen:
+                self.copies.append(label)
+            seen |= held[label]
+        self.documents = [document for document in self.documents if document.label not in self.copies]
+        self.rows = [row for row in self.rows if row[0] not in self.copies]
+
+    def _are_calls(self) -> bool:
+        if self.way or not self.usage.columns.keys() & set(columns.COUNTS) or len(self.rows) == len(self.documents):
+            return False
+        named = (self.kind or "", posixpath.basename(self.labels[0]).partition(".")[0])
+        is_named_so = any(f"{word.removesuffix('s')}s" in CALLS.split() for name in named for word in words(name))
+        is_numbered = any(name in self.fields for name in CALL_IDS)
+        has_no_names = self.level.meanings.isdisjoint(("instance", "attempt", "resolved", "score", "arm"))
+        return is_numbered or (has_no_names and len(self.documents) > 1) or (is_named_so and has_no_names)
+
+    def _look_below(self) -> None:
+        """Usage in a run's parts or calls stands in for the run's own, unless that says more."""
+        if self.are_calls:
+            self._take_calls(".", self.usage, self.fields)
+            self.usage.columns = {}
+            return
+        options = []
+        for level in self.level.spent_below:
+            way = ".".join((*level.way[len(self.level.way) : -1], "*"))
+            items = [found.value for _, node in self.rows for found in follow(node.value, way)]
+            fields = _columns([flatten(item) for item in items if isinstance(item, dict)])
+            options.append((level, way, usage_in(fields), fields))
+        if not options:
+            return
+        level, way, below, fields = max(options, key=lambda option: len(option[2].columns))
+        ours = next((name for name in ("output_tokens", "tokens") if name in below.columns), None)
+        if ours is None:
+            return
+        summed = {name: " + ".join(f"{way}.{term}" for term in theirs.split(" + ")) for name, theirs in below.columns.items()}
+        added, own = (
+            sum(number(cell(node, name, ours)[0]) or 0 for _, node in self.rows) if name else 0
+            for name in (summed[ours], self.usage.columns.get(ours))
+        )
+        has_own = bool(self.usage.columns.keys() & set(columns.COUNTS))
+        if level.kind == "calls" and (not has_own or (added == own and below.keys == self.usage.keys)):
+            self._take_calls(way, below, fields)
+            self.usage.keys, self.usage.questions = below.keys, below.questions
+            if not has_own:
+                self.usage.columns = {}
+        elif level.kind == "parts" and (not has_own or added > own > 0):
+            if has_own:
+                below.questions.append(f"The counts at the top are below the sum of {way}, so that sum is read.")
+            below.columns = {k: name for k, name in self.usage.columns.items() if k == "cost_usd" and not has_own} | summed
+            self.usage = below
+
+    def _take_calls(self, way: str, found: Figures, fields: dict[str, list[Any]]) -> None:
+        """A provider's own usage object needs no description."""
+        holder = next(name for ours, name in found.columns.items() if ours in columns.COUNTS).rpartition(".")[0]
+        within = {name.removeprefix(holder).lstrip(".").partition(".")[0]: 0 for name in fields if name.startswith(holder)}
+        is_plain = "cache_read_tokens" not in found.columns or found.keys.get("input_holds_cache") is False
+        is_own = api_of(within) == "anthropic" and is_plain or (api_of(within) and "details" in " ".join(within))
+        if is_own and holder.rpartition(".")[2] in ("usage", "usageMetadata", "usage_metadata"):
+            found.keys.pop("input_holds_cache", None)
+            found.questions.clear()
+            self.calls = {"calls": ".".join(filter(None, (way.strip("."), holder.rpartition(".")[0]))) or "."}
+        else:
+            model = {"model": name for name in candidates(fields, "model")[:1]}
+            self.calls = {"calls": way, "call_columns": found.columns | model}
+
+    def field_factors(self) -> list[Factor]:
+        """The fields of the rows and of the objects around them that could name a run."""
+        factors = []
+        for up, level in enumerate(_chain(self.level)[::-1]):
+            fields = self.fields
+            if up:
+                around = [node.outer[-1 - up] for _, node in self.rows]
+                plain = {id(item): _plain_fields(item, level) for item in {id(item): item for item in around}.values()}
+                fields = _columns([plain[id(item)] for item in around])
+            for name, values in fields.items():
+                if factor := as_factor(name, values, "../" * up, _hint_of(level)):
+                    factors.append(factor)
+        return factors
+
+    def describe(self, known: Known) -> tuple[Entry, Naming]:
+        layout = Layout([label.split("/") for label, _ in self.rows], known)
+        keys = {}
+        for level in self.chain:
+            values = [node.keys[str(level.depth)] for _, node in self.rows]
+            is_numbered = all(re.fullmatch(r"(?:run|rep|trial|attempt|seed|r)[-_ ]?\d+", value) for value in values)
+            hint: Hint | None = "position" if not level.keys else "attempt" if is_numbered else _hint_of(level)
+            keys[level.depth] = Factor(values, hint=hint, rank=40)
+        roles = self.fields.get("role", [None])
+        has_roles = any(cells.keyword(role) in ROLE_OF for role in roles) and not self.calls
+        parts = [Factor(list(map(cells.label, roles)))] if has_roles else []
+        if self.are_calls or has_roles:
+            parts.append(Factor(list(map(str, range(len(self.rows))))))
+        factors = [*layout.factors, *keys.values(), *self.field_factors()]
+        if parts:  # a model or an agent may change within a run
+            factors = [f for f in factors if f.hint != "model" and not (has_roles and f.template.startswith("{agent"))]
+            factors = [f for f in factors if f.hint != "id" and (f.hint or not f.template or f.share(known.arms))]
+        naming = name_runs(len(self.rows), factors, known)
+        questions = []
+        if not parts and len(naming.groups()) < naming.size:
+            seen: Counter[object] = Counter()
+            numbers = [str(seen.update([run]) or seen[run]) for run in naming.runs()]
+            naming.attempt.append(Factor(numbers, NTH))
+            questions.append("Several records name the same run, and each is read as an attempt. Are they repeats?")
+        given, templates = placeholders(naming)
+        if not naming.instance:
+            templates["instance"] = next(iter(known.instances)) if len(known.instances) == 1 else "task"
+            questions.append("Nothing names a task, so all runs are read as attempts at one.")
+        steps = {level.depth: given.get(keys[level.depth], f"{{key{level.depth}}}" if level.is_mixed else "*") for level in self.chain}
+        where = self.where | {steps[level.depth][1:-1]: level.keys for level in self.chain if level.is_mixed}
+        way = re.sub(r"\{(\d+)}", lambda found: steps[int(found[1])], self.way)
+        entry = self.entry(layout.pattern(given), templates, {"rows": way, "where": where}, has_roles)
+        entry.comments += questions
+        return entry, naming
+
+    def entry(self, path: str, names: dict[str, str], ways: dict[str, Any] | None = None, has_roles: bool = False) -> Entry:
+        if ways is None:
+            ways = {"rows": re.sub(r"\{\d+}", "*", self.way), "where": self.where}
+        stated = self.usage.columns | self.outcome.columns
+        if self.has_usage and not self.are_calls:
+            models = [name for name in candidates(self.fields, "model") if any(isinstance(v, str) for v in self.fields[name])]
+            stated |= {"model": name for name in models[:1]}
+        for name, template in list(names.items()):  # a plain column is easier to read than a template
+            if template[1:-1] in self.fields and template[0] == "{" and not template[1:-1].startswith(name):
+                stated[name] = names.pop(name)[1:-1]
+        if has_roles:
+            stated["role"] = "role"
+        given = {*stated, *names, *re.findall(r"\{(\w+)}", path + ways["rows"])}
+        harmless = {"timestamp", "provider", "agent_id", "workers_spawned", "unlogged", "caveat", "wait_s", "may_hold_cache"}
+        header = list(self.fields)
+        for ours, position in columns.match(header, ReadOptions()).items():
+            is_free = header[position] not in stated.values() and not (self.are_calls and ours not in columns.RESULTS + columns.RUN)
+            if is_free and ours not in given | harmless | {"basis", "cache_write_1h_tokens"}:
+                stated[ours] = ""
+        keys = names | ways | {"columns": stated} | self.calls | self.usage.keys | self.outcome.keys
+        if "tokens" not in self.usage.columns:
+            keys.pop("basis", None)
+        section = "usage" if not self.outcome.columns else "runs" if self.has_usage else "outcomes"
+        kept = {key: value for key, value in keys.items() if value or value is False}
+        return Entry(section, path, kept, [*self.usage.questions, *self.outcome.questions], self.labels)
+
+
+def as_factor(name: str, values: list[Any], prefix: str = "", container: Hint | None = None) -> Factor | None:
+    """`container` is what the list that holds the field is a list of: `tasks[].id` names an instance."""
+    found, own = meaning(name), words(name.rpartition(".")[2])
+    hint: Any = found and found[0]
+    if hint is None and name.casefold() in ("id", "name", "label", "key", "slug", "title"):
+        hint = container if container in ("arm", "instance", "model") else "id"
+    elif hint is None and own and own[0] in SUITES:
+        hint = "suite"
+    if hint not in (None, "arm", "instance", "attempt", "model", "suite", "id") or "{" in name or "}" in name:
+        return None
+    if hint is None and RESULTS.search(name.casefold()):
+        return None
+    if any(isinstance(value, dict | list | float) and not str(value).endswith(".0") for value in values):
+        return None
+    labels = list(map(cells.label, values))
+    distinct = set(filter(None, labels))
+    if not distinct or (hint is None and all(number(label) is not None for label in distinct)):
+        return None
+    rank = (found[1] if found else 30) + prefix.count("../") / 10
+    if any(map(PROSE.match, distinct)) or (own[-1:] in (("prompt",), ("question",), ("query",)) and " " in max(distinct)):
+        if hint != "instance":
+            return None
+        return Factor([value and short_digest(value) for value in values], f"{{#{prefix}{name}}}", hint, rank + 30)
+    factor = Factor(labels, f"{{{prefix}{name}}}", hint, rank)
+    if hint in ("instance", "id") and own[0] in ("scenario", "name", "label", "id") and factor.reads_like(ARM_WORDS):
+        factor.hint = "arm"
+    return factor
+
+
+def _hint_of(level: Level) -> Hint | None:
+    found = (meaning(word.removesuffix("s")) or meaning(word) for word in level.name)
+    hint: Any = next((own[0] for own in found if own and own[0] in ("arm", "instance", "model")), None)
+    return hint  # type: ignore[no-any-return]
+
+
+def _plain_fields(item: Any, level: Level) -> dict[str, Any]:
+    if not isinstance(item, dict):
+        return {}
+    return {name: next(follow(item, name)).value for name in level.fields if "*" not in name and "{" not in name}
+
+
+def _chain(level: Level) -> list[Level]:
+    return [*_chain(level.above), level] if level.above else [level]
+
+
+def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """Fields that hardly any row has, such as the keys of a map, are left out."""
+    counts = Counter(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name, count in counts.items() if 50 * count >= len(rows)}

@@ -1,0 +1,124 @@
+"""Choose the fields that hold a run's usage and outcome, and work out what the counts mean."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+from fullcount.formats.table import cells
+from fullcount.formats.table.columns import COUNTS, KINDS
+from fullcount.formats.table.propose import candidates, meaning, words
+from fullcount.tools.init.shapes import is_verdict, number
+
+Fields = Mapping[str, Sequence[Any]]  # a value for each row
+GUESSED = {"estimated", "estimate", "est", "approx", "approximate", "tiktoken"}
+EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code", "exit", "rc")
+LONGEST_RUN_S = 20_000  # a typical time above this, in no stated unit, is in milliseconds
+
+
+@dataclass
+class Figures:
+    columns: dict[str, str] = field(default_factory=dict)
+    keys: dict[str, Any] = field(default_factory=dict)  # of the entry
+    questions: list[str] = field(default_factory=list)
+
+
+def usage_in(fields: Fields) -> Figures:
+    found = Figures()
+    numeric = [name for name, values in fields.items() if meaning(name) and any(map(number, values))]
+    zeros = [name for name, values in fields.items() if meaning(name) and 0 in map(number, values)]
+    lead = next((name for ours in ("output_tokens", "tokens") for name in candidates(numeric, ours)), "")
+
+    def closeness(name: str) -> tuple[bool, int]:
+        """Counts that belong together lie together and are named alike."""
+        return name.rpartition(".")[0] != lead.rpartition(".")[0], name not in numeric
+
+    for ours in (*KINDS, "reasoning_tokens", "tokens", "cost_usd"):
+        if likely := candidates(dict.fromkeys((*numeric, *(zeros if "cache" in ours else ()))), ours):
+            found.columns[ours] = min(likely, key=closeness) if ours != "cost_usd" else likely[0]
+    if not {"input_tokens", "output_tokens"} <= found.columns.keys() and "tokens" in found.columns:
+        found.columns = {ours: name for ours, name in found.columns.items() if ours in ("tokens", "cost_usd")}
+        found.keys["basis"] = "total"
+        found.questions.append(f'Does {found.columns["tokens"]} count cached tokens too? If not, write basis = "io".')
+    elif "input_tokens" in found.columns:
+        _settle_counts(found, fields)
+    counted = [name for ours, name in found.columns.items() if ours in COUNTS]
+    if any(GUESSED & set(words(name)) for name in counted):
+        found.keys["estimated"] = True
+    apart = [name for name in fields if {"judge", "grader", "subagent", "worker"} & set(words(name))]
+    if counted and (apart := [name for name in apart if "tokens" in words(name) and name not in counted]):
+        found.questions.append(f"Not counted: {', '.join(apart[:4])}. If that is more spend, give it a [[usage]] entry.")
+    return found
+
+
+def _settle_counts(found: Figures, fields: Fields) -> None:
+    """By the records' own arithmetic: whether input holds the cache, and output the reasoning."""
+    columns = found.columns
+    size = len(fields[columns["input_tokens"]])
+    counts = (
+        [number(value) or 0 for value in fields[columns[ours]]] if ours in columns else [0] * size
+        for ours in (*KINDS, "reasoning_tokens", "tokens")
+    )
+    rows = [(fresh, write + read, out, thought, total) for fresh, write, read, out, thought, total in zip(*counts)]  # noqa: B905
+    totals = [row for row in rows if row[4]]
+
+    def fits(with_cache: bool, with_reasoning: bool) -> bool:
+        right = sum(i + o + c * with_cache + r * with_reasoning == total for i, c, o, r, total in totals)
+        return right >= 0.9 * len(totals) > 0
+
+    if any(r > o for _, _, o, r, _ in rows) or (
+        not (fits(False, False) or fits(True, False)) and (fits(False, True) or fits(True, True))
+    ):
+        columns["output_tokens"] = f"{columns.get('output_tokens')} + {columns['reasoning_tokens']}"
+    adds_reasoning = " + " in columns.get("output_tokens", "")
+    cached = [row for row in rows if row[1] and row[0]]
+    name, holds = columns["input_tokens"], None
+    if "cache_read_tokens" in columns or "cache_write_tokens" in columns:
+        is_like_openai = "cached" in words(columns.get("cache_read_tokens", "")) or "prompt" in words(name)
+        if not cached or "uncached" in words(name) or any(fresh < cache for fresh, cache, *_ in cached):
+            holds = False
+        elif fits(True, adds_reasoning):
+            holds = False
+        elif fits(False, adds_reasoning):
+            holds = True
+        else:
+            holds = True if is_like_openai else "maybe"
+            found.questions.append(f"Does {name} include the cached tokens? It is never below them. Say true or false.")
+        found.keys["input_holds_cache"] = holds
+    if "tokens" in columns and not fits(holds is not True, adds_reasoning):
+        if holds is None and all(total >= i + o for i, _, o, _, total in totals):  # the rest is the cache
+            found.keys["basis"] = "total"
+        else:
+            del columns["tokens"]
+    elif "tokens" in columns:
+        found.keys["basis"] = "total"
+
+
+def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
+    """In an agent's own log, `success` is the agent's word."""
+    found = Figures()
+    exits = next((fields[name] for name in EXIT_CODES if name in fields), None)
+    for name in candidates(fields, "resolved"):
+        verdicts = list(map(cells.verdict, fields[name]))
+        is_vague = words(name.rpartition(".")[2]) in (("success",), ("ok",), ("succeeded",), ("successful",))
+        only_ran = is_vague and (is_a_log or (exits is not None and verdicts == [number(code) == 0 for code in exits]))
+        if only_ran:
+            found.questions.append(f'{name} seems to say only that the agent ran. If it is a grade: resolved = "{name}".')
+        elif is_verdict(name, list(fields[name])):
+            found.columns["resolved"] = name
+            given = {cells.label(value): verdict for value, verdict in zip(fields[name], verdicts, strict=True)}
+            if odd := sorted(str(word) for word, verdict in given.items() if verdict is None and cells.keyword(word)):
+                found.keys["resolved_if"] = sorted(str(word) for word, verdict in given.items() if verdict)
+                found.questions.append(f"{', '.join(odd)[:80]}: read as a loss. Exclude a run if its grading failed.")
+            break
+    for name in candidates(fields, "score"):
+        if scores := {score for score in map(number, fields[name]) if score is not None}:
+            is_a_verdict = scores <= {0, 1} and "resolved" not in found.columns
+            found.columns["resolved" if is_a_verdict else "score"] = name
+            break
+    for name in candidates(fields, "wall_s"):
+        times = [time for time in map(number, fields[name]) if time]
+        if times and (median(times) < LONGEST_RUN_S or words(name)[-1].startswith("m")):
+            found.columns["wall_s"] = name
+            break
+    return found
