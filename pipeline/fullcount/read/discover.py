@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from fullcount import formats
 from fullcount.common.errors import InputError
-from fullcount.formats.kit.clearing import IGNORED
 from fullcount.formats.described import records
+from fullcount.formats.kit.clearing import IGNORED
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, outside_label
 from fullcount.formats.table import cells
 from fullcount.storage import files

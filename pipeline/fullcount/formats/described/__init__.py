@@ -116,7 +116,9 @@ def _read_nothing(source: Source, loaded: records.Records, entry: Table, evidenc
     if loaded.numbered and not _is_one_of_several(entry):
         way = f"`rows = {entry.rows}`" if entry.rows else "the entry"
         keys = ", ".join(list(first)[:20]) if isinstance(first := loaded.numbered[0][1], dict) else "none"
-        raise InputError(f"{source.label}: {way}{' with `where`' * bool(entry.where)} finds no row; its keys are {keys}")
+        raise InputError(
+            f"{source.label}: {way}{' with `where`' * bool(entry.where)} finds no row; its keys are {keys}"
+        )
     for damage in loaded.damage:
         evidence.problem("broken_line", damage.cause, damage.line)
     if not loaded.damage:

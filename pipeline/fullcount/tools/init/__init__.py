@@ -80,7 +80,9 @@ def init(path: PathLike, *, out: PathLike | None = None, force: bool = False) ->
             nothing = f"none of its {len(found.labels):,} files is a log, or has records with usage or grades"
             raise InputError(f"{folder}: no study file was written: {plan.failure or ' '.join(plan.notes) or nothing}")
         graded = sum(run.is_graded for run in plan.runs)
-        unverified = sorted({fit[1] for reason in result.ledger["reason"].unique() if (fit := UNVERIFIED.search(reason or ""))})
+        unverified = sorted(
+            {fit[1] for reason in result.ledger["reason"].unique() if (fit := UNVERIFIED.search(reason or ""))}
+        )
         closing = vouch(unverified) + ("" if graded else NO_OUTCOMES + "\n") + CLOSING
         trial.write_text(draft(plan.entries, prefix, plan.notes, closing), encoding="utf-8")
         trial.replace(target)

@@ -53,7 +53,9 @@ def draft(entries: list[Entry], prefix: str, notes: list[str] | None = None, clo
     def text(entry: Entry) -> str:
         skip = {"skip": [from_file(literal(path)) for path in entry.skip]} if entry.skip else {}
         keys = {"path": from_file(entry.path)} | skip | entry.keys
-        lines = [f"{key} = {inline(value) if isinstance(value, dict) else quoted(value)}" for key, value in keys.items()]
+        lines = [
+            f"{key} = {inline(value) if isinstance(value, dict) else quoted(value)}" for key, value in keys.items()
+        ]
         return "\n".join((*map(comment, entry.comments), f"[[{entry.section}]]", *lines, ""))
 
     remarks = ["".join(f"{comment(note)}\n" for note in notes)] if notes else []

@@ -59,7 +59,7 @@ def families(documents: list[Document]) -> list["Family"]:
                 continue
             is_named_alike = not names.isdisjoint(document.names)
             if level is None or level.depth != model.depth:
-                fits = is_named_alike and (level is None or len(members) > 1 and level.depth < model.depth)
+                fits = is_named_alike and (level is None or (len(members) > 1 and level.depth < model.depth))
             else:
                 shared = len(level.fields.keys() & model.fields.keys())
                 fits = 2 * shared > len(model.fields) or (is_named_alike and 2 * shared >= len(level.fields))
@@ -203,7 +203,9 @@ class Family:
         ours = next((name for name in ("output_tokens", "tokens") if name in below.columns), None)
         if ours is None:
             return
-        summed = {name: " + ".join(f"{way}.{term}" for term in theirs.split(" + ")) for name, theirs in below.columns.items()}
+        summed = {
+            name: " + ".join(f"{way}.{term}" for term in theirs.split(" + ")) for name, theirs in below.columns.items()
+        }
         added, own = (
             sum(number(cell(node, name, ours)[0]) or 0 for _, node in self.rows) if name else 0
             for name in (summed[ours], self.usage.columns.get(ours))
@@ -217,15 +219,19 @@ class Family:
         elif level.kind == "parts" and (not has_own or added > own > 0):
             if has_own:
                 below.questions.append(f"The counts at the top are below the sum of {way}, so that sum is read.")
-            below.columns = {k: name for k, name in self.usage.columns.items() if k == "cost_usd" and not has_own} | summed
+            below.columns = {
+                k: name for k, name in self.usage.columns.items() if k == "cost_usd" and not has_own
+            } | summed
             self.usage = below
 
     def _take_calls(self, way: str, found: Figures, fields: dict[str, list[Any]]) -> None:
         """A provider's own usage object needs no description."""
         holder = next(name for ours, name in found.columns.items() if ours in columns.COUNTS).rpartition(".")[0]
-        within = {name.removeprefix(holder).lstrip(".").partition(".")[0]: 0 for name in fields if name.startswith(holder)}
+        within = {
+            name.removeprefix(holder).lstrip(".").partition(".")[0]: 0 for name in fields if name.startswith(holder)
+        }
         is_plain = "cache_read_tokens" not in found.columns or found.keys.get("input_holds_cache") is False
-        is_own = api_of(within) == "anthropic" and is_plain or (api_of(within) and "details" in " ".join(within))
+        is_own = (api_of(within) == "anthropic" and is_plain) or (api_of(within) and "details" in " ".join(within))
         if is_own and holder.rpartition(".")[2] in ("usage", "usageMetadata", "usage_metadata"):
             found.keys.pop("input_holds_cache", None)
             found.questions.clear()
@@ -276,19 +282,26 @@ class Family:
         if not naming.instance:
             templates["instance"] = next(iter(known.instances)) if len(known.instances) == 1 else "task"
             questions.append("Nothing names a task, so all runs are read as attempts at one.")
-        steps = {level.depth: given.get(keys[level.depth], f"{{key{level.depth}}}" if level.is_mixed else "*") for level in self.chain}
+        steps = {
+            level.depth: given.get(keys[level.depth], f"{{key{level.depth}}}" if level.is_mixed else "*")
+            for level in self.chain
+        }
         where = self.where | {steps[level.depth][1:-1]: level.keys for level in self.chain if level.is_mixed}
         way = re.sub(r"\{(\d+)}", lambda found: steps[int(found[1])], self.way)
         entry = self.entry(layout.pattern(given), templates, {"rows": way, "where": where}, has_roles)
         entry.comments += questions
         return entry, naming
 
-    def entry(self, path: str, names: dict[str, str], ways: dict[str, Any] | None = None, has_roles: bool = False) -> Entry:
+    def entry(
+        self, path: str, names: dict[str, str], ways: dict[str, Any] | None = None, has_roles: bool = False
+    ) -> Entry:
         if ways is None:
             ways = {"rows": re.sub(r"\{\d+}", "*", self.way), "where": self.where}
         stated = self.usage.columns | self.outcome.columns
         if self.has_usage and not self.are_calls:
-            models = [name for name in candidates(self.fields, "model") if any(isinstance(v, str) for v in self.fields[name])]
+            models = [
+                name for name in candidates(self.fields, "model") if any(isinstance(v, str) for v in self.fields[name])
+            ]
             stated |= {"model": name for name in models[:1]}
         for name, template in list(names.items()):  # a plain column is easier to read than a template
             if template[1:-1] in self.fields and template[0] == "{" and not template[1:-1].startswith(name):
@@ -296,10 +309,21 @@ class Family:
         if has_roles:
             stated["role"] = "role"
         given = {*stated, *names, *re.findall(r"\{(\w+)}", path + ways["rows"])}
-        harmless = {"timestamp", "provider", "agent_id", "workers_spawned", "unlogged", "caveat", "wait_s", "may_hold_cache"}
+        harmless = {
+            "timestamp",
+            "provider",
+            "agent_id",
+            "workers_spawned",
+            "unlogged",
+            "caveat",
+            "wait_s",
+            "may_hold_cache",
+        }
         header = list(self.fields)
         for ours, position in columns.match(header, ReadOptions()).items():
-            is_free = header[position] not in stated.values() and not (self.are_calls and ours not in columns.RESULTS + columns.RUN)
+            is_free = header[position] not in stated.values() and not (
+                self.are_calls and ours not in columns.RESULTS + columns.RUN
+            )
             if is_free and ours not in given | harmless | {"basis", "cache_write_1h_tokens"}:
                 stated[ours] = ""
         keys = names | ways | {"columns": stated} | self.calls | self.usage.keys | self.outcome.keys
@@ -329,7 +353,9 @@ def as_factor(name: str, values: list[Any], prefix: str = "", container: Hint | 
     if not distinct or (hint is None and all(number(label) is not None for label in distinct)):
         return None
     rank = (found[1] if found else 30) + prefix.count("../") / 10
-    if any(map(PROSE.match, distinct)) or (own[-1:] in (("prompt",), ("question",), ("query",)) and " " in max(distinct)):
+    if any(map(PROSE.match, distinct)) or (
+        own[-1:] in (("prompt",), ("question",), ("query",)) and " " in max(distinct)
+    ):
         if hint != "instance":
             return None
         return Factor([value and short_digest(value) for value in values], f"{{#{prefix}{name}}}", hint, rank + 30)

@@ -47,7 +47,9 @@ def usage_in(fields: Fields) -> Figures:
         found.keys["estimated"] = True
     apart = [name for name in fields if {"judge", "grader", "subagent", "worker"} & set(words(name))]
     if counted and (apart := [name for name in apart if "tokens" in words(name) and name not in counted]):
-        found.questions.append(f"Not counted: {', '.join(apart[:4])}. If that is more spend, give it a [[usage]] entry.")
+        found.questions.append(
+            f"Not counted: {', '.join(apart[:4])}. If that is more spend, give it a [[usage]] entry."
+        )
     return found
 
 
@@ -75,9 +77,7 @@ def _settle_counts(found: Figures, fields: Fields) -> None:
     name, holds = columns["input_tokens"], None
     if "cache_read_tokens" in columns or "cache_write_tokens" in columns:
         is_like_openai = "cached" in words(columns.get("cache_read_tokens", "")) or "prompt" in words(name)
-        if not cached or "uncached" in words(name) or any(fresh < cache for fresh, cache, *_ in cached):
-            holds = False
-        elif fits(True, adds_reasoning):
+        if not cached or "uncached" in words(name) or any(fresh < cache for fresh, cache, *_ in cached) or fits(True, adds_reasoning):
             holds = False
         elif fits(False, adds_reasoning):
             holds = True
@@ -103,7 +103,9 @@ def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
         is_vague = words(name.rpartition(".")[2]) in (("success",), ("ok",), ("succeeded",), ("successful",))
         only_ran = is_vague and (is_a_log or (exits is not None and verdicts == [number(code) == 0 for code in exits]))
         if only_ran:
-            found.questions.append(f'{name} seems to say only that the agent ran. If it is a grade: resolved = "{name}".')
+            found.questions.append(
+                f'{name} seems to say only that the agent ran. If it is a grade: resolved = "{name}".'
+            )
         elif is_verdict(name, list(fields[name])):
             found.columns["resolved"] = name
             given = {cells.label(value): verdict for value, verdict in zip(fields[name], verdicts, strict=True)}

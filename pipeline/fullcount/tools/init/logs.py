@@ -42,7 +42,9 @@ def placings(logs: list[Log], known: Known, documents: list[Document], others: l
     if plain:
         paths = run_paths(plain, known)
         if placing := _by_path(paths, known, documents, others):
-            judges = {log.label for log, path in paths.items() if JUDGE.search("/".join(log.label.split("/")[len(path) :]))}
+            judges = {
+                log.label for log, path in paths.items() if JUDGE.search("/".join(log.label.split("/")[len(path) :]))
+            }
             entries = placing.entries + _judges(placing.entries, judges)
             yield Placing(entries + rest, None if rest else placing.runs)
     elif own and (entry := _arm_folders(own)):
@@ -61,7 +63,10 @@ def run_paths(logs: Sequence[Log], known: Known) -> dict[Log, Path]:
         if _is_one_run_a_folder(alike, known):
             paths |= {log: paths[log][:-1] for log in alike}
     ends = set(paths.values())
-    paths = {log: next(path[:n] for n in range(len(path) + 1) if path[:n] in ends and (n or not path)) for log, path in paths.items()}
+    paths = {
+        log: next(path[:n] for n in range(len(path) + 1) if path[:n] in ends and (n or not path))
+        for log, path in paths.items()
+    }
     # A last folder that every run has, such as `logs`, names nothing.
     while len(set(paths.values())) > 1 and len({path[-1:] for path in paths.values()}) == 1:
         if Factor(next(iter(paths.values()))[-1:]).share(known.arms | known.instances):
@@ -78,14 +83,20 @@ def _is_one_run_a_folder(logs: list[Log], known: Known) -> bool:
     if len(folders) == 1 or stems.share(known.arms | known.instances) >= 0.5:
         return False
     are_ids = all(re.search(STAMP, stem) for stem in stems.distinct)
-    is_named = stems.reads_like(TASK_WORDS) or stems.reads_like(ARM_WORDS) or all(map(ATTEMPT.fullmatch, stems.distinct))
+    is_named = (
+        stems.reads_like(TASK_WORDS) or stems.reads_like(ARM_WORDS) or all(map(ATTEMPT.fullmatch, stems.distinct))
+    )
     if all(len({log.sessions for log in own}) == 1 for own in folders.values()):
         return are_ids or len(stems.distinct) == 1 or stems.reads_like(ROLES) or not is_named
     if are_ids:  # several sessions are one run's only where its folder says that it is one
         names = Factor([posixpath.basename(folder) for folder in folders])
         is_graded_once = names.share(known.arms | known.instances) >= 0.5 and known.instances and not known.attempts
         return all(map(ATTEMPT.fullmatch, names.distinct)) or bool(is_graded_once)
-    return all(map(ROLES.search, stems.distinct)) and not stems.reads_like(TASK_WORDS) and not any(map(ATTEMPT.fullmatch, stems.distinct))
+    return (
+        all(map(ROLES.search, stems.distinct))
+        and not stems.reads_like(TASK_WORDS)
+        and not any(map(ATTEMPT.fullmatch, stems.distinct))
+    )
 
 
 def _by_path(paths: dict[Log, Path], known: Known, documents: list[Document], others: list[str]) -> Placing | None:
@@ -101,13 +112,23 @@ def _by_path(paths: dict[Log, Path], known: Known, documents: list[Document], ot
     entries, runs = [], 0
     for depth, logged in by_depth.items():
         lasts = {path[-1] for path in logged}
-        beside = {path[:depth] for label in others if len(path := tuple(label.split("/"))) > depth and path[depth - 1] in lasts}
+        beside = {
+            path[:depth]
+            for label in others
+            if len(path := tuple(label.split("/"))) > depth and path[depth - 1] in lasts
+        }
         group = sorted({*logged, *beside})
         layout = Layout(group, known)
-        naming = name_runs(len(group), [*layout.factors, *_side_factors(group, documents)], known)
+        sides = [side for side in _side_factors(group, documents) if not _is_in_path(side, layout.factors)]
+        naming = name_runs(len(group), [*layout.factors, *sides], known)
         has_many = 2 * sum(len(sessions[path]) > 1 for path in logged) > len(logged)
         is_numbered = any(factor.hint == "attempt" for factor in naming.attempt)
-        if has_many and not (naming.arm or is_numbered) and naming.instance and not naming.instance[0].reads_like(TASK_WORDS):
+        if (
+            has_many
+            and not (naming.arm or is_numbered)
+            and naming.instance
+            and not naming.instance[0].reads_like(TASK_WORDS)
+        ):
             if not naming.instance[0].share(known.instances):
                 naming.arm, naming.instance = naming.instance, []
         comments = []
@@ -145,10 +166,20 @@ def _side_factors(folders: list[Path], documents: list[Document]) -> list[Factor
         if sum(folder in held for folder in folders) >= 0.9 * len(folders):
             flat = [flatten(held.get(folder, {})) for folder in folders]
             for key in {key: None for record in flat for key in record}:
-                values = [record.get(key, None if record else path[-1]) for record, path in zip(flat, folders, strict=True)]
+                values = [
+                    record.get(key, None if record else path[-1]) for record, path in zip(flat, folders, strict=True)
+                ]
                 if (factor := as_factor(key, values, f"{name}:")) and factor.hint and "#" not in factor.template:
-                    factors += [factor] if factor.hint != "id" and len(factor.distinct) > 1 else []
+                    factors += [factor] if factor.hint not in ("id", "suite") and len(factor.distinct) > 1 else []
     return factors
+
+
+def _is_in_path(side: Factor, factors: list[Factor]) -> bool:
+    """The part of the path that says the same takes the field's meaning."""
+    same = next((f for f in factors if f.hint != "stamp" and f.distinct == side.distinct and f.is_like(side)), None)
+    if same:
+        same.hint, same.rank = side.hint, side.rank
+    return same is not None
 
 
 def _judges(entries: list[Entry], labels: set[str]) -> list[Entry]:
@@ -160,7 +191,9 @@ def _judges(entries: list[Entry], labels: set[str]) -> list[Entry]:
         if label.startswith(f"{folder}/")
     }
     names = {(index, re.sub(rf"(.*?(?:{JUDGE.pattern})).*", r"\1*", rest)) for index, rest in found}
-    return [Entry("transcripts", entries[i].path + rest, entries[i].keys | {"role": "judge"}) for i, rest in sorted(names)]
+    return [
+        Entry("transcripts", entries[i].path + rest, entries[i].keys | {"role": "judge"}) for i, rest in sorted(names)
+    ]
 
 
 def _arm_folders(logs: list[Log]) -> Entry | None:
@@ -176,7 +209,9 @@ def _arm_folders(logs: list[Log]) -> Entry | None:
     for folder, own in runs.items():
         for run in own:
             holders[run[:3]].add(folder)
-    if all(len(folders) == 1 for folders in holders.values()) or any(len({r[:2] for r in own}) > 1 for own in runs.values()):
+    if all(len(folders) == 1 for folders in holders.values()) or any(
+        len({r[:2] for r in own}) > 1 for own in runs.values()
+    ):
         return None
     folders = [(*paths[0][:depth], name) for name in sorted(runs)]
     layout = Layout(folders, Known())

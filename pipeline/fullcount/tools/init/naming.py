@@ -15,6 +15,7 @@ ARM_WORDS = re.compile(
     r"|claude|codex|gemini|gpt|opus|sonnet|haiku|qwen|deepseek|glm|kimi|llama|opencode|aider|cursor)(?![a-z])",
     re.IGNORECASE,
 )
+BASELINE = re.compile(r"^(?:baseline|base|control|solo|vanilla|plain|none)$|^(?:without|no)[-_]", re.IGNORECASE)
 TASK_WORDS = re.compile(
     r"(?<![a-z])(?:task|problem|instance|case|issue|bug|fix|eval|test|scenario|question|sample)(?![a-z])"
     r"|^[a-z]?\d+(?:$|[-_])|__.*-\d+$|^[a-z]+[-_]\d{2,}",
@@ -46,7 +47,12 @@ class Factor:
         return common and common / min(len(names), len(self.distinct))
 
     def reads_like(self, words: re.Pattern[str]) -> bool:
-        return 2 * sum(words.search(value) is not None for value in self.distinct) >= max(len(self.distinct), 1)
+        is_compared = words is ARM_WORDS and len(self.distinct) < 10 and any(map(BASELINE.search, self.distinct))
+        return is_compared or 2 * sum(words.search(value) is not None for value in self.distinct) > len(self.distinct)
+
+    def is_like(self, other: "Factor") -> bool:
+        """Whether the two part the runs in the same way."""
+        return len(self.distinct) == len(other.distinct) == len(set(zip(self.values, other.values, strict=True)))
 
 
 @dataclass
@@ -100,10 +106,10 @@ def name_runs(size: int, factors: list[Factor], known: Known, parts: Sequence[Fa
     naming = Naming(size)
     factors = sorted(factors, key=lambda factor: factor.rank)
     naming.instance = _instance(factors, known)
+    _add_arm(naming, [factor for factor in factors if factor not in naming.used], known)
     for factor in factors:
         if factor.hint == "suite" and naming.instance and factor.is_complete and naming.is_split_by(factor):
             naming.instance.insert(0, factor)
-    _add_arm(naming, [factor for factor in factors if factor not in naming.used], known)
     naming.parts = list(parts)
     repeats = [factor for factor in factors if factor.hint == "attempt" and factor.is_complete]
     repeats.sort(key=lambda factor: (not factor.share(known.attempts), not all(map(str.isdigit, factor.distinct))))

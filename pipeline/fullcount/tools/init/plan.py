@@ -74,7 +74,9 @@ class Plan:
             known.add((None, instance) for _, instance in runs)
         for family in self.families:
             for factor in family.field_factors():
-                names = {"arm": known.arms, "instance": known.instances, "attempt": known.attempts}.get(factor.hint or "")
+                names = {"arm": known.arms, "instance": known.instances, "attempt": known.attempts}.get(
+                    factor.hint or ""
+                )
                 if names is not None and not (factor.hint == "attempt" and len(factor.distinct) == len(family.rows)):
                     names.update(value.casefold() for value in factor.distinct)
             if not family.is_one_run_a_file and not family.are_calls:
@@ -156,7 +158,11 @@ class Plan:
             splits = [label.split("/") for label in labels]
             inside = [parts for parts in splits if "/".join(parts[:depth]) in folders and len(parts) > depth]
             rests = {"/".join(parts[depth:]) for parts in inside}
-            if 2 * len(inside) < len(labels) or len(rests) != 1 or not (is_logs or len(folders) == len(entry.wanted) > 1):
+            if (
+                2 * len(inside) < len(labels)
+                or len(rests) != 1
+                or not (is_logs or len(folders) == len(entry.wanted) > 1)
+            ):
                 continue
             names = {name: entry.keys[name] for name in RUN if name in entry.keys}
             path, own = (entry.path, "") if is_logs else entry.path.rpartition("/")[::2]
@@ -223,7 +229,7 @@ class Plan:
                 entry = _outcomes_only(entry)
                 if family.has_usage and size > shared:
                     entry.comments.append(f"{size - shared:,} of its runs have no log, so their usage is unknown.")
-            elif not needs_grades and entry.section == "runs":
+            elif family.has_grades and not needs_grades:
                 entry.section = "usage"
             is_kept = self._try([*self.entries, entry], is_joined)
         elif has_logs and not self.read and family.has_tokens and size >= len(before):
@@ -231,7 +237,11 @@ class Plan:
             if is_kept:
                 reason = "nothing says which of these runs each log belongs to, and the records seem to sum them up"
                 self._leave([log.label for log in self.found.logs], reason)
-        elif is_copy or not family.has_usage or (has_logs and not pairs & {(a, i) for a, _ in pairs for i in known.instances}):
+        elif (
+            is_copy
+            or not family.has_usage
+            or (has_logs and not pairs & {(a, i) for a, _ in pairs for i in known.instances})
+        ):
             return self._leave(family.labels, "it may tell of the same runs under other names")
         else:
             if shared or not (naming.arm or len(known.arms) == 1):

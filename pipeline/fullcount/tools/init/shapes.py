@@ -97,7 +97,7 @@ def _figure(name: str, values: list[Any]) -> tuple[str, float] | None:
 def number(value: Any) -> float | None:
     if isinstance(value, str):
         return next(map(float, cells.readings(value, "usd").values()), None)
-    return value if type(value) in (int, float) and value == value else None  # noqa: PLR0124
+    return value if type(value) in (int, float) and value == value else None
 
 
 def is_verdict(name: str, values: list[Any]) -> bool:

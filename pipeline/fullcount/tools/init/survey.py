@@ -8,9 +8,9 @@ from typing import Any
 from fullcount import formats
 from fullcount.common.errors import InputError
 from fullcount.formats.described import records
+from fullcount.formats.kit.clearing import TEST_DATA
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
 from fullcount.formats.table import SUFFIXES
-from fullcount.read.clearing import TEST_DATA
 from fullcount.read.discover import STUDY_FILE, Job, files_below
 from fullcount.read.one_file import Part
 from fullcount.read.workers import reading
