@@ -198,3 +198,20 @@ def test_a_console_log_that_two_agents_wrote_to(tmp_path):
     write(trial / "agent/console.txt", "".join(f"2027-01-01T00:00:00Z {line}\n" for line in lines))
     known = sum(analyse(folder).runs["tokens_known"].sum() for folder in logs)
     assert analyse(trial).runs["tokens_known"].to_list() == [known]
+
+
+def test_a_verifiers_own_logs_are_a_judges(tmp_path):
+    trial = trial_of(tmp_path, "codex")
+    tokens = with_logs(trial, "codex")
+    usage = {"prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100}
+    reply = {"id": "chatcmpl-1", "object": "chat.completion", "model": "gpt-5", "usage": usage}
+    reply["choices"] = [{"message": {"role": "assistant", "content": "pass"}, "finish_reason": "stop"}]
+    write(trial / "verifier/test-stdout.txt", [reply | {"id": "a fixture"}])
+    write(trial / "verifier/grading.json", [reply])
+    write(trial / "verifier/results.json", "")
+    shutil.copytree(trial / "agent", trial / "verifier/copy")
+    result = analyse(trial, basis="total")
+    assert result.runs["tokens"].to_list() == [tokens + 100]
+    assert result.tables["roles"].filter(role="judge")["tokens"].to_list() == [100]
+    write(trial / "verifier/second-opinion.json", [{"verdict": "pass", "tokens_used": 500}])
+    assert spend(trial) == [(None, tokens + 100)]

@@ -1,22 +1,43 @@
-"""The model calls of a verifier that is built with Harbor's Reward Kit."""
+"""A verifier's model calls: those that Harbor's Reward Kit lists, or else those in the logs that it left."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
-from fullcount.formats.kit import writers
+from fullcount.formats.kit import clearing, writers
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.eval_harness import parse, provider_and_model
 from fullcount.formats.kit.fields import mapping, text
+from fullcount.formats.kit.nested import adopt, doubt_unread, files_below, give_role, read_logs
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
+# Tests may print anything, such as a fixture of a response.
+TEST_OUTPUT = re.compile(r"test-std(?:out|err)\.txt|rewards?\.(?:txt|json)|ctrf\.json")
 DETAILS = msgspec.json.Decoder()
 FIELDS = ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output", "total")
 
 
-def read_judges(details: Source, agent: Agent, evidence: Evidence) -> None:
+def read_verifier(folder: Source, agent: Agent, evidence: Evidence) -> None:
+    if details := folder.find("reward-details.json"):
+        _read_details(details, agent, evidence)
+        return
+    found = Evidence()
+    for file, _ in read_logs(files_below(folder, lambda file: TEST_OUTPUT.fullmatch(file.name)), found, ("harbor",)):
+        if file.name.endswith(clearing.LOGS) and file.start.strip():
+            doubt_unread(file, found)
+    graded = {row.agent_id for row in evidence.agents}  # a verifier may keep a copy of the agent's logs
+    for rows in (found.agents, found.calls, found.totals, found.gaps):
+        rows[:] = [row for row in rows if row.agent_id not in graded]  # type: ignore[misc]
+    if found.calls or found.totals or found.gaps:
+        give_role(found, "judge")
+        adopt(found, agent, evidence)
+        evidence.agents.append(agent)
+
+
+def _read_details(details: Source, agent: Agent, evidence: Evidence) -> None:
     found = Evidence()
     try:
         for number, judged in enumerate(_judgements(parse(DETAILS, details.read()))):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.formats.evidence import Ending, Outcome
+from fullcount.formats.evidence import Agent, Ending, Outcome
 from fullcount.formats.kit.eval_harness import ending_with, finite, verdict
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping
@@ -132,8 +132,9 @@ def outcome_of(trial: Trial) -> Outcome:
     return outcome
 
 
-def ending_of(trial: Trial, logged: Ending | None) -> Ending | None:
-    """`logged` is what the agent's own logs say. They know why it exited, and Harbor knows what stopped it."""
+def ending_of(trial: Trial, drivers: list[Agent]) -> Ending | None:
+    """The agent's own logs know why it exited, and Harbor knows what stopped it."""
+    logged = next((agent.ending for agent in reversed(drivers) if agent.ending), None)
     stages = [trial, *(trial.step_results or ())]
     for stage in stages:
         failure = stage.exception_info
@@ -143,8 +144,8 @@ def ending_of(trial: Trial, logged: Ending | None) -> Ending | None:
         if ending != "provider_error" and not _is_agents_fault(stage):
             return None
         return logged if ending == "crash" and logged not in (None, "finished") else ending
-    if not any(stage.agent_execution for stage in stages):
-        return None
+    if not any(stage.agent_execution for stage in stages) or any(agent.finished is False for agent in drivers):
+        return logged
     settings, notes = mapping(trial.config.agent.kwargs), mapping((stages[-1].agent_result or Context()).metadata)
     most = settings.get("max_turns") or settings.get("max_episodes")
     return logged or ("limit" if most and notes.get("n_episodes") == most else "finished")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 
 from msgspec.structs import replace
 
@@ -10,7 +9,7 @@ from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.terminus import uncounted_calls
 from fullcount.formats.evidence import Agent, Evidence, Gap, Outcome
 from fullcount.formats.harbor.converted import read_converted
-from fullcount.formats.harbor.judge import read_judges
+from fullcount.formats.harbor.judge import read_verifier
 from fullcount.formats.harbor.native import (
     doubt_beside_conversion,
     doubt_beside_logs,
@@ -24,7 +23,7 @@ from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.eval_harness import parse, provider_and_model, variant
 from fullcount.formats.kit.fields import digest, seconds
-from fullcount.formats.kit.nested import adopt
+from fullcount.formats.kit.nested import adopt, give_role
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 LOG = "trial.log"
@@ -66,15 +65,12 @@ def read_trial(source: Source, evidence: Evidence) -> None:
         run.duration_s = None if None in spells else sum(filter(None, spells))
         _read_work(source, trial, run, started, evidence)
     for stage, place in stages:
-        if details := place.find("verifier/reward-details.json"):
-            name = "/".join(filter(None, (run.agent_id, stage.step_name, "judge")))
-            read_judges(details, replace(run, agent_id=name, role="judge", unlogged=None), evidence)
+        name = "/".join(filter(None, (run.agent_id, stage.step_name, "judge")))
+        read_verifier(place / "verifier", replace(run, agent_id=name, role="judge", unlogged=None), evidence)
     outcome = outcome_of(trial) if concluded else Outcome(agent_id=trial.trial_name, reason="no result")
     if concluded and not config.source_trial:
-        logged = [
-            agent.ending for agent in evidence.agents if agent.ending and not (agent.parent_id or agent.role == "judge")
-        ]
-        outcome.ending = ending_of(trial, logged[-1] if logged else None)
+        drivers = [agent for agent in evidence.agents if not (agent.parent_id or agent.role == "judge")]
+        outcome.ending = ending_of(trial, drivers)
     evidence.outcomes.append(outcome)
 
 
@@ -124,8 +120,7 @@ def _read_work(
         found = Evidence()
         turns += _read_session(session, found)
         if session.row.role:  # all that a simulated user spends is in its role, its helpers and summaries too
-            for row in chain(found.agents, found.calls, found.totals, found.gaps):
-                row.role = session.row.role
+            give_role(found, session.row.role)
         evidence.merge(found)
 
     if log:  # any agent may be built on Terminus

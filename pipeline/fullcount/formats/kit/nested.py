@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from fullcount import formats
 from fullcount.common.errors import InputError
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
+from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role, Total
 from fullcount.formats.kit import clearing, dispatch, mixed
 from fullcount.formats.source import Source
 from fullcount.storage import files
@@ -93,6 +93,13 @@ def doubt_unread(file: Source, evidence: Evidence) -> None:
             evidence.gaps.append(Gap(reason=doubt.reason, role="unattributed", unit="run"))
 
     read_with(check, file, evidence)
+
+
+def give_role(found: Evidence, role: Role) -> None:
+    """To all that was read, helpers and side calls too."""
+    rows: list[Agent | Call | Total | Gap] = [*found.agents, *found.calls, *found.totals, *found.gaps]
+    for row in rows:
+        row.role = role
 
 
 def adopt(found: Evidence, run: Agent, evidence: Evidence) -> None:
