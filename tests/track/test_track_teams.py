@@ -3,11 +3,12 @@
 import json
 import shutil
 import uuid
+from itertools import product
 
 import pytest
 
 from fullcount import track
-from support import analyse
+from support import CAPTURES, analyse, served_tokens, truth
 from tracking import (
     OUTPUT,
     Child,
@@ -67,6 +68,32 @@ def test_a_teammate_and_its_child_count_under_its_attempt(run, team):
     shutil.rmtree(lead.path.parent)
     roles = analyse(run, basis="processed").roles
     assert dict(roles["role", "tokens"].rows()) == {"driver": 133, "worker": 8000}
+
+
+def test_real_teammates_in_panes_join_the_run_that_their_prompts_name(run, tmp_path):
+    capture = CAPTURES / "claude-code" / "teammates-tmux"
+    logs = shutil.copytree(capture / "logs", tmp_path / "projects")
+    track.start(run)
+    sessions = {}
+    for name, transcript in product(("alpha", "beta", "driver"), logs.glob("*/*.jsonl")):
+        prompt, text = f"the demo files. [[{name}]]", transcript.read_text()
+        if prompt in next(line for line in text.splitlines() if '"type":"user"' in line):
+            lines = "\n" + header(run, None if name == "driver" else f"{name}-1")
+            transcript.write_text(text.replace(prompt, prompt + json.dumps(lines)[1:-1]))
+            sessions[name] = {"session_id": transcript.stem, "transcript_path": str(transcript)}
+    for name in ("alpha", "beta"):
+        track.start_spawn(run, f"{name}-1")
+        track.handle_hook(sessions[name] | {"hook_event_name": "Stop"})
+        track.end_spawn(run, f"{name}-1")
+    track.close(run)
+    track.handle_hook(sessions["driver"] | {"hook_event_name": "SessionEnd"})
+
+    def processed(*agents):
+        return sum(served_tokens(row) - int(row["output"]) for row in truth(capture) if row["agent"] in agents)
+
+    assert spawn_tokens(run) == {"alpha-1": processed("alpha"), "beta-1": processed("beta", "delta")}
+    assert total(run) == (processed("driver", "alpha", "beta", "delta"), "exact")
+    assert accounting(run)["conductor_tokens"]["legs"] == 1
 
 
 def test_a_teammate_that_names_no_run_is_unattributed(run):

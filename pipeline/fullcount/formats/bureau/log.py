@@ -36,14 +36,14 @@ class Event(Struct, kw_only=True, omit_defaults=True):
         return moment(self.at)
 
 
-class Command(Event, kw_only=True, omit_defaults=True):
+class Command(Event, kw_only=True):
     """What the orchestrator records."""
 
     session_id: str | None = None  # of the session that ran the command, if its environment said
     receipt: str | None = None  # a digest of what the command printed, which reading the log does not reveal
 
 
-class RunEvent(Command, omit_defaults=True):
+class RunEvent(Command):
     status: Literal["started", "joined", "closed"]
     run_id: str
     arm: str | None = None
@@ -55,7 +55,7 @@ class RunEvent(Command, omit_defaults=True):
             raise InputError(f"{place}:{self.line}: format version {self.format_version} needs a newer fullcount")
 
 
-class SpawnEvent(Command, omit_defaults=True):
+class SpawnEvent(Command):
     attempt_id: str
     status: Literal["started", SpawnEnd]
     role: str | None = None
@@ -64,12 +64,12 @@ class SpawnEvent(Command, omit_defaults=True):
     rework: bool = False
 
 
-class CheckpointEvent(Command, omit_defaults=True):
+class CheckpointEvent(Command):
     id: str | int
     status: Literal["raised", "resolved"]
 
 
-class LegEvent(Event, omit_defaults=True):
+class LegEvent(Event):
     """The part of a session that is this run's. The latest line for a session counts."""
 
     session_id: str
@@ -90,7 +90,7 @@ class LegEvent(Event, omit_defaults=True):
         return self.spans(time) and not any(within(time, windows) for windows in self.later_runs.values())
 
 
-class ChildEvent(Event, omit_defaults=True):
+class ChildEvent(Event):
     """A subagent that is this run's. The latest line for an agent counts."""
 
     agent_id: str
@@ -104,7 +104,7 @@ class ChildEvent(Event, omit_defaults=True):
     resumed: Time | None = None  # the end of its latest follow-up
 
 
-class TokenEvent(Event, kw_only=True, omit_defaults=True):
+class TokenEvent(Event, kw_only=True):
     """A running total. Fields that only some prefixes have are optional."""
 
     agent_id: str | None = None
@@ -125,24 +125,24 @@ class TokenEvent(Event, kw_only=True, omit_defaults=True):
     note: Any = msgspec.field(default=None, name="_note")
 
 
-class Specialist(TokenEvent, kw_only=True, omit_defaults=True):
-    pass
+class Specialist(TokenEvent):
+    """A child's counts, as the hook first saw them."""
 
 
-class Recount(TokenEvent, kw_only=True, omit_defaults=True):
+class Recount(TokenEvent):
     """A specialist's counts, where its transcript grew after the hook had read it."""
 
 
-class Conductor(TokenEvent, kw_only=True, omit_defaults=True):
-    pass
+class Conductor(TokenEvent):
+    """The counts of the session that runs the others."""
 
 
-class Delegate(TokenEvent, kw_only=True, omit_defaults=True):
-    pass
+class Delegate(TokenEvent):
+    """Bureau only: a session that acts for the conductor."""
 
 
-class Reviewer(TokenEvent, kw_only=True, omit_defaults=True):
-    pass
+class Reviewer(TokenEvent):
+    """Bureau only: a judge."""
 
 
 PREFIXES: dict[type[Event], str] = {
