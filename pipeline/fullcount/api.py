@@ -1,10 +1,11 @@
 """`run`, `analyse` and `load`. Polars and all that needs it is imported late, while workers already read."""
 
+import operator
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fullcount import analysis, output
 from fullcount.common.collector import rare_collections
@@ -13,8 +14,9 @@ from fullcount.formats.evidence import Basis
 from fullcount.output import reuse
 from fullcount.read.cache import Cache
 from fullcount.read.discover import Study, discover
-from fullcount.read.schedule import Reading
+from fullcount.read.schedule import Read, Reading
 from fullcount.storage import files, privacy
+from fullcount.storage.content import Content
 from fullcount.storage.files import PathLike
 from fullcount.study.options import Options
 
@@ -85,19 +87,31 @@ def run(
             studies, reads = analysis.read(studies, options, how)
         evidence = how.cache.dump() if cache else None
         how.cache.clear()
-        inputs = reuse.fingerprint(name, options, studies, reads) if cache else None
-        if tables := reuse.stored_tables(target.derived, inputs):
-            from fullcount.output import parquet
-
-            result = parquet.decode(tables, target.derived, lazily=True)
-        else:
-            result = analysis.tabulate(name, studies, reads, options, how)
+        result, tables, receipt = _counted(name, studies, reads, options, how, target.derived if cache else None)
         how.progress.update("writing")
-        stored: dict[str, Any] = {"cache": evidence, "fingerprint": inputs, "tables": tables}
-        output.write(result, target, given, render=render, elsewhere=choose if out is None else None, **stored)
+        kept = {file: data for file, data in ((output.CACHE, evidence), (reuse.RECEIPT, receipt)) if data}
+        output.write(result, target, given, render, tables, kept, elsewhere=choose if out is None else None)
         if (target := choose()) != (usual := output.Target.of(name, out)):
             output.folders.tell("%s is for another input, so this result is in %s", usual.derived, target.derived)
     return _result(result)
+
+
+def _counted(
+    name: str, studies: list[Study], reads: list[Read], options: Options, how: Reading, earlier: str | None
+) -> "tuple[Tables, dict[str, Content], bytes | None]":
+    """The tables, their files and their receipt. What the folder `earlier` holds is reused where it still follows."""
+    inputs = reuse.fingerprint(name, options, studies, reads) if earlier else None
+    receipt, tables = reuse.stored(earlier, inputs) if earlier else (reuse.Receipt(), {})
+    if earlier and tables and receipt.inputs == inputs:
+        from fullcount.output import parquet
+
+        return parquet.decode(tables, earlier, lazily=True), tables, None
+    from fullcount.output.stream import Stream
+
+    with closing(Stream(receipt.groups if earlier else None, tables)) as stream:
+        around = operator.call if options.pool else stream.around  # pooling renames every row
+        result, tables = stream.finish(analysis.tabulate(name, studies, reads, options, how, around))
+        return result, tables, reuse.receipt(inputs, tables, stream.groups) if inputs else None
 
 
 def load(path: PathLike) -> "Result":

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol, get_args
 
 import polars as pl
 
-from fullcount.analysis.count import run_tables, summed
-from fullcount.analysis.placed import evidence_in_runs
+from fullcount.analysis.count import ByName, ledger_of, run_tables, summed, tables_of
+from fullcount.analysis.placed import stated_of
 from fullcount.analysis.tables import SOURCE
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Agent, Basis, Ending, Evidence, Gap, Outcome, Role, Total
@@ -15,8 +16,9 @@ from fullcount.own_frame import Cells, columns_of, typed
 from fullcount.read.discover import Study
 from fullcount.result import Result
 from fullcount.stages.joins import MATCH
-from fullcount.stages.ledger import Ledger, make_ledger
+from fullcount.stages.ledger import Ledger
 from fullcount.stages.ledger.price import price_status
+from fullcount.stages.partition import Group
 from fullcount.study import StudyFile
 from fullcount.study.options import Options
 from fullcount_schemas.records import Exclusions
@@ -60,11 +62,16 @@ def from_runs(
         raise InputError(f"the runs need one basis of total, io or processed, not {' and '.join(bases)}")
     # A total of all kinds serves every stage, and only the label says what it counts.
     settings = Options(basis="total", baseline=baseline, all_pairs=all_pairs, detect=detect).over(StudyFile())
-    placed = evidence_in_runs(_as_evidence(frame), Study(name, "", settings), "frame")
-    ledger = make_ledger(placed.found, placed.runs, {name: settings})
-    frame = ledger.agents.select("run", "line").join(frame, on="line", **MATCH).sort("run")
-    tables = run_tables(placed, _with_dollars(ledger, frame))
-    tables |= _with_valid_and_calls(tables, frame.with_columns(ledger.runs["run_id"]))
+    study, by_run = Study(name, "", settings), []
+
+    def count_group(group: Group) -> ByName:
+        ledger = ledger_of(group)
+        rows = ledger.agents.select("run", "line").join(frame, on="line", **MATCH).sort("run")
+        by_run.append(rows.with_columns(ledger.runs["run_id"]))
+        return tables_of(_with_dollars(ledger, rows))
+
+    tables = run_tables(stated_of(_as_evidence(frame), study, "frame"), [study], partial(map, count_group))
+    tables |= _with_valid_and_calls(tables, pl.concat(by_run))
     tables["studies"] = tables["studies"].with_columns(price_data=pl.lit("none"))
     relabelled = pl.col("^(unsplit_)?basis$").replace("total", bases[0])
     tables = {table: rows.with_columns(relabelled) for table, rows in tables.items()}

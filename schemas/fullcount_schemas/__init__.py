@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fullcount_schemas.tables import TABLES as TABLES
     from fullcount_schemas.tables import TablesDisagree as TablesDisagree
-    from fullcount_schemas.tables import check_subtotals as check_subtotals
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("TABLES", "TablesDisagree", "check_subtotals"):
+    if name not in ("TABLES", "TablesDisagree"):
         raise AttributeError(f"module 'fullcount_schemas' has no attribute {name!r}")
     return getattr(importlib.import_module("fullcount_schemas.tables"), name)

@@ -1,6 +1,7 @@
 """What every table shares, and checks that cannot pass in silence."""
 
 import inspect
+import threading
 from collections.abc import Sequence
 from functools import cache, reduce
 from operator import xor
@@ -14,6 +15,7 @@ from pandera.errors import SchemaError
 from typing_extensions import TypeAliasType
 
 Timestamp = Annotated[pl.Datetime, "us", "UTC"]
+COMPILING = threading.Lock()  # Pandera builds a schema in the attributes of its class
 TIMES = ("timestamp", "started", "ended", "until")
 
 
@@ -125,7 +127,8 @@ def _compiled(model: type[Model]) -> tuple[dict[str, pl.DataType], list[pl.Expr]
 
     A model that has anything but `rule`, `optional` and `one_of` gets no such query, and is left to Pandera.
     """
-    schema = model.to_schema()
+    with COMPILING:
+        schema = model.to_schema()
     members = {name: value for owner in reversed(model.__mro__) for name, value in vars(owner).items()}
     rules = [value.__func__ for value in members.values() if isinstance(value, classmethod)]
     screens = [vars(rule)["screen"] for rule in rules if "screen" in vars(rule)]

@@ -34,17 +34,19 @@ class TablesDisagree(ValueError):
     pass
 
 
-def check_subtotals(tables: Mapping[str, pl.DataFrame]) -> None:
-    """Known subtotals add up: from the ledger to runs, and from the ledger to roles to arms."""
-    run, arm = ["study", "run_id"], ["study", "arm"]
-    figures = pl.col("tokens_known", "cost_known_usd", "missing")
+def check_ledger(tables: Mapping[str, pl.DataFrame]) -> None:
+    """Known subtotals add up from the ledger to each run and its roles."""
+    run, figures = ["study", "run_id"], pl.col("tokens_known", "cost_known_usd", "missing")
     ledger = tables["ledger"].select(*run, "role", figures).group_by(*run, "role").agg(figures.sum())
-    current = tables["runs"].filter(~pl.col("superseded"))
     _add_up(ledger, tables["runs"], run, "ledger and runs", "missing")
     _add_up(ledger, tables["run_roles"], [*run, "role"], "ledger and run_roles")
-    _add_up(ledger.join(current.select(*run, "arm"), on=run), tables["roles"], [*arm, "role"], "ledger and roles")
+
+
+def check_arms(tables: Mapping[str, pl.DataFrame]) -> None:
+    """And on to each arm, by its runs and by its roles."""
+    arm = ["study", "arm"]
     _add_up(tables["roles"], tables["arms"], arm, "roles and arms")
-    _add_up(current, tables["arms"], arm, "runs and arms", "missing")
+    _add_up(tables["runs"].filter(~pl.col("superseded")), tables["arms"], arm, "runs and arms", "missing")
 
 
 def _add_up(parts: pl.DataFrame, wholes: pl.DataFrame, on: list[str], names: str, *counts: str) -> None:

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from claude_lines import CLAUDE
-from fullcount_schemas import TABLES, TablesDisagree, check_subtotals
+from fullcount_schemas.tables import TABLES, TablesDisagree, check_arms, check_ledger
 from support import EXAMPLE, analyse
 
 NULL = pl.lit(None)
@@ -67,4 +67,6 @@ def test_key_is_unique(tables, table):
 @pytest.mark.parametrize("column", ["tokens_known", "cost_known_usd"])
 def test_subtotals_must_add_up(tables, table, column):
     with pytest.raises(TablesDisagree):
-        check_subtotals(tables | {table: tables[table].with_columns(pl.col(column) + 1)})
+        (check_arms if table in ("roles", "arms") else check_ledger)(
+            tables | {table: tables[table].with_columns(pl.col(column) + 1)}
+        )

@@ -34,7 +34,7 @@ def models_held(value, hint):
 
 def test_each_stage_keeps_to_its_signature(monkeypatch):
     names = [found.name for found in pkgutil.walk_packages(fullcount.stages.__path__, "fullcount.stages.")]
-    modules = [*map(importlib.import_module, [*names, "fullcount.analysis.count"])]
+    modules = [*map(importlib.import_module, [*names, "fullcount.analysis.count", "fullcount.analysis.placed"])]
     seen = set()
 
     def checking(stage):

@@ -1,6 +1,9 @@
 """The spine: find the files, read them, and count."""
 
 import importlib
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -10,10 +13,13 @@ from fullcount.common.errors import StudyErrors
 from fullcount.read.discover import Study
 from fullcount.read.schedule import Read, Reading, read_studies
 from fullcount.read.usable import require_one, usable
+from fullcount.read.workers import computing
 from fullcount.study.options import Options
 
 if TYPE_CHECKING:
+    from fullcount.analysis.count import ByName, CountGroups
     from fullcount.analysis.tables import Tables
+    from fullcount.stages.partition import Group
 
 
 @rare_collections()
@@ -24,7 +30,7 @@ def compute(name: str, studies: list[Study], options: Options, how: Reading) -> 
 def read(studies: list[Study], options: Options, how: Reading) -> tuple[list[Study], list[Read]]:
     for study in studies:
         study.settings = options.over(study.settings)
-    how.meanwhile = _load_later_stages
+    how.while_busy = _load_later_stages
     reads = read_studies(studies, how)
     return usable(studies, reads), reads
 
@@ -37,18 +43,26 @@ def _load_later_stages() -> None:
         model.dtypes()
 
 
-def tabulate(name: str, studies: list[Study], reads: list[Read], options: Options, how: Reading) -> "Tables":
-    """Empties `reads`, to free their memory."""
-    from fullcount.analysis.count import count
+def tabulate(
+    name: str,
+    studies: list[Study],
+    reads: list[Read],
+    options: Options,
+    how: Reading,
+    around: "Callable[[CountGroups, Iterator[Group]], Iterable[ByName]]" = operator.call,
+) -> "Tables":
+    """Empties `reads`, to free their memory. `around` is given the counting of groups to do, as by `output.stream`."""
+    from fullcount.analysis.count import count, count_group
     from fullcount.analysis.tables import Tables
     from fullcount.read.frames import to_frames
 
     how.progress.update("counting")
     stated = to_frames(studies, reads)
     reads.clear()
+    count_groups = partial(around, partial(computing, count_group, workers=how.workers, cluster=how.cluster))
     while True:
         try:
-            return Tables(name, count(stated, studies, options.pool), msgspec.structs.asdict(options))
+            return Tables(name, count(stated, studies, options.pool, count_groups), msgspec.structs.asdict(options))
         except StudyErrors as errors:  # those studies get their error, and the others go on
             for study in studies:
                 study.error = study.error or errors.by_study.get(study.name)

@@ -1,46 +1,66 @@
 """Evidence through each stage in turn, to checked tables."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import polars as pl
 
-from fullcount.analysis.placed import InRuns, in_runs
+from fullcount.analysis.placed import identified, in_runs
 from fullcount.compare import compare
 from fullcount.read.discover import Study
 from fullcount.read.frames import Stated
 from fullcount.stages.ledger import Ledger, make_ledger
+from fullcount.stages.partition import Group
 from fullcount.stages.rollup.breakdowns import breakdowns
 from fullcount.stages.rollup.by_run import roll_up
 from fullcount.stages.rollup.pool import pooled
 from fullcount.stages.rollup.publish import publish, side_tables
 from fullcount.stages.rollup.refused import without_refused
-from fullcount.stages.rollup.sums import above_runs
+from fullcount.stages.rollup.sums import above_runs, call_dates, of_roles_in_use
 from fullcount.stages.settings import with_baseline
-from fullcount_schemas import TABLES, check_subtotals
+from fullcount_schemas.tables import TABLES, check_arms, check_ledger
 
 ByName = Mapping[str, pl.DataFrame]
+CountGroups = Callable[[Iterator[Group]], Iterable[ByName]]
 
 
-def count(stated: Stated, studies: list[Study], pool: bool = False) -> dict[str, pl.DataFrame]:
-    """Every table, for all studies in one pass. Raises StudyErrors if some of them cannot be used."""
-    placed = in_runs(stated, studies)
-    ledger = make_ledger(placed.found, placed.runs, {study.name: study.settings for study in studies})
-    tables = run_tables(placed, ledger)
+def count(stated: Stated, studies: list[Study], pool: bool, count_groups: CountGroups) -> dict[str, pl.DataFrame]:
+    """Every table, for all studies. Raises StudyErrors if some of them cannot be used."""
+    tables = run_tables(stated, studies, count_groups)
     return summed(pooled(tables) if pool else tables)
 
 
-def run_tables(placed: InRuns, ledger: Ledger) -> dict[str, pl.DataFrame]:
-    """The tables of runs and of all below them."""
-    stated, settings, _, runs = placed
-    tables = _checked(publish(ledger, roll_up(ledger)) | side_tables(stated, runs, ledger))
-    tables |= without_refused(tables["runs"], tables["exclusions"])
-    return tables | {"studies": with_baseline(settings, runs.runs)}
+def run_tables(stated: Stated, studies: list[Study], count_groups: CountGroups) -> dict[str, pl.DataFrame]:
+    """The tables of runs and of all below them. `count_groups` gives `count_group` of each group, in order."""
+    settings, runs, groups = in_runs(stated, studies)
+    counted = _stacked(count_groups(groups))
+    tables = counted | _checked(side_tables(stated, runs, counted))
+    tables |= without_refused(_in_order(tables["runs"]), tables["exclusions"])
+    tables["run_roles"] = of_roles_in_use(tables["run_roles"], tables["runs"])
+    return tables | {"studies": with_baseline(settings, tables["runs"])}
+
+
+def count_group(group: Group) -> dict[str, pl.DataFrame]:
+    """All that a thread or a cluster's worker runs."""
+    return tables_of(ledger_of(group))
+
+
+def ledger_of(group: Group) -> Ledger:
+    return make_ledger(identified(group), group)
+
+
+def tables_of(ledger: Ledger) -> dict[str, pl.DataFrame]:
+    published = publish(ledger, roll_up(ledger))
+    tables = _checked(published)
+    check_ledger(tables)
+    tables["run_roles"] = tables["run_roles"].with_columns(published["run_roles"]["shown"])
+    return tables | {"problems": ledger.problems, "dates": call_dates(tables["ledger"])}
 
 
 def summed(tables: ByName) -> dict[str, pl.DataFrame]:
     """The tables with everything above the run made anew: roles, arms, each study's figures and the statistics."""
-    tables = {**tables, **_checked(above_runs(tables) | breakdowns(tables["runs"], tables["run_tools"]))}
-    check_subtotals(tables)
+    dates = tables["dates"] if "dates" in tables else call_dates(tables["ledger"])
+    tables = {**tables, **_checked(above_runs(tables, dates) | breakdowns(tables["runs"], tables["run_tools"]))}
+    check_arms(tables)
     return compared(tables)
 
 
@@ -60,3 +80,14 @@ def compared(tables: ByName, **settings: object) -> dict[str, pl.DataFrame]:
 
 def _checked(tables: ByName) -> dict[str, pl.DataFrame]:
     return {name: TABLES[name].checked(table) for name, table in tables.items()}
+
+
+def _stacked(groups: Iterable[ByName]) -> dict[str, pl.DataFrame]:
+    pieces = list(groups)
+    tables = {name: pl.concat([piece[name] for piece in pieces]) for name in pieces[0]}
+    return tables | {"ledger": tables["ledger"].with_columns(entry=pl.int_range(1, pl.len() + 1))}
+
+
+def _in_order(runs: pl.DataFrame) -> pl.DataFrame:
+    order = runs.select(pl.arg_sort_by("study", "arm", "instance", "attempt", "try_number")).to_series()
+    return runs if order.is_sorted() else runs[order]

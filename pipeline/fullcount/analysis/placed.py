@@ -1,5 +1,6 @@
 """The first stages, which logs, a user's frame and a live run all go through: who did what, and in which run."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from fullcount.formats.evidence import Evidence
@@ -8,7 +9,9 @@ from fullcount.read.frames import Stated, to_frames
 from fullcount.read.one_file import pack
 from fullcount.stages import frames
 from fullcount.stages.identify import Identified, identify
+from fullcount.stages.identify.link import link
 from fullcount.stages.ledger.exactness import with_sources
+from fullcount.stages.partition import Group, partition
 from fullcount.stages.runs import Runs, find_runs
 from fullcount.stages.settings import study_settings
 from fullcount.study import ReadOptions
@@ -16,18 +19,23 @@ from fullcount_schemas.base import Frame
 
 
 class InRuns(NamedTuple):
-    stated: Stated
     settings: Frame[frames.Settings]
-    found: Identified
     runs: Runs
+    groups: Iterator[Group]
 
 
 def in_runs(stated: Stated, studies: list[Study]) -> InRuns:
+    """The one step that sees all the files, and it sees only an outline of their calls."""
     settings = study_settings(studies, stated)
-    found = identify(with_sources(stated, {study.name: study.settings for study in studies}))
-    return InRuns(stated, settings, found, find_runs(found, stated.places, settings))
+    linked = link(stated)
+    runs = find_runs(linked, stated.places, settings)
+    return InRuns(settings, runs, partition(stated, linked, runs, studies))
 
 
-def evidence_in_runs(evidence: Evidence, study: Study, name: str) -> InRuns:
+def identified(group: Group) -> Identified:
+    return identify(with_sources(group.stated.unpacked(), group.studies))
+
+
+def stated_of(evidence: Evidence, study: Study, name: str) -> Stated:
     """For evidence that was made in this process. `name` stands for its file and format."""
-    return in_runs(to_frames([study], [(study, Job(name, name, ReadOptions()), pack(name, name, evidence))]), [study])
+    return to_frames([study], [(study, Job(name, name, ReadOptions()), pack(name, name, evidence))])

@@ -19,6 +19,9 @@ class StudyErrors(InputError):
         super().__init__("\n".join(by_study.values()))
         self.by_study = by_study
 
+    def __reduce__(self) -> tuple[type, tuple[dict[str, str]]]:
+        return StudyErrors, (self.by_study,)  # to come back from a cluster
+
 
 class LimitError(OSError):
     """A file is past one of the limits in `fullcount.common.limits`."""

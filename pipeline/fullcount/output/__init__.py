@@ -4,18 +4,20 @@ import json
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from fullcount.common.errors import InputError
 from fullcount.output import folders
-from fullcount.output.reuse import RECEIPT, receipt
+from fullcount.output.reuse import RECEIPT
 from fullcount.output.target import ORIGIN, identity, is_rerun, made_from, read_local
 from fullcount.output.target import Target as Target
 from fullcount.output.target import choose as choose
 from fullcount.output.target import read_origin as read_origin
 from fullcount.storage import files, privacy
+from fullcount.storage.content import Content
+from fullcount.storage.content import read as read_content
 from fullcount.storage.files import PathLike
 from fullcount.storage.marker import EARLIER, digest, read_marker
 
@@ -47,15 +49,13 @@ def write(
     result: "Tables",
     target: Target,
     inputs: Sequence[PathLike],
-    *,
-    render: Callable[["Tables", dict[str, bytes]], dict[str, bytes]] | None,
-    cache: files.Content | None = None,
-    fingerprint: str | None = None,
-    tables: dict[str, bytes] | None = None,
+    render: Callable[["Tables", Mapping[str, Content]], dict[str, bytes]] | None,
+    tables: dict[str, Content] | None = None,
+    kept: Mapping[str, Content] = {},
     elsewhere: Callable[[], Target] | None = None,
     copy_of: Sequence[PathLike] = (),
 ) -> None:
-    """`render` makes the reports, `tables` is the Parquet if it is at hand, and `fingerprint` lets it be reused.
+    """`render` makes the reports, `tables` is the Parquet if it is at hand, and `kept` is for the next run.
 
     Another input's result is never lost: `elsewhere` gives a free target, and without it that result moves aside.
     `copy_of` names the folder of stored tables, which tells results apart where their inputs are not known.
@@ -67,14 +67,11 @@ def write(
     origin = [files.relative(files.absolute(path), target.derived) for path in inputs]
     if any(path.startswith("/") for path in origin):  # the output is on a store, where this machine's paths do not go
         origin = []
-    derived: dict[str, files.Content] = {
+    derived: dict[str, Content] = {
         **tables,
+        **kept,
         ORIGIN: zlib.compress(json.dumps([*map(privacy.seal, origin)]).encode()),
     }
-    if cache:
-        derived[CACHE] = cache
-    if fingerprint:
-        derived[RECEIPT] = receipt(fingerprint, tables)
     while True:
         target = elsewhere() if elsewhere else target
         ours, theirs = identity(inputs or copy_of, target), made_from(target)
@@ -91,12 +88,12 @@ def write(
 
 
 @contextmanager
-def _kept_aside(target: Target, inputs: list[str], tables: dict[str, bytes]) -> Iterator[bool]:
+def _kept_aside(target: Target, inputs: list[str], tables: dict[str, Content]) -> Iterator[bool]:
     """Copy the target's result to a folder of its own before it is replaced. False if it has these very tables."""
 
-    def read_files(folder: str) -> dict[str, bytes]:
+    def read_files(folder: str) -> dict[str, Content]:
         names = (name for name in read_marker(folder).files if not name.startswith(".cache/"))
-        return {name: content for name in names if (content := files.read(f"{folder}/{name}")) is not None}
+        return {name: content for name in names if (content := read_content(f"{folder}/{name}")) is not None}
 
     out = files.join(target.derived, "..")
     place = f"{out}/{EARLIER}/{digest(''.join(inputs).encode())[:8]}"

@@ -8,6 +8,7 @@ from itertools import count
 import msgspec
 
 from fullcount.storage import files
+from fullcount.storage.content import Content, read
 from fullcount.storage.marker import DIGEST_LENGTH, WORK, Marker, digest, read_marker
 
 # The one file that is meant to be edited stays. Any other would show old figures beside new ones, so it moves.
@@ -19,12 +20,12 @@ class Manifest(msgspec.Struct):
     outputs: dict[str, str]
 
 
-def find(folder: str, marker: Marker, names: set[str], new: Mapping[str, files.Content]) -> tuple[set[str], set[str]]:
+def find(folder: str, marker: Marker, names: set[str], new: Mapping[str, Content]) -> tuple[set[str], set[str]]:
     """Which of these files of ours were edited, and the digests of those that were not."""
     known = set(marker.digests) or _from_manifest(folder, marker)
     if not known and MANIFEST not in marker.files:
         return set(), set()
-    found = {name: digest(content) for name in names if (content := files.read(f"{folder}/{name}")) is not None}
+    found = {name: digest(content) for name in names if (content := read(f"{folder}/{name}")) is not None}
     edited = {name for name, now in found.items() if now not in known and now != digest(new.get(name, b""))}
     if edited and marker.version:  # with no locks, another run may be placing its files
         known = {written for other in _versions(folder) for written in read_marker(other).digests}

@@ -12,10 +12,12 @@ from fullcount.common.text import printable
 from fullcount.output import edits, swap, versions
 from fullcount.output.swap import Change
 from fullcount.storage import files
+from fullcount.storage.content import Content
+from fullcount.storage.content import read as read_content
 from fullcount.storage.marker import MARKER, WORK, Marker, digest, read_marker
 
 T = TypeVar("T")
-Contents = Mapping[str, Mapping[str, files.Content]]  # by folder, then by name
+Contents = Mapping[str, Mapping[str, Content]]  # by folder, then by name
 
 
 class Overtaken(Exception):
@@ -104,10 +106,10 @@ def _in_use(folder: str) -> bool:
     return bool(read_marker(folder).files) or os.path.isdir(f"{folder}/{swap.SWAP}")
 
 
-def _holds(folder: str, new: Mapping[str, files.Content], keep: Sequence[str]) -> bool:
+def _holds(folder: str, new: Mapping[str, Content], keep: Sequence[str]) -> bool:
     """Whether these are the files already there, those in `keep` aside."""
     places = {folder, _current(folder)}
-    return all(files.read(f"{place}/{name}") == new[name] for name in new if name not in keep for place in places)
+    return all(read_content(f"{place}/{name}") == new[name] for name in new if name not in keep for place in places)
 
 
 def tell(message: str, *paths: str) -> None:
@@ -130,7 +132,7 @@ def _keep_edits(change: Change) -> None:
             tell("%s was edited and is left as it is; the new one is %s", path, f"{change.folder}/{edits.FRESH_DRAFT}")
 
 
-def _change(folder: str, new: Mapping[str, files.Content], inputs: Sequence[str], keep: Sequence[str] = ()) -> Change:
+def _change(folder: str, new: Mapping[str, Content], inputs: Sequence[str], keep: Sequence[str] = ()) -> Change:
     # Look before reading the marker, which another run writes before the files that it names.
     with files.snapshot():
         files.list_tree(folder)

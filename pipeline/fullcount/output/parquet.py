@@ -3,51 +3,100 @@
 import json
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from tempfile import SpooledTemporaryFile, gettempdir
+from typing import IO
 
 import polars as pl
 
 from fullcount.analysis.tables import Tables
 from fullcount.common.errors import InputError
 from fullcount.output.migrations import TABLES_OF_VERSION_1, from_version_1
-from fullcount.storage import files
+from fullcount.storage import content, files
+from fullcount.storage.content import Content
 
 FORMAT_VERSION = 2
 VERSION_KEY = "fullcount.format_version"
 RESULT_KEY = "fullcount.result"
+to_arrow = partial(pl.DataFrame.to_arrow, compat_level=pl.CompatLevel.newest())  # text then needs no copy
 ROW_GROUP = 2**16  # converted one at a time, which bounds the memory that Arrow's copy takes
 TABLES_KEY = "fullcount.tables"
 FIRST = "studies.parquet"  # its stamp lists the others
 
 
-def encode(result: Tables) -> dict[str, bytes]:
+class Writer:
+    """One table's file, written piece by piece. A large one goes to a temporary file."""
+
+    def __init__(self, empty: pl.DataFrame) -> None:
+        import pyarrow.parquet as pq
+
+        self.rows = 0
+        self.file = SpooledTemporaryFile(content.MOST_IN_MEMORY)  # noqa: SIM115
+        repeating = [name for name, dtype in empty.schema.items() if dtype == pl.String and name != "call_id"]
+        # With no Arrow schema in the file, readers see plain strings.
+        self.parquet = pq.ParquetWriter(
+            self.file, to_arrow(empty).schema, use_dictionary=repeating, write_statistics=False, store_schema=False
+        )
+
+    def add(self, table: pl.DataFrame) -> None:
+        with _in_scratch():
+            for rows in table.iter_slices(ROW_GROUP):
+                self.parquet.write_table(to_arrow(rows.rechunk()))
+        self.rows += table.height
+
+    def finish(self, stamp: dict[str, str]) -> Content:
+        with _in_scratch():
+            self.parquet.add_key_value_metadata(stamp)
+            self.parquet.close()
+            return content.taken_from(self.file)
+
+    def abandon(self) -> None:
+        with suppress(OSError), self.file:
+            self.parquet.close()
+
+
+@contextmanager
+def _in_scratch() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write a large table to {gettempdir()}: {files.cause(error)}; set TMPDIR") from None
+
+
+def encode(result: Tables, begun: Mapping[str, Writer] = {}) -> dict[str, Content]:
+    """Each table's file. Those in `begun` have their rows already."""
     stamp = {VERSION_KEY: str(FORMAT_VERSION), RESULT_KEY: json.dumps({"name": result.name, "options": result.options})}
-    stamp[TABLES_KEY] = " ".join(result.tables)
-    with ThreadPoolExecutor(2) as pool:  # one each for the calls and the ledger, which dwarf the rest
-        encoded = pool.map(partial(_encode_table, stamp=stamp), result.tables.values())
-        return {f"{name}.parquet": data for name, data in zip(result.tables, encoded, strict=True)}
+    stamp[TABLES_KEY] = " ".join(result.sources)
+
+    def encoded(name: str) -> Content:
+        if not (writer := begun.get(name)):
+            table = result.scan(name).collect()
+            writer = Writer(table.clear())
+            writer.add(table)
+        return writer.finish(stamp)
+
+    with ThreadPoolExecutor(2) as pool:
+        return dict(zip((f"{name}.parquet" for name in result.sources), pool.map(encoded, result.sources), strict=True))
 
 
-def _encode_table(table: pl.DataFrame, stamp: dict[str, str]) -> bytes:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    # Polars' own layout for text needs no copy. With no Arrow schema in the file, readers see plain strings.
-    to_arrow = partial(pl.DataFrame.to_arrow, compat_level=pl.CompatLevel.newest())
-    repeating = [name for name, dtype in table.schema.items() if dtype == pl.String and name != "call_id"]
-    sink, schema = pa.BufferOutputStream(), to_arrow(table.clear()).schema
-    with pq.ParquetWriter(sink, schema, use_dictionary=repeating, write_statistics=False, store_schema=False) as writer:
-        writer.add_key_value_metadata(stamp)
-        for rows in table.iter_slices(ROW_GROUP):
-            writer.write_table(to_arrow(rows.rechunk()))
-    return bytes(sink.getvalue())
+def scan(data: Content) -> pl.LazyFrame:
+    return pl.scan_parquet(_source(data))
 
 
-def read_files(folder: str, shown: str) -> dict[str, bytes]:
-    def read(name: str) -> bytes:
-        with _naming(f"{shown}: {name}"), files.open_bytes(f"{folder}/{name}") as stream:
-            return stream.read()
+def _source(data: Content) -> bytes | IO[bytes]:
+    if isinstance(data, content.OnDisk):
+        data.file.seek(0)
+        return data.file
+    return bytes(data)
+
+
+def read_files(folder: str, shown: str) -> dict[str, Content]:
+    def read(name: str) -> Content:
+        with _naming(f"{shown}: {name}"):
+            if (data := content.read(f"{folder}/{name}")) is None:
+                raise FileNotFoundError
+            return data
 
     first = read(FIRST)
     with _naming(f"{shown}: {FIRST}"):
@@ -63,21 +112,21 @@ def _naming(file: str) -> Iterator[None]:
         raise InputError(f"{file} cannot be read: {files.cause(error)}") from None
 
 
-def decode(contents: Mapping[str, bytes], shown: str, lazily: bool = False) -> Tables:
+def decode(contents: Mapping[str, Content], shown: str, lazily: bool = False) -> Tables:
     """`lazily` puts off decoding, and with it any error, so it is for content that is known to be whole."""
     tables: dict[str, pl.DataFrame | pl.LazyFrame] = {}
     for name, data in contents.items():
         with _naming(f"{shown}: {name}"):
             stamp = _stamp(data, f"{shown}: {name}")
-            tables[name.removesuffix(".parquet")] = pl.scan_parquet(data) if lazily else pl.read_parquet(data)
+            tables[name.removesuffix(".parquet")] = scan(data) if lazily else scan(data).collect()
     if stamp[VERSION_KEY] == "1":
         tables = {**from_version_1({name: table.lazy().collect() for name, table in tables.items()})}
     described = json.loads(stamp[RESULT_KEY])
     return Tables(described["name"], tables, described["options"])
 
 
-def _stamp(data: bytes, shown: str) -> dict[str, str]:
-    stamp = pl.read_parquet_metadata(data)
+def _stamp(data: Content, shown: str) -> dict[str, str]:
+    stamp = pl.read_parquet_metadata(_source(data))
     if VERSION_KEY not in stamp:
         raise InputError(f"{shown} was not written by fullcount")
     if int(stamp[VERSION_KEY]) > FORMAT_VERSION:

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from fullcount.storage.files import Content
+from fullcount.storage.content import Content, write
 from fullcount.storage.marker import MARKER, WORK, Marker
 
 SWAP = f"{WORK}/swap"
@@ -75,7 +75,7 @@ def apply(changes: list[Change]) -> None:
 def _stage(folder: Path, change: Change) -> None:
     marker = {MARKER: change.marker.encode()} if change.marker.files else {}
     for name, data in {**change.new, **marker}.items():
-        _with_parent(folder / SWAP / "new" / name).write_bytes(data)
+        write(_with_parent(folder / SWAP / "new" / name), data)
     for name in (MARKER, *change.old):
         if (folder / name).is_file():
             saved = _with_parent(folder / SWAP / "old" / name)

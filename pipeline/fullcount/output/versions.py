@@ -15,7 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from fullcount.output.swap import Change
-from fullcount.storage import files
+from fullcount.storage import content, files
+from fullcount.storage.content import Content
 from fullcount.storage.marker import MARKER, WORK, Marker, read_marker
 
 ABANDONED_S = 24 * 3600  # a version this old that no marker names was left by a killed run
@@ -102,7 +103,7 @@ def _each(action: Callable[..., None], arguments: Sequence[tuple[object, ...]]) 
         list(pool.map(lambda given: action(*given), arguments))
 
 
-def write(path: str, data: files.Content) -> None:
+def write(path: str, data: Content) -> None:
     """Whole or not at all."""
     if files.is_remote(path):
         from fullcount.storage import stores
@@ -111,7 +112,7 @@ def write(path: str, data: files.Content) -> None:
     partial = Path(path).with_name(f"{WORK}-{uuid.uuid4().hex}")
     partial.parent.mkdir(parents=True, exist_ok=True)
     try:
-        partial.write_bytes(data)
+        content.write(partial, data)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -124,7 +125,7 @@ def _copy(path: str, target: str) -> None:
 
         stores.copy(path, target)
     else:
-        write(target, Path(path).read_bytes())
+        write(target, content.taken_from(files.open_bytes(path)))
 
 
 def _remove(path: str, tree: bool = False) -> None:

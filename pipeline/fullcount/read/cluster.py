@@ -1,29 +1,35 @@
-"""The read stage on a Dask cluster. Workers run the same readers, and all evidence comes back here to be counted."""
+"""`map` on a Dask cluster, for reading files and for counting groups of runs."""
 
 import time
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+from fullcount.common.ahead import ahead
 from fullcount.common.errors import InputError
 from fullcount.read.cache import code_version
-from fullcount.read.discover import Job
-from fullcount.read.one_file import Part, fatal, read_batch
 from fullcount.storage import files
 
 CONNECT_S = 10.0
 NO_WORKER_S = 300.0  # long enough for a cluster that starts workers on demand
 POLL_S = 1.0
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
 
 
 @contextmanager
-def read_on_cluster(batches: list[list[Job]], hashed: bool, address: str) -> Iterator[Iterator[list[Part]]]:
-    """The parts of each batch, in order. The scheduler gives a lost worker's batches to the others."""
+def cluster_map(
+    function: Callable[[Task], Answer], tasks: Iterable[Task], address: str, if_lost: Callable[[Task], Answer]
+) -> Iterator[Iterator[Answer]]:
+    """`function(task)` for each task in order. The scheduler gives a lost worker's tasks to the others.
+
+    Where a task kills several workers, the answer is `if_lost(task)`, called in this process.
+    """
     try:
+        import dask
         import distributed
     except ImportError:
-        raise InputError("reading on a cluster needs fullcount's `dask` extra: pip install distributed") from None
+        raise InputError("a cluster needs fullcount's `dask` extra: pip install distributed") from None
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("give the scheduler's address, such as tcp://scheduler:8786")
     try:
@@ -31,56 +37,47 @@ def read_on_cluster(batches: list[list[Job]], hashed: bool, address: str) -> Ite
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
 
-    def submit(work: list[list[Job]]) -> list[Any]:
-        tasks = [_Task(batch, hashed) for batch in work]
-        return list(client.map(_Task.run, tasks, key="fullcount-read", pure=False))
+    def submit(task: Task) -> tuple[Task, Any]:
+        # Dask would rather scatter a large task's data, but that is lost with its worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            return task, client.submit(_Call.run, _Call(function, task), pure=False)
 
-    def collect(batch: list[Job], future: Any) -> list[Part]:
+    def collect(task: Task, future: Any) -> Answer:
         try:
-            return list(map(_checked, batch, _wait(client, future)))
+            answer: Answer = _wait(client, future)
         except distributed.KilledWorker:
-            # Dask gave up on a batch that killed several workers. Find the file that does it.
-            if len(batch) == 1:
-                return [fatal(batch[0])]
-            return [part for job in batch for part in collect([job], *submit([[job]]))]
+            return if_lost(task)
         except InputError:
             raise
         except Exception as error:
             raise InputError(f"the cluster at {address} failed: {type(error).__name__}: {error}") from None
+        return answer
 
     with client:
-        futures = deque(submit(batches))
-        yield (collect(batch, futures.popleft()) for batch in batches)  # a dropped future frees the worker's copy
+        submitted = ahead(map(submit, tasks), lambda: 2 * max(sum(client.nthreads().values()), 2))
+        yield (collect(task, future) for task, future in submitted)  # a dropped future frees the worker's copy
 
 
-def _wait(client: Any, future: Any) -> list[Part]:
+def _wait(client: Any, future: Any) -> Any:
     staffed = time.monotonic()
     while True:
         try:
-            parts: list[Part] = future.result(timeout=POLL_S)
+            return future.result(timeout=POLL_S)
         except TimeoutError:
             if client.nthreads():
                 staffed = time.monotonic()
             elif time.monotonic() - staffed > NO_WORKER_S:
                 raise InputError(f"the cluster has had no worker for {NO_WORKER_S:g} seconds") from None
-        else:
-            return parts
 
 
-def _checked(job: Job, part: Part) -> Part:
-    if part.seen.get(".", "").startswith("absent") and files.status(job.path):
-        raise InputError(f"a worker cannot see {job.path}; keep the logs on a shared file system or an object store")
-    return part
+class _Call(Generic[Task, Answer]):
+    """Opaque to Dask, which would search a plain task for things to compute."""
 
+    def __init__(self, function: Callable[[Task], Answer], task: Task) -> None:
+        self.function, self.task, self.code = function, task, code_version()
 
-class _Task:
-    """One batch. Dask would search a plain list of jobs for things to compute."""
-
-    def __init__(self, batch: list[Job], hashed: bool) -> None:
-        self.batch, self.hashed, self.code = batch, hashed, code_version()
-
-    def run(self) -> list[Part]:
+    def run(self) -> Answer:
         if self.code != code_version():
             raise InputError("a worker has another version of fullcount; install the same one on all machines")
         with files.snapshot():
-            return read_batch(self.batch, self.hashed)
+            return self.function(self.task)

@@ -1,7 +1,7 @@
 """Packed evidence to Polars frames: one per kind, each row with its study, place and file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, get_args
 
 import msgspec
@@ -11,6 +11,7 @@ from fullcount.formats import evidence
 from fullcount.read.columns import Columns, joined
 from fullcount.read.discover import Job, Place, Study
 from fullcount.read.one_file import Part
+from fullcount.read.packed import unpack_calls
 from fullcount_schemas.base import Frame, Model, optional
 
 RECORDS = {item.name: get_args(item.type)[0] for item in msgspec.structs.fields(evidence.Evidence)}
@@ -80,9 +81,19 @@ class Opened(Model):
     sha256: str = optional()
 
 
+class PackedCalls(FromFile):
+    """A row per file that has calls, as `read.packed` holds them."""
+
+    source: str
+    file_writer: str = optional()
+    outline_rows: int
+    keys: pl.Binary
+    data: pl.Binary
+
+
 @dataclass(frozen=True)
 class Stated:
-    """All that the files state, as `fullcount.formats.evidence` defines it."""
+    """All that the files state, as `fullcount.formats.evidence` defines it. `calls` is an outline until unpacked."""
 
     calls: Frame[StatedCalls]
     agents: Frame[StatedAgents]
@@ -93,6 +104,12 @@ class Stated:
     problems: Frame[StatedProblems]
     places: Frame[Places]
     inputs: Frame[Opened]
+    packed: Frame[PackedCalls]
+
+    def unpacked(self) -> "Stated":
+        pieces = list(map(unpack_calls, self.packed["data"]))
+        sources = self.packed.drop("outline_rows", "keys", "data")
+        return replace(self, calls=_rows("calls", pieces, sources), packed=self.packed.clear())
 
     def without(self, studies: list[str]) -> "Stated":
         keep = ~pl.col("study").is_in(studies)
@@ -122,15 +139,13 @@ def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) ->
     frames = {}
     for kind in evidence.RECORD_KINDS:
         having = [(index, part.rows[kind]) for index, (_, _, part) in enumerate(reads) if kind in part.rows]
-        rows = _parse([piece for _, piece in having], RECORDS[kind])
-        files = pl.Series([index for index, _ in having], dtype=pl.UInt32)
-        owners = files.repeat_by(pl.Series([piece.length for _, piece in having], dtype=pl.UInt32)).explode()
-        rows = rows.with_columns(looked_up(column, owners) for column in sources)
-        if "writer" in rows.columns:
-            rows = rows.with_columns(writer=pl.coalesce("writer", "file_writer"))
-        frames[kind] = rows.with_columns(file=pl.coalesce("file", "source")).drop("source", "file_writer")
+        frames[kind] = _rows(kind, [piece for _, piece in having], sources[[index for index, _ in having]])
+    packed = [(part.rows["calls"].length, part.calls.keys, part.calls.data) for _, _, part in reads if part.calls]
+    schema = {"outline_rows": pl.Int64, "keys": pl.Binary, "data": pl.Binary}
+    with_calls = sources.filter(pl.Series([part.calls is not None for _, _, part in reads], dtype=pl.Boolean))
     return Stated(
         **frames,
+        packed=with_calls.hstack(pl.DataFrame(packed, schema=schema, orient="row")),
         places=pl.DataFrame(
             [(i, key[0], *msgspec.structs.astuple(key[1]), folders.get(key)) for key, i in places.items()],
             schema={"place": pl.UInt32} | dict.fromkeys(("study", *PLACE_KEYS, "file"), pl.String),
@@ -142,6 +157,16 @@ def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) ->
             orient="row",
         ),
     )
+
+
+def _rows(kind: str, pieces: list[Columns], sources: pl.DataFrame) -> pl.DataFrame:
+    """`sources` has a row for each piece."""
+    files = pl.int_range(len(pieces), dtype=pl.UInt32, eager=True)
+    owners = files.repeat_by(pl.Series([piece.length for piece in pieces], dtype=pl.UInt32)).explode()
+    rows = _parse(pieces, RECORDS[kind]).with_columns(looked_up(column, owners) for column in sources)
+    if "writer" in rows.columns:
+        rows = rows.with_columns(writer=pl.coalesce("writer", "file_writer"))
+    return rows.with_columns(file=pl.coalesce("file", "source")).drop("source", "file_writer")
 
 
 def looked_up(values: pl.Series, positions: pl.Series) -> pl.Expr:

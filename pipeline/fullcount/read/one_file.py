@@ -17,6 +17,7 @@ from fullcount.formats.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Sourc
 from fullcount.read import unread
 from fullcount.read.columns import Columns, joined, to_columns
 from fullcount.read.discover import Job
+from fullcount.read.packed import Packed, outline, pack_calls, unpack_calls
 from fullcount.storage import files, forms
 from fullcount.storage.privacy import hide_text, hide_value
 
@@ -25,7 +26,7 @@ class Part(Struct, array_like=True):
     """One file's evidence, by kind. Its paths are relative to the file, so it can be stored."""
 
     format: str | None
-    rows: dict[str, Columns]
+    rows: dict[str, Columns]  # of the calls, only an outline
     follow: list[str] = []
     seen: dict[str, str] = {}  # the state of each path that the evidence depends on
     opened: list[tuple[str, int, str | None]] = []  # label, bytes, SHA-256
@@ -36,10 +37,12 @@ class Part(Struct, array_like=True):
     taken: list[str] = []  # the other files that the reader read
     shares: list[str] = []  # if several formats wrote to the file, all of them; this is the first one's part
     has_turns: bool = False  # it reads as a table, yet holds a model's replies, as a summary would not
+    calls: Packed | None = None
 
     def column(self, kind: str, name: str) -> list[Any]:
         """One field of one kind of record; None where it has its default."""
-        return joined([self.rows[kind]], name, None) if kind in self.rows else []
+        rows = unpack_calls(self.calls.data) if kind == "calls" and self.calls else self.rows.get(kind)
+        return joined([rows], name, None) if rows else []
 
 
 def read_batch(jobs: list[Job], hashed: bool) -> list[Part]:
@@ -148,8 +151,10 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
         for gap in homeless:
             gap.agent_id = owner.agent_id
     _hide_folders(evidence)
-    columns = {kind: to_columns(rows) for kind in RECORD_KINDS if (rows := getattr(evidence, kind))}
-    return Part(format_name, columns, writer=evidence.writer)
+    records = {kind: getattr(evidence, kind) for kind in RECORD_KINDS} | {"calls": outline(evidence.calls)}
+    columns = {kind: to_columns(rows) for kind, rows in records.items() if rows}
+    calls = pack_calls(evidence.calls) if evidence.calls else None
+    return Part(format_name, columns, writer=evidence.writer, calls=calls)
 
 
 def _hide_folders(evidence: Evidence) -> None:

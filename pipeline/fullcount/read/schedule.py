@@ -24,14 +24,14 @@ from fullcount.storage.privacy import hide_path
 
 @dataclass
 class Reading:
-    """How to read. `meanwhile` runs once workers are busy, to hide slow imports behind them."""
+    """How to read. `while_busy` runs once workers are busy, to hide slow imports behind them."""
 
     hashed: bool = False
     workers: int | None = None
     cluster: str | None = None
     cache: Cache = field(default_factory=Cache)
     progress: Progress = field(default_factory=Progress)
-    meanwhile: Callable[[], object] = object
+    while_busy: Callable[[], object] = object
 
 
 class Read(NamedTuple):
@@ -83,7 +83,7 @@ def _read(jobs: list[Job], how: Reading) -> list[Part]:
     cached = [how.cache.get(job, how.hashed) for job in jobs]
     unread = [job for job, part in zip(jobs, cached, strict=True) if part is None]
     fresh: list[Part] = []
-    with reading(unread, how.hashed, how.workers, how.cluster, how.meanwhile) as results:
+    with reading(unread, how.hashed, how.workers, how.cluster, how.while_busy) as results:
         for batch in results:
             fresh += batch
             how.progress.update(f"read {len(fresh):,} of {len(unread):,} files")

@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
+from fullcount.storage.content import Content
+
 if TYPE_CHECKING:
     from fullcount.analysis.tables import Tables
     from fullcount.report.figures.process import DrawingProcess
@@ -13,7 +15,7 @@ SMALL_BATCH = 8  # a full report takes about half a second
 
 
 @contextmanager
-def renderer(studies: int) -> Iterator[Callable[["Tables", Mapping[str, bytes]], dict[str, bytes]]]:
+def renderer(studies: int) -> Iterator[Callable[["Tables", Mapping[str, Content]], dict[str, bytes]]]:
     """`render`, with the process that draws started now, so that it loads matplotlib while the tables are made."""
     from fullcount.report.figures.process import DrawingProcess
 
@@ -23,7 +25,7 @@ def renderer(studies: int) -> Iterator[Callable[["Tables", Mapping[str, bytes]],
 
 def render(
     result: "Tables",
-    tables: Mapping[str, bytes],
+    tables: Mapping[str, Content],
     studies: Collection[str] = (),
     drawing: "DrawingProcess | None" = None,
 ) -> dict[str, bytes]:

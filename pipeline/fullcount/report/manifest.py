@@ -1,6 +1,5 @@
 """`manifest.json`: what a report was made from and with, and the hash of every file written."""
 
-import hashlib
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
@@ -12,6 +11,7 @@ from fullcount import __version__
 from fullcount.analysis.tables import Tables
 from fullcount.common.errors import InputError
 from fullcount.output.parquet import FORMAT_VERSION
+from fullcount.storage.content import Content, sha256
 
 NAME = "manifest.json"
 LIBRARIES = ("fonttools", "genai-prices", "jinja2", "matplotlib", "numpy", "polars", "pyarrow", "scipy")
@@ -39,7 +39,7 @@ class Manifest(Struct):
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
 
-def of(result: Tables, tables: Mapping[str, bytes], outputs: Mapping[str, bytes], reported: list[str]) -> Manifest:
+def of(result: Tables, tables: Mapping[str, Content], outputs: Mapping[str, bytes], reported: list[str]) -> Manifest:
     return Manifest(
         FORMAT_VERSION,
         result.name,
@@ -72,5 +72,5 @@ def inputs(result: Tables) -> list[Input]:
     return [Input(*row) for row in result.inputs.select(Input.__struct_fields__).iter_rows()]
 
 
-def hashes(files: Mapping[str, bytes]) -> dict[str, str]:
-    return {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
+def hashes(files: Mapping[str, Content]) -> dict[str, str]:
+    return {name: sha256(files[name]) for name in sorted(files)}

@@ -128,8 +128,19 @@ class PlacedRuns(Model):
     try_number: int
     superseded: bool
     file: str = optional()
+    promised: bool  # by a folder or a grade, so it is a run even if its sessions prove to be only copies
 
     unique = key("run_id")
+
+
+class Members(Model):
+    """A row per node, with its run."""
+
+    place: Number
+    agent_id: str
+    run: Number
+
+    unique = key("place", "agent_id")
 
 
 class RunOutcomes(Located):

@@ -10,7 +10,6 @@ from contextvars import ContextVar
 from typing import Any, BinaryIO, NamedTuple
 
 PathLike = str | os.PathLike[str]
-Content = bytes | bytearray
 SNAPSHOT: ContextVar[dict[str, Any]] = ContextVar("snapshot")
 
 

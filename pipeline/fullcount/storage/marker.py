@@ -1,11 +1,11 @@
 """The note in each output folder that says which files fullcount wrote: only those are replaced, and never read."""
 
-import hashlib
 import re
 
 import msgspec
 
 from fullcount.storage import files
+from fullcount.storage.content import Content, sha256
 
 MARKER = ".fullcount"
 WORK = ".fullcount-work"  # new files wait here until they take the old ones' place
@@ -14,8 +14,8 @@ EDITED = re.compile(r"paper\.tex|.+\.edited(-\d+)?\.\w+")  # what is kept of the
 DIGEST_LENGTH = 16
 
 
-def digest(content: files.Content) -> str:
-    return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
+def digest(content: Content) -> str:
+    return sha256(content)[:DIGEST_LENGTH]
 
 
 class Marker(msgspec.Struct, omit_defaults=True):

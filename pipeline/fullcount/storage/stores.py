@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 
 from fsspec.core import url_to_fs
 
-from fullcount.storage.files import SNAPSHOT, Content, Entry, Status
+from fullcount.storage.content import Content
+from fullcount.storage.files import SNAPSHOT, Entry, Status
 
 REQUEST_BYTES = 8 * 2**20  # an object up to this size is fetched once, whole
 VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "created")

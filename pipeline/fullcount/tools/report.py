@@ -10,6 +10,7 @@ from fullcount.common.errors import InputError, suggestion
 from fullcount.output import Target, folders, parquet
 from fullcount.report import bundle, manifest, render
 from fullcount.storage import files
+from fullcount.storage.content import Content
 from fullcount.storage.files import PathLike
 
 
@@ -42,7 +43,7 @@ def write_report(
     return [f"{target.reports}/{folder}report.html" for folder in [folder_of[name] for name in asked] or [""]]
 
 
-def stored(target: Target, shown: str) -> tuple[Tables, dict[str, bytes]]:
+def stored(target: Target, shown: str) -> tuple[Tables, dict[str, Content]]:
     """A result and its Parquet files, from one moment."""
     tables = folders.read_whole(target.derived, lambda folder: parquet.read_files(folder, shown))
     return parquet.decode(tables, shown), tables

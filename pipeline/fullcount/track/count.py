@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fullcount.analysis.placed import evidence_in_runs
+from fullcount.analysis.placed import identified, in_runs, stated_of
 from fullcount.formats.bureau.log import LOG
 from fullcount.formats.bureau.roster import TOKEN_FIELDS
 from fullcount.formats.evidence import Evidence
 from fullcount.read.discover import Study
 from fullcount.stages.counts import OUTPUT_ONLY, has_counts, known, known_part, stated_total
 from fullcount.stages.ledger import count_tokens
+from fullcount.stages.partition import Group
 from fullcount.study import StudyFile
 
 REMAINDER = "remainder"  # what a session's own total holds beyond its calls, where that is not the conductor's
@@ -52,9 +53,15 @@ class Tally:
 
 def count(evidence: Evidence) -> defaultdict[str, Tally]:
     study = Study("run", "", StudyFile(basis="total"))
-    placed = evidence_in_runs(evidence, study, LOG)
-    ledger = count_tokens(placed.found, placed.runs, {study.name: study.settings.prices})
-    ids, rows, is_call = placed.found.agent_ids, ledger.granted.rows.filter(has_counts), pl.col("kind") == "call"
+    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    for group in in_runs(stated_of(evidence, study, LOG), [study]).groups:
+        _add(group, tallies)
+    return tallies
+
+
+def _add(group: Group, tallies: defaultdict[str, Tally]) -> None:
+    ledger = count_tokens(found := identified(group), group)
+    ids, rows, is_call = found.agent_ids, ledger.granted.rows.filter(has_counts), pl.col("kind") == "call"
     elsewhere = ~is_call & (pl.col("node") == pl.col("session")) & pl.col("role").is_in(["worker", "unattributed"])
     sums = (
         rows.with_columns(agent=pl.when(elsewhere).then(pl.lit(REMAINDER)).otherwise(ids.gather(rows["node"])))
@@ -67,7 +74,6 @@ def count(evidence: Evidence) -> defaultdict[str, Tally]:
             billing=pl.struct(Billing._fields).unique(),
         )
     )
-    tallies: defaultdict[str, Tally] = defaultdict(Tally)
     for row in sums.iter_rows(named=True):
         tally, model = tallies[row.pop("agent")], row.pop("model")
         tally.turns += row.pop("turns")
@@ -77,4 +83,3 @@ def count(evidence: Evidence) -> defaultdict[str, Tally]:
     facts = ("node", "reason", pl.col("unknown") == OUTPUT_ONLY, pl.col("closed_for").is_null(), "closable")
     for node, *missing in still_open.select(facts).iter_rows():
         tallies[ids[node]].missing.append(Missing(*missing))
-    return tallies

@@ -17,15 +17,18 @@ from fullcount_schemas.base import Frame
 
 @dataclass(frozen=True)
 class Identified:
-    agent_ids: pl.Series  # by node
+    nodes: Frame[frames.Nodes]
     agents: Frame[frames.Agents]
     spans: Frame[frames.LinkedAgents]
     calls: Frame[frames.Calls]
     duplicates: Frame[frames.Duplicates]
     totals: Frame[frames.LinkedTotals]
     gaps: Frame[frames.LinkedGaps]
-    outcomes: Frame[frames.LinkedOutcomes]
     problems: Frame[frames.Problems]
+
+    @property
+    def agent_ids(self) -> pl.Series:
+        return self.nodes["agent_id"]
 
 
 def identify(stated: Stated) -> Identified:
@@ -35,13 +38,12 @@ def identify(stated: Stated) -> Identified:
     own = without_copied_history(linked, deduped)
     counted = latest_totals(own.totals, deduped.duplicates, linked.nodes)
     return Identified(
-        agent_ids=linked.nodes["agent_id"],
+        nodes=linked.nodes,
         agents=present_agents(own, deduped.calls),
         spans=own.agents,
         calls=deduped.calls,
         duplicates=deduped.duplicates,
         totals=counted.totals,
         gaps=frames.LinkedGaps.stack(own.gaps, counted.gaps),
-        outcomes=own.outcomes,
         problems=frames.Problems.stack(stated.problems, deduped.problems, counted.problems),
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fullcount.read.frames import looked_up
 from fullcount.stages import frames
 from fullcount.stages.identify import Identified
 from fullcount.stages.joins import LOOK_UP
@@ -15,7 +16,7 @@ from fullcount.stages.ledger.exactness import Granted, end_gaps, grant
 from fullcount.stages.ledger.gaps import as_gaps, driver_gaps, empty_run_gaps
 from fullcount.stages.ledger.price import price
 from fullcount.stages.ledger.reconcile import Reconciled, reconcile
-from fullcount.stages.runs import Runs
+from fullcount.stages.partition import Group
 from fullcount.stages.runs.clock import timed
 from fullcount.study import Prices, StudyFile
 from fullcount_schemas.base import Frame
@@ -41,24 +42,31 @@ class Unpriced:
     rows: Frame[frames.DatedRows]  # still with the counts that are in doubt
     granted: Granted
     gaps: Frame[frames.Gaps]
+    problems: Frame[frames.Problems]
 
 
-def count_tokens(found: Identified, runs: Runs, prices: Mapping[str, Prices]) -> Unpriced:
+def count_tokens(found: Identified, group: Group) -> Unpriced:
     """Which tokens are known and which are missing. A live run stops here, since its hook has no time to price."""
-    agents = runs.placed(found.agents)
-    calls, totals = (_with_invalid(runs.placed(usage), found.problems) for usage in (found.calls, found.totals))
-    gaps = pl.concat([as_gaps(runs.placed(found.gaps)), end_gaps(agents), driver_gaps(agents)])
+    runs, run_of_session = _with_sessions(group.runs, found, group.members)
+
+    def placed(rows: pl.DataFrame) -> pl.DataFrame:
+        run = run_of_session.gather(rows["session"])
+        return rows.with_columns(run=run, basis=looked_up(runs["basis"], run))
+
+    agents = placed(found.agents)
+    calls, totals = (_with_invalid(placed(usage), found.problems) for usage in (found.calls, found.totals))
+    gaps = pl.concat([as_gaps(placed(found.gaps)), end_gaps(agents), driver_gaps(agents)])
     reconciled = reconcile(calls, gaps, totals)
-    gaps = pl.concat([reconciled.gaps, empty_run_gaps(runs.runs, reconciled.rows, reconciled.gaps, agents)])
-    timed_runs = timed(runs.runs, agents, runs.placed(found.spans), reconciled.rows, reconciled.totals, gaps)
+    gaps = pl.concat([reconciled.gaps, empty_run_gaps(runs, reconciled.rows, reconciled.gaps, agents)])
+    timed_runs = timed(runs, agents, placed(found.spans), reconciled.rows, reconciled.totals, gaps)
     rows = reconciled.rows.with_columns(run_start=timed_runs["start"].gather(reconciled.rows["run"]))
-    granted = grant(rows, prices)
-    return Unpriced(timed_runs, agents, reconciled, rows, granted, pl.concat([gaps, granted.gaps]))
+    granted = grant(rows, group.prices)
+    problems = frames.Problems.stack(found.problems, reconciled.problems, _shared_usage(found, runs, run_of_session))
+    return Unpriced(timed_runs, agents, reconciled, rows, granted, pl.concat([gaps, granted.gaps]), problems)
 
 
-def make_ledger(found: Identified, runs: Runs, studies: Mapping[str, StudyFile]) -> Ledger:
-    prices = {name: study.prices for name, study in studies.items()}
-    tokens = count_tokens(found, runs, prices)
+def make_ledger(found: Identified, group: Group) -> Ledger:
+    tokens, prices = count_tokens(found, group), group.prices
     reconciled, granted = tokens.reconciled, tokens.granted
     estimated = estimate(tokens.gaps, tokens.rows, granted.estimates, prices)
     return Ledger(
@@ -67,10 +75,18 @@ def make_ledger(found: Identified, runs: Runs, studies: Mapping[str, StudyFile])
         agent_ids=found.agent_ids,
         rows=with_billed(price(granted.rows, prices), reconciled.totals, prices),
         estimates=estimated.rows,
-        gaps=with_caps(estimated.gaps, {name: study.caps for name, study in studies.items()}),
+        gaps=with_caps(estimated.gaps, {name: study.caps for name, study in group.studies.items()}),
         totals=reconciled.totals,
-        problems=frames.Problems.stack(found.problems, runs.problems, reconciled.problems, _shared_usage(found, runs)),
+        problems=tokens.problems,
     )
+
+
+def _with_sessions(runs: pl.DataFrame, found: Identified, members: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """The runs that are more than copies of others' calls, numbered anew, and the run of each session."""
+    run = found.nodes.join(members, on=["place", "agent_id"], **LOOK_UP)["run"]
+    is_real = runs["promised"] | runs["run"].is_in(run.gather(found.agents["session"]).implode())
+    number = (is_real.cum_sum() - 1).set(~is_real, None)
+    return runs.with_columns(run=number).filter(is_real), number.gather(run)
 
 
 def _with_invalid(rows: pl.DataFrame, problems: pl.DataFrame) -> pl.DataFrame:
@@ -81,21 +97,21 @@ def _with_invalid(rows: pl.DataFrame, problems: pl.DataFrame) -> pl.DataFrame:
     return flagged.with_columns(pl.col("invalid").fill_null(False))
 
 
-def _shared_usage(found: Identified, runs: Runs) -> pl.DataFrame:
+def _shared_usage(found: Identified, runs: pl.DataFrame, run_of_session: pl.Series) -> pl.DataFrame:
     """A problem for each file with calls that count in another run, unless the log itself calls them copies."""
-    duplicates, run_of_session, ids = found.duplicates, runs.run_of_session, found.agent_ids
+    duplicates, ids = found.duplicates, found.agent_ids
     duplicates = duplicates.with_columns(
         run=run_of_session.gather(duplicates["session"]),
         owner_run=run_of_session.gather(duplicates["owner"]),
         twin=ids.gather(duplicates["session"]) == ids.gather(duplicates["owner"]),
     )
     # Between the runs of an experiment, even an honest copy makes one of them look cheaper than it was.
-    in_experiment = ids.gather(duplicates["session"]) != runs.runs["instance"].gather(duplicates["run"])
+    in_experiment = ids.gather(duplicates["session"]) != runs["instance"].gather(duplicates["run"])
     shared = (
         duplicates.filter(pl.col("run") != pl.col("owner_run"), ~pl.col("copy") | pl.col("twin") | in_experiment)
         .group_by("study", "file", "owner_run")
         .agg(pl.col("line").min(), calls=pl.col("call_id").n_unique())
     )
-    owner = pl.lit(runs.runs["run_id"].gather(shared["owner_run"]))
+    owner = pl.lit(runs["run_id"].gather(shared["owner_run"]))
     detail = pl.format("{} of its calls are also claimed by run {}, and count once, there", "calls", owner)
     return shared.with_columns(kind=pl.lit("shared_usage"), detail=detail)

@@ -122,15 +122,12 @@ def _with_endings(runs: pl.DataFrame, agents: pl.DataFrame) -> pl.DataFrame:
 def _run_roles(
     runs: pl.DataFrame, subtotals: pl.DataFrame, gaps: pl.DataFrame, role_gaps: pl.DataFrame
 ) -> pl.DataFrame:
-    """A run with no row for one of its arm's roles spent nothing in it, unless spend of no known role may be that."""
-    current = runs.filter(~pl.col("superseded")).select("run", "study", "arm")
+    """The roles that each run shows, and those that its spend of no known role may belong to."""
     counted = subtotals.filter(pl.col("counted") + pl.col("calls") + pl.col("rated") > 0)
-    present = pl.concat([counted.select(RUN_ROLE), _open(gaps, "role").select(RUN_ROLE)])
-    doubted = role_gaps.join(current, on="run", **MATCH).join(
-        present.join(current, on="run", **MATCH), on=["study", "arm", "role"], how="semi"
-    )
-    keys = pl.concat([present, doubted.select(RUN_ROLE)]).unique()
-    return keys.join(runs.select("run", "run_id", "study", "basis", "unlogged"), on="run", **MATCH)
+    shown = pl.concat([counted.select(RUN_ROLE), _open(gaps, "role").select(RUN_ROLE)]).unique()
+    possible = role_gaps.select(RUN_ROLE).unique().join(shown, on=RUN_ROLE, how="anti")
+    keys = pl.concat([shown.with_columns(shown=True), possible.with_columns(shown=False)])
+    return keys.hstack(runs.select("run_id", "study", "basis", "unlogged")[keys["run"]])
 
 
 def spend(keys: pl.DataFrame, on: list[str], subtotals: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:

@@ -1,8 +1,11 @@
 """Give the stages' frames their public shape and order: names in place of row numbers."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from fullcount.read.frames import Stated, looked_up
+from fullcount.stages import frames
 from fullcount.stages.counts import all_it_can_give, complete, dollars, has_counts, known, on_basis
 from fullcount.stages.ledger import Ledger
 from fullcount.stages.refusal import refuse
@@ -43,17 +46,22 @@ def publish(ledger: Ledger, rolled: Rolled) -> dict[str, pl.DataFrame]:
         "calls": _calls(rows.filter(is_call)),
         "agents": named(rolled.agents).sort("run", "node"),
         "ledger": _ledger(rows, named(gaps.filter(pl.col("closed_for").is_null(), "in_basis"))),
-        "runs": runs.sort("study", "arm", "instance", "attempt", "try_number"),
+        "runs": runs,
         "run_roles": rolled.run_roles.sort("run", role_order),
         "run_parts": of_runs(run_parts(ledger).sort("run", role_order, "name", "model")),
         "run_tools": of_runs(rolled.run_tools.sort("run", "tool")),
     }
 
 
-def side_tables(stated: Stated, runs: Runs, ledger: Ledger) -> dict[str, pl.DataFrame]:
+def side_tables(stated: Stated, runs: Runs, counted: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """The tables that are about files and instances. `counted` has the groups' runs and problems."""
+    exclusions = runs.exclusions
+    if counted["runs"].height < runs.runs.height:
+        gone = runs.runs.join(counted["runs"], on=["study", "run_id"], how="anti")
+        exclusions = exclusions.join(gone, on=["study", *ORDER["exclusions"]], how="anti")
     tables = {
-        "exclusions": runs.exclusions,
-        "problems": ledger.problems,
+        "exclusions": exclusions,
+        "problems": frames.Problems.stack(stated.problems, runs.problems, counted["problems"]),
         "instances": _instance_labels(stated.labels),
         "inputs": stated.inputs,
     }
@@ -87,7 +95,7 @@ def _calls(calls: pl.DataFrame) -> pl.DataFrame:
 
 
 def _ledger(rows: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
-    """Calls and aggregates by run, then gaps by run. A call with no count at all appears only as its gap."""
+    """Each run's calls, aggregates and gaps. A call with no count at all appears only as its gap."""
     bases = rows["basis"].unique().sort().to_list() or ["total"]
     counted = rows.filter(has_counts | (pl.col("cost_known_usd") > 0)).with_columns(
         tokens=pl.when(on_basis(complete, pl.col("basis"), bases)).then("tokens_known"),
@@ -104,4 +112,6 @@ def _ledger(rows: pl.DataFrame, gaps: pl.DataFrame) -> pl.DataFrame:
         cost_estimate_usd=dollars(pl.col("estimate_nanodollars")),
     )
     entries = pl.concat([records.Ledger.padded(counted), records.Ledger.padded(gaps)])
+    if gaps.height:
+        entries = entries[pl.concat([counted["run"], gaps["run"]]).to_numpy().argsort(kind="stable")]
     return entries.with_columns(entry=pl.int_range(1, pl.len() + 1))

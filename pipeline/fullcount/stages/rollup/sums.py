@@ -60,13 +60,29 @@ def add_up(parts: pl.DataFrame, on: list[str], **more: pl.Expr) -> pl.DataFrame:
     )
 
 
-def above_runs(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+def of_roles_in_use(run_roles: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
+    """A run with no row for one of its arm's roles spent nothing in it. A role that no run shows gets no row."""
+    if run_roles["shown"].all():
+        return run_roles.drop("shown")
+    current = runs.filter(~pl.col("superseded")).select(*ARM, "run_id")
+    in_use = pl.col("arm").is_not_null() & pl.col("shown").any().over(*ARM, "role")
+    return (
+        run_roles.join(current, on=["study", "run_id"], **LOOK_UP).filter(pl.col("shown") | in_use).drop("shown", "arm")
+    )
+
+
+def call_dates(ledger: pl.DataFrame) -> pl.DataFrame:
+    times = pl.col("timestamp")
+    return ledger.select("study", times).group_by("study").agg(first_call=times.min(), last_call=times.max())
+
+
+def above_runs(tables: Mapping[str, pl.DataFrame], dates: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """`roles`, `arms`, and `studies` with its figures."""
     current = tables["runs"].filter(~pl.col("superseded")).select(*ARM, "run_id")
     by_role = tables["run_roles"].join(current, on=["study", "run_id"], **MATCH)
     arms = _arms(tables["runs"], by_role)
     roles = add_up(by_role, [*ARM, "role"]).drop("unlogged").join(arms.select(*ARM, "unlogged"), on=ARM, **MATCH)
-    return {"roles": roles.sort(*ARM, role_order), "arms": arms, "studies": _studies(tables, arms)}
+    return {"roles": roles.sort(*ARM, role_order), "arms": arms, "studies": _studies(tables, arms, dates)}
 
 
 def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
@@ -146,12 +162,12 @@ def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _studies(tables: Mapping[str, pl.DataFrame], arms: pl.DataFrame) -> pl.DataFrame:
-    studies, times = tables["studies"], pl.col("timestamp")
+def _studies(tables: Mapping[str, pl.DataFrame], arms: pl.DataFrame, dates: pl.DataFrame) -> pl.DataFrame:
+    studies = tables["studies"]
     for figures in (
         add_up(arms, ["study"], arms=pl.len(), runs=pl.col("n_raw").sum()).drop("basis"),
         tables["runs"].group_by("study").agg(instances=pl.col("instance").n_unique()),
-        tables["ledger"].select("study", times).group_by("study").agg(first_call=times.min(), last_call=times.max()),
+        dates.group_by("study").agg(pl.col("first_call").min(), pl.col("last_call").max()),
         tables["problems"].group_by("study").agg(problems=pl.len(), unplaced=(pl.col("kind") == "unplaced").sum()),
     ):
         studies = studies.drop(figures.drop("study").columns, strict=False).join(figures, on="study", **LOOK_UP)

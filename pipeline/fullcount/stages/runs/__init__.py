@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fullcount.read.frames import Places, looked_up
+from fullcount.read.frames import Places
 from fullcount.stages import frames
-from fullcount.stages.identify import Identified
+from fullcount.stages.identify.link import Linked
+from fullcount.stages.joins import MATCH
 from fullcount.stages.refusal import refuse
 from fullcount.stages.runs.grade import grade
 from fullcount.stages.runs.place import place
@@ -17,23 +18,17 @@ from fullcount_schemas.records import Exclusions
 @dataclass(frozen=True)
 class Runs:
     runs: Frame[frames.GradedRuns]
-    run_of_session: pl.Series
+    members: Frame[frames.Members]
     exclusions: Frame[Exclusions]
     problems: Frame[frames.Problems]
 
-    def placed(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """`rows` with the `run` and `basis` of their sessions."""
-        run = self.run_of_session.gather(rows["session"])
-        return rows.with_columns(run=run, basis=looked_up(self.runs["basis"], run))
 
-
-def find_runs(found: Identified, places: Frame[Places], settings: Frame[frames.Settings]) -> Runs:
-    placed = place(found.agents, found.outcomes, places)
+def find_runs(linked: Linked, places: Frame[Places], settings: Frame[frames.Settings]) -> Runs:
+    placed = place(linked.nodes, linked.outcomes, places)
     refuse(
         settings.filter(pl.col("error").is_null()).join(placed.runs, on="study", how="anti"),
         pl.format("nothing usable in {}: its files name no run", "study"),
     )
     graded = grade(placed.runs, placed.outcomes, settings)
-    run_of_session = pl.repeat(None, len(found.agent_ids), dtype=pl.UInt32, eager=True)
-    run_of_session.scatter(placed.sessions["session"], placed.sessions["run"])
-    return Runs(graded.runs, run_of_session, graded.exclusions, placed.problems)
+    members = frames.Members.stack(linked.nodes.join(placed.sessions, on="session", **MATCH))
+    return Runs(graded.runs, members, graded.exclusions, placed.problems)

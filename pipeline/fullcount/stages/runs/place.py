@@ -25,7 +25,7 @@ class Placed:
     problems: Frame[frames.Problems]
 
 
-def place(nodes: Frame[frames.Agents], outcomes: Frame[frames.LinkedOutcomes], places: Frame[Places]) -> Placed:
+def place(nodes: Frame[frames.Nodes], outcomes: Frame[frames.LinkedOutcomes], places: Frame[Places]) -> Placed:
     def with_path(rows: pl.DataFrame) -> list[pl.Expr]:
         from_path = places[rows["place"]]
         return [pl.coalesce(pl.lit(from_path[key]), key).alias(key) for key in PLACE_KEYS]
@@ -55,7 +55,7 @@ def place(nodes: Frame[frames.Agents], outcomes: Frame[frames.LinkedOutcomes], p
     mentions = pl.concat([logged, stated], how="diagonal")
     mentions = respell(mentions.with_columns(plain_number("attempt"), plain_number("try_label")))
     makers, others = _fill_blanks(mentions.filter("creates")), mentions.filter(~pl.col("creates"))
-    runs = _number(makers.group_by(RUN).agg(pl.col("file").min()))
+    runs = _number(makers.group_by(RUN).agg(pl.col("file").min(), promised=pl.col("session").has_nulls()))
     makers = makers.join(runs.select(*RUN, "run"), on=RUN, **MATCH)
     session_runs = makers.drop_nulls("session").select("session", "run")
 

@@ -1,0 +1,85 @@
+"""Write the large tables group by group, and take a group that has not changed from the stored ones."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from itertools import chain
+
+import polars as pl
+
+from fullcount.analysis.count import ByName, CountGroups
+from fullcount.analysis.tables import Tables
+from fullcount.output import parquet
+from fullcount.output.reuse import StoredGroup, digest
+from fullcount.stages.partition import Group
+from fullcount.storage.content import Content
+
+LARGE = ("calls", "ledger", "agents")
+WORTH_KEEPING = 10  # calls to a run; with fewer, storing a group costs about as much as counting it again
+
+
+class Stream:
+    def __init__(self, earlier: Mapping[str, StoredGroup] | None, stored: Mapping[str, Content]) -> None:
+        """With `earlier` None, no group is reused, now or later."""
+        self.earlier, self.stored = earlier, stored
+        self.groups: dict[str, StoredGroup] = {}
+        self.writers: dict[str, parquet.Writer] = {}
+
+    def around(self, count_groups: CountGroups, groups: Iterator[Group]) -> Iterator[ByName]:
+        """What `count_groups` gives, with the rows of the large tables left here."""
+        self.close()  # after a study's fault, the others are counted anew
+        earlier, waiting = self.earlier or {}, deque[str]()
+
+        def changed() -> Iterator[Group]:
+            for group in groups:
+                waiting.append("" if self.earlier is None else _digest(group))
+                if waiting[-1] not in earlier:
+                    yield group
+
+        for fresh in chain(count_groups(changed()), [None]):
+            while waiting and waiting[0] in earlier:
+                yield self._add(waiting[0], self._load(earlier[waiting.popleft()]))
+            if fresh is not None:
+                yield self._add(waiting.popleft(), fresh)
+
+    def _load(self, group: StoredGroup) -> ByName:
+        scans = {name: parquet.scan(self.stored[f"{name}.parquet"]).slice(*rows) for name, rows in group.rows.items()}
+        small = {name: pl.read_ipc(data) for name, data in group.tables.items()}
+        return small | {name: scan.collect() for name, scan in scans.items()}
+
+    def _add(self, name_of_group: str, tables: ByName) -> ByName:
+        self.writers = self.writers or {name: parquet.Writer(tables[name].clear()) for name in LARGE}
+        rows = {name: (writer.rows, tables[name].height) for name, writer in self.writers.items()}
+        entry = pl.int_range(1, pl.len() + 1) + rows["ledger"][0]
+        for name, writer in self.writers.items():
+            writer.add(tables[name].with_columns(entry=entry) if name == "ledger" else tables[name])
+        small = {name: table for name, table in tables.items() if name not in LARGE}
+        if name_of_group and tables["calls"].height >= WORTH_KEEPING * tables["runs"].height:
+            kept = {name: table.write_ipc(None, compression="lz4").getvalue() for name, table in small.items()}
+            self.groups[name_of_group] = StoredGroup(rows, kept)
+        return small | {name: tables[name].clear() for name in LARGE}
+
+    def finish(self, result: Tables) -> tuple[Tables, dict[str, Content]]:
+        """The result with its large tables back in place, and the files of all its tables."""
+        contents = parquet.encode(result, self.writers)
+        scans = {name: parquet.scan(contents[f"{name}.parquet"]) for name in self.writers}
+        self.writers = {}
+        return Tables(result.name, result.sources | scans, result.options), contents
+
+    def close(self) -> None:
+        for writer in self.writers.values():
+            writer.abandon()
+        self.groups, self.writers = {}, {}
+
+
+def _digest(group: Group) -> str:
+    """Of all that counting a group looks at. A new run renumbers the places after it, so only their order counts."""
+    places = group.members["place"].unique().sort()
+
+    def hashes(frame: pl.DataFrame) -> bytes:
+        if "place" in frame.columns:
+            frame = frame.with_columns(place=places.search_sorted(frame["place"]))
+        return frame.hash_rows().to_numpy().tobytes()
+
+    frames = (group.runs, group.members, *(getattr(group.stated, item.name) for item in fields(group.stated)))
+    return digest(group.studies, list(map(hashes, frames)))
