@@ -1,6 +1,5 @@
 """The ledger: every call, aggregate and gap of each run, judged and priced."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -18,7 +17,6 @@ from fullcount.stages.ledger.price import price
 from fullcount.stages.ledger.reconcile import Reconciled, reconcile
 from fullcount.stages.partition import Group
 from fullcount.stages.runs.clock import timed
-from fullcount.study import Prices, StudyFile
 from fullcount_schemas.base import Frame
 
 
