@@ -73,7 +73,7 @@ class Call(Usage, kw_only=True, omit_defaults=True, gc=False):
     naive_tokens: int | None = None  # the sum over those records; None means the call's own total
     provider_usage: str | None = None  # the provider's own figures, as JSON
     tools: str | None = None  # the names of the tools that it called, one a line; never their arguments
-    reply_bytes: int | None = None  # the size on disk of all that the model wrote
+    reply_bytes: int | None = None  # the size on disk of all that the model wrote; of use only without an output count
     result_bytes: str | None = None  # the size of each tool's result as the model saw it, such as "120,4000"
 
 

@@ -1,5 +1,7 @@
 """Assistant lines to calls: one call per response, however many lines repeat it."""
 
+from collections.abc import Iterable
+
 from msgspec import Raw
 from msgspec.structs import replace
 
@@ -7,7 +9,7 @@ from fullcount.formats.claude_code.records import Block, Message
 from fullcount.formats.claude_code.sellers import CUSTOM_ENDPOINT, DIRECT, name_seller
 from fullcount.formats.claude_code.usage import DECLINED_ID, ApiUsage, apply_iterations, as_call, read_usage
 from fullcount.formats.evidence import Call, Evidence
-from fullcount.formats.kit.tools import ToolLog
+from fullcount.formats.kit.tools import add_tool
 
 SHORTEST_GENERATED_ID = 12
 TOOL_USE_BYTES = 100  # what frames its input
@@ -29,10 +31,17 @@ def _completeness(call: Call) -> tuple[int, int]:
     return -(*_prompt(call), call.output_tokens).count(None), call.output_tokens or call.output_floor
 
 
+def _size(block: Block) -> int:
+    if block.name:
+        return TOOL_USE_BYTES + len(block.input)
+    # Thinking may be shortened or left out, but its signature holds all of it, in base 64.
+    return len(block.text) or max(len(block.thinking), len(block.signature) * 3 // 4)
+
+
 class CallLog:
     """The calls of one file."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, notable_tools: Iterable[str] = ()) -> None:
         self.evidence = evidence
         self._calls = evidence.calls
         self.turn = 0  # how many prompts have been seen; no response spans two
@@ -43,7 +52,10 @@ class CallLog:
         self._last_size = 0
         self.extras: dict[str, Call] = {}  # the calls within other calls' usage
         self.unbooked: dict[str, Call] = {}  # what the client's totals leave out: attempts that the server declined
-        self.tools = ToolLog()
+        self._lines: set[str | None] = set()  # by uuid, since a log may hold a line twice
+        self._uses: dict[str | None, tuple[Call, str]] = {}  # the tools that have no result yet, by id
+        self._notable_tools = frozenset(notable_tools)
+        self.notable: list[Block] = []  # their uses, for the reader to take
         self._route: str | None = None
         self._is_resold = False
 
@@ -71,8 +83,35 @@ class CallLog:
         ):
             call.records += 1
             call.naive_tokens = (call.naive_tokens or 0) + self._last_size
+        else:
+            call = self._last_call = self._with_usage(line, message, agent_id, time, request, uuid)
+        if type(message.content) is not list or (uuid in self._lines and uuid):
             return call
+        self._lines.add(uuid)
+        for block in message.content:
+            if call.output_tokens is None:
+                call.reply_bytes = (call.reply_bytes or 0) + _size(block)
+            if (name := block.name) is None:
+                continue
+            if block.id in self._uses and (block.id is None or self._uses[block.id][0] is not call):
+                add_tool(*self._uses[block.id], None)  # a gateway gave two uses one id
+            self._uses[block.id] = call, name
+            if name in self._notable_tools:
+                self.notable.append(block)
+        return call
 
+    def add_results(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            if use := self._uses.pop(block.tool_use_id, None):
+                add_tool(use[0], use[1], len(block.content))
+
+    def finish(self) -> None:
+        for call, name in self._uses.values():
+            add_tool(call, name, None)
+
+    def _with_usage(
+        self, line: int, message: Message, agent_id: str, time: str | None, request: str | None, uuid: str | None
+    ) -> Call:
         message_id = message.id or request or ""
         usage = read_usage(message.usage, line, self.evidence)
         call = as_call(usage, message.stop_reason is not None, message_id, agent_id, line, message.model, time)
@@ -86,19 +125,7 @@ class CallLog:
             self._calls.append(call)
         else:
             call = self._add_doubtful(call, request, uuid)
-        self._last_call = call
         return call
-
-    def add_blocks(self, call: Call, blocks: list[Block]) -> None:
-        size = call.reply_bytes or 0
-        for block in blocks:
-            if block.name is not None:
-                self.tools.used(call, block.id, block.name)
-                size += TOOL_USE_BYTES + len(block.input)
-            else:
-                # Thinking may be shortened or left out, but its signature holds all of it, in base 64.
-                size += len(block.text) or max(len(block.thinking), len(block.signature) * 3 // 4)
-        call.reply_bytes = size
 
     def _add_with_extras(self, call: Call, usage: ApiUsage, raw: Raw, request: str | None, uuid: str | None) -> Call:
         message_id, booked = call.call_id, _prompt(call)

@@ -37,8 +37,7 @@ class SessionReader:
         self.source = source
         self.evidence = evidence
         self.writer = client.writer(source)
-        self.notable_tools = {*self.writer.spawning_tools, *self.writer.calling_tools}
-        self.calls = CallLog(evidence)
+        self.calls = CallLog(evidence, (*self.writer.spawning_tools, *self.writer.calling_tools))
         self.spawns = Spawns()
         self.side_calls = SideCalls(evidence)
         self.threads: dict[str, Thread] = {}
@@ -54,10 +53,9 @@ class SessionReader:
     def read(self) -> None:
         self.evidence.writer = self.writer.name
         uuids, orphans, spawns = self.chain.ids, self.chain.orphans, self.spawns
-        previous, number, answered = None, 0, self.calls.tools.answered
+        previous, number = None, 0
         try:
             for number, line in self.source.records(LINE, self.broken):
-                is_repeat = line.uuid in uuids and line.uuid is not None
                 if line.uuid is not None:
                     if line.parentUuid != previous and line.parentUuid not in uuids and (previous or self.harmless):
                         orphans[line.parentUuid] = number
@@ -86,14 +84,13 @@ class SessionReader:
                     thread = self.thread(number, line)
                 if kind != "user":
                     if kind == "assistant" or len(message.usage):
-                        self.assistant(number, line, message, thread, is_repeat)
+                        self.assistant(number, line, message, thread)
                     continue
                 content, result = message.content, line.toolUseResult
                 if type(content) is list and content and content[0].tool_use_id is not None:
                     thread.result = line
                     thread.stop = TOOL_RESULT
-                    for block in content:
-                        answered(block.tool_use_id, len(block.content))
+                    self.calls.add_results(content)
                 else:
                     self.said(number, line, message, thread)
                     content = None
@@ -153,7 +150,7 @@ class SessionReader:
         self.current = self.threads[agent_id]
         return self.current
 
-    def assistant(self, number: int, line: Line, message: Message, thread: Thread, is_repeat: bool) -> None:
+    def assistant(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         if message.model == SYNTHETIC:
             self.gave_up(number, line, message, thread)
             return
@@ -172,12 +169,8 @@ class SessionReader:
         if call.provider is not None:
             name_profile(call, text(value(line.requestedModel)))
         thread.time = line.timestamp
-        if type(message.content) is list:
-            if not is_repeat:
-                self.calls.add_blocks(call, message.content)
-            for block in message.content:
-                if block.name in self.notable_tools:
-                    self.tool_use(number, block, thread, call)
+        while self.calls.notable:
+            self.tool_use(number, self.calls.notable.pop(0), thread, call)
 
     def gave_up(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         """The client ends a turn with a message of its own."""
@@ -275,15 +268,13 @@ class SessionReader:
             agent_id = child_id(thread.session, child)
             call = self.calls.add(number, inner.message, agent_id, inner.timestamp, inner.requestId, inner.uuid)
             call.copy = True
-            if isinstance(inner.message.content, list):
-                self.calls.add_blocks(call, inner.message.content)
+            self.calls.notable.clear()  # they are for the child's own log to tell
             if agent_id not in self.threads:
                 relayed = self.threads[agent_id] = Thread(thread.session, child, number, self.evidence)
                 relayed.agent.logged, relayed.stop = False, Stop.UNKNOWN
                 relayed.agent.via_call = self.evidence.calls[-1].call_id
         elif isinstance(inner.message, Message) and isinstance(inner.message.content, list):
-            for block in inner.message.content:
-                self.calls.tools.answered(block.tool_use_id, len(block.content))
+            self.calls.add_results(inner.message.content)
 
     def cost_state(self, number: int, line: Line) -> None:
         thread = self.thread(number, line)
@@ -333,7 +324,7 @@ class SessionReader:
     def finish(self) -> None:
         evidence, spawns = self.evidence, self.spawns
         self.side_calls.finish()
-        self.calls.tools.finish()
+        self.calls.finish()
         for request, (thread, number) in self.declined.items():
             if not self.calls.has_request(request):  # the client takes its lines out of the log, but not its total
                 thread.gap(client.DECLINED, number, "reply")

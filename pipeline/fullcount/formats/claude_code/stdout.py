@@ -35,7 +35,6 @@ class StdoutReader:
         self.last_calls: dict[str, Call] = {}
         self.ended: dict[str, bool] = {}  # by tool-use id
         self.seen_results: set[object] = set()
-        self.seen_replies: set[str | None] = set()
         self.after_result: list[Gap] = []
         self.mid_turn: set[str] = set()  # sessions whose driver has called a tool and not yet answered
         self.failure_noted = False  # since the last result
@@ -89,11 +88,7 @@ class StdoutReader:
         self.mid_turn.discard(agent_id)
         if event.parent_tool_use_id and event.parent_tool_use_id not in self.spawns.by_tool_use:
             self.spawns.asked(event.parent_tool_use_id, self.session, self.session, number, None).finished = None
-        blocks = message.content if isinstance(message.content, list) else []
-        if event.uuid is None or event.uuid not in self.seen_replies:
-            self.seen_replies.add(event.uuid)
-            self.calls.add_blocks(call, blocks)
-        for block in blocks:
+        for block in message.content if isinstance(message.content, list) else ():
             if block.name:
                 self.mid_turn.add(agent_id)
             if block.name in self.writer.spawning_tools and block.id:
@@ -129,8 +124,9 @@ class StdoutReader:
         if records.CUT_OFF_NOTE in message.opening()[:60] and agent_id in self.last_calls:
             mark_cut(self.last_calls[agent_id])
         result = event.tool_use_result
-        for block in message.content if isinstance(message.content, list) else ():
-            self.calls.tools.answered(block.tool_use_id, len(block.content))
+        blocks = message.content if isinstance(message.content, list) else []
+        self.calls.add_results(blocks)
+        for block in blocks:
             if isinstance(result, ToolResult) and block.tool_use_id:
                 self.spawns.launched(
                     block.tool_use_id, result, self.session, agent_id, number, self.last_calls.get(agent_id)
@@ -211,7 +207,7 @@ class StdoutReader:
             gap.role = "worker" if b'"parent_tool_use_id":"' in line else None
 
     def finish(self) -> None:
-        self.calls.tools.finish()
+        self.calls.finish()
         own_ids = {}
         for tool_use, child in self.spawns.by_tool_use.items():
             own_ids[child.spawn_id] = child.agent_id

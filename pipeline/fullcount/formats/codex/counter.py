@@ -24,6 +24,7 @@ class Counter:
         self.total: Counts | None = ZERO  # None: it began at a value that this file does not show
         self.last: Counts | None = None
         self.recorded: Counts | None = None  # by records, since the total last moved
+        self.record: TokenUsage | None = None  # that usage as written, if it is one sound record's
         self.states = {ZERO}  # each value of the total
         self.snapshots: dict[tuple[Counts, str | None], bool] = {}  # by total and time: whether it was a call
         self.restarts = 0
@@ -41,19 +42,30 @@ class Counter:
             return
         call = self.records[call_id] = self.new_call(call_id, record.usage, sound, line, time, record.model)
         call.reusable_id = True
+        self.record = None if self.recorded or counts == ZERO else record.usage
         self.recorded = plus(self.recorded, counts) if self.recorded else counts
+
+    def restates_record(self, info: Info | None, time: str | None) -> bool:
+        """Take a snapshot if, as nearly always, it only adds the one record before it to the total."""
+        last, before, call = self.recorded, self.total, self.latest
+        if info is None or last is None or before is None or call is None or self.record is None:
+            return False
+        if info.last_token_usage != self.record:
+            return False
+        total = counts_of(info.total_token_usage)
+        if total is None or total != plus(before, last):
+            return False
+        self.total, self.last, self.recorded, self.snapshots[total, time] = total, last, None, True
+        self.states.add(total)
+        call.records += 1
+        call.naive_tokens = (call.naive_tokens or 0) + last[0] + last[3]
+        return True
 
     def add_snapshot(self, info: Info, line: int, time: str | None) -> bool:
         """Whether it brings usage that no earlier line did, or is a second copy of a line that did."""
         total, last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
         if total is None:
             return self.add_unsound_snapshot(info, last, line, time)
-        if self.recorded and last == self.recorded and self.total and total == plus(self.total, last):
-            # As nearly always: it restates the one record before it.
-            self.total, self.last, self.recorded, self.snapshots[total, time] = total, last, None, True
-            self.states.add(total)
-            self.repeat(self.latest, last)
-            return False
         if self.total is not None and size(total) == size(self.total):  # only its split differs, so it has not moved
             self.total = total
             self.states.add(total)
@@ -147,11 +159,11 @@ class Counter:
             modifier=custom_terms(self.provider),
             timestamp=time,
             line=line,
+            naive_tokens=counts[0] + counts[3] if counts else 0,
         )
-        if usage:
+        if usage is not None:
             add_usage(call, usage, counts, self.writer, self.evidence)
         call.cut = call.output_tokens is None or (usage is not None and usage.input_tokens == 0)
-        call.naive_tokens = size(counts or ZERO)
         self.evidence.calls.append(call)
         return call
 

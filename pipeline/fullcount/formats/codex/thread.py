@@ -20,7 +20,8 @@ from fullcount.formats.kit.tools import ToolLog, Use
 TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))
 TOOL_OUTPUTS = frozenset(("function_call_output", "custom_tool_call_output", "tool_search_output"))
 WAKING_TOOLS = ("send_input", "followup_task")  # the child that is sent one takes another turn
-OTHER_OUTPUTS = frozenset(("reasoning", "web_search_call", "image_generation_call"))
+HOSTED_TOOLS = frozenset(("web_search_call", "image_generation_call"))
+PLAIN_ITEMS = frozenset(("Reasoning", "CommandExecution", "AgentMessage", "FileChange"))  # they tell of no child
 MODES = {"fast": "priority", "default": None, "auto": None, "": None}  # any other tier is a mode under its own name
 UNBILLED_ACTION = re.compile(rb'"type": ?"(?:open_page|find_in_page)"')
 SPAWNED = re.compile(rb'"agent_id\\?"\s*:\s*\\?"([\w-]+)')
@@ -74,7 +75,9 @@ class Thread:
         first_time = last_time = following = None
         ordinal, numbered = start or (None, 0)
         for number, line in lines:
-            kind, payload, time = line.type, line.payload or NO_PAYLOAD, line.timestamp
+            kind, payload, time = line.type, line.payload, line.timestamp
+            if payload is None:
+                payload = NO_PAYLOAD
             if line.ordinal is not None and kind != "session_meta":
                 if ordinal is not None and line.ordinal > ordinal + 1 and line.ordinal - ordinal > number - numbered:
                     self.gap("lines are unreadable or missing", number, closable=True)
@@ -82,7 +85,13 @@ class Thread:
             if kind == "response_item":
                 self.add_item(payload, number)
             elif kind == "event_msg":
-                self.add_event(payload, number, time, last_time)
+                if (item := payload.item) is not None:
+                    if item.type not in PLAIN_ITEMS or self.review == "begun":
+                        self.add_item_event(payload, item, number, time)
+                elif payload.type == "token_count":
+                    self.add_snapshot(payload, number, time)
+                else:
+                    self.add_event(payload, number, time, last_time)
             elif kind == "token_usage_record":
                 if payload.thread_id in (None, self.agent.agent_id):
                     self.counter.add_record(payload, number, time)
@@ -121,6 +130,7 @@ class Thread:
             return
         if kind in TOOL_CALLS:
             self.next, self.answer = "tools", None
+            self.unpaid_bytes += len(item.arguments) or len(item.input)
             self.unpaid_uses.append(self.tools.used(None, item.call_id, item.name or kind.removesuffix("_call")))
             if item.name in self.counter.writer.spawning_tools:
                 self.spawns[item.call_id] = line
@@ -133,24 +143,23 @@ class Thread:
                 self.next = "nothing"
                 return
             self.next, self.answer = "nothing", item.content
+            self.unpaid_bytes += len(item.content)
             if self.answers_told:
                 self.answers_told -= 1
             elif self.narrates and self.prepaid != "no":  # the usage that came first was another response's
                 self.gap("lines are unreadable or missing", line, closable=True)
-        elif kind in OTHER_OUTPUTS:
-            if kind != "reasoning":
-                self.unpaid_uses.append(self.tools.used(None, None, kind.removesuffix("_call")))
+        elif kind in HOSTED_TOOLS:
+            self.unpaid_uses.append(self.tools.used(None, None, kind.removesuffix("_call")))
             if kind == "web_search_call":
                 self.searches += not UNBILLED_ACTION.search(bytes(item.action))
-            elif kind == "image_generation_call":
+            else:
                 self.gap("image model's call has no usage", line, role="side")
-        else:
+        elif kind != "reasoning":
             if item.role == "user" and b"<turn_aborted>" not in bytes(memoryview(item.content)[:SHORT_OUTPUT_BYTES]):
                 self.next = "request"
             return
         self.may_inherit, self.logs_responses = False, True
         self.goes_on, self.announced = item.role != "assistant", False
-        self.unpaid_bytes += len(item.arguments) + len(item.input) + len(item.content)
         if self.prepaid == "no":
             self.unpaid = self.unpaid or line
         else:
@@ -165,19 +174,18 @@ class Thread:
         while self.unpaid_uses:
             self.unpaid_uses.pop().call = call
 
+    def add_item_event(self, event: Payload, item: Item, line: int, time: str | None) -> None:
+        if item.agent_thread_id or item.receiver_thread_ids:
+            self.add_activity(item, line, time)
+        elif item.type == "EnteredReviewMode":
+            self.review = "begun"
+        elif self.review == "begun" and event.thread_id and self.is_other(event.thread_id):
+            self.review = "delegated"
+            self.add_child(event.thread_id, None, line)
+
     def add_event(self, event: Payload, line: int, time: str | None, previous_time: str | None) -> None:
         kind = event.type
-        if event.item:
-            if event.item.agent_thread_id or event.item.receiver_thread_ids:
-                self.add_activity(event.item, line, time)
-            elif event.item.type == "EnteredReviewMode":
-                self.review = "begun"
-            elif self.review == "begun" and event.thread_id and self.is_other(event.thread_id):
-                self.review = "delegated"
-                self.add_child(event.thread_id, None, line)
-        elif kind == "token_count":
-            self.add_snapshot(event, line, time)
-        elif kind == "agent_reasoning":
+        if kind == "agent_reasoning":
             self.announced = self.narrates = True
         elif kind == "agent_message":
             self.answers_told += 1
@@ -205,6 +213,9 @@ class Thread:
     def add_snapshot(self, event: Payload, line: int, time: str | None) -> None:
         counter = self.counter
         vouches = counter.total is not None
+        if not self.doubts and counter.restates_record(event.info, time):
+            self.settle()
+            return
         is_bare = self.next == "request" and not (counter.recorded or self.unpaid or self.may_inherit)
         if event.info and self.may_inherit and not vouches:
             counter.inherit(event.info)

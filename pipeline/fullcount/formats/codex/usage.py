@@ -1,7 +1,7 @@
 """Codex's token counts, which are OpenAI's: input holds both cache kinds, and output holds reasoning."""
 
 import re
-from operator import add, sub
+from operator import sub
 
 import msgspec
 from msgspec.structs import astuple
@@ -61,7 +61,7 @@ def as_usage(counts: Counts, like: TokenUsage | None) -> TokenUsage:
 
 
 def plus(left: Counts, right: Counts) -> Counts:
-    return tuple(map(add, left, right))
+    return left[0] + right[0], left[1] + right[1], left[2] + right[2], left[3] + right[3], left[4] + right[4]
 
 
 def minus(left: Counts, right: Counts) -> Counts:

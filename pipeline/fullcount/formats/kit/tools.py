@@ -44,7 +44,7 @@ class ToolLog:
 def add_tool(call: Call, name: str, result_bytes: int | None) -> None:
     """A call has sizes only if all its results do."""
     if call.tools is None:
-        call.tools, call.result_bytes = _plain(name), None if result_bytes is None else str(result_bytes)
+        call.tools, call.result_bytes = _plain(name), None if result_bytes is None else f"{result_bytes}"
     else:
         call.tools += f"\n{_plain(name)}"
         call.result_bytes = (
