@@ -13,7 +13,7 @@ CLAUDE_RUNS = ROOT / "tests" / "claude_runs"
     ("name", "uses"),
     [
         ("claude-code/solo", {"Read": 5, "Bash": 1}),
-        ("claude-code/v2.1.76-subagents", {"Agent": 2, "Read": 5}),  # its children's calls are relayed too
+        ("claude-code/v2.1.76-subagents", {"Agent": 3, "Read": 6, "Bash": 1}),  # its children's calls are relayed too
         ("codex/solo", {"exec_command": 4}),
         ("codex/old-subagents-v1", {"exec_command": 4, "spawn_agent": 2, "wait_agent": 2}),
         ("codex/v0.63-resume", {"update_plan": 4}),  # usage comes before the response

@@ -102,15 +102,6 @@ def convert(usage: Call | Total, counts: Counts, writer: Writer, evidence: Evide
         usage.output_tokens = None
 
 
-def add_call(evidence: Evidence, call: Call, counts: Counts, *, inclusive: bool) -> None:
-    if not settle(call, counts, evidence, inclusive=inclusive):
-        add_mismatch(call, counts.total, evidence)
-    if any(counts):
-        figures = {name: count for name, count in zip(Counts._fields, counts, strict=True) if count is not None}
-        call.provider_usage = msgspec.json.encode(figures).decode()
-    evidence.calls.append(call)
-
-
 def add_mismatch(row: Call | Total, stated: int | None, evidence: Evidence) -> None:
     """A record's counts do not add up to its own total, so one of them is wrong."""
     evidence.problem("disagreement", f"counts do not add up to their own total of {stated:,}", row.line, row.file)

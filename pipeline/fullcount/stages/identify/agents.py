@@ -53,4 +53,5 @@ def present_agents(linked: Linked, calls: Frame[frames.Calls]) -> Frame[frames.A
         nodes.filter(pl.col("node").is_in(present.implode()))
         .join(described, on="node", **LOOK_UP)
         .with_columns(logged.fill_null(False))
+        .with_columns(ending=pl.when((pl.col("ending") != "finished") | finished.fill_null(True)).then("ending"))
     )
