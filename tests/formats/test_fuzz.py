@@ -69,6 +69,7 @@ HARD = {
     "opencode/resume-fork": (22, 35, 47, 104, 124, 136, 146),
     "opencode/subagents": (23,),
     "otel/delegate": (4, 29, 34),
+    "harbor/steps": (46,),
     "inspect/eval-retry": range(0, 60, 6),
 }
 

@@ -54,6 +54,11 @@ def read_trial(source: Source, evidence: Evidence) -> None:
     steps = trial.step_results or [Stage(step_name=step.name) for step in (folder / "steps").children()]
     stages = [(step, folder / "steps" / step.step_name.rpartition("/")[2]) for step in steps] or [(trial, folder)]
 
+    listed = {place.name for _, place in stages}
+    if any((step / "agent").children() for step in (folder / "steps").children() if step.name not in listed):
+        reason = "a step has logs, and the trial's result does not list it"
+        evidence.gaps.append(Gap(agent_id=run.agent_id, reason=reason, unit="run", closable=False))
+
     if config.source_trial:
         run.unlogged = REGRADED
         _add_zero(run.agent_id, evidence)
