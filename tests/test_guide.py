@@ -1,12 +1,16 @@
-"""The developer's guide shows a reader that works."""
+"""The developer's recipes work."""
 
 import re
 from types import ModuleType
 
+import polars as pl
 import pytest
 
+import fullcount
 from fullcount import formats
-from support import ROOT, analyse, write
+from fullcount.analysis.tables import Tables
+from fullcount.output import parquet
+from support import EXAMPLE, ROOT, analyse, write
 
 CALL = {"acme_session": "s1", "response": {"usage": {"prompt_tokens": 100, "completion_tokens": 5}}}
 END = {"acme_session": "s1", "done": True}
@@ -22,3 +26,15 @@ def test_the_recipes_reader_is_exact_only_on_a_whole_log(tmp_path, monkeypatch, 
     readers = {"acme": reader} | formats.modules()
     monkeypatch.setattr(formats, "modules", lambda: readers)
     assert analyse(write(tmp_path / "log.jsonl", lines)).runs["tokens", "tokens_known"].rows() == [(tokens, 210)]
+
+
+def test_a_result_that_was_stored_before_a_table_and_a_metric_were_added_still_works(tmp_path):
+    now = analyse(EXAMPLE)
+    earlier = {name: table for name, table in now.tables.items() if name != "outcomes"}
+    earlier["ratios"] = now.ratios.filter(pl.col("metric") != "wall_s")
+    for name, content in parquet.encode(Tables(now.name, earlier, now.options)).items():
+        (tmp_path / name).write_bytes(content)
+    stored = fullcount.load(tmp_path)
+    assert stored.outcomes.is_empty()
+    assert "2.55x" in str(stored)
+    assert stored.compare(all_pairs=True).ratios.equals(now.ratios)

@@ -121,6 +121,10 @@ def decode(contents: Mapping[str, Content], shown: str, lazily: bool = False) ->
             tables[name.removesuffix(".parquet")] = scan(data) if lazily else scan(data).collect()
     if stamp[VERSION_KEY] == "1":
         tables = {**from_version_1({name: table.lazy().collect() for name, table in tables.items()})}
+    if newer := Tables.__annotations__.keys() - tables.keys():  # added since this result was stored
+        from fullcount_schemas import TABLES
+
+        tables |= {name: pl.DataFrame(schema=model.dtypes()) for name, model in TABLES.items() if name in newer}
     described = json.loads(stamp[RESULT_KEY])
     return Tables(described["name"], tables, described["options"])
 

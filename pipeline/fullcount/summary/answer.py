@@ -85,7 +85,7 @@ def sentences(ranking: Ranking) -> list[str]:
 def _between_two(ranking: Ranking) -> str:
     (pair,) = ranking.pairs.values()
     other = {pair.arm: pair.baseline, pair.baseline: pair.arm}
-    savers = {name: arm for name in WHOLES if (arm := ranking.saver(pair, name))}
+    savers = {name: arm for name in WHOLES if name in pair.ratios and (arm := ranking.saver(pair, name))}
     if ranking.metric in savers or METRICS[ranking.metric].unit != "s":  # time decides only where nothing else is known
         savers = {name: arm for name, arm in savers.items() if METRICS[name].unit != "s" or name == ranking.metric}
     leads: dict[str, list[str]] = {}

@@ -172,8 +172,7 @@ class Share:
             return child is not None
         if name in leg.others and child is None:
             return False
-        time = moment(timestamp)
-        if time is None or (child and child.named):
+        if (child and child.named) or (time := moment(timestamp)) is None:
             return True
         return leg.spans(time) if child and child.began and leg.owns(child.began) else leg.owns(time)
 
