@@ -193,6 +193,16 @@ class Problem(Record, kw_only=True, omit_defaults=True, gc=False):
 RECORD_KINDS = ("calls", "agents", "totals", "gaps", "outcomes", "labels", "problems")
 
 
+class Block(Struct, array_like=True):
+    """Many records of one kind, as an Arrow stream with a column for each field that is set.
+
+    They are taken as they are, so they must hold no name that `storage.privacy` would hide.
+    """
+
+    length: int
+    stream: bytes
+
+
 class Evidence(Struct):
     calls: list[Call] = []
     agents: list[Agent] = []
@@ -201,6 +211,7 @@ class Evidence(Struct):
     outcomes: list[Outcome] = []
     labels: list[Label] = []
     problems: list[Problem] = []
+    blocks: dict[str, Block] = {}  # by kind; only from a reader that no other reader calls
     writer: str | None = None  # of the calls and totals that name none
     follow: list[str] = []  # `Source.path` of files or folders that belong to the same run and must be read too
 
@@ -215,7 +226,7 @@ class Evidence(Struct):
             getattr(self, kind).extend(records)
 
     def clear(self) -> None:
-        for kind in (*RECORD_KINDS, "follow"):
+        for kind in (*RECORD_KINDS, "blocks", "follow"):
             getattr(self, kind).clear()
         self.writer = None
 

@@ -7,6 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from fullcount.formats.evidence import Block
+
 encode = msgspec.json.Encoder().encode
 RECORDS_AT_ONCE = 1000  # so many fit the processor's cache while they are turned into columns
 
@@ -16,6 +18,21 @@ class Columns(Struct, array_like=True, gc=False):
 
     length: int
     values: dict[str, bytes]
+    block: Block | None = None  # the first of the records, which `values` then leaves out
+
+    @property
+    def listed(self) -> int:
+        return self.length - (self.block.length if self.block else 0)
+
+    def field(self, name: str) -> list[Any]:
+        """None where the field has its default."""
+        if not self.block:
+            return joined([self], name, None)
+        import pyarrow
+
+        table = pyarrow.ipc.open_stream(self.block.stream).read_all()
+        first = table[name].to_pylist() if name in table.column_names else [None] * len(table)
+        return [*first, *joined([self], name, None)]
 
 
 @cache
@@ -42,12 +59,16 @@ def to_columns(records: Sequence[Struct]) -> Columns:
     )
 
 
+def with_block(columns: Columns | None, block: Block) -> Columns:
+    return Columns(block.length + (columns.length if columns else 0), columns.values if columns else {}, block)
+
+
 def joined(pieces: Sequence[Columns], name: str, default: object) -> list[Any]:
-    """One field's values through all the pieces."""
+    """One field's values through all the pieces, but for their blocks."""
     decoded: list[Any] = msgspec.json.decode(b"[%b]" % _text(pieces, name, default))
     return decoded
 
 
 def _text(pieces: Sequence[Columns], name: str, default: object) -> bytes:
     filler = encode(default) + b","
-    return b",".join([piece.values.get(name) or (filler * piece.length)[:-1] for piece in pieces])
+    return b",".join([piece.values.get(name) or (filler * piece.listed)[:-1] for piece in pieces if piece.listed])

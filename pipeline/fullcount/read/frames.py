@@ -177,14 +177,22 @@ def looked_up(values: pl.Series, positions: pl.Series) -> pl.Expr:
 
 
 def _parse(pieces: list[Columns], record: type[msgspec.Struct]) -> pl.DataFrame:
+    batches: list[list[Columns] | pl.DataFrame] = []
+    for piece in pieces:
+        if piece.block:
+            batches.append(pl.read_ipc_stream(piece.block.stream))
+        if piece.listed and batches and isinstance(last := batches[-1], list) and len(last) < PIECES_AT_ONCE:
+            last.append(piece)
+        elif piece.listed:
+            batches.append([piece])
     present = {name for piece in pieces for name in piece.values}
-    batches = [pieces[start : start + PIECES_AT_ONCE] for start in range(0, len(pieces), PIECES_AT_ONCE)]
+    present.update(name for batch in batches if isinstance(batch, pl.DataFrame) for name in batch.columns)
     columns, constants = [pl.int_range(sum(piece.length for piece in pieces), eager=True).alias("row")], []
     for field in msgspec.structs.fields(record):
         dtype = DTYPES.get((get_args(field.type) or (field.type,))[0], pl.String)
         default = None if field.default is msgspec.NODEFAULT else field.default
         if field.name in present:
-            parts = [_column(field.name, joined(batch, field.name, default), dtype, default) for batch in batches]
+            parts = [_column(field.name, batch, dtype, default) for batch in batches]
             column = pl.concat(parts, rechunk=True)
             columns.append(_times(column) if field.name in TIMES else column)
         else:
@@ -192,8 +200,15 @@ def _parse(pieces: list[Columns], record: type[msgspec.Struct]) -> pl.DataFrame:
     return pl.DataFrame(columns).with_columns(constants).drop("row")
 
 
-def _column(name: str, values: list[Any], dtype: Any, default: object) -> pl.Series:
+def _column(name: str, batch: list[Columns] | pl.DataFrame, dtype: Any, default: object) -> pl.Series:
     """A count that is no whole number is unknown. Polars would cut 5.9 down to 5."""
+    if isinstance(batch, pl.DataFrame):
+        return (
+            batch[name].cast(dtype)
+            if name in batch
+            else pl.Series(name, [default], dtype).new_from_index(0, len(batch))
+        )
+    values = joined(batch, name, default)
     try:
         return pl.Series(name, values, dtype, strict=dtype == pl.Int64)
     except (TypeError, OverflowError):

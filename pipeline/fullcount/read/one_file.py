@@ -15,7 +15,7 @@ from fullcount.formats.evidence import RECORD_KINDS, Agent, Evidence, Record
 from fullcount.formats.kit import clearing, dispatch, mixed
 from fullcount.formats.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source
 from fullcount.read import unread
-from fullcount.read.columns import Columns, joined, to_columns
+from fullcount.read.columns import Columns, to_columns, with_block
 from fullcount.read.discover import Job
 from fullcount.read.packed import Packed, outline, pack_calls, unpack_calls
 from fullcount.storage import files, forms
@@ -42,7 +42,7 @@ class Part(Struct, array_like=True):
     def column(self, kind: str, name: str) -> list[Any]:
         """One field of one kind of record; None where it has its default."""
         rows = unpack_calls(self.calls.data) if kind == "calls" and self.calls else self.rows.get(kind)
-        return joined([rows], name, None) if rows else []
+        return rows.field(name) if rows else []
 
 
 def read_batch(jobs: list[Job], hashed: bool) -> list[Part]:
@@ -72,7 +72,7 @@ def read_file(job: Job, hashed: bool) -> Part:
     is_sound = not evidence.problems
     if name and not job.share:
         unread.add_noticed(job, source, evidence)
-    if name and job.fit == "beside" and not (evidence.calls or evidence.totals):
+    if name and job.fit == "beside" and not (evidence.calls or evidence.totals or "totals" in evidence.blocks):
         name, shares, evidence = None, [], unread.without_a_run(evidence)
 
     part = pack(name, job.label, evidence)
@@ -80,9 +80,7 @@ def read_file(job: Job, hashed: bool) -> Part:
     if name in formats.by_hand() and job.options.table is None:
         part.has_turns = clearing.CONVERSATION.search(source.start) is not None
     part.taken = [_from_file(path, job.path) for path in source.taken if path != job.path]
-    part.usable = bool(
-        evidence.calls or evidence.totals or evidence.outcomes or (name and evidence.agents and is_sound)
-    )
+    part.usable = bool(part.rows.keys() & {"calls", "totals", "outcomes"} or (name and evidence.agents and is_sound))
     part.follow = [_from_file(path, job.path) for path in dict.fromkeys(evidence.follow)]
     part.seen = {_from_file(path, job.path): s for path, s in source.seen.items()}
     part.opened = [_as_input(source, path) for path in source.opened] if name and not job.share else []
@@ -153,6 +151,7 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
     _hide_folders(evidence)
     records = {kind: getattr(evidence, kind) for kind in RECORD_KINDS} | {"calls": outline(evidence.calls)}
     columns = {kind: to_columns(rows) for kind, rows in records.items() if rows}
+    columns |= {kind: with_block(columns.get(kind), block) for kind, block in evidence.blocks.items()}
     calls = pack_calls(evidence.calls) if evidence.calls else None
     return Part(format_name, columns, writer=evidence.writer, calls=calls)
 

@@ -10,7 +10,7 @@ import msgspec
 from fullcount import formats
 from fullcount.formats.table.usage import SERIES_MARK
 from fullcount.read.columns import Columns, encode
-from fullcount.read.discover import Job, Place, Study
+from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part
 
 Read = tuple[Study, Job, Part]
@@ -30,7 +30,7 @@ def kept_apart(reads: list[Read]) -> list[Read]:
     for index, (study, job, part) in enumerate(reads):
         if part.format in formats.by_hand() and "totals" in part.rows:
             tables[study.name, job.place].append(index)
-    for (_, place), indexes in tables.items():
+    for indexes in tables.values():
         if len(indexes) > 1 and (error := _overlap(reads, indexes)):
             study = reads[indexes[0]][0]
             study.error = study.error or error
@@ -39,13 +39,8 @@ def kept_apart(reads: list[Read]) -> list[Read]:
         for index in indexes:
             study, job, part = reads[index]
             part = _with_absent_workers(part, workers) if workers and "gaps" in part.rows else part
-            reads[index] = study, job, part if place == Place() else _of_its_place(part, place)
+            reads[index] = study, job, part
     return reads
-
-
-def _of_its_place(part: Part, place: Place) -> Part:
-    """Equal counts under two paths are two runs' own. Only a log's ids could show that one is a copy."""
-    return _with_column(part, "totals", "series", [f"{place}{name}" for name in part.column("totals", "series")])
 
 
 def _workers(tables: list[Part]) -> dict[Names, set[str]]:
@@ -81,6 +76,9 @@ def _with_column(part: Part, kind: str, name: str, values: Sequence[object]) -> 
 
 def _overlap(reads: list[Read], indexes: list[int]) -> str | None:
     """Why two of these tables can be neither added nor counted once. Later stages compare the tokens of copies."""
+    arms = [arm for index in indexes for arm in set(reads[index][2].column("agents", "arm"))]
+    if None not in arms and len(set(arms)) == len(arms):  # a table to each arm
+        return None
     runs = {index: _runs(reads[index][2]) for index in indexes}
     holders = defaultdict(set)
     for index in indexes:

@@ -1,13 +1,15 @@
 """The user's own tables of usage, outcomes and instances."""
 
 import re
+from importlib import import_module
+from types import ModuleType
 
 from fullcount.formats.evidence import Evidence, Gap, Label, Outcome
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 from fullcount.formats.table import cells, columns, grid
 from fullcount.formats.table.rows import keep_data_rows
 from fullcount.formats.table.sheet import Sheet
-from fullcount.formats.table.usage import read_usage
+from fullcount.formats.table.usage import UsageReader
 
 BY_HAND = True
 SUFFIXES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", *grid.SPREADSHEETS)
@@ -44,10 +46,10 @@ def near_miss(source: Source) -> str | None:
 
 
 def read(source: Source, evidence: Evidence) -> None:
-    read_grid(source, grid.load(source) if source.head.strip() else grid.Grid(), evidence)
+    read_grid(source, grid.load(source) if source.head.strip() else grid.Grid(), evidence, in_blocks=True)
 
 
-def read_grid(source: Source, table: grid.Grid, evidence: Evidence) -> None:
+def read_grid(source: Source, table: grid.Grid, evidence: Evidence, in_blocks: bool = False) -> None:
     """The described reader hands in the rows that it picked, and needs their evidence at once."""
     options, section = source.options, source.options.section
     evidence.writer = "table"
@@ -66,10 +68,12 @@ def read_grid(source: Source, table: grid.Grid, evidence: Evidence) -> None:
         _read_labels(sheet)
         return
     has_usage = section != "outcomes" and any(name in sheet.found for name in columns.SPEND)
+    bulk = import_module(f"{__name__}.bulk") if in_blocks and table.is_large else None
     if has_usage:
-        read_usage(sheet)
+        reader = UsageReader(sheet)
+        reader.read(bulk.add_usage(reader) if bulk else range(len(sheet.lines)))
     if section != "usage" and any(name in sheet.found for name in columns.RESULTS):
-        _read_outcomes(sheet, repeats=has_usage or "role" in sheet.found)
+        _read_outcomes(sheet, has_usage or "role" in sheet.found, bulk)
 
 
 def _read_nothing(source: Source, evidence: Evidence, is_empty: bool) -> None:
@@ -84,13 +88,17 @@ def _read_nothing(source: Source, evidence: Evidence, is_empty: bool) -> None:
         evidence.outcomes.append(Outcome(reason="its file has no verdict"))
 
 
-def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
+def _read_outcomes(sheet: Sheet, repeats: bool, bulk: ModuleType | None) -> None:
     """With `repeats`, a run has a row for each role, and its outcome may stand on any or all of them."""
-    amounts = map(sheet.amounts, ("score", "wall_s", "wait_s"))
-    statements = zip(sheet.runs, sheet.truths("resolved"), *amounts, strict=True)
+    figures = {name: sheet.amounts(name) for name in ("score", "wall_s", "wait_s")}
+    figures = {"resolved": sheet.truths("resolved")} | figures
+    rows = bulk.add_outcomes(sheet, figures, repeats) if bulk else range(len(sheet.lines))
+    runs = zip(*(column.at(rows) for column in sheet.run_columns), strict=True)
+    statements = zip(runs, *(column.at(rows) for column in figures.values()), strict=True)
     firsts: dict[object, int] = {}
     repeat_columns = [] if repeats else columns.repeat_columns(sheet.grid.header, sheet.found)
-    for index, (statement, line) in enumerate(zip(statements, sheet.lines, strict=True)):
+    for index, statement in zip(rows, statements, strict=True):
+        line = sheet.lines[index]
         if repeat_columns:
             first = firsts.setdefault(statement[0], index)
             if sheet.differing(first, index, repeat_columns):

@@ -103,12 +103,10 @@ def decimal_mark(columns: Iterable[tuple[list[str], str | None]]) -> str | None:
     marks: set[str] = set()
     for texts, unit in columns:
         joined = "\n".join(texts)
-        if "." not in joined and "," not in joined:
-            continue
         possible = {mark for mark, sign in SIGN_OF.items() if sign.search(joined)}
         for text in texts:
             if possible <= marks:
                 break
-            if not text.isdecimal() and len(found := readings(text, unit)) == 1:
+            if len(found := readings(text, unit)) == 1:
                 marks |= {mark for mark, value in found.items() if unit != "tokens" or value == value.to_integral()}
     return marks.pop() if len(marks) == 1 else None

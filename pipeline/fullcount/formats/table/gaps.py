@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections import Counter
+from operator import methodcaller
 from typing import Literal
 
 from fullcount.formats.evidence import Agent, Gap, Role
@@ -25,12 +26,12 @@ def check_listed_parts(sheet: Sheet, counts: Counts) -> None:
     if sheet.grid.header_line:
         return
     names = [(at, sheet.name(name)) for at, name in enumerate(columns.COUNTS) if name in sheet.found]
-    for column in (column for column in sheet.grid.columns if list in map(type, column)):
+    for column in filter(methodcaller("has_lists"), map(sheet.grid.column, range(len(sheet.grid.header)))):
         for index, items in enumerate(column):
             parts = [flatten(item) for item in items if isinstance(item, dict)] if isinstance(items, list) else []
             for at, name in names if parts else ():
                 added = sum(count for part in parts if type(count := part.get(name)) is int)
-                if (stated := counts.rows[index][at]) is not None and added > stated:
+                if (stated := counts.columns[at][index]) is not None and added > stated:
                     detail = f"{name} is {stated:,}, but the parts that the record lists add up to {added:,}"
                     sheet.evidence.problem("disagreement", detail, sheet.lines[index])
                     add_gaps(sheet, [sheet.runs[index]], sheet.lines[index], "counts disagree with their parts")

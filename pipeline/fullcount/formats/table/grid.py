@@ -15,8 +15,9 @@ import msgspec
 
 from fullcount.common import limits
 from fullcount.common.errors import InputError, LimitError
-from fullcount.formats.source import Source
+from fullcount.formats.source import HEAD_BYTES, Source
 from fullcount.formats.table import cells, columns
+from fullcount.formats.table.column import Column
 from fullcount.study import ReadOptions
 
 Row = Sequence[Any]
@@ -24,6 +25,7 @@ ONE_WORD = re.compile(r"[\w./@+-]+")  # alone on a line, it may be the start of 
 SPLIT_NUMBER = re.compile(r"(?:^|,)[1-9]\d{0,2},\d{3}[,.]")  # 1,200 with no quotes around it
 SEPARATORS = ",;\t|"
 REMARK = ("# ", "// ")
+LARGE_ROWS = 5000  # below this, importing Arrow takes longer than it saves
 ABOVE_HEADER = 30  # rows of titles and notes
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 OBJECT = msgspec.json.Decoder(dict[str, Any])
@@ -51,13 +53,24 @@ class Grid:
     damage: list[Damage] = field(default_factory=list)
     separator: str | None = None  # of delimited text
 
+    @property
+    def is_large(self) -> bool:
+        return len(self.lines) >= LARGE_ROWS
+
+    def column(self, position: int) -> Column:
+        """From the first time that it is asked for, a large table's is held by Arrow."""
+        if not isinstance(cells := self.columns[position], Column):
+            cells = _arrays().compact(cells) if self.is_large else Column(cells)
+            self.columns = [*self.columns[:position], cells, *self.columns[position + 1 :]]
+        return cells
+
     def row(self, index: int) -> Row:
         return [column[index] for column in self.columns]
 
     def drop(self, rows: Container[int]) -> None:
         if rows:
             kept = [index not in rows for index in range(len(self.lines))]
-            self.columns = [list(compress(column, kept)) for column in self.columns]
+            self.columns = [self.column(position).kept(kept) for position in range(len(self.columns))]
             self.lines = list(compress(self.lines, kept))
 
 
@@ -72,11 +85,16 @@ def load(source: Source, head_only: bool = False) -> Grid:
         return _json(source, head_only)
     if head_only:
         return _delimited(source.head.decode(errors="replace"), source.options)
+    content = source.read()
     try:
-        return _delimited(source.read().decode(), source.options)
+        return _tidy_delimited(content, source.options) or _delimited(content.decode(), source.options)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{source.label}:{line}: not UTF-8 text; save it as CSV UTF-8") from None
+
+
+def _arrays() -> Any:
+    return importlib.import_module("fullcount.formats.table.arrays")
 
 
 def is_blank(row: Iterable[Any]) -> bool:
@@ -131,6 +149,25 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] | 
         except csv.Error:
             yield start + 1, None
             start += 1
+
+
+def _tidy_delimited(content: bytes, options: ReadOptions) -> Grid | None:
+    """A large file with nothing but whole rows below its header, which Arrow can split."""
+    if content.count(b"\n") < LARGE_ROWS or content.count(b"\r") != content.count(b"\r\n"):
+        return None
+    grid = _delimited(content[: content.rfind(b"\n", 0, HEAD_BYTES) + 1].decode(), options)
+    if not (grid.header_line and grid.separator and grid.lines) or grid.damage or len(grid.header) < 2:
+        return None
+    start, end = 0, len(content)
+    for _ in range(grid.lines[0] - 1):
+        start = content.index(b"\n", start) + 1
+    while content[end - 1] in b"\r\n":
+        end -= 1
+    found = _arrays().split(memoryview(content)[start:end], grid.separator, len(grid.header))
+    if not found or any(text.startswith(REMARK) for text in found[0].distinct()):
+        return None
+    grid.columns, grid.lines = found, range(grid.lines[0], grid.lines[0] + len(found[0]))
+    return grid
 
 
 def _delimited(text: str, options: ReadOptions) -> Grid:
@@ -303,7 +340,7 @@ def _parquet(source: Source, head_only: bool) -> Grid:
         ]
     except pyarrow.ArrowException:
         raise OSError("not a whole Parquet file") from None
-    return Grid(table.column_names, None, [column.to_pylist() for column in values], range(1, len(table) + 1))
+    return Grid(table.column_names, None, list(map(_arrays().from_parquet, values)), range(1, len(table) + 1))
 
 
 def _spreadsheet(source: Source) -> Grid:

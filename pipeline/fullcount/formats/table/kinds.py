@@ -28,10 +28,9 @@ class Counts:
         expected = sheet.found.keys() | sheet.entry.columns.keys()
         self.counts_cache = "cache_read_tokens" in expected or "cache_write_tokens" in expected
         self.has_no_writes = self.counts_cache and "cache_write_tokens" not in expected and not self._unread_writes()
-        counts = list(map(sheet.counts, columns.COUNTS))
+        self.columns: list[Sequence[int | None]] = list(map(sheet.counts, columns.COUNTS))
         if self.has_no_writes:
-            counts[WRITE] = self._absent_writes(counts[READ])
-        self.rows = list(zip(*counts, strict=True))
+            self.columns[WRITE] = self._absent_writes(self.columns[READ])
         self.holds_cache = writers.find("table", vouched=sheet.options.writers).input_holds_cache
         self.seems_to_hold_cache = not self.holds_cache and self._seems_to_hold_cache()
         is_total = "tokens" in sheet.found and columns.plain(sheet.name("tokens")) == "totaltokens"
@@ -39,9 +38,12 @@ class Counts:
         self.bases = sheet.keywords("basis", "total" if is_total and sheet.entry.basis != "io" else sheet.entry.basis)
         self.may_hold_cache = sheet.truths("may_hold_cache")
 
+    def row(self, index: int) -> Kinds:
+        return [column[index] for column in self.columns]
+
     def size(self, index: int) -> int:
         """The row's tokens, as far as it gives them."""
-        *kinds, _, _, tokens = self.rows[index]
+        *kinds, _, _, tokens = self.row(index)
         return max(_added(kinds, "total"), tokens or 0)
 
     def _unread_writes(self) -> bool:
@@ -53,7 +55,7 @@ class Counts:
                 return True
         return False
 
-    def _absent_writes(self, reads: Kinds) -> Kinds:
+    def _absent_writes(self, reads: Sequence[int | None]) -> Kinds:
         """A table of reads alone has no writes, unless it shows a cache in use with a model that bills them."""
         sheet = self.sheet
         sellers = list(zip(sheet.labels("provider"), sheet.labels("model", sheet.entry.model), strict=True))
@@ -79,7 +81,7 @@ class Counts:
         if columns.plain(name) == "prompttokens":
             raise InputError(f"{sheet.place(sheet.grid.header_line)}: {detail}")
         pairs = []
-        for row in self.rows:
+        for row in zip(*self.columns[:OUTPUT], strict=True):
             if row[INPUT] is not None and (cached := _cached(row)):
                 if row[INPUT] < cached:
                     return False
@@ -94,7 +96,7 @@ class Counts:
 
     def fill(self, total: Total, index: int) -> None:
         """`total.true_zero` says whether the row's zeros are vouched for."""
-        *kinds, write_1h, reasoning, tokens = self.rows[index]
+        *kinds, write_1h, reasoning, tokens = self.row(index)
         if not (total.true_zero or kinds[INPUT] or tokens or _cached(kinds)) and 0 in (kinds[INPUT], tokens):
             detail = "no work is done on 0 tokens, so they are unknown; if 0 is right, say why in a caveat column"
             self.sheet.evidence.problem("invalid_value", detail, total.line)

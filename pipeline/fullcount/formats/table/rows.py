@@ -20,7 +20,7 @@ def keep_data_rows(sheet: Sheet) -> None:
     grid.drop({index for index in _odd_rows(sheet, keys) if not _is_data(sheet, keys, index)})
     drop_summaries(sheet)
     for column in keys:
-        if None in (names := sheet.labels(column)):
+        if None in (names := sheet.labels(column)).distinct():
             place = sheet.place(sheet.lines[names.index(None)])
             raise InputError(f"{place}: {sheet.name(column)} is blank; fill it in on every row")
 
@@ -36,10 +36,10 @@ def keep_data_rows(sheet: Sheet) -> None:
 def _drop_text(sheet: Sheet) -> None:
     """A spreadsheet pads a note, or a row that was pasted into one cell, with empty cells."""
     grid, texts = sheet.grid, sheet.texts(0)
-    worded = {text for text in set(texts) if text and cells.SEPARATOR.search(text.strip())}
+    worded = {text for text in texts.distinct() if text and cells.SEPARATOR.search(text.strip())}
     if not worded:
         return
-    rows = [index for index, text in enumerate(texts) if text in worded]
+    rows = texts.rows_with(worded.__contains__)
     alone = [index for index in rows if is_blank(grid.row(index)[1:])]
     found = {index: lone_text(str(texts[index]), sheet.lines[index], len(grid.header)) for index in alone}
     # Where other names have several words too, a name with nothing beside it is a run with no figures.
@@ -52,13 +52,13 @@ def _drop_text(sheet: Sheet) -> None:
 def _odd_rows(sheet: Sheet, keys: list[str]) -> Iterable[int]:
     """The rows that need a closer look, because their arm or instance is blank or a heading."""
     if not keys:  # then only empty rows and headers are no data, and neither begins with a number
-        return [index for index, text in enumerate(sheet.texts(0)) if not (text and text.isdecimal())]
+        return sheet.texts(0).rows_with(lambda text: not (text and text.isdecimal()))
     rows: set[int] = set()
     for column in keys:
         texts = sheet.texts(sheet.found[column])
         headings = {columns.plain(sheet.name(column)), *columns.OURS}
-        if odd := {text for text in set(texts) if not cells.label(text) or columns.plain(text) in headings}:
-            rows.update(index for index, text in enumerate(texts) if text in odd)
+        if odd := {text for text in texts.distinct() if not cells.label(text) or columns.plain(text) in headings}:
+            rows.update(texts.rows_with(odd.__contains__))
     return sorted(rows)
 
 

@@ -5,24 +5,23 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from decimal import Decimal
-from functools import cached_property
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from functools import cached_property, partial
+from typing import NamedTuple, NoReturn
 
 from fullcount.common import limits
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.source import Source
 from fullcount.formats.table import cells, columns
+from fullcount.formats.table.column import Column
 from fullcount.formats.table.grid import Damage, Grid
 from fullcount.study import Table
 
-T = TypeVar("T")
 Number = int | float | Decimal
 RunKey = tuple[str | None, ...]  # arm, instance, attempt and try
 UNIT = dict.fromkeys(columns.COUNTS, "tokens") | {"cost_usd": "usd", "wall_s": "s", "wait_s": "s"}
 SECONDS = {"ms": 0.001, "millis": 0.001, "milliseconds": 0.001, "min": 60, "mins": 60, "minutes": 60, "hours": 3600}
-PLAIN_COUNTS = re.compile(r"(?:[0-9]{0,12}\n)*+")
-PLAIN_AMOUNTS = re.compile(r"(?:(?:[0-9]{1,14}(?:\.[0-9]+)?(?:[eE]-[0-9]+)?)?\n)*+")
+WHOLE, POINTED = "[0-9]{1,12}", r"[0-9]{1,14}(?:\.[0-9]+)?(?:[eE]-[0-9]+)?"
 SHOWN = ("arm", "instance", "role", "agent_id", "model")  # in published tables, which must hold no prompt
 LONGEST_NAME = 250
 
@@ -81,44 +80,53 @@ class Sheet:
                 return str(self.grid.header[position]).strip()[:40] or f"column {position + 1}"
         return None
 
-    def raw(self, column: str) -> Sequence[Any]:
-        return self.grid.columns[self.found[column]]
+    def raw(self, column: str) -> Column:
+        return self.grid.column(self.found[column])
 
-    def texts(self, position: int) -> Sequence[str | None]:
-        raw = self.grid.columns[position]
-        return raw if self.grid.separator else [cell if type(cell) is str else cells.label(cell) for cell in raw]
+    def filled(self, value: object) -> Column:
+        return self.grid.column(next(iter(self.found.values()))).filled(value)
 
-    def labels(self, column: str, default: str | None = None) -> list[str | None]:
+    def texts(self, position: int) -> Column:
+        raw = self.grid.column(position)
+        return raw if self.grid.separator else raw.texts()
+
+    def labels(self, column: str, default: str | None = None) -> Column:
         def read(text: str | None) -> str | None:
             name = cells.label(text) or default
             if name and len(name) > LONGEST_NAME and column in SHOWN:
                 raise ValueError("which is too long for a name; give the column that has the ids")
             return name
 
-        return self._each(column, read)
+        return self.each(column, read)
 
-    def keywords(self, column: str, default: str | None = None) -> list[str | None]:
-        return self._each(column, lambda text: cells.keyword(text) or default)
+    def keywords(self, column: str, default: str | None = None) -> Column:
+        return self.each(column, lambda text: cells.keyword(text) or default)
 
-    def truths(self, column: str) -> list[bool | None]:
-        return self._each(column, cells.truth)
+    def truths(self, column: str) -> Column:
+        return self.each(column, cells.truth)
 
-    def _each(self, column: str, read: Callable[[str | None], T]) -> list[T]:
+    def each(self, column: str, read: Callable[[str | None], object]) -> Column:
         """Read each distinct cell once. A ValueError gives the cause to stop with."""
         if column not in self.found:
-            return [read(None)] * len(self.lines)
-        texts, values = self.texts(self.found[column]), {}
-        for text in dict.fromkeys(texts):
+            return self.filled(read(None))
+        texts = self.texts(self.found[column])
+
+        def checked(text: str | None) -> object:
             try:
-                values[text] = read(text)
+                return read(text)
             except ValueError as error:
                 self.stop(column, texts.index(text), str(error))
-        return list(map(values.__getitem__, texts))
+
+        return texts.mapped(checked)
+
+    @cached_property
+    def run_columns(self) -> list[Column]:
+        attempts, tries = self.each("attempt", cells.ordinal), self.each("try", cells.ordinal)
+        return [self.labels("arm"), self.labels("instance"), attempts, tries]
 
     @cached_property
     def runs(self) -> list[RunKey]:
-        attempts, tries = self._each("attempt", cells.ordinal), self._each("try", cells.ordinal)
-        return list(zip(self.labels("arm"), self.labels("instance"), attempts, tries, strict=True))
+        return list(zip(*self.run_columns, strict=True))
 
     def run_of(self, damage: Damage) -> RunKey | None:
         """The run of a damaged row, if its names come before the damage."""
@@ -132,21 +140,18 @@ class Sheet:
         attempt, try_label = cells.ordinal(names.get("attempt")), cells.ordinal(names.get("try"))
         return names.get("arm"), names.get("instance"), attempt, try_label
 
-    def counts(self, column: str) -> list[int | None]:
+    def counts(self, column: str) -> Column:
         if column not in self.found:
-            return [None] * len(self.lines)
-        raw = self.raw(column)
-        if self._all_match(PLAIN_COUNTS, raw):
-            return [int(cell) if cell else None for cell in raw]
-        return [
-            cell if type(cell) is int and 0 <= cell <= limits.COUNT else self._count(column, index)
-            for index, cell in enumerate(raw)
-        ]
+            return self.filled(None)
+        plain = WHOLE if self.entry.decimal == "," else rf"{WHOLE}(?:\.0)?"  # pandas, where a column has blanks
+        return self.raw(column).numbers(int, plain, partial(self._count, column))
 
     def _count(self, column: str, index: int) -> int | None:
         cell = self.raw(column)[index]
         if cell is None or cell == "":
             return None
+        if type(cell) is str and len(cell) <= 12 and cell.isdecimal():
+            return int(cell)
         value = self.number(column, index)
         if value is None or not 0 <= value <= limits.COUNT or value != int(value):
             self._list_invalid("invalid_count", column, index, value, "not a count of tokens")
@@ -156,17 +161,16 @@ class Sheet:
             return int(value)
         return None
 
-    def amounts(self, column: str) -> list[float | None]:
+    def amounts(self, column: str) -> Column:
         if column not in self.found:
-            return [None] * len(self.lines)
+            return self.filled(None)
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.name(column))
         scale = SECONDS.get(words[-1].lower(), 1) if words and UNIT.get(column) == "s" else 1
         raw = self.raw(column)
-        if self._all_match(PLAIN_COUNTS, raw) or (self._all_match(PLAIN_AMOUNTS, raw) and self.decimal == "."):
-            return [float(cell) * scale if cell else None for cell in raw]
-        return [self._amount(column, index, scale) for index in range(len(raw))]
+        plain = POINTED if self.decimal == "." or type(raw[0] if raw else None) is float else WHOLE
+        return raw.numbers(float, plain, partial(self._amount, column, scale), scale)
 
-    def _amount(self, column: str, index: int, scale: float) -> float | None:
+    def _amount(self, column: str, scale: float, index: int) -> float | None:
         value, cell = self.number(column, index), self.raw(column)[index]
         if isinstance(cell, timedelta) and UNIT.get(column) == "s":
             value, scale = cell.total_seconds(), 1
@@ -174,13 +178,6 @@ class Sheet:
             return float(value) * scale
         self._list_invalid("invalid_value", column, index, value, "not an amount that can be used")
         return None
-
-    def _all_match(self, pattern: re.Pattern[str], raw: Sequence[Any]) -> bool:
-        """Most columns are clean, and one match over the whole of one saves a look at each cell."""
-        if self.grid.separator is None:
-            return False
-        text = "\n".join(raw) + "\n"
-        return text.count("\n") == len(raw) and pattern.fullmatch(text) is not None
 
     def _list_invalid(self, kind: str, column: str, index: int, value: Number | None, cause: str) -> None:
         if cells.keyword(self.raw(column)[index]) is not None:
@@ -191,7 +188,7 @@ class Sheet:
     def decimal(self) -> str | None:
         """The decimal mark, if the study file states it or the numbers prove it."""
         numeric = [column for column in (*columns.AMOUNTS, *columns.COUNTS) if column in self.found]
-        texts = (([cell for cell in self.raw(name) if type(cell) is str], UNIT.get(name)) for name in numeric)
+        texts = ((self.raw(name).marked_texts(), UNIT.get(name)) for name in numeric)
         return self.entry.decimal or cells.decimal_mark(texts)
 
     def number(self, column: str, index: int) -> Number | None:

@@ -6,6 +6,7 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from operator import not_
 from typing import Literal, NamedTuple
 
 from fullcount.common.errors import InputError
@@ -73,16 +74,15 @@ def _marks(sheet: Sheet) -> dict[int, Mark]:
     marks: dict[int, Mark] = {}
     for position in sorted(positions):
         texts = sheet.texts(position)
-        distinct = set(texts)
+        distinct = texts.distinct()
         if worded := {text for text in distinct if text and ANY_WORD.search(text)}:
-            arms = {word for arm in set(sheet.labels("arm")) for word in _words(arm or "")}
+            arms = {word for arm in sheet.labels("arm").distinct() for word in _words(arm or "")}
             named = {text: mark for text in worded if (mark := _mark(sheet, position, text, arms))}
-            for index, text in enumerate(texts if named else ()):
-                if mark := named.get(text or ""):
-                    marks[index] = _both(mark, marks.get(index, mark))
+            for index in texts.rows_with(named.get):
+                marks[index] = _both(named[texts[index]], marks.get(index, named[texts[index]]))
         if position in map(sheet.found.get, PARTS[1:]) and len(distinct) > 1 and not all(distinct):
-            for index in range(2, len(texts)):
-                if not texts[index] and texts[index - 1] and texts[index - 2]:
+            for index in texts.rows_with(not_):
+                if index > 1 and texts[index - 1] and texts[index - 2]:
                     marks.setdefault(index, Mark(frozenset([position]), frozenset(), is_bare=False))
     return dict(sorted(marks.items()))
 

@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
 
@@ -43,46 +43,40 @@ class Identity(Struct, frozen=True, gc=False):
     model: str | None
 
 
-def read_usage(sheet: Sheet) -> None:
-    reader = UsageReader(sheet)
-    reader.read()
-    add_lost_rows(sheet)
-    check_listed_parts(sheet, reader.counts)
-
-
 class UsageReader:
     def __init__(self, sheet: Sheet) -> None:
         self.sheet = sheet
         self.evidence = sheet.evidence
         words = sheet.keywords("role", sheet.entry.role)
         labels = map(sheet.labels, ("agent_id", "call_id", "provider"))
-        self.identities = list(map(Identity, sheet.runs, words, *labels, sheet.labels("model", sheet.entry.model)))
+        self.parts = [words, *labels, sheet.labels("model", sheet.entry.model)]
+        self.identities: dict[int, Identity] = {}  # of the rows that are read one by one
         self.twins: dict[int, dict[object, int]] = {}  # by their first row: the distinct rows of one identity
-        self.roles = {word: self._role(word, words) for word in dict.fromkeys(words)}
+        self.roles = {word: self._role(word, words) for word in words.distinct()}
         self.counts = Counts(sheet)
         self.costs = sheet.amounts("cost_usd")
-        self.times = sheet.labels("timestamp")
+        self.times = sheet.labels("timestamp").mapped(_time)
         self.unlogged, self.caveats = sheet.labels("unlogged"), sheet.labels("caveat")
-        self.spawned = sheet.counts("workers_spawned")
-        for index, text in enumerate(sheet.keywords("workers_spawned")):
-            if text and self.spawned[index] is None:
-                self.spawned[index] = 1  # unreadable, which is not the same as none
-        self.repeat_columns = columns.repeat_columns(sheet.grid.header, sheet.found)
+        self.spawned: Sequence[int | None] = sheet.counts("workers_spawned")
+        if "workers_spawned" in sheet.found:  # unreadable is not the same as none
+            stated = zip(self.spawned, sheet.keywords("workers_spawned"), strict=True)
+            self.spawned = [1 if text and count is None else count for count, text in stated]
+        self.marks = [sheet.texts(at).mapped(_digest) for at in columns.repeat_columns(sheet.grid.header, sheet.found)]
         self.agents: dict[int, Agent] = {}  # of the rows that state how many workers were spawned
         self.repeated: dict[int, int] = {}  # the rows that are an earlier one again
 
     @cached_property
     def rows_of(self) -> dict[RunKey, list[int]]:
         found = defaultdict(list)
-        for index, run in enumerate(self.sheet.runs):
-            found[run].append(index)
+        for index, identity in self.identities.items():
+            found[identity.run].append(index)
         return found
 
     @cached_property
     def runs_with_roles(self) -> set[RunKey]:
-        return {identity.run for identity in self.identities if self.roles[identity.role]}
+        return {identity.run for identity in self.identities.values() if self.roles[identity.role]}
 
-    def _role(self, word: str | None, column: list[str | None]) -> Role | None:
+    def _role(self, word: str | None, column: Sequence[str | None]) -> Role | None:
         """None stands for the whole run."""
         if word is None or word == "all" or word.removeprefix("grand ") in TOTALS:
             return None
@@ -96,9 +90,12 @@ class UsageReader:
         self.evidence.problem("invalid_value", detail, self.sheet.lines[column.index(word)])
         return "unattributed"
 
-    def read(self) -> None:
+    def read(self, rows: Sequence[int]) -> None:
+        """`rows` are whole runs."""
+        runs = zip(*(column.at(rows) for column in self.sheet.run_columns), strict=True)
+        self.identities = dict(zip(rows, map(Identity, runs, *(part.at(rows) for part in self.parts)), strict=True))
         firsts: dict[Identity, int] = {}
-        for index, identity in enumerate(self.identities):
+        for index, identity in self.identities.items():
             first = firsts.setdefault(identity, index)
             if first == index:
                 self._add(index, 0)
@@ -109,13 +106,15 @@ class UsageReader:
             self._settle_repeats(run)
         for run in dict.fromkeys(self.identities[index].run for index in self.agents):
             self._add_absent_workers(run)
+        add_lost_rows(self.sheet)
+        check_listed_parts(self.sheet, self.counts)
 
     def _add_twin(self, index: int, first: int) -> None:
         """A row that none of our columns tells from an earlier one: the same again, a conflict, or another worker."""
         sheet, identity, line = self.sheet, self.identities[index], self.sheet.lines[index]
         role = self.roles[identity.role]
         if role in ONE_A_RUN or identity.agent or identity.call:
-            if (self.counts.rows[first], self.costs[first]) != (self.counts.rows[index], self.costs[index]):
+            if (self.counts.row(first), self.costs[first]) != (self.counts.row(index), self.costs[index]):
                 sheet.refuse_twins(first, index, "different usage")
             figures = {sheet.found.get(name) for name in (*columns.COUNTS, "cost_usd", *columns.RUN, "role")}
             others = (position for position in range(len(sheet.grid.header)) if position not in figures)
@@ -154,9 +153,7 @@ class UsageReader:
     def _refuse_blank_attempts(self, firsts: dict[Identity, int]) -> None:
         """A blank attempt or try takes its run's only one, and the row would be added to its twin there."""
         for position in (2, 3):
-            blanks = (
-                {run[position] is None for run in self.sheet.runs} if columns.RUN[position] in self.sheet.found else ()
-            )
+            blanks = {identity.run[position] is None for identity in firsts}
             for identity, index in firsts.items() if len(blanks) > 1 else ():
                 unnumbered = (*identity.run[:position], None, *identity.run[position + 1 :])
                 if (twin := firsts.get(replace(identity, run=unnumbered), index)) != index:
@@ -181,13 +178,11 @@ class UsageReader:
             f"{agent.agent_id}{SERIES_MARK}{name if is_named else ''}{SERIES_MARK}{identity.call or ''}"
             f"{SERIES_MARK}{identity.provider or ''}{SERIES_MARK}{identity.model or ''}"
         )
-        if self.repeat_columns:
-            total.mark = _digest(self.sheet.grid.columns[position][index] for position in self.repeat_columns)
+        total.mark = "".join([column[index] for column in self.marks]) or None
         total.scope, total.role = "run" if role is None and self._is_whole(index) else "role", agent.role
         total.provider, total.model = identity.provider, identity.model
         total.cost_reported_usd = self.costs[index] or None
-        if time := self.times[index]:
-            total.timestamp = _time(time)
+        total.timestamp = self.times[index]
         if (caveat := self.caveats[index]) and cells.keyword(caveat):
             total.true_zero = True
             self.evidence.problem("caveat", f"{', '.join(filter(None, identity.run[:2]))}: {caveat}", line)
@@ -252,12 +247,12 @@ def _numbered(identity: Identity) -> bool:
     return any(map(str.isdigit, identity.role or ""))
 
 
-def _digest(values: Iterable[object]) -> str:
-    return f"{zlib.crc32(repr(list(map(cells.ordinal, values))).encode()):x}"
+def _digest(text: str | None) -> str:
+    return f"{zlib.crc32(repr(cells.ordinal(text)).encode()):08x}"
 
 
-def _time(text: str) -> str | None:
+def _time(text: str | None) -> str | None:
     try:
-        return datetime.fromisoformat(text).isoformat()
+        return datetime.fromisoformat(text).isoformat() if text else None
     except ValueError:
         return None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fullcount import formats
 from fullcount.stages import frames
 from fullcount.stages.counts import KINDS, STATED_SCOPES
 from fullcount.stages.joins import LOOK_UP
@@ -38,13 +39,15 @@ def latest_totals(
     baselines, counters = counters.filter("baseline"), counters.filter(~pl.col("baseline"))
     counters = counters.unique([*SNAPSHOT, "model"], keep="first", maintain_order=True)
     snapshots = counters.group_by("study", *SNAPSHOT, maintain_order=True).agg(
-        pl.col("session", "mark", "inherits", "duration_s", "until").first(), size=TOKENS.sum()
+        pl.col("session", "mark", "inherits", "duration_s", "until", "harness").first(), size=TOKENS.sum()
     )
     _refuse_conflicts(snapshots)
     latest = snapshots.sort(
         "size", pl.col("until").is_null(), pl.col("duration_s").fill_null(0), descending=True, maintain_order=True
     ).unique(SERIES, keep="first", maintain_order=True)
-    repeated = latest.sort("place").filter(~pl.struct("study", "series", "scope", "size").is_first_distinct())
+    # Equal rows in the tables of two runs are each run's own. Only a log's ids can show that one is a copy.
+    logged = latest.filter(~pl.col("harness").is_in(formats.by_hand(*latest["harness"].drop_nulls().unique())))
+    repeated = logged.sort("place").filter(~pl.struct("study", "series", "scope", "size").is_first_distinct())
     latest = latest.join(repeated, on=SERIES, how="anti")
 
     origins = _origins(snapshots, latest)
