@@ -86,6 +86,8 @@ def read(source: Source, evidence: Evidence) -> None:
         _read_store(source, evidence)
     elif _is_events(source):
         events = list(source.records(DECODER, partial(broken_line, evidence)))
+        for gap in evidence.gaps:  # a broken line may be a compaction, or come after the last total
+            gap.closable = False
         named = (event.data.session_id if event.type == "session.start" else event.session_id for _, event in events)
         session = Session(next(filter(text, named), None) or f"copilot:{digest(source.head)}", evidence)
         for line, event in {text(event.id) or line: (line, event) for line, event in events}.values():
@@ -187,7 +189,7 @@ class Session:
         else:
             new = calls[self.totalled :]
             in_scope = [spent for spent in new if spent.process == len(self.processes)]
-        if stated_output < output(in_scope):
+        if stated_output < output(in_scope) or not all(spent.counts["outputTokens"] for spent in in_scope):
             in_scope = [spent for spent in in_scope if not spent.call.role]
         held = {spent.call.call_id for spent in in_scope}
         for call, counts, _ in (spent for spent in new if spent.call.call_id not in held):

@@ -107,7 +107,9 @@ def _read_leaderboard(source: Source, report: dict[str, Any], evidence: Evidence
         grader.add(instance, resolved=True)
     for instance in sorted(ids.get("generated", set()) - ids["resolved"]):
         grader.add(instance, resolved=False)
-    evidence.outcomes.append(Outcome(kind="default", arm=grader.arm, resolved=False))
+    tried = {file.name.partition(".")[0] for file in (source / "../../trajs").children()}
+    for instance in sorted(tried.union(*ids.values()) - ids["resolved"] - {""}):
+        grader.add(instance, resolved=False).kind = "default"
 
 
 def _ids(report: dict[str, Any], name: str, evidence: Evidence) -> set[str]:

@@ -29,6 +29,7 @@ UNNAMED = re.compile(r"\d{4}-\d\d-\d\d__[\d-]+|(?:run|attempt|trial)?[_-]?\d*|ru
 NO_LOG = re.compile(r"panes|episode-\d+|results\.json|commands\.txt|tests\.log|.*\.cast")
 COMPLETE = re.compile(r"task_complete\W{1,9}true")
 OWN_AGENTS = ("terminus", "terminus-1", "terminus-2", "mcp-terminus", "naive")
+MOST_EPISODES = 50  # the default of Terminus 1
 NO_MODEL = ("oracle", "nop")
 ENDINGS: dict[object, Ending] = {
     "unset": "finished",
@@ -63,7 +64,6 @@ class Launch(Struct):
     run_id: Any = None
     agent_name: Any = None
     model_name: Any = None
-    agent_kwargs: Any = None
 
 
 class Request(Struct):
@@ -71,6 +71,7 @@ class Request(Struct):
 
     messages: list[Raw] = []
     original_response: Any = None
+    litellm_params: Any = None
 
 
 TRIAL, RUN, LAUNCH, REQUEST = (msgspec.json.Decoder[Any](kind) for kind in (Trial, Results, Launch, Request))
@@ -136,7 +137,7 @@ def _add_trial(trial: Trial, launch: Launch, arm: str, source: Source, has_logs:
         agent_id=f"{trial.trial_name}:{digest(trial.id, trial.agent_started_at)[:8]}",
         name=name,
         arm=arm,
-        variant=variant(name, model, digest(launch.agent_kwargs)[:6] if launch.agent_kwargs else None),
+        variant=variant(name, model),
         instance=trial.task_id,
         attempt=attempt,
         batch=run_id,
@@ -192,8 +193,8 @@ def _read_episodes(logs: Source, launch: Launch, agent: Agent, ending: Ending | 
     episodes = [numbered[number] for number in sorted(filter(str.isdecimal, numbered), key=int)]
     if not episodes:
         return
-    settings, (provider, model) = mapping(launch.agent_kwargs), provider_and_model(text(launch.model_name))
-    due, request = 1, Request()
+    provider, model = provider_and_model(text(launch.model_name))
+    due, said_done = 1, 0
     for episode in episodes:
         file, own, request, response = episode.find("debug.json"), Evidence(), Request(), None
         with suppress(*UNDECODABLE):
@@ -204,14 +205,14 @@ def _read_episodes(logs: Source, launch: Launch, agent: Agent, ending: Ending | 
         if not (call := add_response(own, response, agent.agent_id, call_id)):
             own.calls.append(call := Call(call_id=call_id, agent_id=agent.agent_id))
         call.model = call.model or model
-        call.provider = call.provider or seller(provider, model, settings.get("api_base"))
-        if request.messages and len(request.messages) != due:
+        call.provider = call.provider or seller(provider, model, mapping(request.litellm_params).get("api_base"))
+        if response and len(request.messages) != due:
             reason = "Terminus keeps no record of a retried reply or a summary"
             own.gaps.append(Gap(agent_id=agent.agent_id, reason=reason, closable=False))
-        elif response and not request.messages:
-            own.gaps.append(Gap(agent_id=agent.agent_id, reason="a request is damaged", closable=False))
+            own.gaps[-1].lost = "reply" if len(request.messages) > due else "compaction"
+        said_done = said_done + 1 if COMPLETE.search(str(request.original_response)) else 0
         due = (len(request.messages) or due) + 2
         found.merge(own, (file or episode).label)
-    at_limit = len(episodes) == settings.get("max_episodes", 50)
-    agent.finished = ending == "finished" and (at_limit or bool(COMPLETE.search(str(request.original_response))))
+    is_done = said_done > (launch.agent_name == "terminus-2")  # which is asked to say so twice
+    agent.finished = ending == "finished" and (is_done or len(episodes) == MOST_EPISODES)
     found.agents.append(agent)

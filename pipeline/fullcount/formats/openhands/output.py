@@ -41,7 +41,8 @@ def is_output(source: Source) -> bool:
 
 
 def read_output(source: Source, evidence: Evidence) -> None:
-    folder, numbered = source.parent, TRY.fullmatch(source.name)
+    """A critic may send an instance round again. Its tries are one run, graded by the one that was kept."""
+    folder = source.parent
     tries = {found[1]: file for file in folder.children() if (found := TRY.fullmatch(file.name))}
     is_plain = re.fullmatch(r"output[._].*", source.name)
     arm = arm_of(folder) if is_plain else source.name.removesuffix(".jsonl")
@@ -49,11 +50,10 @@ def read_output(source: Source, evidence: Evidence) -> None:
         evidence.follow += [file.path for file in tries.values()]
     for line, row in source.records(DECODER, lambda line, _, cause: evidence.problem("unplaced", cause, line)):
         instance, resolved = str(row.instance_id), _verdict(row)
-        if resolved is not None:
+        if resolved is not None and not TRY.fullmatch(source.name):
             evidence.outcomes.append(Outcome(arm=arm, instance=instance, resolved=resolved, line=line))
         if resolved is None or row.history or row.metrics:  # else it is the evaluation's line
             agent = Agent(agent_id="", name="openhands", arm=arm, instance=instance, line=line)
-            agent.try_label = numbered[1] if numbered else str(row.attempt) if row.attempt else None
             _add_run(row, agent, evidence)
             if (row.attempt or 0) > 1 and is_plain and not all(str(n) in tries for n in range(1, row.attempt or 0)):
                 evidence.gaps.append(Gap(agent_id=agent.agent_id, reason="an earlier try is not kept", unit="run"))
