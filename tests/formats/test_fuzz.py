@@ -11,6 +11,7 @@ import escapes
 from arena_data import JOURNAL, ledger_row, write_supervised
 from fullcount import api
 from fullcount.read import workers
+from harness_data import openhands_row, save, swe_agent_run, tau2_launch, tau2_simulation
 from operations import assert_same_tables
 from support import CAPTURES, EXAMPLE, analyse, write
 
@@ -30,6 +31,11 @@ FUZZED = [
     "litellm/alone",
     "litellm/beside-sessions",
     "responses/clients",
+    "pi/branch-fork",
+    "copilot-cli/resume-compact",
+    "openhands/task-condenser",
+    "promptfoo/two-arms",
+    "terminal-bench/terminus",
 ]
 SEEDS = range(36)
 
@@ -98,10 +104,13 @@ def test_a_torn_row_leaves_its_run_in_doubt(tmp_path, torn, rest):
         lambda logs: write_supervised(logs / "runs/i1/SUP"),
         lambda logs: write(logs / "ledger.jsonl", [ledger_row(f"i{number}") for number in range(3)]),
         lambda logs: write(logs / "journal.jsonl", JOURNAL),
+        lambda logs: save(logs / "results.json", tau2_launch([tau2_simulation("a"), tau2_simulation("b", task="1")])),
+        lambda logs: [save(logs / f"arm/i{number}.traj", swe_agent_run(sent=900 + number)) for number in range(2)],
+        lambda logs: write(logs / "output.jsonl", [openhands_row("i1"), openhands_row("i2")]),
     ],
-    ids=["run folder", "ledger", "journal"],
+    ids=["run folder", "ledger", "journal", "tau2", "swe-agent", "openhands output"],
 )
-def test_damaged_arena_records(tmp_path, make):
+def test_damage_to_formats_that_have_no_capture(tmp_path, make):
     make(tmp_path / "capture/logs")
     found = damage.faults(tmp_path / "capture", SEEDS, tmp_path)[0]
     assert [fault for fault in found if fault[0] == "crash" or fault[1] not in damage.TRACELESS] == []

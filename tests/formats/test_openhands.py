@@ -42,10 +42,11 @@ def test_events_show_usage_that_the_state_lacks(conversation, key):
     assert analyse(conversation).runs["tokens"].item() is None
 
 
-def test_a_benchmarks_output_and_its_report(tmp_path):
+@pytest.mark.parametrize("report", ["output.report.json", "OpenHands.run1.json"])
+def test_a_benchmarks_output_and_its_report(tmp_path, report):
     failed = {"instance_id": "repo__task-2", "test_result": {}, "history": [], "metrics": None, "error": "Timeout"}
     write(tmp_path / "sonnet/output.jsonl", [openhands_row(), failed])
-    save(tmp_path / "sonnet/output.report.json", {"resolved_ids": ["repo__task-1"], "error_ids": ["repo__task-2"]})
+    save(tmp_path / "sonnet" / report, {"resolved_ids": ["repo__task-1"], "error_ids": ["repo__task-2"]})
     result = analyse(tmp_path, basis="total")
     assert result.runs["arm", "instance", "tokens", "resolved", "ending"].rows() == [
         ("sonnet", "repo__task-1", TOKENS, True, "finished"),

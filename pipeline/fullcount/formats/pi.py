@@ -16,12 +16,13 @@ from fullcount.formats.kit.fields import digest, mapping, text
 from fullcount.formats.kit.gaps import broken_line, lost_child
 from fullcount.formats.kit.provider_names import custom_terms
 from fullcount.formats.kit.responses import UNIQUE_ID_LENGTH
+from fullcount.formats.kit.signs import has_any
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.source import UNDECODABLE, Source
 
 HEADER = re.compile(rb'^\{"type": ?"session", ?(?:"version": ?\d+, ?)?"id": ?"[^"]*", ?"timestamp":', re.MULTILINE)
 RECORD = re.compile(
-    rb'\{"type": ?"(?:message(?:_start|_update|_end)?|(?:turn|agent|tool_execution)_\w+|\w*compaction\w*|branch_summary'
+    rb'(?m)^\{"type": ?"(?:message(?:_start|_update|_end)?|(?:turn|agent|tool_execution)_\w+|\w*compaction\w*|branch_summary'
     rb'|usage|entry_appended)",.*?"(?:cacheRead": ?\d+, ?"cacheWrite|tokensBefore)":'
 )
 FIELDS = ("input", "output", "cacheRead", "cacheWrite", "reasoning", "totalTokens")  # in the order of Counts
@@ -86,7 +87,8 @@ SUMMARY = msgspec.json.Decoder(Summary | None)
 
 
 def recognises(source: Source) -> bool:
-    return bool(HEADER.search(source.head, 0, 4096) or RECORD.match(source.head))
+    head = source.head
+    return bool(HEADER.search(head, 0, 4096) or (has_any(head, (b"cacheWrite", b"tokensBefore")) and RECORD.search(head)))
 
 
 def read(source: Source, evidence: Evidence) -> None:
@@ -98,7 +100,7 @@ def read(source: Source, evidence: Evidence) -> None:
             thread = Thread(Agent(agent_id=name or f"pi:{digest(source.head)}", name="pi", line=line), evidence, tools)
             thread.agent.started = text(entry.timestamp)
             thread.is_fork = bool(entry.parent_session or entry.branched_from)
-            if entry.type != "session":
+            if entry.type not in ("session", "agent_start", "response"):  # `--mode rpc` prints no header
                 thread.add_gap("the log's start is lost", line, closable=False)
         if thread is None:
             continue
@@ -136,6 +138,8 @@ class Thread:
                 self.add_gap("unreadable line", line, lost="line")
         elif kind in ("agent_start", "turn_start") or kind.endswith("compaction_start"):
             agent.finished = False
+        elif kind == "agent_end":
+            agent.finished = True
         elif kind in ("compaction", "branch_summary"):
             self.add_summary(entry, line)
         elif kind.endswith("compaction_end"):

@@ -14,6 +14,7 @@ from fullcount.formats.kit.counts import Counts, convert, zero_total
 from fullcount.formats.kit.eval_harness import finite, parse, variant
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, objects, short_digest, text
+from fullcount.formats.kit.signs import has_any
 from fullcount.formats.source import Source
 
 DOCUMENT = re.compile(
@@ -23,7 +24,10 @@ DOCUMENT = re.compile(
 )
 ROW = re.compile(rb'\A\{(?=.*"promptIdx":)(?=.*"(?:testCase|testIdx|gradingResult)":)')
 # A provider that makes one request and passes on its usage. Any other is a script or an agent.
-API = re.compile(r"([a-z]+):(?:(?:chat|responses|completion|messages):)?(?!.*(?:sdk|agent|assistant|codex:))(\w.*)")
+API = re.compile(
+    r"(?!(?:exec|python|golang|ruby|package):|.*(?:sdk|agent|assistant|app-server|codex:|:/))"
+    r"([a-z]+):(?:(?:chat|responses|completion|messages):)?(\w.*)"
+)
 PLAIN_NAME = re.compile(r"[\w.-]{1,60}")
 JUDGED = re.compile(r"llm-rubric|model-graded|factuality|g-eval|answer-relevance|context-|similar|promptfoo:redteam")
 PROVIDER_ERROR = 2  # a row's `failureReason`
@@ -65,7 +69,7 @@ LAUNCH, ROWS = msgspec.json.Decoder(Launch), msgspec.json.Decoder(Row)
 
 
 def recognises(source: Source) -> bool:
-    return bool(DOCUMENT.match(source.head) or ROW.match(source.head))
+    return bool(DOCUMENT.match(source.head) or (has_any(source.head, (b'"promptIdx":',)) and ROW.match(source.head)))
 
 
 def read(source: Source, evidence: Evidence) -> None:
@@ -115,7 +119,7 @@ def _arm(row: Row) -> tuple[str, str]:
     provider = text(row.provider.get("label")) or text(row.provider.get("id")) or "provider"
     if re.match(r"(?:https?|wss?|webhook):", provider):
         provider = f"http-{short_digest(provider)}"
-    elif re.match(r"(?:file|exec|python|golang|ruby):|/", provider):
+    elif re.match(r"(?:exec|python|golang|ruby):|/|.*:/", provider):
         provider = re.split(r"[/\\:]", provider.rstrip("/"))[-1] if "." in provider else short_digest(provider)
     label = str(mapping(row.prompt).get("label"))
     file, colon, _ = label.partition(": ")
@@ -128,9 +132,11 @@ def _add_row(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None
     def add_usage(name: str, usage: object, provider: object, replayed: object, role: Role | None) -> Call | Total:
         usage = mapping(usage)
         details, provider = mapping(usage.get("completionDetails")), text(mapping(provider).get("id") or provider)
-        api = None if provider and provider.startswith(("exec:", "python:")) else API.fullmatch(provider or "")
+        api = API.fullmatch(provider or "")
         seller, model = api.groups() if api else (None, None)
         kind = seller or ("a script or agent" if provider or not role else "the default grader")
+        if seller == "anthropic" and "cacheReadInputTokens" not in details:
+            kind = "an Anthropic provider that leaves the cache out"
         writer = writers.find("promptfoo", provider=kind, vouched=source.options.writers)
         values = (
             *(usage.get("prompt"), usage.get("completion")),
@@ -138,6 +144,8 @@ def _add_row(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None
             usage.get("total"),
         )
         counts = Counts(*(evidence.count(value, field) for value, field in zip(values, Counts._fields, strict=True)))
+        if counts.cache_read is not None and "cacheCreationInputTokens" not in details:
+            counts = counts._replace(cache_write=0)
         spend: Call | Total = Call(call_id=f"{agent.agent_id}/{name}", agent_id=agent.agent_id, role=role)
         if (amount(usage.get("numRequests")) or 0) > 1 and counts.total and not role:
             spend = Total(agent_id=agent.agent_id, series=agent.agent_id)

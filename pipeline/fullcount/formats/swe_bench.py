@@ -48,6 +48,8 @@ class Grader:
     def __init__(self, source: Source, evidence: Evidence, home: Source, model: str, run_id: str | None) -> None:
         self.evidence = evidence
         self.marked = set(source.options.table.infrastructure) if source.options.table else set()
+        if model.startswith("OpenHands") and home.find("output.jsonl"):  # it gives every arm's predictions this name
+            model, run_id = arm_of(home), None
         self.arm, self.attempt = (model, None) if run_id is None else _arm_and_attempt(home, model, run_id)
 
     def add(self, instance: str, resolved: bool | None = None, reason: str | None = None) -> Outcome:
@@ -123,7 +125,7 @@ def _ids(report: dict[str, Any], name: str, evidence: Evidence) -> set[str]:
 
 def _names(source: Source) -> tuple[str, str | None]:
     """Model and run id from `<model>.<run_id>.json`. Either may hold dots."""
-    if UNNAMED.fullmatch(source.name) or source.parent.find("output.jsonl"):  # it lies among one arm's files
+    if UNNAMED.fullmatch(source.name):  # it lies among one arm's files
         return arm_of(source.parent), None
     stem = source.name.removesuffix(".json")
     splits = [(stem[: dot.start()], stem[dot.end() :]) for dot in re.finditer(r"\.", stem)]

@@ -119,7 +119,7 @@ def _launch(results: Source) -> tuple[Launch, str]:
         if file.name.endswith(".json") and IS_METADATA.match(file.head):
             with suppress(*UNDECODABLE):
                 launch = parse(LAUNCH, file.read())
-    names = (stem, *folder.label.split("/")[:-3:-1])
+    names = (stem, *reversed(folder.label.split("/")))
     given = next((name for name in names if not UNNAMED.fullmatch(name)), None)
     return launch, given or text(launch.agent_name) or folder.name
 

@@ -116,7 +116,11 @@ class Calls:
         writes_apart = any(
             0 < (counts.prompt or 0) < (counts.cache_read or 0) + (counts.cache_write or 0) for _, counts in self.counts
         )
+        # So it did with xAI's reasoning and the output count.
+        reasoning_apart = any(0 < (counts.output or 0) < (counts.reasoning or 0) for _, counts in self.counts)
         for row, counts in self.counts:
+            if reasoning_apart and counts.output and counts.reasoning:
+                counts = counts._replace(output=counts.output + counts.reasoning, total=None)
             if writes_apart and counts.prompt and counts.cache_write:
                 counts = counts._replace(prompt=counts.prompt + counts.cache_write, total=None)
             convert(row, counts, writers.find("OpenHands", provider=row.provider), self.evidence)
