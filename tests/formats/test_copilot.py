@@ -42,6 +42,16 @@ def test_a_later_total_does_not_cover_a_process_that_wrote_none(tmp_path):
     assert (run["tokens"], run["tokens_known"]) == (None, 33_854 + 4_502 + 9_544)
 
 
+@pytest.mark.parametrize(("unlogged", "tokens"), [(0, 171_342), (7, None)])
+def test_totals_that_run_on_after_a_resume_are_not_added(tmp_path, unlogged, tokens):
+    log = events("old-resume")
+    first, last = (e["data"]["modelMetrics"]["claude-sonnet-4-5"]["usage"] for e in log if "modelMetrics" in e["data"])
+    last |= {field: count + first[field] for field, count in last.items()}
+    last["outputTokens"] += unlogged
+    run = run_of(tmp_path, log)
+    assert (run["tokens"], run["tokens_known"]) == (tokens, 171_342 + unlogged)
+
+
 def test_an_earlier_total_does_not_cover_a_later_process(tmp_path):
     run = run_of(tmp_path, events("old-resume")[:-1])
     assert (run["tokens"], run["tokens_known"]) == (None, 123_442 + 9_544 + 4_502)

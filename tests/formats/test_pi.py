@@ -35,7 +35,9 @@ def test_the_session_and_its_stream_each_give_the_whole_run(tmp_path):
 def test_rpc_events_need_no_header_but_a_log_that_starts_midway_is_partial(tmp_path):
     lines = (PI / "compaction/logs/stdout.jsonl").read_text().splitlines(keepends=True)
     for lost, tokens in ((1, 195_885), (3, None)):
-        assert analyse(write(tmp_path / "rpc.jsonl", "".join(lines[lost:])), basis="total").runs["tokens"].item() == tokens
+        assert (
+            analyse(write(tmp_path / "rpc.jsonl", "".join(lines[lost:])), basis="total").runs["tokens"].item() == tokens
+        )
 
 
 def test_a_fork_alone_keeps_the_history_that_it_copied():

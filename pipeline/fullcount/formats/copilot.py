@@ -111,7 +111,8 @@ class Session:
         self.spent: dict[str, Spent] = {}
         self.waiting: set[str] = set()  # agents with a request that has no reply yet
         self.totals: defaultdict[str | None, Counter[str]] = defaultdict(Counter)  # by model, up to the last shutdown
-        self.totalled, self.total_line, self.until = 0, 0, None  # how many of `spent` they hold
+        self.totalled = self.total_line = 0  # how many of `spent` they hold, and where they were stated
+        self.until: str | None = None
         self.is_hosted = self.has_ended = False
         evidence.writer = self.writer.name
 
@@ -183,7 +184,10 @@ class Session:
             return
         self.is_hosted |= bool(data.total_premium_requests)
         calls, stated_output = list(self.spent.values()), sum(counts["outputTokens"] for counts in stated.values())
-        if data.accounting_snapshot or 0 < stated_output == output([spent for spent in calls if not spent.call.role]):
+        replies = output([spent for spent in calls if not spent.call.role])
+        if data.accounting_snapshot or 0 < replies == stated_output or (self.totals and replies < stated_output):
+            if not (data.accounting_snapshot or stated_output in (replies, output(calls))):
+                self.add_gap(self.name, "a resumed session's total may leave earlier work out", line, None)
             self.totals.clear()
             in_scope = new = calls
         else:
@@ -218,6 +222,8 @@ class Session:
         for model, counts in self.totals.items():
             total = Total(agent_id=self.name, scope="session", series=self.name, model=model, line=self.total_line)
             total.until = self.until
+            if "claude" in (model or "") and counts["cacheReadTokens"] and not counts["cacheWriteTokens"]:
+                del counts["cacheWriteTokens"]  # a false zero: what was read from Anthropic's cache was written to it
             self.evidence.totals.append(total)
             rows.append((total, counts))
         for row, counts in rows:

@@ -11,19 +11,19 @@ from msgspec import Raw, Struct
 from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Role, amount, iso_time
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
+from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, text
 from fullcount.formats.kit.gaps import broken_line, lost_child
 from fullcount.formats.kit.provider_names import custom_terms
-from fullcount.formats.kit.responses import UNIQUE_ID_LENGTH
 from fullcount.formats.kit.signs import has_any
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.source import UNDECODABLE, Source
 
 HEADER = re.compile(rb'^\{"type": ?"session", ?(?:"version": ?\d+, ?)?"id": ?"[^"]*", ?"timestamp":', re.MULTILINE)
 RECORD = re.compile(
-    rb'(?m)^\{"type": ?"(?:message(?:_start|_update|_end)?|(?:turn|agent|tool_execution)_\w+|\w*compaction\w*|branch_summary'
-    rb'|usage|entry_appended)",.*?"(?:cacheRead": ?\d+, ?"cacheWrite|tokensBefore)":'
+    rb'(?m)^\{"type": ?"(?:message(?:_start|_update|_end)?|(?:turn|agent|tool_execution)_\w+'
+    rb'|\w*compaction\w*|branch_summary|usage|entry_appended)",.*?"(?:cacheRead": ?\d+, ?"cacheWrite|tokensBefore)":'
 )
 FIELDS = ("input", "output", "cacheRead", "cacheWrite", "reasoning", "totalTokens")  # in the order of Counts
 ENDINGS: dict[object, Ending] = {"stop": "finished", "length": "limit"}
@@ -88,7 +88,9 @@ SUMMARY = msgspec.json.Decoder(Summary | None)
 
 def recognises(source: Source) -> bool:
     head = source.head
-    return bool(HEADER.search(head, 0, 4096) or (has_any(head, (b"cacheWrite", b"tokensBefore")) and RECORD.search(head)))
+    return bool(
+        HEADER.search(head, 0, 4096) or (has_any(head, (b"cacheWrite", b"tokensBefore")) and RECORD.search(head))
+    )
 
 
 def read(source: Source, evidence: Evidence) -> None:

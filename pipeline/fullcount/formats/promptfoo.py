@@ -135,7 +135,9 @@ def _add_row(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None
         api = API.fullmatch(provider or "")
         seller, model = api.groups() if api else (None, None)
         kind = seller or ("a script or agent" if provider or not role else "the default grader")
-        if seller == "anthropic" and "cacheReadInputTokens" not in details:
+        if (
+            seller == "anthropic" or (seller == "vertex" and "claude" in str(model))
+        ) and "cacheReadInputTokens" not in details:
             kind = "an Anthropic provider that leaves the cache out"
         writer = writers.find("promptfoo", provider=kind, vouched=source.options.writers)
         values = (

@@ -9,10 +9,9 @@ from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Role,
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.endpoints import seller
-from fullcount.formats.kit.eval_harness import provider_and_model
+from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, provider_and_model
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, objects, text
-from fullcount.formats.kit.responses import UNIQUE_ID_LENGTH
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.kit.usage import read_counts
 

@@ -35,10 +35,10 @@ def is_state(source: Source) -> bool:
 
 
 def read_conversation(
-    source: Source, evidence: Evidence, parent: Agent | None = None, run_id: str | None = None
+    source: Source, evidence: Evidence, parent_id: str | None = None, run_id: str | None = None
 ) -> None:
     folder = source.parent
-    agent = Agent(agent_id=folder.name, parent_id=parent and parent.agent_id, name="openhands")
+    agent = Agent(agent_id=folder.name, parent_id=parent_id, name="openhands")
     evidence.agents.append(agent)  # first, so that a damaged file is this agent's gap
     state = parse(STATE_DECODER, source.read())
     agent.agent_id, run_id = state.id, run_id or state.id
@@ -53,7 +53,7 @@ def read_conversation(
     for child in children:
         found = Evidence()
         if file := child.find(STATE):
-            read_with(lambda file, found: read_conversation(file, found, agent, run_id), file, found)
+            read_with(lambda file, found: read_conversation(file, found, state.id, run_id), file, found)
         else:
             found.agents.append(Agent(agent_id=child.name, parent_id=agent.agent_id, logged=False))
         evidence.merge(found)
