@@ -159,6 +159,7 @@ class Arms(Spend):
     calls_complete: bool
     runs_incomplete: int
     runs_without_estimate: int
+    tokens_estimate_partial: int = optional()  # over the runs that have an estimate
     peak_context_tokens: int = optional()
     median_peak_context_tokens: float = optional()
     cache_hit_rate: float = optional()  # cache reads over all input, in the `cache_runs` that give the split

@@ -27,8 +27,10 @@ def test_newcomer_runs_and_checks_the_example():
     done = cli("run", "swe-replay")
     for expected in ("675,412", "1,722,390", "2.55x", "0.83x", "2.42x", "7/12", "4/10", "p = 0.25", "gold patch"):
         assert expected in words(done.stdout)
-    assert "cache reads are outside this basis, while the count for supervisor's driver" in words(done.stdout)
-    assert "3 discordant pairs (instances where the arms differ) cannot show a difference" in words(done.stdout)
+    assert "leaves out solo's 15,839,680 cache reads. The count for supervisor's driver" in words(done.stdout)
+    assert "they differ on 3 instances, and the test needs 6" in words(done.stdout)
+    assert len(done.stdout.splitlines()) <= 30
+    assert "Success within a budget" in cli("run", "swe-replay", "--full").stdout
     assert "1,722,390" in Path("reports/swe-replay/report.md").read_text()
     assert cli("check", "data/derived/swe-replay", "--claims", "swe-replay/claims.toml").returncode == 0
     unpriced = cli("check", "data/derived/swe-replay")
@@ -39,7 +41,7 @@ def test_json_summary_and_nothing_outside_out(tmp_path, capsys):
     assert main(["run", str(CLAUDE / "sigkill/logs"), "--out", str(tmp_path), "--no-report", "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert (printed["arms"][0]["tokens"], printed["arms"][0]["tokens_known"]) == (None, 85_814)
-    assert "at least 85,814" in printed["summary"]["answer"][0]
+    assert "85,814 were counted" in printed["summary"]["answer"][0]
     assert [path.name for path in tmp_path.iterdir()] == ["derived"]
     assert not [*Path().iterdir(), *Path.home().iterdir()]
 
@@ -81,7 +83,7 @@ def test_explain_reaches_each_call_gap_and_naive_count():
     for file, line in result.ledger.drop_nulls("line")["file", "line"].iter_rows():
         assert f"{file}:{line}" in text
     assert "gap: child did not finish" in text
-    assert f"{result.runs['naive_tokens'].item():,} {result.runs['driver_tokens'].item():,}" in words(text)
+    assert f"{result.runs['naive_tokens'].item():,} {result.runs['driver_tokens_known'].item():,}" in words(text)
     assert set(fullcount.explain(result, role="worker").ledger["role"]) == {"worker"}
     with pytest.raises(fullcount.InputError, match="did you mean `worker`"):
         fullcount.explain(result, "workers")

@@ -1,6 +1,7 @@
 """Markdown and CSV."""
 
 import dataclasses
+from itertools import pairwise
 
 import polars as pl
 
@@ -29,7 +30,7 @@ def _figure(figure: Captioned) -> str:
 
 def _shortened(blocks: list[Block]) -> list[Block]:
     """Long tables end early. Lists that follow one another become paragraphs, since Markdown would merge them."""
-    several = sum(isinstance(block, Bullets) for block in blocks) > 1
+    several = any(isinstance(first, Bullets) and isinstance(second, Bullets) for first, second in pairwise(blocks))
     kept: list[Block] = []
     for block in blocks:
         if isinstance(block, Table) and len(block.rows) > MOST_ROWS:

@@ -12,6 +12,7 @@ from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Ta
 from fullcount.summary.findings import VERDICTS
 from fullcount.summary.pairs import Pair, has_invalid_runs, is_graded, main_metric, pairs_of, shown_range
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest, used_less
+from fullcount.summary.spending import CROWDED, arm_tokens
 from fullcount_schemas.metrics import METRICS, WHOLES
 
 MOST_LEFT_OUT = 0.1  # of a pair's runs; a ratio that leaves out more decides nothing
@@ -35,8 +36,12 @@ class Ranking:
         )
 
     def ratios(self, metric: str) -> dict[str, float]:
-        known = {arm: pair.ratio(metric).value for arm, pair in self.pairs.items()}
+        known = {arm: pair.ratio(metric).value for arm, pair in self.pairs.items() if not self.is_thin(pair, metric)}
         return {self.baseline: 1.0} | {arm: ratio for arm, ratio in known.items() if ratio is not None}
+
+    def is_thin(self, pair: Pair, metric: str) -> bool:
+        runs: int = self.arms[pair.arm]["n_raw"] + self.arms[pair.baseline]["n_raw"]
+        return bool(pair.ratios[metric]["estimate_left_out"] > MOST_LEFT_OUT * runs)
 
     def leading(self, ranked: list[str]) -> Pair | None:
         """The pair that holds the first of these arms: itself against the baseline, or the baseline's runner-up."""
@@ -54,8 +59,9 @@ class Ranking:
         """The arm of the pair that is shown to use less."""
         row = pair.ratios[metric]
         low, high = shown_range(row)
-        runs = self.arms[pair.arm]["n_raw"] + self.arms[pair.baseline]["n_raw"]
-        is_thin = row["estimate_left_out"] > MOST_LEFT_OUT * runs and not row["cheaper_is_certain"]
+        if row["ratio"] is None and row["cheaper_is_certain"] and not row["estimated"] and high - low == math.inf:
+            return str(row[row["cheaper"]])
+        is_thin = self.is_thin(pair, metric) and not row["cheaper_is_certain"]
         if low <= 1 <= high or is_thin or row["mixed_counts"]:
             return None
         return pair.arm if high < 1 else pair.baseline
@@ -121,13 +127,13 @@ def _no_test(ranking: Ranking) -> str:
 def _among_many(ranking: Ranking) -> str:
     best, cheapest, words = ranking.best[0], ranking.cheapest[0], METRIC_NAMES[ranking.metric]
     unknown = [arm for arm in ranking.arms if arm not in ranking.spend]
-    is_thin = any(pair.ratios[ranking.metric]["estimate_left_out"] for pair in ranking.pairs.values())
+    is_partial = any(pair.ratios[ranking.metric]["estimate_left_out"] for pair in ranking.pairs.values())
     saving = used_less(ranking.metric, of_all=True)
-    if unknown or is_thin:
+    if unknown or is_partial:
         saving = f"has the lowest known ratio of {words}"
     open_end = f" The {words} of {named(unknown)} cannot be ranked, and could be lower." if unknown else ""
     if len(ranking.spend) == 1:
-        cheapest, open_end = "", " Their spend cannot be ranked."
+        cheapest, open_end = "", f" Their {words} cannot be ranked: too many runs have no figure."
     if not ranking.tests:
         return (
             f"{cheapest} {saving}; {_no_test(ranking)}." if cheapest else f"{capital(_no_test(ranking))}."
@@ -164,7 +170,9 @@ def _outcomes(ranking: Ranking) -> list[str]:
 
 
 def _spend(ranking: Ranking) -> list[str]:
-    pair = ranking.leading(ranking.cheapest) or next(iter(ranking.pairs.values()))
+    pair = ranking.leading(ranking.cheapest) or next(
+        ranking.pairs[arm] for arm in ranking.order if arm in ranking.pairs
+    )
     row = pair.ratios[ranking.metric]
     text = [f"{pair.arm} used {verdicts.ratio_phrase(row, pair.baseline)}."] * (cells.ratio(row).value is not None)
     text += verdicts.incomplete_ratio(row)
@@ -234,6 +242,10 @@ def _table(ranking: Ranking, most: int) -> Table:
         unpaired = Cell("baseline") if arm["arm"] == baseline else cells.UNKNOWN
         return cells.ratio_with_interval(pair.ratios[ranking.metric]) if pair else unpaired
 
+    def lead(arm: Row) -> Cell:
+        test = ranking.tests.get(arm["arm"])
+        return cells.figure(test["diff"], cells.difference_form(test)) if test else cells.BLANK
+
     def verdict(arm: Row) -> Cell:
         return Cell(VERDICTS[ranking.tests[arm["arm"]]["verdict"]] if arm["arm"] in ranking.tests else "")
 
@@ -246,10 +258,13 @@ def _table(ranking: Ranking, most: int) -> Table:
         columns.append(("Resolved", partial(cells.resolved, denominator="raw")))
     if result.arms["resolved_raw"].null_count():
         columns.append(("Mean score", lambda arm: cells.figure(scores.get(arm["arm"]), QUALITY_FORMS["score"])))
+    if len(ranking.tests) > 1 and result.arms["n_valid"].n_unique() > 1:  # then counts alone do not show the order
+        columns.append(("Paired lead", lead))
     if len(ranking.tests) > 1 and any(row["verdict"] != "undecided" for row in ranking.tests.values()):
         columns.append(("Verdict", verdict))
-    columns += [("Tokens", lambda arm: cells.tokens(arm).bare), ("Dollars", cells.dollars)]
-    columns.append(("Wall time", lambda arm: cells.wall(arm).bare))
+    columns += [("Tokens", arm_tokens), ("Dollars", cells.dollars)]
+    if len(ranking.arms) <= CROWDED:
+        columns.append(("Wall time", lambda arm: cells.wall(arm).bare))
     if any(ratio(arm).value is not None for arm in ranking.arms.values()):
         columns.append((f"Ratio of {METRIC_NAMES[ranking.metric]} (95%)", ratio))
     return Table.of("arms", (ranking.arms[arm] for arm in shown), columns)

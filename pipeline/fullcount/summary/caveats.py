@@ -8,6 +8,7 @@ from fullcount.summary.cells import listing, plural
 from fullcount.summary.pairs import Pair, has_invalid_runs, is_graded
 from fullcount.summary.phrases import named, unlogged
 from fullcount.summary.spending import has_tokens, on_basis
+from fullcount_schemas.metrics import WHOLES
 
 MIXED = {
     "mixed_counts": "Some token counts are a provider's and others are unverified, so their ratio may mislead.",
@@ -44,15 +45,17 @@ def _comparison(result: Tables, pairs: list[Pair]) -> list[str]:
     if is_graded(result) and (ungraded := result.arms.filter(n_valid=0)["arm"].to_list()):
         sentences.append(f"No run of {named(ungraded)} has a valid grade, so its outcomes are not compared.")
     if has_invalid_runs(result):
-        sentences.append("Raw counts every run, as spend does; valid leaves out runs that could not be graded.")
+        reasons = result.exclusions["reason"].unique()
+        why = f": {reasons[0]}" if len(reasons) == 1 else ""
+        sentences.append(f"Raw counts every run, as spend does; valid leaves out those that could not be graded{why}.")
     rows = [row for pair in pairs for row in pair.ratios.values() if cells.ratio(row).value is not None]
     if pairs and (len(pairs) < result.arms.height - 1 or any(row["only_arm"] or row["only_baseline"] for row in rows)):
         sentences.append("Arms ran different instances: each is ranked on those that it shares with the baseline.")
     elif pairs and result.arms["n_raw"].n_unique() > 1:
         sentences.append("Arms differ in their number of runs: totals cover them all, and ratios are per attempt.")
     sentences += [text for flag, text in MIXED.items() if any(row[flag] for row in rows)]
-    if any(row["short_coverage"] for row in rows):
-        sentences.append("With so few instances, the intervals can be too narrow.")
+    if any(row["short_coverage"] for row in rows if row["metric"] in WHOLES):
+        sentences.append("Intervals on so few instances can be too narrow.")
     return sentences
 
 

@@ -1,5 +1,7 @@
 """Figures as cells. Unknown never looks like zero, an estimate like a count, or a lower bound like a total."""
 
+import math
+
 from fullcount.summary import forms
 from fullcount.summary.document import ROUNDINGS, Cell, Sign, Wording
 from fullcount.summary.document import Row as Row
@@ -120,10 +122,19 @@ def ratio(row: Row | None) -> Cell:
         return UNKNOWN
     if row["ratio"] is not None:
         return figure(row["ratio"], format_ratio, "≈" if row["estimated"] else "")
-    if row["estimate"] is None:
+    if row["estimate"] is None or _is_refuted(row):
         return UNKNOWN
     note = f"without {plural(row['estimate_left_out'], 'run')}" if row["estimate_left_out"] else ""
     return Cell.of(row["estimate"], format_ratio(row["estimate"]), "≈", note)
+
+
+def _is_refuted(row: Row) -> bool:
+    """Whether what the left-out runs are known to hold puts the ratio past 1, or outside its estimate's interval."""
+    if row["estimate"] is None or row["estimated"] or not row["estimate_left_out"]:
+        return False
+    estimate, least, most = row["estimate"], row["bound_low"] or 0, row["bound_high"] or math.inf
+    is_outside = least > (row["estimate_high"] or estimate) or most < (row["estimate_low"] or estimate)
+    return bool(is_outside or estimate < 1 <= least or most <= 1 < estimate)
 
 
 def ratio_or_bound(row: Row | None) -> Cell:
@@ -138,7 +149,9 @@ def ratio_or_bound(row: Row | None) -> Cell:
 
 def ratio_ends(row: Row) -> tuple[float | None, float | None]:
     """The 95% interval of the figure that `ratio` shows."""
-    return (row["estimate_low"], row["estimate_high"]) if row["ratio"] is None else (row["low"], row["high"])
+    if row["ratio"] is None and not _is_refuted(row):
+        return row["estimate_low"], row["estimate_high"]
+    return row["low"], row["high"]
 
 
 def ratio_with_interval(row: Row | None) -> Cell:

@@ -63,7 +63,7 @@ class Table:
     @classmethod
     def of(cls, name: str, rows: Iterable[Row], columns: Sequence[Column]) -> Self:
         given = list(rows)
-        worded = _rounded_alike([[word(row) for _, word in columns] for row in given])
+        worded = rounded_alike([[word(row) for _, word in columns] for row in given])
         run_ids = [row["run_id"] for row in given] if given and "run_id" in given[0] else []
         return cls(name, [header for header, _ in columns], worded, run_ids)
 
@@ -81,7 +81,7 @@ class Table:
         return [any(row[column].state != "text" for row in self.rows) for column in range(len(self.headers))]
 
 
-def _rounded_alike(rows: list[list[Cell]]) -> list[list[Cell]]:
+def rounded_alike(rows: list[list[Cell]]) -> list[list[Cell]]:
     """A table's dollars all have the decimals that their median needs, and none that was spent reads as zero."""
     amounts = [abs(cell.value) for row in rows for cell in row if cell.is_money and cell.value]
     if not amounts or min(amounts) >= 0.1:

@@ -41,7 +41,7 @@ def outcomes(result: Tables, most: int) -> Section:
             " runs resolved."
         )
     if rates["short_coverage"].any():
-        blocks.append("With so few instances, these intervals can be too narrow.")
+        blocks.append("Intervals on so few instances can be too narrow.")
     blocks.append(_repeats(result))
     if result.arms.height > 2:
         blocks += filter(

@@ -4,7 +4,7 @@ import polars as pl
 
 from fullcount.analysis.tables import Tables
 from fullcount.summary import cells
-from fullcount.summary.cells import Row, listing, number_of, text_of
+from fullcount.summary.cells import Row, listing, number_of, plural, text_of
 from fullcount.summary.document import Block, Cell, Column, Section, Table
 from fullcount.summary.pairs import baseline_first, has_invalid_runs
 
@@ -13,6 +13,7 @@ BASIS_MEANING = {
     "io": "uncached input + output",
     "processed": "uncached input + cache writes + cache reads, without output",
 }
+CROWDED = 8  # arms; with more, the opening has no room for wall time
 ARM: Column = ("Arm", text_of("arm"))
 SPEND: list[Column] = [("Tokens", cells.tokens), ("Dollars", cells.dollars)]
 
@@ -23,7 +24,9 @@ def on_basis(basis: str) -> str:
 
 def has_tokens(result: Tables) -> bool:
     """False for a study that has only dollars, or only outcomes."""
-    return bool(result.arms["tokens_known"].sum() or result.arms["tokens_estimate"].count())
+    return bool(
+        result.arms["tokens_known"].sum() or (result.arms["runs_without_estimate"] < result.arms["n_raw"]).any()
+    )
 
 
 def arm_rows(result: Tables) -> list[Row]:
@@ -32,13 +35,21 @@ def arm_rows(result: Tables) -> list[Row]:
 
 def arms(result: Tables) -> Section:
     rows = arm_rows(result)
-    blocks: list[Block] = [_per_resolved(result, rows)] if any(row["resolved_raw"] for row in rows) else []
+    blocks: list[Block] = [_per_resolved(result, rows)]
     if any(row["superseded_runs"] for row in rows):
         blocks += ["Earlier tries of re-done runs are outside the figures above:", _superseded(result, rows)]
     if any(row["rework_tokens"] is not None or row["wait_s"] is not None for row in rows):
         waiting: Column = ("Waiting for a person", lambda row: cells.seconds(row["wait_s"]))
         blocks.append(Table.of("tracked", rows, [ARM, ("Rework tokens", number_of("rework_tokens")), waiting]))
     return Section("arms", "Spend", blocks)
+
+
+def arm_tokens(arm: Row) -> Cell:
+    """Where most of an arm's tokens are estimates and some runs have none, its bound alone would hide them."""
+    some, runs = arm["tokens_estimate_partial"], arm["n_raw"] - arm["runs_without_estimate"]
+    if arm["tokens_estimate"] is None and some and some > 1.1 * arm["tokens_known"]:
+        return cells.amount(some, "tokens", "≈", f"in {plural(runs, 'run')}")
+    return cells.tokens(arm).bare
 
 
 def per_resolved(arm: Row, unit: str) -> Cell:
@@ -59,6 +70,7 @@ def _per_resolved(result: Tables, rows: list[Row]) -> Table:
         ("Tokens per resolved", lambda row: per_resolved(row, "tokens")),
         ("Dollars per resolved", lambda row: per_resolved(row, "usd")),
         *([("Tokens, valid runs", valid_tokens)] if has_invalid_runs(result) else []),
+        *([("Wall time", cells.wall)] if len(rows) > CROWDED else []),
     ]
     return Table.of("per_resolved", rows, columns)
 

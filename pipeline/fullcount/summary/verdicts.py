@@ -65,7 +65,7 @@ def ratio_phrase(row: Row, whose: str = "") -> str:
     notes = [f"{'95% interval ' if whose else ''}{cells.interval(low, high, format_ratio).text}"] * (low is not None)
     notes += [cell.note] * bool(cell.note and not whose)
     text += f" ({'; '.join(notes)})" if notes else ""
-    if whose and row["ratio"] is None and row["estimated_share"]:
+    if whose and cell.state == "estimate" and row["ratio"] is None and row["estimated_share"]:
         them = "it" if METRICS[row["metric"]].unit == "s" else "them"
         text += f", {forms.share(row['estimated_share'])} of {them} estimated"
     return text
@@ -75,7 +75,7 @@ def incomplete_ratio(row: Row) -> list[str]:
     """For a row of `ratios`: what its estimate leaves out; or, if it has none, why and what can still be said."""
     if row["ratio"] is not None:
         return []
-    if row["estimate"] is not None:
+    if cells.ratio(row).value is not None:
         return _runs_left_out(row)
     why = row["reason"]
     if why == reasons.INCOMPLETE:
@@ -144,7 +144,8 @@ def _interval_against_test(row: Row) -> list[str]:
     if row["verdict"] == "undecided":
         unadjusted = " and not adjusted for the other comparisons" if row["family"] > 1 else ""
         hint = f"The interval leaves out zero, but it is approximate{unadjusted}; the exact test decides."
-        return [] if holds_zero else [hint]
+        is_explained = row["p_value"] is not None and row["p_value"] <= 0.05
+        return [] if holds_zero or is_explained else [hint]
     if (row["diff"] > 0) != (row["verdict"] == "better"):
         return ["The mean does not point the same way as the test, which counts instances won and not by how much."]
     return ["The interval reaches zero: the test shows which arm wins more often, not by how much."] * holds_zero
@@ -219,8 +220,8 @@ def _runs_left_out(row: Row) -> list[str]:
         return [f"{text}. Whatever {they} used, {row[row['cheaper']]} {used_less(row['metric'])}."]
     if row["left_out_break_even"] is None:
         return [f"{text}."]
-    amount = spend(row["left_out_break_even"], row["metric"], "≈") + ("" if count == 1 else " each")
-    return [f"{text}. The arms would be level if {row[row['left_out_side']]}'s used {amount}."]
+    amount = spend(row["left_out_break_even"], row["metric"], "≈")
+    return [f"{text}. The arms would be level if each such run of {row[row['left_out_side']]} used {amount}."]
 
 
 def _break_even(row: Row) -> list[str]:

@@ -27,9 +27,9 @@ def why(result: Tables) -> Section:
     if pairs and has_tokens(result) and not result.arms["calls"].sum():
         blocks.append("The source has no single calls, so it says nothing of their number, size or tools.")
     if len(pairs) <= IN_WORDS:
-        blocks.append(Bullets([sentence for pair in pairs for sentence in _calls_and_size(pair)]))
+        blocks.append(Bullets([sentence for pair in pairs for sentence in calls_and_size(pair)]))
     else:
-        rows = [vars(pair) for pair in pairs if _calls_and_size(pair)]
+        rows = [vars(pair) for pair in pairs if calls_and_size(pair)]
         columns = [
             (capital(METRIC_NAMES[name]), partial(_ratio, name)) for name in ("tokens", "calls", "tokens_per_call")
         ]
@@ -50,7 +50,7 @@ def main_reason(result: Tables, pair: Pair, metric: str) -> list[str]:
     largest = [part.sort("share", "part").row(-1, named=True) for part in _telling_splits(rows.drop_nulls("share"))]
     largest = [row for row in largest if row["share"] >= 0.5 and row["part"] not in (None, "unattributed")]
     by_role = [row for row in largest if row["by"] == "role" and row["part"] != "driver"]
-    if not by_role and (found := _calls_and_size(pair) if metric == "tokens" else []):
+    if not by_role and (found := calls_and_size(pair) if metric == "tokens" else []):
         return found
     if not (largest := by_role or [row for row in largest if row["by"] not in ("role", "agent")]):
         return []
@@ -70,7 +70,7 @@ def _ratio(metric: str, pair: Row) -> Cell:
     return cells.ratio(pair["ratios"].get(metric))
 
 
-def _calls_and_size(pair: Pair) -> list[str]:
+def calls_and_size(pair: Pair) -> list[str]:
     """Only where the three ratios are over the same runs, and so multiply."""
     whole, calls, size = three = [pair.ratio(name) for name in ("tokens", "calls", "tokens_per_call")]
     if not (whole.value and calls.value and size.value) or len({cell.note for cell in three}) > 1:

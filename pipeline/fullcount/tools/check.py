@@ -103,7 +103,8 @@ def _require_among(given: Collection[str], known: Collection[str], what: str) ->
 def _completeness(name: str, arm: Row, allowed: set[str]) -> Iterator[str | None]:
     if "partial" not in allowed:
         why = "; ".join((arm["why"] or [])[:3])
-        yield f"{name} is not exact: {cells.tokens(arm).text} tokens; {why}" if arm["missing"] else None
+        known = cells.best("tokens", None, None, arm["tokens_known"], arm["missing"]).text
+        yield f"{name} is not exact: {known} tokens; {why}" if arm["missing"] else None
     if "unpriced" not in allowed:
         passing = ("priced", "estimated") if "estimated" in allowed else ("priced",)
         status = arm["price_status"]

@@ -13,7 +13,7 @@ from fullcount.formats.evidence import Role
 from fullcount.report.trees import in_order
 from fullcount.summary import cells, spending
 from fullcount.summary.cells import Row, plural
-from fullcount.summary.document import Block, Bullets, Cell, Document, Section, Table
+from fullcount.summary.document import Block, Bullets, Cell, Column, Document, Section, Table, rounded_alike
 from fullcount.summary.render import terminal
 
 MOST_RUNS, MOST_ROWS = 25, 200
@@ -110,7 +110,7 @@ def _figure(result: Tables, runs: pl.DataFrame, chosen: dict[str, str]) -> Secti
         *(f"Never logged, so outside: {text}." for text in wholes["unlogged"].drop_nulls().unique().sort()),
     ]
     blocks: list[Block] = [
-        Table("figure", ["Of", "Role", "Tokens", "Dollars"], figures),
+        Table("figure", ["Of", "Role", "Tokens", "Dollars"], rounded_alike(figures)),
         Bullets(notes),
         "A naive count adds every log line that has usage, all four kinds, or stops at the driver:",
         Table("naive", ["Of", "Counted here", "Sum over lines", "Driver alone"], naive),
@@ -119,12 +119,15 @@ def _figure(result: Tables, runs: pl.DataFrame, chosen: dict[str, str]) -> Secti
 
 
 def _against(count: int, whole: Row) -> Cell:
-    share = f" ({count / whole['tokens']:.2f}x)" if whole["tokens"] else ""
-    return Cell(f"{count:,}{share}", "figure", count)
+    return Cell.of(count, f"{count:,}", note=cells.format_ratio(count / whole["tokens"]) if whole["tokens"] else "")
 
 
 def _place(row: Row) -> Cell:
     return Cell(":".join(str(part) for part in (row["file"], row.get("line")) if part is not None))
+
+
+def _estimate(gap: Row) -> Cell:
+    return cells.amount(gap["tokens_estimate"], "tokens", "≈")
 
 
 def _gaps(ledger: pl.DataFrame, everything: bool) -> Section:
@@ -132,11 +135,13 @@ def _gaps(ledger: pl.DataFrame, everything: bool) -> Section:
     if gaps.is_empty():
         return Section("gaps", "Gaps", ["None."])
     shown = gaps if everything else gaps.head(MOST_ROWS)
-    rows = [
-        [Cell(row["run_id"]), Cell(row["role"]), Cell(row["reason"]), _place(row)]
-        for row in shown.iter_rows(named=True)
+    columns: list[Column] = [
+        *((header, cells.text_of(name)) for header, name in (("Run", "run_id"), ("Role", "role"), ("Why", "reason"))),
+        ("Estimate", _estimate),
+        ("Estimated by", lambda row: Cell(row["estimate_method"] or "")),
+        ("Where", _place),
     ]
-    blocks: list[Block] = [Table("gaps", ["Run", "Role", "Why", "Where"], rows)]
+    blocks: list[Block] = [Table.of("gaps", shown.to_dicts(), columns).informative()]
     if shown.height < gaps.height:
         blocks.append(f"{gaps.height - shown.height:,} more; --all lists them.")
     return Section("gaps", f"Gaps ({gaps.height:,})", blocks)
@@ -166,7 +171,9 @@ def _trees(
         )
         name = f"{run['run_id']} (superseded)" if run["superseded"] else run["run_id"]
         title = f"Run {name}: {cells.tokens(run).text} tokens"
-        yield Section("run", title, [Table("tree", ["Agent or entry", "Tokens", "Dollars", "Where"], rows)])
+        yield Section(
+            "run", title, [Table("tree", ["Agent or entry", "Tokens", "Dollars", "Where"], rounded_alike(rows))]
+        )
     left_out = [plural(runs.height - shown.height, "more run")] if shown.height < runs.height else []
     if not with_calls:
         left_out.append("single calls")
@@ -202,7 +209,7 @@ def _agent_label(agent: Row) -> str:
 
 def _entry(row: Row) -> tuple[str, Cell]:
     if row["kind"] == "gap":
-        return f"gap: {row['reason']}", cells.UNKNOWN
+        return f"gap: {row['reason']}", _estimate(row)
     what = f"call {row['call_id'][-28:]}" if row["kind"] == "call" else f"aggregate ({row['role']})"
     side = "(side)" if row["kind"] == "call" and row["role"] == "side" else None
     label = " ".join(filter(None, (what, row["model"], row["mode"], side)))

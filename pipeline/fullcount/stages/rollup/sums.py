@@ -113,6 +113,7 @@ def _arms(runs: pl.DataFrame, by_role: pl.DataFrame) -> pl.DataFrame:
         calls_complete=pl.col("calls_complete").all(),
         runs_incomplete=pl.col("tokens").null_count(),
         runs_without_estimate=pl.col("tokens_estimate").null_count(),
+        tokens_estimate_partial=stated_total("tokens_estimate"),
         peak_context_tokens=pl.col("peak_context_tokens").max(),
         median_peak_context_tokens=pl.col("peak_context_tokens").median(),
         cache_hit_rate=pl.when(split_prompt.sum() > 0).then(pl.col("read").sum() / split_prompt.sum()),

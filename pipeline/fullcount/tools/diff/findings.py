@@ -80,7 +80,8 @@ def _set_up(result: Tables) -> Iterator[Change]:
         old, new = (part.filter(arm=side)["model"].drop_nulls().unique().sort().to_list() for side in ("old", "new"))
         if old != new:
             first, second = (cells.listing(models) or "none named" for models in (old, new))
-            yield str(arm), "model", f"the {role}'s model went from {first} to {second}"
+            whose = "the" if role == "unattributed" else f"the {role}'s"
+            yield str(arm), "model", f"{whose} model went from {first} to {second}"
     for (arm,), part in rows.group_by("study", maintain_order=True):
         first, second = (price_sources(part.filter(arm=side)["price_source"]) for side in ("old", "new"))
         if first != second:
