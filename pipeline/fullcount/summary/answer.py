@@ -217,16 +217,14 @@ def _alone(arm: Row, result: Tables) -> list[str]:
         found[0] += f" Workers used {cells.tokens(workers).bare.text} of the tokens."
     for rate in result.rates.filter(denominator="valid").iter_rows(named=True):
         column = "score" if rate["rate"] is None else "rate"
-        if rate[column] is not None:
-            form, runs = QUALITY_FORMS[column], "valid run" if has_invalid_runs(result) else "run"
-            done = (
-                ""
-                if column == "score"
-                else f"resolved {arm['resolved_valid']:,} of {plural(arm['n_valid'], runs)}, and "
-            )
-            ends = cells.interval(rate[f"{column}_low"], rate[f"{column}_high"], form).text
-            measure = verdicts.MEASURE_NAMES["score" if column == "score" else "resolved"]
-            found.append(f"It {done}has a {measure} of {form(rate[column])} (95% interval: {ends}).")
+        if rate[column] is None:
+            continue
+        form, runs = QUALITY_FORMS[column], plural(rate["runs"], "valid run" if has_invalid_runs(result) else "run")
+        done = "Its mean score is" if column == "score" else f"It resolved {rate['resolved']:,} of {runs}:"
+        weighed = " with each instance weighing the same" if rate["runs"] > rate["n"] else ""
+        low, high = rate[f"{column}_low"], rate[f"{column}_high"]
+        ends = "" if low is None else f" (95% interval {cells.interval(low, high, form).text})"
+        found.append(f"{done} {form(rate[column])}{weighed}{ends}.")
     return found
 
 

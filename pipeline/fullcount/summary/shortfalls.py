@@ -25,6 +25,11 @@ def _gaps(result: Tables) -> pl.LazyFrame:
     return result.scan("ledger").filter(kind="gap").join(runs, on=RUN, maintain_order="left")
 
 
+def _ledger_of(result: Tables, files: pl.Series) -> pl.LazyFrame:
+    ledger = result.scan("ledger")
+    return ledger.filter(pl.col("file").is_in(files.implode())) if len(files) else ledger.clear()
+
+
 def gaps_by_reason(result: Tables) -> pl.DataFrame:
     """The missing parts, commonest first."""
     return (
@@ -73,7 +78,7 @@ def incomplete_in_words(result: Tables) -> list[str]:
 def caveats(result: Tables) -> pl.DataFrame:
     """The input's caveats, each with the `run_id` of the row or file that it is on, if that is one run's."""
     noted = result.problems.filter(kind="caveat").select("study", "file", "line", "detail")
-    rows = result.scan("ledger").filter(pl.col("file").is_in(noted["file"].implode()))
+    rows = _ledger_of(result, noted["file"])
     for key, name in ((["study", "file", "line"], "on_line"), (["study", "file"], "in_file")):
         owners = rows.group_by(key).agg(
             pl.when(pl.col("run_id").n_unique() == 1).then(pl.col("run_id").first()).alias(name)
@@ -152,10 +157,9 @@ def _exclusion(row: Row) -> str:
 def weighty(result: Tables) -> pl.DataFrame:
     """The problems that may affect a figure. Damage to the file of an exact run does not."""
     problems = result.problems.filter(~pl.col("kind").is_in([*HARMLESS, "caveat", "unplaced"]))
-    damaged = problems.filter(pl.col("kind").is_in(HARMLESS_IF_EXACT))["file"].implode()
+    damaged = problems.filter(pl.col("kind").is_in(HARMLESS_IF_EXACT))["file"]
     sound = (
-        result.scan("ledger")
-        .filter(pl.col("file").is_in(damaged))
+        _ledger_of(result, damaged)
         .select(*RUN, "file")
         .unique()
         .join(result.scan("runs").select(*RUN, "missing"), on=RUN)
@@ -181,5 +185,5 @@ def problems(result: Tables, full: bool) -> Section:
     if others.height:
         counts = others.group_by(kind).len().sort("len", kind, descending=[True, False])
         listed = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.iter_rows())
-        blocks.append(f"The problems table has {plural(others.height, 'note')} that affect no figure: {listed}.")
+        blocks.append(f"Only counted here, since no figure is affected: {listed}.")
     return Section("problems", "Problems in the input", blocks)

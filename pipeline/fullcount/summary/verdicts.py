@@ -30,7 +30,8 @@ def verdict(row: Row) -> str:
     """The difference and whether the test shows it."""
     measure = MEASURE_NAMES[row["measure"]]
     if row["p_value"] is None:
-        return f"They tie on every instance, which does not show that their {measure}s are equal."
+        they = "On equal numbers of attempts they" if row["unpaired_runs"] else "They"
+        return f"{they} tie on every instance, which does not show that their {measure}s are equal."
     notes = [_test(row)]
     if row["diff_low"] is not None:
         notes.insert(
