@@ -1,4 +1,4 @@
-"""The read stage on a real Dask scheduler with worker processes, all on loopback."""
+"""Reading and counting on a real Dask scheduler with worker processes, all on loopback."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ import pytest
 import fullcount
 from fullcount.common.errors import InputError
 from fullcount.read import cluster, workers
+from fullcount.stages import partition
 from fullcount.storage import files
 from operations import CALL_TOKENS, assert_same_tables, log, make_study, tokens_by_run
 from support import CAPTURES, analyse, write
@@ -82,6 +83,31 @@ def test_a_killed_worker_changes_nothing_and_copies_count_once(client, tmp_path)
     assert len(os.listdir(tmp_path / "deaths")) == 1
     assert set(tokens_by_run(result).values()) == {3 * CALL_TOKENS}
     assert_same_tables(result, analyse(study))
+
+
+def test_groups_are_counted_on_the_workers_and_one_may_die_at_it(client, tmp_path, monkeypatch):
+    visits = tmp_path / "visits"
+    visits.mkdir()
+
+    def die_at_first_group():
+        from fullcount.analysis import count
+
+        def ledger_of(group, original=count.ledger_of):
+            is_first = group.runs["run_id"][0] == "solo/i0/1" and not any(visits.glob("solo-i0-*"))
+            (visits / "{arm}-{instance}-{pid}".format(**group.runs.row(0, named=True), pid=os.getpid())).touch()
+            if is_first:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return original(group)
+
+        count.ledger_of = ledger_of
+
+    study = make_study(tmp_path / "study")
+    whole = analyse(study)
+    client.run(die_at_first_group)
+    monkeypatch.setattr(partition, "GROUP_ROWS", 1)
+    assert_same_tables(analyse(study, cluster=client.scheduler.address), whole)
+    assert len(list(visits.iterdir())) > 1
+    assert any(visits.glob("solo-i0-*"))
 
 
 def test_a_file_that_kills_every_worker_is_a_gap(client, tmp_path):
