@@ -49,7 +49,8 @@ def test_each_stage_keeps_to_its_signature(monkeypatch):
 
     for module in modules:
         for name, stage in list(vars(module).items()):
-            if inspect.isfunction(stage) and stage.__module__ in names and name[0] != "_":
+            is_ours = inspect.isfunction(stage) and stage.__module__ in names
+            if is_ours and (name[0] != "_" or Frame in map(get_origin, stage.__annotations__.values())):
                 monkeypatch.setattr(module, name, checking(stage))
     logs = ["claude-code/resume-fork", "claude-code/sigkill", "codex/subagents", "harbor/job", "otel/double-wrapped"]
     analyse(EXAMPLE, *(CAPTURES / name / "logs" for name in logs))

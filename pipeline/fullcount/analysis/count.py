@@ -9,6 +9,7 @@ from fullcount.compare import compare
 from fullcount.read.discover import Study
 from fullcount.read.frames import Stated
 from fullcount.stages.ledger import Ledger, make_ledger
+from fullcount.stages.order import ordered
 from fullcount.stages.partition import Group
 from fullcount.stages.rollup.breakdowns import breakdowns
 from fullcount.stages.rollup.by_run import roll_up
@@ -19,6 +20,7 @@ from fullcount.stages.rollup.sums import above_runs, call_dates, of_roles_in_use
 from fullcount.stages.settings import with_baseline
 from fullcount_schemas.tables import TABLES, check_arms, check_ledger
 
+RUN_ORDER = ("study", "arm", "instance", "attempt", "try_number")
 ByName = Mapping[str, pl.DataFrame]
 CountGroups = Callable[[Iterator[Group]], Iterable[ByName]]
 
@@ -34,7 +36,7 @@ def run_tables(stated: Stated, studies: list[Study], count_groups: CountGroups) 
     settings, runs, groups = in_runs(stated, studies)
     counted = _stacked(count_groups(groups))
     tables = counted | _checked(side_tables(stated, runs, counted))
-    tables |= without_refused(_in_order(tables["runs"]), tables["exclusions"])
+    tables |= without_refused(ordered(tables["runs"], *RUN_ORDER), tables["exclusions"])
     tables["run_roles"] = of_roles_in_use(tables["run_roles"], tables["runs"])
     return tables | {"studies": with_baseline(settings, tables["runs"])}
 
@@ -86,8 +88,3 @@ def _stacked(groups: Iterable[ByName]) -> dict[str, pl.DataFrame]:
     pieces = list(groups)
     tables = {name: pl.concat([piece[name] for piece in pieces]) for name in pieces[0]}
     return tables | {"ledger": tables["ledger"].with_columns(entry=pl.int_range(1, pl.len() + 1))}
-
-
-def _in_order(runs: pl.DataFrame) -> pl.DataFrame:
-    order = runs.select(pl.arg_sort_by("study", "arm", "instance", "attempt", "try_number")).to_series()
-    return runs if order.is_sorted() else runs[order]

@@ -4,7 +4,8 @@ import polars as pl
 
 from fullcount.stages.counts import KINDS, total_or_null
 from fullcount.stages.joins import LOOK_UP, MATCH
-from fullcount.stages.rollup.sums import add_up, role_order
+from fullcount.stages.rollup.by_run import role_order
+from fullcount.stages.rollup.sums import add_up
 from fullcount_schemas.metrics import METRICS
 
 KNOWN_PARTS = {"tokens": "tokens_known", "cost_usd": "cost_known_usd", "wall_s": "wall_known_s"}

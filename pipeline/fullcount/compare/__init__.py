@@ -74,7 +74,13 @@ def compare(
     per row; `parts` is the `run_parts` table, without which `differences` is empty.
     """
     design = Design(runs, studies, instances, RunParts.padded(pl.DataFrame()) if parts is None else parts)
-    return {name: _finished(list(PRODUCERS[name](design)), model.dtypes()) for name, model in TABLES.items()}
+    tables = {}
+    for name, model in TABLES.items():
+        pieces = list(PRODUCERS[name](design))
+        if len(design.samples) == 1:
+            pieces += [piece.with_columns(denominator=pl.lit("valid")) for piece in pieces]
+        tables[name] = _finished(pieces, model.dtypes())
+    return tables
 
 
 def _finished(parts: list[pl.DataFrame], dtypes: dict[str, pl.DataType]) -> pl.DataFrame:

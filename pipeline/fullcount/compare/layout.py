@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from fullcount.common import reasons
 from fullcount.compare.segments import ROUNDING, Flags, Floats, Ints, Segments
 from fullcount.stages.joins import MATCH
-from fullcount_schemas.statistics import DENOMINATORS
 
 
 def table(labels: pl.DataFrame, **columns: NDArray[Any] | pl.Series) -> pl.DataFrame:
@@ -44,10 +43,11 @@ class Layout:
             .collect(engine="in-memory")
         )
         self.pairs = _pairs(self.arms)
-        self.samples = [Sample(self, denominator) for denominator in DENOMINATORS]
-        raw, valid = self.samples
-        on_raw = Pairing(self, raw, None)
-        self.pairings = [on_raw, Pairing(self, valid, on_raw)]
+        self.samples = [Sample(self, "raw")]
+        self.pairings = [Pairing(self, self.samples[0], None)]
+        if not self.runs["valid"].all():  # otherwise the valid figures are the raw ones, and are copied
+            self.samples.append(Sample(self, "valid"))
+            self.pairings.append(Pairing(self, self.samples[1], self.pairings[0]))
 
 
 def _pairs(arms: pl.DataFrame) -> pl.DataFrame:

@@ -19,6 +19,7 @@ TIMES = ("timestamp", "started", "ended", "until")
 DTYPES: dict[Any, Any] = {int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
 PIECES_AT_ONCE = 1000
 TIME = pl.Datetime("us", "UTC")
+FRACTIONS = {20: "Z", 25: "+00:00", 27: ".%6fZ", 32: ".%6f+00:00"}  # by the length of a time
 PLACE_KEYS = ("arm", "instance", "attempt", "try_label")
 
 
@@ -219,7 +220,10 @@ def _column(name: str, batch: list[Columns] | pl.DataFrame, dtype: Any, default:
 def _times(text: pl.Series) -> pl.Series:
     """ISO 8601 to UTC. A time with no zone is taken as UTC, and anything else is unknown."""
     times = pl.Series(text.name, dtype=TIME).extend_constant(None, len(text))
-    for layout in ("%Y-%m-%dT%H:%M:%S.%3fZ", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d"):
+    usual = "%Y-%m-%dT%H:%M:%S" + FRACTIONS.get(
+        len(str(text.first(ignore_nulls=True))), ".%3fZ"
+    )  # a fast path in Polars
+    for layout in (usual, "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d"):
         if times.null_count() > text.null_count():
             rest = text.set(times.is_not_null(), None) if times.null_count() < len(times) else text
             parsed = rest.str.to_datetime(layout, time_unit="us", strict=False, cache=False)

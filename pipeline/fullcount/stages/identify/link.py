@@ -7,6 +7,7 @@ import polars as pl
 from fullcount.read.frames import PLACE_KEYS, Stated
 from fullcount.stages import frames
 from fullcount.stages.joins import LOOK_UP
+from fullcount.stages.order import ordered
 from fullcount_schemas.base import Frame
 
 IDENTITY = ["place", "agent_id"]
@@ -29,7 +30,7 @@ def link(stated: Stated) -> Linked:
     lookup = nodes.select(*IDENTITY, "node", "session", agent_role="role", session_role="entry_role")
 
     def attach(rows: pl.DataFrame) -> pl.DataFrame:
-        joined = rows.join(lookup, on=IDENTITY, **LOOK_UP)
+        joined = rows.join(lookup if rows.height else lookup.clear(), on=IDENTITY, **LOOK_UP)
         # A reader calls its own top agent the driver, not knowing that it worked for another.
         own = pl.when(pl.col("role") != "driver").then("role")
         role = _under_entry(pl.coalesce(own, "agent_role"), pl.col("session_role"))
@@ -82,8 +83,9 @@ def _tree(agents: pl.DataFrame, stated: Stated) -> pl.DataFrame:
     mentions.append(described.select("place", pl.col("parent_id").alias("agent_id"), *origin).drop_nulls("agent_id"))
     undescribed = pl.concat(mentions).join(described, on=IDENTITY, how="anti", maintain_order="left")
     nodes = pl.concat([described, undescribed.unique(IDENTITY, keep="first", maintain_order=True)], how="diagonal")
-    nodes = nodes.sort(IDENTITY).with_row_index("node")
+    nodes = ordered(nodes, *IDENTITY).with_row_index("node")
     parents = nodes.select("place", parent_id="agent_id", parent="node")
+    parents = parents.filter(pl.col("parent_id").is_in(nodes["parent_id"].drop_nulls().implode()))
     nodes = nodes.join(parents, on=["place", "parent_id"], **LOOK_UP)
 
     parent = nodes.select(pl.coalesce("parent", "node")).to_series()

@@ -32,6 +32,8 @@ def estimate(
     terms: Mapping[str, Prices],
 ) -> Estimated:
     """`rows` still have the counts that are in doubt, and `stated` has those alone."""
+    if gaps.is_empty():
+        return Estimated(frames.EstimatedGaps.padded(gaps), frames.PricedRows.padded(rows.clear()))
     gaps = gaps.with_row_index("gap")
     open_gaps = gaps.filter(pl.col("closed_for").ne_missing("agent"), pl.col("of_row").is_null())
     calls = rows.filter(
@@ -75,20 +77,20 @@ def _with_outputs(calls: pl.DataFrame) -> pl.DataFrame:
     ).drop(*guesses)
 
 
-def _as_estimates(rows: pl.DataFrame, **counts: pl.Expr) -> pl.DataFrame:
+def _as_estimates(rows: pl.DataFrame, **counts: pl.Expr) -> Frame[frames.Estimates]:
     """Rows that hold these counts and no others."""
     zeros = dict.fromkeys((*KINDS, "output_floor", "web_searches", "cache_write_1h_tokens"), pl.lit(0))
     absent = dict.fromkeys(("unsplit_tokens", "unsplit_basis", "reasoning_tokens", "cost_reported_usd"), pl.lit(None))
     return frames.Estimates.padded(rows.with_columns(**zeros | absent | counts))
 
 
-def _outputs(gaps: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+def _outputs(gaps: pl.DataFrame, calls: pl.DataFrame) -> Frame[frames.Estimates]:
     lacking = gaps.filter(pl.col("unknown") & OUTPUT_ONLY > 0).select("gap", "node", "call_id")
     found = lacking.join(calls.filter(pl.col(OUTPUT).is_null()).drop_nulls("output"), on=["node", "call_id"], **MATCH)
     return _as_estimates(found, **{OUTPUT: pl.col("output") - pl.col("output_floor")})
 
 
-def _lost_calls(gaps: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+def _lost_calls(gaps: pl.DataFrame, calls: pl.DataFrame) -> Frame[frames.Estimates]:
     """A request holds its agent's context, which the calls before and after it show."""
     lost = gaps.filter(pl.col("lost").is_in(["reply", "compaction", "line"])).drop_nulls("node")
     own = calls.filter(pl.col("role") != "side", pl.col("node").is_in(lost["node"].implode())).with_row_index("call")
@@ -133,7 +135,7 @@ def _lost_calls(gaps: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     return _as_estimates(like, **{kind: count * sent for kind, count in counts.items()}, largest_prompt=size)
 
 
-def _stops(gaps: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+def _stops(gaps: pl.DataFrame, rows: pl.DataFrame) -> Frame[frames.Estimates]:
     """A log that stops in mid-task is taken to have stopped with its agent, if it shows any spend."""
     unfinished = pl.col("node").is_in(gaps.filter(at_end)["node"].implode())
     stopped = gaps.filter(at_end | ((pl.col("lost") == "rest") & unfinished)).select("gap", "node", "role")

@@ -22,6 +22,7 @@ from fullcount.stages.ledger import Ledger
 from fullcount.stages.ledger.context import follow_context
 from fullcount.stages.ledger.exactness import AS_STATED
 from fullcount.stages.ledger.price import price_status
+from fullcount_schemas.spend import ROLES
 
 SUMS = (
     "tokens_known",
@@ -41,6 +42,7 @@ GAP_SUMS = ("cap_tokens", "cap_nanodollars", "estimate_tokens", "estimate_nanodo
 NO_ESTIMATE = dict.fromkeys(GAP_SUMS[2:], pl.lit(None, pl.Int64))
 TOKENS = ("tokens", "tokens_known", "tokens_estimate")
 DOLLARS = ("cost_usd", "cost_known_usd", "cost_estimate_usd")
+role_order = pl.col("role").cast(pl.Enum(ROLES))
 RUN_ROLE = ["run", "role"]
 OPEN_FOR = {"run": [], "role": ["run"], "agent": ["run", "role"]}  # what a gap may be closed for and still be open here
 
@@ -126,7 +128,7 @@ def _run_roles(
     counted = subtotals.filter(pl.col("counted") + pl.col("calls") + pl.col("rated") > 0)
     shown = pl.concat([counted.select(RUN_ROLE), _open(gaps, "role").select(RUN_ROLE)]).unique()
     possible = role_gaps.select(RUN_ROLE).unique().join(shown, on=RUN_ROLE, how="anti")
-    keys = pl.concat([shown.with_columns(shown=True), possible.with_columns(shown=False)])
+    keys = pl.concat([shown.with_columns(shown=True), possible.with_columns(shown=False)]).sort("run", role_order)
     return keys.hstack(runs.select("run_id", "study", "basis", "unlogged")[keys["run"]])
 
 

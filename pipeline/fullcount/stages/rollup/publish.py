@@ -8,10 +8,10 @@ from fullcount.read.frames import Stated, looked_up
 from fullcount.stages import frames
 from fullcount.stages.counts import all_it_can_give, complete, dollars, has_counts, known, on_basis
 from fullcount.stages.ledger import Ledger
+from fullcount.stages.order import ordered
 from fullcount.stages.refusal import refuse
-from fullcount.stages.rollup.by_run import Rolled
+from fullcount.stages.rollup.by_run import Rolled, role_order
 from fullcount.stages.rollup.parts import run_parts
-from fullcount.stages.rollup.sums import role_order
 from fullcount.stages.runs import Runs
 from fullcount_schemas import records
 
@@ -41,13 +41,13 @@ def publish(ledger: Ledger, rolled: Rolled) -> dict[str, pl.DataFrame]:
         "agent_id"
     }
     rows = ledger.rows.select(column for column in ledger.rows.columns if column in shown)
-    rows = named(rows.sort("run", ~is_call, "timestamp", "node", "line", "call_id", "model", nulls_last=True))
+    rows = named(ordered(rows, "run", ~is_call, "timestamp", "node", "line", "call_id", "model", nulls_last=True))
     return {
         "calls": _calls(rows.filter(is_call)),
-        "agents": named(rolled.agents).sort("run", "node"),
+        "agents": named(ordered(rolled.agents, "run", "node")),
         "ledger": _ledger(rows, named(gaps.filter(pl.col("closed_for").is_null(), "in_basis"))),
         "runs": runs,
-        "run_roles": rolled.run_roles.sort("run", role_order),
+        "run_roles": rolled.run_roles,
         "run_parts": of_runs(run_parts(ledger).sort("run", role_order, "name", "model")),
         "run_tools": of_runs(rolled.run_tools.sort("run", "tool")),
     }

@@ -8,12 +8,10 @@ from fullcount.common.errors import InputError
 from fullcount.stages.counts import KINDS, READ, dollars, nanodollars, stated_total, total_or_null
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.stages.ledger.price import price_status
-from fullcount.stages.rollup.by_run import confidence, unlogged_names
-from fullcount_schemas.spend import ROLES
+from fullcount.stages.rollup.by_run import confidence, role_order, unlogged_names
 
 ARM = ["study", "arm"]
 DOLLARS = ("cost_usd", "cost_estimate_usd", "cost_known_usd", "cost_upper_usd", "cost_reported_usd")
-role_order = pl.col("role").cast(pl.Enum(ROLES))
 
 
 def add_up(parts: pl.DataFrame, on: list[str], **more: pl.Expr) -> pl.DataFrame:
