@@ -132,3 +132,28 @@ def test_layout_and_order_change_nothing(tmp_path, seed):
     for layout in ("list", "files"):
         assert analyse(tmp_path / layout).runs["instance", "tokens", "wall_s"].rows() == expected
     assert [row[1] for row in expected] == [446, 462]
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_total_is_never_added_to_the_calls_that_it_may_hold(tmp_path, is_named):
+    usage = {"input_tokens": 203, "cached_input_tokens": 80, "output_tokens": 20}
+    events = [{"type": "thread.started", "thread_id": "thread-0001"}, {"type": "turn.started"}]
+    write(tmp_path / "a/q1/stdout.jsonl", [*events, {"type": "turn.completed", "usage": usage}])
+    session = "thread-0001" if is_named else None
+    write(tmp_path / "a/q1/litellm.jsonl", [payload(1, "ls", session), payload(2, None, session)])
+    write(tmp_path / "study.toml", '[[transcripts]]\npath = "{arm}/{instance}"\n')
+    assert analyse(tmp_path).runs["tokens", "tokens_known"].rows() == [(223 if is_named else None, 223)]
+
+
+@pytest.mark.parametrize("name", ["claude-code/v2.1.76-compact-manual", "opencode/subagents", "codex/subagents"])
+def test_a_gateway_that_saw_just_the_logged_calls_changes_no_total(tmp_path, name):
+    logs = shutil.copytree(CAPTURES / name / "logs", tmp_path / "logs")
+    before = analyse(logs)
+    records = []
+    for number, call in enumerate(before.calls.drop_nulls(["total_tokens", "call_id"]).iter_rows(named=True)):
+        details = {"cached_tokens": call["cache_read_tokens"], "cache_write_tokens": call["cache_write_tokens"]}
+        usage = {"prompt_tokens": call["total_tokens"] - call["output_tokens"], "prompt_tokens_details": details}
+        metadata = {"usage_object": usage | {"completion_tokens": call["output_tokens"]}}
+        changes = {"startTime": call["timestamp"].timestamp(), "model": call["model"], "id": f"gate-{number:020}"}
+        records.append(payload(number, session=None, metadata=metadata, **changes))
+    assert runs(logs, records) == before.runs["tokens", "tokens_known"].rows()

@@ -7,7 +7,7 @@ import random
 import polars as pl
 import pytest
 
-from fullcount.formats.table import grid
+from fullcount.formats.table import bulk, grid
 from fullcount.read import one_file
 from fullcount.read.discover import Job, Study
 from fullcount.read.frames import to_frames
@@ -80,7 +80,7 @@ def evidence(path, options):
     part = one_file.read_file(job, hashed=False)
     stated = to_frames([], [(Study(name="s", root=""), job, part)])
     frames = (getattr(stated, kind) for kind in ("agents", "totals", "gaps", "outcomes", "problems"))
-    in_blocks = sum(rows.block.length for rows in part.rows.values() if rows.block)
+    in_blocks = sum(rows.length - rows.listed for rows in part.rows.values())
     return part.error, [sorted(map(repr, rows.select(sorted(rows.columns)).rows())) for rows in frames], in_blocks
 
 
@@ -88,6 +88,7 @@ def evidence(path, options):
 @pytest.mark.parametrize("form", ["tsv", "quoted tsv", "torn csv", "jsonl", "parquet"])
 def test_columns_give_what_rows_give(tmp_path, monkeypatch, shape, form):
     in_blocks = 0
+    monkeypatch.setattr(bulk, "ROWS_AT_ONCE", 32)
     for seed in range(4):
         draw = random.Random(f"{shape}{form}{seed}")
         path = saved(tmp_path, random_rows(draw, SHAPES[shape]), form)

@@ -33,7 +33,7 @@ def in_runs(stated: Stated, studies: list[Study]) -> InRuns:
 
 
 def identified(group: Group) -> Identified:
-    return identify(with_sources(group.stated.unpacked(), group.studies))
+    return identify(with_sources(group.stated.unpacked(), group.studies), group.members)
 
 
 def stated_of(evidence: Evidence, study: Study, name: str) -> Stated:

@@ -211,7 +211,7 @@ class Evidence(Struct):
     outcomes: list[Outcome] = []
     labels: list[Label] = []
     problems: list[Problem] = []
-    blocks: dict[str, Block] = {}  # by kind; only from a reader that no other reader calls
+    blocks: dict[str, list[Block]] = {}  # by kind; only from a reader that no other reader calls
     writer: str | None = None  # of the calls and totals that name none
     follow: list[str] = []  # `Source.path` of files or folders that belong to the same run and must be read too
 

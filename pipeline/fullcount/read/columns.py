@@ -18,21 +18,21 @@ class Columns(Struct, array_like=True, gc=False):
 
     length: int
     values: dict[str, bytes]
-    block: Block | None = None  # the first of the records, which `values` then leaves out
+    blocks: Sequence[Block] = ()  # the first of the records, which `values` then leaves out
 
     @property
     def listed(self) -> int:
-        return self.length - (self.block.length if self.block else 0)
+        return self.length - sum(block.length for block in self.blocks) if self.blocks else self.length
 
     def field(self, name: str) -> list[Any]:
         """None where the field has its default."""
-        if not self.block:
-            return joined([self], name, None)
-        import pyarrow
+        found = []
+        for block in self.blocks:
+            import pyarrow
 
-        table = pyarrow.ipc.open_stream(self.block.stream).read_all()
-        first = table[name].to_pylist() if name in table.column_names else [None] * len(table)
-        return [*first, *joined([self], name, None)]
+            table = pyarrow.ipc.open_stream(block.stream).read_all()
+            found += table[name].to_pylist() if name in table.column_names else [None] * len(table)
+        return found + joined([self], name, None)
 
 
 @cache
@@ -59,8 +59,9 @@ def to_columns(records: Sequence[Struct]) -> Columns:
     )
 
 
-def with_block(columns: Columns | None, block: Block) -> Columns:
-    return Columns(block.length + (columns.length if columns else 0), columns.values if columns else {}, block)
+def with_blocks(columns: Columns | None, blocks: list[Block]) -> Columns:
+    columns = columns or Columns(0, {})
+    return Columns(columns.length + sum(block.length for block in blocks), columns.values, blocks)
 
 
 def joined(pieces: Sequence[Columns], name: str, default: object) -> list[Any]:

@@ -180,8 +180,7 @@ def looked_up(values: pl.Series, positions: pl.Series) -> pl.Expr:
 def _parse(pieces: list[Columns], record: type[msgspec.Struct]) -> pl.DataFrame:
     batches: list[list[Columns] | pl.DataFrame] = []
     for piece in pieces:
-        if piece.block:
-            batches.append(pl.read_ipc_stream(piece.block.stream))
+        batches += [pl.read_ipc_stream(block.stream).with_row_index() for block in piece.blocks]
         if piece.listed and batches and isinstance(last := batches[-1], list) and len(last) < PIECES_AT_ONCE:
             last.append(piece)
         elif piece.listed:
@@ -204,11 +203,9 @@ def _parse(pieces: list[Columns], record: type[msgspec.Struct]) -> pl.DataFrame:
 def _column(name: str, batch: list[Columns] | pl.DataFrame, dtype: Any, default: object) -> pl.Series:
     """A count that is no whole number is unknown. Polars would cut 5.9 down to 5."""
     if isinstance(batch, pl.DataFrame):
-        return (
-            batch[name].cast(dtype)
-            if name in batch
-            else pl.Series(name, [default], dtype).new_from_index(0, len(batch))
-        )
+        if name in batch:
+            return batch.drop_in_place(name).cast(dtype)  # so that it is not held twice
+        return pl.Series(name, [default], dtype).new_from_index(0, len(batch))
     values = joined(batch, name, default)
     try:
         return pl.Series(name, values, dtype, strict=dtype == pl.Int64)

@@ -15,7 +15,7 @@ from fullcount.formats.evidence import RECORD_KINDS, Agent, Evidence, Record
 from fullcount.formats.kit import clearing, dispatch, mixed
 from fullcount.formats.source import BLOCK_BYTES, UNDECODABLE, UNREADABLE, Source
 from fullcount.read import unread
-from fullcount.read.columns import Columns, to_columns, with_block
+from fullcount.read.columns import Columns, to_columns, with_blocks
 from fullcount.read.discover import Job
 from fullcount.read.packed import Packed, outline, pack_calls, unpack_calls
 from fullcount.storage import files, forms
@@ -151,7 +151,7 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
     _hide_folders(evidence)
     records = {kind: getattr(evidence, kind) for kind in RECORD_KINDS} | {"calls": outline(evidence.calls)}
     columns = {kind: to_columns(rows) for kind, rows in records.items() if rows}
-    columns |= {kind: with_block(columns.get(kind), block) for kind, block in evidence.blocks.items()}
+    columns |= {kind: with_blocks(columns.get(kind), blocks) for kind, blocks in evidence.blocks.items()}
     calls = pack_calls(evidence.calls) if evidence.calls else None
     return Part(format_name, columns, writer=evidence.writer, calls=calls)
 

@@ -9,7 +9,7 @@ import msgspec
 
 from fullcount.common.text import without_folders
 from fullcount.formats.evidence import Call, Evidence, amount, iso_time
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
+from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH as UNIQUE_ID_LENGTH
 from fullcount.formats.kit.fields import mapping, objects, seconds, text
 from fullcount.formats.kit.usage import Api, add_terms, add_usage, api_of, steps_apart
 from fullcount.study import Writer

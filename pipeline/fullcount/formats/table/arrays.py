@@ -143,8 +143,8 @@ def split(content: memoryview, separator: str, width: int) -> list[Array] | None
     except pa.ArrowInvalid:
         return None
     columns = []
-    for column in table.columns:
-        texts = column.combine_chunks()
+    for name in names:
+        texts, table = table[name].combine_chunks(), table.drop_columns(name)  # not held twice
         stored = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
         texts = pc.ascii_ltrim(texts, " ") if (stored == ord(" ")).any() else texts
         if (stored == ord('"')).any():

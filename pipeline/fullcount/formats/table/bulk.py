@@ -5,6 +5,7 @@ single rows. Those hold the rules; a test holds this short cut to their results.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,9 @@ from fullcount.storage.privacy import hide_value
 if TYPE_CHECKING:
     from fullcount.formats.table.usage import UsageReader
 
-Flags, Numbers = NDArray[np.bool_], NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Numbers = NDArray[np.int64]
+Fields = dict[str, Any]  # columns by name
 RUN_FIELDS = ("arm", "instance", "attempt", "try_label")
 ROWS_AT_ONCE = 2**16
 BLANK = -1
@@ -37,7 +40,7 @@ def add_outcomes(sheet: Sheet, figures: Mapping[str, Sequence[Any]], may_repeat:
     is_first = np.zeros(len(runs), bool)
     is_first[np.unique(_codes(values, runs), return_index=True)[1] if may_repeat else slice(None)] = True
     fields = dict(zip((*RUN_FIELDS, *figures), names + values, strict=True))
-    _add(sheet, "outcomes", is_plain & is_first, {name: column.array for name, column in fields.items()})
+    _add(sheet, is_plain & is_first, fields, lambda rows: {"outcomes": rows})
     return list(np.flatnonzero(~is_plain).tolist())
 
 
@@ -45,7 +48,7 @@ def add_usage(reader: "UsageReader") -> list[int]:
     """Returns the rows that are left."""
     sheet, roles = reader.sheet, reader.roles
     names, parts = list(map(_array, sheet.run_columns)), list(map(_array, reader.parts))
-    word, agent, call, provider, model = parts
+    word, agent, _, _, model = parts
     runs = _codes(names)
     is_plain, counts = _plain_counts(reader.counts)
     is_plain &= _is_alone(_codes(parts, runs)) & _is_public([*names, word, agent])
@@ -57,31 +60,34 @@ def add_usage(reader: "UsageReader") -> list[int]:
         is_plain &= None not in numbering.distinct() or len(numbering.distinct()) == 1
     is_plain = _whole_runs(runs, is_plain)
 
-    def by_word(read: Callable[[str | None], object]) -> pa.Array:
-        return as_arrow(word.mapped(read))
-
-    shared = {"role": by_word(lambda text: roles[text] or "unattributed")}
-    name = pc.binary_join_element_wise(word.array.fill_null("usage"), agent.array, ":", null_handling="skip")
-    shared["agent_id"] = pc.ascii_rtrim(_joined("@", name, _joined("/", *(n.array for n in names))), "@/")
-    agents = dict(zip(RUN_FIELDS, (column.array for column in names), strict=True))
-    agents |= {"name": agent.array, "unlogged": as_arrow(reader.unlogged), "finished": np.ones(len(runs), bool)}
-    _add(sheet, "agents", is_plain, shared | agents)
-
-    is_named = agent.holds(bool) | word.holds(lambda text: text not in ROLE_OF and roles[text])
-    costs = as_arrow(reader.costs).cast(pa.float64())
-    totals = {
-        "series": _joined(
-            SERIES_MARK, shared["agent_id"], pc.if_else(is_named, name, ""), call.array, provider.array, model.array
-        ),
-        "scope": by_word(lambda text: "role" if roles[text] else "run"),
-        "provider": provider.array,
-        "model": model.array,
-        "cost_reported_usd": pc.if_else(pc.equal(costs, 0), None, costs),
-        "timestamp": as_arrow(reader.times),
+    fields = dict(zip((*RUN_FIELDS, "word", "name", "call", "provider", "model"), names + parts, strict=True))
+    others = {
+        "unlogged": _array(reader.unlogged),
+        "cost": _array(reader.costs),
+        "timestamp": _array(reader.times),
+        "role": word.mapped(lambda text: roles[text] or "unattributed"),
+        "has_role": has_role,
+        "is_named": agent.holds(bool) | word.holds(lambda text: text not in ROLE_OF and roles[text]),
         "mark": _joined("", *map(as_arrow, reader.marks)) if reader.marks else pa.nulls(len(runs)),
     }
-    _add(sheet, "totals", is_plain, shared | totals | counts)
+    _add(sheet, is_plain, fields | others | counts, partial(_agents_and_totals, counts=list(counts)))
     return list(np.flatnonzero(~is_plain).tolist())
+
+
+def _agents_and_totals(rows: Fields, counts: list[str]) -> dict[str, Fields]:
+    """What `UsageReader._add` makes of each row."""
+    name = pc.binary_join_element_wise(rows["word"].fill_null("usage"), rows["name"], ":", null_handling="skip")
+    agent_id = pc.ascii_rtrim(_joined("@", name, _joined("/", *(rows[field] for field in RUN_FIELDS))), "@/")
+    named, costs = pc.if_else(rows["is_named"], name, ""), rows["cost"].cast(pa.float64())
+    agents = {field: rows[field] for field in ("line", "role", "name", "unlogged", *RUN_FIELDS)}
+    totals = {field: rows[field] for field in ("line", "role", "provider", "model", "timestamp", "mark", *counts)}
+    totals["series"] = _joined(SERIES_MARK, agent_id, named, rows["call"], rows["provider"], rows["model"])
+    totals["scope"] = pc.if_else(rows["has_role"], "role", "run")
+    totals["cost_reported_usd"] = pc.if_else(pc.equal(costs, 0), None, costs)
+    return {
+        "agents": agents | {"agent_id": agent_id, "finished": pa.repeat(True, len(name))},
+        "totals": totals | {"agent_id": agent_id},
+    }
 
 
 def _plain_counts(counts: Counts) -> tuple[Flags, dict[str, Any]]:
@@ -143,16 +149,17 @@ def _joined(separator: str, *texts: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(*texts, separator, null_handling="replace")
 
 
-def _add(sheet: Sheet, kind: str, rows: Flags, fields: dict[str, Any]) -> None:
-    if not rows.any():
-        return
-    lines = sheet.lines
-    table = pa.table(fields | {"line": np.arange(lines.start, lines.stop) if isinstance(lines, range) else lines})
-    table = table.select([name for name in table.column_names if table[name].null_count < len(table)])
-    table = table if rows.all() else table.filter(rows)
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(
-        sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    ) as out:
-        out.write_table(table, ROWS_AT_ONCE)
-    sheet.evidence.blocks[kind] = Block(len(table), sink.getvalue().to_pybytes())
+def _add(sheet: Sheet, rows: Flags, fields: Fields, records: Callable[[Fields], dict[str, Fields]]) -> None:
+    """A block for each stretch of rows, so that little is held uncompressed. `records` gives theirs by kind."""
+    lines = np.arange(sheet.lines.start, sheet.lines.stop) if isinstance(sheet.lines, range) else sheet.lines
+    table = pa.table({name: getattr(cells, "array", cells) for name, cells in fields.items()} | {"line": lines})
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    for start in range(0, len(table), ROWS_AT_ONCE):
+        some, chosen = table.slice(start, ROWS_AT_ONCE), rows[start : start + ROWS_AT_ONCE]
+        some = some if chosen.all() else some.filter(chosen)
+        for kind, made in records(dict(zip(some.column_names, some.columns, strict=True))).items() if some else ():
+            block = pa.table({name: cells for name, cells in made.items() if cells.null_count < len(some)})
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, block.schema, options=options) as stream:
+                stream.write_table(block)
+            sheet.evidence.blocks.setdefault(kind, []).append(Block(len(block), sink.getvalue().to_pybytes()))

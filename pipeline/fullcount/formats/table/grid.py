@@ -12,6 +12,7 @@ from itertools import compress, islice
 from typing import Any, NamedTuple
 
 import msgspec
+import stringzilla
 
 from fullcount.common import limits
 from fullcount.common.errors import InputError, LimitError
@@ -153,7 +154,8 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str] | 
 
 def _tidy_delimited(content: bytes, options: ReadOptions) -> Grid | None:
     """A large file with nothing but whole rows below its header, which Arrow can split."""
-    if content.count(b"\n") < LARGE_ROWS or content.count(b"\r") != content.count(b"\r\n"):
+    has_bare_returns = b"\r" in content and stringzilla.count(content, b"\r") > stringzilla.count(content, b"\r\n")
+    if has_bare_returns or stringzilla.count(content, b"\n") < LARGE_ROWS:
         return None
     grid = _delimited(content[: content.rfind(b"\n", 0, HEAD_BYTES) + 1].decode(), options)
     if not (grid.header_line and grid.separator and grid.lines) or grid.damage or len(grid.header) < 2:

@@ -186,7 +186,7 @@ class Counts:
         self.sheet.evidence.gaps.append(Gap(agent_id=total.agent_id, reason=reason, closable=False, line=total.line))
 
     def _basis(self, index: int) -> Basis:
-        basis = self.bases[index]
+        basis: Basis | None = self.bases[index]
         if basis is None:
             fix = 'add a basis column, or basis = "total", "io" or "processed" to its entry in the study file'
             self.sheet.stop("tokens", index, f"with nothing to say which kinds of token it counts; {fix}")

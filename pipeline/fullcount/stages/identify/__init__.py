@@ -31,8 +31,8 @@ class Identified:
         return self.nodes["agent_id"]
 
 
-def identify(stated: Stated) -> Identified:
-    stated = join_relayed(without_earlier_copies(stated))
+def identify(stated: Stated, members: Frame[frames.Members]) -> Identified:
+    stated = join_relayed(without_earlier_copies(stated), members)
     linked = link(stated)
     deduped = dedupe(linked.calls, linked.nodes)
     own = without_copied_history(linked, deduped)

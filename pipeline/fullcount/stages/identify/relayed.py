@@ -13,9 +13,11 @@ from fullcount import formats
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.relayed import UNNAMED
 from fullcount.read.frames import Stated
+from fullcount.stages import frames
 from fullcount.stages.counts import OUTPUT, STATED_SCOPES, complete, has_counts, known
 from fullcount.stages.identify.link import IDENTITY, Linked, link
 from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount_schemas.base import Frame
 
 KINDS = ("calls", "agents", "totals", "gaps")
 CLOCKS_APART = timedelta(minutes=15)  # a gateway dates a call by its start, and a harness by its end
@@ -26,7 +28,7 @@ SAME = ["study", "call_id"]
 matched = pl.col("log_call").is_not_null()
 
 
-def join_relayed(stated: Stated) -> Stated:
+def join_relayed(stated: Stated, members: Frame[frames.Members]) -> Stated:
     is_relayed = pl.col("harness").is_in(formats.RELAYS).fill_null(False)
     if not stated.agents.select(is_relayed.any()).item():
         return stated
@@ -36,7 +38,7 @@ def join_relayed(stated: Stated) -> Stated:
     )
     logs, relay = link(own), link(seen)
     calls = _matched(relay.calls, logs.calls)
-    hosts = _hosts(calls, relay, logs, stated.places)
+    hosts = _hosts(calls, relay, logs, members)
     calls = calls.join(hosts, on="session", **LOOK_UP)
     spare = calls.filter(~matched).unique(SAME, maintain_order=True)
     own, lacked_side_calls = _completed(own, logs, calls, _covered(logs, relay, calls, hosts))
@@ -139,9 +141,9 @@ def _matched(relayed: pl.DataFrame, logged: pl.DataFrame) -> pl.DataFrame:
     return relayed.join(pl.concat(pairs), on=SAME, **LOOK_UP)
 
 
-def _hosts(calls: pl.DataFrame, relay: Linked, logs: Linked, places: pl.DataFrame) -> pl.DataFrame:
+def _hosts(calls: pl.DataFrame, relay: Linked, logs: Linked, members: pl.DataFrame) -> pl.DataFrame:
     """The harness's session that each relayed one is: the one of its name, the only one that shares its calls, or
-    the only one in its run's folder, if that has only totals.
+    the only one in its run, if that has only totals.
 
     Calls that name no session may be anyone's, if they do work of their own.
     """
@@ -156,16 +158,19 @@ def _hosts(calls: pl.DataFrame, relay: Linked, logs: Linked, places: pl.DataFram
         is_sure=(pl.col("log_session").max() == pl.col("log_session").min()) & ~at_work.any(),
     )
     by_calls = sessions.join(sharing.filter("is_sure"), on="session", **MATCH).join(tops, on=["study", "host"], **MATCH)
-    only = tops.filter(
-        pl.col("host_place").is_unique(),
-        pl.col("host_place").is_in(places.drop_nulls("instance")["place"].implode()),
+    only = tops.join(
+        members.select("run", host_place="place", host_id="agent_id"), on=["host_place", "host_id"], **MATCH
+    )
+    only = only.filter(pl.col("host").is_in(logs.nodes.filter(role="driver")["node"].implode())).filter(
+        pl.col("run").is_unique(),
         pl.col("host").is_in(logs.totals.filter(~pl.col("scope").is_in(STATED_SCOPES))["session"].implode()),
         ~pl.col("host").is_in(logs.calls.filter(has_counts)["session"].implode()),
     )
     drivers = sessions.join(relay.nodes.filter(role="driver").select(session="node"), on="session", how="semi")
-    by_place = drivers.join(only.with_columns(place="host_place"), on=["study", "place"], **MATCH)
+    drivers = drivers.join(members, left_on=["place", "relay_id"], right_on=IDENTITY, **MATCH)
+    by_run = drivers.join(only, on=["study", "run"], **MATCH)
     columns = ["session", "relay_id", "host", "host_place", "host_id"]
-    ranked = [rows.select(*columns, is_guess=rows is by_place).sort("host") for rows in (by_name, by_calls, by_place)]
+    ranked = [rows.select(*columns, is_guess=rows is by_run).sort("host") for rows in (by_name, by_calls, by_run)]
     return pl.concat(ranked).unique("session", keep="first")
 
 
