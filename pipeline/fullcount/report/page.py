@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Mapping
 from functools import cache
 from importlib import resources
+from itertools import groupby
 from urllib.parse import quote
 
 import jinja2
@@ -21,7 +22,7 @@ from fullcount.report import trees
 from fullcount.report.contents import MOST_INSTANCES, figure_places
 from fullcount.report.figures.charts import Captioned
 from fullcount.summary.cells import number_of, plural, text_of
-from fullcount.summary.document import Cell, Column, Document, Section, Table
+from fullcount.summary.document import Block, Bullets, Cell, Column, Document, Section, Table
 
 MOST_INPUTS = 500
 LONG_TEXT = 36  # characters, past which a column wraps
@@ -87,7 +88,7 @@ def templates() -> jinja2.Environment:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {"column_classes": _column_classes, "links": _links, "packed": _packed_table}
-    environment.filters["kind"] = lambda block: type(block).__name__.lower()
+    environment.filters["grouped"] = _grouped
     return environment
 
 
@@ -112,6 +113,16 @@ def _links(table: Table, studies: Mapping[str, str], has_trees: bool) -> list[st
     if has_trees and table.run_ids:
         return [run and f"#run={quote(printable(run), safe='')}" for run in table.run_ids]
     return [studies.get(row[0].text) for row in table.rows]
+
+
+def _grouped(blocks: list[Block]) -> list[tuple[str, Block | list[str]]]:
+    """Blocks by kind. Many lists in a row say a table's rows again, a list for each: they are folded."""
+    grouped: list[tuple[str, Block | list[str]]] = []
+    for kind, run in groupby(blocks, type):
+        same = list(run)
+        lists = [" ".join(block.items) for block in same if isinstance(block, Bullets)]
+        grouped += [("pairs", lists)] if len(lists) > 2 else [(kind.__name__.lower(), block) for block in same]
+    return grouped
 
 
 def _column_classes(table: Table) -> list[str]:

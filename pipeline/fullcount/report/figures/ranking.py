@@ -1,12 +1,14 @@
 """The arms in order of quality, each with its interval and its spend."""
 
+import math
+
 from matplotlib.figure import Figure
 
 from fullcount.report.figures import canvas as c
 from fullcount.report.figures.charts import Ranking
 
 ROW, GAP = 11, 7
-SHORT_NAME, NAME_ROOM, FEW = 60, 100, 8  # a few long names each get a line of their own
+SHORT_NAME, NAME_ROOM, FEW = 60, 96, 8  # a few long names each get a line of their own
 
 
 def draw(chart: Ranking) -> Figure:
@@ -38,8 +40,10 @@ def draw(chart: Ranking) -> Figure:
         low, high = min(reach), max(reach)
         if not all(row.interval for row in rows if row.quality is not None):  # or a small gap would look large
             low, high = min(low, 0), max(high, 1)
-        axes.set_xlim(low, high if high > low else low + 1)
-        c.ticks(axes.xaxis, tick, max(2, int((middle - left) // 35)))
+        unit = 0.1 if chart.is_rate else 10.0 ** math.floor(math.log10(high - low or 1))
+        ends = [unit * math.floor(low / unit), unit * max(math.ceil(high / unit), math.floor(low / unit) + 1)]
+        axes.set_xlim(*ends)
+        axes.set_xticks(ends, list(map(tick, ends)))
         for y, row, text in zip(ys, rows, texts, strict=True):
             canvas.text(middle, y, text or "no grade", ha="right", color=c.INK if text else c.MUTED)
             if row.interval:

@@ -20,7 +20,7 @@ def is_rated(result: Tables) -> bool:
 def shown_arms(result: Tables, most: int = MOST_ARMS) -> tuple[list[Row], str]:
     """The baseline, then the best of the others that fit, and a sentence on the rest.
 
-    Each row of `arms` gains its `rank`, its raw `quality`, with `quality_low` and `quality_high`, and `n`, its instances.
+    Each row of `arms` gains its `rank`, its raw `quality`, with `quality_low` and `quality_high`, and its `n`.
     """
     measure = "rate" if is_rated(result) else "score"
     quality = {f"quality{end}": f"{measure}{end}" for end in ("", "_low", "_high")}

@@ -8,7 +8,7 @@ from fullcount.report.figures.charts import Amount, Captioned
 from fullcount.report.figures.prepare.shared import (
     axis_title,
     headline_ratios,
-    leading_metric,
+    best_known_metric,
     shown_arms,
 )
 from fullcount.summary import cells
@@ -63,7 +63,7 @@ def differences(result: Tables, metric: str | None = None, by: str | None = None
         pl.col("arm").is_in([arm["arm"] for arm in arms]), pl.col("n") > 0, pl.col("difference_estimate") != 0
     )
     if metric is None:
-        metric = leading_metric(result)
+        metric = best_known_metric(result)
         metric = metric if metric in rows["metric"] else "tokens"
     rows = rows.filter(metric=metric).with_columns(size=pl.col("difference_estimate") / pl.col("n"))
     weights = rows.group_by("by", "part").agg(pl.col("size").abs().sum()).sort(-pl.col("size"), "part")
