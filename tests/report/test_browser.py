@@ -1,120 +1,142 @@
-"""The page in real headless Chromium."""
+"""The page in real headless browsers."""
 
+import json
 import shutil
+import subprocess
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import fullcount
 import report_cases as cases
+from browsers import HEIGHT, Chromium, Firefox
 from fullcount.report import trees
+from support import write
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 DESKTOP, PHONE = 1280, 360
-INSTANCES = '[data-name="by_instance"]'
+HELPERS = """
+const one = (selector) => document.querySelector(selector);
+const all = (selector) => [...document.querySelectorAll(selector)];
+const texts = (selector) => all(selector).map((element) => element.textContent);
+const having = (selector, text) => all(selector).find((element) => element.textContent.includes(text));
+const box = (element) => element.getBoundingClientRect();
+const pause = () => new Promise((done) => setTimeout(done, 20));
+const until = async (test) => { for (let n = 0; !test(); await pause()) if (n++ > 1500) throw Error(test); };
+const INSTANCES = '[data-name="by_instance"]';
+"""
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
+
+@pytest.fixture(scope="module", params=[Chromium, Firefox])
+def browser(request, tmp_path_factory):
+    if not request.param.program:
+        pytest.skip(f"{request.param.__name__} is not installed")
+    with request.param.started(tmp_path_factory.mktemp("browser")) as started:
+        yield started
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+class Page:
+    def __init__(self, browser):
+        self.browser = browser
+
+    def do(self, statements):
+        return self.browser.evaluate(f"(async () => {{ {HELPERS} {statements} }})()")
+
+    def get(self, expression):
+        return self.do(f"return {expression}")
+
+    def column(self, heading):
+        position = self.get("texts(`${INSTANCES} > .scroll > table > thead th`)").index(heading) + 1
+        return self.get(f"texts('tr.opens > td:nth-child({position})')")
+
+    def press(self, button):
+        self.do(f"having(`${{INSTANCES}} button`, {json.dumps(button)}).click()")
+
+    def filter(self, text):
+        self.do(f"const input = one(`${{INSTANCES}} input`); input.value = {json.dumps(text)};"
+                "input.dispatchEvent(new Event('input'))")  # fmt: skip
+
+    def toggle(self, text=""):
+        self.do(f"const before = all('.run').length; having('tr.opens', {json.dumps(text)}).click();"
+                "await until(() => all('.run').length !== before)")  # fmt: skip
 
 
 @pytest.fixture
 def visit(browser):
-    """Opens a report, and fails the test on any console message, error, dialog or request for another file."""
-    complaints, context = [], browser.new_context(offline=True)
+    """Opens a report, and fails the test on any console message, error or dialog."""
 
-    def opened(out, width=DESKTOP):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda found: complaints.append(str(found)))
-        page.on(
-            "request",
-            lambda sent: sent.is_navigation_request() or sent.url.startswith("data:") or complaints.append(sent.url),
-        )
-        page.goto((out / "reports/report.html").as_uri())
-        page.wait_for_selector("[aria-busy=false]")
+    def opened(out, width=DESKTOP, name="report.html"):
+        browser.open(f"{(out / 'reports').as_uri()}/{name}", width)
+        page = Page(browser)
+        page.do("await until(() => document.body.ariaBusy === 'false')")
         return page
 
+    browser.complaints.clear()
     yield opened
-    context.close()
-    assert not complaints
-
-
-def column(page, heading):
-    position = page.locator(f"{INSTANCES} > .scroll > table > thead th").all_inner_texts().index(heading) + 1
-    return page.locator(f"{INSTANCES} tr.opens > td:nth-child({position})").all_inner_texts()
-
-
-def sort_by(page, heading):
-    page.locator(INSTANCES).get_by_role("button", name=heading).first.click()
+    assert not browser.complaints
 
 
 @pytest.mark.parametrize("width", [DESKTOP, PHONE])
 @pytest.mark.parametrize("case", cases.CASES)
-def test_the_page_fits_its_window_and_shows_its_figures(visit, case, width):
+def test_the_page_fits_its_window_and_opens_with_the_decision(visit, case, width):
     out = cases.reported(case)
     page = visit(out, width)
-    page.locator("tr.opens button").first.click()
-    page.wait_for_selector(".run")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    drawn = page.evaluate("[...document.images].filter(image => image.naturalWidth).length")
-    assert drawn == len(list(out.glob("reports/figures/*.svg"))) > 0
-    assert page.evaluate("[...document.querySelectorAll('nav a')].every(link => document.querySelector(link.hash))")
-    assert page.locator("#answer").bounding_box()["y"] < 400
+    assert page.get("box(one('#answer li')).bottom") < HEIGHT / 2
+    if width == DESKTOP:
+        assert page.get("box(one('#answer img')).bottom") < HEIGHT
+    page.toggle()
+    page.do("all('details').forEach((details) => (details.open = true))")
+    assert page.get("document.documentElement.scrollWidth") <= width
+    assert page.get("all('img').filter((image) => image.naturalWidth).length") == len(list(out.rglob("*.svg"))) > 0
+    assert page.get("all('nav a').every((link) => one(link.hash) && box(link).right <= innerWidth)")
 
 
 def test_sorting_is_numeric_and_puts_unknown_last_both_ways(visit):
     page = visit(cases.reported("replay"))
-    sort_by(page, "Wall time")
-    seconds = [float(text.replace(",", "").removesuffix(" s")) for text in column(page, "Wall time")]
+    page.press("Show more")
+    page.press("Wall time")
+    seconds = [float(text.replace(",", "").removesuffix(" s")) for text in page.column("Wall time")]
     assert seconds == sorted(seconds) and len(seconds) == 24
-    for first in ("$0.00", "unknown, at least"):
-        sort_by(page, "Dollars")
-        assert column(page, "Dollars")[0].startswith(first) and column(page, "Dollars")[-1] == "unknown"
+    for first in ("$0.00", "at least"):
+        page.press("Dollars")
+        assert page.column("Dollars")[0].startswith(first) and page.column("Dollars")[-1] == "unknown"
 
 
 def test_a_row_opens_into_its_own_runs_tree_after_sorting_and_closes(visit):
     page = visit(cases.reported("replay"))
-    sort_by(page, "Tokens")
-    row = page.locator("tr.opens", has_text="302,399").get_by_role("button")
-    row.press("Enter")
-    assert page.locator(".run h3").inner_text() == "supervisor/astropy__astropy-13033/1"
-    driver, worker = page.locator(".run tbody tr").all_inner_texts()
+    page.press("Show more")
+    page.press("Tokens")
+    page.toggle("302,399")
+    assert page.get("texts('.run h3')") == ["supervisor/astropy__astropy-13033/1"]
+    driver, worker = page.get("texts('.run tbody tr')")
     assert "122,399" in driver and "180,000" in worker
-    row.press("Enter")
-    page.wait_for_selector(".run", state="detached")
+    page.toggle("302,399")
+    assert not page.get("texts('.run')")
 
 
 def test_children_are_nested_under_their_parents(visit):
     out = cases.reported("session")
     page = visit(out)
-    page.locator("tr.opens").first.click()
-    page.wait_for_selector(".run")
+    page.toggle()
     agents = fullcount.load(out).agents
-    assert page.locator(".run .track").count() == agents.height
-    assert page.locator(".run .child").count() == agents["parent_id"].count() > 0
+    assert page.get("all('.run .track').length") == agents.height
+    assert page.get("all('.run .child').length") == agents["parent_id"].count() > 0
 
 
-def test_unknown_a_bound_and_a_figure_all_look_different(visit):
-    page = visit(cases.reported("replay"))
-    look = "e => ['fontStyle', 'backgroundColor', 'borderLeftStyle'].map(p => getComputedStyle(e)[p]).join()"
-    shown = [page.locator(INSTANCES).get_by_text(text).first for text in ("unknown, at least", "$0.00")]
-    shown.append(page.locator(INSTANCES).get_by_text("unknown", exact=True).first)
-    assert len({cell.evaluate(look) for cell in shown}) == 3
+def test_a_figure_an_estimate_a_bound_and_unknown_all_look_different(visit):
+    page = visit(cases.reported("partial"))
+    look = "['fontStyle', 'backgroundColor', 'borderLeftStyle'].map((name) => getComputedStyle(one(cell))[name]).join()"
+    cells = ["td.n", "td .estimate", "td .bound", ".unknown"]
+    assert len(set(page.get(f"{json.dumps(cells)}.map((cell) => {look})"))) == 4
 
 
 def test_hostile_names_stay_text(visit):
     page = visit(cases.reported("hostile"))
-    page.locator(INSTANCES).get_by_role("button", name="Show more").click()
-    assert set(column(page, "Arm")) == set(column(page, "Instance")) == set(cases.HOSTILE)
-    page.locator("tr.opens", has_text="<script>").first.click()
-    assert "<script>alert(1)" in page.locator(".run h3").first.inner_text()
-    assert page.locator("script").count() == 2
+    page.press("Show more")
+    assert set(page.column("Arm")) == set(page.column("Instance")) == set(cases.HOSTILE)
+    page.toggle("<script>")
+    assert "<script>alert(1)" in page.get("texts('.run h3')")[0]
+    assert page.get("all('script').length") == 2
+    page.filter("[a]{b}\\c^")
+    assert len(page.column("Arm")) == 11
 
 
 def test_a_long_table_lays_out_one_page_but_sorts_and_filters_all_rows(visit, tmp_path):
@@ -122,14 +144,72 @@ def test_a_long_table_lays_out_one_page_but_sorts_and_filters_all_rows(visit, tm
     runs = {"arm": ["a"] * count, "instance": cases.tasks(count), "wall_s": range(1000, 1000 + count)}
     fullcount.from_runs(runs).write(tmp_path)
     page = visit(tmp_path)
-    assert len(column(page, "Instance")) == 24
-    sort_by(page, "Wall time")
-    sort_by(page, "Wall time")
-    assert column(page, "Instance")[0] == "task-1999"
-    page.locator(INSTANCES).get_by_role("button", name="Show more").click()
-    assert len(column(page, "Instance")) == 224
-    page.locator(f"{INSTANCES} input").fill("TASK-0777")
-    assert column(page, "Wall time") == ["1,777 s"]
+    assert len(page.column("Instance")) == 12
+    page.press("Wall time")
+    page.press("Wall time")
+    assert page.column("Instance")[0] == "task-1999"
+    page.press("Show more")
+    assert len(page.column("Instance")) == 212
+    page.filter("TASK-0777")
+    assert page.column("Wall time") == ["1,777 s"]
+
+
+@pytest.mark.parametrize("case", ["replay", "crowded"])
+def test_filtering_for_resolved_finds_no_unresolved_row(visit, case):
+    out = cases.reported(case)
+    page, wins = visit(out), fullcount.load(out).by_instance["resolved"] > 0
+    for word, count in (("resolved", wins.sum()), ("unresolved", (~wins).sum())):
+        page.filter(word)
+        assert page.get("one(`${INSTANCES} .count span`).textContent").endswith(f"of {count} matching rows")
+
+
+@pytest.mark.parametrize("case", ["partial", "hostile"])
+def test_each_incomplete_run_leads_to_its_tree(visit, case):
+    page = visit(cases.reported(case))
+    page.filter("no such row")
+    runs = page.get("texts('[data-name=incomplete] a')")
+    assert runs
+    for index, run in enumerate(runs):
+        page.do(f"all('[data-name=incomplete] a')[{index}].click();"
+                f"await until(() => one('.run:focus h3')?.textContent === {json.dumps(run)})")  # fmt: skip
+        assert page.get("box(one('nav')).bottom <= box(one('.run:focus')).top")
+        assert page.get("box(one('.run:focus')).top") < HEIGHT
+        assert "Missing, worker" in page.get("one('.run:focus').textContent")
+
+
+def test_a_caveat_stands_on_its_row_and_in_its_tree(visit):
+    page = visit(cases.reported("replay"), name="report.html#run=supervisor%2Fsphinx-doc__sphinx-9658%2F1")
+    assert "0 for 514 s" in page.get("one('.run').textContent")
+    assert "0 for 514 s" in page.get("one('.runs').previousElementSibling.textContent")
+
+
+def test_a_scrolled_table_keeps_its_row_names_on_a_phone(visit):
+    page = visit(cases.reported("crowded"), PHONE)
+    for table in ("#answer", "#instances"):
+        page.do(f"one('{table} .scroll').scrollLeft = 10_000")
+        assert page.get(f"one('{table} .scroll').scrollLeft") > 0
+        name = page.get(f"box(one('{table} td')).toJSON()")
+        assert 0 <= name["left"] < name["right"] < 0.6 * PHONE
+    assert "supervisor-with" in page.get("one('#instances td').dataset.second")
+
+
+def test_the_bar_never_covers_the_focused_row(visit, browser):
+    page = visit(cases.reported("crowded"))
+    page.press("Show more")
+    page.do("all('tr.opens button')[40].focus(); document.activeElement.scrollIntoView()")
+    for _ in range(20):
+        browser.tab_back()
+        page.do("await until(() => box(one('nav')).bottom <= box(document.activeElement).top)")
+    assert page.get("document.activeElement === all('tr.opens button')[20]")
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not installed")
+def test_printing_shows_folded_text_and_every_row_and_then_folds_them_again(visit, browser):
+    page = visit(cases.reported("replay"))
+    printed = subprocess.run(["pdftotext", "-", "-"], input=browser.pdf(), capture_output=True, check=True).stdout
+    last = fullcount.load(cases.reported("replay")).by_instance["tokens"][-1]
+    assert printed.count(f"{last:,}".encode()) and b"SHA-256" in printed and b"Tango" in printed
+    page.do("await until(() => all('tr.opens').length === 12 && !one('details[open]'))")
 
 
 def test_a_run_past_the_pages_room_says_so_and_later_runs_keep_their_own_agents(visit, tmp_path, monkeypatch):
@@ -137,23 +217,22 @@ def test_a_run_past_the_pages_room_says_so_and_later_runs_keep_their_own_agents(
     monkeypatch.setattr(trees, "MOST_AGENTS", 7)
     result = fullcount.run(cases.study(tmp_path / "study", ["solo", "team"], cases.tasks(3)), out=tmp_path)
     page = visit(tmp_path)
-    for row in page.locator("tr.opens").all():
-        row.click()
-    page.locator(".run").nth(5).wait_for()
-    panels = page.locator(".run").all()
-    assert [panel.locator("tbody tr").count() for panel in panels] == [1, 2, 1, 2, 1, 0]
-    assert ["no room" in panel.inner_text() for panel in panels] == [False, True] * 3
-    tokens = result.runs.filter(arm="solo", instance="task-0002")["tokens"].item()
-    assert f"{tokens:,}" in panels[4].locator("tbody tr").inner_text()
+    page.do("all('tr.opens').forEach((row) => row.click()); await until(() => all('.run').length === 6)")
+    assert page.get("all('.run').map((run) => run.querySelectorAll(':scope tbody tr').length)") == [1, 2, 1, 2, 1, 0]
+    panels = page.get("texts('.run')")
+    assert ["no room" in panel for panel in panels] == [False, True] * 3
+    assert panels[4].count(f"{result.runs.filter(arm='solo', instance='task-0002')['tokens'].item():,}") == 2
 
 
 def test_a_batchs_index_leads_to_each_study_and_back(visit, tmp_path):
     for name in ("a b", "a#b"):
-        cases.study(tmp_path / "batch" / name, ["solo"], ["x"])
+        write(tmp_path / "batch" / name / "study.toml", '[[outcomes]]\npath = "outcomes.csv"\n')
+        write(tmp_path / "batch" / name / "outcomes.csv", "arm,instance,wall_s\na,x,1\n")
     fullcount.run(tmp_path / "batch", out=tmp_path)
-    page = visit(tmp_path, PHONE)
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
+    index = visit(tmp_path, PHONE)
+    assert index.get("document.documentElement.scrollWidth") <= PHONE
+    links = dict(index.get("all('td a').map((link) => [link.textContent, link.getAttribute('href')])"))
     for name in ("a b", "a#b"):
-        page.get_by_role("link", name=name).last.click()
-        assert page.locator("h1").inner_text() == name
-        page.get_by_role("link", name="all studies").click()
+        page = visit(tmp_path, name=links[name])
+        assert page.get("texts('h1')") == [name]
+        assert page.get("having('a', 'all studies').href") == (tmp_path / "reports/report.html").as_uri()

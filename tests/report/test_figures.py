@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import random
 from xml.etree import ElementTree
 
 import pytest
@@ -11,8 +12,10 @@ from matplotlib.text import Text
 
 import fullcount
 import report_cases as cases
-from fullcount.report.figures import canvas, draw, prepare
+from fullcount import summary
+from fullcount.report.figures import canvas, charts, draw, prepare
 from fullcount.report.figures.process import DrawingProcess
+from fullcount.summary.document import Table
 from support import CAPTURES, EXAMPLE, write
 
 
@@ -77,25 +80,109 @@ def test_a_plot_with_nothing_to_show_says_why(replay, tmp_path):
     assert [shown.name for shown in prepare.figures(verdicts)] == ["outcomes"]
 
 
+def test_an_estimate_is_never_drawn_as_a_count():
+    runs = {"arm": list("aabbcc"), "instance": list("xy") * 3, "resolved": [True, False] * 3}
+    result = fullcount.from_runs(runs | {"cost_usd": [1, 3, 2, 6, 4, 8]})  # a source's own dollars are estimates
+    assert [shown.name for shown in prepare.figures(result)] == ["ranking", "cost", "budgets", "outcomes", "ratios"]
+    assert {"≈ $2", "≈ $4", "≈ $6"} <= set(texts(result.plot_ranking()))
+    assert {line.get_markerfacecolor() for line in result.plot_cost().axes[0].lines if line.get_marker() == "o"} == {
+        "white"
+    }
+    assert not [line for line in result.plot_budgets().axes[0].lines if line.get_linestyle() == "-"]
+    assert {dot.sign for strip in prepare.ratios(result, "cost_usd").chart.strips for dot in strip.dots} == {"≈"}
+
+
+def test_the_estimated_tokens_of_a_killed_run_extend_its_bar(tmp_path):
+    result = fullcount.analyse(cases.killed(tmp_path))
+    known, estimate = result.arms["tokens_known", "tokens_estimate"].row(0)
+    *counted, guessed = result.plot_tokens().axes[0].patches
+    assert sum(bar.get_width() for bar in counted) == known and not counted[0].get_hatch()
+    assert guessed.get_width() == estimate - known > 0 and guessed.get_hatch()
+
+
+def test_a_short_bound_is_rounded_down():
+    assert [charts.Amount(1999, state).text("tokens") for state in ("figure", "bound")] == ["2k", "≥ 1.99k"]
+
+
+def test_the_ranking_is_in_the_order_of_the_openings_table():
+    result = fullcount.load(cases.reported("crowded"))
+    table = next(block for block in summary.describe(result).sections[0].blocks if isinstance(block, Table))
+    rows = prepare.figures(result)[0].chart.rows
+    assert [row.arm for row in rows] == [row[0].text for row in table.rows]
+    totals = dict(result.arms["arm", "tokens"].iter_rows())
+    assert [row.spend.value * 30 for row in rows] == pytest.approx([totals[row.arm] for row in rows])
+
+
+def test_the_parts_of_a_difference_add_up_to_the_whole(replay):
+    (row,) = prepare.differences(replay).chart.rows
+    assert row.parts == pytest.approx({"worker": 1_161_836 / 12, "driver": (560_554 - 675_412) / 12})
+    assert row.total.value == pytest.approx((1_722_390 - 675_412) / 12)
+    with pytest.raises(fullcount.InputError, match="no split 'roles'"):
+        replay.plot_differences(by="roles")
+
+
+@pytest.fixture(scope="module")
+def cheap_and_dear():
+    """At 10 tokens `cheap` resolves two instances of four, and at 100 `dear` resolves three."""
+    resolved = [True, True, False, False, True, True, True, False]
+    runs = {"arm": ["cheap"] * 4 + ["dear"] * 4, "instance": list("wxyz") * 2, "tokens": [10] * 4 + [100] * 4}
+    return fullcount.from_runs(runs | {"resolved": resolved})
+
+
+def test_budget_curves_have_intervals_and_their_crossing(cheap_and_dear):
+    (panel,) = prepare.budgets(cheap_and_dear).chart.panels
+    assert panel.crossing == 100
+    at_50 = panel.arm.budgets.index(50)
+    assert (panel.baseline.rates[at_50], panel.arm.rates[at_50], panel.arm.rates[-1]) == (0.5, 0, 0.75)
+    assert panel.arm.low[-1] < 0.75 < panel.arm.high[-1]
+    assert "last crossing" in texts(cheap_and_dear.plot_budgets())
+
+
+def test_the_cost_figure_has_the_frontier_and_the_plans(cheap_and_dear):
+    shown = prepare.cost(cheap_and_dear)
+    assert shown.chart.frontier == [(10, 0.5), (100, 0.75)]
+    assert ("cheap → dear", 60, 0.75) in [(plan.name, plan.spend.value, plan.quality) for plan in shown.chart.handovers]
+    assert "failure can be checked" in shown.caption
+
+
+def assert_legible(chart):
+    figure = draw.draw(chart)
+    figure.set_dpi(288)
+    assert figure.get_figwidth() <= 3.4
+    with draw.styled(chart):
+        renderer = FigureCanvasAgg(figure).get_renderer()
+        figure.draw_without_rendering()
+        written = [*figure.texts, *(text for legend in figure.legends for text in legend.get_texts())]
+        for axis in (axis for axes in figure.axes if axes.axison for axis in (axes.xaxis, axes.yaxis)):
+            low, high = sorted(axis.get_view_interval())
+            written += [axis.label, *(tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high)]
+        boxes = [(text, text.get_window_extent(renderer).padded(-3)) for text in written if text.get_text()]
+    for text, box in boxes:
+        assert text.get_fontsize() >= 5.5
+        assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), (type(chart), text)
+    for (one, box), (other, beside) in itertools.combinations(boxes, 2):
+        assert not box.overlaps(beside), (type(chart), one, other)
+    return figure
+
+
 @pytest.mark.parametrize("case", cases.CASES)
 def test_text_is_legible_inside_the_column_and_clear_of_other_text(case):
     for shown in prepare.figures(fullcount.load(cases.reported(case))):
-        figure = draw.draw(shown.chart)
-        figure.set_dpi(288)
-        assert figure.get_figwidth() <= 3.4
-        with draw.styled(shown.chart):
-            renderer = FigureCanvasAgg(figure).get_renderer()
-            figure.draw_without_rendering()
-            written = [*figure.texts, *(text for legend in figure.legends for text in legend.get_texts())]
-            written += [
-                axis.label for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if axis.label.get_text()
-            ]
-            boxes = [(text, text.get_window_extent(renderer).padded(-3)) for text in written]
-        for text, box in boxes:
-            assert text.get_fontsize() >= 5.5
-            assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), (shown.name, text)
-        for (one, box), (other, beside) in itertools.combinations(boxes, 2):
-            assert not box.overlaps(beside), (shown.name, one, other)
+        assert_legible(shown.chart)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_arm_keeps_a_label_of_its_own_however_close_the_points(seed):
+    chance = random.Random(seed)
+    count, spread = chance.choice([5, 8, 20, 24]), chance.choice([0, 0.01, 0.1])
+    points = [
+        charts.Point(f"arm-{number}", charts.Amount(chance.gauss(1, spread), "figure"), 1 - spread * chance.random())
+        for number in range(count)
+    ]
+    figure = assert_legible(charts.Cost(points, [], [], [], "Dollars", "Rate", "usd", is_rate=True))
+    written = texts(figure)
+    assert {point.name for point in points} <= set(written)
+    assert "1" not in written or all(written.count(str(number + 1)) == 2 for number in range(count))
 
 
 def test_names_stay_text_in_svg_and_pdf_fonts_are_not_type_3():

@@ -11,6 +11,7 @@ import pytest
 import fullcount
 import report_cases as cases
 from claude_lines import session_file, usage
+from fullcount.storage.marker import EARLIER
 from support import CAPTURES, EXAMPLE, cli, write
 
 
@@ -135,3 +136,28 @@ def test_hashes_are_of_the_stored_bytes_however_a_file_is_read(tmp_path):
     assert dict(inputs["file", "sha256"].rows()) == {
         file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in logs.iterdir()
     }
+
+
+def test_an_edited_paper_is_the_users_and_the_new_one_is_checked(tmp_path):
+    fullcount.run(write(tmp_path / "t.csv", "arm,instance,wall_s\na,x,1\n"), out=tmp_path / "out")
+    reports = tmp_path / "out/reports"
+    write(reports / "paper.tex", "my own words")
+    assert "run fullcount report" in repr(fullcount.verify(tmp_path / "out"))
+    fullcount.write_report(tmp_path / "out")
+    assert fullcount.verify(tmp_path / "out")
+    write(reports / "paper.new.tex", "other figures")
+    assert [item.name for item in fullcount.verify(tmp_path / "out").differences] == ["paper.new.tex"]
+
+
+@pytest.mark.parametrize("origin_is_known", [True, False])
+def test_a_report_written_elsewhere_keeps_another_inputs_result(tmp_path, origin_is_known):
+    for name, seconds in (("one", 1), ("two", 2)):
+        table = write(tmp_path / f"{name}.csv", f"arm,instance,wall_s\na,x,{seconds}\n")
+        fullcount.run(table, out=tmp_path / name, report=False)
+        if not origin_is_known:
+            shutil.rmtree(tmp_path / name / "derived/.cache")
+    for name in ("one", "two", "two"):
+        fullcount.write_report(tmp_path / name, out=tmp_path / "site")
+    (earlier,) = (tmp_path / "site" / EARLIER).iterdir()
+    assert [fullcount.load(out).runs["wall_s"].item() for out in (earlier, tmp_path / "site")] == [1, 2]
+    assert (earlier / "reports/report.html").is_file()

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import zlib
 
+import msgspec
 import polars as pl
 import pytest
 
@@ -17,6 +18,7 @@ import fullcount
 import report_cases as cases
 from fullcount.report import SMALL_BATCH, contents, methods, paper, trees
 from fullcount.summary import cells
+from fullcount.summary.document import Table
 from support import CAPTURES, EXAMPLE, ROOT, cli, write
 
 
@@ -25,12 +27,10 @@ def replay():
     return cases.reported("replay")
 
 
-def test_markdown_opens_with_the_answer_and_then_its_limits(replay):
+def test_markdown_opens_with_the_answer_its_caveats_and_a_figure(replay):
     text = (replay / "reports/report.md").read_text()
-    answer, limits = text.split("\n## ")[1:3]
-    assert all(figure in answer for figure in ("2.55x", "0.83x", "2.42x", "p = 0.25"))
-    assert limits.startswith("What the data cannot show")
-    assert "dollar cost of solo and supervisor" in limits
+    answer = text.split("\n## ")[1]
+    assert all(part in answer for part in ("2.55x", "0.83x", "2.42x", "p = 0.25", "514 s", "figures/tokens.svg"))
     for picture in re.findall(r"\]\((figures/\S+)\)", text):
         assert (replay / "reports" / picture).is_file()
     assert text.count("](figures/") == 6
@@ -64,14 +64,32 @@ def test_a_single_arm_claims_no_test_and_says_that_nothing_is_compared(tmp_path)
     assert "nothing is compared" in methods.limits(result)[0]
 
 
-def test_the_answer_leads_with_tokens_and_stays_short():
-    def answer(case):
-        return contents.contents(fullcount.load(cases.reported(case))).sections[0].blocks[0].items
+@pytest.mark.parametrize("case", cases.CASES)
+def test_no_column_is_unknown_throughout_and_each_table_is_ready_for_a_paper(case):
+    result = fullcount.load(cases.reported(case))
+    document = contents.contents(result)
+    tables = [block for section in document.sections for block in section.blocks if isinstance(block, Table)]
+    for table in tables:
+        assert not [column for column in zip(*table.rows, strict=True) if {cell.text for cell in column} == {"unknown"}]
+    captioned = {table.name for table in paper.paper_tables(document, result)}
+    assert {table.name for table in tables} - captioned <= {"by_instance", "release", "problems", "caveats"}
 
-    assert re.match(r"Against solo, team used at least 2\.\d\dx the tokens", answer("partial")[0])
-    assert re.match(r"default used [\d,]+ tokens in 1 run, [\d,]+ of them by workers", answer("session")[0])
-    assert "19 arms used from 0." in answer("crowded")[0]
-    assert len(answer("crowded")) <= 4
+
+def test_estimates_are_marked_in_latex_and_have_their_own_columns_in_csv(tmp_path):
+    result = fullcount.run(cases.killed(tmp_path), out=tmp_path / "out")
+    tables = tmp_path / "out/reports/tables"
+    assert "\\approx" in (tables / "arms.tex").read_text() and "is an estimate" in (tables / "arms.tex").read_text()
+    for name in ("arms", "runs", "by_instance"):
+        (row,) = csv.DictReader((tables / f"{name}.csv").read_text().splitlines())
+        assert (row["tokens"], int(row["tokens_estimate"])) == ("", result.arms["tokens_estimate"].item())
+
+
+def test_nothing_is_missing_in_the_tree_of_an_exact_run():
+    results = map(fullcount.analyse, sorted(CAPTURES.glob("claude-code/*/logs")))
+    result = next(found for found in results if found.agents["missing"].any() and not found.runs["missing"].any())
+    shown = msgspec.json.encode(trees.for_page(result, result.by_instance)).decode()
+    assert "total is exact" in shown and "missing" not in shown.lower()
+    assert "missing)" not in repr(fullcount.explain(result, run=result.runs["run_id"][0])).partition("\nRun ")[2]
 
 
 def test_hostile_names_stay_text_in_markdown_and_csv():

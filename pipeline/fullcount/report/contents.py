@@ -21,14 +21,12 @@ from fullcount_schemas.metrics import METRICS, WHOLES
 
 MOST_INSTANCES = 50_000  # rows of the page; the CSV file has them all
 CAVEAT: Column = ("Caveat", lambda row: Cell(row["caveat"] or ""))
-# The sections that a figure may follow, in order of preference. A study's first figure is in its opening.
+# The sections that a figure may follow, by preference. The first figure opens the report; any other is on instances.
 FIGURE_AFTER = {
     "tokens": ("roles", "arms"),
-    "cost": ("strategies", "outcomes"),
+    "cost": ("strategies", "comparisons", "outcomes"),
     "differences": ("why",),
     "budgets": ("budgets",),
-    "outcomes": ("comparisons", "outcomes"),
-    "ratios": ("ratios",),
 }
 
 

@@ -13,10 +13,10 @@ RANKED_FROM = 3  # arms
 
 def figures(result: Tables) -> list[Captioned]:
     """Those of a report. The first is for its opening."""
+    by_role, by_cost = tokens(result), cost(result)
     found = (
         ranking(result) if result.arms.height >= RANKED_FROM else None,
-        tokens(result),
-        cost(result),
+        *((by_role, by_cost) if result.roles["role"].n_unique() > 1 else (by_cost, by_role)),
         differences(result),
         budgets(result),
         outcomes(result),

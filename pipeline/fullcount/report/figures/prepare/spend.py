@@ -7,8 +7,8 @@ from fullcount.report.figures import charts
 from fullcount.report.figures.charts import Amount, Captioned
 from fullcount.report.figures.prepare.shared import (
     axis_title,
-    headline_ratios,
     best_known_metric,
+    headline_ratios,
     shown_arms,
 )
 from fullcount.summary import cells
