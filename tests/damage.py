@@ -267,7 +267,8 @@ def faults_of(capture, changes, scratch):
 
 
 if __name__ == "__main__":
-    for given, kinds in product(sys.argv[2:], (DAMAGE, LOST_LINES)):
+    captures = [given for given in sys.argv[2:] if Path(given, "logs").is_dir()]
+    for given, kinds in product(captures, (DAMAGE, LOST_LINES)):
         with tempfile.TemporaryDirectory() as temporary:
             for fault in faults(Path(given), range(int(sys.argv[1])), Path(temporary), kinds)[0]:
                 print(*Path(given).parts[-2:], *fault, flush=True)

@@ -58,6 +58,12 @@ def test_damage_is_never_a_crash_or_exact_and_wrong(tmp_path, name):
         "harbor/seeded",
         "harbor/steps",
         "mini-swe-agent/batch",
+        "litellm/beside-sessions",
+        "responses/clients",
+        "pi/compaction",
+        "openhands/task-condenser",
+        "promptfoo/two-arms",
+        "terminal-bench/terminus",
     ],
 )
 def test_a_cut_a_lost_file_or_another_writer_leaves_no_run_exact_and_wrong(tmp_path, name):

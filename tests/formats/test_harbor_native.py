@@ -19,6 +19,9 @@ AGENTS = {
     "codex": "codex/subagents",
     "gemini-cli": "gemini/subagents",
     "opencode": "opencode/subagents",
+    "pi": "pi/compaction",
+    "copilot-cli": "copilot-cli/resume-compact",
+    "openhands-sdk": "openhands/task-condenser",
     "mini-swe-agent": "mini-swe-agent/batch/logs/claude/demo__repo-1",
 }
 
