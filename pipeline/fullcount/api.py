@@ -64,7 +64,7 @@ def run(
     Output goes to `data/derived/<study>` and `reports/<study>`, or to `derived` and `reports` under `out`.
     The result of another input, and edits to the files, are kept; `docs/operations.md` says where.
     `basis`, `baseline`, `all_pairs` and `detect` override the study file, and `pool` makes one study of several.
-    `cluster` is the address of a Dask scheduler to read on. Raises InputError if nothing is usable.
+    `cluster` is the address of a Dask scheduler to work on. Raises InputError if nothing is usable.
     """
     options = Options(basis=basis, baseline=baseline, all_pairs=all_pairs, detect=detect, pool=pool)
     given = _flatten(paths)
