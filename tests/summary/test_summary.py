@@ -109,7 +109,7 @@ def test_every_number_in_an_opening_is_a_cell_of_the_arms_that_it_names(tmp_path
         ({"a": (9, 300), "b": (11, 300)}, "The evidence favours neither arm"),
         ({"a": (5, 300), "b": (15, None)}, "The evidence favours b: it resolved more than a; which arm used fewer"),
         ({"a": (5, 600), "b": (15, 300), "c": (9, 900)}, "As observed, b leads: no arm resolved more, and it"),
-        ({"a": (5, 600), "b": (15, 900), "c": (9, 300)}, "As observed, no arm resolved more than b, while c"),
+        ({"a": (5, 600), "b": (15, 900), "c": (9, 300)}, "As observed, no arm resolved more than b (its lead"),
     ],
 )  # fmt: skip
 def test_the_first_sentence_is_the_decision(arms, decision):

@@ -16,7 +16,7 @@ from fullcount.summary.findings import VERDICTS
 from fullcount.summary.pairs import has_invalid_runs
 from fullcount.summary.phrases import METRIC_NAMES, the_rest
 from fullcount.summary.render import markdown_text
-from fullcount.summary.spending import ARM, SPEND
+from fullcount.summary.spending import ARM, arm_tokens
 from fullcount_schemas.metrics import WHOLES
 
 MOST_ARMS = 20_000
@@ -66,7 +66,8 @@ def _arms(result: Tables) -> Section:
         *((f"Resolved{label}", partial(resolved, denominator)) for denominator, label in over.items()),
         ("Outcome against baseline", verdict),
         ("Basis", text_of("basis")),
-        *SPEND,
+        ("Tokens", arm_tokens),
+        ("Dollars", cells.dollars),
         *((f"Ratio of {METRIC_NAMES[name]}", partial(ratio, name)) for name in WHOLES),
         ("Never logged", lambda arm: Cell(arm["unlogged"] or "")),
     ]

@@ -12,7 +12,7 @@ from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Ta
 from fullcount.summary.findings import VERDICTS
 from fullcount.summary.pairs import Pair, has_invalid_runs, is_graded, main_metric, pairs_of, shown_range
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest, used_less
-from fullcount.summary.spending import CROWDED, arm_tokens
+from fullcount.summary.spending import totals
 from fullcount_schemas.metrics import METRICS, WHOLES
 
 MOST_LEFT_OUT = 0.1  # of a pair's runs; a ratio that leaves out more decides nothing
@@ -140,15 +140,19 @@ def _among_many(ranking: Ranking) -> str:
         ) + open_end
     more = MORE[next(iter(ranking.tests.values()))["measure"]]
     none = f"no {'' if len(ranking.quality) == len(ranking.arms) else 'compared '}arm {more}"
-    if best != cheapest:
-        return f"As observed, {none} than {best}{f', while {cheapest} {saving}' if cheapest else ''}.{open_end}"
-    if best == ranking.baseline:
+    leads = ["outcomes"] * (best in ranking.tests and ranking.tests[best]["verdict"] == "better")
+    if best == cheapest == ranking.baseline:
         return f"As observed, the baseline {best} leads: {none}, and it {saving}.{open_end}"
-    pair = ranking.pairs[best]
-    shown = ["outcomes"] * (ranking.tests[best]["verdict"] == "better")
-    shown += [words] * (ranking.saver(pair, ranking.metric) == best)
-    sure = f"its lead in {listing(shown)} is beyond chance" if shown else "either lead could be chance"
-    return f"As observed, {best} leads: {none}, and it {saving}. Against {pair.baseline}, {sure}.{open_end}"
+    if best == cheapest:
+        leads += [words] * (ranking.saver(ranking.pairs[best], ranking.metric) == best)
+        sure = f"its lead in {listing(leads)} is beyond chance" if leads else "either lead could be chance"
+        return f"As observed, {best} leads: {none}, and it {saving}. Against {ranking.baseline}, {sure}.{open_end}"
+    sure = (
+        ""
+        if ranking.quality[best] == 0
+        else f" (its lead over the baseline {'is beyond' if leads else 'could be'} chance)"
+    )
+    return f"As observed, {none} than {best}{sure}{f', while {cheapest} {saving}' if cheapest else ''}.{open_end}"
 
 
 def _outcomes(ranking: Ranking) -> list[str]:
@@ -260,9 +264,7 @@ def _table(ranking: Ranking, most: int) -> Table:
         columns.append(("Paired lead", lead))
     if len(ranking.tests) > 1 and any(row["verdict"] != "undecided" for row in ranking.tests.values()):
         columns.append(("Verdict", verdict))
-    columns += [("Tokens", arm_tokens), ("Dollars", cells.dollars)]
-    if len(ranking.arms) <= CROWDED:
-        columns.append(("Wall time", lambda arm: cells.wall(arm).bare))
+    columns += totals(result)[0]
     if any(ratio(arm).value is not None for arm in ranking.arms.values()):
         columns.append((f"Ratio of {METRIC_NAMES[ranking.metric]} (95%)", ratio))
     return Table.of("arms", (ranking.arms[arm] for arm in shown), columns)

@@ -90,7 +90,6 @@ def _curves(result: Tables, metric: str) -> Table:
     room = MOST_BUDGETS - len(chosen)
     for step in range(room):
         chosen.add(steps.filter(pl.col("height") >= pl.col("height").max() * (step + 1) / room - 1e-9)["budget"][0])
-    rows = rows.filter((pl.col("rate_estimate").is_not_null() | (pl.col("rate_at_least") > 0)).any().over("arm"))
     points = {(row["arm"], row["budget"]): row for row in rows.iter_rows(named=True)}
 
     def at(budget: float, arm: Row) -> Cell:

@@ -55,7 +55,7 @@ def _comparison(result: Tables, pairs: list[Pair]) -> list[str]:
         sentences.append("Arms differ in their number of runs: totals cover them all, and ratios are per attempt.")
     sentences += [text for flag, text in MIXED.items() if any(row[flag] for row in rows)]
     if any(row["short_coverage"] for row in rows if row["metric"] in WHOLES):
-        sentences.append("Intervals on so few instances can be too narrow.")
+        sentences.append("Intervals that rest on few instances can be too narrow.")
     return sentences
 
 

@@ -41,7 +41,7 @@ def outcomes(result: Tables, most: int) -> Section:
             " runs resolved."
         )
     if rates["short_coverage"].any():
-        blocks.append("Intervals on so few instances can be too narrow.")
+        blocks.append("Intervals that rest on few instances can be too narrow.")
     blocks.append(_repeats(result))
     if result.arms.height > 2:
         blocks += filter(

@@ -25,11 +25,11 @@ def _width(text: str) -> int:
 
 
 def _text_table(table: Table, room: int) -> list[str]:
-    """Where words such as "at least" would make it too wide, signs stand for them. Then its prose wraps."""
-    for wording in ("text", "signed"):
+    """One that is too wide wraps its headers, then has signs for words such as "at least", then wraps its prose."""
+    for wording, split in (("text", str.splitlines), ("text", str.split), ("signed", str.split)):
         texts = [table.headers, *(map(attrgetter(wording), row) for row in table.rows)]
         rows = [list(map(printable, row)) for row in texts]
-        widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+        widths = [max(map(_width, (*split(header), *column)), default=0) for header, *column in zip(*rows, strict=True)]
         if sum(widths) + 2 * len(widths) <= room:
             break
     right = table.numeric()

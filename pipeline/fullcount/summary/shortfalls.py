@@ -63,14 +63,21 @@ def incomplete_in_words(result: Tables) -> list[str]:
     if arms.is_empty() or not has_tokens(result):
         return [] if arms.is_empty() else ["No run has a token count."]
     count, lacking = int(arms["runs_incomplete"].sum()), int(arms["runs_without_estimate"].sum())
-    estimated = f"{count - lacking:,} estimated from their own logs, and {lacking:,} with no estimate"
+    estimated = f"{count - lacking:,} estimated from their own evidence, and {lacking:,} with no estimate"
     if lacking in (0, count):
-        estimated = "with no estimate" if lacking else "estimated from the runs' own evidence"
+        estimated = "with no estimate" if lacking else "each estimated from its own evidence"
     whose = f", in {named(arms['arm'].to_list())}" if result.arms.height > 1 else ""
     sentences = [
         f"Tokens are not exact for {count:,} of {plural(result.studies['runs'][0], 'run')}{whose}: {estimated}."
     ]
-    if _gaps(result).filter(estimate_method=STOPPED).select(pl.len()).collect().item():
+    gaps = (
+        _gaps(result)
+        .group_by("reason")
+        .agg(pl.col("run_id").n_unique(), stopped=(pl.col("estimate_method") == STOPPED).any())
+    )
+    reasons = gaps.sort("run_id", "reason", descending=[True, False]).collect()
+    sentences += [f"The commonest gap: {reason}." for reason in reasons["reason"].head(1)]
+    if reasons["stopped"].any():
         sentences.append("A log that stops in mid-task is taken to have stopped with its agent.")
     return sentences
 

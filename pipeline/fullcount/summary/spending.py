@@ -13,7 +13,7 @@ BASIS_MEANING = {
     "io": "uncached input + output",
     "processed": "uncached input + cache writes + cache reads, without output",
 }
-CROWDED = 8  # arms; with more, the opening has no room for wall time
+CROWDED = 8  # arms
 ARM: Column = ("Arm", text_of("arm"))
 SPEND: list[Column] = [("Tokens", cells.tokens), ("Dollars", cells.dollars)]
 
@@ -52,6 +52,18 @@ def arm_tokens(arm: Row) -> Cell:
     return cells.tokens(arm).bare
 
 
+def totals(result: Tables) -> tuple[list[Column], list[Column]]:
+    """The columns of totals for the opening, and those that it has no room for. Unequal runs make them rank nothing."""
+    columns: list[Column] = [
+        ("Tokens", arm_tokens),
+        ("Dollars", cells.dollars),
+        ("Wall time", lambda arm: cells.wall(arm).bare),
+    ]
+    is_ranked = result.arms["n_raw"].n_unique() > 1 and result.ratios["estimate"].count()
+    room = len(columns) if result.arms.height <= CROWDED else 0 if is_ranked else len(columns) - 1
+    return columns[:room], columns[room:]
+
+
 def per_resolved(arm: Row, unit: str) -> Cell:
     if arm["resolved_raw"] == 0:
         return Cell.of(None, "none resolved")
@@ -70,7 +82,7 @@ def _per_resolved(result: Tables, rows: list[Row]) -> Table:
         ("Tokens per resolved", lambda row: per_resolved(row, "tokens")),
         ("Dollars per resolved", lambda row: per_resolved(row, "usd")),
         *([("Tokens, valid runs", valid_tokens)] if has_invalid_runs(result) else []),
-        *([("Wall time", cells.wall)] if len(rows) > CROWDED else []),
+        *totals(result)[1],
     ]
     return Table.of("per_resolved", rows, columns)
 

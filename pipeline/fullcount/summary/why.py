@@ -194,7 +194,7 @@ def endings(result: Tables, most: int) -> Section:
         blocks.append(Table.of("endings", baseline_first(result.endings, result), columns))
     elif result.endings.height:
         blocks.append("Every run finished: none timed out, hit a limit or crashed.")
-    dominant = result.dominant_runs.partition_by("arm")
+    dominant = sorted(result.dominant_runs.partition_by("arm"), key=lambda runs: -runs["share_so_far"][-1])
     blocks += [Bullets([_dominant(runs) for runs in dominant[:most]]), _wins_and_losses(result)]
     return Section("endings", "How runs ended", [*blocks, *the_rest(len(dominant), most, "the dominant_runs table")])
 
