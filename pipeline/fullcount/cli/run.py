@@ -1,7 +1,10 @@
 """`fullcount run`."""
 
 import argparse
+import re
+import shlex
 import sys
+from pathlib import Path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,11 +26,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from fullcount.api import run
+    from fullcount.common.errors import InputError
+    from fullcount.common.text import printable
     from fullcount.output import choose
     from fullcount.output.folders import shown
 
     options = {name: value for name, value in vars(arguments).items() if name not in ("paths", "full", "json", "main")}
-    result = run(arguments.paths, progress=True, **options)
+    folder = _without_a_study_file(arguments.paths)
+    try:
+        result = run(arguments.paths, progress=True, **options)
+    except InputError as error:
+        if folder is None or not re.search(r"holds counts|study file|nothing usable.*\.(?:json|csv)", str(error)):
+            raise
+        raise InputError(f"{error}\nTo have a study file written for this folder: fullcount init {folder}") from None
 
     from fullcount import summary
 
@@ -38,4 +49,15 @@ def main(arguments: argparse.Namespace) -> int:
         print(f"{what}: {shown(folder)}", file=sys.stderr)
     if not (arguments.json or arguments.full or result.studies.height > 1):
         print("Add --full for the rest: reasons, tests, budgets, incomplete runs and prices.", file=sys.stderr)
+    if folder is not None:
+        from fullcount.tools.init import advice
+
+        if said := advice(result):
+            print(printable(f"{said} Next: fullcount init {folder}"), file=sys.stderr)
     return 0
+
+
+def _without_a_study_file(paths: list[str]) -> str | None:
+    """The one folder that was given, as it is typed in a shell."""
+    is_bare = len(paths) == 1 and Path(paths[0]).is_dir() and not Path(paths[0], "study.toml").exists()
+    return shlex.quote(paths[0]) if is_bare else None

@@ -23,7 +23,7 @@ Match = tuple[str, bool, dict[str, str]]  # path, whether it is a folder, placeh
 
 
 def placeholders(pattern: str) -> list[str]:
-    return [token[1] for token in TOKEN.finditer(pattern) if token[1] is not None]
+    return [token[1].partition(":")[0] for token in TOKEN.finditer(pattern) if token[1] is not None]
 
 
 def templates(entry: Input) -> dict[str, str]:
@@ -168,12 +168,15 @@ def _step(path: str, parts: list[str], values: dict[str, str]) -> Iterator[Match
 @cache
 def _regex(part: str, number: str) -> re.Pattern[str]:
     """Where one name holds several placeholders, attempts prefer digits and the instance takes what is left."""
+    tokens = list(TOKEN.finditer(part))
+    # Beside a placeholder that lists its values, as {arm:mcp|no-mcp} does, the longest value that fits is taken.
+    rest = ".+?" if any(":" in (token[1] or "") for token in tokens) else ".+"
     pieces, position, seen = [], 0, set()
-    for token in TOKEN.finditer(part):
+    for token in tokens:
         pieces.append(re.escape(part[position : token.start()]))
         position = token.end()
-        name, glob = token.groups()
-        if glob:
+        name, _, listed = (token[1] or "").partition(":")
+        if glob := token[2]:
             pieces.append(
                 {"*": ".*", "?": "."}.get(glob) or "[" + re.sub("^!", "^", glob[1:-1]).replace("[", r"\[") + "]"
             )
@@ -181,5 +184,7 @@ def _regex(part: str, number: str) -> re.Pattern[str]:
             pieces.append(f"(?P={name}_)")
         else:
             seen.add(name)
-            pieces.append(f"(?P<{name}_>{ {'attempt': number, 'try': number, 'instance': '.+'}.get(name, '.+?') })")
+            values = "|".join(map(re.escape, sorted(listed.split("|"), key=len, reverse=True)))
+            usual = {"attempt": number, "try": number, "instance": rest}.get(name, ".+?")
+            pieces.append(f"(?P<{name}_>{values or usual})")
     return re.compile("".join(pieces) + re.escape(part[position:]) + ANY_COMPRESSION)

@@ -16,6 +16,8 @@ ESTIMATED = "the study file says that the counts are estimates"
 
 def recognises(source: Source) -> bool:
     entry = source.options.table
+    if entry is not None and records.is_one_word(source):
+        return True
     if entry is None or not (source.name.lower().endswith(SUFFIXES) or grid.JSON_START.match(source.head)):
         return False
     is_worked_out = any(not name or " + " in name or "*" in name or ".-1" in name for name in entry.columns.values())

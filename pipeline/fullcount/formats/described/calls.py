@@ -50,6 +50,7 @@ def add_calls(rows: list[tuple[Run, Row]], entry: Table, options: ReadOptions, l
                 call = blank
                 counts = Counts(*(evidence.count(_whole(stated.get(name)), name, row.line) for name in COUNTS))
                 convert(call, _with_cache(counts), writer, evidence)
+                call.may_hold_cache = call.input_tokens is not None and call.cache_read_tokens is None
                 evidence.calls.append(call)
                 if entry.input_holds_cache == "maybe" and counts.cache_read:
                     call.doubt = "the input count may hold the cached tokens too"

@@ -29,8 +29,15 @@ class Node(NamedTuple):
     outer: tuple[Any, ...] = ()  # the record, and the item at each wildcard
 
 
+def is_one_word(source: Source) -> bool:
+    """verdict.txt, with PASS in it, is a record with the field `verdict`."""
+    return source.name.endswith(".txt") and re.fullmatch(rb"\s*[\w.]{1,20}\s*", source.head) is not None
+
+
 def load(source: Source) -> Records:
     """A record is a line, an item of the list that the file is, or else the whole file."""
+    if is_one_word(source):
+        return Records([(1, {source.name.partition(".")[0]: source.head.decode().strip()})], [])
     if not (source.name.lower().endswith(JSON_NAMES) or grid.JSON_START.match(source.head)):
         table = grid.load(source)
         rows = (dict(zip(map(str, table.header), row, strict=True)) for row in zip(*table.columns, strict=True))

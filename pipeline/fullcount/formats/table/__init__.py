@@ -37,9 +37,13 @@ def near_miss(source: Source) -> str | None:
     if not source.name.lower().endswith(SUFFIXES):
         return None
     try:
-        found = columns.match(grid.load(source, head_only=True).header, source.options)
+        header = grid.load(source, head_only=True).header
     except UNDECODABLE as error:
         return decode_cause(error)
+    found = columns.match(header, source.options)
+    if not columns.suffices(found, source.options) and (line := columns.mending(header, found, source.options)):
+        lacking = "column of usage or outcomes" if "instance" in found else "instance column"
+        return f"as a table it has no {lacking}; a study file can name one with {line}"
     if "instance" not in found:
         return 'as a table it has no instance column; a study file can name one with columns = { instance = "..." }'
     return None if columns.suffices(found, source.options) else "as a table it has no column of usage or outcomes"

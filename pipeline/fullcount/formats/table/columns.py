@@ -1,11 +1,13 @@
 """Our columns, the other spellings that stand for them, and how a header is matched."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
 from fullcount.common.errors import InputError, suggestion
+from fullcount.formats.table import propose
 from fullcount.study import ReadOptions
 
 # Case, spaces and punctuation do not matter. Where a table has several spellings of a column, the first here wins.
@@ -96,6 +98,15 @@ def suffices(found: dict[str, int], options: ReadOptions) -> bool:
     return names_run and any(name in found for name in NEEDED[options.section])
 
 
+def mending(header: Sequence[object], found: dict[str, int], options: ReadOptions) -> str | None:
+    """The `columns` line that names what the table seems to have under other names."""
+    figures = [name for name in NEEDED[options.section] if name != "instance"]
+    names = ("instance",) if options.section == "instances" else ("arm", "instance", "attempt")
+    wanted = [name for name in (*names, *figures) if name not in (*found, *options.placed)]
+    free = [name for position, name in enumerate(header) if position not in found.values()]
+    return propose.columns_line(free, wanted, stated(options))
+
+
 def check_names(options: ReadOptions, place: str) -> None:
     for ours in stated(options):
         if ours not in SPELLINGS:
@@ -110,11 +121,17 @@ def check(header: Sequence[object], found: dict[str, int], options: ReadOptions,
     check_names(options, place)
     for ours, theirs in stated(options).items():
         if ours not in found and "instance" not in options.placed:
-            raise InputError(f"{place}: no column `{theirs}`, which the study file gives for {ours}; {listed}")
+            close = difflib.get_close_matches(theirs, names, 1)
+            line = propose.columns_line(
+                header, [] if close else [ours], stated(options), dict(zip([ours], close, strict=False))
+            )
+            fix = f". Try {line}" if line else ""
+            raise InputError(f"{place}: no column `{theirs}`, which the study file gives for {ours}; {listed}{fix}")
     if not suffices(found, options):
         has_instance = "instance" in found or "instance" in options.placed
         wanted = NEEDED[options.section] if has_instance else ("instance",)
-        fix = f'name it in the study file, as in columns = {{ {wanted[0]} = "..." }}'
+        line = mending(header, found, options) or f'columns = {{ {wanted[0]} = "..." }}'
+        fix = f"name it in the study file, as in {line}"
         raise InputError(f"{place}: no column for {' or '.join(wanted)}; {listed}. If one has another name, {fix}")
     written = [str(name) for name in header]
     spelled = list(map(plain, written))

@@ -90,10 +90,12 @@ def candidates(header: Iterable[str], ours: str) -> list[str]:
     return [name for _, name in sorted(ranked, key=lambda item: item[0])]
 
 
-def columns_line(header: Iterable[object], wanted: Iterable[str], stated: dict[str, str]) -> str | None:
+def columns_line(
+    header: Iterable[object], wanted: Iterable[str], stated: dict[str, str], sure: dict[str, str] | None = None
+) -> str | None:
     """The line for a study file that names a likely column for each of `wanted`, if the header has any."""
     names = [name for name in map(str.strip, map(str, header)) if len(name) <= 60]
-    found = {ours: likely[0] for ours in wanted if (likely := candidates(names, ours))}
+    found = {ours: likely[0] for ours in wanted if (likely := candidates(names, ours))} | (sure or {})
     return f"columns = {inline(stated | found)}" if found else None
 
 

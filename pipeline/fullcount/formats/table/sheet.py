@@ -12,7 +12,7 @@ from fullcount.common import limits
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.source import Source
-from fullcount.formats.table import cells, columns
+from fullcount.formats.table import cells, columns, propose
 from fullcount.formats.table.column import Column
 from fullcount.formats.table.grid import Damage, Grid
 from fullcount.study import Table
@@ -69,6 +69,10 @@ class Sheet:
         fix = "tell them apart with an attempt, try, role, agent_id or call_id column"
         if repeat := self.differing(first, index, columns.repeat_columns(self.grid.header, self.found)):
             fix = f'if `{repeat}` numbers attempts, rename it `attempt` or write columns = {{ attempt = "{repeat}" }}'
+        if "arm" not in self.found and "arm" not in self.options.placed:
+            apart = (self.differing(first, index, [at]) for at in range(len(self.grid.header)))
+            if propose.candidates(filter(None, apart), "arm"):
+                fix = f"name the arm in the study file: {columns.mending(self.grid.header, self.found, self.options)}"
         places = " and ".join(self.place(self.lines[row]) for row in (first, index))
         raise InputError(f"{places} give {differ} for {run or 'one run'}. Remove one, or {fix}")
 

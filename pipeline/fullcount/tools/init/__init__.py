@@ -16,7 +16,9 @@ from fullcount.read.schedule import Reading
 from fullcount.storage import files
 from fullcount.storage.files import PathLike
 from fullcount.study.options import Options
+from fullcount.summary.cells import listing
 from fullcount.tools.init.draft import CLOSING, NO_OUTCOMES, Entry, draft, vouch
+from fullcount.tools.init.logs import arm_folders
 from fullcount.tools.init.plan import Plan
 from fullcount.tools.init.survey import survey
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from fullcount.analysis.tables import Tables
 
 EXAMPLE = "swe-replay"
+MOST_PATHS = 5000  # are enough to show a layout
 UNVERIFIED = re.compile("the counts are from (.+), which is not verified")
 
 
@@ -101,3 +104,15 @@ def init(path: PathLike, *, out: PathLike | None = None, force: bool = False) ->
         graded=graded,
         questions=[*dict.fromkeys(comment for entry in plan.entries for comment in entry.comments), *plan.notes],
     )
+
+
+def advice(result: "Tables") -> str | None:
+    """What a study file would add to a result that was made without one."""
+    if result.studies.height > 1 or result.arms["arm"].to_list() != ["default"]:
+        return None
+    sessions = result.agents.filter(result.agents["parent_id"].is_null())
+    if arms := arm_folders(sessions["file"].drop_nulls().unique(maintain_order=True).head(MOST_PATHS).to_list()):
+        return f"These paths look like arms ({listing(arms)}), but with no study file all runs are in one."
+    if (result.problems["kind"] == "unplaced").any():
+        return "Some files hold counts that were not read, and a study file can describe them."
+    return None

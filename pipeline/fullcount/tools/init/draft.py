@@ -51,7 +51,7 @@ def draft(entries: list[Entry], prefix: str, notes: list[str] | None = None, clo
         return posixpath.normpath(f"{literal(prefix)}/{path}")
 
     def text(entry: Entry) -> str:
-        skip = {"skip": [from_file(literal(path)) for path in entry.skip]} if entry.skip else {}
+        skip = {"skip": [from_file(path) for path in entry.skip]} if entry.skip else {}
         keys = {"path": from_file(entry.path)} | skip | entry.keys
         lines = [
             f"{key} = {inline(value) if isinstance(value, dict) else quoted(value)}" for key, value in keys.items()

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from fullcount.formats.described.records import Node, follow
@@ -14,6 +15,7 @@ from fullcount.formats.kit.usage import api_of
 from fullcount.formats.table import cells, columns
 from fullcount.formats.table.grid import flatten
 from fullcount.formats.table.propose import candidates, meaning, words
+from fullcount.formats.table.summaries import TOTALS
 from fullcount.formats.table.usage import ROLE_OF
 from fullcount.study import ReadOptions
 from fullcount.tools.init.draft import Entry
@@ -74,13 +76,26 @@ def families(documents: list[Document]) -> list["Family"]:
     for *_, members in groups:
         members.sort(key=lambda item: item.label)
         if level := run_level([record for member in members for record in member.records]):
-            found.append(Family(members, level))
+            found += [Family(members, level, side) for side in _sides(level) or [None]]
     return [family for family in found if family.rows and (family.has_usage or family.has_grades)]
 
 
+def _sides(level: Level) -> list[str]:
+    """The arms of a wide table, which has columns such as baseline_tokens and ours_tokens."""
+    found = defaultdict(list)
+    for name in level.fields:
+        for side, rest in (name.split("_", 1), name.rsplit("_", 1)[::-1]) if "_" in name and "." not in name else ():
+            is_kind = side in ("input", "output", "total", "cached", "prompt", "completion", "delta", "saved", "diff")
+            if (meaning(rest) or ("",))[0] in ("output_tokens", "tokens", "cost_usd") and not is_kind:
+                found[rest].append(side)
+    has_tokens = not level.meanings.isdisjoint(columns.COUNTS)
+    sides = max((own for rest, own in found.items() if "token" in rest or not has_tokens), key=len, default=[])
+    return sides if len(sides) > 1 and Factor(sides).reads_like(ARM_WORDS) else []
+
+
 class Family:
-    def __init__(self, documents: list[Document], level: Level) -> None:
-        self.level = level
+    def __init__(self, documents: list[Document], level: Level, side: str | None = None) -> None:
+        self.level, self.side = level, side
         self.chain = [other for other in _chain(level) if other.above]
         self.where: dict[str, list[str]] = {}
         self.way = ".".join(level.way)
@@ -88,7 +103,14 @@ class Family:
         self.documents, self.rows = documents, self._rows(documents)
         self.kind = self._keep_one_kind()
         self._drop_copies()
+        self._drop_nameless()
         self.fields = _columns([flatten(node.value or {}) for _, node in self.rows])
+        self.written = {}  # of a wide table, this arm's columns by their names without the arm's
+        if side:
+            own = re.compile(rf"^{re.escape(side)}_|_{re.escape(side)}$")
+            self.written = {own.sub("", name): name for name in self.fields if own.search(name)}
+            named = {name: values for name, values in self.fields.items() if candidates([name], "instance")}
+            self.fields = named | {name: self.fields[written] for name, written in self.written.items()}
         self.usage, self.calls = usage_in(self.fields), dict[str, Any]()
         self.are_calls = self._are_calls()
         self._look_below()
@@ -120,6 +142,7 @@ class Family:
     def spend(self) -> set[float]:
         """Figures by which to recognise the same runs in another file."""
         names = [self.usage.columns.get(ours) for ours in ("output_tokens", "tokens", "cost_usd")]
+        names = [self.written.get(name, name) for name in names if name]
         values = (cell(node, name, "tokens")[0] for name in filter(None, names) for _, node in self.rows)
         return {round(value, 4) for value in map(number, values) if value}
 
@@ -175,6 +198,14 @@ class Family:
             seen |= held[label]
         self.documents = [document for document in self.documents if document.label not in self.copies]
         self.rows = [row for row in self.rows if row[0] not in self.copies]
+
+    def _drop_nameless(self) -> None:
+        """A line of totals or of settings among the runs is none. The table reader judges it again."""
+        flat = [flatten(node.value or {}) for _, node in self.rows]
+        for name in candidates(_columns(flat), "instance")[:1] if len(self.rows) > len(self.documents) else ():
+            are_named = [cells.keyword(row.get(name)) not in (None, *TOTALS, "average", "mean") for row in flat]
+            if 3 * sum(are_named) >= 2 * len(flat) and not self.level.keys:
+                self.rows = list(compress(self.rows, are_named))
 
     def _are_calls(self) -> bool:
         if self.way or not self.usage.columns.keys() & set(columns.COUNTS) or len(self.rows) == len(self.documents):
@@ -237,7 +268,7 @@ class Family:
             found.questions.clear()
             self.calls = {"calls": ".".join(filter(None, (way.strip("."), holder.rpartition(".")[0]))) or "."}
         else:
-            model = {"model": name for name in candidates(fields, "model")[:1]}
+            model = dict(zip(["model"], candidates(fields, "model"), strict=False))
             self.calls = {"calls": way, "call_columns": found.columns | model}
 
     def field_factors(self) -> list[Factor]:
@@ -268,12 +299,18 @@ class Family:
         if self.are_calls or has_roles:
             parts.append(Factor(list(map(str, range(len(self.rows))))))
         factors = [*layout.factors, *keys.values(), *self.field_factors()]
+        if self.side:
+            factors.append(Factor([self.side] * len(self.rows), self.side, "arm", -1))
         if parts:  # a model or an agent may change within a run
             factors = [f for f in factors if f.hint != "model" and not (has_roles and f.template.startswith("{agent"))]
             factors = [f for f in factors if f.hint != "id" and (f.hint or not f.template or f.share(known.arms))]
         naming = name_runs(len(self.rows), factors, known)
         questions = []
-        if not parts and len(naming.groups()) < naming.size:
+        if self.side and factors[-1] not in naming.arm:
+            naming.arm.insert(0, factors[-1])
+        distinct = len({(run, str(row[1].value)) for run, row in zip(naming.runs(), self.rows, strict=True)})
+        is_pasted_twice = naming.attempt and self.has_usage and distinct == len(naming.groups())
+        if not parts and len(naming.groups()) < naming.size and not is_pasted_twice:
             seen: Counter[object] = Counter()
             numbers = [str(seen.update([run]) or seen[run]) for run in naming.runs()]
             naming.attempt.append(Factor(numbers, NTH))
@@ -302,9 +339,9 @@ class Family:
             models = [
                 name for name in candidates(self.fields, "model") if any(isinstance(v, str) for v in self.fields[name])
             ]
-            stated |= {"model": name for name in models[:1]}
+            stated |= dict(zip(["model"], models, strict=False))
         for name, template in list(names.items()):  # a plain column is easier to read than a template
-            if template[1:-1] in self.fields and template[0] == "{" and not template[1:-1].startswith(name):
+            if template[1:-1] in self.fields and template[0] == "{":
                 stated[name] = names.pop(name)[1:-1]
         if has_roles:
             stated["role"] = "role"
@@ -326,6 +363,8 @@ class Family:
             )
             if is_free and ours not in given | harmless | {"basis", "cache_write_1h_tokens"}:
                 stated[ours] = ""
+        stated = {ours: self.written.get(name, name) for ours, name in stated.items()}
+        stated = dict(sorted(stated.items(), key=lambda item: item[0] not in columns.RUN))
         keys = names | ways | {"columns": stated} | self.calls | self.usage.keys | self.outcome.keys
         if "tokens" not in self.usage.columns:
             keys.pop("basis", None)

@@ -61,7 +61,7 @@ def _settle_counts(found: Figures, fields: Fields) -> None:
         [number(value) or 0 for value in fields[columns[ours]]] if ours in columns else [0] * size
         for ours in (*KINDS, "reasoning_tokens", "tokens")
     )
-    rows = [(fresh, write + read, out, thought, total) for fresh, write, read, out, thought, total in zip(*counts)]  # noqa: B905
+    rows = [(row[0], row[1] + row[2], row[3], row[4], row[5]) for row in zip(*counts, strict=True)]
     totals = [row for row in rows if row[4]]
 
     def fits(with_cache: bool, with_reasoning: bool) -> bool:
@@ -77,7 +77,12 @@ def _settle_counts(found: Figures, fields: Fields) -> None:
     name, holds = columns["input_tokens"], None
     if "cache_read_tokens" in columns or "cache_write_tokens" in columns:
         is_like_openai = "cached" in words(columns.get("cache_read_tokens", "")) or "prompt" in words(name)
-        if not cached or "uncached" in words(name) or any(fresh < cache for fresh, cache, *_ in cached) or fits(True, adds_reasoning):
+        if (
+            not cached
+            or "uncached" in words(name)
+            or any(fresh < cache for fresh, cache, *_ in cached)
+            or fits(True, adds_reasoning)
+        ):
             holds = False
         elif fits(False, adds_reasoning):
             holds = True
@@ -113,6 +118,9 @@ def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
                 found.keys["resolved_if"] = sorted(str(word) for word, verdict in given.items() if verdict)
                 found.questions.append(f"{', '.join(odd)[:80]}: read as a loss. Exclude a run if its grading failed.")
             break
+    for name, values in fields.items() if "resolved" not in found.columns else ():  # a verdict for each try
+        if words(name)[-1:] == ("outcomes",) and any(type(v) is list and v and type(v[-1]) is bool for v in values):
+            found.columns["resolved"] = f"{name}.-1"
     for name in candidates(fields, "score"):
         if scores := {score for score in map(number, fields[name]) if score is not None}:
             is_a_verdict = scores <= {0, 1} and "resolved" not in found.columns

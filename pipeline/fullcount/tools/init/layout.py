@@ -22,6 +22,8 @@ WRAPPERS = re.compile(
     r"results?|runs?|out(?:put)?|logs?|report|metrics|usage|transcript|trace|bench(?:mark)?|stream|session|summary"
     r"|architecture|grades?|judgments|scores"
 )
+MOST_LISTED = 12
+LANGUAGES = {"python", "go", "rust", "java", "javascript", "typescript", "cpp", "c", "ruby", "csharp", "php"}
 
 
 def literal(text: str) -> str:
@@ -38,7 +40,11 @@ class Layout:
 
     def pattern(self, placeholders: dict[Factor, str]) -> str:
         def text(piece: Piece) -> str:
-            return literal(piece) if isinstance(piece, str) else placeholders.get(piece, "*")
+            if isinstance(piece, str):
+                return literal(piece)
+            if piece.is_listed and piece in placeholders:
+                return f"{placeholders[piece][:-1]}:{'|'.join(sorted(piece.distinct))}}}"
+            return placeholders.get(piece, "*")
 
         return "/".join(re.sub(r"(?<!\[)\*+", "*", "".join(map(text, level))) for level in self.levels)
 
@@ -61,6 +67,8 @@ class Layout:
         if all(name.isdigit() and len(name) < 3 for name in distinct) and min(map(int, distinct)) < 2:
             is_task = len(distinct) > 10 and self._is_known(names)
             return [Factor(names, hint=None if is_task or len(distinct) > 20 else "attempt")]
+        if distinct <= LANGUAGES:
+            return [Factor(names, hint="suite")]
         if self._is_known(names):
             return [Factor(names)]
         if Factor(names).share(self.known.attempts) == 1:
@@ -73,8 +81,13 @@ class Layout:
             if len(found) < len(names):
                 continue
             before, joint, word, value, next_joint, after = zip(*found, strict=True)
-            # An id that is different in each task is a part of the task's name.
-            is_name = hint == "stamp" and before[0] and 1 < len(set(before)) == len(set(value)) < len(names)
+            # A hash after a name, as in task-7_1bf1cf19, is a part of the name if the name has no other.
+            is_name = (
+                hint == "stamp"
+                and not re.match(r"20\d\d|\d{10}", value[0])
+                and all(before)
+                and len(set(before)) == len(set(value))
+            )
             if len(set(zip(joint, word, next_joint, strict=True))) == 1 and not is_name:
                 middle = Factor(value, hint="attempt" if hint == "attempt" else "stamp")
                 return [*self._split(before), joint[0] + word[0], middle, next_joint[0], *self._split(after)]
@@ -83,16 +96,43 @@ class Layout:
     def _at_a_joint(self, names: Sequence[str]) -> list[Piece] | None:
         """Two names in one, as in solo__task1, where each goes with most of the others."""
         for joint in ("--", "__", ".", "_", "-"):
-            for cut in (str.partition, str.rpartition) if all(joint in name.strip(joint) for name in names) else ():
-                left, _, right = zip(*(cut(name, joint) for name in names), strict=True)
+            if not all(joint in name.strip(joint) for name in names):
+                continue
+            plain = [[cut(name, joint)[::2] for name in names] for cut in (str.partition, str.rpartition)]
+            for cuts in (_best_cuts(names, joint), *plain):
+                left, right = zip(*cuts, strict=True)
                 sizes, size = (len(set(left)), len(set(right))), len(set(names))
                 is_crossed = min(sizes) > 1 and max(sizes) < size >= 0.7 * sizes[0] * sizes[1]
                 if all(map(str.isdigit, right)) and len(joint) == 1:  # task-1 and bug-1 are two tasks
                     is_crossed &= Factor(left).reads_like(ARM_WORDS) or not all(map(str.isalpha, left))
-                is_wrapped = any(len(set(side)) == 1 and WRAPPERS.fullmatch(side[0]) for side in (left, right))
-                if is_crossed or is_wrapped or any(self._is_known(s) and not s[0].isdigit() for s in (left, right)):
+                is_known = any(self._is_known(side) and not side[0].isdigit() for side in (left, right))
+                if cuts not in plain:
+                    if is_crossed and min(sizes) <= MOST_LISTED and sizes[0] <= sizes[1]:
+                        return [Factor(left, is_listed=True), joint, *self._split(right)]
+                    if is_crossed and min(sizes) <= MOST_LISTED:
+                        return [*self._split(left), joint, Factor(right, is_listed=True)]
+                elif (
+                    is_crossed or is_known or any(len(set(s)) == 1 and WRAPPERS.fullmatch(s[0]) for s in (left, right))
+                ):
                     return [*self._split(left), joint, *self._split(right)]
         return None
+
+
+def _best_cuts(names: Sequence[str], joint: str) -> list[tuple[str, str]]:
+    """Where both names may hold the joint, as in no-mcp-fix-login: the cut whose halves have the most partners."""
+    cuts = {}
+    for name in set(names):
+        words = name.split(joint)
+        cuts[name] = [(joint.join(words[:at]), joint.join(words[at:])) for at in range(1, len(words))]
+    lefts, rights = (Counter(cut[side] for own in cuts.values() for cut in own) for side in (0, 1))
+
+    def merit(cut: tuple[str, str]) -> tuple[int, int, int, int]:
+        partners = lefts[cut[0]], rights[cut[1]]
+        arm = cut[partners[0] < partners[1]]
+        return min(partners), max(partners), len(ARM_WORDS.findall(arm)), -len(arm)
+
+    best = {name: max(own, key=merit) for name, own in cuts.items()}
+    return [best[name] for name in names]
 
 
 def placeholders(naming: Naming) -> tuple[dict[Factor, str], dict[str, str]]:
@@ -106,8 +146,3 @@ def placeholders(naming: Naming) -> tuple[dict[Factor, str], dict[str, str]]:
         if len(factors) > 1 or any(factor.template for factor in factors):
             templates[name] = "/".join(factor.template or given[factor] for factor in factors)
     return given, templates
-
-
-def commonest(names: Sequence[str]) -> float:
-    """The share of the names that the commonest one has."""
-    return Counter(names).most_common(1)[0][1] / len(names)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ HOME = re.compile(
 )
 ROLES = re.compile(
     r"(?<![a-z])(?:driver|worker|supervisor|orchestrator|judge|grader|phase|step|turn|stage|plan(?:ner)?|review(?:er)?"
-    r"|implement|subagent|child|lead|main|resume|stdout|stream|transcript|output)(?![a-z])"
+    r"|implement|subagent|child|lead|main|resume|stdout|stream|transcript|output)(?![a-z])|^agent$"
 )
 JUDGE = re.compile(r"judge|grader")
 ATTEMPT = re.compile(rf"(?:.*[-_.])?{NUMBERED}\d+|\d{{1,2}}", re.IGNORECASE)
@@ -30,7 +30,7 @@ OWN_RUNS = 'Each session is a run of its own. To compare arms, use a path such a
 
 class Placing(NamedTuple):
     entries: list[Entry]
-    runs: int | None = None  # how many they must give; None: at least as many as the logs give by themselves
+    runs: int = 0  # how many they must give; with 0, as many as the logs give by themselves
 
 
 def placings(logs: list[Log], known: Known, documents: list[Document], others: list[str]) -> Iterator[Placing]:
@@ -46,10 +46,21 @@ def placings(logs: list[Log], known: Known, documents: list[Document], others: l
                 log.label for log, path in paths.items() if JUDGE.search("/".join(log.label.split("/")[len(path) :]))
             }
             entries = placing.entries + _judges(placing.entries, judges)
-            yield Placing(entries + rest, None if rest else placing.runs)
+            yield Placing(entries + rest, placing.runs + len(set().union(*(log.runs for log in own))))
     elif own and (entry := _arm_folders(own)):
         yield Placing([entry])
     yield Placing([Entry("transcripts", ".", comments=[] if own else [OWN_RUNS])])
+
+
+def arm_folders(labels: list[str]) -> list[str]:
+    """The names that look like arms in the paths of some sessions' logs."""
+    paths = set(run_paths([Log(label, frozenset([label]), set()) for label in labels], Known()).values())
+    depth, count = Counter(map(len, paths)).most_common(1)[0] if paths else (0, 0)
+    layout = Layout(sorted(path for path in paths if len(path) == depth), Known())
+    naming = name_runs(count, layout.factors, Known())
+    has_design = naming.instance or naming.attempt or all(factor.reads_like(ARM_WORDS) for factor in naming.arm)
+    arms = sorted({arm for arm, *_ in naming.runs() if arm})
+    return arms if has_design and len(arms) > 1 else []
 
 
 def run_paths(logs: Sequence[Log], known: Known) -> dict[Log, Path]:
@@ -123,14 +134,9 @@ def _by_path(paths: dict[Log, Path], known: Known, documents: list[Document], ot
         naming = name_runs(len(group), [*layout.factors, *sides], known)
         has_many = 2 * sum(len(sessions[path]) > 1 for path in logged) > len(logged)
         is_numbered = any(factor.hint == "attempt" for factor in naming.attempt)
-        if (
-            has_many
-            and not (naming.arm or is_numbered)
-            and naming.instance
-            and not naming.instance[0].reads_like(TASK_WORDS)
-        ):
-            if not naming.instance[0].share(known.instances):
-                naming.arm, naming.instance = naming.instance, []
+        is_task = any(f.reads_like(TASK_WORDS) or f.share(known.instances) for f in naming.instance)
+        if has_many and not (naming.arm or is_numbered or is_task):
+            naming.arm, naming.instance = naming.instance, []
         comments = []
         are_own_runs = not naming.instance and not is_numbered and (has_many or bool(naming.attempt))
         if are_own_runs:

@@ -11,14 +11,14 @@ from typing import Literal
 Hint = Literal["arm", "instance", "attempt", "model", "suite", "stamp", "id", "position"]
 ARM_WORDS = re.compile(
     r"(?<![a-z])(?:solo|base(?:line)?|control|treat(?:ment|ed)|supervisor|single|multi|team|swarm|arm|vanilla|plain"
-    r"|with(?:out)?|no|on|off|before|after|mcp|cli|skills?|variant|cond(?:ition)?|ours|default|native|naive"
+    r"|with(?:out)?|no|on|off|before|after|mcp|cli|skills?|variant|cond(?:ition)?|ours|default|native|naive|v\d+"
     r"|claude|codex|gemini|gpt|opus|sonnet|haiku|qwen|deepseek|glm|kimi|llama|opencode|aider|cursor)(?![a-z])",
     re.IGNORECASE,
 )
 BASELINE = re.compile(r"^(?:baseline|base|control|solo|vanilla|plain|none)$|^(?:without|no)[-_]", re.IGNORECASE)
 TASK_WORDS = re.compile(
     r"(?<![a-z])(?:task|problem|instance|case|issue|bug|fix|eval|test|scenario|question|sample)(?![a-z])"
-    r"|^[a-z]?\d+(?:$|[-_])|__.*-\d+$|^[a-z]+[-_]\d{2,}",
+    r"|^[a-uw-z]?\d+(?:$|[-_])|__.*-\d+$|^[a-z]+[-_]\d{2,}",
     re.IGNORECASE,
 )
 MOST_ARMS = 4  # with nothing else to go by, more folders than this are tasks
@@ -32,6 +32,7 @@ class Factor:
     template: str = ""  # of a field. A part of the path or a key gets its placeholder once its use is known.
     hint: Hint | None = None
     rank: float = 50
+    is_listed: bool = False  # a pattern can only tell it from the rest of a name by listing its values
 
     @cached_property
     def distinct(self) -> set[str]:
@@ -109,7 +110,8 @@ def name_runs(size: int, factors: list[Factor], known: Known, parts: Sequence[Fa
     _add_arm(naming, [factor for factor in factors if factor not in naming.used], known)
     for factor in factors:
         if factor.hint == "suite" and naming.instance and factor.is_complete and naming.is_split_by(factor):
-            naming.instance.insert(0, factor)
+            is_compared = not naming.arm and naming.is_crossed_with(factor)
+            (naming.arm if is_compared else naming.instance).insert(0, factor)
     naming.parts = list(parts)
     repeats = [factor for factor in factors if factor.hint == "attempt" and factor.is_complete]
     repeats.sort(key=lambda factor: (not factor.share(known.attempts), not all(map(str.isdigit, factor.distinct))))
@@ -164,7 +166,8 @@ def _add_arm(naming: Naming, factors: list[Factor], known: Known) -> None:
     varying = [factor for factor in factors if len(set(factor.values)) > 1 and factor not in naming.arm]
     ordered = sorted(varying, key=lambda f: (not is_strong(f), f.hint != "model", f.rank, not f.reads_like(ARM_WORDS)))
     for factor in ordered:
-        if not (factor.is_complete or (naming.arm and factor.hint in ("arm", "model"))):
+        lead = [] if naming.arm or factor.is_complete else [f for f in likely if f.is_complete][:1]
+        if not (factor.is_complete or ((naming.arm or lead) and factor.hint in ("arm", "model"))):
             continue
         if is_strong(factor) or factor.hint == "model":
             is_wanted = naming.is_split_by(factor)
@@ -175,7 +178,7 @@ def _add_arm(naming: Naming, factors: list[Factor], known: Known) -> None:
         else:
             is_wanted = factor.hint in (None, "id") and len(factor.distinct) <= 12 and naming.is_crossed_with(factor)
         if is_wanted:
-            naming.arm.append(factor)
+            naming.arm += [*lead, factor]
     if not naming.arm:  # no two arms share an instance
         tasks = naming.instance[-1].values if naming.instance else [None] * naming.size
         for factor in (factor for factor in (*ordered, *likely) if factor.is_complete and is_strong(factor)):

@@ -1,9 +1,11 @@
 """Choose the entries of a study file. Each is tried, and kept only if the runs then are those that were found."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from fullcount.common.errors import InputError
@@ -20,8 +22,9 @@ from fullcount.tools.init.survey import Survey
 if TYPE_CHECKING:
     from fullcount.analysis.tables import Tables
 
-Pair = tuple[str, str]  # an arm and an instance, in lower case
-MOST_TRIES = 25  # of groups of files that could be added
+GRADING = re.compile("judg|grad|verdict")
+SAME_RUNS = "it tells of runs that are read from other files"
+MOST_TRIES = 40
 
 
 class Run(NamedTuple):
@@ -44,9 +47,12 @@ class Plan:
         self.families = sorted(families(found.documents), key=_worth, reverse=True)
         if found.logs:
             self._add_logs()
+        first = [] if found.logs else [family for family in self.families if family.has_usage]
+        for family in first:
+            self._add_family(family)
         self._add_reports()
         for family in self.families:
-            if self.tries < MOST_TRIES:
+            if family not in first:
                 self._add_family(family)
 
     @property
@@ -58,6 +64,10 @@ class Plan:
         return [Run(row[0], row[1], row[2], any(row[3:6]), row[6:] != (None, None)) for row in rows]
 
     def _try(self, entries: list[Entry], is_right: Callable[["Tables"], bool]) -> bool:
+        self.tries += 1
+        if self.tries > MOST_TRIES:
+            self.failure = "there are too many kinds of file to try them all"
+            return False
         try:
             result = self.count(entries)
         except InputError as error:
@@ -85,7 +95,7 @@ class Plan:
         return known
 
     def _add_logs(self) -> None:
-        everything = Entry("transcripts", ".", skip=self.found.fixtures)
+        everything = Entry("transcripts", ".", skip=list(map(literal, self.found.fixtures)))
         if not self._try([everything], lambda _: True):
             return
         assert self.result is not None
@@ -98,15 +108,11 @@ class Plan:
             for entry in entries:
                 self._skip_the_rest(entry)
 
-            def is_right(result: "Tables", runs: int | None = runs) -> bool:
-                """A folder that lost its log is one more run."""
-                return _spent(result) >= spent and result.runs.height >= (runs or (least if not entries[1:] else 0))  # noqa: B023
-
-            if self._try(entries, is_right):
+            if self._try(entries, partial(_holds, runs or least, spent)):
                 return
 
     def _skip_the_rest(self, entry: Entry) -> None:
-        """Whatever else the path fits is skipped, but for a run's folder that is like the others and has lost its log."""
+        """Skip whatever else the path fits, but not a run that is like the others and has lost its log."""
         wanted = set(entry.wanted)
         above = {label[:at] for label in wanted for at, letter in enumerate(label) if letter == "/"}
         inside = defaultdict(set)
@@ -127,7 +133,7 @@ class Plan:
                 continue
             prefixes = ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
             skip.add(next((prefix for prefix in prefixes if prefix not in above), label))
-        entry.skip = sorted(skip)
+        entry.skip = sorted(map(literal, skip))
 
     def _add_reports(self) -> None:
         if not self.found.reports or any(entry.path == "." for entry in self.entries):
@@ -173,85 +179,103 @@ class Plan:
                     name: patterns.FIELD.sub(lambda f: f[0] if f[1] in keep else f"{{{own}:{f[1]}}}", template)  # noqa: B023
                     for name, template in names.items()
                 }
-            if "{instance}" in path or "instance" in names:
+            if "instance" in (*patterns.placeholders(path), *names):
                 return Entry("outcomes", f"{path}/{literal(rests.pop())}", dict(names), wanted=labels)
         return None
 
     def _add_family(self, family: Family) -> None:
-        before = self.runs
-        has_logs = any(entry.section == "transcripts" for entry in self.entries)
         beside = self._in_run_folders(family.labels) if family.is_one_run_a_file else None
-        known = Known()
-        known.add((arm, instance, str(attempt)) for arm, instance, attempt, *_ in before)
-        if beside:
-            entry = family.entry(beside.path, beside.keys)
-            size, pairs = len(family.labels), set[Pair]()
-            shared = size
-            is_spent = sum(run[3] for run in before) > len(before) - size / 2
+        self.failure = None
+        reason = self._add_beside(family, beside) if beside else self._add_by_name(family)
+        if reason is None:
+            self.read.append(family)
         else:
-            entry, naming = family.describe(known)
-            only_arm = before[0][0] if len(known.arms) == 1 else "default"
-            instance = entry.keys.get("instance", "")
-            runs = {((arm or only_arm).casefold(), (task or instance).casefold(), n) for arm, task, n in naming.runs()}
-            size, pairs = len(runs), {run[:2] for run in runs}
-            have = {(run[0].casefold(), run[1].casefold()): run for run in before}
-            shared = sum(run[:2] in have for run in runs)
-            is_spent = 2 * sum(have[pair][3] for pair in pairs if pair in have) >= max(len(pairs & have.keys()), 1)
-            if before and not naming.instance and len(known.instances) > 1:
-                return self._leave(family.labels, "no task is named there, so it seems to be a summary")
+            self._leave(family.labels, self.failure or reason)
+
+    def _add_beside(self, family: Family, place: Entry) -> str | None:
+        """Files in the runs' own folders. The answer is why they are not read, if they are not."""
+        entry = self._made_ready(family.entry(place.path, place.keys), family)
+        logs = [other for other in self.entries if other.section == "transcripts"]
+        is_spent = sum(run.has_usage for run in self.runs) > len(self.runs) - len(family.labels) / 2
+        if family.has_tokens and is_spent and self.result is not None:
+            logged = {*self.result.runs["output_tokens"], *self.result.runs["tokens_known"]}
+            is_summary = len(family.spend & logged) >= 0.9 * len(family.labels)
+            if not is_summary and GRADING.search(posixpath.basename(place.path)):
+                entry.keys |= {"role": "judge", "columns": entry.keys["columns"] | {"wall_s": ""}}
+                entry.comments.append(f"The counts in {_some(family.labels)} are read as the judge's. Are they?")
+                return self._join(entry, 0)
+            if is_summary and logs and not family.has_grades:
+                for other in logs:
+                    other.skip = [*other.skip, patterns.TOKEN.sub(lambda token: token[2] or "*", place.path)]
+                return None if self._try(self.entries, lambda _: True) else SAME_RUNS
+        return self._join_what_is_lacking(entry, family, family.has_usage and not is_spent, bool(logs), 0)
+
+    def _add_by_name(self, family: Family) -> str | None:
+        before, known = self.runs, Known()
+        sessions = {session for log in self.found.logs if not log.runs for session in log.sessions}
+        known.add((run.arm, None if run.instance in sessions else run.instance, str(run.attempt)) for run in before)
+        entry, naming = family.describe(known)
+        self._made_ready(entry, family)
+        if not naming.instance and len(known.instances) > 1:
+            return "no task is named there, so it seems to be a summary"
+        only_arm = before[0].arm if len(known.arms) == 1 else "default"
+        if len(known.arms) == 1 and not family.has_usage and [len(arm.distinct) for arm in naming.arm] == [1]:
+            entry.keys["arm"], naming.arm = only_arm, []  # two names for the one arm
+        only_task = entry.keys.get("instance", "")
+        runs = {((arm or only_arm).casefold(), (task or only_task).casefold(), n) for arm, task, n in naming.runs()}
+        have = {(run.arm.casefold(), run.instance.casefold()): run for run in before}
+        shared = [have[arm, task] for arm, task, _ in runs if (arm, task) in have]
+        others = [other for other in self.read if other.documents != family.documents]
+        is_copy = 2 * len(family.spend & set().union(*(other.spend for other in others))) > len(family.spend)
+        is_like = any((other.usage.columns, other.way) == (family.usage.columns, family.way) for other in others)
+        has_logs = any(other.section == "transcripts" for other in self.entries)
+
+        if not before:
+            return self._add_runs([entry], len(runs))
+        if shared and not (is_like and family.has_usage and not is_copy):
+            is_spent = 2 * sum(run.has_usage for run in shared) >= len(shared) and 2 * len(before) >= len(runs)
+            new = len(runs) - len(shared)
+            if family.has_usage and is_spent and new:
+                entry.comments.append(f"{new:,} of its runs have no log, so their usage is unknown.")
+            more = new + max(len(shared) - len(before), 0)
+            return self._join_what_is_lacking(entry, family, family.has_usage and not is_spent, False, more)
+        if has_logs and not self.read and family.has_tokens and len(runs) >= len(before):
+            if (reason := self._add_runs([entry], len(runs))) is None:
+                self._leave([log.label for log in self.found.logs], "their paths name no run, and records sum them up")
+            return reason
+        if is_copy or not family.has_usage or (has_logs and known.instances.isdisjoint(run[1] for run in runs)):
+            return "it may tell of the same runs under other names"
+        earlier = self.entries
+        if shared or not (naming.arm or len(known.arms) == 1):
+            entry = _apart(entry, family, is_batch=bool(naming.arm))
+            earlier = [replace(e, keys=e.keys | {"attempt": 1}) if _attempt(e) == "1" else e for e in earlier]
+        return self._add_runs([*earlier, entry], len(before) + len(runs))
+
+    def _made_ready(self, entry: Entry, family: Family) -> Entry:
         self._skip_the_rest(entry)
         if family.copies:
             entry.comments.append(f"{_some(family.copies)}: skipped, since other files have the same records.")
-        is_graded = bool(before) and sum(run[4] for run in before) >= 0.9 * len(before)
-        seen = set().union(*(other.spend for other in self.read))
-        is_copy = 2 * len(family.spend & seen) > len(family.spend)
-        is_like = any(other.usage.columns == family.usage.columns and other.way == family.way for other in self.read)
+        return entry
 
-        def is_added(result: "Tables") -> bool:
-            return result.runs.height == len(before) + size
+    def _add_runs(self, entries: list[Entry], runs: int) -> str | None:
+        is_kept = self._try(entries, lambda result: result.runs.height == runs)
+        return None if is_kept else "its runs could not be told apart"
 
-        def is_joined(result: "Tables") -> bool:
-            """Only runs of an arm and a task that had none may be new, or more attempts than were logged."""
-            logged = result.runs.filter(result.runs["resolved"].is_not_null() | result.runs["score"].is_not_null())
-            return result.runs.height <= max(len(before), shared) + size - shared and (
-                logged.height > 0 or not family.has_grades
-            )
+    def _join_what_is_lacking(self, entry: Entry, family: Family, usage: bool, grades: bool, more: int) -> str | None:
+        grades = family.has_grades and (grades or sum(run.is_graded for run in self.runs) < 0.9 * len(self.runs))
+        if not (usage or grades):
+            return SAME_RUNS
+        if not usage:
+            entry = _outcomes_only(entry)
+        elif family.has_grades and not grades:
+            entry.section = "usage"
+        return self._join(entry, more)
 
-        self.tries += 1
-        if not before:
-            is_kept = self._try([entry], is_added)
-        elif shared and not (is_like and not is_copy and family.has_usage and not beside):
-            needs_usage = family.has_usage and not (is_spent and 2 * len(before) >= size)
-            needs_grades = family.has_grades and not is_graded
-            if not (needs_usage or needs_grades or (beside and has_logs and family.has_grades)):
-                return self._leave(family.labels, "it tells of runs that are read from other files")
-            if not needs_usage:
-                entry = _outcomes_only(entry)
-                if family.has_usage and size > shared:
-                    entry.comments.append(f"{size - shared:,} of its runs have no log, so their usage is unknown.")
-            elif family.has_grades and not needs_grades:
-                entry.section = "usage"
-            is_kept = self._try([*self.entries, entry], is_joined)
-        elif has_logs and not self.read and family.has_tokens and size >= len(before):
-            is_kept = self._try([entry], lambda result: result.runs.height == size)
-            if is_kept:
-                reason = "nothing says which of these runs each log belongs to, and the records seem to sum them up"
-                self._leave([log.label for log in self.found.logs], reason)
-        elif (
-            is_copy
-            or not family.has_usage
-            or (has_logs and not pairs & {(a, i) for a, _ in pairs for i in known.instances})
-        ):
-            return self._leave(family.labels, "it may tell of the same runs under other names")
-        else:
-            if shared or not (naming.arm or len(known.arms) == 1):
-                entry = _apart(entry, family, is_batch=bool(naming.arm))
-            is_kept = self._try([*self.entries, entry], is_added)
-        if is_kept:
-            self.read.append(family)
-        else:
-            self._leave(family.labels, self.failure or "its runs could not be matched with the others by name")
-        return None
+    def _join(self, entry: Entry, more: int) -> str | None:
+        """`more` of its runs are new. Any others would be runs that the two sources name differently."""
+        most = len(self.runs) + more
+        is_kept = self._try([*self.entries, entry], lambda result: result.runs.height <= most)
+        return None if is_kept else "its runs could not be matched with the others by name"
 
     def _leave(self, labels: list[str], reason: str) -> None:
         self.notes.append(f"Not read: {_some(labels)}: {reason}.")
@@ -262,6 +286,11 @@ def _worth(family: Family) -> tuple[bool, bool, bool, int, bool, int]:
     is_named = family.level.names_instance or len(family.documents) > 1
     size = len(family.documents) if family.are_calls else len(family.rows)
     return is_named, family.has_tokens, family.has_usage, size, family.has_grades, len(family.usage.columns)
+
+
+def _holds(runs: int, spent: int, result: "Tables") -> bool:
+    """A folder that has lost its log is one more run."""
+    return result.runs.height >= runs and _spent(result) >= spent
 
 
 def _spent(result: "Tables") -> int:
@@ -290,8 +319,14 @@ def _apart(entry: Entry, family: Family, is_batch: bool) -> Entry:
     name = SUFFIX.sub("", posixpath.commonpath(family.labels)).replace("{", "").replace("}", "") or "more"
     if not is_batch:
         return replace(entry, keys=entry.keys | {"arm": name})
+    comment = "These runs are named like others, and are read as more attempts. Are they of the same experiment?"
+    return replace(
+        entry, keys=entry.keys | {"attempt": f"{name}/{_attempt(entry)}"}, comments=[*entry.comments, comment]
+    )
+
+
+def _attempt(entry: Entry) -> str:
+    """As a template."""
     column = entry.keys.get("columns", {}).get("attempt")
     own = "{attempt}" if "{attempt}" in entry.path + entry.keys.get("rows", "") else "1"
-    attempt = entry.keys.get("attempt") or (f"{{{column}}}" if column else own)
-    comment = "These runs are named like others, and are read as more attempts. Are they of the same experiment?"
-    return replace(entry, keys=entry.keys | {"attempt": f"{name}/{attempt}"}, comments=[*entry.comments, comment])
+    return str(entry.keys.get("attempt") or (f"{{{column}}}" if column else own))

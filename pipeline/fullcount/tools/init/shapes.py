@@ -133,10 +133,10 @@ def run_level(records: list[Any]) -> Level | None:
     levels = [level for level in top.all() if is_open(level) and (level.meanings & figures or level.spent_below)]
     best = max(levels, key=merit, default=None)
     # Items with no verdict and no names of their own, below a verdict, are that run's parts.
-    if best and best.above and "resolved" in best.above.meanings and not best.keys:
-        if best.meanings.isdisjoint(("resolved", "instance", "attempt", "arm")) and best.meanings & set(COUNTS):
-            best.kind = "parts"
-            return best.above
+    is_bare = best and not best.keys and best.meanings.isdisjoint(("resolved", "instance", "attempt", "arm"))
+    if best and is_bare and best.above and "resolved" in best.above.meanings and best.meanings & set(COUNTS):
+        best.kind = "parts"
+        return best.above
     return best
 
 

@@ -18,7 +18,7 @@ from fullcount.storage import files
 from fullcount.study import ReadOptions
 from fullcount.tools.init.families import Document
 
-NO_RESULTS = re.compile(r"(?:^|/)(?:package(?:-lock)?|tsconfig.*|\..*|.*\.schema)\.json$|(?:^|/)schemas?/")
+NO_RESULTS = re.compile(r"(?:^|/)(?:package(?:-lock)?|tsconfig.*|\.(?!.*result).*|.*\.schema)\.json$|(?:^|/)schemas?/")
 LONGEST_TEXT = 400  # more of a string tells nothing of a file's shape
 
 
@@ -36,7 +36,6 @@ class Survey:
     logs: list[Log] = field(default_factory=list)
     reports: dict[str, set[tuple[str | None, ...]]] = field(default_factory=dict)  # the runs that each grades
     documents: list[Document] = field(default_factory=list)
-    with_counts: list[str] = field(default_factory=list)  # no reader takes them
     fixtures: list[str] = field(default_factory=list)  # folders of a project's own test data
 
 
@@ -59,8 +58,6 @@ def _sort(reads: list[tuple[Job, Part]]) -> Survey:
     for job, part in reads:
         if part.format is None or part.format in formats.by_hand():
             if job.path not in taken:
-                if "gaps" in part.rows or "unplaced" in part.column("problems", "kind") or "totals" in part.rows:
-                    found.with_counts.append(job.label)
                 found.documents += _document(job)
         elif part.rows.keys() & {"calls", "totals", "gaps", "agents"}:
             names = ("parent_id", "agent_id", "arm", "variant", "instance", "attempt", "batch")
@@ -75,10 +72,10 @@ def _sort(reads: list[tuple[Job, Part]]) -> Survey:
 
 def _document(job: Job) -> list[Document]:
     source = Source(job.path, job.label, job.options)
-    if source.name.lower().endswith(SUFFIXES) and not NO_RESULTS.search(job.label):
-        with suppress(*UNREADABLE, *UNDECODABLE, InputError):
-            if b"tokens_known" not in source.start:  # our own output
-                return [Document(job.label, [_short(record) for _, record in records.load(source).numbered])]
+    with suppress(*UNREADABLE, *UNDECODABLE, InputError):
+        is_data = source.name.lower().endswith(SUFFIXES) or records.is_one_word(source)
+        if is_data and not NO_RESULTS.search(job.label) and b"tokens_known" not in source.start:  # not our own output
+            return [Document(job.label, [_short(record) for _, record in records.load(source).numbered])]
     return []
 
 
