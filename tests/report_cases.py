@@ -70,15 +70,7 @@ def crowded(folder):
     return study(folder, LONG_NAMES, tasks(15), attempts=2)
 
 
-def killed(folder):
-    """A real session, cut off as its last call was answered."""
-    shutil.copytree(SESSION, folder / "logs")
-    log = sorted(folder.rglob("*.jsonl"))[0]
-    lines = log.read_text().splitlines(keepends=True)
-    log.write_text("".join(lines[: max(at for at, line in enumerate(lines) if "total_token_usage" in line)]))
-    return folder / "logs"
-
-
+KILLED = CAPTURES / "claude-code/sigkill/logs"
 SESSION = CAPTURES / "codex/subagents/logs"
 CASES = {
     "replay": lambda _: EXAMPLE,

@@ -92,8 +92,8 @@ def test_an_estimate_is_never_drawn_as_a_count():
     assert {dot.sign for strip in prepare.ratios(result, "cost_usd").chart.strips for dot in strip.dots} == {"≈"}
 
 
-def test_the_estimated_tokens_of_a_killed_run_extend_its_bar(tmp_path):
-    result = fullcount.analyse(cases.killed(tmp_path))
+def test_the_estimated_tokens_of_a_killed_run_extend_its_bar():
+    result = fullcount.analyse(cases.KILLED)
     known, estimate = result.arms["tokens_known", "tokens_estimate"].row(0)
     *counted, guessed = result.plot_tokens().axes[0].patches
     assert sum(bar.get_width() for bar in counted) == known and not counted[0].get_hatch()

@@ -14,7 +14,6 @@ from polars.testing import assert_frame_equal
 import fullcount
 import report_cases as cases
 from fullcount import InputError
-from fullcount.report.methods import limits
 from support import CAPTURES, EXAMPLE, ROOT, write
 
 SUMMED = ("studies", "arms", "roles", "runs", "run_roles", "exclusions", "comparisons", "ratios", "rates", "frontier")
@@ -37,7 +36,7 @@ def test_the_shipped_notebook_runs_and_reproduces_the_replay():
     assert not [output for output in outputs if output.get("name") == "stderr"]
     shown = [output.get("data", {}) for output in outputs]
     assert "2.55x the tokens" in shown[0]["text/html"]
-    assert sum("image/png" in data for data in shown) == 4
+    assert sum("image/png" in data for data in shown) == 8
 
 
 def test_a_result_displays_its_summary_with_names_as_text():
@@ -68,7 +67,7 @@ def test_a_filter_sees_instance_labels_and_the_result_says_that_it_is_a_selectio
     assert (sympy.arms["n_raw"].to_list(), sympy.exclusions.height) == ([2, 2], 0)
     assert sympy.ledger["tokens"].sum() == sympy.arms["tokens"].sum() == sympy.studies["tokens"].item()
     sympy.write(tmp_path, report=False)
-    assert "a selection of 4 of the 24 runs" in limits(fullcount.load(tmp_path))[0]
+    assert "a selection of 4 of the 24 runs" in repr(fullcount.load(tmp_path))
     assert fullcount.verify(tmp_path, EXAMPLE).status == "unchecked"
 
 

@@ -76,7 +76,7 @@ def test_no_column_is_unknown_throughout_and_each_table_is_ready_for_a_paper(cas
 
 
 def test_estimates_are_marked_in_latex_and_have_their_own_columns_in_csv(tmp_path):
-    result = fullcount.run(cases.killed(tmp_path), out=tmp_path / "out")
+    result = fullcount.run(cases.KILLED, out=tmp_path / "out")
     tables = tmp_path / "out/reports/tables"
     assert "\\approx" in (tables / "arms.tex").read_text() and "is an estimate" in (tables / "arms.tex").read_text()
     for name in ("arms", "runs", "by_instance"):
@@ -85,8 +85,8 @@ def test_estimates_are_marked_in_latex_and_have_their_own_columns_in_csv(tmp_pat
 
 
 def test_nothing_is_missing_in_the_tree_of_an_exact_run():
-    results = map(fullcount.analyse, sorted(CAPTURES.glob("claude-code/*/logs")))
-    result = next(found for found in results if found.agents["missing"].any() and not found.runs["missing"].any())
+    result = fullcount.analyse(CAPTURES / "claude-code/stream-json/logs")
+    assert result.agents["missing"].sum() > result.runs["missing"].item() == 0
     shown = msgspec.json.encode(trees.for_page(result, result.by_instance)).decode()
     assert "total is exact" in shown and "missing" not in shown.lower()
     assert "missing)" not in repr(fullcount.explain(result, run=result.runs["run_id"][0])).partition("\nRun ")[2]
