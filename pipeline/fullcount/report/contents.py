@@ -24,7 +24,7 @@ CAVEAT: Column = ("Caveat", lambda row: Cell(row["caveat"] or ""))
 # The sections that a figure may follow, by preference. The first figure opens the report; any other is on instances.
 FIGURE_AFTER = {
     "tokens": ("roles", "arms"),
-    "cost": ("strategies", "comparisons", "outcomes"),
+    "cost": ("strategies", "outcomes"),
     "differences": ("why",),
     "budgets": ("budgets",),
 }

@@ -70,7 +70,8 @@ def per_run(result: Tables, name: str) -> tuple[dict[str, Amount], str]:
     )
     amounts, left_out = {}, 0
     for arm, mean, estimate, known, lacking, runs in means.iter_rows():
-        if lacking and (2 * lacking > runs or estimate < known):  # the runs that have one cannot stand for the rest
+        # The bound says more where few runs have an estimate, or theirs is below it.
+        if lacking and (not estimate or estimate < known or (known and 2 * lacking > runs)):
             estimate = None
         else:
             left_out += lacking

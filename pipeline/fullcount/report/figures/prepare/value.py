@@ -42,11 +42,11 @@ def ranking(result: Tables, metric: str | None = None) -> Captioned | None:
     if not (quality or spent):
         return None
     sides = [f"{quality} with its 95% interval"] * bool(quality) + [f"mean {spent}"] * bool(spent)
-    caption = f"Each arm's {', and '.join(sides)}, over all its runs.{partly}"
+    caption = f"Each arm's {', and '.join(sides)}, over all its runs (raw).{partly}"
     if METRICS[metric].unit == "tokens" and spent:
         caption += f" Tokens are on the {arms[0]['basis']} basis."
-    if len({arm["n"] for arm in arms}) > 1:
-        caption += " The order is by the instances that each shares with the baseline, and not all ran the same."
+    if (qualities := [row.quality for row in rows if row.quality is not None]) != sorted(qualities, reverse=True):
+        caption += " The order is by the lead over the baseline on shared, valid instances."
     headings = (text and text.capitalize() for text in (quality, spent))
     chart = charts.Ranking(rows, next(headings), next(headings), METRICS[metric].unit, is_rated(result))
     return Captioned("ranking", "The arms, ranked", caption + left_out, chart)
@@ -135,12 +135,13 @@ def budgets(result: Tables, metric: str | None = None) -> Captioned | None:
     arms, left_out = shown_arms(result, MOST_CURVES)
     baseline, *others = (arm["arm"] for arm in arms)
     rows = result.budgets.filter(pl.col("arm").is_in([baseline, *others]), pl.col("budget") > 0, denominator="raw")
-    telling = rows.filter(pl.col("rate_estimate") > 0)["metric"]
+    telling = rows.filter(pl.col("rate_estimate") > 0).unique(["arm", "metric"])["metric"]
     metrics = [name for name in ([metric] if metric else WHOLES) if name in telling]
     if not metrics:
         return None
     if len(arms) > EVERY_METRIC_UP_TO:
-        metrics = [leading if (leading := leading_metric(result)) in metrics else metrics[0]]
+        leading = leading_metric(result)  # unless most arms have no curve in it
+        metrics = [max(metrics, key=lambda name: (2 * (telling == name).sum() > len(arms), name == leading))]
     guessed = {arm["arm"] for arm in arms if arm["price_status"] == "estimated"}
     curves = {
         (arm, name): _curve(points, METRICS[name].unit == "usd" and arm in guessed)
