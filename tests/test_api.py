@@ -100,6 +100,12 @@ def test_an_id_that_became_a_float_is_the_same_instance():
     assert runs["instance", "tokens"].rows() == [("7", 5), ("7", 5)]
 
 
+def test_a_frames_names_are_not_respelt():
+    names = [("A", "01"), ("a", "1."), ("a", "X"), ("b", "x")]
+    frame = pl.DataFrame(names, ["arm", "instance"], orient="row").with_columns(tokens=1)
+    assert fullcount.from_runs(frame).runs["arm", "instance"].rows() == names
+
+
 def test_a_frame_gets_the_tables_that_logs_get():
     runs = {"arm": list("aabb"), "instance": list("xyxy"), "tokens": [10, 30, 80, 160], "calls": [1, 3, 4, 4]}
     result = fullcount.from_runs(runs | {"driver_tokens": [10, 30, 20, 20], "ending": ["finished"] * 3 + ["timeout"]})

@@ -73,6 +73,10 @@ def typed(name: str, column: Cells, kind: str) -> pl.Series:
     return pl.Series(name, values, dtype)
 
 
+def unknown(name: str, height: int, kind: str) -> pl.Series:
+    return pl.repeat(None, height, dtype=KINDS[kind][1], eager=True).alias(name)
+
+
 def _plain(cell: Any) -> object:
     """As one of Python's own types, with None for each library's way to say unknown."""
     if isinstance(cell, np.timedelta64) and not np.isnat(cell):

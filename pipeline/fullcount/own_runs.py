@@ -12,13 +12,14 @@ from fullcount.analysis.placed import stated_of
 from fullcount.analysis.tables import SOURCE
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Agent, Basis, Ending, Evidence, Gap, Outcome, Role, Total
-from fullcount.own_frame import Cells, columns_of, typed
+from fullcount.own_frame import Cells, columns_of, typed, unknown
 from fullcount.read.discover import Study
 from fullcount.result import Result
 from fullcount.stages.joins import MATCH
 from fullcount.stages.ledger import Ledger
 from fullcount.stages.ledger.price import price_status
 from fullcount.stages.partition import Group
+from fullcount.stages.runs.place import FRAME
 from fullcount.study import StudyFile
 from fullcount.study.options import Options
 from fullcount_schemas.records import Exclusions
@@ -70,7 +71,7 @@ def from_runs(
         by_run.append(rows.with_columns(ledger.runs["run_id"]))
         return tables_of(_with_dollars(ledger, rows))
 
-    tables = run_tables(stated_of(_as_evidence(frame), study, "frame"), [study], partial(map, count_group))
+    tables = run_tables(stated_of(_as_evidence(frame), study, FRAME), [study], partial(map, count_group))
     tables |= _with_valid_and_calls(tables, pl.concat(by_run))
     tables["studies"] = tables["studies"].with_columns(price_data=pl.lit("none"))
     relabelled = pl.col("^(unsplit_)?basis$").replace("total", bases[0])
@@ -86,7 +87,10 @@ def _checked(given: dict[str, Cells]) -> pl.DataFrame:
             f"runs need rows with `arm`, `instance` and one of {', '.join(FIGURES)}; this frame has"
             f" {height:,} rows and the columns {', '.join(given)}"
         )
-    columns = [typed(name, given.get(name, [None] * height), kind) for name, kind in COLUMNS.items()]
+    columns = [
+        typed(name, given[name], kind) if name in given else unknown(name, height, kind)
+        for name, kind in COLUMNS.items()
+    ]
     frame = pl.DataFrame(columns).with_columns(line=pl.int_range(1, pl.len() + 1))
     if frame["study"].n_unique() > 1:
         raise InputError("these runs are from several studies; take one, or drop `study` to treat them as one")
@@ -114,18 +118,24 @@ def _as_evidence(frame: pl.DataFrame) -> Evidence:
     evidence = Evidence(writer="table")
     for run in frame.iter_rows(named=True):
         row: dict[str, Any] = {"agent_id": f"row-{run['line']}", "line": run["line"]}
-        names = {key: run[key] for key in ("arm", "instance", "unlogged")} | {"attempt": str(run["attempt"])}
+        names = {key: run[key] for key in ("arm", "instance", "unlogged")}
         driver, known = run["driver_tokens"], run["tokens_known"]
         first: Role = "unattributed" if driver is None else "driver"
         last: Role = "worker" if run["is_split"] else first
-        evidence.agents.append(Agent(role=first, finished=True, **names, **row))
+        evidence.agents.append(Agent(role=first, finished=True, attempt=str(run["attempt"]), **names, **row))
         evidence.outcomes.append(Outcome(**{key: run[key] for key in ("resolved", "score", "wall_s", "ending")}, **row))
         parts: dict[Role, int] = {first: driver, last: known - driver} if run["is_split"] else {first: known}
         if run["cost_known_usd"] and run["is_split"]:
             parts["unattributed"] = 0
         if known or (run["tokens"], driver, run["cost_usd"], run["cost_known_usd"]) != (None, None, None, 0):
-            stated = {"unsplit_basis": "total", "true_zero": True, "may_hold_cache": bool(run["may_hold_cache"])} | row
-            evidence.totals += [Total(role=role, unsplit_tokens=tokens, **stated) for role, tokens in parts.items()]
+            stated: dict[str, Any] = {
+                "unsplit_basis": "total",
+                "true_zero": True,
+                "may_hold_cache": bool(run["may_hold_cache"]),
+            }
+            evidence.totals += [
+                Total(role=role, unsplit_tokens=tokens, **stated, **row) for role, tokens in parts.items()
+            ]
         no_dollars = dict.fromkeys((first, last), NO_SPLIT) if run["is_split"] else {}
         if run["cost_usd"] is None:
             no_dollars[[*parts][-1]] = NO_DOLLARS

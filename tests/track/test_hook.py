@@ -28,6 +28,7 @@ AT_ONCE = """
 import json, os, sys
 import fullcount.track.count, fullcount.track.update
 from fullcount.track import handle_hook
+fullcount.track.state.LOCK_WAIT_S = 3600  # however busy the machine is
 gate, opener = os.pipe()
 for payload in json.load(sys.stdin):
     if os.fork() == 0:

@@ -11,7 +11,7 @@ from fullcount.common.text import printable
 
 PathLike = str | os.PathLike[str]
 HOME_VARIABLE = "FULLCOUNT_HOME"
-LOCK_WAIT_S = 30
+LOCK_WAIT_S = 45  # Claude Code stops the hook after 60
 NOTES_BYTES = 2**20
 
 
@@ -56,10 +56,10 @@ def locked() -> Iterator[None]:
     """One writer at a time, for all runs, since runs in one session are updated together. Death releases it."""
     os.makedirs(path(), mode=0o700, exist_ok=True)
     try:
-        with locket.lock_file(path("lock"), timeout=LOCK_WAIT_S, retry_period=0.01):
+        with locket.lock_file(path("lock"), timeout=LOCK_WAIT_S):
             yield
     except locket.LockError:
-        raise TimeoutError(f"another process has held the lock for {LOCK_WAIT_S} s") from None
+        raise TimeoutError(f"other processes have held the lock for {LOCK_WAIT_S} s") from None
 
 
 def write_whole(file: str, content: bytes) -> None:

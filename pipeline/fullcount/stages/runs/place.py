@@ -14,6 +14,7 @@ from fullcount.stages.runs.tell_apart import tell_apart
 from fullcount_schemas.base import Frame
 
 DEFAULT_ARM = "default"
+FRAME = "frame"  # the harness of `from_runs`, whose names are values in a program and not typed by hand
 RUN = ["study", "arm", "instance", "attempt", "try_label"]
 
 
@@ -53,7 +54,9 @@ def place(nodes: Frame[frames.Nodes], outcomes: Frame[frames.LinkedOutcomes], pl
         "statement", "study", "file", "line", *PLACE_KEYS, table="file", named=True, creates=pl.col("kind") == "grade"
     )
     mentions = pl.concat([logged, stated], how="diagonal")
-    mentions = respell(mentions.with_columns(plain_number("attempt"), plain_number("try_label")))
+    mentions = mentions.with_columns(plain_number("attempt"), plain_number("try_label"))
+    if FRAME not in nodes["harness"]:
+        mentions = respell(mentions)
     makers, others = _fill_blanks(mentions.filter("creates")), mentions.filter(~pl.col("creates"))
     runs = _number(makers.group_by(RUN).agg(pl.col("file").min(), promised=pl.col("session").has_nulls()))
     makers = makers.join(runs.select(*RUN, "run"), on=RUN, **MATCH)
