@@ -100,3 +100,11 @@ def test_the_study_file_gives_runs_and_roles(tmp_path):
     result = analyse(tmp_path)
     assert result.runs["arm", "instance", "tokens"].rows() == [("a", "q1", 220)]
     assert sorted(result.calls["role"]) == ["driver", "judge"]
+
+
+def test_a_sample_response_in_the_project_that_a_run_worked_on_is_not_its_spend(tmp_path):
+    write(tmp_path / "a/q1/agent.jsonl", [chat(1)])
+    write(tmp_path / "a/q1/repo/.git/HEAD", "ref: refs/heads/main")
+    write(tmp_path / "a/q1/repo/docs/reply.json", json.dumps(message(1)))
+    write(tmp_path / "study.toml", '[[transcripts]]\npath = "{arm}/{instance}"\n')
+    assert analyse(tmp_path).runs["tokens_known"].to_list() == [110]

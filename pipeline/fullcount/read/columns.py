@@ -26,7 +26,7 @@ class Columns(Struct, array_like=True, gc=False):
 
     def field(self, name: str) -> list[Any]:
         """None where the field has its default."""
-        found = []
+        found: list[Any] = []
         for block in self.blocks:
             import pyarrow
 

@@ -91,7 +91,9 @@ def _format_of(job: Job, source: Source) -> str | None:
     # The test data of a project that a run worked on may be a real log, but of another time.
     if job.place.instance is not None and clearing.TEST_DATA.search(job.in_checkout or ""):
         return None
-    return dispatch.format_of(source, named=job.named, outright=job.fit == "outright")
+    name = dispatch.format_of(source, named=job.named, outright=job.fit == "outright")
+    is_sample = name == "responses" and job.place.instance is not None and job.in_checkout and not job.named
+    return None if is_sample else name
 
 
 def _add_failure(error: Exception, name: str | None, job: Job, source: Source, evidence: Evidence) -> None:

@@ -45,6 +45,7 @@ def read_logs(logs: Iterable[Source], evidence: Evidence, leave: Collection[str]
 
     def read(file: Source, found: Evidence) -> None:
         name = dispatch.format_of(file)
+        name = None if name in formats.RELAYS else name  # only a later stage could tell which calls are in other logs
         if name is None or name in leave or name in formats.by_hand():
             unread.append(Unread(file, name))
             return
