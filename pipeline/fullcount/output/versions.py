@@ -45,14 +45,14 @@ def apply(changes: list[Change], keep: Sequence[str]) -> None:
     # Whoever finishes last leaves copies of the version that stands, even if it is another run's.
     placed = {change.folder: {*change.old, *change.new} - set(keep) for change in changes}
     shown = None
-    while (standing := read_marker(lead).version) != shown and standing:
+    while (committed := read_marker(lead).version) != shown and committed:
         try:
-            _show(standing, placed, {change.folder: change.edited - change.old for change in changes}, keep)
+            _show(committed, placed, {change.folder: change.edited - change.old for change in changes}, keep)
         except FileNotFoundError:
-            if read_marker(lead).version == standing:
+            if read_marker(lead).version == committed:
                 raise
         superseded.add(shown)
-        shown = standing
+        shown = committed
     _discard(changes, {*superseded, version, *_abandoned(lead)} - {shown})
 
 

@@ -118,8 +118,8 @@ def discover(paths: Sequence[files.PathLike]) -> list[Study]:
             loose.jobs.append(Job(path, prefix, ReadOptions(), named=True, fit="outright"))
 
     result = list(studies.values())
-    claimed = {job.path for study in result for job in study.jobs} | set(studies)
-    loose.jobs = list({job.path: job for job in loose.jobs if job.path not in claimed}.values())
+    in_a_study = {job.path for study in result for job in study.jobs} | set(studies)
+    loose.jobs = list({job.path: job for job in loose.jobs if job.path not in in_a_study}.values())
     holders = [path for path in absolute if any(_holds(path, job.path) for job in loose.jobs[:1])]
     if holders and all(_holds(holders[0], job.path) for job in loose.jobs):
         loose.name = _stem(holders[0])

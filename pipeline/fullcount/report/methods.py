@@ -3,7 +3,7 @@
 import polars as pl
 
 from fullcount.analysis.tables import SOURCE, Tables
-from fullcount.stages.ledger import price_list as rates
+from fullcount.stages.ledger import price_list
 from fullcount.summary.cells import Row, plural
 from fullcount.summary.pairs import is_graded
 from fullcount.summary.phrases import MAY_HOLD_CACHE, named, price_sources, unlogged
@@ -182,7 +182,7 @@ def _prices(result: Tables, study: Row) -> list[str]:
 
 
 def _latest(study: Row) -> str:
-    return str(rates.data_date()) if study["price_data"] == rates.data_version() else "that version's release"
+    return str(price_list.data_date()) if study["price_data"] == price_list.data_version() else "that version's release"
 
 
 def _clock(result: Tables) -> list[str]:

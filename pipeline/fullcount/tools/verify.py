@@ -98,14 +98,16 @@ def verify(path: PathLike, *inputs: PathLike) -> Verification:
         except InputError:
             if not any(item.what == "table" for item in found.differences):
                 raise
-    claim = result or promised
-    assert claim is not None
-    recorded = manifest.inputs(claim) if isinstance(claim, Tables) else claim.inputs
+    described = result or promised
+    assert described is not None
+    recorded = manifest.inputs(described) if isinstance(described, Tables) else described.inputs
     if result and promised and (promised.inputs, promised.options) != (recorded, result.options):
         found.differences.append(Difference("report", manifest.NAME, "names other inputs or options than the tables"))
 
     with files.snapshot():
-        fresh = _recompute(found, claim.name, claim.options, recorded, inputs or _origin(target, has_tables), result)
+        fresh = _recompute(
+            found, described.name, described.options, recorded, inputs or _origin(target, has_tables), result
+        )
     if result and fresh:
         _hold_tables(found, result, fresh)
     basis = result or fresh

@@ -47,7 +47,7 @@ def _logs_saves(trial: Source) -> bool:
 
 def has_finished(replies: list[Step], finishing_tools: list[str]) -> bool:
     """Terminus asks the model to confirm. With `raw_content` it records the replies and no tool calls."""
-    claims = [
+    says_done = [
         any(tool in finishing_tools for tool in step.tools) or COMPLETE.search(step.message) for step in replies[-2:]
     ]
-    return len(claims) == 2 and all(claims)
+    return len(says_done) == 2 and all(says_done)

@@ -115,22 +115,22 @@ class Tree:
             reason = "a tool's own model call is not in the trajectory"
             self.evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, role="side", closable=False))
 
-    def close(self, claim: Metrics | FinalMetrics | None, *, covers_all: bool = False) -> None:
+    def close(self, total: Metrics | FinalMetrics | None, *, covers_all: bool = False) -> None:
         """Hold the steps against a total. `covers_all` says that it comes from outside the trajectories."""
         tokens, cached = self.steps.tokens, self.steps.cached
-        counts = as_written(claim, self.steps.writer, None, self.evidence) if claim else Counts()
-        claimed = counts.tokens if counts.prompt and counts.output is not None else 0
+        counts = as_written(total, self.steps.writer, None, self.evidence) if total else Counts()
+        stated = counts.tokens if counts.prompt and counts.output is not None else 0
         # The format leaves open whether a total holds the subagents. Terminus's does.
         comparable = (covers_all or self.is_whole) and (self.steps.producer == TERMINUS or not self.has_subagents)
         least = tokens if comparable and covers_all else tokens - self.steps.subagent_tokens
-        if claim and claimed > tokens:
-            self.steps.add_total(counts, amount(claim.cost_usd), "unattributed" if self.has_subagents else None)
-        elif 0 < claimed < least:
-            self._disagree(f"steps hold {tokens:,} tokens, and their total says {claimed:,}")
-        elif claimed and claimed == tokens and counts.cache_read not in (None, cached):
+        if total and stated > tokens:
+            self.steps.add_total(counts, amount(total.cost_usd), "unattributed" if self.has_subagents else None)
+        elif 0 < stated < least:
+            self._disagree(f"steps hold {tokens:,} tokens, and their total says {stated:,}")
+        elif stated and stated == tokens and counts.cache_read not in (None, cached):
             self._disagree(f"steps hold {cached:,} cached tokens, and their total says {counts.cache_read:,}")
         # Terminus sums its steps, so only the steps themselves show a call that had no usage.
-        if self.steps.producer == TERMINUS or not (comparable and claimed and claimed >= tokens + self.lost):
+        if self.steps.producer == TERMINUS or not (comparable and stated and stated >= tokens + self.lost):
             for doubt in self.doubts:
                 doubt.closable = False
             self.evidence.gaps += self.doubts

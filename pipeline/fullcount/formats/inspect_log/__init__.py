@@ -126,13 +126,13 @@ class _Log:
             agent.unlogged = PROBE
 
         totals = self._totals(session, sample.model_usage or {})
-        claimed, logged = sum(map(known_tokens, totals)), sum(map(known_tokens, calls))
-        if claimed and claimed != logged:
+        in_total, logged = sum(map(known_tokens, totals)), sum(map(known_tokens, calls))
+        if in_total and in_total != logged:
             self.evidence.totals += totals
             keep_open(calls)
         if sample.damaged:
             self._doubt(session, "the sample's events are missing or unreadable")
-        elif not (add_outside_work(sample, session, seen, claimed > logged, self.source, self.evidence) or calls):
+        elif not (add_outside_work(sample, session, seen, in_total > logged, self.source, self.evidence) or calls):
             self._add_zero(sample, session)
 
         for number, failure in enumerate(sample.error_retries or ()):

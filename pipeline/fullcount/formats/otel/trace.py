@@ -268,9 +268,9 @@ class Trace:
             self.active.add(place.claimant)
 
     def _check_claim(self, span: Span, tokens: int) -> None:
-        if (claimed := self.readings[span].tokens) > tokens:
+        if (stated := self.readings[span].tokens) > tokens:
             self.is_incomplete = True
-            detail = f"a span states {claimed:,} tokens, and the calls under it hold {tokens:,}"
+            detail = f"a span states {stated:,} tokens, and the calls under it hold {tokens:,}"
             self.evidence.problem("disagreement", detail, span.line, span.file)
             self.gap(span, "an agent's total is more than its calls")
 

@@ -20,7 +20,7 @@ from fullcount.stages.counts import (
     unsplit_basis,
 )
 from fullcount.stages.joins import LOOK_UP
-from fullcount.stages.ledger.price_list import Rates, Tier, find_rates, varies_within_a_day
+from fullcount.stages.ledger.price_list import Tariff, Tier, find_tariff, varies_within_a_day
 from fullcount.study import Prices
 from fullcount_schemas.base import Frame
 
@@ -34,8 +34,8 @@ def price(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Frame[f
 
     `cost_estimate_usd` is the best figure for the counts that the row has, and `cost_known_usd` the least they cost.
     """
-    rates = _rates_by_row(rows, terms)
-    rate = {name: pl.lit(rates[name]) for name in RATE_NAMES}
+    tiers = _tiers_by_row(rows, terms)
+    rate = {name: pl.lit(tiers[name]) for name in RATE_NAMES}
     hour = pl.col("cache_write_1h_tokens").fill_null(0).clip(upper_bound=known_part(WRITTEN))
     reasoning = pl.col("reasoning_tokens").fill_null(0).clip(upper_bound=known_part(OUTPUT))
     unsplit_input = pl.when(unsplit_basis.is_in(["processed", "uncached"])).then("unsplit_tokens").fill_null(0)
@@ -59,11 +59,11 @@ def price(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Frame[f
         return (rate[name] != rate[other]).fill_null(False)
 
     unknown_split = (pl.col("may_hold_cache") & pl.col(READ).is_null()) | (unsplit_basis == "processed")
-    guess = pl.lit(rates["guess"])
+    guess = pl.lit(tiers["guess"])
     doubt = (
         pl.when(guess.is_not_null())
         .then(guess)
-        .when(~is_call & (pl.col("largest_prompt") > pl.lit(rates["first_threshold"])))
+        .when(~is_call & (pl.col("largest_prompt") > pl.lit(tiers["first_threshold"])))
         .then(pl.lit("an aggregate cannot be tiered, and a long-context tier could apply"))
         .when(pl.col("mixed_modes") | (~is_call & (rate["request"] > 0)))
         .then(pl.lit("an aggregate hides how its calls were billed"))
@@ -90,9 +90,9 @@ def price(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Frame[f
         read_rate=rate["cache_read"],
         least=least,
         assumed=doubt,
-        provider=pl.coalesce("provider", pl.lit(rates["seller"])),
+        provider=pl.coalesce("provider", pl.lit(tiers["seller"])),
         hour_premium_usd=(hour * (rate["cache_write_1h"] - rate["cache_write"])).fill_null(0),
-        rate_source=pl.when(~unsplit_basis.is_in(["io", "total"]).fill_null(False)).then(pl.lit(rates["source"])),
+        rate_source=pl.when(~unsplit_basis.is_in(["io", "total"]).fill_null(False)).then(pl.lit(tiers["source"])),
         lacks_rate=lacks_rate,
         is_free=(known("total") == 0) & (pl.col("web_searches") == 0) & pl.col("cost_reported_usd").fill_null(0).eq(0),
         has_usage=all_it_can_give(),
@@ -101,7 +101,7 @@ def price(rows: Frame[frames.DatedRows], terms: Mapping[str, Prices]) -> Frame[f
     reported = pl.col("cost_reported_usd") > 0
     rated = pl.col("rate_source").is_not_null() & has_counts
     by_source = ~rated & reported.fill_null(False)
-    why_unrated = pl.coalesce(pl.lit(rates["note"]), pl.lit("input and output are not given apart"))
+    why_unrated = pl.coalesce(pl.lit(tiers["note"]), pl.lit("input and output are not given apart"))
     whole = by_source | pl.col("is_free") | (rated & pl.col("lacks_rate").is_null())
     recorded = pl.min_horizontal(pl.col("cost_reported_usd").fill_null(0), "by_rate")
 
@@ -139,7 +139,7 @@ def price_status(costed: pl.Expr, estimated: pl.Expr, any_priced: pl.Expr) -> pl
     )
 
 
-def _rates_by_row(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
+def _tiers_by_row(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFrame:
     """Each row's tier of rates. Python looks up only each distinct model and day."""
     distinct = {repr(settings): settings for settings in terms.values()}
     numbers = {text: number for number, text in enumerate(distinct)}
@@ -155,13 +155,13 @@ def _rates_by_row(rows: pl.DataFrame, terms: Mapping[str, Prices]) -> pl.DataFra
     keys = keys.with_columns(pl.when(pl.col("model").is_not_null()).then(when).alias("when"))
     cases = keys.unique()
 
-    offsets: dict[Rates, int] = {}
+    offsets: dict[Tariff, int] = {}
     table: list[tuple[object, ...]] = []
     case_offsets = []
     for provider, model, mode, modifier, index, time in cases.iter_rows():
         if (day := settings[index].date) is not None:
             time = datetime.datetime.combine(day, datetime.time(12), datetime.UTC)
-        found = find_rates(settings[index], provider, model, mode, modifier, time)
+        found = find_tariff(settings[index], provider, model, mode, modifier, time)
         if found not in offsets:
             offsets[found] = len(table)
             ends = [tier.above for tier in found.tiers[1:]]

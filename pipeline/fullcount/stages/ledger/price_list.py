@@ -32,7 +32,7 @@ class Tier(NamedTuple):
     request: float
 
 
-class Rates(NamedTuple):
+class Tariff(NamedTuple):
     source: str | None  # user or list; None if unpriced
     tiers: tuple[Tier, ...]
     note: str | None = None
@@ -40,8 +40,8 @@ class Rates(NamedTuple):
     guess: str | None = None  # why these may not be the rates that were billed
 
 
-def unpriced(note: str) -> Rates:
-    return Rates(None, (Tier(-1, None, None, None, None, None, None, None, 0.0),), note)
+def unpriced(note: str) -> Tariff:
+    return Tariff(None, (Tier(-1, None, None, None, None, None, None, None, 0.0),), note)
 
 
 @cache
@@ -76,14 +76,14 @@ def varies_within_a_day(settings: Prices, provider: str | None, model: str | Non
     return any(hasattr(condition.constraint, "start_time") for condition in conditions)
 
 
-def find_rates(
+def find_tariff(
     settings: Prices,
     provider: str | None,
     model: str | None,
     mode: str | None,
     modifier: str | None,
     when: datetime.datetime | None,
-) -> Rates:
+) -> Tariff:
     if model is None:
         return unpriced("no model is named")
     names, provider, model = _names(settings, provider, model)
@@ -99,7 +99,7 @@ def find_rates(
         )
         per_token: list[Any] = [None if price is None else price / 1e6 for price in per_million]
         search = None if rate.web_searches_kcount is None else rate.web_searches_kcount / 1e3
-        return Rates("user", (Tier._make((-1, *per_token, search, 0.0)),))
+        return Tariff("user", (Tier._make((-1, *per_token, search, 0.0)),))
     found = listed_model(provider, model)
     if isinstance(found, str):
         return unpriced(f"no rate for {mode} mode" if own else found)
@@ -118,7 +118,7 @@ def find_rates(
     factor = SURCHARGES.get((seller.id, modifier))
     if modifier and not factor:
         guess = guess or f"the list price leaves out {modifier}"
-    return Rates("list", _tiers(prices, factor or 1.0), seller=seller.id, guess=guess)
+    return Tariff("list", _tiers(prices, factor or 1.0), seller=seller.id, guess=guess)
 
 
 def _tiers(prices: "ModelPrice", factor: float) -> tuple[Tier, ...]:
