@@ -1,8 +1,5 @@
 """What a study's report says: the summary, its instances, the release record, its limits and the methods."""
 
-import dataclasses
-from itertools import compress
-
 import polars as pl
 
 from fullcount import summary
@@ -14,7 +11,6 @@ from fullcount.report.methods import limits, methods
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, number_of, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Document, Section, Table
-from fullcount.summary.findings import AGAINST
 from fullcount.summary.phrases import the_rest
 from fullcount.summary.spending import ARM
 from fullcount_schemas.metrics import METRICS, WHOLES
@@ -32,7 +28,7 @@ FIGURE_AFTER = {
 
 def contents(result: Tables) -> Document:
     document = summary.describe(result, full=True)
-    sections = [_naming_baseline_once(section, result.studies["baseline"][0]) for section in document.sections]
+    sections = list(document.sections)
     sections += [
         _instances(result),
         _release(result),
@@ -50,32 +46,6 @@ def figure_places(document: Document, figures: list[Captioned]) -> dict[str, lis
         section = next((name for name in FIGURE_AFTER.get(figure.name, ()) if name in names), "instances")
         places.setdefault(section, []).append(figure)
     return places
-
-
-def without_blank_columns(section: Section) -> Section:
-    blocks = [block.informative() if isinstance(block, Table) else block for block in section.blocks]
-    return dataclasses.replace(section, blocks=blocks)
-
-
-def _naming_baseline_once(section: Section, baseline: str) -> Section:
-    """A column that names the baseline throughout becomes a sentence."""
-    against, _ = AGAINST
-    blocks: list[Block] = []
-    for block in section.blocks:
-        if isinstance(block, Table) and against in block.headers:
-            at = block.headers.index(against)
-            if all(row[at].text == baseline for row in block.rows):
-                block = _with_columns(block, [header != against for header in block.headers])
-        blocks.append(block)
-    if blocks != section.blocks:
-        lead = f"Each arm is held against {baseline}."
-        blocks = [f"{lead} {blocks[0]}", *blocks[1:]] if isinstance(blocks[0], str) else [lead, *blocks]
-    return dataclasses.replace(section, blocks=blocks)
-
-
-def _with_columns(table: Table, kept: list[bool]) -> Table:
-    rows = [list(compress(row, kept)) for row in table.rows]
-    return dataclasses.replace(table, headers=list(compress(table.headers, kept)), rows=rows)
 
 
 def _instances(result: Tables) -> Section:

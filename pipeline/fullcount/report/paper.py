@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fullcount.analysis.tables import Tables
 from fullcount.report.figures.prepare.spend import SPLITS
 from fullcount.summary.document import Document, Table
-from fullcount.summary.findings import is_graded
+from fullcount.summary.pairs import is_graded
 from fullcount.summary.phrases import MAY_HOLD_CACHE, unlogged
 from fullcount.summary.spending import on_basis
 

@@ -17,7 +17,6 @@ from fullcount.summary.pairs import (
     naming,
     pairs_of,
 )
-from fullcount.summary.pairs import is_graded as is_graded
 from fullcount.summary.phrases import METRIC_NAMES, capital, named
 from fullcount.summary.spending import ARM
 from fullcount_schemas.metrics import METRICS
@@ -25,7 +24,6 @@ from fullcount_schemas.metrics import METRICS
 QUALITIES = {"rate": "Resolve rate", "score": "Mean score"}
 VERDICTS = {"better": "better", "worse": "worse", "undecided": "not settled"}
 IN_WORDS = 2  # with more comparisons than this, only the full summary puts each into words
-AGAINST: Column = ("Against", text_of("baseline"))
 
 
 def outcomes(result: Tables, most: int) -> Section:
