@@ -1,12 +1,13 @@
 """Success against budget: a panel for each arm and metric, with the baseline's curve behind."""
 
 import math
+from itertools import count
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fullcount.report.figures import canvas as c
-from fullcount.report.figures.charts import Budgets, Panel, short
+from fullcount.report.figures.charts import Budgets, Panel
 
 LEFT, GAP, TITLE, TICKS = 27, 8, 11, 14
 DASHES = {"figure": "-", "estimate": (0, (3, 1.5)), "bound": ":"}
@@ -33,10 +34,17 @@ def draw(chart: Budgets) -> Figure:
     )
     heading = TITLE if any(panel.title for panel in panels) else 4
     top, step = c.legend_room(handles), heading + height + TICKS
-    canvas = c.Canvas(top + rows * step + c.LINE + 1)
+    bottom = top + rows * step + c.LINE + 1
+    names, room = [panel.title for panel in panels if panel.title], c.RIGHT - LEFT if by_metric else width
+    key = names if any(c.width_of(name) > 1.3 * room for name in names) else []  # cut so short, they would say nothing
+    titles = map(str, count(1)) if key else iter(c.fit(names, room))
+    canvas = c.Canvas(bottom + (c.LINE * len(key) + 4 if key else 0))
     canvas.legend(handles)
+    canvas.key(bottom + 1, key)
+    highest = max(max(curve.high) for panel in panels for curve in (panel.arm, panel.baseline) if curve)
+    ceiling = next((rate for rate in (0.2, 0.5) if highest <= rate), 1)
+    rates = [0, ceiling / 2, ceiling]
 
-    titles = iter(c.fit([panel.title for panel in panels if panel.title], c.RIGHT - LEFT if by_metric else width))
     for index, panel in enumerate(panels):
         row, column = divmod(index, columns)
         x, y = LEFT + column * (width + GAP), top + row * step + heading
@@ -45,9 +53,9 @@ def draw(chart: Budgets) -> Figure:
         if by_metric and row == rows - 1:
             canvas.text(x + width / 2, y + height + TICKS + 4, panel.axis, ha="center")
         axes = canvas.axes(x, y, x + width, y + height, "")
-        axes.set_ylim(-0.02, 1.02)
-        axes.set_yticks([] if column else [0, 0.5, 1], [] if column else ["0%", "50%", "100%"])
-        axes.hlines((0.5, 1), 0, 1, transform=axes.get_yaxis_transform(), color=c.PALE, lw=0.5, zorder=0)
+        axes.set_ylim(-0.02 * ceiling, 1.02 * ceiling)
+        axes.set_yticks([] if column else rates, [] if column else [f"{rate:.0%}" for rate in rates])
+        axes.hlines(rates[1:], 0, 1, transform=axes.get_yaxis_transform(), color=c.PALE, lw=0.5, zorder=0)
         _curves(axes, panel, width)
     if not by_metric:
         canvas.text((LEFT + c.RIGHT) / 2, top + rows * step + 4, f"{panels[0].axis} allowed per run", ha="center")
@@ -64,19 +72,4 @@ def _curves(axes: Axes, panel: Panel, width: float) -> None:
             axes.plot(xs, curve.rates, color=colour, lw=1.1, ls=DASHES[curve.state])
     if panel.crossing:
         axes.axvline(math.log10(panel.crossing), color=c.INK, lw=0.5)
-    low, high = xs[0], max(xs[-1], xs[0] + 0.1)
-    axes.set_xlim(low, high)
-
-    # The roundest budgets first, each if its label stays clear of the others and of the next panel.
-    scale, marked = width / (high - low), dict[float, str]()
-    for leading in (1, 3, 2, 5, 1.5, 7):
-        for power in range(math.floor(low), math.ceil(high) + 1):
-            x, text = math.log10(leading) + power, short(leading * 10.0**power, panel.unit)
-            inside = low <= x <= high and (high - x) * scale + c.MARGIN >= c.width_of(text) / 2
-            if inside and (x - low) * scale + 4 >= c.width_of(text) / 2:
-                gaps = (
-                    abs(x - at) * scale - (c.width_of(text) + c.width_of(other)) / 2 for at, other in marked.items()
-                )
-                if min(gaps, default=9) > 5:
-                    marked[x] = text
-    axes.set_xticks(list(marked), list(marked.values()))
+    c.log_amounts(axes, xs[0], max(xs[-1], xs[0] + 0.1), width, panel.unit)

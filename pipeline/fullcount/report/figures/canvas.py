@@ -4,6 +4,7 @@ All text is in one face: each bold or italic one would add as much again to the 
 """
 
 import io
+import math
 import re
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
@@ -142,6 +143,22 @@ def ticks(axis: Any, wording: Callable[[float], str], most: int = 4, **options: 
 def amounts(axis: Any, unit: str, most: int = 4) -> None:
     """Ticks for an amount of spend."""
     ticks(axis, lambda value: short(value, unit), most, integer=unit in ("tokens", "calls"))
+
+
+def log_amounts(axes: Axes, low: float, high: float, width: float, unit: str) -> None:
+    """An x axis, `width` points long, for logarithms of amounts. The roundest are marked first, while there is room."""
+    axes.set_xlim(low, high)
+    marked: dict[float, str] = {}
+    spans: list[tuple[float, float]] = []
+    for leading in (1, 3, 2, 5, 1.5, 7):
+        for power in range(math.floor(low), math.ceil(high) + 1):
+            x, text = math.log10(leading) + power, short(leading * 10.0**power, unit)
+            at, half = (x - low) / (high - low) * width, width_of(text) / 2 + 2.5
+            is_clear = all(at + half < start or end < at - half for start, end in spans)
+            if low <= x <= high and at - half >= -6.5 and at + half <= width + 5 and is_clear:
+                marked[x] = text
+                spans.append((at - half, at + half))
+    axes.set_xticks(list(marked), list(marked.values()))
 
 
 def width_of(text: str) -> float:

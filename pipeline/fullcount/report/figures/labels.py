@@ -46,6 +46,7 @@ def place(texts: list[str], spots: list[Spot], lines: list[Box], frame: Box) -> 
     """
     taken = [Box.around(*spot, 6, 6) for spot in spots]
     labels: list[Label | None] = []
+    leaders: list[Box] = []
     for text, spot in zip(texts, spots, strict=True):
         best, least, width = None, math.inf, width_of(text) + 2
         for far, angle in PLACES if text else ():
@@ -59,8 +60,19 @@ def place(texts: list[str], spots: list[Spot], lines: list[Box], frame: Box) -> 
                 own = math.dist(spot, box.nearest(spot))
                 misleads = far == NEAREST and any(math.dist(other, box.nearest(other)) < own for other in spots)
                 harm = far + 5 * min(sum(map(box.overlaps, lines)), 2) + 20 * misleads
+                harm += 25 * any(dot.overlaps(other.box) for dot in _leader(spot, box) for other in labels if other)
+                harm += 25 * any(map(box.overlaps, leaders))
                 if harm < least:
                     best, least = Label(box, far), harm
         labels.append(best)
-        taken += [best.box] if best else []
+        if best:
+            taken.append(best.box)
+            leaders += _leader(spot, best.box)
     return labels
+
+
+def _leader(spot: Spot, box: Box) -> list[Box]:
+    """The line from a point to its label, as dots."""
+    (x, y), (to_x, to_y) = spot, box.nearest(spot)
+    steps = int(math.dist(spot, (to_x, to_y)) // 4)
+    return [Box.around(x + (to_x - x) * n / steps, y + (to_y - y) * n / steps, 1, 1) for n in range(1, steps)]
