@@ -159,6 +159,23 @@ def tables(folder: Path, megabytes: int) -> Path:
     return folder
 
 
+def described(folder: Path, megabytes: int) -> Path:
+    """A file for each arm and task, with its repeats in a map and their calls in a list."""
+    draw = random.Random(0).randrange
+    entry = 'path = "{arm}/{instance}.json"\nrows = "runs.{attempt}"\ncalls = "steps.*.response"'
+    written, numbers = save(folder / "study.toml", f"[[runs]]\n{entry}\n"), count()
+
+    def step() -> dict[str, Any]:
+        usage = {"input_tokens": draw(1, 10**4), "cache_read_input_tokens": draw(10**5), "output_tokens": draw(1, 999)}
+        return {"observation": "x" * draw(3000), "response": {"model": "claude-sonnet-4-5", "usage": usage}}
+
+    while written < megabytes * 1e6:
+        number = next(numbers)
+        runs = {f"run-{n}": {"passed": draw(2) == 1, "steps": [step() for _ in range(20)]} for n in range(1, 6)}
+        written += save(folder / f"arm-{number % 4}" / f"task-{number // 4}.json", {"runs": runs})
+    return folder
+
+
 GENERATORS: dict[str, Callable[[Path, int], Path]] = {
     "arena_ledger": repeated(paired_ledger),
     "arena_run": repeated(run_folders),
@@ -166,4 +183,5 @@ GENERATORS: dict[str, Callable[[Path, int], Path]] = {
     "journal": repeated(journal),
     "swe_bench": repeated(swe_bench_report),
     "table": tables,
+    "described": described,
 }

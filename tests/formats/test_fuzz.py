@@ -221,3 +221,26 @@ def test_a_copy_of_one_log_beside_it_changes_nothing(studies, expected, tmp_path
         for log in random.Random(study.name).sample(logs, min(1, len(logs))):
             shutil.copy(log, log.with_stem(f"{log.stem} (copy)"))
     assert_same_figures(analyse(tmp_path / studies.name), expected)
+
+
+def test_damaged_described_records(tmp_path):
+    usage = {"input_tokens": 100, "output_tokens": 10, "cache_read_input_tokens": 5, "cache_creation_input_tokens": 0}
+    steps = [{"usage": usage, "step": step} for step in range(2)]
+    calls = [{"setup": {"name": "a"}, "case": f"c{number}", "steps": steps} for number in range(3)]
+    totals = {"results": {"b": {f"c{number}": {name: 2 * n for name, n in usage.items()} for number in range(3)}}}
+    entries = '[[runs]]\npath = "logs/calls.jsonl"\narm = "{setup.name}"\ninstance = "{case}"\ncalls = "steps.*"\n'
+    entries += '[[runs]]\npath = "logs/totals.json"\nrows = "results.{arm}.{instance}"\n'
+    applied = {}
+    for seed in SEEDS:
+        logs = write(tmp_path / f"seed{seed}/logs/calls.jsonl", calls).parent
+        write(logs / "totals.json", [totals])
+        write(logs.parent / "study.toml", entries)
+        applied[f"seed{seed}"] = damage.damage(logs, seed, damage.DAMAGE)
+    result = analyse(tmp_path, basis="total", workers=1)
+    assert not result.problems["detail"].str.contains(damage.CRASH).any()
+    wrong = {
+        *result.runs.filter(pl.col("tokens") != 230)["study"],
+        *result.studies.filter(pl.col("tokens") != 1380)["study"],
+    }
+    assert [applied[name] for name in sorted(wrong) if applied[name][0] not in damage.TRACELESS] == []
+    assert 0 < result.runs["tokens"].null_count() < result.runs.height

@@ -1,0 +1,170 @@
+"""`init` on results as people lay them out: the file that it writes gives every run, once."""
+
+import json
+import random
+import tarfile
+import uuid
+from typing import NamedTuple
+
+import pytest
+
+import fullcount
+from claude_lines import session_file, usage
+from fullcount.cli import main
+from support import PUBLIC, analyse, needs_public, write
+
+ARMS, TASKS = ("no-index", "index"), ("parse-dates", "fix-the-cache", "rename")
+
+
+class Run(NamedTuple):
+    arm: str
+    task: str
+    number: int
+    fresh: int
+    passed: bool
+    id: str
+
+    @property
+    def counts(self):
+        return {"tokensIn": self.fresh, "tokensOut": self.fresh + 5}
+
+    @property
+    def record(self):
+        return {"problem": self.task, "setup": self.arm, "usage": self.counts, "all_passed": self.passed}
+
+    def log(self, path):
+        session_file(path.parent, self.id, usage(self.fresh, 0, 0, self.fresh + 5)).rename(path)
+
+
+def save(path, value):
+    write(path, json.dumps(value))
+
+
+def file_per_run(folder, runs):
+    for run in runs:
+        save(folder / f"raw/{run.id}.json", run.record | {"run_id": run.id})
+    save(folder / "raw/summary.json", {arm: {"total_tokens": 9} for arm in ARMS})
+
+
+def repeats_with_no_number_and_a_copy(folder, runs):
+    for name in ("results.jsonl", "latest.jsonl"):
+        write(folder / name, [run.record for run in runs])
+
+
+def nested_maps(folder, runs):
+    nested = {}
+    for run in runs:
+        tries = nested.setdefault(run.arm, {}).setdefault(run.task, {})
+        tries[f"run-{run.number}"] = {"result": {"passed": run.passed}, "usage": run.counts}
+    save(folder / "all.json", {"version": 1, "results": nested})
+
+
+def phases_with_the_last_at_the_top(folder, runs):
+    for run in runs:
+        last = {"tokensIn": 1, "tokensOut": 1}
+        first = {name: count - 1 for name, count in run.counts.items()}
+        home = folder / run.arm / run.task / f"trial{run.number}"
+        save(home / "result.json", last | {"phases": [first, last]})
+        write(home / "verdict.txt", "PASS\n" if run.passed else "FAIL\n")
+
+
+def logs_with_joined_names(folder, runs):
+    for run in runs:
+        run.log(folder / f"out/{run.task}-{run.arm}-r{run.number}.jsonl")
+    rows = (f"{run.arm},{run.task},{run.number},{run.passed}\n" for run in runs)
+    write(folder / "grades.csv", "approach,challenge,run,solved\n" + "".join(rows))
+
+
+def logs_named_by_a_side_file(folder, runs):
+    for run in runs:
+        run.log(folder / f"runs/{run.id}/out.jsonl")
+        save(folder / f"runs/{run.id}/meta.json", run.record)
+    write(folder / "runs/plots/a.svg", "<svg/>")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        file_per_run,
+        repeats_with_no_number_and_a_copy,
+        nested_maps,
+        phases_with_the_last_at_the_top,
+        logs_with_joined_names,
+        logs_named_by_a_side_file,
+    ],
+)
+def test_no_run_is_merged_or_lost(tmp_path, layout):
+    draw = random.Random(layout.__name__)
+    runs = [
+        Run(arm, task, number, draw.randint(10, 99_999), draw.random() < 0.5, str(uuid.UUID(int=draw.getrandbits(128))))
+        for arm in ARMS
+        for task in TASKS
+        for number in range(1, draw.randint(3, 5))
+    ]
+    layout(tmp_path, runs)
+    started = fullcount.init(tmp_path)
+    assert (sum(started.arms.values()), started.graded) == (len(runs), len(runs))
+    found = analyse(tmp_path).runs["arm", "instance", "tokens", "resolved"].rows()
+    assert sorted(found) == sorted((run.arm, run.task, 2 * run.fresh + 5, run.passed) for run in runs)
+
+
+def test_sessions_in_one_folder_are_attempts_and_a_judge_is_none(tmp_path):
+    for number in range(8):
+        session_file(tmp_path / f"a/{ARMS[number % 2]}/task-{number // 4}", str(uuid.UUID(int=number)), usage())
+        home = tmp_path / f"b/{ARMS[number % 2]}/task-{number // 4}"
+        name = ("agent", "judge")[number // 2 % 2]
+        session_file(home, f"s{number}", usage()).rename(home / f"{name}.jsonl")
+    assert fullcount.init(tmp_path / "a").arms == dict.fromkeys(ARMS, 4)
+    assert fullcount.init(tmp_path / "b").arms == dict.fromkeys(ARMS, 2)
+    assert analyse(tmp_path / "b").roles["role", "tokens"].rows() == [("driver", 30), ("judge", 30)] * 2
+
+
+def test_what_only_the_user_knows_is_asked_and_not_assumed(tmp_path):
+    rows = [{"task": task, "input_tokens": 900, "cache_read_tokens": 300, "output_tokens": 5} for task in TASKS]
+    write(tmp_path / "runs.jsonl", [row | {"status": "success"} for row in rows])
+    started = fullcount.init(tmp_path)
+    assert "# Does input_tokens include the cached tokens?" in started.path.read_text()
+    assert (started.graded, analyse(tmp_path).arms["tokens", "tokens_known"].row(0)) == (0, (None, 3 * 905))
+
+
+def test_nothing_is_written_for_a_folder_with_no_results(tmp_path):
+    save(tmp_path / "settings.json", {"max_tokens": 5})
+    with pytest.raises(fullcount.InputError, match="no study file was written"):
+        fullcount.init(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["settings.json"]
+
+
+@pytest.mark.parametrize(("folders", "is_advised"), [(("solo/t1", "solo/t2", "team/t1"), True), (("", ""), False)])
+def test_run_says_when_folders_look_like_arms(tmp_path, capsys, folders, is_advised):
+    for number, name in enumerate(folders):
+        session_file(tmp_path / "logs" / name, str(uuid.UUID(int=number)), usage())
+    assert main(["run", str(tmp_path / "logs"), "--out", str(tmp_path / "out"), "--no-report"]) == 0
+    said = capsys.readouterr().err
+    assert ("arms (solo" in said, f"fullcount init {tmp_path / 'logs'}" in said) == (is_advised, is_advised)
+
+
+def test_run_points_to_init_for_records_that_it_cannot_read(tmp_path, capsys):
+    save(tmp_path / "r.json", {"solo": {"t1": {"total_tokens": 5}}})
+    assert main(["run", str(tmp_path), "--no-report"]) == 2
+    assert f"fullcount init {tmp_path}" in capsys.readouterr().err
+
+
+@needs_public
+@pytest.mark.parametrize(
+    ("name", "by_hand", "figures"),
+    [
+        ("run-records", "", (3, 68, 68, 1_212_181)),
+        ("iso-bench", "", (2, 20, 0, 18_230_748)),
+        ("inspect-subprocess", '[[writers]]\nname = "an Inspect solver"\n', (6, 285, 98, 10_084_279)),
+        ("mini-swe-agent-v1", "", (1, 20, 16, 15_383_400)),
+        ("pi-sessions", "", (1, 2, 0, 104_180_485)),
+        ("tau2", "", (1, 29, 14, 752_970)),
+    ],
+)
+def test_published_studies(tmp_path, name, by_hand, figures):
+    with tarfile.open(PUBLIC / f"{name}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    path = fullcount.init(tmp_path / name).path
+    path.write_text(path.read_text() + by_hand)
+    runs = analyse(tmp_path / name).runs
+    assert (runs["arm"].n_unique(), runs.height, runs["resolved"].sum(), runs["tokens_known"].sum()) == figures
