@@ -120,7 +120,8 @@ def test_a_runs_own_total_is_held_against_its_calls_and_not_added(tmp_path):
 
 
 def test_each_line_is_a_call_under_names_of_its_own(tmp_path):
-    lines = [{"who": who, "in": 100, "hit": 50, "out": 5} for who in ("lead", "worker", "worker")]
+    roles = enumerate(("lead", "worker", "worker"))
+    lines = [{"step": step, "who": who, "in": 100, "hit": 50, "out": 5} for step, who in roles]
     entry = """path = "{instance}.jsonl"
         calls = "."
         call_columns = { role = "who", input_tokens = "in", cache_read_tokens = "hit", output_tokens = "out" }

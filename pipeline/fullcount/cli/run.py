@@ -45,8 +45,8 @@ def main(arguments: argparse.Namespace) -> int:
     print(summary.as_json(result) if arguments.json else summary.as_text(result, arguments.full))
     target = choose(result.name, arguments.out, arguments.paths)
     written = {"Tables": target.derived, "Reports": target.reports} if arguments.report else {"Tables": target.derived}
-    for what, folder in written.items():
-        print(f"{what}: {shown(folder)}", file=sys.stderr)
+    for what, place in written.items():
+        print(f"{what}: {shown(place)}", file=sys.stderr)
     if not (arguments.json or arguments.full or result.studies.height > 1):
         print("Add --full for the rest: reasons, tests, budgets, incomplete runs and prices.", file=sys.stderr)
     if folder is not None:

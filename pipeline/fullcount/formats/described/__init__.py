@@ -40,10 +40,13 @@ def read(source: Source, evidence: Evidence) -> None:
     assert entry is not None
     columns.check_names(source.options, source.label)
     loaded = records.load(source) if source.head.strip() else records.Records([], [])
-    picked = rows.pick(loaded, entry, source.options)
+    picked, lost = rows.pick(loaded, entry, source.options)
     if not picked:
         _read_nothing(source, loaded, entry, evidence)
         return
+    for line in dict.fromkeys(lost):
+        kind = "unplaced" if source.options.section in (None, "usage") else "skipped"
+        evidence.problem(kind, "`rows` leads to something that is no row; `where` can leave it out", line)
     header = list({name: None for row in picked for name in row.cells})
     present = set(map(columns.plain, header))
     for ours, theirs in entry.columns.items() if _is_one_of_several(entry) else ():
@@ -92,8 +95,8 @@ def _for_the_table(options: ReadOptions, entry: Table, header: list[str]) -> Rea
     writers = options.writers
     if entry.input_holds_cache == "maybe":
         header.append("may_hold_cache")
-    elif entry.input_holds_cache is not None:
-        writers = [Writer(name="table", input_holds_cache=entry.input_holds_cache), *writers]
+    if entry.input_holds_cache is not None:
+        writers = [Writer(name="table", input_holds_cache=entry.input_holds_cache is True), *writers]
         if (position := columns.match(header, options).get("input_tokens")) is not None:
             stated["input_tokens"] = header[position]
     return replace(options, table=replace(entry, columns=stated), writers=writers)

@@ -1,6 +1,5 @@
 """The calls that an entry points at within its rows."""
 
-from collections import Counter
 from typing import Any
 
 from msgspec.structs import replace
@@ -31,21 +30,26 @@ def add_calls(rows: list[tuple[Run, Row]], entry: Table, options: ReadOptions, l
             raise InputError(f"{label}: `{name}` in `call_columns` is not one of ours; {suggestion(name, COLUMNS)}")
     writer = writers.find("table", vouched=options.writers)
     agents: dict[Run, Agent] = {}
-    seen: Counter[str] = Counter()
+    seen: set[str] = set()
     kinds, lacking = set(), []
     for run, row in rows:
         if run not in agents:
             agents[run] = Agent(agent_id=f"calls-{digest(run, options.names)}", role=entry.role, finished=True)
             agents[run].arm, agents[run].instance, agents[run].attempt, agents[run].try_label = run
         agent_id = agents[run].agent_id
-        for node in follow(row.node.value, entry.calls or ""):
-            seen[agent_id] += 1
-            blank = Call(call_id=digest(agent_id, seen[agent_id], str(node.value)), agent_id=agent_id, line=row.line)
-            stated = _stated(node, entry)
+        row_id = digest(agent_id, repr(row.node.value).encode(errors="replace"))
+        if row_id in seen:
+            evidence.problem("duplicate", "repeats an earlier row, and counts once", row.line)
+            if "*" not in (entry.calls or "") and "call_id" not in entry.call_columns:
+                evidence.gaps.append(Gap(agent_id=agent_id, reason="a repeated row may be more spend", line=row.line))
+            continue
+        seen.add(row_id)
+        for number, node in enumerate(follow(row.node.value, entry.calls or "")):
+            blank = Call(call_id=f"{row_id}-{number}", agent_id=agent_id, line=row.line)
+            call = None
             if entry.call_columns.keys().isdisjoint(COUNTS) and entry.input_holds_cache is None:
                 call = responses.add_response(evidence, node.value, agent_id, blank.call_id, line=row.line)
-            else:
-                call = None
+            stated = _stated(node, entry) if call is None or entry.call_columns else {}
             if call is None and any(stated.get(name) is not None for name in COUNTS):
                 call = blank
                 counts = Counts(*(evidence.count(_whole(stated.get(name)), name, row.line) for name in COUNTS))
@@ -58,7 +62,7 @@ def add_calls(rows: list[tuple[Run, Row]], entry: Table, options: ReadOptions, l
                 lacking.append((node, blank))
             else:
                 kinds.add(_kind(node))
-                _describe(call, stated, [*reversed(node.outer), *reversed(row.node.outer)], entry)
+                _describe(call, stated, [node.value, *reversed(node.outer), *reversed(row.node.outer)], entry)
     refused = set()
     for node, blank in lacking:
         item = mapping(node.outer[-1])

@@ -80,7 +80,7 @@ def walk(node: Node, way: Sequence[str]) -> Iterator[Node]:
     step, value = way[0], node.value
     if not is_wild(step):
         yield from walk(node._replace(value=_child(value, step.replace("\\.", "."))), way[1:])
-    elif isinstance(value, dict | list):
+    elif value and isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
             keys = node.keys if step == "*" else node.keys | {step[1:-1]: str(key)}
             yield from walk(Node(item, keys, (*node.outer, item)), way[1:])

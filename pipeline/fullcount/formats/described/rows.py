@@ -30,7 +30,9 @@ def heading(name: str) -> str:
     return f"the {name}"
 
 
-def pick(records: Records, entry: Table, options: ReadOptions) -> list[Row]:
+def pick(records: Records, entry: Table, options: ReadOptions) -> tuple[list[Row], list[int]]:
+    """The rows, and the lines on which the way to a row breaks off."""
+    lost = []
     made = made_names(entry, options)
     nested = entry.rows is not None and len(records.numbered) == 1
     rows: list[Row] = []
@@ -40,6 +42,7 @@ def pick(records: Records, entry: Table, options: ReadOptions) -> list[Row]:
             if not all(_is_among(_value(node, name), wanted) for name, wanted in entry.where.items()):
                 continue
             if not _is_row(node, entry):
+                lost.append(line)
                 continue
             own = flatten(node.value) if isinstance(node.value, dict) else {"value": node.value}
             lacks_a_part = False
@@ -50,7 +53,7 @@ def pick(records: Records, entry: Table, options: ReadOptions) -> list[Row]:
                     own[theirs] = value
             own |= {heading(name): _fill(template, node) for name, template in made.items()}
             rows.append(Row(len(rows) + 1 if nested else line, node, own, lacks_a_part))
-    return rows
+    return rows, lost
 
 
 def number_repeats(rows: list[Row], names: list[str]) -> None:

@@ -76,7 +76,7 @@ def families(documents: list[Document]) -> list["Family"]:
     for *_, members in groups:
         members.sort(key=lambda item: item.label)
         if level := run_level([record for member in members for record in member.records]):
-            found += [Family(members, level, side) for side in _sides(level) or [None]]
+            found += [Family(members, level, side) for side in _sides(level)] or [Family(members, level)]
     return [family for family in found if family.rows and (family.has_usage or family.has_grades)]
 
 

@@ -74,7 +74,8 @@ def _settle_counts(found: Figures, fields: Fields) -> None:
         columns["output_tokens"] = f"{columns.get('output_tokens')} + {columns['reasoning_tokens']}"
     adds_reasoning = " + " in columns.get("output_tokens", "")
     cached = [row for row in rows if row[1] and row[0]]
-    name, holds = columns["input_tokens"], None
+    name = columns["input_tokens"]
+    holds: bool | str | None = None
     if "cache_read_tokens" in columns or "cache_write_tokens" in columns:
         is_like_openai = "cached" in words(columns.get("cache_read_tokens", "")) or "prompt" in words(name)
         if (

@@ -55,9 +55,10 @@ def placings(logs: list[Log], known: Known, documents: list[Document], others: l
 def arm_folders(labels: list[str]) -> list[str]:
     """The names that look like arms in the paths of some sessions' logs."""
     paths = set(run_paths([Log(label, frozenset([label]), set()) for label in labels], Known()).values())
-    depth, count = Counter(map(len, paths)).most_common(1)[0] if paths else (0, 0)
-    layout = Layout(sorted(path for path in paths if len(path) == depth), Known())
-    naming = name_runs(count, layout.factors, Known())
+    depths = Counter(map(len, paths))
+    depth = min((depth for depth, count in depths.items() if 10 * count >= len(paths)), default=0)
+    heads = sorted({path[:depth] for path in paths if len(path) >= depth})
+    naming = name_runs(len(heads), Layout(heads, Known()).factors, Known())
     has_design = naming.instance or naming.attempt or all(factor.reads_like(ARM_WORDS) for factor in naming.arm)
     arms = sorted({arm for arm, *_ in naming.runs() if arm})
     return arms if has_design and len(arms) > 1 else []
@@ -208,7 +209,7 @@ def _arm_folders(logs: list[Log]) -> Entry | None:
     depth = len(posixpath.commonprefix(paths))
     if len(logs) < 2 or any(len(path) < depth + 2 for path in paths):
         return None
-    runs = defaultdict(set)
+    runs: dict[str, set[tuple[str | None, ...]]] = defaultdict(set)
     for log, path in zip(logs, paths, strict=True):
         runs[path[depth]] |= log.runs
     holders = defaultdict(set)

@@ -198,7 +198,8 @@ class Plan:
         logs = [other for other in self.entries if other.section == "transcripts"]
         is_spent = sum(run.has_usage for run in self.runs) > len(self.runs) - len(family.labels) / 2
         if family.has_tokens and is_spent and self.result is not None:
-            logged = {*self.result.runs["output_tokens"], *self.result.runs["tokens_known"]}
+            outputs = self.result.ledger["run_id", "output_tokens"].group_by("run_id").sum()
+            logged = {*outputs["output_tokens"], *self.result.runs["tokens_known"]}
             is_summary = len(family.spend & logged) >= 0.9 * len(family.labels)
             if not is_summary and GRADING.search(posixpath.basename(place.path)):
                 entry.keys |= {"role": "judge", "columns": entry.keys["columns"] | {"wall_s": ""}}
