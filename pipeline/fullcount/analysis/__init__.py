@@ -52,17 +52,25 @@ def tabulate(
     around: "Callable[[CountGroups, Iterator[Group]], Iterable[ByName]]" = operator.call,
 ) -> "Tables":
     """Empties `reads`, to free their memory. `around` is given the counting of groups to do, as by `output.stream`."""
-    from fullcount.analysis.count import count, count_group
+    from fullcount.analysis.count import count_group, summed
     from fullcount.analysis.tables import Tables
-    from fullcount.read.frames import to_frames
+    from fullcount.stages.rollup.pool import pooled
 
     how.progress.update("counting")
+    count_groups = partial(around, partial(computing, count_group, workers=how.workers, cluster=how.cluster))
+    tables = _up_to_runs(studies, reads, count_groups)
+    return Tables(name, summed(pooled(tables) if options.pool else tables), msgspec.structs.asdict(options))
+
+
+def _up_to_runs(studies: list[Study], reads: list[Read], count_groups: "CountGroups") -> "ByName":
+    from fullcount.analysis.count import run_tables
+    from fullcount.read.frames import to_frames
+
     stated = to_frames(studies, reads)
     reads.clear()
-    count_groups = partial(around, partial(computing, count_group, workers=how.workers, cluster=how.cluster))
     while True:
         try:
-            return Tables(name, count(stated, studies, options.pool, count_groups), msgspec.structs.asdict(options))
+            return run_tables(stated, studies, count_groups)
         except StudyErrors as errors:  # those studies get their error, and the others go on
             for study in studies:
                 study.error = study.error or errors.by_study.get(study.name)

@@ -13,7 +13,6 @@ from fullcount.stages.order import ordered
 from fullcount.stages.partition import Group
 from fullcount.stages.rollup.breakdowns import breakdowns
 from fullcount.stages.rollup.by_run import roll_up
-from fullcount.stages.rollup.pool import pooled
 from fullcount.stages.rollup.publish import publish, side_tables
 from fullcount.stages.rollup.refused import without_refused
 from fullcount.stages.rollup.sums import above_runs, call_dates, of_roles_in_use
@@ -25,14 +24,11 @@ ByName = Mapping[str, pl.DataFrame]
 CountGroups = Callable[[Iterator[Group]], Iterable[ByName]]
 
 
-def count(stated: Stated, studies: list[Study], pool: bool, count_groups: CountGroups) -> dict[str, pl.DataFrame]:
-    """Every table, for all studies. Raises StudyErrors if some of them cannot be used."""
-    tables = run_tables(stated, studies, count_groups)
-    return summed(pooled(tables) if pool else tables)
-
-
 def run_tables(stated: Stated, studies: list[Study], count_groups: CountGroups) -> dict[str, pl.DataFrame]:
-    """The tables of runs and of all below them. `count_groups` gives `count_group` of each group, in order."""
+    """The tables of runs and of all below them. Raises StudyErrors if some of the studies cannot be used.
+
+    `count_groups` gives `count_group` of each group, in order.
+    """
     settings, runs, groups = in_runs(stated, studies)
     counted = _stacked(count_groups(groups))
     tables = counted | _checked(side_tables(stated, runs, counted))

@@ -64,6 +64,9 @@ class Tables:
         table: pl.DataFrame | pl.LazyFrame = vars(self).get(name, self.sources[name])
         return table.lazy()
 
+    def distinct(self, table: str, column: str) -> list[str]:
+        return self.scan(table).select(column).unique().drop_nulls().sort(column).collect().to_series().to_list()
+
     @cached_property
     def tables(self) -> dict[str, pl.DataFrame]:
         return {name: getattr(self, name) for name in self.sources}
@@ -80,7 +83,7 @@ class Tables:
         """One row per run and role, with the nine fields that a release decision needs."""
         from fullcount.analysis import views
 
-        return views.release(self.runs, self.run_roles, self.ledger)
+        return views.release(self.runs, self.run_roles, self.scan("ledger"))
 
     def study(self, name: str) -> Self:
         """One study of a batch."""
@@ -88,5 +91,5 @@ class Tables:
             raise KeyError(name)
         if error := self.studies.filter(study=name)["error"].item():
             raise InputError(f"{name} could not be read: {error}")
-        tables = {table: rows.filter(pl.col("study") == name) for table, rows in self.tables.items()}
+        tables = {table: vars(self).get(table, rows).filter(study=name) for table, rows in self.sources.items()}
         return type(self)(name, tables, self.options)

@@ -49,7 +49,7 @@ def by_instance(runs: pl.DataFrame, studies: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def release(runs: pl.DataFrame, run_roles: pl.DataFrame, ledger: pl.DataFrame) -> pl.DataFrame:
+def release(runs: pl.DataFrame, run_roles: pl.DataFrame, ledger: pl.LazyFrame) -> pl.DataFrame:
     """One row per run and role, with the nine fields that a release decision needs."""
     run = ["study", "run_id"]
     spend = ["basis", *KINDS, "tokens", "tokens_known", "tokens_estimate", "missing"]
@@ -75,12 +75,11 @@ def release(runs: pl.DataFrame, run_roles: pl.DataFrame, ledger: pl.DataFrame) -
     )
 
 
-def models(ledger: pl.DataFrame, on: list[str]) -> pl.DataFrame:
+def models(ledger: pl.LazyFrame, on: list[str]) -> pl.DataFrame:
     """The models behind each group's spend, by provider, as text: `a, b (provider)`. No row where none is named."""
     named = pl.coalesce("model", "provider").is_not_null()
     return (
-        ledger.lazy()
-        .filter(named | (pl.col("tokens_known") > 0))
+        ledger.filter(named | (pl.col("tokens_known") > 0))
         .select(*on, "model", "provider", is_gap=pl.col("kind") == "gap")
         .unique()
         .filter(~pl.col("is_gap") | pl.col("is_gap").all().over(*on, "model"))  # a gap names no provider

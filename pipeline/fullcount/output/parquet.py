@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO
 
 import polars as pl
@@ -32,7 +31,7 @@ class Writer:
         import pyarrow.parquet as pq
 
         self.rows = 0
-        self.file = SpooledTemporaryFile(content.MOST_IN_MEMORY)  # noqa: SIM115
+        self.file = content.scratch_file()
         repeating = [name for name, dtype in empty.schema.items() if dtype == pl.String and name != "call_id"]
         # With no Arrow schema in the file, readers see plain strings.
         self.parquet = pq.ParquetWriter(
@@ -40,13 +39,13 @@ class Writer:
         )
 
     def add(self, table: pl.DataFrame) -> None:
-        with _in_scratch():
+        with content.in_scratch():
             for rows in table.iter_slices(ROW_GROUP):
                 self.parquet.write_table(to_arrow(rows.rechunk()))
         self.rows += table.height
 
     def finish(self, stamp: dict[str, str]) -> Content:
-        with _in_scratch():
+        with content.in_scratch():
             self.parquet.add_key_value_metadata(stamp)
             self.parquet.close()
             return content.taken_from(self.file)
@@ -54,14 +53,6 @@ class Writer:
     def abandon(self) -> None:
         with suppress(OSError), self.file:
             self.parquet.close()
-
-
-@contextmanager
-def _in_scratch() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write a large table to {gettempdir()}: {files.cause(error)}; set TMPDIR") from None
 
 
 def encode(result: Tables, begun: Mapping[str, Writer] = {}) -> dict[str, Content]:

@@ -12,6 +12,7 @@ from fullcount.formats.source import state
 from fullcount.read.discover import Job
 from fullcount.read.one_file import Part
 from fullcount.storage import files
+from fullcount.storage.content import Content, in_scratch, scratch_file, taken_from
 from fullcount.storage.privacy import hide_path
 
 CHECKSUM_BYTES = 4
@@ -84,14 +85,15 @@ class Cache:
             self.used[job_key(job)] = part
             self.changed = True
 
-    def dump(self) -> bytearray | None:
+    def dump(self) -> Content | None:
         """What to store, or None if the stored cache still holds."""
         if not self.changed and len(self.used) == len(self.parts):
             return None
-        buffer = bytearray(CHECKSUM_BYTES)
-        msgspec.msgpack.Encoder().encode_into(Stored(code_version(), self.used), buffer, CHECKSUM_BYTES)
-        buffer[:CHECKSUM_BYTES] = zlib.crc32(memoryview(buffer)[CHECKSUM_BYTES:]).to_bytes(CHECKSUM_BYTES)
-        return buffer
+        body = msgspec.msgpack.encode(Stored(code_version(), self.used))
+        with in_scratch():
+            file = scratch_file()
+            file.writelines([zlib.crc32(body).to_bytes(CHECKSUM_BYTES), body])
+            return taken_from(file)
 
     def clear(self) -> None:
         """Let go of the evidence, which is large."""

@@ -217,9 +217,8 @@ def _column(name: str, batch: list[Columns] | pl.DataFrame, dtype: Any, default:
 def _times(text: pl.Series) -> pl.Series:
     """ISO 8601 to UTC. A time with no zone is taken as UTC, and anything else is unknown."""
     times = pl.Series(text.name, dtype=TIME).extend_constant(None, len(text))
-    usual = "%Y-%m-%dT%H:%M:%S" + FRACTIONS.get(
-        len(str(text.first(ignore_nulls=True))), ".%3fZ"
-    )  # a fast path in Polars
+    length = len(str(text.first(ignore_nulls=True)))
+    usual = "%Y-%m-%dT%H:%M:%S" + FRACTIONS.get(length, ".%3fZ")  # Polars is quick with a layout of one length
     for layout in (usual, "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d"):
         if times.null_count() > text.null_count():
             rest = text.set(times.is_not_null(), None) if times.null_count() < len(times) else text

@@ -90,7 +90,9 @@ def _validity(row: Row) -> Cell:
 
 def _release(result: Tables) -> Section:
     exact = result.runs.select("run_id", is_exact=pl.col("missing") == 0)
-    rows = trees.with_caveats(result, result.release, ["run_id"]).join(exact, on="run_id", maintain_order="left")
+    rows = trees.with_caveats(result, result.release, ["run_id"]).join(
+        exact, on="run_id", maintain_order="left", validate="m:1"
+    )
     kinds = [kind for kind in cells.KIND_HEADERS if "cache" not in kind or (rows[kind] > 0).any()]
 
     def missing(row: Row) -> Cell:

@@ -81,7 +81,7 @@ def _counting(result: Tables, study: Row) -> list[str]:
     if not has_tokens(result):
         return [*sentences, "The data has no token counts."]
     sentences.append(f"Token counts are {on_basis(study['basis'])} and cover every role, child workers included.")
-    if result.calls.height:
+    if result.arms["calls"].sum():
         sentences.append("A call that was logged more than once counts once.")
     if result.arms["may_hold_cache"].any():
         sentences.append(MAY_HOLD_CACHE)
@@ -92,7 +92,7 @@ def _counting(result: Tables, study: Row) -> list[str]:
             f"Usage is missing for {plural(study['missing'], 'part')} of the spend; we treat it as unknown, not"
             " zero, and give a total that it affects as an estimate or a lower bound."
         )
-        if used := result.ledger["estimate_method"].drop_nulls().unique().sort().to_list():
+        if used := result.distinct("ledger", "estimate_method"):
             sentences.append(f"A gap is estimated only from its own run's evidence (methods: {'; '.join(used)}).")
     else:
         sentences.append("No usage is known to be missing.")
@@ -160,7 +160,7 @@ def _tests(result: Tables, study: Row) -> list[str]:
 
 
 def _prices(result: Tables, study: Row) -> list[str]:
-    sources = result.ledger["price_source"].unique()
+    sources = result.distinct("ledger", "price_source")
     if not (used := price_sources(sources)):
         return ["No usage could be priced, so there is no price date and dollar costs are unknown."]
     sentences = [f"US dollars come from {used}."]

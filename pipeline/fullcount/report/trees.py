@@ -24,7 +24,7 @@ def in_order(agents: pl.DataFrame) -> pl.DataFrame:
     agents = agents.sort("run_id", pl.col("role") != "driver", "start", "agent_id", nulls_last=True)
     as_parents = agents.select("run_id", parent_id="agent_id").with_row_index("parent")
     links = agents.select("run_id", "parent_id").join(
-        as_parents, on=["run_id", "parent_id"], how="left", maintain_order="left"
+        as_parents, on=["run_id", "parent_id"], how="left", maintain_order="left", validate="m:1"
     )
     depths = _depth_first(links["parent"].to_list())
     ordered = agents[list(depths)].with_columns(
@@ -43,10 +43,10 @@ def in_order(agents: pl.DataFrame) -> pl.DataFrame:
 
 def with_caveats(result: Tables, rows: pl.DataFrame, on: list[str]) -> pl.DataFrame:
     """Adds `caveat`, what the input says of each row's runs. `on` names the columns that `rows` share with `runs`."""
-    found = shortfalls.caveats(result).select("run_id", "detail").join(result.runs, on="run_id")
+    found = shortfalls.caveats(result).select("run_id", "detail").join(result.runs, on="run_id", validate="m:1")
     text = pl.col("detail").str.strip_prefix(pl.format("{}, {}: ", "arm", "instance"))
     said = found.group_by(on).agg(caveat=text.unique().sort().str.join("; "))
-    return rows.join(said, on=on, how="left", maintain_order="left")
+    return rows.join(said, on=on, how="left", maintain_order="left", validate="m:1")
 
 
 def _depth_first(parents: list[int | None]) -> dict[int, int]:
@@ -95,8 +95,8 @@ def _runs(result: Tables, rows: pl.DataFrame) -> pl.DataFrame:
     members = result.agents.group_by("run_id").agg(agents=pl.len(), agents_tokens=pl.col("tokens_known").sum())
     wanted = pl.col("agents").fill_null(0).clip(upper_bound=MOST_IN_A_RUN)
     return (
-        result.runs.join(rows.select("instance", "arm").with_row_index("row"), on=["instance", "arm"])
-        .join(members, on="run_id", how="left")
+        result.runs.join(rows.select("instance", "arm").with_row_index("row"), on=["instance", "arm"], validate="m:1")
+        .join(members, on="run_id", how="left", validate="m:1")
         .sort("row", "attempt", "try_number")
         .with_row_index("position")
         .with_columns(shown=pl.when(wanted.cum_sum() <= MOST_AGENTS).then(wanted).otherwise(0))
@@ -105,12 +105,12 @@ def _runs(result: Tables, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _agents(result: Tables, runs: pl.DataFrame) -> pl.DataFrame:
     key = ["run_id", "agent_id"]
-    agents = result.agents.join(runs.select("run_id", "position", run_missing="missing"), on="run_id")
+    agents = result.agents.join(runs.select("run_id", "position", run_missing="missing"), on="run_id", validate="m:1")
     # In an exact run nothing is missing: only the split among its agents is not known.
     agents = agents.with_columns(missing=pl.when(pl.col("run_missing") > 0).then("missing").otherwise(0))
     length = pl.col("ended_s").max().over("position")
     return (
-        in_order(agents.join(views.models(result.ledger, key), on=key, how="left"))
+        in_order(agents.join(views.models(result.scan("ledger"), key), on=key, how="left", validate="m:1"))
         .with_columns(
             active_s=pl.col("ended_s") - pl.col("began_s"),
             left=pl.when(length > 0).then(100 * pl.col("began_s") / length).round(1),
@@ -152,7 +152,15 @@ def _notes(result: Tables, runs: pl.DataFrame) -> dict[int, list[str]]:
         notes[position].append(printable(f"Caveat: {caveat}."))
     incomplete = runs.filter(pl.col("missing") > 0).select("run_id", "position")
     key = ["position", "role", "reason", "estimate_method"]
-    reasons = result.ledger.filter(kind="gap").join(incomplete, on="run_id").group_by(key).len().sort(key)
+    reasons = (
+        result.scan("ledger")
+        .filter(kind="gap")
+        .collect()
+        .join(incomplete, on="run_id", validate="m:1")
+        .group_by(key)
+        .len()
+        .sort(key)
+    )
     for position, role, reason, method, count in reasons.iter_rows():
         times = f" ({count:,} times)" if count > 1 else ""
         estimate = f" Estimate: {method}." if method else ""
@@ -199,7 +207,7 @@ def _worded(rows: pl.DataFrame, word: Wording, *columns: str, where: pl.Expr | b
     """`word` sees only `columns`."""
     distinct = rows.select(columns).filter(where).unique(maintain_order=True)
     found = rows.select(columns).join(
-        distinct.with_row_index("at"), on=columns, how="left", nulls_equal=True, maintain_order="left"
+        distinct.with_row_index("at"), on=columns, how="left", nulls_equal=True, maintain_order="left", validate="m:1"
     )
     worded = map(word, distinct.iter_rows(named=True))
     return Worded([Cell(printable(cell.text), cell.state) for cell in worded], found["at"].to_list())

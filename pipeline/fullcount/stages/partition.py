@@ -40,7 +40,9 @@ class Group:
 def partition(stated: Stated, linked: Linked, runs: Runs, studies: list[Study]) -> Iterator[Group]:
     files = {study.name: study.settings for study in studies}
     run_of_node = runs.members["run"]
-    run_of = {kind: run_of_node.gather(getattr(linked, kind)["node"]) for kind in ("calls", "agents", "totals", "gaps")}
+    nodes = {"calls": linked.calls, "agents": linked.agents, "totals": linked.totals, "gaps": linked.gaps}
+    run_of = {kind: run_of_node.gather(rows["node"]) for kind, rows in nodes.items()}
+    del linked, nodes  # they are large, and this generator lives until the last group
     outline_rows = stated.packed["outline_rows"]
     run_of["packed"] = run_of["calls"].gather(outline_rows.cum_sum() - outline_rows)
     first = _first_connected(runs.runs.height, list(_connections(stated, runs, run_of)))

@@ -6,9 +6,12 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO
 
+from fullcount.common.errors import InputError
 from fullcount.storage import files
 
 MOST_IN_MEMORY = 2**25
@@ -43,11 +46,23 @@ class OnDisk:
         return b"".join(self.blocks())
 
 
-Content = bytes | bytearray | OnDisk
+Content = bytes | OnDisk
 
 
 def sha256(content: Content) -> str:
     return content.sha256 if isinstance(content, OnDisk) else hashlib.sha256(content).hexdigest()
+
+
+def scratch_file() -> IO[bytes]:
+    return SpooledTemporaryFile(MOST_IN_MEMORY)
+
+
+@contextmanager
+def in_scratch() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write a large file to {gettempdir()}: {files.cause(error)}; set TMPDIR") from None
 
 
 def taken_from(stream: IO[bytes]) -> Content:

@@ -1,6 +1,6 @@
 """What the summary, the methods and the captions all say."""
 
-import polars as pl
+from collections.abc import Iterable
 
 from fullcount.analysis.tables import Tables
 from fullcount.summary.cells import amount, listing, plural
@@ -28,7 +28,7 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def price_sources(used: pl.Series) -> str:
+def price_sources(used: Iterable[str]) -> str:
     """From the ledger's `price_source`. Empty if nothing was priced."""
     return listing([text for name, text in PRICE_SOURCES.items() if name in used])
 

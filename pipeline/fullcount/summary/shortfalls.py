@@ -22,7 +22,7 @@ place = pl.concat_str("file", "line", separator=":", ignore_nulls=True)
 def _gaps(result: Tables) -> pl.LazyFrame:
     """Of the runs that the arms' figures cover."""
     runs = result.scan("runs").filter(~pl.col("superseded")).select(*RUN, "arm")
-    return result.scan("ledger").filter(kind="gap").join(runs, on=RUN, maintain_order="left")
+    return result.scan("ledger").filter(kind="gap").join(runs, on=RUN, maintain_order="left", validate="m:1")
 
 
 def _ledger_of(result: Tables, files: pl.Series) -> pl.LazyFrame:
@@ -52,7 +52,7 @@ def incomplete_runs(result: Tables) -> pl.DataFrame:
         result.scan("runs")
         .filter(pl.col("missing") > 0)
         .select(*RUN, "arm", *figures)
-        .join(reasons, on=RUN)
+        .join(reasons, on=RUN, validate="m:1")
         .sort("study", -pl.col("tokens_known"), "run_id")
         .collect(engine="in-memory")
     )
@@ -90,10 +90,10 @@ def caveats(result: Tables) -> pl.DataFrame:
         owners = rows.group_by(key).agg(
             pl.when(pl.col("run_id").n_unique() == 1).then(pl.col("run_id").first()).alias(name)
         )
-        noted = noted.join(owners.collect(), on=key, how="left", maintain_order="left")
+        noted = noted.join(owners.collect(), on=key, how="left", maintain_order="left", validate="m:1")
     runs = result.scan("runs").select(*RUN, "arm", "tokens_known").collect()
     noted = noted.select("study", "file", "line", "detail", run_id=pl.coalesce("on_line", "in_file"))
-    return noted.join(runs, on=RUN, how="left", maintain_order="left")
+    return noted.join(runs, on=RUN, how="left", maintain_order="left", validate="m:1")
 
 
 def incomplete(result: Tables, most: int) -> Section:
@@ -169,7 +169,7 @@ def weighty(result: Tables) -> pl.DataFrame:
         _ledger_of(result, damaged)
         .select(*RUN, "file")
         .unique()
-        .join(result.scan("runs").select(*RUN, "missing"), on=RUN)
+        .join(result.scan("runs").select(*RUN, "missing"), on=RUN, validate="m:1")
         .filter(pl.col("missing").sum().over("file") == 0)
         .collect()["file"]
     )

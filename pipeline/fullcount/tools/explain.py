@@ -64,7 +64,8 @@ def explain(
     if runs.is_empty():
         raise InputError(f"no run fits {' and '.join(chosen.values())}")
     agents, ledger = (
-        rows.join(runs, on=RUN, how="semi", maintain_order="left") for rows in (result.agents, result.ledger)
+        result.scan(name).join(runs.lazy(), on=RUN, how="semi", maintain_order="left").collect()
+        for name in ("agents", "ledger")
     )
     if role is not None:
         # Spend of no known role may be this role's.

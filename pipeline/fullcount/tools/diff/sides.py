@@ -54,7 +54,7 @@ def _side(result: Tables, runs: pl.DataFrame, side: str) -> dict[str, pl.DataFra
 
     def moved(table: pl.DataFrame, on: list[str]) -> pl.DataFrame:
         kept = owners.select(*dict.fromkeys((*on, "owner", "own_arm"))).unique(maintain_order=True)
-        rows = table.join(kept, on=on, maintain_order="left_right")
+        rows = table.join(kept, on=on, maintain_order="left_right", validate="m:m")
         if "arm" in table.columns:
             rows = rows.filter(pl.col("arm").fill_null(pl.col("own_arm")) == pl.col("own_arm"))
             rows = rows.with_columns(arm=pl.when(pl.col("arm").is_not_null()).then(pl.lit(side)))

@@ -26,7 +26,9 @@ def shown_arms(result: Tables, most: int = MOST_ARMS) -> tuple[list[Row], str]:
     quality = {f"quality{end}": f"{measure}{end}" for end in ("", "_low", "_high")}
     order = Ranking(result).order
     arms = (
-        result.arms.join(result.rates.filter(denominator="raw").select("arm", "n", **quality), on="arm", how="left")
+        result.arms.join(
+            result.rates.filter(denominator="raw").select("arm", "n", **quality), on="arm", how="left", validate="m:1"
+        )
         .with_columns(rank=pl.col("arm").replace_strict(order, range(len(order))))
         .sort(pl.col("arm") != result.studies["baseline"][0], "rank")
         .to_dicts()
