@@ -104,7 +104,7 @@ def test_groups_are_counted_on_the_workers_and_one_may_die_at_it(client, tmp_pat
     study = make_study(tmp_path / "study")
     whole = analyse(study)
     client.run(die_at_first_group)
-    monkeypatch.setattr(partition, "GROUP_ROWS", 1)
+    monkeypatch.setattr(partition, "GROUP_ROWS", 0.1)
     assert_same_tables(analyse(study, cluster=client.scheduler.address), whole)
     assert len(list(visits.iterdir())) > 1
     assert any(visits.glob("solo-i0-*"))

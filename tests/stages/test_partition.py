@@ -27,7 +27,7 @@ def assert_same(one, other):
 def counted(monkeypatch):
     """The runs of each group that is counted, with groups as small as they can be."""
     groups, count_group = [], count.count_group
-    monkeypatch.setattr(partition, "GROUP_ROWS", 1)
+    monkeypatch.setattr(partition, "GROUP_ROWS", 0.1)
     monkeypatch.setattr(stream, "WORTH_KEEPING", 0)
     monkeypatch.setattr(
         count, "count_group", lambda group: groups.append(list(group.runs["instance"])) or count_group(group)
@@ -51,7 +51,7 @@ def test_real_logs_give_the_same_tables_in_one_group_and_in_many(monkeypatch, tm
     for name in LOGS:
         shutil.copytree(CAPTURES / name / "logs", tmp_path / "in/logs" / name)
     whole = analyse(tmp_path / "in")
-    monkeypatch.setattr(partition, "GROUP_ROWS", 20)
+    monkeypatch.setattr(partition, "GROUP_ROWS", 10)
     monkeypatch.setattr(content, "MOST_IN_MEMORY", 1000)
     assert_same(whole, analyse(tmp_path / "in", workers=1))
     streamed = fullcount.run(tmp_path / "in", out=tmp_path / "out", report=False, cache=False, workers=2)

@@ -16,13 +16,13 @@ RECORDS_AT_ONCE = 1000  # so many fit the processor's cache while they are turne
 class Columns(Struct, array_like=True, gc=False):
     """Each field's values, joined by commas. A field that has its default in every record is left out."""
 
-    length: int
+    listed: int  # how many records `values` has
     values: dict[str, bytes]
-    blocks: Sequence[Block] = ()  # the first of the records, which `values` then leaves out
+    blocks: Sequence[Block] = ()  # records that come before those
 
     @property
-    def listed(self) -> int:
-        return self.length - sum(block.length for block in self.blocks) if self.blocks else self.length
+    def length(self) -> int:
+        return self.listed + sum(block.length for block in self.blocks) if self.blocks else self.listed
 
     def field(self, name: str) -> list[Any]:
         """None where the field has its default."""
@@ -61,7 +61,7 @@ def to_columns(records: Sequence[Struct]) -> Columns:
 
 def with_blocks(columns: Columns | None, blocks: list[Block]) -> Columns:
     columns = columns or Columns(0, {})
-    return Columns(columns.length + sum(block.length for block in blocks), columns.values, blocks)
+    return Columns(columns.listed, columns.values, blocks)
 
 
 def joined(pieces: Sequence[Columns], name: str, default: object) -> list[Any]:
