@@ -112,7 +112,7 @@ def test_unknown_model_leaves_cost_null_and_the_summary_says_how_to_fix_it(tmp_p
         "partial",
     )
     text = summary.as_markdown(summary.describe(result))
-    assert "tokens known, cost unknown" in text
+    assert "no rate applies to house-7b" in text
     fix = text.partition("```toml")[2].partition("```")[0].replace("= ...", "= 1000")
     assert study(tmp_path, fix).arms["cost_usd"].item() == 0.018
 
