@@ -35,6 +35,17 @@ PROSE = re.compile(r"(?:\S+\s+){4}|.{101}|.*\n|[/~]")
 class Document:
     label: str
     records: list[Any]
+    is_bare: bool = False  # it maps tasks straight to verdicts
+
+    def __post_init__(self) -> None:
+        only = self.records[0] if len(self.records) == 1 and isinstance(self.records[0], dict) else {}
+        is_named_so = re.search("result|resolved|grade|verdict", posixpath.basename(self.label))
+        if (
+            is_named_so
+            and len(only) > 3
+            and all(type(value) is bool and not meaning(key) for key, value in only.items())
+        ):
+            self.records, self.is_bare = [{key: {"resolved": value} for key, value in only.items()}], True
 
     @cached_property
     def level(self) -> Level | None:
@@ -105,8 +116,8 @@ class Family:
         self._drop_copies()
         self._drop_nameless()
         self.fields = _columns([flatten(node.value or {}) for _, node in self.rows])
-        self.written = {}  # of a wide table, this arm's columns by their names without the arm's
-        if side:
+        self.written = {"resolved": "value"} if documents[0].is_bare else {}
+        if side:  # this arm's columns go by their names without the arm's
             own = re.compile(rf"^{re.escape(side)}_|_{re.escape(side)}$")
             self.written = {own.sub("", name): name for name in self.fields if own.search(name)}
             named = {name: values for name, values in self.fields.items() if candidates([name], "instance")}
@@ -153,7 +164,7 @@ class Family:
             for document in documents
             for record in document.records
             for node in follow(record, self.way)
-            if len(node.keys) == len(self.chain) and all(node.keys[key] in keys for key, keys in wanted.items())
+            if len(node.keys) == len(self.chain) and all(node.keys.get(key) in keys for key, keys in wanted.items())
             if isinstance(node.value, dict) or (node.value is None and self.way)
         ]
 
@@ -397,7 +408,14 @@ def as_factor(name: str, values: list[Any], prefix: str = "", container: Hint | 
     ):
         if hint != "instance":
             return None
-        return Factor([value and short_digest(value) for value in values], f"{{#{prefix}{name}}}", hint, rank + 30)
+        return Factor(
+            [None if value is None else short_digest(value) for value in values],
+            f"{{#{prefix}{name}}}",
+            hint,
+            rank + 30,
+        )
+    if hint is None and distinct == {"True", "False"} and not prefix:
+        return Factor([f"{name}={label}" if label else None for label in labels], f"{name}={{{name}}}", None, rank)
     factor = Factor(labels, f"{{{prefix}{name}}}", hint, rank)
     if hint in ("instance", "id") and own[0] in ("scenario", "name", "label", "id") and factor.reads_like(ARM_WORDS):
         factor.hint = "arm"

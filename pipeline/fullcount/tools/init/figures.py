@@ -58,7 +58,7 @@ def _settle_counts(found: Figures, fields: Fields) -> None:
     columns = found.columns
     size = len(fields[columns["input_tokens"]])
     counts = (
-        [number(value) or 0 for value in fields[columns[ours]]] if ours in columns else [0] * size
+        [max(number(value) or 0, 0) for value in fields[columns[ours]]] if ours in columns else [0] * size
         for ours in (*KINDS, "reasoning_tokens", "tokens")
     )
     rows = [(row[0], row[1] + row[2], row[3], row[4], row[5]) for row in zip(*counts, strict=True)]

@@ -147,13 +147,14 @@ class Plan:
             path = "/".join(literal(names[0]) if len(set(names)) == 1 else "*" for names in levels)
             entries.append(self._in_run_folders(labels) or Entry("outcomes", path, wanted=labels))
             self._skip_the_rest(entries[-1])
-        before, arms = self.runs, {run[0] for run in self.runs}
+        before, arms = self.runs, {run.arm for run in self.runs}
         by_folder = [_with_arm(entry, arms) for entry in entries]
         for chosen in (entries, by_folder):
             if self._try(self.entries + chosen, lambda result: not before or set(result.runs["arm"]) <= arms):
                 return
-        if not self._try(self.entries + entries, lambda result: result.runs.height <= len(before)):
-            self._leave(list(self.found.reports), self.failure or "their arms are not those of the logs")
+        for named, own in zip(by_folder, entries, strict=True):  # a report may be of an arm that has nothing else
+            if self._join(named, 0) and (self.found.logs or not self._try([*self.entries, own], lambda _: True)):
+                self._leave(own.wanted, self.failure or "its arm is none of the logs'")
 
     def _in_run_folders(self, labels: list[str]) -> Entry | None:
         """Files that lie in the folders of an entry's runs take their names from it."""
