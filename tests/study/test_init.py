@@ -155,7 +155,7 @@ def test_run_points_to_init_for_records_that_it_cannot_read(tmp_path, capsys):
     [
         ("run-records", "", (3, 68, 68, 1_212_181)),
         ("iso-bench", "", (2, 20, 0, 18_230_748)),
-        ("inspect-subprocess", '[[writers]]\nname = "an Inspect solver"\n', (6, 285, 98, 10_084_279)),
+        ("inspect-subprocess", '[[writers]]\nname = "an Inspect solver"\n', (6, 285, 96, 10_084_279)),
         ("mini-swe-agent-v1", "", (1, 20, 16, 15_383_400)),
         ("pi-sessions", "", (1, 2, 0, 104_180_485)),
         ("tau2", "", (1, 29, 14, 752_970)),

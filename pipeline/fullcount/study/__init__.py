@@ -83,7 +83,7 @@ class Otel(Section, kw_only=True, frozen=True):
 
 
 class Inspect(Section, kw_only=True, frozen=True):
-    scorer: str | None = None
+    scorer: str | list[str] | None = None  # of a list, the first that a log has, else its headline score
 
 
 class Writer(Section, kw_only=True, frozen=True):

@@ -93,7 +93,10 @@ def _choose(source: Source, header: Header, names: list[str]) -> str:
     def matching(wanted: str | None) -> str | None:
         return wanted if wanted in names else next((name for name in names if name.startswith(f"{wanted}.")), None)
 
-    if wanted := source.options.inspect.scorer:
+    wanted = source.options.inspect.scorer
+    if isinstance(wanted, list):
+        wanted = next(filter(matching, wanted), None)
+    if wanted:
         if names and not matching(wanted):
             raise InputError(f"{source.label}: no scorer is named `{wanted}`; its scorers are {', '.join(names)}")
         return matching(wanted) or wanted

@@ -17,7 +17,7 @@ from fullcount.storage import files
 from fullcount.storage.files import PathLike
 from fullcount.study.options import Options
 from fullcount.summary.cells import listing
-from fullcount.tools.init.draft import CLOSING, NO_OUTCOMES, Entry, draft, vouch
+from fullcount.tools.init.draft import CLOSING, NO_OUTCOMES, Entry, draft, shared_scorer, vouch
 from fullcount.tools.init.logs import arm_folders
 from fullcount.tools.init.plan import Plan
 from fullcount.tools.init.survey import survey
@@ -86,7 +86,12 @@ def init(path: PathLike, *, out: PathLike | None = None, force: bool = False) ->
         unverified = sorted(
             {fit[1] for reason in result.ledger["reason"].unique() if (fit := UNVERIFIED.search(reason or ""))}
         )
-        closing = vouch(unverified) + ("" if graded else NO_OUTCOMES + "\n") + CLOSING
+        closing = (
+            shared_scorer(result.problems["detail"].unique().sort())
+            + vouch(unverified)
+            + ("" if graded else NO_OUTCOMES + "\n")
+            + CLOSING
+        )
         trial.write_text(draft(plan.entries, prefix, plan.notes, closing), encoding="utf-8")
         trial.replace(target)
     except OSError as error:

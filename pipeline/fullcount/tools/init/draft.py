@@ -1,7 +1,9 @@
 """The text of a first study file."""
 
 import posixpath
+import re
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +13,7 @@ from fullcount.study import FORMAT_VERSION
 from fullcount.tools.init.layout import literal
 
 WIDTH = 110
+SCORERS = re.compile(r"graded by (.+?), of (.+); `scorer` under")
 OPENING = f"""\
 # Paths are relative to this file, and every key is optional.
 format_version = {FORMAT_VERSION}
@@ -64,6 +67,16 @@ def draft(entries: list[Entry], prefix: str, notes: list[str] | None = None, clo
 
 def comment(text: str) -> str:
     return textwrap.fill(printable(text), WIDTH, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False)
+
+
+def shared_scorer(problems: Iterable[str]) -> str:
+    """Inspect tasks with different headline scores are graded alike, if they have a scorer in common."""
+    fits = [fit for detail in problems if (fit := SCORERS.match(detail))]
+    shared = [name for fit in fits[:1] for name in fit[2].split(", ") if all(name in f[2].split(", ") for f in fits)]
+    if len({fit[1] for fit in fits}) < 2 or not shared:
+        return ""
+    question = "The tasks' headline scores differ. Is this one, which they share, the grade?"
+    return f"{comment(question)}\n[inspect]\nscorer = {quoted(shared[:1])}\n\n"
 
 
 def vouch(writers: list[str]) -> str:
