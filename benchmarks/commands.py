@@ -24,6 +24,7 @@ COMMANDS = {
     "verify": ("verify out", "verify('out')"),
     "explain": ("explain out solo", f"explain({LOADED}, 'solo').__repr__()"),
     "check": ("check out", f"check({LOADED})"),
+    "diff": ("diff out out", "diff('out', 'out').__repr__()"),
     "init": ("init study --out new.toml --force", "init('study', out='new.toml', force=True)"),
 }
 

@@ -18,6 +18,7 @@ SAME_AS = {
     "driver_tokens_estimate": "driver_tokens",
     "agent_tokens_estimate": "agent_tokens",
     "agent_cost_estimate_usd": "agent_cost_usd",
+    "tokens_estimate_partial": "tokens",
     "tokens_estimate_valid": "tokens_valid",
     "tokens_per_resolved_estimate": "tokens_per_resolved",
     "cost_per_resolved_estimate_usd": "cost_per_resolved_usd",
