@@ -125,3 +125,22 @@ def test_wall_time_leaves_out_pauses_and_does_not_add_overlapping_workers(tmp_pa
             [prompt(time=start, agentId=child), reply(child, time=end, agentId=child)],
         )
     assert analyse(tmp_path).runs.select("wall_s", "wall_source").row(0) == (55, "timestamps")
+
+
+@pytest.mark.parametrize(
+    ("queued", "is_exact"),
+    [
+        ([("enqueue", "Go on.")], False),
+        ([("enqueue", "Go on."), ("dequeue", None)], False),
+        ([("enqueue", "/compact"), ("dequeue", None)], False),
+        ([("enqueue", "Go on."), ("remove", None)], True),
+        ([("enqueue", "/clear"), ("dequeue", None)], True),
+        ([("enqueue", "<task-notification>")], True),
+    ],
+)
+def test_a_log_that_stops_on_a_queued_prompt_has_no_end(tmp_path, queued, is_exact):
+    queue = [
+        {"type": "queue-operation", "operation": name, "sessionId": "s1", "content": text} for name, text in queued
+    ]
+    runs = analyse(write(tmp_path / "s1.jsonl", [reply("a", usage(), stop="end_turn"), *queue])).runs
+    assert (runs["confidence"].item() == "exact") is is_exact

@@ -74,3 +74,21 @@ def test_the_store_shows_a_session_whose_events_are_gone(tmp_path):
         database.execute("CREATE TABLE assistant_usage_events (session_id, input_tokens)")
         database.executemany("INSERT INTO assistant_usage_events VALUES (?, 5)", [(name,), ("gone",)])
     assert dict(analyse(tmp_path, basis="total").runs["instance", "tokens"].rows()) == {name: 64_305, "gone": None}
+
+
+@pytest.mark.parametrize(("lines", "tokens"), [(18, None), (31, None), (None, 64_305)])
+def test_the_store_shows_a_log_that_was_cut_between_processes(tmp_path, lines, tokens):
+    log = events("resume-compact")
+    name = log[0]["data"]["sessionId"]
+    write(tmp_path / f"session-state/{name}/events.jsonl", log[:lines])
+    calls = [(name, event["timestamp"]) for event in log if event["type"] == "session.usage_record"]
+    with closing(sqlite3.connect(tmp_path / "session-store.db")) as database, database:
+        database.execute("CREATE TABLE assistant_usage_events (session_id, created_at)")
+        database.executemany("INSERT INTO assistant_usage_events VALUES (?, ?)", calls)
+    assert analyse(tmp_path, basis="total").runs["tokens"].to_list() == [tokens]
+
+
+def test_a_garbled_store_names_its_cause(tmp_path):
+    write(tmp_path / "session-state/s/events.jsonl", events("resume-compact"))
+    write(tmp_path / "session-store.db", "not a database " * 100)
+    assert "SQLite cannot read it: file is not a database" in analyse(tmp_path).problems["detail"]

@@ -15,7 +15,7 @@ from coding_clis import (
     known,
     load,
 )
-from support import CAPTURES, assert_matches_truth, write
+from support import CAPTURES, analyse, assert_matches_truth, write
 
 GEMINI = CAPTURES / "gemini"
 LOGGED, ROUTING = 70_310, 14_233  # in the capture with subagents
@@ -279,3 +279,19 @@ def test_a_whole_result_does_not_cover_the_cut_one_after_it(tmp_path, kept):
     lines = (GEMINI / "appended-json-stdout/logs/stdout.json").read_text().splitlines(keepends=True)
     result = count(write(tmp_path / "out.json", "".join(lines[:kept])))
     assert (exact(result), known(result)) == (None, 20_517)
+
+
+def test_a_childs_file_shows_a_cut_between_a_replys_text_and_its_tool_call(tmp_path):
+    def session(name, time, kind):
+        return [
+            {"sessionId": name, "projectHash": "p", "startTime": time, "kind": kind},
+            {"id": f"{name}-1", "type": "user", "timestamp": time, "content": "Go."},
+            {"id": f"{name}-2", "type": "gemini", "timestamp": time, "content": "Text.", "model": "gemini-2.5-pro"}
+            | {"tokens": {"input": 100, "output": 10, "cached": 0, "thoughts": 0, "tool": 0, "total": 110}},
+        ]
+
+    for second, tokens in ((4, 220), (6, None)):
+        chats = tmp_path / str(second) / "chats"
+        write(chats / "parent.jsonl", session("parent", "2027-01-01T00:00:05.000Z", "main"))
+        write(chats / "parent/child.jsonl", session("child", f"2027-01-01T00:00:0{second}.000Z", "subagent"))
+        assert analyse(chats, basis="total").runs["tokens"].to_list() == [tokens]

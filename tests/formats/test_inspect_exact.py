@@ -62,9 +62,28 @@ def test_a_study_whose_solver_ran_claude_code(tmp_path):
     with tarfile.open(PUBLIC / "inspect-subprocess.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     runs = analyse(next(tmp_path.rglob("logs"))).runs
-    assert runs.filter(confidence="exact").select(pl.len(), pl.col("tokens").min() > 0).row(0) == (28, True)
+    assert runs.filter(confidence="exact").select(pl.len(), pl.col("tokens").min() > 0).row(0) == (28 + 90, True)
     assert runs["tokens_known"].sum() == 389_601
     assert runs.filter(tokens_known=0)["tokens_estimate"].sum() == 9_694_678
+
+
+def test_a_solver_whose_program_would_not_start_spent_nothing(tmp_path):
+    def graded(answer, seconds):
+        log = edited()
+        [sample] = log["samples"]
+        call = next(event for event in sample["events"] if event["event"] == "model")
+        sample["output"] = {"choices": [{"message": {"content": answer}}]}
+        sample["events"] = [
+            {"event": "span_begin", "id": "a", "type": "solver", "timestamp": "2026-01-01T00:00:00+00:00"},
+            {"event": "span_end", "id": "a", "timestamp": f"2026-01-01T00:00:{seconds:05.2f}+00:00"},
+            {"event": "span_begin", "id": "b", "type": "scorer"},
+            call | {"span_id": "b"},
+        ]
+        return log
+
+    absent = "Error: [Errno 2] No such file or directory: 'claude'"
+    cases = [(graded(absent, 0.02), (1100,)), (graded(absent, 3), (None,)), (graded("Paris", 0.02), (None,))]
+    check(tmp_path, "tokens", cases)
 
 
 def test_which_stated_counts_are_other_spend(tmp_path):

@@ -25,7 +25,8 @@ from coding_clis import (
 from fullcount.common.compression import zstd
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence
-from fullcount.formats.opencode import read_database, sqlite
+from fullcount.formats.kit import sqlite
+from fullcount.formats.opencode import read_database
 from fullcount.formats.source import Source
 from fullcount.study import ReadOptions
 from support import CAPTURES, assert_matches_truth, write

@@ -9,13 +9,12 @@ import msgspec
 from msgspec import Raw, Struct
 
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
-from fullcount.formats.kit import writers
+from fullcount.formats.kit import sqlite, writers
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, objects, text
-from fullcount.formats.kit.gaps import broken_line
+from fullcount.formats.kit.gaps import broken_line, stops_before
 from fullcount.formats.kit.tools import ToolLog
-from fullcount.formats.opencode import sqlite
 from fullcount.formats.source import Source
 
 EVENTS, STORE = "events.jsonl", "session-store.db"
@@ -96,11 +95,17 @@ def read(source: Source, evidence: Evidence) -> None:
 
 
 def _read_store(source: Source, evidence: Evidence) -> None:
-    """It repeats each session's calls, which shows whose events are gone."""
+    """It repeats each session's calls, which shows whose events are gone or cut short."""
     with sqlite.connect(source) as (database, _):
-        if sqlite.columns(database, "assistant_usage_events"):
-            for (name,) in database.execute("SELECT DISTINCT session_id FROM assistant_usage_events"):
-                evidence.agents.append(Agent(agent_id=str(name), logged=False))
+        columns = sqlite.columns(database, "assistant_usage_events")
+        last_call = "max(created_at)" if "created_at" in columns else "NULL"
+        query = f"SELECT session_id, {last_call} FROM assistant_usage_events GROUP BY 1"
+        sessions = database.execute(query).fetchall() if columns else []
+    for name, time in sessions:
+        evidence.agents.append(Agent(agent_id=str(name), logged=False))
+        if (events := source.parent.find(f"session-state/{name}/{EVENTS}")) and stops_before(events, time):
+            reason = f"{STORE} has calls after the last of the session's events"
+            evidence.gaps.append(Gap(agent_id=str(name), reason=reason, unit="run", closable=False))
 
 
 class Session:

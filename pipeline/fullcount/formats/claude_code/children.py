@@ -11,6 +11,7 @@ from fullcount.formats.claude_code.records import Block, ToolResult, child_id, v
 from fullcount.formats.claude_code.workflows import Workflow
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap
 from fullcount.formats.kit.fields import mapping
+from fullcount.formats.kit.gaps import stops_before
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 CHILD_ID = re.compile(rb"agentId: (\w+)")
@@ -137,7 +138,8 @@ class Spawns:
                 evidence.follow.append(found.path)
                 idle = self.teammates.get(name.partition("@")[0])
                 is_last = all(one.name != name for one in sessions)
-                if idle and is_last and teammates.stops_before(lead.parent / found.path.rpartition("/")[2], idle):
+                log = lead.parent / found.path.rpartition("/")[2]
+                if idle and is_last and stops_before(log, idle, teammates.SLACK_S):
                     evidence.gaps.append(
                         Gap(agent_id=found.session, reason="teammate's log stops before its work did", closable=False)
                     )

@@ -6,11 +6,12 @@ from functools import cached_property
 from itertools import takewhile
 
 from fullcount.formats.claude_code.calls import CallLog
-from fullcount.formats.claude_code.records import OWN_TIME, Line
+from fullcount.formats.claude_code.records import Line
 from fullcount.formats.claude_code.thread import Thread
 from fullcount.formats.claude_code.totals import name_sellers, session_totals, total_of
 from fullcount.formats.evidence import Call, Evidence, Total, iso_time
 from fullcount.formats.kit.fields import seconds
+from fullcount.formats.kit.gaps import TIMESTAMP
 from fullcount.formats.source import Source
 
 UNKNOWN_ORIGIN = "unknown"  # no total has this mark, so one is not used if its session turns out to hold copies
@@ -51,7 +52,7 @@ class CostStates:
     @cached_property
     def opened(self) -> str | None:
         """A fork opens with a line of its own, later than the history it copies: that tells it from its origin."""
-        found = OWN_TIME.search(self.source.head)
+        found = TIMESTAMP.search(self.source.head)
         return found[1].decode() if found else None
 
     def _last_call_before_opening(self) -> Call | None:

@@ -1,13 +1,11 @@
 """The few fields of Claude Code's JSON that accounting needs. Everything else is checked as JSON and skipped."""
 
-import re
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 ABSENT = Raw()
-OWN_TIME = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
 CUT_OFF_NOTE = "cut off mid-stream"
 INTERRUPTION_NOTE = "[Request interrupted by user"
 
@@ -88,6 +86,7 @@ class Line(Struct, gc=False):
     totalDuration: Any = None
     provider: Any = None
     retractedMessageUuids: Any = None
+    operation: Any = None  # on the queue of prompts
 
 
 class Progress(Struct, gc=False):

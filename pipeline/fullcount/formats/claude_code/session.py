@@ -23,9 +23,11 @@ from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
+# A notification may never be delivered, and a command may leave the session or call no model.
+NO_PROMPT = re.compile(rb'"(?!/compact)[</!]')
 STOPPED = re.compile(rb'\{"type": ?"(?:(max_turns_reached)|hook_stopped_continuation|hook_deferred_tool)"').match
 SHORT_CHILD_ID = 8  # the clients that give such ids may keep children beside the session
-OTHER_TYPES = frozenset(("system", "api-request", "api-request-route", "cost-state", "assistant"))
+OTHER_TYPES = frozenset(("system", "api-request", "api-request-route", "cost-state", "assistant", "queue-operation"))
 LOCAL_COMMAND = ("<command-name", "<local-command-", "<bash-", "Caveat:")
 NUDGES = ("Your response above", "Stop hook feedback")
 NO_CHILD = ToolResult()
@@ -118,12 +120,19 @@ class SessionReader:
                 self.broken(number, b"", "an assistant line has no message")
             elif stopped := STOPPED(line.attachment):
                 self.thread(number, line).end("limit" if stopped[1] else "finished")
-            elif len(line.content) or QUEUED_COMMAND.match(line.attachment):
-                if self.spawns.teammates and len(line.attachment):
-                    self.spawns.heard_from_teammates(str(mapping(value(line.attachment)).get("prompt")))
-                self.spawns.notified(bytes(line.attachment) + bytes(line.content), delivered=not len(line.content))
+            else:
+                self.queue(line)
         except UNDECODABLE as error:
             self.broken(number, b"", decode_cause(error))
+
+    def queue(self, line: Line) -> None:
+        """Prompts and notifications wait in one queue."""
+        if line.operation and self.current is not None and line.sessionId == self.current.session:
+            self.current.queue(line.operation, is_prompt=not NO_PROMPT.match(line.content))
+        if self.spawns.awaited and (len(line.content) or QUEUED_COMMAND.match(line.attachment)):
+            if self.spawns.teammates and len(line.attachment):
+                self.spawns.heard_from_teammates(str(mapping(value(line.attachment)).get("prompt")))
+            self.spawns.notified(bytes(line.attachment) + bytes(line.content), delivered=not len(line.content))
 
     def thread(self, number: int, line: Line) -> Thread:
         current = self.current
@@ -243,6 +252,8 @@ class SessionReader:
         self.thread(number, line).request(str(line.id or number), number, line.timestamp)
 
     def system(self, number: int, line: Line) -> None:
+        if self.current is not None:
+            self.current.queued_after = None  # as when a hook turns the prompt down
         if line.subtype == "compact_boundary":
             thread = self.thread(number, line)
             thread.time = line.timestamp or thread.time

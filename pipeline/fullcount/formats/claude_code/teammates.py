@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import stringzilla
 
-from fullcount.formats.claude_code.records import OWN_TIME
-from fullcount.formats.kit.fields import seconds
+from fullcount.formats.kit.gaps import TIMESTAMP
 from fullcount.formats.source import UNREADABLE, Source
 
 MEMBER = re.compile(rb'"isSidechain": ?false, ?"teamName": ?"([^"\\]+)", ?"agentName": ?"(?!team-lead")([^"\\]+)"')
@@ -30,7 +29,7 @@ def identify(file: Source) -> Teammate | None:
     head = file.head
     if not (stringzilla.contains(head, b'"agentName"') and (member := MEMBER.search(head))):
         return None
-    began = OWN_TIME.search(head, member.end())
+    began = TIMESTAMP.search(head, member.end())
     name = b"%b@%b" % (member[2], member[1])
     session = file.name.removesuffix(".jsonl")
     return Teammate(began[1].decode() if began else "", session, name.decode(errors="replace"), file.path)
@@ -51,17 +50,8 @@ def beside(lead: Source) -> list[Teammate]:
 def stops(message: str) -> Iterator[tuple[str, str]]:
     """The name of each teammate that the message shows to have stopped, and when."""
     for name, notice in STOPPED.findall(message):
-        time = OWN_TIME.search(notice.encode(errors="replace")) if "idle_notification" in notice[:30] else None
+        time = TIMESTAMP.search(notice.encode(errors="replace")) if "idle_notification" in notice[:30] else None
         yield name, time[1].decode() if time else ""
-
-
-def stops_before(file: Source, idle: str) -> bool:
-    """Whether a teammate's log lacks work that its lead heard the end of."""
-    times = (time.decode() for chunk in file.chunks() for time in OWN_TIME.findall(chunk))
-    try:
-        return (seconds(idle) or 0) - (seconds(max(times, default="")) or 0) > SLACK_S
-    except UNREADABLE:
-        return False  # reading it leaves a gap
 
 
 def spawn_id(name: str) -> str:

@@ -48,6 +48,8 @@ class Thread:
         self.settled: list[tuple[list[str], int]] = []
         self.rejected = False
         self.prompted = False
+        self.queues_a_prompt = False  # the last thing that was queued
+        self.queued_after: str | None = None  # the time of the last message before that prompt
         self.compactions = 0
         self.before_next_call: list[Gap] = []
 
@@ -64,12 +66,19 @@ class Thread:
             self.before_prompt = self.stop
         self.stop, self.stop_line, self.prompted = Stop.PROMPT, line, True
 
+    def queue(self, operation: str, *, is_prompt: bool) -> None:
+        """A prompt is queued, and taken from the queue, before its own line is written."""
+        if operation == "enqueue":
+            self.queues_a_prompt = is_prompt
+        self.queued_after = self.time if self.queues_a_prompt and operation in ("enqueue", "dequeue") else None
+
     def end(self, ending: Ending | None) -> None:
         """The client ends the turn, for a reason that it may not give."""
         self.stop, self.agent.ending = Stop.END, ending
 
     def exit(self, finishing_tools: list[str]) -> None:
         """The client writes its total however the turn went, even when it is told to terminate."""
+        self.queued_after = None
         if self.stop is not Stop.END:
             self.end("finished" if self._has_ended(finishing_tools) else None)
 
@@ -124,6 +133,8 @@ class Thread:
             if request not in self.answered:
                 call = Call(call_id=f"request:{request}", agent_id=self.agent_id, line=line, timestamp=time, cut=True)
                 self.evidence.calls.append(call)
+        if self.queued_after and self.queued_after == self.time:
+            self.stop = Stop.PROMPT
         if self.stop is not Stop.END:
             self.agent.ending = None  # that of an earlier turn
         if self.stop is not Stop.END and not self.answered.issuperset(self.pending):

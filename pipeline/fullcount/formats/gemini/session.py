@@ -1,6 +1,7 @@
 """A session file: one agent's messages, each written again whenever it changes."""
 
 import re
+from contextlib import suppress
 
 from fullcount.common import limits
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Lost, Role
@@ -8,15 +9,16 @@ from fullcount.formats.gemini.order import Order
 from fullcount.formats.gemini.records import ABSENT, Record, records
 from fullcount.formats.gemini.usage import UNLOGGED, add_usage, writer_of
 from fullcount.formats.kit.fields import seconds
-from fullcount.formats.kit.gaps import lost_child
+from fullcount.formats.kit.gaps import TIMESTAMP, lost_child
 from fullcount.formats.kit.tools import add_tool
-from fullcount.formats.source import Source
+from fullcount.formats.source import UNREADABLE, Source
 from fullcount.study import Writer
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 COMPACTION_CALLS = 2  # the summary, and a check of it
 NOT_A_PROMPT = re.compile(rb'(\[\{"text":)?"(/|\?|<session_context>)')
 ONE_BATCH_S = 0.02  # the tools of one response are stamped together, when the last has ended
+TOOL_START_S = 5  # a tool that needs no approval starts at once after its response
 
 
 def read_sessions(source: Source, evidence: Evidence) -> None:
@@ -48,13 +50,13 @@ def _open_session(header: Record, source: Source, evidence: Evidence) -> "Sessio
     folder = chats / agent.agent_id if re.fullmatch(r"[\w-]{1,200}", agent.agent_id) else None
     children = [file for file in folder.children() if file.name.endswith((".jsonl", ".json"))] if folder else []
     evidence.follow.extend(file.path for file in children)
-    child_files = {file.name.rpartition(".")[0] for file in children}
+    child_files = {file.name.rpartition(".")[0]: file for file in children}
     return Session(agent, header.start_time, child_files, writer_of(source), evidence)
 
 
 class Session:
     def __init__(
-        self, agent: Agent, start_time: str | None, child_files: set[str], writer: Writer, evidence: Evidence
+        self, agent: Agent, start_time: str | None, child_files: dict[str, Source], writer: Writer, evidence: Evidence
     ) -> None:
         self.agent = agent
         self.child_files = child_files  # those that no tool has named yet
@@ -211,6 +213,15 @@ class Session:
             unnamed += self.add_tools(call, message)
         # A child's id is written when it ends. One that never did may still have left its file.
         self.evidence.gaps += unnamed[len(self.child_files) :]
+        if self.agent.ending and any(map(self.began_after_end, self.child_files.values())):
+            self.agent.finished, self.agent.ending = False, None
+
+    def began_after_end(self, child: Source) -> bool:
+        """Then the last reply was no answer: its text is written before its tool calls, which are lost."""
+        with suppress(*UNREADABLE):
+            if (first := TIMESTAMP.search(child.head)) and (end := seconds(self.span.ended)):
+                return end < (seconds(first[1].decode()) or 0) < end + TOOL_START_S
+        return False
 
     def add_tools(self, call: Call, message: Record) -> list[Gap]:
         """Returns a gap for each child that has no id, and takes those with one out of `child_files`."""
@@ -225,7 +236,7 @@ class Session:
             if tool.agent_id and call.copy:  # the child stays with the original
                 self.evidence.gaps.append(lost_child(call))
             elif tool.agent_id:
-                self.child_files.discard(tool.agent_id)
+                self.child_files.pop(tool.agent_id, None)
                 child = Agent(agent_id=tool.agent_id, parent_id=call.agent_id, logged=False, line=call.line)
                 child.via_call = call.call_id
                 self.evidence.agents.append(child)

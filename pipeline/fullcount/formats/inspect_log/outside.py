@@ -28,6 +28,9 @@ NAMES = (
 HAS_COUNTS = re.compile(rb'[tT]oken(?:s|s_?[oO]ut|_?[cC]ount)":\s*[1-9]')
 ANYTHING = msgspec.json.Decoder()
 NO_TIME_FOR_A_CALL_S = 1
+# A solver may catch the error of a program that would not start, and give that as its answer.
+NOT_STARTED = re.compile(rb'"content": ?"[^"]{0,80}(?:\[(?:Errno|WinError) (?:2|13)]|command not found|ENOENT)')
+NO_TIME_FOR_AN_ANSWER_S = 0.1
 
 
 class Stated(NamedTuple):
@@ -73,11 +76,16 @@ def _answer(sample: Sample) -> Output:
 
 
 def _failed_at_once(sample: Sample, solving: list[Event]) -> bool:
-    if sample.failure is None or not solving or _answer(sample).choices:
+    """Speed alone shows nothing: a solver may look up an answer that was paid for earlier."""
+    if not solving:
         return False
-    began = next((event.timestamp for event in solving if event.type == "solver"), solving[-1].timestamp)
-    start, end = seconds(began), seconds(solving[-1].timestamp)
-    return start is not None and end is not None and end - start < NO_TIME_FOR_A_CALL_S
+    began = next((event.timestamp for event in solving if event.type == "solver"), None)
+    start, end = seconds(began or solving[-1].timestamp), seconds(solving[-1].timestamp)
+    if start is None or end is None:
+        return False
+    if _answer(sample).choices:
+        return bool(began and NOT_STARTED.search(sample.output)) and end - start < NO_TIME_FOR_AN_ANSWER_S
+    return sample.failure is not None and end - start < NO_TIME_FOR_A_CALL_S
 
 
 def _stated(places: list[msgspec.Raw]) -> list[Stated]:

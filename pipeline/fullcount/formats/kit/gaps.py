@@ -1,7 +1,13 @@
 """Gaps that several readers find in the same way."""
 
+import re
+
 from fullcount.formats.evidence import Call, Evidence, Gap
+from fullcount.formats.kit.fields import seconds
+from fullcount.formats.source import UNREADABLE, Source
 from fullcount.storage.console import JSON_PIECE as JSON_PIECE
+
+TIMESTAMP = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
 
 
 def broken_line(evidence: Evidence, number: int, text: bytes, cause: str, agent_id: str | None = None) -> None:
@@ -23,3 +29,12 @@ def lost_child(call: Call) -> Gap:
         line=call.line,
         file=call.file,
     )
+
+
+def stops_before(log: Source, time: object, slack_s: float = 0) -> bool:
+    """Whether a log's latest `timestamp` is older than work that another file shows."""
+    times = (found.decode() for chunk in log.chunks() for found in TIMESTAMP.findall(chunk))
+    try:
+        return (seconds(time) or 0) - (seconds(max(times, default="")) or 0) > slack_s
+    except UNREADABLE:
+        return False  # reading it leaves a gap

@@ -3,9 +3,10 @@
 import re
 
 from fullcount.formats.evidence import Evidence, Gap
+from fullcount.formats.kit import sqlite
 from fullcount.formats.kit.side_files import SideFiles
 from fullcount.formats.kit.signs import Sign
-from fullcount.formats.opencode import sqlite, storage
+from fullcount.formats.opencode import storage
 from fullcount.formats.opencode.database import add_sessions, holds_sessions, read_database
 from fullcount.formats.opencode.stdout import read_stdout
 from fullcount.formats.source import Source

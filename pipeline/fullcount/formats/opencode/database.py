@@ -1,16 +1,16 @@
 """The evidence in `opencode.db`: every session's calls, with a fork's copies traced to their originals."""
 
 import re
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total, amount
+from fullcount.formats.kit import sqlite
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.fields import digest, text
 from fullcount.formats.kit.gaps import lost_child
 from fullcount.formats.kit.provider_names import custom_terms
-from fullcount.formats.opencode import sqlite, tables
+from fullcount.formats.opencode import tables
 from fullcount.formats.opencode.steps import (
     UNLOGGED,
     Counts,
@@ -35,7 +35,7 @@ def holds_sessions(source: Source) -> bool:
     try:
         with sqlite.connect(source) as (connection, _):
             return {"id", "parent_id", "directory"} <= sqlite.columns(connection, "session")
-    except sqlite3.DatabaseError:
+    except sqlite.Unreadable:
         return False
 
 
@@ -44,12 +44,8 @@ def read_database(source: Source, evidence: Evidence) -> dict[str, list[str]]:
 
     Raises OSError, with nothing appended, if the database cannot be read.
     """
-    try:
-        with sqlite.connect(source) as (connection, log):
-            sessions = tables.load(connection)
-    except sqlite3.DatabaseError as error:
-        # A text column that is not UTF-8 is quoted in the message.
-        raise OSError(f"SQLite cannot read it: {str(error).partition(' with text')[0]}") from None
+    with sqlite.connect(source) as (connection, log):
+        sessions = tables.load(connection)
 
     add_sessions(sessions, source, evidence)
     roots = [session for session in sessions if not session.parent_id]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.formats.opencode.sqlite import columns
+from fullcount.formats.kit.sqlite import columns
 from fullcount.formats.opencode.steps import Counts, Part
 from fullcount.formats.source import UNDECODABLE, decode, decode_cause
 

@@ -7,13 +7,17 @@ from pathlib import Path
 
 from fullcount.common import limits
 from fullcount.common.errors import LimitError
-from fullcount.formats.opencode import wal
+from fullcount.formats.kit import wal
 from fullcount.formats.source import COMPRESSED, Source
 from fullcount.storage import files
 
 MAGIC = b"SQLite format 3\0"
 LARGE_BYTES = 512 * 2**20
 JOURNAL_MODE, NO_LOG = slice(18, 20), b"\1\1"  # in the database's header
+
+
+class Unreadable(OSError):
+    """The file is damaged, or is no database."""
 
 
 @contextmanager
@@ -35,10 +39,14 @@ def connect(source: Source) -> Iterator[tuple[sqlite3.Connection, wal.Log]]:
         connection = _in_place(source, "mode=ro&readonly_shm=1")
     else:
         connection = _in_memory(source, log)
-    with closing(connection):
-        connection.execute("PRAGMA temp_store = MEMORY")  # or a large sort spills prompts into a temporary file
-        connection.execute("BEGIN")  # every query sees the same commits
-        yield connection, log
+    try:
+        with closing(connection):
+            connection.execute("PRAGMA temp_store = MEMORY")  # or a large sort spills prompts into a temporary file
+            connection.execute("BEGIN")  # every query sees the same commits
+            yield connection, log
+    except sqlite3.DatabaseError as error:
+        # A text column that is not UTF-8 is quoted in the message.
+        raise Unreadable(f"SQLite cannot read it: {str(error).partition(' with text')[0]}") from None
     if files.status(source.path) != before:
         raise OSError("the database changed while it was read; run again")
 
