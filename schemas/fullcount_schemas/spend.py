@@ -281,6 +281,7 @@ class DominantRuns(Model):
     tokens: int = optional()
     tokens_known: int
     tokens_estimate: int = optional()
+    metric: str = one_of("tokens", "cost_usd")  # of the shares; dollars in an arm with no tokens
     share: float
     share_so_far: float
     resolved: bool = optional()

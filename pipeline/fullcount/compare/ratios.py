@@ -169,13 +169,13 @@ def _left_out(pairing: Pairing, spend: Spend, per: Spend | None, estimate: Float
     # The cheaper side's runs would have to be dear. Only if it has none left out do the dearer's matter.
     by_arm = np.where(estimate < 1, ~np.isnan(of_arm), np.isnan(of_baseline))
     break_even = np.where(by_arm, of_arm, of_baseline)
-    break_even = known_if((break_even >= 0) & ~np.isnan(estimate) & (per is None), break_even)
+    has_side = ~np.isnan(break_even) & ~np.isnan(estimate) & (per is None)
     return {
         "estimate_left_out": count,
         "left_out_outcome": mean_outcome(~kept),
         "kept_outcome": mean_outcome(kept),
-        "left_out_break_even": break_even,
-        "left_out_side": first_case((~np.isnan(break_even) & by_arm, "arm"), (~np.isnan(break_even), "baseline")),
+        "left_out_break_even": known_if(has_side & (break_even >= 0), break_even),
+        "left_out_side": first_case((has_side & by_arm, "arm"), (has_side, "baseline")),
     }
 
 

@@ -131,9 +131,8 @@ def _endings(result: Tables) -> ByArm:
         each = cells.best("tokens", row["tokens_per_run"], row["tokens_per_run_estimate"])
         yield row["arm"], {f"TokensPer{'Win' if row['resolved'] else 'Loss'}": each}
     for (arm,), runs in result.dominant_runs.group_by("arm", maintain_order=True):
-        share = cells.figure(
-            runs["share_so_far"][-1], PERCENT, "≈" if result.arms.filter(arm=arm)["missing"][0] else ""
-        )
+        is_estimate = why.is_share_estimated(result.arms.filter(arm=arm).row(0, named=True), runs["metric"][0])
+        share = cells.figure(runs["share_so_far"][-1], PERCENT, "≈" if is_estimate else "")
         yield str(arm), {"DominantRuns": cells.number(runs.height), "DominantShare": share}
 
 

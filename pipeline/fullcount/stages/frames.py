@@ -215,6 +215,7 @@ class Gaps(Located):
     in_cost: bool  # False: the source gave the dollars, and only the tokens are unknown
     lost: str = optional()  # as `evidence.Gap` has it
     of_row: Number = optional()  # the row whose counts were in doubt
+    has_bill: bool = optional()  # it is a count that a row lacks, and the source gives that row's dollars
     closable: bool
     # Set when a total holds it. "agent": every figure is whole again. "role": the agent's is still open, since the
     # total was for several agents. "run": the role's is open too, since the total does not say who spent the rest.

@@ -10,7 +10,15 @@ from fullcount.summary import budgets, caveats, cells, verdicts, why
 from fullcount.summary.cells import QUALITY_FORMS, Row, listing, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
 from fullcount.summary.findings import VERDICTS
-from fullcount.summary.pairs import Pair, has_invalid_runs, is_graded, main_metric, pairs_of, shown_range
+from fullcount.summary.pairs import (
+    Pair,
+    fair_denominator,
+    has_invalid_runs,
+    is_graded,
+    main_metric,
+    pairs_of,
+    shown_range,
+)
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest, used_less
 from fullcount.summary.spending import totals
 from fullcount_schemas.metrics import METRICS, WHOLES
@@ -36,12 +44,13 @@ class Ranking:
         )
 
     def ratios(self, metric: str) -> dict[str, float]:
-        known = {arm: pair.ratio(metric).value for arm, pair in self.pairs.items() if not self.is_thin(pair, metric)}
+        ranked = (pair for pair in self.pairs.values() if not self.is_thin(pair, metric))
+        known = {pair.arm: cells.ratio(pair.fair_ratios[metric]).value for pair in ranked}
         return {self.baseline: 1.0} | {arm: ratio for arm, ratio in known.items() if ratio is not None}
 
     def is_thin(self, pair: Pair, metric: str) -> bool:
         runs: int = self.arms[pair.arm]["n_raw"] + self.arms[pair.baseline]["n_raw"]
-        return bool(pair.ratios[metric]["estimate_left_out"] > MOST_LEFT_OUT * runs)
+        return bool(pair.fair_ratios[metric]["estimate_left_out"] > MOST_LEFT_OUT * runs)
 
     def leading(self, ranked: list[str]) -> Pair | None:
         """The pair that holds the first of these arms: itself against the baseline, or the baseline's runner-up."""
@@ -57,7 +66,7 @@ class Ranking:
 
     def saver(self, pair: Pair, metric: str) -> str | None:
         """The arm of the pair that is shown to use less."""
-        row = pair.ratios[metric]
+        row = pair.fair_ratios[metric]
         low, high = shown_range(row)
         if row["ratio"] is None and row["cheaper_is_certain"] and not row["estimated"] and high - low == math.inf:
             return str(row[row["cheaper"]])
@@ -184,11 +193,16 @@ def _spend(ranking: Ranking) -> list[str]:
     if others:
         subject = "It" if len(text) == 1 else pair.arm
         text.append(f"{subject} took {listing([verdicts.ratio_phrase(pair.ratios[name]) for name in others])}.")
+    if pair.refused and cells.ratio(row).value is not None:
+        text.append(f"The provider refused {plural(pair.refused, 'run')}, which spent nothing.")
+        if pair.valid_ratios:
+            text.append(f"Over valid runs, {pair.arm} used {verdicts.ratio_phrase(pair.valid_ratios[ranking.metric])}.")
     for name in WHOLES if len(ranking.arms) > 2 else ():
         ratios = ranking.ratios(name)
         arm = min(ratios, key=lambda arm: (ratios[arm], arm != ranking.cheapest[0]))
         if METRICS[name].unit == "usd" and len(ratios) > 1 and arm != ranking.cheapest[0]:
-            ratio = "the baseline" if arm == ranking.baseline else ranking.pairs[arm].ratio(name).text
+            lowest = ranking.pairs.get(arm)
+            ratio = cells.ratio(lowest.fair_ratios[name]).text if lowest else "the baseline"
             text.append(f"In {METRIC_NAMES[name]} the lowest known ratio is that of {arm}, {ratio}.")
     return [" ".join(text)]
 
@@ -200,13 +214,15 @@ def _reason(ranking: Ranking) -> list[str]:
         return []
     dearest = ranking.leading(ranking.cheapest[::-1]) or pair
     found = []
-    if dearest is not pair and not ranking.saver(pair, ranking.metric):
+    if dearest is not pair and not dearest.refused and not ranking.saver(pair, ranking.metric):
         pair = dearest
         found = [f"{pair.arm} used {verdicts.ratio_phrase(pair.ratios[ranking.metric], pair.baseline)}."]
     found += why.main_reason(ranking.result, pair, ranking.metric)
     if len(ranking.arms) == 2:
         found += budgets.leads(ranking.result, pair, ranking.metric)
-    unbeaten = ranking.result.frontier.filter("on_frontier_estimate", metric=ranking.metric, denominator="raw")
+    unbeaten = ranking.result.frontier.filter(
+        "on_frontier_estimate", metric=ranking.metric, denominator=fair_denominator(ranking.result)
+    )
     plans = budgets.matches(ranking.result, ranking.metric, unbeaten["arm"].to_list())
     return [" ".join(found)] * bool(found) + plans[:1]
 
@@ -216,7 +232,7 @@ def _alone(arm: Row, result: Tables) -> list[str]:
     spent = [f"{tokens.text} tokens"] * (tokens.value is not None) + [cost.text] * (cost.value is not None)
     found = [f"{arm['arm']} used {listing(spent) or 'an unknown number of tokens'} in {plural(arm['n_raw'], 'run')}."]
     if tokens.state == "estimate":
-        found[0] += f" Of those tokens, {arm['tokens_known']:,} were counted, and the rest are estimated."
+        found[0] += f" The figure is rounded: {arm['tokens_known']:,} tokens were counted, and the rest are estimated."
     for workers in result.roles.filter(pl.col("tokens_known") > 0, role="worker").iter_rows(named=True):
         found[0] += f" Workers used {cells.tokens(workers).bare.text} of the tokens."
     for rate in result.rates.filter(denominator="valid").iter_rows(named=True):

@@ -1,5 +1,6 @@
 """Whether the spend paid for itself: success within a budget, and simple plans at the same spend."""
 
+import json
 from collections.abc import Collection
 from functools import partial
 
@@ -9,8 +10,8 @@ from fullcount.analysis.tables import Tables
 from fullcount.summary import cells, findings
 from fullcount.summary.cells import QUALITY_FORMS, Row
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
-from fullcount.summary.pairs import Pair, baseline_first, main_metric, naming, pairs_of
-from fullcount.summary.phrases import METRIC_NAMES, spend, the_rest
+from fullcount.summary.pairs import Pair, baseline_first, fair_denominator, main_metric, naming, pairs_of
+from fullcount.summary.phrases import METRIC_NAMES, named, spend, the_rest
 from fullcount.summary.spending import ARM
 from fullcount_schemas.metrics import METRICS, WHOLES
 
@@ -25,11 +26,14 @@ rate = QUALITY_FORMS["rate"]
 
 def budgets(result: Tables, most: int) -> Section:
     pairs = pairs_of(result)
-    known = result.budgets.filter(pl.col("rate_estimate") > 0, denominator="raw")
+    over = fair_denominator(result)
+    known = result.budgets.filter(pl.col("rate_estimate") > 0, denominator=over)
     metrics = [name for name in WHOLES if name in known["metric"]]
     metric = main_metric(pairs) if main_metric(pairs) in metrics else next(iter(metrics), None)
     if metric is None:
-        return Section("budgets", "Success within a budget")
+        why_not = "The study names budgets, but no resolved run has a known spend to hold against them."
+        is_asked = any(json.loads(result.studies["budgets"][0] or "{}").values())
+        return Section("budgets", "Success within a budget", [why_not] if is_asked else [])
     asked = (
         [(pair, name) for pair in pairs for name in metrics]
         if len(pairs) <= IN_WORDS
@@ -37,11 +41,11 @@ def budgets(result: Tables, most: int) -> Section:
     )
     blocks: list[Block] = [
         Bullets([sentence for pair, name in asked for sentence in leads(result, pair, name)]),
-        f"The raw resolve rate, had each run been stopped at a budget of {METRIC_NAMES[metric]} that its agent was"
+        f"The {over} resolve rate, had each run been stopped at a budget of {METRIC_NAMES[metric]} that its agent was"
         " not told of:",
-        _curves(result, metric),
+        _curves(result, metric, over),
     ]
-    tests = result.budget_comparisons.filter(denominator="raw")
+    tests = result.budget_comparisons.filter(denominator=over)
     if tests.height:
         budget: Column = ("Budget", lambda row: Cell(spend(row["budget"], row["metric"])))
         blocks += [
@@ -53,7 +57,8 @@ def budgets(result: Tables, most: int) -> Section:
 
 def leads(result: Tables, pair: Pair, metric: str) -> list[str]:
     """At which budgets each arm of the pair has resolved more."""
-    found = result.crossings.filter(arm=pair.arm, baseline=pair.baseline, metric=metric, denominator="raw")
+    over = fair_denominator(result)
+    found = result.crossings.filter(arm=pair.arm, baseline=pair.baseline, metric=metric, denominator=over)
     if not (rows := found.filter(pl.col("reason").is_null()).to_dicts()):
         return []
     row, words = rows[0], METRIC_NAMES[metric]
@@ -63,7 +68,7 @@ def leads(result: Tables, pair: Pair, metric: str) -> list[str]:
         return f"{row[side]} leads by up to {100 * row[f'{side}_lead']:.1f} points, at {at(row[f'{side}_lead_at'])}"
 
     ahead = [side for side in ("arm", "baseline") if row[f"{side}_leads_from"] is not None]
-    subject = f"In observed resolve rate within a budget of {words}"
+    subject = f"In observed {'valid ' * (over == 'valid')}resolve rate within a budget of {words}"
     if not ahead:
         return [f"{subject}, {pair.arm} and {pair.baseline} are level at every budget."]
     if len(ahead) == 1:
@@ -81,9 +86,9 @@ def rate_within(row: Row) -> Cell:
     return Cell(f"between {rate(row['rate_at_least'])} and {rate(row['rate_at_most'])}", "bound", row["rate_at_least"])
 
 
-def _curves(result: Tables, metric: str) -> Table:
+def _curves(result: Tables, metric: str, over: str) -> Table:
     """At the named budgets, and at round ones over the stretch where the curves rise."""
-    rows = result.budgets.filter(metric=metric, denominator="raw")
+    rows = result.budgets.filter(metric=metric, denominator=over)
     height = pl.coalesce("rate_estimate", "rate_at_least").sum()
     steps = rows.group_by("budget").agg(pl.col("named").any(), height=height).sort("budget")
     chosen = set(steps.filter("named")["budget"].head(MOST_BUDGETS))
@@ -101,12 +106,18 @@ def _curves(result: Tables, metric: str) -> Table:
 
 def strategies(result: Tables) -> Section:
     metric = main_metric(pairs_of(result))
-    plans = result.strategies.filter(pl.coalesce("tokens_estimate", "cost_estimate_usd") > 0, denominator="raw")
+    over = fair_denominator(result)
     is_plain = (pl.col("tries") == 1) & pl.col("then").is_null()
+    has_spend = pl.coalesce("tokens_estimate", "cost_estimate_usd") > 0
+    plans = result.strategies.filter(has_spend | is_plain, denominator=over)
     if plans.filter(~is_plain).is_empty():
         return Section("strategies", "Retrying and handing over")
     matched = matches(result, metric, result.arms["arm"].to_list())
     none = "no retry or hand-over whose spend is known lifts an arm to a better arm's resolve rate for less"
+    estimate = PLAN_COLUMNS.get(metric, PLAN_COLUMNS["tokens"])[1]
+    unknown = plans.filter(is_plain, pl.col(estimate).is_null())["arm"].to_list()
+    found = matched or [f"As observed, {none}."] * (plans.filter(is_plain).height - len(unknown) > 1)
+    found += [f"No plan is held against {named(unknown)}, whose spend is not known."] * bool(unknown)
     is_match = pl.coalesce("matches_on_tokens", "matches_on_cost").is_not_null()
     retries = pl.col("then").is_null() & (pl.col("tries") <= MOST_TRIES)
     gains = (pl.col("tries") == 1) | (pl.col("rate") > pl.col("rate").shift().over("arm", "then"))
@@ -124,8 +135,9 @@ def strategies(result: Tables) -> Section:
         ("Dollars per instance", partial(plan_spend, result, metric="cost_usd")),
     ]
     blocks: list[Block] = [
-        Bullets(matched or [f"As observed, {none}."] * (result.arms.height > 1)),
-        f"What the recorded attempts give when an arm is retried until it passes, or hands over, {ASSUMPTION}:",
+        Bullets(found),
+        f"What the {'valid' if over == 'valid' else 'recorded'} attempts give when an arm is retried until it passes,"
+        f" or hands over, {ASSUMPTION}:",
         Table.of("strategies", shown.to_dicts(), columns),
         *the_rest(plans.height, shown.height, "the strategies table"),
     ]
@@ -149,7 +161,7 @@ def matches(result: Tables, metric: str, among: Collection[str]) -> list[str]:
     if metric not in PLAN_COLUMNS:
         return []
     _, estimate, rival = PLAN_COLUMNS[metric]
-    plans = result.strategies.filter(denominator="raw")
+    plans = result.strategies.filter(denominator=fair_denominator(result))
     plain = {row["arm"]: row for row in plans.filter(pl.col("then").is_null(), tries=1).iter_rows(named=True)}
     found = (
         plans.filter(pl.col(rival).is_in(list(among)))

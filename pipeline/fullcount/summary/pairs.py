@@ -1,12 +1,14 @@
 """The rows that the sections speak of: each pair of arms, the arms in order, and the metrics worth showing."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from fullcount.analysis.tables import Tables
 from fullcount.common import reasons
+from fullcount.stages.rollup.refused import never_served
 from fullcount.summary import cells
 from fullcount.summary.document import Cell, Column, Row
 from fullcount_schemas.metrics import METRICS, WHOLES
@@ -24,6 +26,12 @@ class Pair:
     outcome: Row | None = None  # the test over valid instances, which decides
     ratios: dict[str, Row] = field(default_factory=dict)  # raw, by metric
     valid_ratios: dict[str, Row] = field(default_factory=dict)
+    refused: int = 0  # runs of either arm that the provider would not serve
+
+    @property
+    def fair_ratios(self) -> dict[str, Row]:
+        """The ratios that decide. A refused run spent nothing, which does not make its arm cheap."""
+        return self.valid_ratios if self.refused and self.valid_ratios else self.ratios
 
     def ratio(self, metric: str) -> Cell:
         return cells.ratio(self.ratios.get(metric))
@@ -49,7 +57,18 @@ def pairs_of(result: Tables) -> list[Pair]:
         (pair.ratios if row["denominator"] == "raw" else pair.valid_ratios)[row["metric"]] = row
     for row in deciding(result.comparisons):
         found[row["baseline"], row["arm"]].outcome = row
+    if "provider_error" in result.endings["ending"]:
+        runs = result.scan("runs").filter(never_served, ~pl.col("superseded"))
+        refused = Counter(runs.select("arm").collect()["arm"])
+        for pair in found.values():
+            pair.refused = refused[pair.arm] + refused[pair.baseline]
     return list(found.values())
+
+
+def fair_denominator(result: Tables) -> str:
+    """Raw, unless it counts some runs as losses only for want of a grade."""
+    lacking = result.comparisons.filter(denominator="raw").drop_nulls("verdict")["ungraded_runs"].sum()
+    return "valid" if lacking else "raw"
 
 
 def shown_range(row: Row) -> tuple[float, float]:

@@ -45,4 +45,4 @@ def named(names: list[str], noun: str = "arm") -> str:
 
 def the_rest(total: int, most: int, where: str) -> list[str]:
     """What to say below a list that ends after `most` rows."""
-    return [f"{total - most:,} more are in {where}."] if total > most else []
+    return [f"{total - most:,} more {'is' if total - most == 1 else 'are'} in {where}."] if total > most else []

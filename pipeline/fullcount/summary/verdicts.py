@@ -91,7 +91,8 @@ def ratio_sentences(row: Row) -> list[str]:
     """For a row of `ratios`: the ratio or why it is unknown first, then what qualifies it."""
     if cells.ratio(row).value is None:
         return incomplete_ratio(row)
-    over = f"Over {_instances(row)}{', per attempt' if row['repeated'] else ''}"
+    some = f"{row['estimate_n']:,} of " if row["estimate_n"] < row["n"] else ""
+    over = f"Over {some}{_instances(row)}{', per attempt' if row['repeated'] else ''}"
     sentences = [f"{over}, {row['arm']} used {ratio_phrase(row, row['baseline'])}.", *incomplete_ratio(row)]
     if cells.ratio_ends(row)[0] is None and row["ratio"] is not None:
         sentences.append(f"The ratio has no interval: {row['interval_reason']}.")
@@ -220,7 +221,8 @@ def _runs_left_out(row: Row) -> list[str]:
     if row["cheaper_is_certain"]:
         return [f"{text}. Whatever {they} used, {row[row['cheaper']]} {used_less(row['metric'])}."]
     if row["left_out_break_even"] is None:
-        return [f"{text}."]
+        side = row["left_out_side"]
+        return [f"{text}." + (f" Even at zero, such runs would leave {row[side]} the higher." if side else "")]
     amount = spend(row["left_out_break_even"], row["metric"], "≈")
     return [f"{text}. The arms would be level if each such run of {row[row['left_out_side']]} used {amount}."]
 

@@ -6,11 +6,12 @@ from functools import partial
 import polars as pl
 
 from fullcount.analysis.tables import Tables
+from fullcount.stages.joins import MATCH
 from fullcount.summary import cells, forms
 from fullcount.summary.cells import Row, listing, number_of, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
 from fullcount.summary.pairs import Pair, baseline_first, naming, pairs_of
-from fullcount.summary.phrases import METRIC_NAMES, capital, the_rest
+from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest
 from fullcount.summary.spending import ARM, SPEND, has_tokens
 from fullcount_schemas.metrics import METRICS
 
@@ -24,8 +25,12 @@ KIND_NAMES = {"input": "uncached input", "cache_write": "cache writes", "cache_r
 def why(result: Tables) -> Section:
     pairs = pairs_of(result)
     blocks: list[Block] = []
-    if pairs and has_tokens(result) and not result.arms["calls"].sum():
-        blocks.append("The source has no single calls, so it says nothing of their number, size or tools.")
+    no_calls = result.arms.filter(pl.coalesce("tokens_estimate_partial", 0) + pl.col("tokens_known") > 0, calls=0)[
+        "arm"
+    ]
+    if pairs and len(no_calls):
+        whose = f" of {named(no_calls.to_list())}" if result.arms["calls"].sum() else ""
+        blocks.append(f"The source{whose} has no single calls, so it says nothing of their number, size or tools.")
     if len(pairs) <= IN_WORDS:
         blocks.append(Bullets([sentence for pair in pairs for sentence in calls_and_size(pair)]))
     else:
@@ -46,7 +51,12 @@ def why(result: Tables) -> Section:
 
 def main_reason(result: Tables, pair: Pair, metric: str) -> list[str]:
     """A role besides the driver that holds most of the difference; or else calls and their size; or else any part."""
+    if pair.refused:  # the reason would be the refusals
+        return []
     rows = result.differences.filter(arm=pair.arm, baseline=pair.baseline, metric=metric, denominator="raw")
+    # Between arms with no model in common, a model is only another name for its arm.
+    in_both = (pl.min_horizontal("arm_estimate", "baseline_estimate") > 0).any().over("by")
+    rows = rows.filter((pl.col("by") != "model") | in_both)
     largest = [part.sort("share", "part").row(-1, named=True) for part in _telling_splits(rows.drop_nulls("share"))]
     largest = [row for row in largest if row["share"] >= 0.5 and row["part"] not in (None, "unattributed")]
     by_role = [row for row in largest if row["by"] == "role" and row["part"] != "driver"]
@@ -57,7 +67,7 @@ def main_reason(result: Tables, pair: Pair, metric: str) -> list[str]:
     row = largest[0]
     part = _part_name(row["by"], row["part"])
     subject = {"role": f"the {part} role", "model": f"the model {part}"}.get(row["by"], part)
-    share = "all" if row["share"] > 0.995 else forms.share(row["share"])
+    share = "all" if row["share"] > 0.995 else "about " * row["estimated"] + forms.share(row["share"])
     text = (
         f"Of the difference in {METRIC_NAMES[metric]} between {pair.arm} and {pair.baseline}, {share} is from {subject}"
     )
@@ -107,12 +117,19 @@ def _split_table(result: Tables, rows: pl.DataFrame) -> list[Block]:
     shown = parts if len(parts) <= MOST_PARTS else parts[: MOST_PARTS - 1]
     groups = [(_part_name(by, part), [part]) for part in shown]
     groups += [("all others", parts[len(shown) :])] * (len(shown) < len(parts)) + [("Whole", parts)]
-    pairs = rows.group_by("baseline", "arm", maintain_order=True).agg("part", difference, pl.col("estimated").any())
+    pairs = rows.group_by("baseline", "arm", maintain_order=True).agg(
+        "part", difference, pl.col("estimated", "n").first()
+    )
+    shared = result.ratios.filter(metric=metric.name, denominator="raw").select("baseline", "arm", shared="n")
+    pairs = pairs.join(shared, on=["baseline", "arm"], **MATCH)
 
     def total(among: list[str | None], pair: Row) -> Cell:
         amounts = zip(pair["part"], pair["difference_estimate"], strict=True)
         value = sum(amount for part, amount in amounts if part in among)
-        return cells.amount(value, metric.unit, "≈" if pair["estimated"] else "")
+        note = (
+            f"in {pair['n']:,} of {pair['shared']:,} instances" if among is parts and pair["n"] < pair["shared"] else ""
+        )
+        return cells.amount(value, metric.unit, "≈" if pair["estimated"] else "", note)
 
     columns: list[Column] = [*naming(result), *((header, partial(total, among)) for header, among in groups)]
     against = "the other arm" if result.studies["all_pairs"][0] else result.studies["baseline"][0]
@@ -195,14 +212,20 @@ def endings(result: Tables, most: int) -> Section:
     elif result.endings.height:
         blocks.append("Every run finished: none timed out, hit a limit or crashed.")
     dominant = sorted(result.dominant_runs.partition_by("arm"), key=lambda runs: -runs["share_so_far"][-1])
-    blocks += [Bullets([_dominant(runs) for runs in dominant[:most]]), _wins_and_losses(result)]
+    blocks += [Bullets([_dominant(result, runs) for runs in dominant[:most]]), _wins_and_losses(result)]
     return Section("endings", "How runs ended", [*blocks, *the_rest(len(dominant), most, "the dominant_runs table")])
 
 
-def _dominant(runs: pl.DataFrame) -> str:
+def _dominant(result: Tables, runs: pl.DataFrame) -> str:
     hold = f"{plural(runs.height, 'run')} hold{'s' if runs.height == 1 else ''}"
-    share = forms.share(runs["share_so_far"][-1])
-    return f"{hold} {share} of {runs['arm'][0]}'s known tokens: {listing(runs['run_id'].to_list())}."
+    arm = result.arms.filter(arm=runs["arm"][0]).row(0, named=True)
+    share = "about " * is_share_estimated(arm, runs["metric"][0]) + forms.share(runs["share_so_far"][-1])
+    words = METRIC_NAMES[runs["metric"][0]]
+    return f"{hold} {share} of {arm['arm']}'s known {words}: {listing(runs['run_id'].to_list())}."
+
+
+def is_share_estimated(arm: Row, metric: str) -> bool:
+    return bool(arm["missing"] if metric == "tokens" else arm["price_status"] != "priced")
 
 
 def _wins_and_losses(result: Tables) -> Table:
@@ -212,15 +235,18 @@ def _wins_and_losses(result: Tables) -> Table:
     def figures(resolved: bool, arm: Row) -> tuple[Cell, Cell]:
         if not (row := sums.get((arm["arm"], resolved))):
             return cells.BLANK, cells.BLANK
-        return wording(row).bare, cells.best("tokens", row["tokens_per_run"], row["tokens_per_run_estimate"])
+        total = wording(row).bare
+        if has_tokens(result):
+            return total, cells.best("tokens", row["tokens_per_run"], row["tokens_per_run_estimate"])
+        return total, cells.amount(total.value and total.value / row["runs"], "usd", total.sign)
 
     noun = "Tokens" if has_tokens(result) else "Dollars"
     columns: list[Column] = [
         ARM,
         (f"{noun} on wins", lambda arm: figures(True, arm)[0]),
         (f"{noun} on losses", lambda arm: figures(False, arm)[0]),
-        ("Tokens per win", lambda arm: figures(True, arm)[1]),
-        ("Tokens per loss", lambda arm: figures(False, arm)[1]),
+        (f"{noun} per win", lambda arm: figures(True, arm)[1]),
+        (f"{noun} per loss", lambda arm: figures(False, arm)[1]),
     ]
     spent = result.outcomes.filter(pl.col("tokens_known") + pl.col("cost_known_usd") > 0, resolved=False)
     rows = result.arms.filter(pl.col("arm").is_in(result.outcomes["arm"].implode())) if spent.height else spent

@@ -8,7 +8,7 @@ from fullcount.read.frames import looked_up
 from fullcount.stages import frames
 from fullcount.stages.identify import Identified
 from fullcount.stages.joins import LOOK_UP
-from fullcount.stages.ledger.billed import with_billed
+from fullcount.stages.ledger.billed import with_billed, without_billed
 from fullcount.stages.ledger.caps import with_caps
 from fullcount.stages.ledger.estimate import estimate
 from fullcount.stages.ledger.exactness import Granted, end_gaps, grant
@@ -66,12 +66,13 @@ def count_tokens(found: Identified, group: Group) -> Unpriced:
 def make_ledger(found: Identified, group: Group) -> Ledger:
     tokens, prices = count_tokens(found, group), group.prices
     reconciled, granted = tokens.reconciled, tokens.granted
-    estimated = estimate(tokens.gaps, tokens.rows, granted.estimates, prices)
+    rows = with_billed(price(granted.rows, prices), reconciled.totals, prices)
+    estimated = estimate(without_billed(tokens.gaps, rows, prices), tokens.rows, granted.estimates, prices)
     return Ledger(
         runs=tokens.runs,
         agents=tokens.agents,
         agent_ids=found.agent_ids,
-        rows=with_billed(price(granted.rows, prices), reconciled.totals, prices),
+        rows=rows,
         estimates=estimated.rows,
         gaps=with_caps(estimated.gaps, {name: study.caps for name, study in group.studies.items()}),
         totals=reconciled.totals,

@@ -14,6 +14,19 @@ from fullcount_schemas.base import Frame
 OWN, SHARED = "the source's own figure", "a share of the source's own total"
 
 
+def without_billed(
+    gaps: Frame[frames.Gaps], rows: Frame[frames.PricedRows], terms: Mapping[str, Prices]
+) -> Frame[frames.Gaps]:
+    """A row that takes its source's dollars is whole in dollars, whatever counts it lacks."""
+    studies = [name for name, prices in terms.items() if prices.prefer == "reported"]
+    if not studies:
+        return gaps
+    billed = rows.filter(pl.col("study").is_in(studies), price_source="reported")["session"].implode()
+    return gaps.with_columns(
+        in_cost=pl.col("in_cost") & ~(pl.col("has_bill") & pl.col("session").is_in(billed)).fill_null(False)
+    )
+
+
 def with_billed(
     rows: Frame[frames.PricedRows], totals: Frame[frames.RunTotals], terms: Mapping[str, Prices]
 ) -> Frame[frames.PricedRows]:

@@ -71,6 +71,7 @@ def usage_gaps(rows: Frame[frames.Rows]) -> Frame[frames.Gaps]:
         unknown=unknown_kinds(),
         unit=unit_of_row,
         lost=pl.when(is_call, ~has_counts, pl.col("role") != "side").then(pl.lit("reply")),
+        has_bill=~pl.col("cut") & (pl.col("cost_reported_usd") > 0),
         in_cost=has_counts | pl.col("cut") | (pl.col("cost_reported_usd").fill_null(0) == 0),
     )
 

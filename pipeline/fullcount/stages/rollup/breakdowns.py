@@ -46,13 +46,20 @@ def _tools(runs: pl.DataFrame, run_tools: pl.DataFrame) -> pl.DataFrame:
 
 
 def _dominant(runs: pl.DataFrame) -> pl.DataFrame:
+    """By tokens, or by dollars in an arm that has none."""
     tokens = pl.coalesce("tokens_estimate", "tokens_known")
-    share = tokens / tokens.sum().over(ARM)
+    cost = pl.coalesce(nanodollars("cost_estimate_usd"), nanodollars("cost_known_usd"))
+    has_tokens, spent = (tokens > 0).any().over(ARM), pl.col("spent")
     return (
-        runs.select(*ARM, "run_id", "instance", "tokens", "tokens_known", "tokens_estimate", "resolved", "ending")
-        .filter(tokens > 0)
-        .with_columns(share=share)
-        .filter(pl.col("share") >= DOMINANT_SHARE, tokens >= DOMINANT_MULTIPLE * tokens.median().over(ARM))
+        runs.select(
+            *(*ARM, "run_id", "instance", "tokens", "tokens_known", "tokens_estimate", "resolved", "ending"),
+            metric=pl.when(has_tokens).then(pl.lit("tokens")).otherwise(pl.lit("cost_usd")),
+            spent=pl.when(has_tokens).then(tokens).otherwise(cost),
+        )
+        .filter(spent > 0)
+        .with_columns(share=spent / spent.sum().over(ARM))
+        .filter(pl.col("share") >= DOMINANT_SHARE, spent >= DOMINANT_MULTIPLE * spent.median().over(ARM))
+        .drop("spent")
         .sort(*ARM, -pl.col("share"), "run_id")
         .with_columns(share_so_far=pl.col("share").cum_sum().over(ARM).clip(0, 1))
     )

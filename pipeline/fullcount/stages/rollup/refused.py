@@ -5,18 +5,14 @@ import polars as pl
 from fullcount_schemas.records import Exclusions
 
 REASON = "the provider refused the run"
+never_served = pl.col("ending").eq_missing("provider_error") & (
+    pl.coalesce("tokens_estimate", "tokens_known") + pl.col("cost_known_usd") == 0
+)
 
 
 def without_refused(runs: pl.DataFrame, exclusions: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Such a run loses its grade, like one whose grading failed, unless the user re-judged it."""
-    spent_nothing = pl.coalesce("tokens_estimate", "tokens_known") + pl.col("cost_known_usd") == 0
-    refused = (
-        pl.col("ending").eq_missing("provider_error")
-        & spent_nothing
-        & pl.col("valid")
-        & pl.col("resolved").ne_missing(True)
-        & pl.col("rejudged").is_null()
-    )
+    refused = never_served & pl.col("valid") & pl.col("resolved").ne_missing(True) & pl.col("rejudged").is_null()
     listed = Exclusions.stack(exclusions, runs.filter(refused).with_columns(reason=pl.lit(REASON)))
     return {
         "runs": runs.with_columns(

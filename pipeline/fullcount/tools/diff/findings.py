@@ -9,7 +9,7 @@ from fullcount.analysis.tables import Tables
 from fullcount.stages.counts import KINDS
 from fullcount.stages.joins import MATCH
 from fullcount.summary import cells, verdicts
-from fullcount.summary.pairs import shown_range
+from fullcount.summary.pairs import pairs_of, shown_range
 from fullcount.summary.phrases import price_sources
 from fullcount.tools.diff.sides import Change
 from fullcount_schemas.metrics import METRICS, WHOLES
@@ -48,23 +48,33 @@ def changes(result: Tables, known: list[Change], tolerance: float) -> pl.DataFra
 
 def _regressions(result: Tables, tolerance: float) -> Iterator[Change]:
     worse = (
-        result.comparisons.filter(verdict="worse")
-        .sort("study", "denominator")
-        .unique("study", keep="last", maintain_order=True)
+        pl.concat([result.comparisons, result.score_comparisons])
+        .filter(verdict="worse")
+        .sort("study", "measure", "denominator")
+        .unique(["study", "measure"], keep="last", maintain_order=True)
     )
     for row in worse.iter_rows(named=True):
         yield row["study"], "regression", f"{verdicts.record(row)} (sign test {cells.format_p(row['p_value'])})"
-    graded = result.arms.filter(pl.col("n_valid") > 0)
-    for arm in graded.filter(arm="old").join(graded.filter(arm="new"), on="study", how="anti", maintain_order="left")[
-        "study"
-    ]:
-        yield arm, "regression", "the new runs have no valid grade"
-    for row in result.ratios.filter(pl.col("metric").is_in(GATED), denominator="raw").iter_rows(named=True):
+    for name in result.studies["study"]:
+        yield from ((name, "regression", detail) for detail in _losses(result.study(name), tolerance))
+
+
+def _losses(study: Tables, tolerance: float) -> Iterator[str]:
+    """Growth in spend, and grades or spend that were known and mostly no longer are."""
+    old, new = (study.arms.filter(arm=side).row(0, named=True) for side in ("old", "new"))
+    if new["n_valid"] / new["n_raw"] < old["n_valid"] / old["n_raw"] / 2:
+        yield f"{'most of ' * bool(new['n_valid'])}the new runs have no valid grade"
+    (pair,) = pairs_of(study)
+    for metric in GATED:
+        row, words = pair.fair_ratios[metric], METRICS[metric].words
         least = max(shown_range(row)[0], 0 if row["estimated"] else row["bound_low"] or 0)
         if least > 1 + tolerance:
-            yield row["study"], "regression", f"new used {verdicts.ratio_phrase(row, 'old')}"
-        elif cells.ratio(row).value is None and row["baseline_known"] and not row["baseline_incomplete_runs"]:
-            yield row["study"], "regression", f"the new runs' {METRICS[row['metric']].words} are unknown"
+            yield f"{'over valid runs, ' * (row['denominator'] == 'valid')}new used {verdicts.ratio_phrase(row, 'old')}"
+        elif row["baseline_known"] and not row["baseline_incomplete_runs"]:
+            if cells.ratio(row).value is None:
+                yield f"the new runs' {words} are unknown"
+            elif row["estimate_left_out"] > new["n_raw"] / 2:
+                yield f"most of the new runs' {words} are unknown"
 
 
 def _set_up(result: Tables) -> Iterator[Change]:
