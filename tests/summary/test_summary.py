@@ -175,7 +175,7 @@ def test_a_study_of_dollars_is_reported_on_dollars(tmp_path):
 def test_a_token_ratio_splits_into_calls_and_their_size(calls, size, said):
     sides = (("a", 4, 100), ("b", calls, size))
     rows = [run(arm, 0, tokens=n * each, calls=n, calls_estimate=n, calls_complete=True) for arm, n, each in sides]
-    (pair,) = pairs_of(Tables("s", tables(rows), {}))
+    (pair,) = pairs_of(Tables("s", tables(rows) | {"endings": pl.DataFrame({"ending": ["finished"]})}, {}))
     assert why.calls_and_size(pair) == [f"In tokens against a, b's {said} the size."]
 
 

@@ -65,7 +65,7 @@ def incomplete_in_words(result: Tables) -> list[str]:
     count, lacking = int(arms["runs_incomplete"].sum()), int(arms["runs_without_estimate"].sum())
     estimated = f"{count - lacking:,} estimated from their own evidence, and {lacking:,} with no estimate"
     if lacking in (0, count):
-        estimated = "the logs give nothing to estimate them from" if lacking else "each estimated from its own evidence"
+        estimated = "with no estimate" if lacking else "each estimated from its own evidence"
     whose = f", in {named(arms['arm'].to_list())}" if result.arms.height > 1 else ""
     sentences = [
         f"Tokens are not exact for {count:,} of {plural(result.studies['runs'][0], 'run')}{whose}: {estimated}."
