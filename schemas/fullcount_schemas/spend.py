@@ -224,7 +224,7 @@ class RunParts(Model):
 class ToolUse(Model):
     tool: str
     uses: int
-    tokens_estimate: int  # what its results added to later prompts
+    tokens_estimate: int = optional()  # what its results added to later prompts, where those were counted
     cost_estimate_usd: float = optional()
 
     figures_are_not_negative = within(0, None, "uses", "tokens_estimate", "cost_estimate_usd")

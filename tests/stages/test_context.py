@@ -93,3 +93,10 @@ def test_tools_never_account_for_more_than_the_prompts_hold(tmp_path, seed):
     assert result.tools["cost_estimate_usd"].sum() == pytest.approx(
         result.tools["tokens_estimate"].sum() * INPUT, rel=1e-3
     )
+
+
+def test_what_a_tool_added_is_unknown_where_the_next_prompt_has_no_count(tmp_path):
+    lost = step("b", usage(), 2)
+    lost[0]["message"].pop("usage")
+    result = count(tmp_path, step("a", usage(1000), 1, Bash=300), lost)
+    assert result.tools["tool", "uses", "tokens_estimate", "cost_estimate_usd"].rows() == [("Bash", 1, None, None)]

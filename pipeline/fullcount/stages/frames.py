@@ -306,5 +306,5 @@ class ToolUses(Model):
     run: Number
     tool: str
     uses: int
-    tokens_estimate: int
+    tokens_estimate: int = optional()
     cost_estimate_usd: float = optional()

@@ -75,11 +75,13 @@ def _tools(calls: pl.DataFrame) -> pl.DataFrame:
     added = pl.coalesce(growth - pl.col(OUTPUT), growth * result_bytes / (reply + result_bytes).clip(1), growth)
     rate = later(pl.col("new_rate")) + pl.col("paid").gather("last") - later(pl.col("paid"))
     has_later = pl.col("carried") > 0
+    is_counted = prompt.is_not_null() & later(prompt.is_not_null()).fill_null(True)
     uses = calls.select(
         "study",
         "run",
         tool=pl.col("tools").str.split("\n"),
         sizes=_sizes,
+        is_counted=is_counted,
         tokens=pl.when(has_later).then(added.clip(0) * pl.col("carried")).otherwise(0),
         cost=pl.when(has_later).then(added.clip(0) * rate / 1000).otherwise(0),
     ).drop_nulls("tool")
@@ -96,7 +98,9 @@ def _tools(calls: pl.DataFrame) -> pl.DataFrame:
         .group_by("study", "run", "tool")
         .agg(
             uses=pl.len().cast(pl.Int64),
-            tokens_estimate=pl.col("tokens").sum(),
-            cost_estimate_usd=pl.when(~pl.col("cost").has_nulls()).then(dollars(pl.col("cost").sum())),
+            tokens_estimate=pl.when(pl.col("is_counted").any()).then(pl.col("tokens").sum()),
+            cost_estimate_usd=pl.when(pl.col("is_counted").any(), ~pl.col("cost").has_nulls()).then(
+                dollars(pl.col("cost").sum())
+            ),
         )
     )

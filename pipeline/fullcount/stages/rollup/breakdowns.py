@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fullcount.stages.counts import dollars, nanodollars, total_or_null
+from fullcount.stages.counts import dollars, nanodollars, stated_total, total_or_null
 from fullcount.stages.joins import MATCH
 from fullcount.stages.rollup.sums import ARM, add_up
 
@@ -31,13 +31,17 @@ def _by(runs: pl.DataFrame, column: str) -> pl.DataFrame:
 
 def _tools(runs: pl.DataFrame, run_tools: pl.DataFrame) -> pl.DataFrame:
     runs = runs.select(*ARM, "run_id", complete=pl.col("calls_complete").all().over(ARM))
+    counted = pl.col("tokens_estimate").is_not_null()
     return (
         run_tools.join(runs, on=["study", "run_id"], **MATCH)
         .with_columns(nanodollars("cost_estimate_usd"))
         .group_by(*ARM, "tool")
         .agg(
-            pl.col("uses", "tokens_estimate").sum(),
-            dollars(total_or_null("cost_estimate_usd")),
+            pl.col("uses").sum(),
+            stated_total("tokens_estimate"),
+            dollars(pl.when(counted.any()).then(total_or_null("cost_estimate_usd", counted))).alias(
+                "cost_estimate_usd"
+            ),
             pl.col("complete").first(),
             runs=pl.len(),
         )
