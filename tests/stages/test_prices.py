@@ -172,3 +172,23 @@ def test_users_rate_then_list_price_then_the_sources_figure(tmp_path):
 def test_unreadable_billing_detail_is_never_taken_as_zero_or_standard(tmp_path, damage, status):
     result = analyse(session_file(tmp_path, "s1", usage(10, 1000, **damage)))
     assert result.runs["tokens", "price_status"].row(0) == (1015, status)
+
+
+@pytest.mark.parametrize(
+    ("model", "status"),
+    [
+        ("us-gov.anthropic.claude-sonnet-4-5-20250929-v1:0", "estimated"),
+        ("openai/gpt-oss-120b", "estimated"),
+        ("groq/openai/gpt-oss-120b", "priced"),
+        ("/weights/devstral-small-2505", "unpriced"),
+        ("models/gemini-2.5-pro", "priced"),
+    ],
+)
+def test_a_models_name_shows_who_sold_it(tmp_path, model, status):
+    table = f"instance,model,input_tokens,cache_read_tokens,cache_write_tokens,output_tokens\n1,{model},1000,0,0,50\n"
+    assert study(tmp_path, table=table).runs["price_status"].item() == status
+
+
+def test_an_unknown_service_tier_is_not_priced_as_standard(tmp_path):
+    result = analyse(session_file(tmp_path, "s1", usage(10, 1000, service_tier="reserved")))
+    assert result.runs["price_status"].item() == "unpriced"

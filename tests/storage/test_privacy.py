@@ -95,3 +95,19 @@ def test_files_outside_the_study_have_distinct_labels_without_a_home(tmp_path, m
     assert result.calls["file"].n_unique() == 2
     assert holders(tmp_path / "out", "alicesmith", "bobjones", str(tmp_path)) == []
     assert fullcount.verify(tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["-alicesmith", "--wsl-localhost-Ubuntu-home-alicesmith-p", "--nas-alicesmith-p"])
+def test_a_project_at_the_root_or_on_a_share_is_hidden(tmp_path, name):
+    write(tmp_path / "s/projects" / name / "log.jsonl", log("s"))
+    write(tmp_path / "s/study.toml", '[[transcripts]]\npath = "projects/{instance}"')
+    fullcount.run(tmp_path / "s", out=tmp_path / "out", report=False)
+    assert holders(tmp_path / "out", "alicesmith") == []
+
+
+def test_an_absolute_path_is_no_name_for_an_instance_or_agent(tmp_path):
+    names = ["/mnt/alicesmith/a", "D:\\alicesmith\\a", "/api/users"]
+    rows = [{"instance": name, "agent_id": name, "input_tokens": 5, "output_tokens": 1} for name in names]
+    result = fullcount.run(write(tmp_path / "usage.jsonl", rows), out=tmp_path / "out", report=False)
+    assert (result.runs.height, "/api/users" in result.runs["instance"]) == (3, True)
+    assert holders(tmp_path / "out", "alicesmith") == []

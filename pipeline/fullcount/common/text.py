@@ -3,6 +3,7 @@
 import re
 
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+PATH = re.compile(r"^[/\\]|^~/|^~.*/.*/|[:/]/|:\\")  # OpenRouter's aliases are `~maker/name`
 
 
 def printable(text: str) -> str:
@@ -12,6 +13,6 @@ def printable(text: str) -> str:
 
 def without_folders(name: str | None) -> str | None:
     """A local model is named by its path, which tables must not hold."""
-    if name and (name[0] in "/\\" or "//" in name or name[1:3] in (":\\", ":/")):
+    if name and PATH.search(name):
         return name.replace("\\", "/").rstrip("/").rpartition("/")[2]
     return name

@@ -88,7 +88,10 @@ def read(source: Source, evidence: Evidence) -> None:
         for gap in evidence.gaps:  # a broken line may be a compaction, or come after the last total
             gap.closable = False
         named = (event.data.session_id if event.type == "session.start" else event.session_id for _, event in events)
-        session = Session(next(filter(text, named), None) or f"copilot:{digest(source.head)}", evidence)
+        name = next(filter(text, named), None)
+        session = Session(name or f"copilot:{digest(source.head)}", evidence)
+        if not name and any(event.type == "session.shutdown" for _, event in events):
+            session.add_gap(session.name, "the log's first lines are missing", 1, None)
         for line, event in {text(event.id) or line: (line, event) for line, event in events}.values():
             session.add(event, line)
         session.close()

@@ -30,7 +30,7 @@ from fullcount.storage.decoding import UntidyLines
 from fullcount.storage.decoding import decode as decode
 from fullcount.storage.decoding import decode_cause as decode_cause
 from fullcount.storage.forms import COMPRESSED as COMPRESSED
-from fullcount.storage.forms import unread_form
+from fullcount.storage.forms import SYSTEM_FILE, unread_form
 from fullcount.storage.privacy import hide_path
 from fullcount.study import ReadOptions
 
@@ -113,7 +113,8 @@ class Source:
     def children(self) -> list["Source"]:
         """What a folder holds, by name; nothing if it is not a folder."""
         found = self.status()
-        return [self / entry.name for entry in files.entries(self.path)] if found and found.is_folder else []
+        entries = files.entries(self.path) if found and found.is_folder else []
+        return [self / entry.name for entry in entries if not SYSTEM_FILE.fullmatch(entry.name)]
 
     def open_raw(self) -> BinaryIO:
         """The bytes as stored, seekable."""

@@ -18,6 +18,7 @@ from fullcount.formats.kit.clearing import IGNORED
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, outside_label
 from fullcount.formats.table import cells
 from fullcount.storage import files
+from fullcount.storage.forms import SYSTEM_FILE
 from fullcount.storage.marker import MARKER, inputs_in
 from fullcount.storage.privacy import hide_name, hide_path, hide_text, hide_value
 from fullcount.study import Input, ReadOptions, StudyFile, Table, Transcripts, load_study_file, patterns
@@ -204,7 +205,7 @@ def _walk(top: Job, *, find_studies: bool) -> Iterator[Any]:
             child = replace(top, path=f"{path}/{name}", label=f"{label}/{shown}" if label else shown)
             if inside is not None and (is_folder or path != root):  # a run's own files lie at its top
                 child = replace(child, in_checkout=f"{inside}/{name}")
-            if name in IGNORED or name.startswith("._"):
+            if name in IGNORED or SYSTEM_FILE.fullmatch(name):
                 continue
             if not is_folder:
                 yield child
@@ -329,7 +330,7 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
         return files.relative(hide_path(path), hide_path(study.root))
 
     for path, is_folder, values in matches:
-        values = {name: hide_name(value) for name, value in values.items()}
+        values = {name: hide_name(value, "projects" * (f"/projects/{value}" in path)) for name, value in values.items()}
         folder = Source(path if is_folder else files.join(path, ".."), "", options)
         values |= {name: _file_field(folder, name) for name in patterns.file_fields(entry)}
         names = {name: hide_value(patterns.fill(template, values)) for name, template in templates.items()}
@@ -350,7 +351,7 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
     }
     for path, is_folder in missed:
         above, _, name = path.rpartition("/")
-        if above not in read_whole and name not in IGNORED and not is_skipped(path):
+        if above not in read_whole and not (name in IGNORED or SYSTEM_FILE.fullmatch(name) or is_skipped(path)):
             near = Job(
                 path, label_of(path, [hide_path(above).rpartition("/")[2]]), replace(options, placed=()), fit="missed"
             )

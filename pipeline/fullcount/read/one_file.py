@@ -1,6 +1,7 @@
 """Read one file and pack its evidence. This is all that a worker process or cluster node runs."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -161,12 +162,17 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
 def _hide_folders(evidence: Evidence) -> None:
     """Readers take names from folders and from logs, and any of them may be a path on someone's machine."""
     for usage in (evidence.calls, evidence.totals):
-        _rewrite(usage, "model", without_folders)
+        if paths := {model for model in set(map(attrgetter("model"), usage)) if without_folders(model) != model}:
+            for row in (row for row in usage if row.model in paths):
+                is_remote = re.match(r"(?!file)\w+://", row.model or "")
+                row.model, row.provider = without_folders(row.model), row.provider if is_remote else "local"
     for name in ("arm", "instance", "attempt"):
         _rewrite((*evidence.agents, *evidence.outcomes), name, hide_value)
-    _rewrite(evidence.agents, "suite", hide_value)
+    for name in ("suite", "name"):
+        _rewrite(evidence.agents, name, hide_value)
     if _rewrite(evidence.agents, "agent_id", hide_value) | _rewrite(evidence.agents, "parent_id", hide_value):
         _rewrite((*evidence.calls, *evidence.totals, *evidence.gaps, *evidence.outcomes), "agent_id", hide_value)
+        _rewrite(evidence.totals, "series", hide_value)
     _rewrite(evidence.labels, "instance", hide_value)
     _rewrite(evidence.problems, "detail", hide_text)
     _rewrite((*evidence.gaps, *evidence.outcomes), "reason", hide_text)

@@ -8,24 +8,29 @@ from fullcount.storage import files
 
 # Claude Code writes /srv/demo as -srv-demo.
 PROJECT_FOLDER = re.compile(r"-(?!no-)\w[^-]*-+[^-].*")
+ROOTS = r"app|code|data|home|media|mnt|opt|private|repo|root|scratch|srv|testbed|tmp|Users|var|Volumes|work\w*"
 # The forms that no arm or instance has by chance.
 WORKING_DIRECTORY = re.compile(
-    r"""
-      -(?:app|code|data|home|media|mnt|opt|private|repo|root|scratch|srv|testbed|tmp|Users|var|Volumes|work\w*)(?:-.*)?
+    rf"""
+      -(?:{ROOTS})(?:-.*)?
+    | --(?:wsl\W|.*-(?:home|Users)-).*        # a network share
     | --[^-].*--                              # Pi
     | [A-Za-z]--\w.*                          # C:\work
     | .*(?:^_|[-_]-|%2[Ff]|%5[Cc]|\\)(?:home|Users)(?:[-_\\]|%2[Ff]|%5[Cc]).+
     """,
     re.VERBOSE,
 )
-UNDER_PROJECTS = re.compile(r"(?:home|Users)-.+")  # Cursor leaves the first dash out
+UNDER_PROJECTS = re.compile(r"(?:home|Users|)-.+")  # Cursor leaves the first dash out
 # Every path that `hide_path` changes, other than by this user's own home, has one of these.
 MAY_BE_PRIVATE = re.compile(r"(?:^|[/@:])(?:-|[A-Za-z]--)|home|Users")
 STAND_IN = re.compile(r"(?:project|user|folder)-([0-9a-f]{8})")
 PART_OF_ID = re.compile(r"[^/@:]+")
 IN_TEXT = re.compile(r"(?<=`)[^`]+(?=`)|[^\s`'\"()=]+")
 ABSOLUTE = re.compile(r"(?:file://|~[\w.-]*|[A-Za-z]:)?[/\\][^/\\].*")
-HOME_PATH = re.compile(r"(?:[A-Za-z]:)?[/\\](?:home|Users)[/\\]")
+# An absolute path, alone or as the end of an id that is made of names.
+LOCAL_PATH = re.compile(
+    rf"(?<![^/@:])(?:(?:file://)?/(?:{ROOTS})/|[A-Za-z]:[/\\]|\\(?:home|Users|\\[\w.$-]+)\\).*", re.S
+)
 
 
 def _digest(name: str) -> str:
@@ -54,8 +59,7 @@ def hide_path(path: str) -> str:
 
 def hide_value(value: str) -> str:
     """An arm, instance or id, which may come from a folder's name or be a working directory itself."""
-    if HOME_PATH.match(value):
-        return f"project-{_digest(value)}"
+    value = LOCAL_PATH.sub(lambda path: f"project-{_digest(path[0])}", value)
     if not MAY_BE_PRIVATE.search(value):
         return value
     return PART_OF_ID.sub(lambda part: hide_name(part[0]) if WORKING_DIRECTORY.fullmatch(part[0]) else part[0], value)

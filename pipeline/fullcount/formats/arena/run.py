@@ -34,7 +34,8 @@ def entry(folder: Source, names: set[str]) -> str | None:
             return best or next((journal.path.removeprefix(f"{folder.path}/") for journal in journals), None)
         if "judge.json" in names and INSTANCE.search((folder / "judge.json").head):
             return best
-    return best if best and _is_result(folder / best) else None
+    file = folder.find(best) if best else None
+    return best if file and _is_result(file) else None
 
 
 def is_study(folder: Source, names: set[str]) -> bool:

@@ -55,6 +55,7 @@ class Chain:
         self.ids: set[str | None] = {None}
         self.orphans: dict[str | None, int] = {}  # a parent that had not been seen: the line that names it
         self.broken: dict[int, BrokenLine] = {}
+        self.begins_late = 0  # the first line, if it names a parent
 
     def add_broken(self, number: int, text: bytes) -> None:
         links = {name: value.decode() for name, value in LINK.findall(text)}
@@ -74,11 +75,18 @@ class Chain:
 
         return {number for number, line in self.broken.items() if line.has_an_end and not fits(line)}
 
-    def after_lost_lines(self) -> list[int]:
-        """The lines whose parent is gone, unless a broken line just before them may be that parent."""
+    def _breaks(self) -> list[int] | None:
+        """None if the writer never kept the chain, so that a break shows nothing."""
         ids = self._known_ids()
         orphans = [number for parent, number in self.orphans.items() if parent not in ids]
-        if 4 * len(orphans) >= len(ids):
-            return []  # the writer never kept the chain, so a break shows nothing
+        return orphans if 4 * len(orphans) < len(ids) else None
+
+    def lost_start(self) -> int:
+        """The first line, if others stood before it, as after `tail`."""
+        return self.begins_late if self.begins_late and self._breaks() is not None else 0
+
+    def after_lost_lines(self) -> list[int]:
+        """The lines whose parent is gone, unless a broken line just before them may be that parent."""
+        orphans = self._breaks() or []
         last_broken = {bisect(orphans, number): number for number, line in self.broken.items() if line.id is None}
         return [n for position, n in enumerate(orphans) if n - last_broken.get(position, -NEARBY_LINES) > NEARBY_LINES]

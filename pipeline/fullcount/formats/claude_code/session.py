@@ -34,6 +34,13 @@ NO_CHILD = ToolResult()
 REPLY, TOOL_RESULT = Stop.REPLY, Stop.TOOL_RESULT  # an enum's members are slow to look up
 
 
+def opens_sidechain(line: Line) -> bool:
+    """A child's prompt may follow on from a line of its parent's log."""
+    content = line.message.content if isinstance(line.message, Message) else None
+    is_result = isinstance(content, list) and any(block.tool_use_id for block in content)
+    return bool(line.isSidechain) and line.type == "user" and not is_result
+
+
 class SessionReader:
     def __init__(self, source: Source, evidence: Evidence) -> None:
         self.source = source
@@ -59,8 +66,11 @@ class SessionReader:
         try:
             for number, line in self.source.records(LINE, self.broken):
                 if line.uuid is not None:
-                    if line.parentUuid != previous and line.parentUuid not in uuids and (previous or self.harmless):
-                        orphans[line.parentUuid] = number
+                    if line.parentUuid != previous and line.parentUuid not in uuids:
+                        if previous or self.harmless:
+                            orphans[line.parentUuid] = number
+                        elif line.parentUuid and not (self.unreadable or opens_sidechain(line)):
+                            self.chain.begins_late = number
                     previous = line.uuid
                     uuids.add(previous)
                 message, kind = line.message, line.type
@@ -329,6 +339,9 @@ class SessionReader:
             for number in (lost := self.chain.after_lost_lines()):
                 self.evidence.problem("broken_line", "the line that this one follows is not in the file", number)
                 first.gap("lines are missing from the log", number)
+            if number := self.chain.lost_start():
+                first.gap("the log's first lines are missing", number)
+                self.evidence.totals.clear()  # those lines would show whether a total began at another session's
             copies = (line.is_copied_history for line in self.chain.broken.values())
             self.totals.drop_if_origin_unknown([*self.unreadable, *lost], copies)
 

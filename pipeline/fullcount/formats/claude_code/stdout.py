@@ -47,6 +47,8 @@ class StdoutReader:
         self.evidence.writer = self.writer.name
         try:
             for number, event in events(self.source, self.broken):
+                if not (event.type or event.session_id or isinstance(event.message, Message)):
+                    continue  # a line of the program that ran the client
                 if event.session_id or not self.session:
                     self.session = event.session_id or self.session or self.source.label
                 if self.session not in self.drivers:

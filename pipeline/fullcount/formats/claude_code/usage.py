@@ -15,7 +15,7 @@ from fullcount.formats.source import UNDECODABLE
 Count = Annotated[int, Meta(ge=0, le=COUNT)]
 COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 OTHER_CACHE_COUNT = re.compile(r"(?!cache_(creation|read)_input_tokens$)\w*cache\w*", re.IGNORECASE)
-MODES = ("priority", "batch", "flex")
+STANDARD_TIERS = (None, "", "standard", "standard_only", "default", "auto")
 UNREADABLE_MODE = "unreadable"  # no rate has this mode, so the call is unpriced
 EXTRA_CALLS = ("advisor_message", "compaction")
 FALLBACK = "fallback_message"
@@ -144,7 +144,7 @@ def as_call(
     )
     if usage.speed and usage.speed != "standard":
         call.mode = usage.speed
-    elif usage.service_tier in MODES:
+    elif usage.service_tier not in STANDARD_TIERS:
         call.mode = usage.service_tier
     if usage.inference_geo not in NO_REGION:
         call.modifier = f"region:{usage.inference_geo}"

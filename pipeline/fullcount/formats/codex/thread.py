@@ -33,6 +33,11 @@ def seller(provider_id: str | None) -> str | None:
     return "local" if provider_id == "oss" else provider_id
 
 
+def _is_before(time: str | None, last_time: str | None) -> bool:
+    """Codex may restate a header, at a later time. An earlier one begins another copy of the rollout."""
+    return bool(time and last_time and time < last_time)
+
+
 class Thread:
     def __init__(self, agent: Agent, counter: Counter, evidence: Evidence, doubts: list[int]) -> None:
         self.agent = agent
@@ -100,7 +105,7 @@ class Thread:
                 self.add_context(payload, number)
             elif kind == "compacted":
                 self.add_compaction(payload, number, time)
-            elif kind == "session_meta" and first_time and self.is_other(payload.id):
+            elif kind == "session_meta" and first_time and (self.is_other(payload.id) or _is_before(time, last_time)):
                 following = number, line
                 break
             last_time = time or last_time

@@ -17,7 +17,7 @@ def _suffixes(text: str) -> tuple[str, ...]:
 # Never looked into.
 IGNORED = frozenset(
     (
-        *(".git", "node_modules", ".venv", "site-packages", ".tox", ".DS_Store", "__MACOSX"),
+        *(".git", "node_modules", ".venv", "site-packages", ".tox"),
         *("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
     )
 )

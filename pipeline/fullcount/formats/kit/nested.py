@@ -26,12 +26,7 @@ def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[So
     rules = (module.entry for module in formats.modules().values() if hasattr(module, "entry"))
     only = next(filter(None, (rule(folder, names) for rule in rules)), None)
     for child in [folder / only] if only else children:
-        if (
-            child.name in clearing.IGNORED
-            or child.name.startswith("._")
-            or skip(child)
-            or not (status := child.status())
-        ):
+        if child.name in clearing.IGNORED or skip(child) or not (status := child.status()):
             continue
         if not status.is_folder:
             yield child

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fullcount.common.text import without_folders
 from fullcount.formats.evidence import Call, Evidence, amount, iso_time
 from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH as UNIQUE_ID_LENGTH
 from fullcount.formats.kit.fields import mapping, objects, seconds, text
@@ -92,7 +91,7 @@ def add_response(
         call_id=given if given and len(given) >= UNIQUE_ID_LENGTH else fallback_id,
         agent_id=agent_id,
         line=line,
-        model=model and without_folders(model.removeprefix("models/")),
+        model=model and model.removeprefix("models/"),
         timestamp=iso_time(amount(created) or seconds(created)),
         tools="\n".join(tool_names(response)) or None,
     )

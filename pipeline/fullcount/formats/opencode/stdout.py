@@ -75,7 +75,7 @@ class Session:
         self.open: dict[str | None, Call] = {}  # by message
         self.latest: Call | None = None
         self.parts: set[str | None] = set()
-        self.answered = False
+        self.answered = self.has_starts = False
         self.provider: str | None = None  # of the latest step, where its parts show it
         self.has_tools = self.has_last_tool = False  # in the latest step
         self.finished: bool | None = False
@@ -100,6 +100,9 @@ class Session:
         elif part.ends_step or event.type == "step_finish":
             self.finish_step(part, line, time)
         elif part.type == "step-start" or event.type == "step_start":
+            if self.latest and not self.has_starts:
+                self.gap("the log's first lines are missing", line)
+            self.has_starts = True
             self.open[part.message_id] = self.new_call(part, line, time)
             self.provider, self.has_tools, self.has_last_tool = None, False, False
         else:

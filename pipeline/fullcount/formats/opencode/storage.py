@@ -54,7 +54,7 @@ def load(storage: Source) -> list[Session]:
 
 
 def _json_files(folder: Source) -> Iterator[Source]:
-    return (file for file in folder.children() if file.name.endswith(".json") and not file.name.startswith("._"))
+    return (file for file in folder.children() if file.name.endswith(".json"))
 
 
 def _decoded(file: Source, decoder: msgspec.json.Decoder[T], session: Session) -> T | None:

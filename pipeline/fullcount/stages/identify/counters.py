@@ -37,7 +37,7 @@ def latest_totals(
         return Counted(pl.concat([single, counters]), _problems(counters.clear(), ""), shared)
 
     baselines, counters = counters.filter("baseline"), counters.filter(~pl.col("baseline"))
-    counters = counters.unique([*SNAPSHOT, "model"], keep="first", maintain_order=True)
+    counters = counters.unique([*SNAPSHOT, "model"], keep="last", maintain_order=True)  # as in a JSON array
     snapshots = counters.group_by("study", *SNAPSHOT, maintain_order=True).agg(
         pl.col("session", "mark", "inherits", "duration_s", "until", "harness").first(), size=TOKENS.sum()
     )

@@ -60,7 +60,7 @@ def snapshot() -> "DataSnapshot":
 @cache
 def listed_model(provider: str | None, model: str) -> Listed | str:
     """The entry, or why there is none. A model's maker is its seller unless the log suggests another."""
-    *route, name = model.lower().split("/")
+    *route, name = model.lower().removeprefix("models/").split("/")  # as Google's API writes its names
     named = [SELLERS.get(part, part) for part in (provider and provider.lower(), *route) if part]
     if any(map(LOCAL.search, named)) or LOCAL_NAME.search(name):
         return "a local model has no list price"
@@ -85,6 +85,10 @@ def listed_model(provider: str | None, model: str) -> Listed | str:
         guess = "a router's price depends on the host that served the call"
     elif seller.id == "aws" and "anthropic" in info.id and not (bedrock and bedrock[1]):
         guess = "Bedrock's price depends on the region, which the log does not name"
+    elif bedrock and bedrock[1] == "us-gov":
+        guess = "GovCloud has a price list of its own"
+    elif seller.id == "openai" and "gpt-oss" in info.id:
+        guess = "its maker does not serve it, and the log names no other seller"
     elif not _is_listed_name(name.removesuffix("-fast") if mode else name, info):
         guess = guess or f"the name only resembles the listed {info.id}"
     return Listed(seller, info, mode, guess)

@@ -1,0 +1,96 @@
+"""Real logs after people have handled them: tailed, joined, packed into an array, or copied between systems."""
+
+import gzip
+import json
+import shutil
+
+import pytest
+
+from support import CAPTURES, analyse, assert_matches_truth, write
+
+ONE_RUN = '[[transcripts]]\npath = "{instance}/logs"\n'
+
+
+def copy_of(capture, tmp_path):
+    return shutil.copytree(CAPTURES / capture / "logs", tmp_path / "logs")
+
+
+def lines_of(path):
+    return (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()).decode().splitlines(True)
+
+
+def tails(lines, name, tmp_path):
+    """The run that is left by each `tail`, from the whole log down."""
+    for lost in range(len(lines)):
+        write(tmp_path / f"s{lost:03}/log" / name, "".join(lines[lost:]))
+        write(tmp_path / f"s{lost:03}/study.toml", "")
+    return analyse(tmp_path, basis="total").runs.sort("study")
+
+
+def test_a_session_with_no_total_that_lost_its_start_is_right_or_not_exact(tmp_path):
+    (log,) = CAPTURES.glob("claude-code/solo/logs/*/*.jsonl")
+    tokens = tails([line for line in lines_of(log) if '"cost-state"' not in line], log.name, tmp_path)["tokens"]
+    assert set(tokens) == {tokens[0], None}
+
+
+def test_a_fork_that_lost_its_start_does_not_count_its_origins_total(tmp_path):
+    logs = copy_of("claude-code/resume-fork", tmp_path)
+    whole = analyse(logs).runs["tokens"].sum()
+    fork = next(log for log in logs.glob("*/*.jsonl") if log.name.startswith("7b670fcc"))
+    write(fork, "".join(lines_of(fork)[31:]))
+    runs = analyse(logs).runs
+    assert runs["tokens_known"].sum() <= whole
+    assert runs["tokens"].has_nulls()
+
+
+def test_a_resumed_copilot_session_that_lost_its_start_is_right_or_not_exact(tmp_path):
+    (log,) = CAPTURES.glob("copilot-cli/old-resume/logs/**/events.jsonl*")
+    tokens = tails(lines_of(log), "events.jsonl", tmp_path)["tokens"]
+    assert set(tokens) == {tokens[0], None}
+
+
+def test_opencode_output_that_begins_inside_a_step_is_not_exact(tmp_path):
+    lines = lines_of(CAPTURES / "opencode/subagents-stdout/logs/stdout.jsonl")
+    runs = analyse(write(tmp_path / "out.jsonl", "".join(lines[12:]))).runs
+    assert runs["tokens", "missing"].rows() == [(None, 1)]
+
+
+def test_a_rollout_that_was_appended_twice_counts_once(tmp_path):
+    logs = copy_of("codex/subagents", tmp_path)
+    for log in logs.rglob("*.jsonl"):
+        write(log, log.read_text() * 2)
+    assert_matches_truth(CAPTURES / "codex/subagents", analyse(logs, basis="total"))
+
+
+def test_sessions_saved_as_arrays_keep_their_last_total(tmp_path):
+    logs = copy_of("claude-code/teammates-tmux", tmp_path)
+    for log in logs.rglob("*.jsonl"):
+        write(log, json.dumps(list(map(json.loads, lines_of(log))), indent=2))
+    assert_matches_truth(CAPTURES / "claude-code/teammates-tmux", analyse(logs, basis="total"))
+
+
+def test_a_runners_own_records_before_the_output_are_no_session(tmp_path):
+    capture = CAPTURES / "claude-code/stream-json"
+    output = (capture / "logs/run1.stream.jsonl").read_text()
+    log = write(tmp_path / "out.jsonl", '{"level":"info","message":"starting"}\n' + output)
+    assert_matches_truth(capture, analyse(log, basis="total"))
+
+
+@pytest.mark.parametrize("capture", ["gemini/subagents", "openhands/task-condenser", "claude-code/subagents"])
+def test_what_macos_and_windows_leave_changes_nothing(tmp_path, capture):
+    logs = copy_of(capture, tmp_path / "t")
+    for file in [path for path in logs.rglob("*") if path.is_file()]:
+        file.with_name(f"._{file.name}").write_bytes(b"\0\5\x16\7" + bytes(200))
+        file.with_name(f"{file.name}:Zone.Identifier").write_text("[ZoneTransfer]\r\nZoneId=3\r\n")
+        file.with_name("Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(200))
+    result = analyse(write(tmp_path / "study.toml", ONE_RUN), basis="total")
+    assert_matches_truth(CAPTURES / capture, result)
+    assert result.problems.is_empty()
+
+
+def test_a_harbor_job_with_each_document_compressed(tmp_path):
+    logs = copy_of("harbor/linear-history", tmp_path)
+    for file in list(logs.rglob("*.json")):
+        file.with_suffix(".json.gz").write_bytes(gzip.compress(file.read_bytes()))
+        file.unlink()
+    assert_matches_truth(CAPTURES / "harbor/linear-history", analyse(logs, basis="total"))
