@@ -364,7 +364,10 @@ def test_a_fork_that_lost_the_end_of_its_copied_history_does_not_count_it_again(
     assert analyse(tmp_path).studies["tokens", "tokens_known"].row(0) == (None, served("resume-fork"))
 
 
-@pytest.mark.parametrize("model", ["/home/ada/models/qwen", "C:\\Users\\ada\\qwen", "file:///home/ada/qwen"])
+@pytest.mark.parametrize(
+    "model",
+    ["/home/ada/models/qwen", "C:\\Users\\ada\\qwen", "file:///home/ada/qwen", "~ada/m/qwen", "vllm:/home/ada/qwen"],
+)
 def test_a_local_models_folder_reaches_no_table(tmp_path, model):
     result = analyse(session_file(tmp_path, "s1", usage(), model=model))
     assert result.calls["model"].to_list() == result.ledger["model"].to_list() == ["qwen"]
