@@ -16,6 +16,7 @@ from fullcount.common.errors import InputError
 from fullcount.formats.table import cells
 
 Cells = Any  # a list, or any library's column
+MOST = 1e15  # dollars or seconds
 
 
 def columns_of(runs: Any) -> dict[str, Cells]:
@@ -62,6 +63,8 @@ def _by_name(columns: Iterable[tuple[object, Cells]]) -> dict[str, Cells]:
 def typed(name: str, column: Cells, kind: str) -> pl.Series:
     """`kind` is one of KINDS. A cell that is not of it is an error that names its row."""
     read, dtype, wanted = KINDS[kind]
+    if isinstance(column, pl.Series) and column.dtype == dtype and _is_sound(column, kind):
+        return column.alias(name)
     as_list = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
     values = []
     for line, cell in enumerate(as_list() if as_list else column, 1):
@@ -71,6 +74,12 @@ def typed(name: str, column: Cells, kind: str) -> pl.Series:
         except (TypeError, ValueError, OverflowError):
             raise InputError(f"runs, row {line}: {name} is {cell!r:.60}, but must be {wanted}") from None
     return pl.Series(name, values, dtype)
+
+
+def _is_sound(column: pl.Series, kind: str) -> bool:
+    """Of a column that has the right type: no cell needs a closer look."""
+    high = limits.COUNT if kind == "count" else MOST
+    return not column.dtype.is_numeric() or column.is_between(0, high).all()
 
 
 def unknown(name: str, height: int, kind: str) -> pl.Series:
@@ -101,7 +110,7 @@ def _name(cell: object) -> str | None:
     return cells.label(cell) if isinstance(cell, float) else str(cell)
 
 
-def _number(cell: object, low: float = 0, high: float = 1e15) -> float:
+def _number(cell: object, low: float = 0, high: float = MOST) -> float:
     if isinstance(cell, bool) or not isinstance(cell, int | float | Decimal | str) or not low <= float(cell) <= high:
         raise ValueError
     return float(cell)

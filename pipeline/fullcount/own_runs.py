@@ -11,7 +11,7 @@ from fullcount.analysis.count import ByName, ledger_of, run_tables, summed, tabl
 from fullcount.analysis.placed import stated_of
 from fullcount.analysis.tables import SOURCE
 from fullcount.common.errors import InputError
-from fullcount.formats.evidence import Agent, Basis, Ending, Evidence, Gap, Outcome, Role, Total
+from fullcount.formats.evidence import Basis, Block, Ending, Evidence
 from fullcount.own_frame import Cells, columns_of, typed, unknown
 from fullcount.read.discover import Study
 from fullcount.result import Result
@@ -20,6 +20,7 @@ from fullcount.stages.ledger import Ledger
 from fullcount.stages.ledger.price import price_status
 from fullcount.stages.partition import Group
 from fullcount.stages.runs.place import FRAME
+from fullcount.storage.privacy import hide_value
 from fullcount.study import StudyFile
 from fullcount.study.options import Options
 from fullcount_schemas.records import Exclusions
@@ -115,33 +116,53 @@ def _checked(given: dict[str, Cells]) -> pl.DataFrame:
 
 def _as_evidence(frame: pl.DataFrame) -> Evidence:
     """What is not the driver's is the workers'. Dollars stay with the run unless one role spent them all."""
-    evidence = Evidence(writer="table")
-    for run in frame.iter_rows(named=True):
-        row: dict[str, Any] = {"agent_id": f"row-{run['line']}", "line": run["line"]}
-        names = {key: run[key] for key in ("arm", "instance", "unlogged")}
-        driver, known = run["driver_tokens"], run["tokens_known"]
-        first: Role = "unattributed" if driver is None else "driver"
-        last: Role = "worker" if run["is_split"] else first
-        evidence.agents.append(Agent(role=first, finished=True, attempt=str(run["attempt"]), **names, **row))
-        evidence.outcomes.append(Outcome(**{key: run[key] for key in ("resolved", "score", "wall_s", "ending")}, **row))
-        parts: dict[Role, int] = {first: driver, last: known - driver} if run["is_split"] else {first: known}
-        if run["cost_known_usd"] and run["is_split"]:
-            parts["unattributed"] = 0
-        if known or (run["tokens"], driver, run["cost_usd"], run["cost_known_usd"]) != (None, None, None, 0):
-            stated: dict[str, Any] = {
-                "unsplit_basis": "total",
-                "true_zero": True,
-                "may_hold_cache": bool(run["may_hold_cache"]),
-            }
-            evidence.totals += [
-                Total(role=role, unsplit_tokens=tokens, **stated, **row) for role, tokens in parts.items()
-            ]
-        no_dollars = dict.fromkeys((first, last), NO_SPLIT) if run["is_split"] else {}
-        if run["cost_usd"] is None:
-            no_dollars[[*parts][-1]] = NO_DOLLARS
-        gaps = [*no_dollars.items(), *([(last, NO_TOKENS)] if run["tokens"] is None else [])]
-        evidence.gaps += [Gap(role=role, reason=reason, unit="run", closable=False, **row) for role, reason in gaps]
-    return evidence
+    driver, known, is_split = pl.col("driver_tokens"), pl.col("tokens_known"), pl.col("is_split")
+    nobody, has_dollars, no_dollars = pl.lit("unattributed"), pl.col("cost_known_usd") > 0, pl.col("cost_usd").is_null()
+    first = pl.when(driver.is_null()).then(nobody).otherwise(pl.lit("driver"))
+    last = pl.when(is_split).then(pl.lit("worker")).otherwise(first)
+    payer = pl.when(is_split & has_dollars).then(nobody).otherwise(last)
+    is_stated = (
+        (known > 0) | has_dollars | pl.any_horizontal(pl.col("tokens", "driver_tokens", "cost_usd").is_not_null())
+    )
+    frame = frame.with_columns(agent_id=pl.format("row-{}", "line"))
+
+    def rows(holds: pl.Expr, *columns: str, **values: Any) -> pl.DataFrame:
+        return frame.filter(holds).with_columns(**values).select("agent_id", "line", *columns, *values)
+
+    def total(holds: pl.Expr, role: pl.Expr, tokens: pl.Expr) -> pl.DataFrame:
+        fixed = {"unsplit_basis": pl.lit("total"), "true_zero": True}
+        may_hold_cache = pl.col("may_hold_cache").fill_null(False)
+        return rows(is_stated & holds, role=role, unsplit_tokens=tokens, may_hold_cache=may_hold_cache, **fixed)
+
+    def gap(holds: pl.Expr, role: pl.Expr, reason: str) -> pl.DataFrame:
+        return rows(holds, role=role, reason=pl.lit(reason), unit=pl.lit("run"), closable=False)
+
+    every = pl.lit(True)
+    names = {key: pl.col(key).replace(_hidden(frame[key])) for key in ("arm", "instance")}
+    records = {
+        "agents": [rows(every, "unlogged", role=first, finished=True, attempt=pl.col("attempt"), **names)],
+        "outcomes": [rows(every, "resolved", "score", "wall_s", "ending")],
+        "totals": [
+            total(every, first, pl.when(is_split).then(driver).otherwise(known)),
+            total(is_split, last, known - driver),
+            total(is_split & has_dollars, nobody, pl.lit(0)),
+        ],
+        "gaps": [
+            gap(is_split, first, NO_SPLIT),
+            gap(is_split & (has_dollars | ~no_dollars), last, NO_SPLIT),
+            gap(no_dollars, payer, NO_DOLLARS),
+            gap(pl.col("tokens").is_null(), last, NO_TOKENS),
+        ],
+    }
+    blocks = {
+        kind: [Block(part.height, part.write_ipc_stream(None).getvalue()) for part in parts]
+        for kind, parts in records.items()
+    }
+    return Evidence(writer="table", blocks=blocks)
+
+
+def _hidden(names: pl.Series) -> dict[str, str]:
+    return {name: hidden for name in names.unique() if (hidden := hide_value(name)) != name}
 
 
 def _with_dollars(ledger: Ledger, frame: pl.DataFrame) -> Ledger:
