@@ -107,13 +107,16 @@ def test_a_damaged_cache_is_ignored_and_mended(tmp_path, study, rerun, damage):
     assert rerun(study, compare=False)[1] == []
 
 
-def test_a_new_version_of_a_reader_reads_everything_again(tmp_path, study, rerun, monkeypatch):
-    package = shutil.copytree(fullcount.__path__[0], tmp_path / "package", ignore=shutil.ignore_patterns("*.pyc"))
-    monkeypatch.setattr(cache, "__file__", str(package / "read/cache.py"))
+@pytest.mark.parametrize("mended", ["fullcount/formats/codex/usage.py", "fullcount_schemas/metrics.py"])
+def test_a_new_version_of_a_reader_or_metric_reads_everything_again(tmp_path, study, rerun, monkeypatch, mended):
+    skip = shutil.ignore_patterns("*.pyc")
+    monkeypatch.setattr(
+        cache, "CODE", [shutil.copytree(code, tmp_path / code.name, ignore=skip) for code in cache.CODE]
+    )
     monkeypatch.setattr(cache, "code_version", cache.code_version.__wrapped__)
     rerun(study, compare=False)
     assert rerun(study, compare=False)[1] == []
-    with (package / "formats/codex/usage.py").open("a") as file:
+    with (tmp_path / mended).open("r+") as file:
         file.write("# mended\n")
     assert len(rerun(study)[1]) == 4
 

@@ -15,7 +15,7 @@ from fullcount.storage import files
 from fullcount.storage.content import Content, read, sha256
 
 RECEIPT = ".cache/receipt"
-LIBRARIES = ("genai-prices", "polars", "pyarrow", "scipy")
+LIBRARIES = ("genai-prices", "numpy", "polars", "pyarrow", "scipy")
 
 
 class StoredGroup(msgspec.Struct):

@@ -3,9 +3,11 @@
 import hashlib
 import zlib
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
+import stringzilla
 from msgspec import Struct
 
 from fullcount.formats.source import state
@@ -16,6 +18,7 @@ from fullcount.storage.content import Content, in_scratch, scratch_file, taken_f
 from fullcount.storage.privacy import hide_path
 
 CHECKSUM_BYTES = 4
+CODE = [Path(spec.origin).parent for spec in map(find_spec, ("fullcount", "fullcount_schemas")) if spec and spec.origin]
 
 
 class Stored(Struct, array_like=True):
@@ -26,8 +29,8 @@ class Stored(Struct, array_like=True):
 @cache
 def code_version() -> str:
     """Changes with any of fullcount's code, so that a mended reader never meets stale evidence."""
-    digest = hashlib.sha256(msgspec.__version__.encode())
-    for path in sorted(path for kind in ("*.py", "*.toml") for path in Path(__file__).parent.parent.rglob(kind)):
+    digest = hashlib.sha256(f"{msgspec.__version__} {stringzilla.__version__}".encode())
+    for path in sorted(path for folder in CODE for kind in ("*.py", "*.toml") for path in folder.rglob(kind)):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
