@@ -92,11 +92,11 @@ def test_only_the_groups_that_changed_are_counted_again(tmp_path, counted):
 def test_a_fault_in_a_late_group_ends_only_its_study(tmp_path, counted):
     session(tmp_path / "in/a", "a", "1")
     write(tmp_path / "in/a/study.toml", '[[transcripts]]\npath = "*.jsonl"\n')
-    write(tmp_path / "in/b/study.toml", '[[usage]]\npath = "*.csv"\n')
+    write(tmp_path / "in/b/study.toml", '[[usage]]\npath = "*.csv"\nbasis = "total"\n')
     for name, tokens in (("one", 5), ("two", 6)):
         write(tmp_path / f"in/b/{name}.csv", f"arm,instance,attempt,role,tokens\nx,i,1,driver,{tokens}\n")
     result = fullcount.run(tmp_path / "in", out=tmp_path / "out", report=False, workers=1)
-    assert result.studies["error"].is_null().to_list() == [True, False]
+    assert result.studies["error"].str.contains("conflict over one run's usage").to_list() == [None, True]
     assert (result.calls.height, result.ledger["entry"].to_list()) == (1, [1])
 
 
