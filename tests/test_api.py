@@ -25,7 +25,7 @@ from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Agent, Call
 from fullcount.regroup import add_up
 from fullcount_schemas import TABLES
-from fullcount_schemas.base import Model, _compiled
+from fullcount_schemas.base import Model, screens_of
 from support import EXAMPLE, FULLCOUNT, analyse, write
 
 RUN = {"arm": ["a", "b"], "instance": ["x", "x"]}
@@ -106,6 +106,18 @@ def test_a_frames_names_are_not_respelt():
     assert fullcount.from_runs(frame).runs["arm", "instance"].rows() == names
 
 
+def test_a_frames_names_do_not_spell_out_a_home_folder():
+    runs = fullcount.from_runs({"arm": "/home/ann/a", "instance": ["/home/ann/b", "c"], "tokens": 5}).runs
+    assert runs["tokens"].to_list() == [5, 5]
+    assert not runs["run_id"].str.contains("ann").any()
+
+
+@pytest.mark.parametrize(("column", "bad"), [("tokens", -1), ("tokens", 10**14), ("cost_usd", float("inf"))])
+def test_a_bad_cell_in_a_column_of_the_right_type_is_named(column, bad):
+    with pytest.raises(fullcount.InputError, match=f"row 2: {column}"):
+        fullcount.from_runs(pl.DataFrame({"arm": "a", "instance": ["b", "c"], column: [type(bad)(1), bad]}))
+
+
 def test_a_frame_gets_the_tables_that_logs_get():
     runs = {"arm": list("aabb"), "instance": list("xyxy"), "tokens": [10, 30, 80, 160], "calls": [1, 3, 4, 4]}
     result = fullcount.from_runs(runs | {"driver_tokens": [10, 30, 20, 20], "ending": ["finished"] * 3 + ["timeout"]})
@@ -182,8 +194,16 @@ def test_an_ordinary_pandera_check_is_run(model, enabled):
                 model.checked(pl.DataFrame({"study": "s", "n": bad}))
 
 
+def test_each_models_types_are_those_that_pandera_finds():
+    models = [Model]
+    for model in models:
+        models += model.__subclasses__()
+        columns = model.to_schema().columns
+        assert list(model.dtypes().items()) == [(name, column.dtype.type) for name, column in columns.items()]
+
+
 def test_our_own_tables_are_all_checked_the_quick_way():
-    assert [name for name, model in TABLES.items() if _compiled(model)[1] is None] == []
+    assert [name for name, model in TABLES.items() if screens_of(model) is None] == []
 
 
 def test_a_call_leaves_the_callers_settings_alone_and_does_not_depend_on_them(tmp_path):

@@ -86,7 +86,7 @@ class Model(pa.DataFrameModel):
 
     @classmethod
     def dtypes(cls) -> dict[str, pl.DataType]:
-        return _compiled(cls)[0]
+        return _dtypes(cls)
 
     @classmethod
     def stack(cls, *frames: pl.DataFrame) -> pl.DataFrame:
@@ -103,7 +103,7 @@ class Model(pa.DataFrameModel):
     @classmethod
     def checked(cls, frame: pl.DataFrame) -> pl.DataFrame:
         """The model's columns of `frame`, in its order and types, validated."""
-        dtypes, screens = _compiled(cls)
+        dtypes, screens = _dtypes(cls), screens_of(cls)
         for name, dtype in dtypes.items():
             column = frame[name]
             if dtype.is_integer() and column.dtype.is_float() and (column % 1 != 0).any():  # the cast would cut it
@@ -122,8 +122,18 @@ Frame = TypeAliasType("Frame", pl.DataFrame, type_params=(M,))  # in a signature
 
 
 @cache
-def _compiled(model: type[Model]) -> tuple[dict[str, pl.DataType], list[pl.Expr] | None]:
-    """The model's types, and all its checks as one query: Pandera runs one per column and rule, ten times the cost.
+def _dtypes(model: type[Model]) -> dict[str, pl.DataType]:
+    """From the annotations, since Pandera is slow to build a schema and most frames are never checked."""
+    hints = get_type_hints(model, include_extras=True)
+    columns = {name: hint for name, hint in hints.items() if name[0] != "_" and name != "Config"}
+    return dict(
+        pl.Schema({name: pl.Datetime("us", "UTC") if hint == Timestamp else hint for name, hint in columns.items()})
+    )
+
+
+@cache
+def screens_of(model: type[Model]) -> list[pl.Expr] | None:
+    """All the model's checks as one query: Pandera runs one per column and rule, ten times the cost.
 
     A model that has anything but `rule`, `optional` and `one_of` gets no such query, and is left to Pandera.
     """
@@ -141,5 +151,4 @@ def _compiled(model: type[Model]) -> tuple[dict[str, pl.DataType], list[pl.Expr]
         ]
         screens += [pl.col(name).is_in(allowed).all() for allowed in lists]
         is_covered &= len(lists) == len(column.checks) and not (column.unique or column.parsers)
-    dtypes = {name: column.dtype.type for name, column in schema.columns.items()}
-    return dtypes, [screen.alias(str(number)) for number, screen in enumerate(screens)] if is_covered else None
+    return [screen.alias(str(number)) for number, screen in enumerate(screens)] if is_covered else None

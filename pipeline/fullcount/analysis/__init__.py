@@ -39,8 +39,9 @@ def _load_later_stages() -> None:
     """While workers read, this process is idle. Afterwards, it would load these with the other cores idle."""
     for module in ("fullcount.analysis.count", "genai_prices.data", "pyarrow.parquet"):
         importlib.import_module(module)
-    for model in importlib.import_module("fullcount_schemas").TABLES.values():
-        model.dtypes()
+    schemas = importlib.import_module("fullcount_schemas")
+    for model in schemas.TABLES.values():
+        schemas.base.screens_of(model)
 
 
 def tabulate(
