@@ -94,3 +94,18 @@ def test_a_harbor_job_with_each_document_compressed(tmp_path):
         file.with_suffix(".json.gz").write_bytes(gzip.compress(file.read_bytes()))
         file.unlink()
     assert_matches_truth(CAPTURES / "harbor/linear-history", analyse(logs, basis="total"))
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "wrap"),
+    [
+        ("worker.jsonl", "", lambda line: json.dumps({"at": 1, "event": json.loads(line)})),
+        ("worker.csv", "at,message\n", lambda line: '1,"' + line.strip().replace('"', '""') + '"'),
+    ],
+)
+@pytest.mark.parametrize("log", ["stream-json/logs/*.jsonl", "resume-fork/logs/*/2353*.jsonl"])
+def test_a_log_inside_a_log_services_export_is_a_gap(tmp_path, name, header, wrap, log):
+    logs = copy_of("claude-code/solo", tmp_path / "t")
+    lines = lines_of(next(CAPTURES.glob(f"claude-code/{log}")))
+    write(logs / name, header + "".join(wrap(line) + "\n" for line in lines))
+    assert analyse(write(tmp_path / "study.toml", ONE_RUN)).runs["confidence"].to_list() == ["partial"]

@@ -17,6 +17,7 @@ from fullcount.formats.claude_code.sellers import name_profile
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
 from fullcount.formats.claude_code.thread import Stop, Thread
 from fullcount.formats.evidence import Agent, Call, Evidence
+from fullcount.formats.kit.clearing import has_counts
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping, text
@@ -109,6 +110,8 @@ class SessionReader:
                 thread.time = line.timestamp
                 if spawns.unanswered or spawns.awaited or (type(result) is ToolResult and result != NO_CHILD):
                     self.note_children(number, content if type(content) is list else [], result, thread)
+            if not (self.threads or self.evidence.calls) and any(map(has_counts, self.source.chunks())):
+                self.broken(1, b"", "its counts lie inside records of another kind")
         finally:
             self.note_damage(number)
             self.finish()

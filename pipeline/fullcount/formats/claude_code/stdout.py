@@ -54,6 +54,8 @@ class StdoutReader:
                 if self.session not in self.drivers:
                     self.drivers[self.session] = Agent(agent_id=self.session, line=number, unlogged=client.UNLOGGED)
                 self.handle(number, event)
+            if not self.drivers:  # its events may lie inside that program's records
+                self.drivers[self.source.label] = Agent(agent_id=self.source.label)
         finally:
             self.finish()
 

@@ -123,7 +123,9 @@ def doubt(source: Source, in_checkout: str | None = None) -> Doubt | None:
         return None  # our own output
     if name.endswith((".csv", ".tsv")):
         header = start.partition(b"\n")[0].lower()
-        return COUNTS if re.search(rb"(?<!max_)tokens|cost|usd", header) else None
+        # A log service's export has a record in each cell.
+        cells = (bytes(block).replace(b'""', b'"') for block in source.line_blocks(source.chunks()))
+        return COUNTS if re.search(rb"(?<!max_)tokens|cost|usd", header) or any(map(has_counts, cells)) else None
     return _doubt_of_text(source, name, needs_signs)
 
 
