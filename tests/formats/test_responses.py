@@ -108,3 +108,12 @@ def test_a_sample_response_in_the_project_that_a_run_worked_on_is_not_its_spend(
     write(tmp_path / "a/q1/repo/docs/reply.json", json.dumps(message(1)))
     write(tmp_path / "study.toml", '[[transcripts]]\npath = "{arm}/{instance}"\n')
     assert analyse(tmp_path).runs["tokens_known"].to_list() == [110]
+
+
+@pytest.mark.parametrize(("names", "is_exact"), [("", False), ('instance = "task"\n', True)])
+def test_only_a_worker_of_the_same_run_stands_for_a_spawned_child(tmp_path, names, is_exact):
+    write(tmp_path / "driver.jsonl", [chat(1, "Task"), chat(2)])
+    write(tmp_path / "worker.jsonl", [chat(3), chat(4)])
+    entries = (f'[[transcripts]]\npath = "{role}.jsonl"\nrole = "{role}"\n{names}' for role in ("driver", "worker"))
+    write(tmp_path / "study.toml", "".join(entries))
+    assert ("child has no log" not in analyse(tmp_path).ledger["reason"]) == is_exact

@@ -55,7 +55,7 @@ def join_relayed(stated: Stated, members: Frame[frames.Members]) -> Stated:
     strays = spare.filter(alone, pl.col("session").is_in(calls.filter(matched)["session"].implode()))
     is_stray = pl.col("session").is_in(strays["session"].implode())
     agents = agents.with_columns(role=pl.when(is_stray).then(pl.lit("unattributed")).otherwise("role"))
-    gaps = pl.concat([relay.gaps, _lost_children(spare.filter(alone), relay, logs)], how="diagonal_relaxed")
+    gaps = pl.concat([relay.gaps, _lost_children(spare.filter(alone), relay, logs, members)], how="diagonal_relaxed")
     # What an unreadable line held is in the harness's log too, or is named as unlogged.
     has_no_log = alone & pl.col("session").is_in(agents["session"].implode())
     gaps = gaps.join(hosts, on="session", **LOOK_UP).filter(
@@ -242,17 +242,18 @@ def _whole_agents(relay: Linked) -> pl.DataFrame:
     )
 
 
-def _lost_children(calls: pl.DataFrame, relay: Linked, logs: Linked) -> pl.DataFrame:
-    """A gap for each call of a tool that starts a child, beyond the workers that are known."""
+def _lost_children(calls: pl.DataFrame, relay: Linked, logs: Linked, members: pl.DataFrame) -> pl.DataFrame:
+    """A gap for each call of a tool that starts a child, beyond the workers that its run is known to have."""
     spawning = {tool for row in writers.table() for tool in row.spawning_tools}
     spawns = calls.with_columns(tool=pl.col("tools").str.split("\n")).explode("tool")
     workers = pl.concat([nodes.filter(role="worker") for nodes in (relay.nodes, logs.nodes)], how="diagonal_relaxed")
     children = relay.nodes.filter(pl.col("node") != pl.col("session")).group_by("session").agg(children=pl.len())
-    apart = workers.filter(pl.col("parent_id").is_null()).group_by("place").agg(apart=pl.len())
+    apart = workers.filter(pl.col("parent_id").is_null()).join(members, on=IDENTITY, **MATCH)
     return (
         spawns.filter(pl.col("tool").is_in(spawning))
         .join(children, on="session", **LOOK_UP)
-        .join(apart, on="place", **LOOK_UP)
+        .join(members.select(*IDENTITY, "run"), on=IDENTITY, **LOOK_UP)
+        .join(apart.group_by("run").agg(apart=pl.len()), on="run", **LOOK_UP)
         .filter(pl.int_range(pl.len()).over("session") >= pl.sum_horizontal("children", "apart"))
         .select(
             *GAP,
