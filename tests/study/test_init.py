@@ -82,6 +82,25 @@ def logs_named_by_a_side_file(folder, runs):
     write(folder / "runs/plots/a.svg", "<svg/>")
 
 
+def logs_named_by_a_tables_ids(folder, runs):
+    for run in runs:
+        run.log(folder / f"kept/{run.id}.jsonl")
+    partial = {"usage": {"tokensIn": 1, "tokensOut": 1}}
+    write(folder / "all.jsonl", [run.record | partial | {"conversation": run.id} for run in runs])
+
+
+def attempts_from_zero_and_from_one(folder, runs):
+    for run in runs:
+        run.log(folder / f"{run.arm}/{run.task}/run{run.number}.jsonl")
+    rows = (f"{run.arm},{run.task},{run.number - 1},{run.passed}\n" for run in runs)
+    write(folder / "grades.csv", "approach,challenge,trial,unit_passed\n" + "".join(rows))
+
+
+def ids_that_sound_like_arms_and_calls(folder, runs):
+    rows = [run.record | {"experiment_id": run.id} for run in runs]
+    write(folder / "all.jsonl", [rows[0] | {"request_id": "r"}, *rows[1:]])
+
+
 @pytest.mark.parametrize(
     "layout",
     [
@@ -91,6 +110,9 @@ def logs_named_by_a_side_file(folder, runs):
         phases_with_the_last_at_the_top,
         logs_with_joined_names,
         logs_named_by_a_side_file,
+        logs_named_by_a_tables_ids,
+        attempts_from_zero_and_from_one,
+        ids_that_sound_like_arms_and_calls,
     ],
 )
 def test_no_run_is_merged_or_lost(tmp_path, layout):
@@ -119,6 +141,55 @@ def test_sessions_in_one_folder_are_attempts_and_a_judge_is_none(tmp_path):
     assert analyse(tmp_path / "b").roles["role", "tokens"].rows() == [("driver", 30), ("judge", 30)] * 2
 
 
+def test_fields_with_unknown_names_are_told_apart_by_the_design(tmp_path):
+    draw = random.Random(1)
+    rows = [
+        {
+            "method": arm,
+            "heat": heat,
+            "sheet": sheet,
+            "k": k,
+            "hops": draw.randint(1, 3),
+            "tokens": draw.randint(9, 999),
+        }
+        for arm, heat in (("greedy", None), ("beam", 0.5), ("beam", 1.5))
+        for sheet in TASKS
+        for k in range(3)
+    ]
+    write(tmp_path / "a/all.jsonl", [row | {"task": row["sheet"]} for row in rows])
+    write(tmp_path / "b/all.jsonl", [row for row in rows if row["heat"] != 1.5])
+    swept, unnamed = fullcount.init(tmp_path / "a"), fullcount.init(tmp_path / "b")
+    assert swept.arms == {"greedy/none": 9, "beam/0.5": 9, "beam/1.5": 9}
+    assert "# heat is read as naming the arm" in swept.path.read_text()
+    assert (unnamed.arms, unnamed.instances) == ({"greedy": 9, "beam": 9}, sorted(TASKS))
+
+
+def test_success_that_repeats_a_clients_error_flag_is_no_grade(tmp_path):
+    rows = [{"task": task, "tokens": 5, "success": True, "raw": {"is_error": False}} for task in TASKS]
+    write(tmp_path / "all.jsonl", rows)
+    assert fullcount.init(tmp_path).graded == 0
+
+
+def test_a_log_that_no_row_points_to_is_kept_and_two_rows_cannot_share_one(tmp_path):
+    for name in ("s1", "s2"):
+        session_file(tmp_path / "logs", name, usage())
+    write(tmp_path / "study.toml", '[[outcomes]]\npath = "all.csv"\ntranscripts = "logs/{log}.jsonl"\n')
+    write(tmp_path / "all.csv", "arm,instance,resolved,log\nsolo,t1,1,s1\nsolo,t2,0,lost\n")
+    runs = analyse(tmp_path).runs["arm", "instance", "tokens"].rows()
+    assert sorted(runs) == [("default", "s2", 15), ("solo", "t1", 15), ("solo", "t2", None)]
+    write(tmp_path / "all.csv", "arm,instance,resolved,log\nsolo,t1,1,s1\nsolo,t2,0,s1\n")
+    with pytest.raises(fullcount.InputError, match="gives this log to another run"):
+        analyse(tmp_path)
+
+
+def test_records_that_hold_less_than_their_logs_are_not_exact(tmp_path):
+    for number in range(3):
+        session_file(tmp_path / "logs", str(uuid.UUID(int=number)), usage(500, 0, 9000, 500))
+    write(tmp_path / "all.jsonl", [{"task": task, "input_tokens": 500, "output_tokens": 500} for task in TASKS])
+    assert fullcount.init(tmp_path).instances == sorted(TASKS)
+    assert analyse(tmp_path).runs["tokens"].to_list() == [None] * 3
+
+
 def test_what_only_the_user_knows_is_asked_and_not_assumed(tmp_path):
     rows = [{"task": task, "input_tokens": 900, "cache_read_tokens": 300, "output_tokens": 5} for task in TASKS]
     write(tmp_path / "runs.jsonl", [row | {"status": "success"} for row in rows])
@@ -134,7 +205,10 @@ def test_nothing_is_written_for_a_folder_with_no_results(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["settings.json"]
 
 
-@pytest.mark.parametrize(("folders", "is_advised"), [(("solo/t1", "solo/t2", "team/t1"), True), (("", ""), False)])
+@pytest.mark.parametrize(
+    ("folders", "is_advised"),
+    [(("solo/t1", "solo/t2", "team/t1"), True), (("", ""), False), (("shop", "shop", "blog", "blog"), False)],
+)
 def test_run_says_when_folders_look_like_arms(tmp_path, capsys, folders, is_advised):
     for number, name in enumerate(folders):
         session_file(tmp_path / "logs" / name, str(uuid.UUID(int=number)), usage())

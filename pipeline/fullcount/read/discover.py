@@ -9,11 +9,11 @@ from functools import cache, partial
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from fullcount import formats
 from fullcount.common.errors import InputError
-from fullcount.formats.described import records
+from fullcount.formats.described import records, runs_by
 from fullcount.formats.kit.clearing import IGNORED
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, outside_label
 from fullcount.formats.table import cells
@@ -272,16 +272,32 @@ def _collect(study: Study, file_name: str) -> None:
         for entry in entries:
             try:
                 found = list(_entry_jobs(study, section, entry))
+                if isinstance(entry, Table) and entry.transcripts:
+                    found += _logs_of_rows(study, entry.transcripts, [job for _, job in found])
             except (InputError, OSError) as error:
                 cause = error if isinstance(error, InputError) else f"`{entry.path}`: {files.cause(error)}"
                 raise InputError(f"{file_name}: [[{section}]]: {cause}") from None
             for depth, job in found:
                 # A table may be read by several entries; a log belongs to the entry that names it most closely.
-                key = job.path if section == "transcripts" else (job.path, section, id(entry))
+                key = job.path if job.options.section == "transcripts" else (job.path, section, id(entry))
                 if key not in chosen or depth > chosen[key][0]:
                     chosen[key] = depth, job
     tables = {key[0] for key in chosen if isinstance(key, tuple)} | {study.study_file}
     study.jobs = _labelled_apart([job for key, (_, job) in chosen.items() if key not in tables])
+
+
+def _logs_of_rows(study: Study, pattern: str, tables: list[Job]) -> list[tuple[int, Job]]:
+    """A log takes its names from the row that points to it. One that no row points to is a run of its own."""
+    fields, places = patterns.placeholders(pattern), {}
+    for job in tables:
+        try:
+            runs = runs_by(Source(job.path, job.label, job.options), fields)
+        except (*UNREADABLE, *UNDECODABLE) as error:
+            raise InputError(f"{job.label} names the logs, and cannot be read: {hide_text(str(error))}") from None
+        for key, run in runs.items():
+            names = zip(astuple(job.place), run, strict=True)
+            places[key] = Place(*(placed or (own and hide_value(own)) for placed, own in names))
+    return list(_entry_jobs(study, "transcripts", Transcripts(path=pattern), places))
 
 
 def _labelled_apart(jobs: list[Job]) -> list[Job]:
@@ -296,8 +312,12 @@ def _labelled_apart(jobs: list[Job]) -> list[Job]:
     return jobs
 
 
-def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int, Job]]:
-    patterns.check(entry)
+def _entry_jobs(
+    study: Study, section: Any, entry: Input, places: dict[Any, Place] | None = None
+) -> Iterator[tuple[int, Job]]:
+    """`places` has the run for each set of the path's placeholder values, where a table gives them."""
+    if places is None:
+        patterns.check(entry)
     templates = patterns.path_names(entry)
     table = entry if isinstance(entry, Table) else None
     settings = study.settings
@@ -330,11 +350,12 @@ def _entry_jobs(study: Study, section: Any, entry: Input) -> Iterator[tuple[int,
         return files.relative(hide_path(path), hide_path(study.root))
 
     for path, is_folder, values in matches:
+        listed = (places or {}).get(tuple(map(values.get, patterns.placeholders(entry.path))))
         values = {name: hide_name(value, "projects" * (f"/projects/{value}" in path)) for name, value in values.items()}
         folder = Source(path if is_folder else files.join(path, ".."), "", options)
         values |= {name: _file_field(folder, name) for name in patterns.file_fields(entry)}
         names = {name: hide_value(patterns.fill(template, values)) for name, template in templates.items()}
-        place = Place(*map(names.get, patterns.PLACEHOLDERS))
+        place = listed or Place(*map(names.get, patterns.PLACEHOLDERS))
         label = label_of(path, (values | names).values())
         own = replace(options, names=values | names) if table else options
         depth = 2 * path.count("/") + (role is not None)

@@ -45,6 +45,7 @@ class Table(Input, kw_only=True, frozen=True):
     role: Role | None = None
     model: str | None = None
     infrastructure: list[str] = []
+    transcripts: Text | None = None  # where each row's log is: "sessions/{session_id}.jsonl"
     # With any of the rest, `formats.described` reads the file.
     rows: Text | None = None  # the way from each record to its rows: "systems.*.results.{instance}"
     where: dict[str, Value | list[Value]] = {}  # only rows with these values are read

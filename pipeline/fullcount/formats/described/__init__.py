@@ -55,8 +55,7 @@ def read(source: Source, evidence: Evidence) -> None:
             header.append(theirs)
     options = _for_the_table(source.options, entry, header)
     header = _without_unwanted(header, entry, options)
-    found = {ours: header[position] for ours, position in columns.match(header, options).items()}
-    rows.number_repeats(picked, [found[name] for name in columns.RUN if name in found])
+    found = _numbered(picked, header, options)
     for row in picked:
         if entry.resolved_if and "resolved" in found:
             row.cells[found["resolved"]] = rows.verdict(row.cells.get(found["resolved"]), entry)
@@ -86,6 +85,31 @@ def read(source: Source, evidence: Evidence) -> None:
             evidence.gaps.append(replace(gap, line=total.line))
     for usage in (*evidence.calls, *evidence.totals) if entry.estimated else ():
         usage.doubt = ESTIMATED
+
+
+def runs_by(source: Source, fields: list[str]) -> dict[tuple[str | None, ...], tuple[str | None, ...]]:
+    """Each row's arm, instance, attempt and try, by its values of these fields."""
+    entry = source.options.table
+    assert entry is not None
+    picked, _ = rows.pick(records.load(source), entry, source.options)
+    header = list({name: None for row in picked for name in row.cells})
+    if picked and (lacking := [name for name in fields if name not in header]):
+        raise InputError(f"{source.label} has no field `{lacking[0]}`, which `transcripts` names")
+    options = _for_the_table(source.options, entry, header)
+    found = _numbered(picked, _without_unwanted(header, entry, options), options)
+    runs: dict[tuple[str | None, ...], tuple[str | None, ...]] = {}
+    for row in picked:
+        key, run = tuple(cells.label(row.cells.get(name)) for name in fields), _run(row, found)
+        if None not in key and runs.setdefault(key, run) != run:
+            raise InputError(f"{source.label}:{row.line}: an earlier row gives this log to another run")
+    return runs
+
+
+def _numbered(picked: list[rows.Row], header: list[str], options: ReadOptions) -> dict[str, str]:
+    """The heading of each of our columns, once `{nth}` is filled in."""
+    found = {ours: header[position] for ours, position in columns.match(header, options).items()}
+    rows.number_repeats(picked, [found[name] for name in columns.RUN if name in found])
+    return found
 
 
 def _for_the_table(options: ReadOptions, entry: Table, header: list[str]) -> ReadOptions:

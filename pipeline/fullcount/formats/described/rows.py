@@ -1,5 +1,6 @@
 """The rows that an entry describes, flat and with their names filled in, as the table reader takes them."""
 
+import re
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from fullcount.formats.table.grid import flatten
 from fullcount.study import ReadOptions, Table, Value, patterns
 
 NTH = "{nth}"  # in an attempt: 1 for a file's first row with these names, 2 for the next
+SHIFT = re.compile(r"(.+) ([-+]) (\d{1,4})")  # {trial + 1}
 
 
 class Row(NamedTuple):
@@ -110,7 +112,10 @@ def _fill(template: str, node: Node) -> str | None:
     """None if all its fields are blank. `{#prompt}` is a digest, for text that must not be published."""
     values: dict[str, str | None] = {}
     for name in patterns.FIELD.findall(template):
-        value = _value(node, name.removeprefix("#"))
+        shift = SHIFT.fullmatch(name)
+        value = _value(node, shift[1] if shift else name.removeprefix("#"))
+        if shift and (number := cells.label(value) or "").isdecimal():
+            value = int(number) + int(shift[2] + shift[3])
         is_text = value is not None and (name.startswith("#") or isinstance(value, dict | list))
         values[name] = short_digest(value) if is_text else cells.label(value)
     if values and not any(values.values()):

@@ -31,6 +31,7 @@ DERIVED = re.compile(
     r"|diff|price|pricing|first|last|initial|peak|window|expected|judge|grader|ephemeral|\d+[mh]|baseline|cents|eur"
     r"|context|ctx|overhead|tool|tools|schema|system|audio|image|threshold|timeout|remaining|reduction|cumulative"
 )
+CONTENT = {"parsed", "args", "arguments", "expected", "truth"}  # what lies below is the task's own data
 TOKENS = {"token", "tokens", "tok", "toks", "usage"}
 KINDS = {
     "cache_write_tokens": re.compile(r"(?=.*\bcache)(?=.*\b(?:writ|creat))"),
@@ -55,6 +56,8 @@ def meaning(name: str) -> tuple[str, float] | None:
     parent, _, leaf = name.rpartition("../")[2].rpartition(".")
     own, above = words(leaf), words(parent)
     depth = name.count(".") / 4
+    if CONTENT.intersection(above):
+        return None
     if figure := _figure(own, above):
         is_plain = {"uncached", "wall"} & set(own) or (figure == "cost_usd" and "total" in own)
         return figure, 10 * depth + (0 if is_plain else len(set(own) - TOKENS - {"total", "usd"}))
@@ -66,7 +69,9 @@ def meaning(name: str) -> tuple[str, float] | None:
             is_an_id = own[-1] == "id" and ours != "attempt"
             if ours not in ("instance", "attempt") or own[-1] not in ("type", "tier"):
                 return ours, rank + depth + (0 if is_an_id or len(own) == 1 else 0.1) - is_an_id / 10
-    return None
+    if len(own) == 2 and own[1] in ("passed", "correct", "solved", "resolved"):  # pytest_passed
+        return "resolved", 50 + depth
+    return ("score", 50 + depth) if own == ("pass", "rate") else None
 
 
 def _figure(own: tuple[str, ...], above: tuple[str, ...]) -> str | None:

@@ -223,7 +223,9 @@ class Family:
             return False
         named = (self.kind or "", posixpath.basename(self.labels[0]).partition(".")[0])
         is_named_so = any(f"{word.removesuffix('s')}s" in CALLS.split() for name in named for word in words(name))
-        is_numbered = any(name in self.fields for name in CALL_IDS)
+        is_numbered = any(
+            2 * self.fields.get(name, [None]).count(None) < len(self.fields.get(name, ())) for name in CALL_IDS
+        )
         has_no_names = self.level.meanings.isdisjoint(("instance", "attempt", "resolved", "score", "arm"))
         return is_numbered or (has_no_names and len(self.documents) > 1) or (is_named_so and has_no_names)
 
@@ -309,14 +311,24 @@ class Family:
         parts = [Factor(list(map(cells.label, roles)))] if has_roles else []
         if self.are_calls or has_roles:
             parts.append(Factor(list(map(str, range(len(self.rows))))))
-        factors = [*layout.factors, *keys.values(), *self.field_factors()]
+        fields = self.field_factors()
+        for factor in fields:
+            if factor.hint in ("arm", "model"):
+                factor.explain(layout.factors)
+        factors = [*layout.factors, *keys.values(), *fields]
         if self.side:
             factors.append(Factor([self.side] * len(self.rows), self.side, "arm", -1))
         if parts:  # a model or an agent may change within a run
             factors = [f for f in factors if f.hint != "model" and not (has_roles and f.template.startswith("{agent"))]
-            factors = [f for f in factors if f.hint != "id" and (f.hint or not f.template or f.share(known.arms))]
+            factors = [f for f in factors if f.hint != "id" or len(f.distinct) < len(self.rows)]
+            factors = [f for f in factors if f.hint not in (None, "number") or not f.template or f.share(known.arms)]
         naming = name_runs(len(self.rows), factors, known)
-        questions = []
+        questions = [
+            f"{factor.template[1:-1]} is read as naming the {name}, going by its values alone. Does it?"
+            for name, used in {"arm": naming.arm, "instance": naming.instance, "attempt": naming.attempt}.items()
+            for factor in used
+            if factor.is_guess
+        ]
         if self.side and factors[-1] not in naming.arm:
             naming.arm.insert(0, factors[-1])
         distinct = len({(run, str(row[1].value)) for run, row in zip(naming.runs(), self.rows, strict=True)})
@@ -396,13 +408,16 @@ def as_factor(name: str, values: list[Any], prefix: str = "", container: Hint | 
         return None
     if hint is None and RESULTS.search(name.casefold()):
         return None
-    if any(isinstance(value, dict | list | float) and not str(value).endswith(".0") for value in values):
+    if any(isinstance(value, dict | list) or (hint and isinstance(value, float) and value % 1) for value in values):
         return None
     labels = list(map(cells.label, values))
     distinct = set(filter(None, labels))
-    if not distinct or (hint is None and all(number(label) is not None for label in distinct)):
+    if not distinct:
         return None
-    rank = (found[1] if found else 30) + prefix.count("../") / 10
+    rank = (found[1] if found else 30 + name.count(".") / 4) + prefix.count("../") / 10
+    if hint is None and all(number(label) is not None for label in distinct):
+        is_setting = 1 < len(distinct) <= len(values) / 2
+        return Factor(labels, f"{{{prefix}{name}}}", "number", rank + 0.2, is_guess=True) if is_setting else None
     if any(map(PROSE.match, distinct)) or (
         own[-1:] in (("prompt",), ("question",), ("query",)) and " " in max(distinct)
     ):
@@ -416,9 +431,9 @@ def as_factor(name: str, values: list[Any], prefix: str = "", container: Hint | 
         )
     if hint is None and distinct == {"True", "False"} and not prefix:
         return Factor([f"{name}={label}" if label else None for label in labels], f"{name}={{{name}}}", None, rank)
-    factor = Factor(labels, f"{{{prefix}{name}}}", hint, rank)
+    factor = Factor(labels, f"{{{prefix}{name}}}", hint, rank, is_guess=hint is None)
     if hint in ("instance", "id") and own[0] in ("scenario", "name", "label", "id") and factor.reads_like(ARM_WORDS):
-        factor.hint = "arm"
+        factor.hint, factor.is_guess = "arm", True
     return factor
 
 

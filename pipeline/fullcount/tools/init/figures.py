@@ -1,5 +1,6 @@
 """Choose the fields that hold a run's usage and outcome, and work out what the counts mean."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median
@@ -12,7 +13,7 @@ from fullcount.tools.init.shapes import is_verdict, number
 
 Fields = Mapping[str, Sequence[Any]]  # a value for each row
 GUESSED = {"estimated", "estimate", "est", "approx", "approximate", "tiktoken"}
-EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code", "exit", "rc")
+EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code", "exit", "rc", "is_error")
 LONGEST_RUN_S = 20_000  # a typical time above this, in no stated unit, is in milliseconds
 
 
@@ -100,14 +101,23 @@ def _settle_counts(found: Figures, fields: Fields) -> None:
         found.keys["basis"] = "total"
 
 
+def _agree(verdicts: list[bool | None], exits: Sequence[Any]) -> bool:
+    pairs = [(verdict, code) for verdict, code in zip(verdicts, exits, strict=True) if code not in (None, "")]
+    return bool(pairs) and all(verdict == (cells.keyword(code) in ("0", "false")) for verdict, code in pairs)
+
+
+def _contradicts(verdicts: list[bool | None], values: Sequence[Any]) -> bool:
+    return any({first, cells.verdict(value)} == {True, False} for first, value in zip(verdicts, values, strict=True))
+
+
 def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
     """In an agent's own log, `success` is the agent's word."""
     found = Figures()
-    exits = next((fields[name] for name in EXIT_CODES if name in fields), None)
+    exits = next((values for name, values in fields.items() if name.rpartition(".")[2] in EXIT_CODES), None)
     for name in candidates(fields, "resolved"):
         verdicts = list(map(cells.verdict, fields[name]))
         is_vague = words(name.rpartition(".")[2]) in (("success",), ("ok",), ("succeeded",), ("successful",))
-        only_ran = is_vague and (is_a_log or (exits is not None and verdicts == [number(code) == 0 for code in exits]))
+        only_ran = is_vague and (is_a_log or (exits is not None and _agree(verdicts, exits)))
         if only_ran:
             found.questions.append(
                 f'{name} seems to say only that the agent ran. If it is a grade: resolved = "{name}".'
@@ -118,11 +128,17 @@ def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
             if odd := sorted(str(word) for word, verdict in given.items() if verdict is None and cells.keyword(word)):
                 found.keys["resolved_if"] = sorted(str(word) for word, verdict in given.items() if verdict)
                 found.questions.append(f"{', '.join(odd)[:80]}: read as a loss. Exclude a run if its grading failed.")
+            others = (other for other in candidates(fields, "resolved") if is_verdict(other, list(fields[other])))
+            if rivals := [other for other in others if _contradicts(verdicts, fields[other])]:
+                found.questions.append(f"{name} is read as the grade, and {', '.join(rivals[:3])} can differ. Is it?")
             break
     for name, values in fields.items() if "resolved" not in found.columns else ():  # a verdict for each try
         if words(name)[-1:] == ("outcomes",) and any(type(v) is list and v and type(v[-1]) is bool for v in values):
             found.columns["resolved"] = f"{name}.-1"
+    leaves = Counter((name.count("."), name.rpartition(".")[2]) for name in fields)
     for name in candidates(fields, "score"):
+        if leaves[name.count("."), name.rpartition(".")[2]] > 1 and "resolved" in found.columns:
+            continue  # one grader's of several
         if scores := {score for score in map(number, fields[name]) if score is not None}:
             is_a_verdict = scores <= {0, 1} and "resolved" not in found.columns
             found.columns["resolved" if is_a_verdict else "score"] = name

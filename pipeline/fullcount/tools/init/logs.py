@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fullcount.formats.table.grid import flatten
+from fullcount.study.patterns import PLACEHOLDERS
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.families import Document, as_factor
-from fullcount.tools.init.layout import NUMBERED, STAMP, SUFFIX, Layout, placeholders
+from fullcount.tools.init.families import Document, Family, as_factor
+from fullcount.tools.init.layout import NUMBERED, STAMP, SUFFIX, Layout, literal, placeholders
 from fullcount.tools.init.naming import ARM_WORDS, TASK_WORDS, Factor, Known, name_runs
 from fullcount.tools.init.survey import Log
 
@@ -52,6 +53,23 @@ def placings(logs: list[Log], known: Known, documents: list[Document], others: l
     yield Placing([Entry("transcripts", ".", comments=[] if own else [OWN_RUNS])])
 
 
+def logs_named_in(family: Family, logs: list[Log]) -> str | None:
+    """The pattern of logs that are named by a field of the rows, such as a session's or a run's id."""
+    paths = [log.label.split("/") for log in logs if log.sessions and not log.runs]
+    for name, values in family.fields.items():
+        ids = [value for value in values if isinstance(value, str) and value]
+        if not name.isidentifier() or name in PLACEHOLDERS or len(own := set(ids)) < len(ids):
+            continue
+        found = [path[: at + 1] for path in paths for at, part in enumerate(path) if SUFFIX.sub("", part) in own]
+        stems = {SUFFIX.sub("", path[-1]) for path in found}
+        endings = {(len(path), path[-1].removeprefix(SUFFIX.sub("", path[-1]))) for path in found}
+        if len(endings) == 1 and 2 * len(stems) > len(values):
+            folders = list(zip(*found, strict=True))[:-1]
+            above = (literal(names[0]) if len(set(names)) == 1 else "*" for names in folders)
+            return "/".join((*above, f"{{{name}}}{endings.pop()[1]}"))
+    return None
+
+
 def arm_folders(labels: list[str]) -> list[str]:
     """The names that look like arms in the paths of some sessions' logs."""
     paths = set(run_paths([Log(label, frozenset([label]), set()) for label in labels], Known()).values())
@@ -59,7 +77,11 @@ def arm_folders(labels: list[str]) -> list[str]:
     depth = min((depth for depth, count in depths.items() if 10 * count >= len(paths)), default=0)
     heads = sorted({path[:depth] for path in paths if len(path) >= depth})
     naming = name_runs(len(heads), Layout(heads, Known()).factors, Known())
-    has_design = naming.instance or naming.attempt or all(factor.reads_like(ARM_WORDS) for factor in naming.arm)
+    pairs = {(arm, task) for arm, task, _ in naming.runs() if task}
+    is_repeated = len({task for _, task in pairs}) < 0.8 * len(pairs) or any(
+        f.hint == "attempt" for f in naming.attempt
+    )
+    has_design = is_repeated or all(factor.reads_like(ARM_WORDS) for factor in naming.arm)
     arms = sorted({arm for arm, *_ in naming.runs() if arm})
     return arms if has_design and len(arms) > 1 else []
 
@@ -131,7 +153,7 @@ def _by_path(paths: dict[Log, Path], known: Known, documents: list[Document], ot
         }
         group = sorted({*logged, *beside})
         layout = Layout(group, known)
-        sides = [side for side in _side_factors(group, documents) if not _is_in_path(side, layout.factors)]
+        sides = [side for side in _side_factors(group, documents) if not side.explain(layout.factors)]
         naming = name_runs(len(group), [*layout.factors, *sides], known)
         has_many = 2 * sum(len(sessions[path]) > 1 for path in logged) > len(logged)
         is_numbered = any(factor.hint == "attempt" for factor in naming.attempt)
@@ -177,16 +199,10 @@ def _side_factors(folders: list[Path], documents: list[Document]) -> list[Factor
                     record.get(key, None if record else path[-1]) for record, path in zip(flat, folders, strict=True)
                 ]
                 if (factor := as_factor(key, values, f"{name}:")) and factor.hint and "#" not in factor.template:
-                    factors += [factor] if factor.hint not in ("id", "suite") and len(factor.distinct) > 1 else []
+                    factors += (
+                        [factor] if factor.hint not in ("id", "suite", "number") and len(factor.distinct) > 1 else []
+                    )
     return factors
-
-
-def _is_in_path(side: Factor, factors: list[Factor]) -> bool:
-    """The part of the path that says the same takes the field's meaning."""
-    same = next((f for f in factors if f.hint != "stamp" and f.distinct == side.distinct and f.is_like(side)), None)
-    if same:
-        same.hint, same.rank = side.hint, side.rank
-    return same is not None
 
 
 def _judges(entries: list[Entry], labels: set[str]) -> list[Entry]:
@@ -207,7 +223,10 @@ def _arm_folders(logs: list[Log]) -> Entry | None:
     """Logs that name their runs may name two set-ups alike. The folders at which they part then name the arms."""
     paths = [log.label.split("/") for log in logs]
     depth = len(posixpath.commonprefix(paths))
-    if len(logs) < 2 or any(len(path) < depth + 2 for path in paths):
+    if len(logs) < 2:
+        return None
+    are_files = any(len(path) < depth + 2 for path in paths)  # before.json is an arm, and launch-2.json a repeat
+    if are_files and not Factor([path[depth] for path in paths]).reads_like(ARM_WORDS):
         return None
     runs: dict[str, set[tuple[str | None, ...]]] = defaultdict(set)
     for log, path in zip(logs, paths, strict=True):
@@ -231,5 +250,5 @@ def _arm_folders(logs: list[Log]) -> Entry | None:
     if not naming.used:
         return None
     given, templates = placeholders(naming)
-    comment = "These folders hold runs that the logs name alike, so the folders' names tell them apart. Is that right?"
+    comment = "These paths hold runs that the logs name alike, so the paths' names tell them apart. Is that right?"
     return Entry("transcripts", layout.pattern(given), templates, [comment], ["/".join(path) for path in folders])

@@ -1,14 +1,14 @@
 """Decide which of the things that differ between runs name the arm, the instance and the attempt."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
 from typing import Literal
 
-Hint = Literal["arm", "instance", "attempt", "model", "suite", "stamp", "id", "position"]
+Hint = Literal["arm", "instance", "attempt", "model", "suite", "stamp", "id", "position", "number"]
 ARM_WORDS = re.compile(
     r"(?<![a-z])(?:solo|base(?:line)?|control|treat(?:ment|ed)|supervisor|single|multi|team|swarm|arm|vanilla|plain"
     r"|with(?:out)?|no|on|off|before|after|mcp|cli|skills?|variant|cond(?:ition)?|ours|default|native|naive|v\d+"
@@ -21,6 +21,8 @@ TASK_WORDS = re.compile(
     r"|^[a-uw-z]?\d+(?:$|[-_])|__.*-\d+$|^[a-z]+[-_]\d{2,}",
     re.IGNORECASE,
 )
+FEWEST_TO_MATCH = 6  # fewer values than this repeat by chance
+MOST_REPEATS = 10  # a count that goes higher numbers tasks
 MOST_ARMS = 4  # with nothing else to go by, more folders than this are tasks
 
 
@@ -32,6 +34,7 @@ class Factor:
     template: str = ""  # of a field. A part of the path or a key gets its placeholder once its use is known.
     hint: Hint | None = None
     rank: float = 50
+    is_guess: bool = False  # only its values say what it is
     is_listed: bool = False  # a pattern can only tell it from the rest of a name by listing its values
 
     @cached_property
@@ -51,9 +54,25 @@ class Factor:
         is_compared = words is ARM_WORDS and len(self.distinct) < 10 and any(map(BASELINE.search, self.distinct))
         return is_compared or 2 * sum(words.search(value) is not None for value in self.distinct) > len(self.distinct)
 
+    @cached_property
+    def is_a_count(self) -> bool:
+        """Whether it runs 0, 1, 2 or 1, 2, 3, and so on."""
+        return any(self.distinct == {str(first + n) for n in range(len(self.distinct))} for first in (0, 1))
+
     def is_like(self, other: "Factor") -> bool:
         """Whether the two part the runs in the same way."""
         return len(self.distinct) == len(other.distinct) == len(set(zip(self.values, other.values, strict=True)))
+
+    def explain(self, parts: list["Factor"]) -> bool:
+        """The part of the path that says the same as this field takes its meaning, if there is one."""
+        same = next((f for f in parts if f.hint != "stamp" and f.distinct == self.distinct and f.is_like(self)), None)
+        if same:
+            same.hint, same.rank = self.hint, self.rank
+        return same is not None
+
+    def refines(self, other: "Factor") -> bool:
+        """Whether each of its values goes with only one of the other's."""
+        return len(set(zip(self.values, other.values, strict=True))) == len(self.distinct) > len(other.distinct) > 1
 
 
 @dataclass
@@ -95,6 +114,15 @@ class Naming:
         is_full = len(groups) >= 0.8 * len(self.groups()) * len(factor.distinct)
         return is_full and Counter(groups.values()).most_common(1)[0][1] >= 0.7 * len(groups) and len(self.groups()) > 1
 
+    def is_swept(self, factor: Factor) -> bool:
+        """As a setting is: within an arm, each instance has the same values of it. With no instances, each arm has."""
+        held: dict[object, dict[object, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for (arm, instance, _), value in zip(self.runs(), factor.values, strict=True):
+            held[instance and arm][instance or arm].append(value or "")
+        usual = [Counter(tuple(sorted(own)) for own in groups.values()).most_common(1)[0] for groups in held.values()]
+        repeated = sum(len(values) * (count - 1) for values, count in usual if len(set(values)) > 1)
+        return repeated >= FEWEST_TO_MATCH and sum(len(values) * count for values, count in usual) >= 0.8 * self.size
+
     def runs(self) -> list[tuple[str | None, ...]]:
         def joined(factors: list[Factor], index: int) -> str | None:
             return "/".join(factor.values[index] or "none" for factor in factors) or None
@@ -107,7 +135,16 @@ def name_runs(size: int, factors: list[Factor], known: Known, parts: Sequence[Fa
     naming = Naming(size)
     factors = sorted(factors, key=lambda factor: factor.rank)
     naming.instance = _instance(factors, known)
+    arms = [factor for factor in factors if factor.hint == "arm" and len(factor.distinct) > 1]
+    for factor in arms if len(naming.instance) == 1 else ():  # an arm that has only ever one task is none
+        if factor.template and factor.refines(naming.instance[0]):
+            if len(factor.distinct) == size:
+                factor.hint = "stamp"
+            elif any(not (factor.refines(other) or factor.is_like(other)) for other in arms):
+                naming.instance = [factor]
     _add_arm(naming, [factor for factor in factors if factor not in naming.used], known)
+    if not naming.instance:
+        _guess_instance(naming, factors)
     for factor in factors:
         if factor.hint == "suite" and naming.instance and factor.is_complete and naming.is_split_by(factor):
             is_compared = not naming.arm and naming.is_crossed_with(factor)
@@ -126,7 +163,7 @@ def name_runs(size: int, factors: list[Factor], known: Known, parts: Sequence[Fa
 
 def _instance(factors: list[Factor], known: Known) -> list[Factor]:
     usable = [factor for factor in factors if factor.is_complete]
-    named = [f for f in usable if f.hint != "position" and f.share(known.instances) >= 0.5]
+    named = [f for f in usable if f.hint not in ("position", "number") and f.share(known.instances) >= 0.5]
     named = [f for f in named if f.hint in ("instance", "id") or not all(map(str.isdigit, f.distinct))] or [
         f for f in named if f.hint is None and not f.template
     ]
@@ -150,8 +187,17 @@ def _instance(factors: list[Factor], known: Known) -> list[Factor]:
         has_arm = any(f.hint in ("arm", "model") or (f.hint is None and not f.template) for f in others)
         if has_arm or len(most.distinct) > MOST_ARMS or not any(f.hint in ("stamp", "attempt") for f in others):
             return [most]
-    has_repeats = any(factor.hint == "attempt" for factor in usable)
-    return [] if has_repeats else [factor for factor in usable if factor.hint == "position"][-1:]
+    return []
+
+
+def _guess_instance(naming: Naming, factors: list[Factor]) -> None:
+    """Of the fields that the design crosses, the one with most values; failing that, the place in a list."""
+    guesses = [f for f in naming.arm if f.is_guess and f.is_complete and len(f.distinct) > 2]
+    if len(naming.arm) > 1 and any(factor.hint != "arm" for factor in guesses):
+        naming.instance = [max(guesses, key=lambda factor: len(factor.distinct))]
+        naming.arm.remove(naming.instance[0])
+    elif not any(factor.hint == "attempt" and factor.is_complete for factor in factors):
+        naming.instance = [factor for factor in factors if factor.hint == "position"][-1:]
 
 
 def _add_arm(naming: Naming, factors: list[Factor], known: Known) -> None:
@@ -160,14 +206,15 @@ def _add_arm(naming: Naming, factors: list[Factor], known: Known) -> None:
 
     likely = [factor for factor in factors if factor.hint in ("arm", "model") and factor.template]
     pairs = [_joined(*pair, joint) for pair in permutations(likely[:4], 2) for joint in ("/", "-", "_", "__")]
-    usable = [f for f in (*factors, *pairs) if f.is_complete and f.hint not in ("attempt", "position")]
+    usable = [f for f in (*factors, *pairs) if f.is_complete and f.hint not in ("attempt", "position", "number")]
     if named := [factor for factor in usable if factor.share(known.arms) >= 0.5]:
         naming.arm = [max(named, key=lambda f: (f.share(known.arms), len(f.distinct), not f.template))]
     varying = [factor for factor in factors if len(set(factor.values)) > 1 and factor not in naming.arm]
     ordered = sorted(varying, key=lambda f: (not is_strong(f), f.hint != "model", f.rank, not f.reads_like(ARM_WORDS)))
     for factor in ordered:
+        repeats = [other for other in factors if other.hint == "attempt" and len(other.distinct) <= naming.size / 2]
         lead = [] if naming.arm or factor.is_complete else [f for f in likely if f.is_complete][:1]
-        if not (factor.is_complete or ((naming.arm or lead) and factor.hint in ("arm", "model"))):
+        if not (factor.is_complete or ((naming.arm or lead) and factor.hint in ("arm", "model", "number"))):
             continue
         if is_strong(factor) or factor.hint == "model":
             is_wanted = naming.is_split_by(factor)
@@ -175,8 +222,16 @@ def _add_arm(naming: Naming, factors: list[Factor], known: Known) -> None:
             is_wanted = naming.is_crossed_with(factor) and factor.template.startswith(("{scenario", "{prompt", "{test"))
             if not is_wanted and naming.is_split_by(factor) and len(factor.distinct) < naming.size:
                 naming.instance.append(factor)
+        elif factor.hint in (None, "id", "number") and len(naming.groups(*repeats, factor)) > len(
+            naming.groups(*repeats)
+        ):
+            is_word = factor.hint != "number" and len(factor.distinct) <= 12
+            is_first = not naming.used and factor.reads_like(ARM_WORDS)
+            is_wanted = (is_word and (is_first or naming.is_crossed_with(factor))) or naming.is_swept(factor)
+            if is_wanted and factor.is_a_count and (naming.instance or len(factor.distinct) <= MOST_REPEATS):
+                factor.hint, is_wanted = "attempt", False
         else:
-            is_wanted = factor.hint in (None, "id") and len(factor.distinct) <= 12 and naming.is_crossed_with(factor)
+            is_wanted = False
         if is_wanted:
             naming.arm += [*lead, factor]
     if not naming.arm:  # no two arms share an instance

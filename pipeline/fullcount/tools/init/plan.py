@@ -15,8 +15,8 @@ from fullcount.study import patterns
 from fullcount.tools.init.draft import Entry
 from fullcount.tools.init.families import Family, families
 from fullcount.tools.init.layout import SUFFIX, literal
-from fullcount.tools.init.logs import placings
-from fullcount.tools.init.naming import Known
+from fullcount.tools.init.logs import logs_named_in, placings
+from fullcount.tools.init.naming import Known, Naming
 from fullcount.tools.init.survey import Survey
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Plan:
             self._add_family(family)
         self._add_reports()
         for family in self.families:
-            if family not in first:
+            if family not in (*first, *self.read):
                 self._add_family(family)
 
     @property
@@ -96,14 +96,20 @@ class Plan:
 
     def _add_logs(self) -> None:
         everything = Entry("transcripts", ".", skip=list(map(literal, self.found.fixtures)))
-        if not self._try([everything], lambda _: True):
-            return
-        assert self.result is not None
-        spent, least = _spent(self.result), self.result.runs.height
+        self._try([everything], lambda _: True)  # it fails where only their folders tell the logs' runs apart
+        spent, least = (_spent(self.result), self.result.runs.height) if self.result else (0, 1)
+        for family in self.families:
+            if not family.is_one_run_a_file and (pattern := logs_named_in(family, self.found.logs)):
+                entry, naming = family.describe(Known())
+                entry = self._made_ready(_outcomes_only(entry), family)
+                entry.keys["transcripts"] = pattern
+                if naming.instance and self._try([entry], partial(_holds, len(naming.groups()), spent)):
+                    self.read.append(family)
+                    return
         others = [label for f in self.families if f.is_one_run_a_file and f.has_tokens for label in f.labels]
         for entries, runs in placings(self.found.logs, self._named_in_records(), self.found.documents, others):
             if entries[0].path == ".":
-                self.entries = [replace(everything, comments=entries[0].comments)]
+                self.entries = [replace(everything, comments=entries[0].comments)] if self.result else []
                 return
             for entry in entries:
                 self._skip_the_rest(entry)
@@ -223,6 +229,7 @@ class Plan:
         only_arm = before[0].arm if len(known.arms) == 1 else "default"
         if len(known.arms) == 1 and not family.has_usage and [len(arm.distinct) for arm in naming.arm] == [1]:
             entry.keys["arm"], naming.arm = only_arm, []  # two names for the one arm
+        _number_alike(entry, naming, known)
         only_task = entry.keys.get("instance", "")
         runs = {((arm or only_arm).casefold(), (task or only_task).casefold(), n) for arm, task, n in naming.runs()}
         have = {(run.arm.casefold(), run.instance.casefold()): run for run in before}
@@ -230,7 +237,7 @@ class Plan:
         others = [other for other in self.read if other.documents != family.documents]
         is_copy = 2 * len(family.spend & set().union(*(other.spend for other in others))) > len(family.spend)
         is_like = any((other.usage.columns, other.way) == (family.usage.columns, family.way) for other in others)
-        has_logs = any(other.section == "transcripts" for other in self.entries)
+        has_logs = any(other.section == "transcripts" or "transcripts" in other.keys for other in self.entries)
 
         if not before:
             return self._add_runs([entry], len(runs))
@@ -241,9 +248,13 @@ class Plan:
                 entry.comments.append(f"{new:,} of its runs have no log, so their usage is unknown.")
             more = new + max(len(shared) - len(before), 0)
             return self._join_what_is_lacking(entry, family, family.has_usage and not is_spent, False, more)
-        if has_logs and not self.read and family.has_tokens and len(runs) >= len(before):
+        if has_logs and self.result and not self.read and family.has_tokens and len(runs) >= len(before):
+            logged = _spent(self.result)
             if (reason := self._add_runs([entry], len(runs))) is None:
-                self._leave([log.label for log in self.found.logs], "their paths name no run, and records sum them up")
+                self._leave([log.label for log in self.found.logs], "their paths name no run, and records do")
+                if _spent(self.result) < logged:
+                    entry.keys["estimated"] = True
+                    entry.comments.append(f"The logs hold {logged:,} tokens, which is more. Do these leave some out?")
             return reason
         if is_copy or not family.has_usage or (has_logs and known.instances.isdisjoint(run[1] for run in runs)):
             return "it may tell of the same runs under other names"
@@ -288,6 +299,21 @@ def _worth(family: Family) -> tuple[bool, bool, bool, int, bool, int]:
     is_named = family.level.names_instance or len(family.documents) > 1
     size = len(family.documents) if family.are_calls else len(family.rows)
     return is_named, family.has_tokens, family.has_usage, size, family.has_grades, len(family.usage.columns)
+
+
+def _number_alike(entry: Entry, naming: Naming, known: Known) -> None:
+    """One source may count attempts from 0, and another from 1."""
+    if len(naming.attempt) != 1 or not known.attempts or not all(map(str.isdecimal, naming.attempt[0].distinct)):
+        return
+    field = naming.attempt[0].template[1:-1]
+    own, others = (set(map(int, numbers)) for numbers in (naming.attempt[0].distinct, known.attempts))
+    shift = min(others) - min(own)
+    if field not in ("", "nth") and {min(own), min(others)} == {0, 1} and {n + shift for n in own} == others:
+        entry.keys["attempt"] = f"{{{field} {'+' if shift > 0 else '-'} 1}}"
+        entry.keys["columns"].pop("attempt", None)
+        entry.comments.append(
+            f"{field} starts at {min(own)} here and at {min(others)} elsewhere. Are those the same run?"
+        )
 
 
 def _holds(runs: int, spent: int, result: "Tables") -> bool:
