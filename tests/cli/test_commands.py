@@ -29,7 +29,7 @@ def test_newcomer_runs_and_checks_the_example():
         assert expected in words(done.stdout)
     assert "leaves out solo's 15,839,680 cache reads. The count for supervisor's driver" in words(done.stdout)
     assert "they differ on 3 instances, and the test needs 6" in words(done.stdout)
-    assert len(done.stdout.splitlines()) <= 36  # at 80 columns
+    assert len(done.stdout.splitlines()) <= 37  # at 80 columns, none of which wraps
     assert "Success within a budget" in cli("run", "swe-replay", "--full").stdout
     assert "1,722,390" in Path("reports/swe-replay/report.md").read_text()
     assert cli("check", "data/derived/swe-replay", "--claims", "swe-replay/claims.toml").returncode == 0

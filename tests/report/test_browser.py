@@ -82,6 +82,9 @@ def test_the_page_fits_its_window_and_opens_with_the_decision(visit, case, width
     assert page.get("box(one('#answer li')).bottom") < HEIGHT / 2
     if width == DESKTOP:
         assert page.get("box(one('#answer img')).bottom") < HEIGHT
+        assert page.get("box(one('#answer ul ~ ul')).top") < HEIGHT
+        assert not page.get("all('.scroll').filter((s) => s.scrollWidth > Math.max(s.clientWidth, Math.ceil("
+                            "box(s.firstElementChild).width))).length")  # fmt: skip
     page.toggle()
     page.do("all('details').forEach((details) => (details.open = true))")
     assert page.get("document.documentElement.scrollWidth") <= width

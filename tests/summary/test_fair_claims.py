@@ -1,5 +1,7 @@
 """Refused, ungraded and uncounted runs earn an arm no claim, in a summary or in a diff."""
 
+import re
+
 import pytest
 
 import fullcount
@@ -33,7 +35,9 @@ def test_refusals_do_not_make_an_arm_the_cheaper():
     text = words(runs("a") + runs("b", **REFUSED))
     assert "b used fewer tokens" not in text
     assert "The provider refused 12 runs, which spent nothing. Over valid runs, b used 1.08x the tokens" in text
-    assert "b used the fewest" not in words(runs("a") + runs("b", **REFUSED) + runs("c", tokens=lambda i: 5000))
+    assert not re.search(
+        "b leads|fewer tokens than b", words(runs("a") + runs("b", **REFUSED) + runs("c", tokens=lambda i: 5000))
+    )
 
 
 def test_refusals_in_the_old_result_are_no_growth_in_spend():
@@ -46,7 +50,7 @@ def test_refusals_in_the_old_result_are_no_growth_in_spend():
 def test_absent_grades_give_no_lead_within_a_budget():
     same = {"tokens": lambda i: 1000 + i}
     text = words(runs("a", **same) + runs("b", resolved=lambda i: None if i < 15 else i % 4 > 0, **same))
-    assert "In observed valid resolve rate within a budget of tokens, b and a are level at every budget" in text
+    assert "As observed over valid runs, b and a are level at every budget of tokens" in text
     assert "leads by" not in text
 
 
@@ -114,5 +118,5 @@ def test_a_preferred_bill_is_whole_though_a_count_is_absent(tmp_path, prefer, co
 def test_a_model_is_no_reason_between_arms_that_share_none_and_budgets_need_verdicts(tmp_path):
     rows = [counted("a", "gpt-4o", score=0.5), counted("b", "gpt-4o-mini", 900, score=0.6)]
     text = " ".join(summary.as_text(tabled(tmp_path, rows, "[budgets]\ntokens = [5000]")).split())
-    assert "is from the model" not in text
+    assert "come from the model" not in text
     assert "The study names budgets, but no resolved run" in text

@@ -5,6 +5,7 @@ import json
 import math
 import random
 import re
+import uuid
 
 import polars as pl
 import pytest
@@ -18,6 +19,7 @@ from fullcount.report import macros
 from fullcount.summary import cells, why
 from fullcount.summary.document import Table
 from fullcount.summary.pairs import pairs_of
+from fullcount.tools.init.logs import arm_folders
 from support import CAPTURES, EXAMPLE, write
 
 NUMBER = re.compile(r"(?<![\w.])[-+]?\d[\d,]*(?:\.\d+)?")
@@ -108,8 +110,10 @@ def test_every_number_in_an_opening_is_a_cell_of_the_arms_that_it_names(tmp_path
         ({"a": (9, 300), "b": (11, 900)}, "a used fewer tokens; b resolved more here, but that lead could be chance."),
         ({"a": (9, 300), "b": (11, 300)}, "The evidence favours neither arm"),
         ({"a": (5, 300), "b": (15, None)}, "The evidence favours b: it resolved more than a; which arm used fewer"),
-        ({"a": (5, 600), "b": (15, 300), "c": (9, 900)}, "As observed, b leads: no arm resolved more, and it"),
-        ({"a": (5, 600), "b": (15, 900), "c": (9, 300)}, "As observed, no arm resolved more than b (its lead"),
+        ({"a": (5, 600), "b": (15, 300), "c": (9, 900)}, "As observed, b leads: no arm has a higher resolve rate, and"),
+        ({"a": (5, 600), "b": (15, 900), "c": (9, 300)}, "As observed, no arm has a higher resolve rate than b (its"),
+        ({"a": (0, 300), "b": (0, 900)}, "Neither arm resolved anything; a used fewer tokens."),
+        ({"a": (9, 600), "b": (9, 300), "c": (9, 900)}, "As observed, b leads: no arm has a higher resolve rate"),
     ],
 )  # fmt: skip
 def test_the_first_sentence_is_the_decision(arms, decision):
@@ -125,7 +129,60 @@ def test_no_arm_is_called_cheapest_or_unbeaten_while_another_is_unknown():
 def test_many_arms_fit_a_screen_as_a_ranked_table():
     result = study(**{f"arm{number:02}": (number, 100 * (25 - number)) for number in range(20)})
     assert [row["Arm"] for row in table(result, "arms")][:2] == ["arm19", "arm18"]
-    assert len(summary.as_text(result, whole=False).splitlines()) <= 42
+    text = summary.as_text(result, whole=False)
+    assert len(text.splitlines()) <= 32
+    assert text.index("Token counts are exact") < text.index("Resolved")
+    assert len(table(result, "arms")) == 20
+
+
+@pytest.mark.parametrize("columns", [60, 80])
+def test_a_wide_table_continues_below_with_its_names(monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    text = summary.as_text(replay(), whole=False)
+    assert max(map(len, text.splitlines())) <= columns
+    assert re.search(r"\n  supervisor .*2.55x \(1.30x to 5.02x\)", text)
+
+
+def test_arms_that_tie_have_no_leader():
+    rows = [(arm, f"t{n}", n % 2 == 0, 100 + n) for arm in "abc" for n in range(6)]
+    result = fullcount.from_runs(pl.DataFrame(rows, ["arm", "instance", "resolved", "tokens"], orient="row"))
+    assert opening(result)[0] == "As observed, the arms are level in resolve rate and in tokens."
+
+
+def test_the_opening_says_what_the_best_arm_costs():
+    assert "\nc used" in "\n".join(opening(study(a=(5, 300), b=(6, 400), c=(18, 600), d=(7, 900))))
+
+
+def test_a_rounded_estimate_is_never_below_what_is_certain():
+    chance = random.Random(0)
+    for _ in range(2000):
+        known = int(10 ** chance.uniform(0, 10))
+        estimate = known + int(known * chance.choice([0, 1e-4, 1e-3, 0.1]))
+        shown = int(cells.best("tokens", None, estimate, known).figure.replace(",", ""))
+        assert shown >= known
+        assert abs(shown / estimate - 1) <= 0.005
+
+
+def test_a_share_reads_as_none_or_all_only_if_it_is():
+    shown = [macros.PERCENT(share) for share in (0, 0.0004, 0.000003, 0.5, 0.9996, 1)]
+    assert shown == ["0.0%", "0.04%", "0.0003%", "50.0%", "99.96%", "100.0%"]
+
+
+def test_no_output_decodes_a_whole_table_of_calls(tmp_path):
+    made = fullcount.analyse(cases.KILLED)
+    result = fullcount.Result("lazy", {name: made.scan(name) for name in made.sources}, made.options)
+    claims = write(tmp_path / "claims.toml", '[[arms]]\narm = "default"\nn_raw = 1\n')
+    assert all([str(result), repr(result), result._repr_html_(), summary.as_json(result), macros.numbers(result)])
+    fullcount.check(result, claims=claims)
+    assert not {"calls", "ledger"} & vars(result).keys()
+
+
+def test_projects_are_not_taken_for_arms():
+    def logs(names):
+        return [f"project-{n}/{name}.jsonl" for n in range(3) for name in names(n)]
+
+    assert not arm_folders(logs(lambda n: [uuid.UUID(int=random.Random(f"{n}{k}").getrandbits(128)) for k in "abcdef"]))
+    assert arm_folders(logs(lambda n: [f"task-{k}" for k in range(6)]))
 
 
 def test_a_caveat_is_in_the_opening_and_on_its_runs():
@@ -138,7 +195,7 @@ def test_a_caveat_is_in_the_opening_and_on_its_runs():
 
 
 def test_the_replay_says_whether_the_supervisor_leads_at_any_budget():
-    assert "supervisor leads at no budget" in section(replay(), "budgets").blocks[0].items[0]
+    assert "supervisor does not lead in resolve rate at any budget" in section(replay(), "budgets").blocks[2].items[0]
     plans = {row["Plan"]: row for row in table(replay(), "strategies")}
     assert plans["solo, then supervisor"]["Tokens per instance"] == f"{1_062_258 / 12:,.0f}"
     assert "if failure can be checked" in section(replay(), "strategies").blocks[1]
@@ -176,7 +233,7 @@ def test_a_token_ratio_splits_into_calls_and_their_size(calls, size, said):
     sides = (("a", 4, 100), ("b", calls, size))
     rows = [run(arm, 0, tokens=n * each, calls=n, calls_estimate=n, calls_complete=True) for arm, n, each in sides]
     (pair,) = pairs_of(Tables("s", tables(rows) | {"endings": pl.DataFrame({"ending": ["finished"]})}, {}))
-    assert why.calls_and_size(pair) == [f"In tokens against a, b's {said} the size."]
+    assert why.calls_and_size(pair) == [f"In tokens, b's {said} the size."]
 
 
 def test_what_repeats_or_is_unknown_throughout_is_left_out():
@@ -215,9 +272,10 @@ def test_a_lower_bound_is_never_rounded_up():
 def test_money_is_rounded_one_way_in_a_column_and_never_to_zero():
     shown = [cells.usd(amount) for amount in (0, 3e-7, 0.05, 0.1754204, 0.9999999)]
     assert shown == ["$0.00", "$0.0000003", "$0.05", "$0.18", "$1.00"]
-    rows = [{"cost": cost} for cost in (12.345678, 0.25, 0.1, 0.0321, 0.0004)]
+    rows = [{"cost": cost} for cost in (12.345678, 0.25, 0.1, 0.0321, 0.0004, -0.0004)]
     column = Table.of("t", rows, [("Dollars", lambda row: cells.amount(row["cost"], "usd"))]).rows
-    assert [cell.text for (cell,) in column] == ["$12.35", "$0.25", "$0.10", "$0.03", "under $0.01"]
+    assert [cell.text for (cell,) in column] == ["$12.35", "$0.25", "$0.10", "$0.03", "under $0.01", "under $0.01"]
+    assert cells.amount(0, "usd", "≈").text == "none found"
 
 
 def test_a_cell_has_its_parts():

@@ -85,9 +85,10 @@ def test_a_change_of_prices_is_told_apart_from_a_change_of_usage(old, tmp_path):
     ("change", "why"), [({"lost": True}, "tokens are unknown"), ({"arms": ["solo"]}, "cannot be compared")]
 )
 def test_what_can_no_longer_be_compared_does_not_pass(old, tmp_path, change, why):
-    assert any(
-        text.startswith("team: ") and why in text for text in fullcount.diff(old, week(tmp_path, **change)).regressions
-    )
+    found = fullcount.diff(old, week(tmp_path, **change))
+    assert any(text.startswith("team: ") and why in text for text in found.regressions)
+    assert "team could not be checked." in str(found)
+    assert "regressed" not in str(found)
 
 
 def test_results_with_nothing_in_common_are_refused(old, tmp_path):

@@ -76,8 +76,9 @@ def sample_paper(document: Document, tables: list[PaperTable], figures: list[Cap
     ]
     for section in document.sections:
         if section.name in ("answer", "limits"):
-            items = [item for block in section.blocks if isinstance(block, Bullets) for item in block.items]
-            lines += [rf"\section*{{{escape(section.title)}}}", *(escape(item, breakable=True) for item in items)]
+            lists = (block.items for block in section.blocks if isinstance(block, Bullets))
+            paragraphs = [*next(lists, []), *map(" ".join, lists)]  # each finding, then the caveats together
+            lines += [rf"\section*{{{escape(section.title)}}}", *(escape(p, breakable=True) + "\n" for p in paragraphs)]
     lines += [r"\section*{Methods}", r"\input{methods}"]
     for shown in figures:
         lines += [

@@ -12,7 +12,7 @@ from fullcount.report import latex
 from fullcount.summary import budgets, cells, changes, why
 from fullcount.summary.cells import QUALITY_FORMS, Row
 from fullcount.summary.document import Cell, Sign
-from fullcount.summary.spending import arm_rows, per_resolved
+from fullcount.summary.spending import arm_rows, each, per_resolved
 from fullcount_schemas.metrics import METRICS
 
 DIGITS = ("Zero", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
@@ -128,8 +128,7 @@ def _endings(result: Tables) -> ByArm:
         figures = {"Runs": cells.number(row["runs"]), "Tokens": cells.tokens(row).bare, "Cost": cells.dollars(row)}
         yield row["arm"], _prefixed(_letters(row["ending"]), figures)
     for row in result.outcomes.drop_nulls("resolved").iter_rows(named=True):
-        each = cells.best("tokens", row["tokens_per_run"], row["tokens_per_run_estimate"])
-        yield row["arm"], {f"TokensPer{'Win' if row['resolved'] else 'Loss'}": each}
+        yield row["arm"], {f"TokensPer{'Win' if row['resolved'] else 'Loss'}": each(row, "tokens_per_run", row["runs"])}
     for (arm,), runs in result.dominant_runs.group_by("arm", maintain_order=True):
         is_estimate = why.is_share_estimated(result.arms.filter(arm=arm).row(0, named=True), runs["metric"][0])
         share = cells.figure(runs["share_so_far"][-1], PERCENT, "≈" if is_estimate else "")

@@ -2,6 +2,8 @@
 
 import textwrap
 
+import polars as pl
+
 from fullcount import summary
 from fullcount.analysis.tables import Tables
 from fullcount.report import page
@@ -22,4 +24,5 @@ def as_html(result: Tables) -> str:
 
 
 def _tables(result: Tables) -> str:
-    return "Tables: " + ", ".join(f"{name} ({table.height:,})" for name, table in result.tables.items() if table.height)
+    heights = {name: result.scan(name).select(pl.len()).collect().item() for name in result.sources}
+    return "Tables: " + ", ".join(f"{name} ({height:,})" for name, height in heights.items() if height)

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Mapping
 from functools import cache
 from importlib import resources
-from itertools import groupby
+from itertools import groupby, pairwise
 from urllib.parse import quote
 
 import jinja2
@@ -122,6 +122,9 @@ def _grouped(blocks: list[Block]) -> list[tuple[str, Block | list[str]]]:
         same = list(run)
         lists = [" ".join(block.items) for block in same if isinstance(block, Bullets)]
         grouped += [("pairs", lists)] if len(lists) > 2 else [(kind.__name__.lower(), block) for block in same]
+    for at, ((kind, block), (following, _)) in enumerate(pairwise(grouped)):
+        if kind == "str" and following == "table" and str(block).endswith(":"):
+            grouped[at] = ("lead", block)  # stays with its table, wherever a figure pushes that
     return grouped
 
 

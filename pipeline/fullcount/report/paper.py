@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from fullcount.analysis.tables import Tables
 from fullcount.report.figures.prepare.spend import SPLITS
+from fullcount.summary.budgets import budget_metrics
 from fullcount.summary.document import Document, Table
 from fullcount.summary.pairs import is_graded
-from fullcount.summary.phrases import MAY_HOLD_CACHE, unlogged
+from fullcount.summary.phrases import MAY_HOLD_CACHE, METRIC_NAMES, unlogged
 from fullcount.summary.spending import on_basis
 
 MOST_ROWS = 200
@@ -26,7 +27,7 @@ CAPTIONS = {
     "tools": "Uses of each tool, and an estimate of what its results added to later prompts. {basis}",
     "endings": "Runs and their spend, by how they ended. {basis}",
     "wins_and_losses": "The spend of resolved runs and of the others. {basis}",
-    "budgets": "The resolve rate, had each run been stopped at a budget.",
+    "budgets": "The resolve rate, had each run been stopped at the budget of {metric} that heads a column.",
     "budget_comparisons": "At each named budget. " + SIGN_TEST,
     "strategies": "Retrying an arm, or handing over to another, assuming that failure can be checked. {basis}",
     "incomplete": "Runs whose count is incomplete, and why. {basis}",
@@ -53,11 +54,15 @@ class PaperTable:
 
 def paper_tables(document: Document, result: Tables) -> list[PaperTable]:
     basis, denominators = _boundary(result), DENOMINATORS if is_graded(result) else ""
-    tables = []
+    tables, metric = [], next(map(METRIC_NAMES.get, budget_metrics(result)), "")
     for table in (block for section in document.sections for block in section.blocks if isinstance(block, Table)):
         if table.name in CAPTIONS:
             against = "" if "Against" in table.headers else f" against {result.studies['baseline'][0]}"
-            caption = CAPTIONS[table.name].format(basis=basis, denominators=denominators, against=against).strip()
+            caption = (
+                CAPTIONS[table.name]
+                .format(basis=basis, denominators=denominators, against=against, metric=metric)
+                .strip()
+            )
             if len(table.rows) > MOST_ROWS:
                 caption += f" The first {MOST_ROWS} rows; the CSV files have all."
             tables.append(PaperTable(table.name, replace(table, rows=table.rows[:MOST_ROWS]), caption))

@@ -17,7 +17,7 @@ from fullcount.summary.render import terminal
 __all__ = ["as_json", "as_markdown", "as_text", "describe", "opening"]
 
 FEW, MANY = 8, 1000  # rows of a list, in the short form and in the full one
-SCREEN = 20  # rows of the opening's table
+SCREEN, RANKED = 20, 10  # rows of the opening's table; and of arms, below all that is said of them
 SUMMARY_TABLES = (
     "studies",
     "arms",
@@ -44,7 +44,7 @@ SUMMARY_TABLES = (
 def describe(result: Tables, full: bool = False) -> Document:
     """`full` lists what the short form only counts, and puts every comparison into words."""
     most = MANY if full else FEW
-    first = _first(result, MANY * MANY if full else SCREEN)
+    first = _first(result, MANY * MANY if full else SCREEN, MANY)
     if result.studies.height > 1:
         return _document(_title(result), first)
     sections = [
@@ -68,10 +68,10 @@ def describe(result: Tables, full: bool = False) -> Document:
     return _document(_title(result), sections)
 
 
-def _first(result: Tables, most: int) -> list[Section]:
+def _first(result: Tables, most: int, arms: int) -> list[Section]:
     if changes.is_diff(result):
         return [changes.opening(result, most), changes.flips(result, FEW if most == SCREEN else MANY)]
-    return batch.sections(result, most, FEW) if result.studies.height > 1 else [answer(result, most)]
+    return batch.sections(result, most, FEW) if result.studies.height > 1 else [answer(result, arms)]
 
 
 def _title(result: Tables) -> str:
@@ -98,7 +98,7 @@ def _document(title: str, sections: list[Section]) -> Document:
 
 def opening(result: Tables) -> Document:
     """About one screen."""
-    return _document(_title(result), _first(result, SCREEN))
+    return _document(_title(result), _first(result, SCREEN, RANKED))
 
 
 def as_text(result: Tables, whole: bool = True) -> str:

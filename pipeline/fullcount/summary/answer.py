@@ -20,7 +20,7 @@ from fullcount.summary.pairs import (
     shown_range,
 )
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest, used_less
-from fullcount.summary.spending import totals
+from fullcount.summary.spending import CROWDED, has_tokens, totals
 from fullcount_schemas.metrics import METRICS, WHOLES
 
 MOST_LEFT_OUT = 0.1  # of a pair's runs; a ratio that leaves out more decides nothing
@@ -77,14 +77,12 @@ class Ranking:
 
 
 def answer(result: Tables, most: int) -> Section:
+    """A long table comes last, so that it cannot push the caveats off the first screen."""
     ranking = Ranking(result)
-    blocks: list[Block] = [
-        Bullets(sentences(ranking)),
-        _table(ranking, most),
-        *the_rest(len(ranking.arms), most, "the arms table"),
-        Bullets(caveats.opening(result, list(ranking.pairs.values()))),
-    ]
-    return Section("answer", "In short", blocks)
+    table: list[Block] = [_table(ranking, most), *the_rest(len(ranking.arms), most, "the report and the arms table")]
+    notes: list[Block] = [Bullets(caveats.opening(result, list(ranking.pairs.values())))]
+    rest = notes + table if len(ranking.arms) > CROWDED else table + notes
+    return Section("answer", "In short", [Bullets(sentences(ranking)), *rest])
 
 
 def sentences(ranking: Ranking) -> list[str]:
@@ -94,7 +92,7 @@ def sentences(ranking: Ranking) -> list[str]:
     if not ranking.pairs:
         return [f"No arm shares an instance with {ranking.baseline}, so none can be compared with it."]
     decision = _between_two(ranking) if len(ranking.arms) == 2 else _among_many(ranking)
-    return [decision, *_outcomes(ranking), *_spend(ranking), *_reason(ranking)]
+    return [decision, *_outcomes(ranking), *_spend(ranking)]
 
 
 def _between_two(ranking: Ranking) -> str:
@@ -117,8 +115,10 @@ def _between_two(ranking: Ranking) -> str:
         saving.append(f"Neither arm is shown to have {used_less(ranking.metric)}")
         return f"{saving[0]}; {_no_test(ranking)}."
     measure = verdicts.MEASURE_NAMES[test["measure"]]
+    if test["measure"] == "resolved" and not ranking.result.arms["resolved_raw"].sum():
+        return "".join(["Neither arm resolved anything", *(f"; {a} {listing(d)}" for a, d in leads.items()), "."])
     if not leads:
-        return f"The evidence favours neither arm: it settles neither their {measure} nor their {words}."
+        return f"The evidence favours neither arm: no difference in {measure} or in {words} is shown to be real."
     ((arm, done),) = leads.items()
     if test["verdict"] != "undecided":
         rest = "" if savers else f"; which arm {used_less(ranking.metric)} is not settled"
@@ -135,96 +135,86 @@ def _no_test(ranking: Ranking) -> str:
 
 def _among_many(ranking: Ranking) -> str:
     best, cheapest, words = ranking.best[0], ranking.cheapest[0], METRIC_NAMES[ranking.metric]
-    unknown = [arm for arm in ranking.arms if arm not in ranking.spend]
-    is_partial = any(pair.ratios[ranking.metric]["estimate_left_out"] for pair in ranking.pairs.values())
-    saving = used_less(ranking.metric, of_all=True)
-    if unknown or is_partial:
-        saving = f"has the lowest known ratio of {words}"
+    rows = {arm: pair.fair_ratios[ranking.metric] for arm, pair in ranking.pairs.items()}
+    dearer = [arm for arm, row in rows.items() if (row["bound_low"] or 0) >= ranking.spend[cheapest]]
+    unknown = [arm for arm in ranking.arms if arm not in (*ranking.spend, *dearer)]
+    is_partial = unknown or any(row["estimate_left_out"] for row in rows.values())
+    less = f"{'is known to have ' if is_partial else ''}{used_less(ranking.metric)}"
     open_end = f" The {words} of {named(unknown)} cannot be ranked, and could be lower." if unknown else ""
-    if len(ranking.spend) == 1:
-        cheapest, open_end = "", f" Their {words} cannot be ranked: too many runs have no figure."
+    if unknown and len(ranking.spend) == 1:
+        cheapest, open_end = "", f" The arms cannot be ranked by {words}: too many runs have no figure."
     if not ranking.tests:
-        return (
-            f"{cheapest} {saving}; {_no_test(ranking)}." if cheapest else f"{capital(_no_test(ranking))}."
-        ) + open_end
-    more = MORE[next(iter(ranking.tests.values()))["measure"]]
-    none = f"no {'' if len(ranking.quality) == len(ranking.arms) else 'compared '}arm {more}"
-    leads = ["outcomes"] * (best in ranking.tests and ranking.tests[best]["verdict"] == "better")
-    if best == cheapest == ranking.baseline:
-        return f"As observed, the baseline {best} leads: {none}, and it {saving}.{open_end}"
+        saving = f"As observed, no arm {less} than {cheapest}; " if cheapest else ""
+        return f"{capital(saving + _no_test(ranking))}.{open_end}"
+    measure = verdicts.MEASURE_NAMES[next(iter(ranking.tests.values()))["measure"]]
+    none = f"no {'' if len(ranking.quality) == len(ranking.arms) else 'compared '}arm has a higher {measure}"
+    is_level = not any(ranking.quality.values())
+    if is_level and cheapest and set(ranking.spend.values()) == {1}:
+        return f"As observed, the arms are level in {measure} and in {words}.{open_end}"
+
+    # The baseline is compared with every arm, and any other arm only with the baseline.
+    is_baseline = best == ranking.baseline
+    rivals = [pair for pair in ranking.pairs.values() if is_baseline or pair.arm == best]
+    won = "worse" if is_baseline else "better"
+    is_better = all(pair.outcome and pair.outcome["verdict"] == won for pair in rivals)
     if best == cheapest:
-        leads += [words] * (ranking.saver(ranking.pairs[best], ranking.metric) == best)
-        sure = f"its lead in {listing(leads)} is beyond chance" if leads else "either lead could be chance"
-        return f"As observed, {best} leads: {none}, and it {saving}. Against {ranking.baseline}, {sure}.{open_end}"
-    sure = (
-        ""
-        if ranking.quality[best] == 0
-        else f" (its lead over the baseline {'is beyond' if leads else 'could be'} chance)"
-    )
-    return f"As observed, {none} than {best}{sure}{f', while {cheapest} {saving}' if cheapest else ''}.{open_end}"
+        leads = [measure] * is_better + [words] * all(ranking.saver(pair, ranking.metric) == best for pair in rivals)
+        sure = f"{'only ' * (len(leads) == 1)}its lead in {listing(leads)} is" if leads else "neither lead is"
+        against = "the closest arms" if is_baseline else ranking.baseline
+        return f"As observed, {best} leads: {none}, and none {less}. Against {against}, {sure} beyond chance.{open_end}"
+    first = f"the arms are level in {measure}" if is_level else f"{none} than {best}"
+    if is_baseline or ranking.quality[best]:
+        lead = "its lead" if is_baseline else "its lead over the baseline"
+        first += "" if is_level else f" ({lead} {'is beyond' if is_better else 'could be'} chance)"
+    return f"As observed, {first}{f', and none {less} than {cheapest}' if cheapest else ''}.{open_end}"
 
 
 def _outcomes(ranking: Ranking) -> list[str]:
     pair = ranking.leading(ranking.best)
     if not pair or not pair.outcome:
         return []
-    found = [f"{verdicts.record(pair.outcome)}. {verdicts.verdict(pair.outcome)}"]
-    if len(ranking.tests) > 1:
-        others = {arm: row["verdict"] for arm, row in ranking.tests.items() if arm != pair.arm}
-        parts = [
-            f"{named(names)} did {verdict}"
-            for verdict in ("better", "worse")
-            if (names := [arm for arm in others if others[arm] == verdict])
-        ]
-        measure = verdicts.MEASURE_NAMES[pair.outcome["measure"]]
-        rest = f"Of the rest, {listing(parts)} than {pair.baseline}, beyond chance."
-        found[0] += f" {rest}" if parts else f" No other arm's {measure} is shown to differ from {pair.baseline}'s."
-    return found
+    found = f"{verdicts.record(pair.outcome)}. {verdicts.verdict(pair.outcome)}"
+    if others := [row["verdict"] for arm, row in ranking.tests.items() if arm != pair.arm]:
+        shown = listing([f"{others.count(word):,} did {word}" for word in ("better", "worse") if word in others])
+        rest = f"Of the other arms, {shown} than the baseline, beyond chance."
+        found += f" {rest}" if shown else " No other arm is shown to do better or worse than the baseline."
+    return [found]
 
 
 def _spend(ranking: Ranking) -> list[str]:
-    pair = ranking.leading(ranking.cheapest) or next(
-        ranking.pairs[arm] for arm in ranking.order if arm in ranking.pairs
-    )
-    row = pair.ratios[ranking.metric]
-    text = [f"{pair.arm} used {verdicts.ratio_phrase(row, pair.baseline)}."] * (cells.ratio(row).value is not None)
-    text += verdicts.incomplete_ratio(row)
-    others = [name for name in WHOLES if name != ranking.metric and pair.ratio(name).value is not None]
-    if others:
-        subject = "It" if len(text) == 1 else pair.arm
-        text.append(f"{subject} took {listing([verdicts.ratio_phrase(pair.ratios[name]) for name in others])}.")
-    if pair.refused and cells.ratio(row).value is not None:
-        text.append(f"The provider refused {plural(pair.refused, 'run')}, which spent nothing.")
-        if pair.valid_ratios:
-            text.append(f"Over valid runs, {pair.arm} used {verdicts.ratio_phrase(pair.valid_ratios[ranking.metric])}.")
-    for name in WHOLES if len(ranking.arms) > 2 else ():
-        ratios = ranking.ratios(name)
-        arm = min(ratios, key=lambda arm: (ratios[arm], arm != ranking.cheapest[0]))
-        if METRICS[name].unit == "usd" and len(ratios) > 1 and arm != ranking.cheapest[0]:
-            lowest = ranking.pairs.get(arm)
-            ratio = cells.ratio(lowest.fair_ratios[name]).text if lowest else "the baseline"
-            text.append(f"In {METRIC_NAMES[name]} the lowest known ratio is that of {arm}, {ratio}.")
-    return [" ".join(text)]
+    """Of the cheapest arm and of the best; then why the first that differs from the baseline beyond chance does."""
+    metric, result = ranking.metric, ranking.result
+    ends = (ranking.cheapest[0], ranking.best[0])
+    pairs = [ranking.pairs[arm] for arm in dict.fromkeys(ends) if arm != ranking.baseline]
+    first = pairs[0] if pairs else ranking.leading([*ranking.cheapest, *filter(ranking.pairs.get, ranking.order)])
+    assert first is not None
+    dearest = ranking.leading(ranking.cheapest[::-1]) or first
+    telling = next((pair for pair in (first, *pairs, dearest) if ranking.saver(pair, metric)), first)
 
+    def used(pair: Pair) -> list[str]:
+        row = pair.ratios[metric]
+        text = [f"{pair.arm} used {verdicts.ratio_phrase(row, pair.baseline)}."] * (cells.ratio(row).value is not None)
+        if pair.refused and text:
+            text.append(f"The provider refused {plural(pair.refused, 'run')}, which spent nothing.")
+            if pair.valid_ratios:
+                text.append(f"Over valid runs, {pair.arm} used {verdicts.ratio_phrase(pair.valid_ratios[metric])}.")
+        return text[:1] + (verdicts.incomplete_ratio(row) if text or has_tokens(result) else []) + text[1:]
 
-def _reason(ranking: Ranking) -> list[str]:
-    """Why the cheapest arm's spend differs; or, where that difference is in doubt, the dearest's."""
-    pair = ranking.leading(ranking.cheapest)
-    if not pair:
-        return []
-    dearest = ranking.leading(ranking.cheapest[::-1]) or pair
-    found = []
-    if dearest is not pair and not dearest.refused and not ranking.saver(pair, ranking.metric):
-        pair = dearest
-        found = [f"{pair.arm} used {verdicts.ratio_phrase(pair.ratios[ranking.metric], pair.baseline)}."]
-    found += why.main_reason(ranking.result, pair, ranking.metric)
-    if len(ranking.arms) == 2:
-        found += budgets.leads(ranking.result, pair, ranking.metric)
-    unbeaten = ranking.result.frontier.filter(
-        "on_frontier_estimate", metric=ranking.metric, denominator=fair_denominator(ranking.result)
-    )
-    plans = budgets.matches(ranking.result, ranking.metric, unbeaten["arm"].to_list())
-    return [" ".join(found)] * bool(found) + plans[:1]
+    texts = {pair.arm: used(pair) for pair in (first, *pairs, telling)}
+    text = texts[first.arm]
+    if others := [name for name in WHOLES if name != metric and first.ratio(name).value is not None]:
+        subject = "It" if len(text) == 1 and first.ratio(metric).value is not None else first.arm
+        text.append(f"{subject} used {listing([verdicts.ratio_phrase(first.ratios[name]) for name in others])}.")
+    dollars = ranking.ratios("cost_usd")
+    lowest = min(dollars, key=lambda arm: (dollars[arm], arm != ends[0]))
+    if len(ranking.arms) > 2 and len(dollars) > 1 and lowest != ends[0]:
+        text.append(f"In dollars, no arm is known to have cost less than {lowest}.")
+    texts[telling.arm] += why.main_reason(result, telling, metric)
+    found = [" ".join(text) for text in texts.values() if text]
+    if len(ranking.arms) == 2 and first.outcome and first.outcome["n"] > 1:
+        found += budgets.leads(result, first, metric, if_level=False)
+    unbeaten = result.frontier.filter("on_frontier_estimate", metric=metric, denominator=fair_denominator(result))
+    return found + budgets.matches(result, metric, unbeaten["arm"].to_list())[: len(ranking.arms) <= CROWDED]
 
 
 def _alone(arm: Row, result: Tables) -> list[str]:
@@ -250,15 +240,19 @@ def _alone(arm: Row, result: Tables) -> list[str]:
 
 def _table(ranking: Ranking, most: int) -> Table:
     result, baseline = ranking.result, ranking.baseline
-    shown = ranking.order[:most]
-    if baseline not in shown:
-        shown[-1] = baseline
+    wanted = list(dict.fromkeys((baseline, ranking.cheapest[0], *ranking.order)))[:most]
+    shown = [arm for arm in ranking.order if arm in wanted]
     scores = dict(result.rates.filter(denominator="valid")["arm", "score"].iter_rows())
 
     def ratio(arm: Row) -> Cell:
         pair = ranking.pairs.get(arm["arm"])
         unpaired = Cell("baseline") if arm["arm"] == baseline else cells.UNKNOWN
-        return cells.ratio_with_interval(pair.ratios[ranking.metric]) if pair else unpaired
+        return cells.ratio_with_interval(pair.ratios[ranking.metric], noted=False) if pair else unpaired
+
+    def left_out(arm: Row) -> Cell:
+        pair = ranking.pairs.get(arm["arm"])
+        is_noted = pair and pair.ratio(ranking.metric).note
+        return cells.number(pair.ratios[ranking.metric]["estimate_left_out"]) if pair and is_noted else cells.BLANK
 
     def lead(arm: Row) -> Cell:
         test = ranking.tests.get(arm["arm"])
@@ -282,5 +276,5 @@ def _table(ranking: Ranking, most: int) -> Table:
         columns.append(("Verdict", verdict))
     columns += totals(result)[0]
     if any(ratio(arm).value is not None for arm in ranking.arms.values()):
-        columns.append((f"Ratio of {METRIC_NAMES[ranking.metric]} (95%)", ratio))
+        columns += [(f"Ratio of {METRIC_NAMES[ranking.metric]} (95%)", ratio), ("Runs omitted", left_out)]
     return Table.of("arms", (ranking.arms[arm] for arm in shown), columns)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from fullcount.analysis.tables import Tables
-from fullcount.summary import answer, spending
+from fullcount.summary import answer, cells
 from fullcount.summary.cells import number_of, text_of
 from fullcount.summary.document import Block, Bullets, Section, Table
 from fullcount.summary.phrases import the_rest, unlogged
@@ -17,11 +17,12 @@ def sections(result: Tables, most: int, in_words: int) -> list[Section]:
         ("Arms", number_of("arms")),
         ("Runs", number_of("runs")),
         ("Basis", text_of("basis")),
-        *spending.SPEND,
+        ("Tokens", lambda study: cells.tokens(study).bare),
+        ("Dollars", cells.dollars),
     ]
     notes = "Studies are separate measurements, and are not added together."
     if names := unlogged(result):
-        notes += f" Never logged, so outside: {names}."
+        notes += f" Never logged, so not counted: {names}."
     listed: list[Block] = [
         Table.of("studies", read.head(most).iter_rows(named=True), columns),
         *the_rest(read.height, most, "the studies table"),

@@ -24,27 +24,25 @@ PLAN_COLUMNS = {  # a metric's total, its estimate, and the arm that a plan matc
 rate = QUALITY_FORMS["rate"]
 
 
+def budget_metrics(result: Tables) -> list[str]:
+    """Those that have curves, the one that the table shows first."""
+    known = result.budgets.filter(pl.col("rate_estimate") > 0, denominator=fair_denominator(result))["metric"]
+    return [name for name in dict.fromkeys((main_metric(pairs_of(result)), *WHOLES)) if name in known]
+
+
 def budgets(result: Tables, most: int) -> Section:
-    pairs = pairs_of(result)
-    over = fair_denominator(result)
-    known = result.budgets.filter(pl.col("rate_estimate") > 0, denominator=over)
-    metrics = [name for name in WHOLES if name in known["metric"]]
-    metric = main_metric(pairs) if main_metric(pairs) in metrics else next(iter(metrics), None)
-    if metric is None:
+    pairs, metrics, over = pairs_of(result), budget_metrics(result), fair_denominator(result)
+    if not (metric := next(iter(metrics), None)):
         why_not = "The study names budgets, but no resolved run has a known spend to hold against them."
         is_asked = any(json.loads(result.studies["budgets"][0] or "{}").values())
         return Section("budgets", "Success within a budget", [why_not] if is_asked else [])
-    asked = (
-        [(pair, name) for pair in pairs for name in metrics]
-        if len(pairs) <= IN_WORDS
-        else [(pair, metric) for pair in pairs[:most]]
-    )
     blocks: list[Block] = [
-        Bullets([sentence for pair, name in asked for sentence in leads(result, pair, name)]),
         f"The {over} resolve rate, had each run been stopped at a budget of {METRIC_NAMES[metric]} that its agent was"
         " not told of:",
         _curves(result, metric, over),
     ]
+    asked = metrics if len(pairs) <= IN_WORDS else [metric]
+    blocks += [Bullets([text for name in asked for text in leads(result, pair, name)]) for pair in pairs[:most]]
     tests = result.budget_comparisons.filter(denominator=over)
     if tests.height:
         budget: Column = ("Budget", lambda row: Cell(spend(row["budget"], row["metric"])))
@@ -55,7 +53,7 @@ def budgets(result: Tables, most: int) -> Section:
     return Section("budgets", "Success within a budget", blocks)
 
 
-def leads(result: Tables, pair: Pair, metric: str) -> list[str]:
+def leads(result: Tables, pair: Pair, metric: str, if_level: bool = True) -> list[str]:
     """At which budgets each arm of the pair has resolved more."""
     over = fair_denominator(result)
     found = result.crossings.filter(arm=pair.arm, baseline=pair.baseline, metric=metric, denominator=over)
@@ -68,13 +66,15 @@ def leads(result: Tables, pair: Pair, metric: str) -> list[str]:
         return f"{row[side]} leads by up to {100 * row[f'{side}_lead']:.1f} points, at {at(row[f'{side}_lead_at'])}"
 
     ahead = [side for side in ("arm", "baseline") if row[f"{side}_leads_from"] is not None]
-    subject = f"In observed {'valid ' * (over == 'valid')}resolve rate within a budget of {words}"
+    subject = "As observed over valid runs" if over == "valid" else "As observed"
     if not ahead:
-        return [f"{subject}, {pair.arm} and {pair.baseline} are level at every budget."]
+        return [f"{subject}, {pair.arm} and {pair.baseline} are level at every budget of {words}."] * if_level
     if len(ahead) == 1:
-        return [f"{subject}, {pair.baseline if ahead == ['arm'] else pair.arm} leads at no budget; {lead(ahead[0])}."]
+        behind = pair.baseline if ahead == ["arm"] else pair.arm
+        return [f"{subject}, {behind} does not lead in resolve rate at any budget of {words}; {lead(ahead[0])}."]
     times = {1: "once,", 2: "twice, last"}.get(row["crossings"], f"{row['crossings']:,} times, last")
-    return [f"{subject}, {lead('arm')}, and {lead('baseline')}; they cross {times} at {at(row['last_crossing'])}."]
+    parts = f"{lead('arm')}; {lead('baseline')}; they cross {times} at {at(row['last_crossing'])}"
+    return [f"{subject}, the lead in resolve rate depends on the budget: {parts}."]
 
 
 def rate_within(row: Row) -> Cell:
@@ -83,6 +83,8 @@ def rate_within(row: Row) -> Cell:
         return cells.figure(row["rate"], rate)
     if row["rate_estimate"] is not None:
         return cells.figure(row["rate_estimate"], rate, "≈")
+    if not row["rate_at_least"]:
+        return cells.figure(row["rate_at_most"], rate, "≤")
     return Cell(f"between {rate(row['rate_at_least'])} and {rate(row['rate_at_most'])}", "bound", row["rate_at_least"])
 
 

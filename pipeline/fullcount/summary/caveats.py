@@ -43,11 +43,11 @@ def _counts(result: Tables) -> list[str]:
 def _comparison(result: Tables, pairs: list[Pair]) -> list[str]:
     sentences = []
     if is_graded(result) and (ungraded := result.arms.filter(n_valid=0)["arm"].to_list()):
-        sentences.append(f"No run of {named(ungraded)} has a valid grade, so its outcomes are not compared.")
+        sentences.append(f"No run of {named(ungraded)} has a valid grade, so those outcomes are not compared.")
     if has_invalid_runs(result):
         reasons = result.exclusions["reason"].unique()
-        why = f": {reasons[0]}" if len(reasons) == 1 else ""
-        sentences.append(f"Raw counts every run, as spend does; valid leaves out those that could not be graded{why}.")
+        why = f"some ({reasons[0]})" if len(reasons) == 1 else "those that could not be graded"
+        sentences.append(f"Raw figures and spend cover every run; valid ones omit {why}.")
     rows = [row for pair in pairs for row in pair.ratios.values() if cells.ratio(row).value is not None]
     if pairs and (len(pairs) < result.arms.height - 1 or any(row["only_arm"] or row["only_baseline"] for row in rows)):
         sentences.append("Arms ran different instances: each is ranked on those that it shares with the baseline.")
@@ -63,7 +63,7 @@ def _boundary(result: Tables) -> list[str]:
     if not has_tokens(result):
         return []
     basis = result.studies["basis"][0]
-    sentences = [f"Tokens are {on_basis(basis)} and cover every role."]
+    sentences = [f"Tokens cover every role, {on_basis(basis)}."]
     if basis == "io":
         outside = [
             f"{row['arm']}'s {row[f'cache_{kind}_tokens']:,} cache {kind}s"
@@ -73,7 +73,7 @@ def _boundary(result: Tables) -> list[str]:
         ]
         holders = [f"{arm}'s {role}" for arm, role in result.roles.filter("may_hold_cache")["arm", "role"].iter_rows()]
         sentences += [f"That leaves out {listing(outside, 3)}."] * bool(outside)
-        sentences += [f"The count for {listing(holders, 3)} has no cache split, and may hold some."] * bool(holders)
+        sentences += [f"The count for {listing(holders, 3)} may hold cached tokens."] * bool(holders)
     if names := unlogged(result):
-        sentences.append(f"Never logged, so outside: {names}.")
+        sentences.append(f"Never logged, so not counted: {names}.")
     return sentences

@@ -13,7 +13,7 @@ from fullcount.summary.forms import usd as usd
 
 UNKNOWN = Cell.of(None, "unknown")
 BLANK = Cell("")
-QUALITY_FORMS: dict[str, Form] = {"rate": "{:.1%}".format, "score": "{:.4g}".format}
+QUALITY_FORMS: dict[str, Form] = {"rate": forms.percent, "score": "{:.4g}".format}
 KIND_HEADERS = {
     "input_tokens": "Input",
     "cache_write_tokens": "Cache write",
@@ -33,7 +33,7 @@ def listing(names: list[str], most: int = 6) -> str:
 
 def difference_form(comparison: Row) -> Form:
     """Rates differ in points, and scores in their own unit."""
-    return (lambda value: f"{100 * value:+.1f}") if comparison["measure"] == "resolved" else "{:+.3g}".format
+    return (lambda value: f"{100 * value:+z.1f}") if comparison["measure"] == "resolved" else "{:+.3g}".format
 
 
 def figure(value: float | None, form: Form, sign: Sign = "") -> Cell:
@@ -52,12 +52,14 @@ def number_of(column: str) -> Wording:
     return lambda row: number(row[column])
 
 
-def amount(value: float | None, unit: str, sign: Sign = "", note: str = "") -> Cell:
-    """Of spend, in a metric's unit."""
+def amount(value: float | None, unit: str, sign: Sign = "", note: str = "", least: float = 0) -> Cell:
+    """Of spend, in a metric's unit. An estimate is never rounded to below `least`."""
     if value is None:
         return Cell.of(None, "unknown", note=note)
-    is_rough = sign == "≈" and unit == "tokens"
-    text = forms.rough_count(value) if is_rough else forms.UNIT_FORMS[unit](value, ROUNDINGS[sign])
+    if sign == "≈" and unit == "usd" and abs(value) < 1e-12:
+        return Cell("none found", "estimate", 0)
+    shown = forms.rough(value, least) if sign == "≈" and unit == "tokens" else value
+    text = forms.UNIT_FORMS[unit](shown, ROUNDINGS[sign])
     return Cell.of(value, text, sign, note, unit == "usd")
 
 
@@ -66,7 +68,7 @@ def best(unit: str, total: float | None, estimate: float | None, known: float = 
     if total is not None:
         return amount(total, unit)
     if estimate is not None:
-        return amount(estimate, unit, "≈")
+        return amount(estimate, unit, "≈", least=known)
     return amount(known or None, unit, "≥", f"{missing:,} missing" if missing else "")
 
 
@@ -154,8 +156,8 @@ def ratio_ends(row: Row) -> tuple[float | None, float | None]:
     return row["low"], row["high"]
 
 
-def ratio_with_interval(row: Row | None) -> Cell:
-    cell = ratio_or_bound(row)
+def ratio_with_interval(row: Row | None, noted: bool = True) -> Cell:
+    cell = ratio_or_bound(row) if noted else ratio_or_bound(row).bare
     low, high = ratio_ends(row) if row else (None, None)
     if low is None:
         return cell

@@ -12,6 +12,8 @@ from fullcount.summary.findings import VERDICTS
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest
 from fullcount_schemas.metrics import METRICS, WHOLES
 
+FAILING = ("regression", "unchecked")  # the kinds of change that fail a diff
+
 
 def is_diff(result: Tables) -> bool:
     return "flips" in result.sources
@@ -20,13 +22,15 @@ def is_diff(result: Tables) -> bool:
 def opening(result: Tables, most: int) -> Section:
     """Regressions first, then each arm's figures, then what else changed."""
     found = result.scan("changes").collect()
-    worse = found.filter(kind="regression")
-    headline = "No regression is shown, though a small one could hide in the noise."
-    if worse.height:
-        headline = f"{named(worse['study'].unique(maintain_order=True).to_list())} regressed."
+    worse = found.filter(pl.col("kind").is_in(FAILING))
+    regressed, unchecked = (worse.filter(kind=kind)["study"].unique(maintain_order=True).to_list() for kind in FAILING)
+    headline = f"{named(regressed)} regressed." if regressed else "No regression is shown"
+    headline += "" if regressed else " in the rest." if unchecked else ", though a small one could hide in the noise."
+    if unchecked:
+        headline = f"{named(unchecked)} could not be checked. {headline}"
     arms = result.studies["study"].to_list()
     findings = [headline, *_by_text(worse.head(most)["study", "detail"].rows(), arms)]
-    notes = _by_text(found.filter(pl.col("kind") != "regression")["study", "detail"].rows(), arms)
+    notes = _by_text(found.filter(~pl.col("kind").is_in(FAILING))["study", "detail"].rows(), arms)
     if len(arms) == 1:
         figures = answer.sentences(answer.Ranking(result))[1:]
         findings = [text for text in findings if text.lower() not in " ".join(figures).lower()]

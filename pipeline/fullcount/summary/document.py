@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from statistics import median_high
 from typing import Any, Literal, Self
 
@@ -69,12 +68,14 @@ class Table:
 
     def informative(self) -> "Table":
         """Without the columns that are blank or unknown throughout."""
-        kept = [
-            any(row[at].text and (row[at].state != "unknown" or not row[at].figure) for row in self.rows)
-            for at in range(len(self.headers))
-        ]
-        rows = [list(compress(row, kept)) for row in self.rows]
-        return Table(self.name, list(compress(self.headers, kept)), rows, self.run_ids)
+        return self.only([
+            at for at in range(len(self.headers))
+            if any(row[at].text and (row[at].state != "unknown" or not row[at].figure) for row in self.rows)
+        ])  # fmt: skip
+
+    def only(self, columns: Sequence[int]) -> "Table":
+        headers, rows = [self.headers[at] for at in columns], [[row[at] for at in columns] for row in self.rows]
+        return Table(self.name, headers, rows, self.run_ids)
 
     def numeric(self) -> list[bool]:
         """For each column, whether it holds figures."""
@@ -92,7 +93,7 @@ def rounded_alike(rows: list[list[Cell]]) -> list[list[Cell]]:
     def again(cell: Cell) -> Cell:
         if not cell.is_money or cell.value is None or (cell.sign == "≥" and cell.value < least):
             return cell
-        if 0 < cell.value < least / 2:
+        if 0 < abs(cell.value) <= least / 2:
             return Cell(f"under {forms.usd(least, round, digits)}", cell.state, cell.value)
         return Cell.of(cell.value, forms.usd(cell.value, ROUNDINGS[cell.sign], digits), cell.sign, cell.note, True)
 

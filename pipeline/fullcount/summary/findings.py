@@ -38,25 +38,25 @@ def outcomes(result: Tables, most: int) -> Section:
             "Each instance weighs the same here, however many attempts it has, so a rate can differ from the share of"
             " runs resolved."
         )
-    if rates["short_coverage"].any():
+    if rates["short_coverage"].any() and not result.ratios["short_coverage"].any():  # or the opening says it
         blocks.append("Intervals that rest on few instances can be too narrow.")
     blocks.append(_repeats(result))
     if result.arms.height > 2:
-        blocks += filter(
-            None, (_frontier(rows, most) for rows in result.frontier.filter(denominator="raw").partition_by("metric"))
-        )
+        blocks += _frontiers(result, most)
     return Section("outcomes", "Outcomes", blocks)
 
 
-def _frontier(rows: pl.DataFrame, most: int) -> str:
-    words = METRIC_NAMES[rows["metric"][0]]
-    names = listing(rows.filter("on_frontier_estimate")["arm"].to_list(), most)
-    if rows["on_frontier_estimate"].count() < 2:
-        return ""
-    if unknown := rows.filter(pl.col("on_frontier_estimate").is_null())["arm"].to_list():
-        return f"The frontier of {words} and quality is open for {named(unknown)}. Of the others, it holds {names}."
-    going_by = "As estimated" if rows["spend"].null_count() else "As observed"
-    return f"{going_by}, no arm beats {names} on both {words} and quality."
+def _frontiers(result: Tables, most: int) -> list[str]:
+    """Metrics with the same frontier share a sentence."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for rows in result.frontier.filter(denominator="raw").partition_by("metric"):
+        unknown = rows.filter(pl.col("on_frontier_estimate").is_null())["arm"].to_list()
+        going_by = "As estimated" if rows["spend"].null_count() else "As observed"
+        who = f"Leaving aside {named(unknown)}, whose spend is unknown, none" if unknown else f"{going_by}, no arm"
+        if rows["on_frontier_estimate"].count() > 1:
+            names = listing(rows.filter("on_frontier_estimate")["arm"].to_list(), most)
+            found.setdefault((who, names), []).append(METRIC_NAMES[rows["metric"][0]])
+    return [f"{who} beats {names} on both quality and {' or '.join(words)}." for (who, names), words in found.items()]
 
 
 def _quality_columns(quality: str) -> list[Column]:
@@ -168,7 +168,9 @@ def ratios(result: Tables, full: bool) -> Section:
             if name != metric and METRICS[name].part_of is None and row["arm_known"] and row["baseline_known"]
         )
         more = [sentence for row in partly_known for sentence in verdicts.incomplete_ratio(row)]
-        blocks.append(Bullets([*verdicts.ratio_sentences(pair.ratios[metric]), *more]))
+        row = pair.ratios[metric]
+        said = len(pairs) == 1 and row["ratio"] is not None
+        blocks.append(Bullets([*verdicts.ratio_sentences(row)[said:], *more]))  # the opening has the first
     return Section("ratios", "Ratios", blocks)
 
 

@@ -30,9 +30,10 @@ def count(value: float, rounding: Rounding = round) -> str:
     return f"{rounded(value, 0, rounding):,.0f}"
 
 
-def rough_count(value: float) -> str:
-    """Three digits, so that an estimate does not look like a count."""
-    return count(float(f"{value:.3g}"))
+def rough(value: float, least: float = 0) -> float:
+    """Three digits, so that an estimate does not look like a count; four, upwards, to stay above what is certain."""
+    shown = float(f"{value:.3g}")
+    return rounded(value, 3 - math.floor(math.log10(value)), math.ceil) if shown < least <= value and least else shown
 
 
 def format_seconds(value: float, rounding: Rounding = round) -> str:
@@ -51,6 +52,12 @@ def format_p(p: float, alpha: float = 0.05) -> str:
         return "p < 0.0001"
     digits = next((digits for digits in range(3, 8) if float(f"{p:.{digits}g}") != alpha), 8)
     return f"p = {p:.{digits}g}"
+
+
+def percent(value: float) -> str:
+    """One decimal, or as many as keep a part from reading as none or as all."""
+    nearest = 100 * round(min(abs(value), abs(1 - value)), 9)
+    return f"{value:.{decimals(nearest) - 1 if 0 < nearest <= 0.05 else 1}%}"
 
 
 def share(value: float) -> str:

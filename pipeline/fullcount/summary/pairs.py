@@ -101,7 +101,8 @@ def is_graded(result: Tables) -> bool:
 
 def has_invalid_runs(result: Tables) -> bool:
     """Whether the valid denominator says anything that the raw one does not."""
-    return is_graded(result) and bool((result.arms["n_valid"] != result.arms["n_raw"]).any())
+    valid = pl.col("n_valid")
+    return bool(result.arms.filter(valid != pl.col("n_raw"), valid.sum().over("study") > 0).height)
 
 
 def by_denominator(rows: pl.DataFrame, result: Tables) -> tuple[pl.DataFrame, list[Column]]:

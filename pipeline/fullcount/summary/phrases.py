@@ -13,9 +13,9 @@ MAY_HOLD_CACHE = "Some counts have no cache split and may hold cached tokens."
 MOST_NAMED, LONGEST_LISTING = 5, 90
 
 
-def used_less(metric: str, of_all: bool = False) -> str:
-    words, less, fewer = METRIC_NAMES[metric], "the least" if of_all else "less", "the fewest" if of_all else "fewer"
-    return {"usd": f"cost {less}", "s": f"took {less} {words}"}.get(METRICS[metric].unit, f"used {fewer} {words}")
+def used_less(metric: str) -> str:
+    words = METRIC_NAMES[metric]
+    return {"usd": "cost less", "s": f"used less {words}"}.get(METRICS[metric].unit, f"used fewer {words}")
 
 
 def spend(value: float, metric: str, sign: Sign = "") -> str:

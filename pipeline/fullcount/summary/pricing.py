@@ -54,7 +54,7 @@ def caveat(result: Tables) -> list[str]:
     if arms.is_empty():
         return []
     rows = result.scan("ledger").filter(pl.col("kind") != "gap", pl.col("price_status") != "priced")
-    cases = rows.select("price_status", "price_source", "model").unique().sort(pl.all()).collect()
+    cases = rows.select("price_status", "price_source", "model", "price_note").unique().sort(pl.all()).collect()
     sentences = []
     unrated = cases.filter(pl.col("price_status") != "estimated", pl.col("price_source").is_null())
     if unrated.height and (names := arms.filter(pl.col("cost_estimate_usd").is_null())["arm"].to_list()):
@@ -63,9 +63,12 @@ def caveat(result: Tables) -> list[str]:
         whose = "" if len(names) == result.arms.height else f" for {named(names)}"
         sentences.append(f"Dollars are {'incomplete' if arms['cost_known_usd'].sum() else 'unknown'}{whose}: {why}.")
     if "estimated" in arms["price_status"]:
-        is_reported = set(cases.filter(price_status="estimated")["price_source"]) == {"reported"}
-        why = "they are the sources' own figures" if is_reported else "a price is not certain"
-        sentences.append(f"Dollars are estimates where {why}.")
+        doubts = cases.filter(price_status="estimated").select(
+            pl.when(price_source="reported").then(pl.lit("they are the sources' own figures")).otherwise("price_note")
+        )
+        which = "Dollars" if (result.arms["price_status"] == "estimated").all() else "Some dollars"
+        why, *more = doubts.to_series().fill_null("a price is not certain").unique(maintain_order=True)
+        sentences.append(f"{which} are estimates: {why}{', among other doubts' * bool(more)}.")
     return sentences
 
 

@@ -5,7 +5,7 @@ import shutil
 import textwrap
 import unicodedata
 from collections.abc import Mapping
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from operator import attrgetter
 
 from fullcount.common.text import printable
@@ -25,7 +25,10 @@ def _width(text: str) -> int:
 
 
 def _text_table(table: Table, room: int) -> list[str]:
-    """One that is too wide wraps its headers, then has signs for words such as "at least", then wraps its prose."""
+    """One that is too wide wraps its headers, then has signs for words such as "at least", then wraps its prose.
+
+    If that is not enough, it continues below, with its first column again.
+    """
     for wording, split in (("text", str.splitlines), ("text", str.split), ("signed", str.split)):
         texts = [table.headers, *(map(attrgetter(wording), row) for row in table.rows)]
         rows = [list(map(printable, row)) for row in texts]
@@ -40,6 +43,10 @@ def _text_table(table: Table, room: int) -> list[str]:
         and widths[widest := max(prose, key=widths.__getitem__)] > NARROWEST
     ):
         widths[widest] -= 1
+    if sum(widths) + 2 * len(widths) > room and len(widths) > 2:
+        fitting = max(2, sum(end <= room for end in accumulate(width + 2 for width in widths)))
+        left, rest = range(fitting), [0, *range(fitting, len(widths))]
+        return [*_text_table(table.only(left), room), "", *_text_table(table.only(rest), room)]
 
     def padded(text: str, width: int, to_right: bool) -> str:
         gap = " " * (width - _width(text))
@@ -75,7 +82,7 @@ def terminal(document: Document) -> str:
 
     parts = [printable(document.title)]
     for section in document.sections:
-        body = "\n\n".join("\n".join(f"  {line}" for line in lines(block)) for block in section.blocks)
+        body = "\n\n".join("\n".join(f"  {line}".rstrip() for line in lines(block)) for block in section.blocks)
         parts.append(f"{printable(section.title)}\n{body}")
     return "\n\n".join(parts)
 

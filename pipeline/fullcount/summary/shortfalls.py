@@ -60,16 +60,20 @@ def incomplete_runs(result: Tables) -> pl.DataFrame:
 
 def incomplete_in_words(result: Tables) -> list[str]:
     arms = result.arms.filter(pl.col("missing") > 0)
-    if arms.is_empty() or not has_tokens(result):
-        return [] if arms.is_empty() else ["No run has a token count."]
+    if arms.is_empty():
+        return []
+    if not has_tokens(result):
+        lacking = result.runs.filter(~pl.col("superseded"), pl.col("cost_usd").is_null()).height
+        unpriced = f", and the cost of {plural(lacking, 'run')} is unknown"
+        return [f"No run has a token count{unpriced * bool(lacking and result.arms['cost_known_usd'].sum())}."]
     count, lacking = int(arms["runs_incomplete"].sum()), int(arms["runs_without_estimate"].sum())
     estimated = f"{count - lacking:,} estimated from their own evidence, and {lacking:,} with no estimate"
     if lacking in (0, count):
-        estimated = "with no estimate" if lacking else "each estimated from its own evidence"
-    whose = f", in {named(arms['arm'].to_list())}" if result.arms.height > 1 else ""
-    sentences = [
-        f"Tokens are not exact for {count:,} of {plural(result.studies['runs'][0], 'run')}{whose}: {estimated}."
-    ]
+        estimated = "none has an estimate" if lacking else "each estimated from its own evidence"
+    which = "any run"
+    if count < (runs := result.studies["runs"][0]):
+        which = f"{count:,} of {runs:,} runs" + f", in {named(arms['arm'].to_list())}" * (result.arms.height > 1)
+    sentences = [f"Tokens are not exact for {which} ({estimated})."]
     gaps = (
         _gaps(result)
         .group_by("reason")
@@ -103,7 +107,7 @@ def incomplete(result: Tables, most: int) -> Section:
     columns: list[Column] = [
         ("Run", text_of("run_id")),
         ("Counted", lambda run: cells.amount(run["tokens_known"] or None, "tokens", "≥")),
-        ("Estimate", lambda run: cells.amount(run["tokens_estimate"], "tokens", "≈")),
+        ("Estimate", lambda run: cells.amount(run["tokens_estimate"], "tokens", "≈", least=run["tokens_known"])),
         ("Why", text_of("why")),
         ("Estimated by", text_of("estimated_by")),
     ]

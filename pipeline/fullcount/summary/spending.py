@@ -64,11 +64,17 @@ def totals(result: Tables) -> tuple[list[Column], list[Column]]:
     return columns[:room], columns[room:]
 
 
+def each(row: Row, column: str, runs: int | None) -> Cell:
+    """A column that is the row's tokens over `runs`."""
+    least = row["tokens_known"] / runs if runs and row[f"{column}_estimate"] else 0
+    return cells.best("tokens", row[column], row[f"{column}_estimate"], least)
+
+
 def per_resolved(arm: Row, unit: str) -> Cell:
     if arm["resolved_raw"] == 0:
         return Cell.of(None, "none resolved")
     if unit == "tokens":
-        return cells.best(unit, arm["tokens_per_resolved"], arm["tokens_per_resolved_estimate"])
+        return each(arm, "tokens_per_resolved", arm["resolved_raw"])
     certain = arm["cost_per_resolved_usd"] if arm["price_status"] == "priced" else None
     return cells.best(unit, certain, arm["cost_per_resolved_estimate_usd"])
 

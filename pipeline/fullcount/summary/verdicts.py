@@ -19,10 +19,15 @@ def record(row: Row) -> str:
         return f"{first} scored {form(high)} on average and {second} {form(low)}, over {instances}"
     if row["repeated"]:
         form = QUALITY_FORMS["rate"]
+        if any(row[key] for key in ("excluded", "unpaired_runs", "only_arm", "only_baseline")):
+            instances += " that both ran, each weighing the same"  # so the rate is not a count's
         if high == low:
             return f"{first} and {second} each resolved {form(high)} of their attempts, over {instances}"
         return f"{first} resolved {form(high)} of its attempts and {second} {form(low)}, over {instances}"
     n = row["n"]
+    instances += " that both ran" * bool(row["only_arm"] or row["only_baseline"])
+    if high == low:
+        return f"{first} and {second} each resolved {round(high * n):,} of {instances}"
     return f"{first} resolved {round(high * n):,} of {instances} and {second} {round(low * n):,} of {n:,}"
 
 
@@ -68,7 +73,7 @@ def ratio_phrase(row: Row, whose: str = "") -> str:
     text += f" ({'; '.join(notes)})" if notes else ""
     if whose and cell.state == "estimate" and row["ratio"] is None and row["estimated_share"]:
         them = "it" if METRICS[row["metric"]].unit == "s" else "them"
-        text += f", {forms.share(row['estimated_share'])} of {them} estimated"
+        text += f", {forms.share(row['estimated_share']).replace('100%', 'all')} of {them} estimated"
     return text
 
 
@@ -136,7 +141,7 @@ def _why_undecided(row: Row) -> str:
         return "the lead rests on runs that have no grade"
     if row["p_value"] <= 0.05:
         return "alone this result would count, but among so many comparisons it could be chance"
-    return "the split could be chance, and a real difference could hide in it"
+    return "a real difference could hide in the noise"
 
 
 def _interval_against_test(row: Row) -> list[str]:
@@ -217,7 +222,11 @@ def _runs_left_out(row: Row) -> list[str]:
     if row["left_out_outcome"] is not None and row["kept_outcome"] is not None:
         left, kept = row["left_out_outcome"], row["kept_outcome"]
         scores = f" (mean score {left:.3g}, against {kept:.3g} for the rest)"
-        text += scores if row.get("measure") == "score" else f" ({left:.0%} resolved, against {kept:.0%} of the rest)"
+        text += (
+            scores
+            if row.get("measure") == "score"
+            else f" ({forms.share(left)} resolved, against {forms.share(kept)} of the rest)"
+        )
     if row["cheaper_is_certain"]:
         return [f"{text}. Whatever {they} used, {row[row['cheaper']]} {used_less(row['metric'])}."]
     if row["left_out_break_even"] is None:

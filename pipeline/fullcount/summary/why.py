@@ -12,7 +12,7 @@ from fullcount.summary.cells import Row, listing, number_of, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
 from fullcount.summary.pairs import Pair, baseline_first, naming, pairs_of
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest
-from fullcount.summary.spending import ARM, SPEND, has_tokens
+from fullcount.summary.spending import ARM, SPEND, each, has_tokens
 from fullcount_schemas.metrics import METRICS
 
 IN_WORDS, MOST_PARTS, MOST_TOOLS = 8, 5, 4
@@ -25,12 +25,6 @@ KIND_NAMES = {"input": "uncached input", "cache_write": "cache writes", "cache_r
 def why(result: Tables) -> Section:
     pairs = pairs_of(result)
     blocks: list[Block] = []
-    no_calls = result.arms.filter(pl.coalesce("tokens_estimate_partial", 0) + pl.col("tokens_known") > 0, calls=0)[
-        "arm"
-    ]
-    if pairs and len(no_calls):
-        whose = f" of {named(no_calls.to_list())}" if result.arms["calls"].sum() else ""
-        blocks.append(f"The source{whose} has no single calls, so it says nothing of their number, size or tools.")
     if len(pairs) <= IN_WORDS:
         blocks.append(Bullets([sentence for pair in pairs for sentence in calls_and_size(pair)]))
     else:
@@ -46,6 +40,10 @@ def why(result: Tables) -> Section:
     for rows_by in _telling_splits(priced if is_priced else split.filter(metric="tokens")):
         blocks += _split_table(result, rows_by)
     blocks += _context(result)
+    no_calls = result.arms.filter(pl.coalesce("tokens_estimate_partial", 0) + pl.col("tokens_known") > 0, calls=0)
+    if pairs and no_calls.height:
+        whose = f" of {named(no_calls['arm'].to_list())}" if result.arms["calls"].sum() else ""
+        blocks.append(f"The source{whose} has no single calls, so it says nothing of their number, size or tools.")
     return Section("why", "Where the difference comes from" if pairs else "Cache and context", blocks)
 
 
@@ -67,13 +65,12 @@ def main_reason(result: Tables, pair: Pair, metric: str) -> list[str]:
     row = largest[0]
     part = _part_name(row["by"], row["part"])
     subject = {"role": f"the {part} role", "model": f"the model {part}"}.get(row["by"], part)
-    share = "all" if row["share"] > 0.995 else "about " * row["estimated"] + forms.share(row["share"])
-    text = (
-        f"Of the difference in {METRIC_NAMES[metric]} between {pair.arm} and {pair.baseline}, {share} is from {subject}"
-    )
+    share = "All" if row["share"] >= 1 - 1e-9 else capital("about " * row["estimated"] + forms.share(row["share"]))
+    spent = "{1}'s extra {0}" if row["difference_estimate"] > 0 else "the {0} that {1} saved"
+    text = f"{share} of {spent.format(METRIC_NAMES[metric], pair.arm)} come from {subject}"
     parts = [name for name in pair.metrics() if METRICS[name].part_of == metric] if by_role else []
-    used = [f"{cells.ratio_or_bound(pair.ratios[name]).bare.text} in {METRIC_NAMES[name]}" for name in parts]
-    return [f"{text}: the ratio is {listing(used)} alone." if used else f"{text}."]
+    used = [f"{METRIC_NAMES[name]} alone are {cells.ratio_or_bound(pair.ratios[name]).bare.text}" for name in parts]
+    return [f"{text}: {listing(used)}." if used else f"{text}."]
 
 
 def _ratio(metric: str, pair: Row) -> Cell:
@@ -91,8 +88,9 @@ def calls_and_size(pair: Pair) -> list[str]:
             if MOSTLY <= math.log(part) / math.log(whole.value) <= 2 - MOSTLY:
                 mostly = f"mostly {more if part > 1 else fewer} calls: "
     subject = f"{pair.arm}'s {'ratio of ' if whole.sign else ''}{whole.bare.text}"
+    subject += "" if pair.against_baseline else f" against {pair.baseline}"
     split = f"{mostly}{calls.bare.text} the calls at {size.bare.text} the size"
-    return [f"In tokens against {pair.baseline}, {subject} is {split}."]
+    return [f"In tokens, {subject} is {split}."]
 
 
 def _telling_splits(rows: pl.DataFrame) -> list[pl.DataFrame]:
@@ -140,7 +138,7 @@ def _split_table(result: Tables, rows: pl.DataFrame) -> list[Block]:
 def hit_rate(arm: Row) -> Cell:
     rate, runs = arm["cache_hit_rate"], arm["cache_runs"]
     note = f"in {plural(runs, 'run')}" if runs < arm["n_raw"] else ""
-    return cells.UNKNOWN if rate is None else Cell.of(rate, f"{rate:.1%}", note=note)
+    return cells.UNKNOWN if rate is None else Cell.of(rate, forms.percent(rate), note=note)
 
 
 def miss_cost(arm: Row) -> Cell:
@@ -237,7 +235,7 @@ def _wins_and_losses(result: Tables) -> Table:
             return cells.BLANK, cells.BLANK
         total = wording(row).bare
         if has_tokens(result):
-            return total, cells.best("tokens", row["tokens_per_run"], row["tokens_per_run_estimate"])
+            return total, each(row, "tokens_per_run", row["runs"])
         return total, cells.amount(total.value and total.value / row["runs"], "usd", total.sign)
 
     noun = "Tokens" if has_tokens(result) else "Dollars"

@@ -118,10 +118,10 @@ def _limit(what: str, value: float | None, most: float) -> str | None:
 
 
 def _claims(result: Tables, table: str, entries: Any, file: str) -> Iterator[str | None]:
-    _require_among([table], ["allow", *result.tables], f"{file}: a key")
+    _require_among([table], ["allow", *result.sources], f"{file}: a key")
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{file}: write [[{table}]], with double brackets")
-    frame = result.tables[table]
+    frame = result.scan(table).collect()
     for number, entry in enumerate(entries, 1):
         place = f"{file}: [[{table}]] entry {number}"
         _require_among(entry, frame.columns, f"{place}: a column")

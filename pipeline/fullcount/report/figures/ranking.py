@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from fullcount.report.figures import canvas as c
 from fullcount.report.figures.charts import Ranking
+from fullcount.summary import forms
 
 ROW, GAP = 11, 7
 SHORT_NAME, NAME_ROOM, FEW = 60, 96, 8  # a few long names each get a line of their own
@@ -32,7 +33,7 @@ def draw(chart: Ranking) -> Figure:
     )
 
     if chart.quality:
-        form, tick = ("{:.1%}".format, "{:.0%}".format) if chart.is_rate else ("{:.3g}".format, "{:g}".format)
+        form, tick = (forms.percent, "{:.0%}".format) if chart.is_rate else ("{:.3g}".format, "{:g}".format)
         texts = ["" if row.quality is None else form(row.quality) for row in rows]
         canvas.text(middle, top - 6, chart.quality, ha="right", color=c.MUTED)
         axes = canvas.rows(left, top, middle - max(map(c.width_of, texts)) - 4, bottom, "")

@@ -174,7 +174,7 @@ async function enliven(box) {
   const more = make("button", { type: "button", className: "more" }, "Show more");
   const count = make("span", { ariaLive: "polite" });
   if (all.length > first || (opens && all.length > FEW)) {
-    box.prepend(search);
+    box.querySelector(".scroll").before(search);
     box.append(make("p", { className: "count" }, more, count));
   }
 

@@ -15,6 +15,7 @@ from fullcount.report import render
 from fullcount.result import Result
 from fullcount.storage import files
 from fullcount.storage.files import PathLike
+from fullcount.summary.changes import FAILING
 from fullcount.tools.diff import findings
 from fullcount.tools.diff.sides import combined
 
@@ -28,7 +29,7 @@ class Diff(Result):
     @property
     def regressions(self) -> list[str]:
         """Empty if no arm is shown to have got worse or dearer, and all that could be compared still can."""
-        rows = self.changes.filter(kind="regression")["study", "detail"]
+        rows = self.changes.filter(pl.col("kind").is_in(FAILING))["study", "detail"]
         return [f"{arm}: {detail}" for arm, detail in rows.iter_rows()]
 
     def to_json(self) -> str:

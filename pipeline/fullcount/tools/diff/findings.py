@@ -40,7 +40,7 @@ def flips(result: Tables) -> pl.DataFrame:
 
 
 def changes(result: Tables, known: list[Change], tolerance: float) -> pl.DataFrame:
-    """One row per arm and change. `kind` is `regression`, `model`, `prices`, `instances` or `arm`."""
+    """One row per arm and change. `kind` is `regression`, `unchecked`, `model`, `prices`, `instances` or `arm`."""
     found = [*_regressions(result, tolerance), *_set_up(result), *known]
     schema = dict.fromkeys(("study", "kind", "detail"), pl.String)
     return pl.DataFrame(found, schema, orient="row").sort("study", maintain_order=True)
@@ -56,25 +56,26 @@ def _regressions(result: Tables, tolerance: float) -> Iterator[Change]:
     for row in worse.iter_rows(named=True):
         yield row["study"], "regression", f"{verdicts.record(row)} (sign test {cells.format_p(row['p_value'])})"
     for name in result.studies["study"]:
-        yield from ((name, "regression", detail) for detail in _losses(result.study(name), tolerance))
+        yield from ((name, kind, detail) for kind, detail in _losses(result.study(name), tolerance))
 
 
-def _losses(study: Tables, tolerance: float) -> Iterator[str]:
+def _losses(study: Tables, tolerance: float) -> Iterator[tuple[str, str]]:
     """Growth in spend, and grades or spend that were known and mostly no longer are."""
     old, new = (study.arms.filter(arm=side).row(0, named=True) for side in ("old", "new"))
     if new["n_valid"] / new["n_raw"] < old["n_valid"] / old["n_raw"] / 2:
-        yield f"{'most of ' * bool(new['n_valid'])}the new runs have no valid grade"
+        yield "unchecked", f"{'most of ' * bool(new['n_valid'])}the new runs have no valid grade"
     (pair,) = pairs_of(study)
     for metric in GATED:
         row, words = pair.fair_ratios[metric], METRICS[metric].words
         least = max(shown_range(row)[0], 0 if row["estimated"] else row["bound_low"] or 0)
         if least > 1 + tolerance:
-            yield f"{'over valid runs, ' * (row['denominator'] == 'valid')}new used {verdicts.ratio_phrase(row, 'old')}"
+            over = "over valid runs, " * (row["denominator"] == "valid")
+            yield "regression", f"{over}new used {verdicts.ratio_phrase(row, 'old')}"
         elif row["baseline_known"] and not row["baseline_incomplete_runs"]:
             if cells.ratio(row).value is None:
-                yield f"the new runs' {words} are unknown"
+                yield "unchecked", f"the new runs' {words} are unknown"
             elif row["estimate_left_out"] > new["n_raw"] / 2:
-                yield f"most of the new runs' {words} are unknown"
+                yield "unchecked", f"most of the new runs' {words} are unknown"
 
 
 def _set_up(result: Tables) -> Iterator[Change]:

@@ -113,9 +113,7 @@ def _unmatched(before: pl.DataFrame, after: pl.DataFrame, shared: pl.DataFrame) 
                     (arm, "instances", f"left out {plural(count, 'instance')} that only the {side} result has")
                 )
             elif side == "old":
-                changes.append(
-                    (arm, "regression", "the new result has none of its instances, so it cannot be compared")
-                )
+                changes.append((arm, "unchecked", "the new result has none of its instances, so it cannot be compared"))
             elif arm not in before["name"]:
                 changes.append((arm, "arm", "only the new result has it"))
     return changes

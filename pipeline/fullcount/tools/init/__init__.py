@@ -84,7 +84,7 @@ def init(path: PathLike, *, out: PathLike | None = None, force: bool = False) ->
             raise InputError(f"{folder}: no study file was written: {plan.failure or ' '.join(plan.notes) or nothing}")
         graded = sum(run.is_graded for run in plan.runs)
         unverified = sorted(
-            {fit[1] for reason in result.ledger["reason"].unique() if (fit := UNVERIFIED.search(reason or ""))}
+            {fit[1] for reason in result.distinct("ledger", "reason") if (fit := UNVERIFIED.search(reason))}
         )
         closing = (
             shared_scorer(result.problems["detail"].unique().sort())

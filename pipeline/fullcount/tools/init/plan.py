@@ -205,7 +205,7 @@ class Plan:
         logs = [other for other in self.entries if other.section == "transcripts"]
         is_spent = sum(run.has_usage for run in self.runs) > len(self.runs) - len(family.labels) / 2
         if family.has_tokens and is_spent and self.result is not None:
-            outputs = self.result.ledger["run_id", "output_tokens"].group_by("run_id").sum()
+            outputs = self.result.scan("ledger").select("run_id", "output_tokens").group_by("run_id").sum().collect()
             logged = {*outputs["output_tokens"], *self.result.runs["tokens_known"]}
             is_summary = len(family.spend & logged) >= 0.9 * len(family.labels)
             if not is_summary and GRADING.search(posixpath.basename(place.path)):
