@@ -7,7 +7,7 @@ from arena_data import JOURNAL, ledger_row, write_json
 from eval_support import copy_logs, editing, served_by_run
 from fullcount.formats import atif, inspect_log, mini_swe_agent, otel
 from fullcount.formats.evidence import Evidence
-from fullcount.formats.kit.eval_harness import ending_with
+from fullcount.formats.kit.failures import ending_with
 from fullcount.formats.source import Source
 from fullcount.study import ReadOptions
 from otel_spans import agent, batch, chat, span

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
+from fullcount.formats.evidence import Agent, Call, Evidence, Lost, Total
 from fullcount.formats.kit import sqlite, writers
 from fullcount.formats.kit.counts import Counts, convert
+from fullcount.formats.kit.documents import ABSENT
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, objects, text
 from fullcount.formats.kit.gaps import broken_line, stops_before
@@ -32,14 +33,14 @@ class Data(Struct, gc=False, rename="camel"):
     message_id: Any = None
     output_tokens: Any = None
     usage: Any = None
-    content: Raw = Raw()
-    result: Raw = Raw()
+    content: Raw = ABSENT
+    result: Raw = ABSENT
     tool_requests: Any = None
     tool_call_id: Any = None
     parent_tool_call_id: Any = None
     compaction_tokens_used: Any = None
     model_metrics: Any = None
-    accounting_snapshot: Raw = Raw()
+    accounting_snapshot: Raw = ABSENT
     total_premium_requests: Any = None
     message: Any = None
     status_code: Any = None
@@ -108,7 +109,7 @@ def _read_store(source: Source, evidence: Evidence) -> None:
         evidence.agents.append(Agent(agent_id=str(name), logged=False))
         if (events := source.parent.find(f"session-state/{name}/{EVENTS}")) and stops_before(events, time):
             reason = f"{STORE} has calls after the last of the session's events"
-            evidence.gaps.append(Gap(agent_id=str(name), reason=reason, unit="run", closable=False))
+            evidence.gap(str(name), reason, unit="run", closable=False)
 
 
 class Session:
@@ -131,7 +132,7 @@ class Session:
             self.processes.append(Agent(agent_id=self.name, name="copilot"))
             self.until = self.until or time
         process = self.processes[-1]
-        process.started, process.ended = process.started or time, time or process.ended
+        process.was_active(time)
         agent = process
         if child := text(event.agent_id or data.parent_tool_call_id or (kind[:9] == "subagent." and data.tool_call_id)):
             new = Agent(agent_id=f"{self.name}/{child}", parent_id=self.name, started=time, line=line)
@@ -218,8 +219,8 @@ class Session:
         process.finished = self.has_ended or process.ending is not None
         self.waiting, self.has_ended = set(), False
 
-    def add_gap(self, agent_id: str, reason: str, line: int | None, lost: Any) -> None:
-        self.evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, line=line, lost=lost, closable=False))
+    def add_gap(self, agent_id: str, reason: str, line: int | None, lost: Lost | None) -> None:
+        self.evidence.gap(agent_id, reason, line, lost=lost, closable=False)
 
     def close(self) -> None:
         self.end_process(None)

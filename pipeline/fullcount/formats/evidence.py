@@ -10,7 +10,6 @@ Nothing here may hold prompt text, response text or an absolute path: it all end
 Times are ISO 8601 strings. `file` stays None for the file being read, and is `Source.label` for any other.
 """
 
-import math
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -22,6 +21,7 @@ from fullcount.common.terms import Role as Role
 
 Ending = Literal["finished", "timeout", "limit", "crash", "provider_error"]  # a limit is of turns, budget or context
 Lost = Literal["reply", "compaction", "line", "end", "rest"]
+Unit = Literal["call", "worker", "run"]
 Fold = Literal["total", "io", "processed", "uncached"]
 
 
@@ -75,6 +75,11 @@ class Call(Usage, kw_only=True, omit_defaults=True, gc=False):
     tools: str | None = None  # the names of the tools that it called, one a line; never their arguments
     reply_bytes: int | None = None  # the size on disk of all that the model wrote; of use only without an output count
     result_bytes: str | None = None  # the size of each tool's result as the model saw it, such as "120,4000"
+
+    def mark_cut(self) -> None:
+        """The stream broke off, so whatever output the log shows is a placeholder."""
+        self.cut, self.output_floor = True, self.output_tokens or self.output_floor
+        self.output_tokens = self.reasoning_tokens = None
 
 
 class Total(Usage, kw_only=True, omit_defaults=True, gc=False):
@@ -134,6 +139,10 @@ class Agent(Record, kw_only=True, omit_defaults=True, gc=False):
     suite: str | None = None  # of an instance
     batch: str | None = None  # of an attempt
 
+    def was_active(self, time: str | None) -> None:
+        """For times in the order of the log."""
+        self.started, self.ended = self.started or time, time or self.ended
+
 
 class Gap(Record, kw_only=True, omit_defaults=True, gc=False):
     """Spend known or feared to exist, with no usable count."""
@@ -141,7 +150,7 @@ class Gap(Record, kw_only=True, omit_defaults=True, gc=False):
     agent_id: str | None = None  # None: the first agent that this file logs, else the file's run
     reason: str
     role: Role | None = None  # None takes the agent's
-    unit: Literal["call", "worker", "run"] = "call"  # which of the user's caps bounds it
+    unit: Unit = "call"  # which of the user's caps bounds it
     # What is lost, where the agent's other calls can stand in for it: a reply, a compaction of its context,
     # a line that may have held a reply, or whatever came after the log's end. Anything else gets no estimate.
     # The `rest` of a child's log counts as its end, unless its parent saw it finish.
@@ -233,6 +242,35 @@ class Evidence(Struct):
     def problem(self, kind: str, detail: str, line: int | None = None, file: str | None = None) -> None:
         self.problems.append(Problem(kind=kind, detail=detail, line=line, file=file))
 
+    def gap(
+        self,
+        agent_id: str | None,
+        reason: str,
+        line: int | None = None,
+        *,
+        role: Role | None = None,
+        unit: Unit = "call",
+        lost: Lost | None = None,
+        closable: bool = True,
+        timestamp: str | None = None,
+        file: str | None = None,
+    ) -> Gap:
+        gap = Gap(agent_id=agent_id, reason=reason, role=role, unit=unit, lost=lost, closable=closable)
+        gap.timestamp, gap.file, gap.line = timestamp, file, line
+        self.gaps.append(gap)
+        return gap
+
+    def assign_gaps(self, agent_id: str | None) -> None:
+        """Those that name no agent become this one's."""
+        for gap in self.gaps:
+            gap.agent_id = gap.agent_id or agent_id
+
+    def add(self, usage: Call | Total) -> None:
+        if isinstance(usage, Call):
+            self.calls.append(usage)
+        else:
+            self.totals.append(usage)
+
     def count(self, value: object, field: str, line: int | None = None, file: str | None = None) -> int | None:
         """A token count, or None. A bad one is listed, and makes an incomplete call on that line `invalid`."""
         if isinstance(value, float) and value.is_integer():
@@ -247,7 +285,7 @@ class Evidence(Struct):
 
 def amount(value: object) -> float | None:
     """A finite, non-negative number of dollars or seconds, or None."""
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e15 and math.isfinite(value):
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e15:
         return float(value)
     return None
 

@@ -10,13 +10,12 @@ from msgspec import Raw, Struct, field
 from fullcount.formats.claude_code.records import child_id
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, amount, iso_time
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.endpoints import seller
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
 from fullcount.formats.kit.failures import was_free
-from fullcount.formats.kit.fields import digest, mapping, text
+from fullcount.formats.kit.fields import digest, mapping, text, unique_id
 from fullcount.formats.kit.gaps import JSON_PIECE
 from fullcount.formats.kit.relayed import records, unnamed_session
 from fullcount.formats.kit.responses import Response, add_response
+from fullcount.formats.kit.sellers import seller
 from fullcount.formats.source import Source
 
 SIGNS = re.compile(rb'\s*\[?\s*\{[^{]*"call_type":[^{]*(?:\{[^{}]*\}[^{]*)?"startTime":')
@@ -102,7 +101,7 @@ def read(source: Source, evidence: Evidence) -> None:
         for line, trace in broken:
             named = trace and trace.decode(errors="replace")
             for session in (named,) if named in sessions else tuple(sessions) or (None,):
-                evidence.gaps.append(Gap(agent_id=session, reason="unreadable line", lost="line", line=line))
+                evidence.gap(session, "unreadable line", line, lost="line")
 
 
 def _request(payload: Payload, line: int, source: Source) -> Request:
@@ -143,12 +142,12 @@ def _call(payload: Payload, line: int, source: Source, notes: Evidence) -> Call 
     terms = {"speed": asked.speed, "inference_geo": asked.inference_geo} if usage else {}
     given = text(payload.id) or ""
     body |= {
-        "id": given if len(given) >= UNIQUE_ID_LENGTH else None,
+        "id": unique_id(given),
         "model": served if served.startswith(model) else model,  # the response may name the gateway's alias
         "usage": terms | {name: value for name, value in usage.items() if value is not None},
         "service_tier": body.get("service_tier") or usage.get("service_tier") or asked.service_tier,
     }
-    writer = writers.find("LiteLLM", provider=provider, vouched=source.options.writers)
+    writer = writers.of(source, "LiteLLM", provider=provider)
     fallback = digest(given, payload.start, payload.trace_id)
     call = add_response(notes, Response("openai", body), "", fallback, line=line, writer=writer)
     assert call is not None

@@ -8,14 +8,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Role, amount, iso_time
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Role, amount
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
 from fullcount.formats.kit.failures import ending_after, was_free
-from fullcount.formats.kit.fields import digest, mapping, text
+from fullcount.formats.kit.fields import digest, from_ms, mapping, text, unique_id
 from fullcount.formats.kit.gaps import broken_line, lost_child
-from fullcount.formats.kit.provider_names import custom_terms
+from fullcount.formats.kit.sellers import custom_terms
 from fullcount.formats.kit.signs import has_any
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.source import UNDECODABLE, Source
@@ -126,8 +125,8 @@ class Thread:
 
     def add_entry(self, entry: Entry, line: int) -> None:
         agent, kind, message = self.agent, entry.type, entry.message
-        sent = amount(message.timestamp) if isinstance(message, Message) else None
-        self.time = time = text(entry.timestamp) or iso_time(sent and sent / 1000) or self.time
+        sent = from_ms(message.timestamp) if isinstance(message, Message) else None
+        self.time = time = text(entry.timestamp) or sent or self.time
         self.is_copy = self.is_fork and (time or "") < (agent.started or "")
         self.thinks = entry.thinking_level != "off" if entry.thinking_level else self.thinks
         if time and not self.is_fork:  # early versions wrote the header after the first reply
@@ -169,14 +168,12 @@ class Thread:
         began = message.response_id or usage.get("input") or usage.get("output") or len(message.content) > len("[]")
         if stop == "error" and not began and was_free(message.error_message):
             return
-        is_unique = len(message.response_id) >= UNIQUE_ID_LENGTH
-        name = message.response_id if is_unique else digest(message.timestamp, *map(usage.get, FIELDS[:4]))
+        name = unique_id(message.response_id) or digest(message.timestamp, *map(usage.get, FIELDS[:4]))
         call = self.last = self.add_call(name, usage, line)
         call.provider, call.model, call.reply_bytes = text(message.provider), text(message.model), len(message.content)
         call.modifier = custom_terms(call.provider)
         if stop in ("aborted", "error"):
-            call.cut, call.output_floor, call.output_tokens = True, call.output_tokens or 0, None
-            call.reasoning_tokens = None
+            call.mark_cut()
         blocks: list[Block] = []
         with suppress(*UNDECODABLE):
             blocks = BLOCKS.decode(message.content)

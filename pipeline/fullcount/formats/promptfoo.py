@@ -6,14 +6,14 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Outcome, Role, Total, amount
+from fullcount.formats.evidence import Agent, Call, Evidence, Outcome, Role, Total, amount
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, zero_total
-from fullcount.formats.kit.eval_harness import finite, parse, variant
+from fullcount.formats.kit.documents import parse
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, objects, short_digest, text
+from fullcount.formats.kit.runs import finite, variant
 from fullcount.formats.kit.signs import has_any
 from fullcount.formats.source import Source
 
@@ -139,7 +139,7 @@ def _add_row(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None
             seller == "anthropic" or (seller == "vertex" and "claude" in str(model))
         ) and "cacheReadInputTokens" not in details:
             kind = "an Anthropic provider that leaves the cache out"
-        writer = writers.find("promptfoo", provider=kind, vouched=source.options.writers)
+        writer = writers.of(source, "promptfoo", provider=kind)
         values = (
             *(usage.get("prompt"), usage.get("completion")),
             *map(details.get, ("cacheReadInputTokens", "cacheCreationInputTokens", "reasoning")),
@@ -158,17 +158,14 @@ def _add_row(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None
             convert(spend, counts, writer, evidence)
         if replayed or (counts.total and usage.get("cached") == counts.total and not counts.prompt):
             spend.doubt = REPLAYED
-        if isinstance(spend, Call):
-            evidence.calls.append(spend)
-        else:
-            evidence.totals.append(spend)
+        evidence.add(spend)
         return spend
 
     response, grading = mapping(row.response), mapping(row.grading_result)
     error = response.get("error") or (row.failure_reason == PROVIDER_ERROR and row.error)
     outcome = Outcome(agent_id=agent.agent_id, resolved=row.success, score=finite(row.score), ending="finished")
     if error and not response.get("tokenUsage") and API.fullmatch(str(row.provider.get("id"))) and was_free(error):
-        evidence.totals.append(replace(zero_total(agent.agent_id), writer="promptfoo"))
+        evidence.totals.append(zero_total(agent.agent_id, "promptfoo"))
         outcome.ending = ending_after(error)
         if outcome.ending == "provider_error":
             outcome.kind, outcome.reason = "exclude_run", "the provider refused the request"
@@ -190,8 +187,7 @@ def _add_row(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None
         add_usage(f"judge{number}", part.get("tokensUsed"), grader, replayed, "judge")
     sums = _total(grading.get("tokensUsed")), _total(mapping(row.token_usage).get("assertions"))
     if max(sums) > sum(_total(part.get("tokensUsed")) for part in parts):
-        reason = "the graders' total is more than their calls"
-        evidence.gaps.append(Gap(agent_id=agent.agent_id, reason=reason, role="judge", closable=False))
+        evidence.gap(agent.agent_id, "the graders' total is more than their calls", role="judge", closable=False)
 
 
 def _assertion(part: dict[str, Any], field: str) -> str:

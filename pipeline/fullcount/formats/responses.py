@@ -3,13 +3,13 @@
 import json
 import re
 from collections import Counter
+from functools import partial
 from typing import Any
-
-import msgspec
 
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.kit import responses
 from fullcount.formats.kit.counts import known_tokens, zero_total
+from fullcount.formats.kit.documents import OBJECT
 from fullcount.formats.kit.fields import digest, mapping, objects, text
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.kit.relayed import records, unnamed_session
@@ -19,7 +19,6 @@ from fullcount.formats.source import Source
 
 WORDS = (b'"object"', b'"choices"', b'"msg_', b'"stop_reason"', b'"stopReason"', b'"candidates"', b'"usageMetadata"')
 WORDS_OF_BATCHES = (b'"custom_id"', b'"recordId"')
-RECORD = msgspec.json.Decoder(dict[str, Any])
 RECORD_START = re.compile(r"[\s\[,]*(?=\{)")
 LONG_RESPONSE = re.compile(
     r'\{\s*(?:"id": ?"(?:chatcmpl-|resp_|gen-|batch_req_|msg_\w+",\s*"(?:type": ?"message|content": ?\[|container"))'
@@ -54,7 +53,7 @@ def read(source: Source, evidence: Evidence) -> None:
     evidence.writer = PROVIDER
     log = Log(source, evidence)
     try:
-        for line, record in records(source, RECORD, lambda *damage: broken_line(evidence, *damage)):
+        for line, record in records(source, OBJECT, partial(broken_line, evidence)):
             log.add(line, record)
     finally:
         log.close()
@@ -75,7 +74,7 @@ class Log:
         if not (response or error):
             if not (_is_request(record) or str(record.get("type")).startswith("response.")):
                 self.evidence.problem("unrecognised", "a record that is no provider's response", line)
-                self.evidence.gaps.append(Gap(reason="unreadable line", line=line))
+                self.evidence.gap(None, "unreadable line", line)
             return
         agent = self._agent(request, line)
         if response:

@@ -116,6 +116,9 @@ class Source:
         entries = files.entries(self.path) if found and found.is_folder else []
         return [self / entry.name for entry in entries if not SYSTEM_FILE.fullmatch(entry.name)]
 
+    def names(self) -> set[str]:
+        return {child.name for child in self.children()}
+
     def open_raw(self) -> BinaryIO:
         """The bytes as stored, seekable."""
         self._take().form = unread_form(self.start)

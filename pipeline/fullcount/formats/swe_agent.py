@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Total, amount
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
-from fullcount.formats.kit.endpoints import seller
-from fullcount.formats.kit.eval_harness import parse, provider_and_model
+from fullcount.formats.kit.documents import ABSENT, parse
 from fullcount.formats.kit.fields import digest, mapping, objects, text
-from fullcount.formats.kit.folders import arm_of
+from fullcount.formats.kit.runs import arm_of
+from fullcount.formats.kit.sellers import provider_and_model, seller
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.source import UNDECODABLE, Source
 
@@ -42,7 +42,7 @@ ENDINGS: dict[str, Ending] = {
 
 class Message(Struct, gc=False):
     role: Any = None
-    content: Raw = Raw()
+    content: Raw = ABSENT
     tool_calls: Any = None
     tool_call_ids: Any = None
     is_demo: Any = None
@@ -99,13 +99,13 @@ def read(source: Source, evidence: Evidence) -> None:
     total.provider = seller(provider, model, settings.get("api_base"))
     total.cost_reported_usd = amount(stats.get("instance_cost")) or None
     sent, received = (evidence.count(stats.get(name), name) for name in ("tokens_sent", "tokens_received"))
-    writer = writers.find("SWE-agent", vouched=source.options.writers)
+    writer = writers.of(source, "SWE-agent")
     evidence.writer = writer.name
     if sent:
         convert(total, Counts(sent, received), writer, evidence)
         evidence.totals.append(total)
     else:
-        evidence.gaps.append(Gap(agent_id=agent.agent_id, reason="the trajectory states no tokens", unit="run"))
+        evidence.gap(agent.agent_id, "the trajectory states no tokens", unit="run")
     asked = min(evidence.count(stats.get("api_calls"), "api_calls") or 0, MOST_CALLS)
     calls = [
         Call(call_id=f"{agent.agent_id}/{number}", agent_id=agent.agent_id, model=model) for number in range(asked)

@@ -3,12 +3,11 @@
 import re
 from typing import Any
 
-import msgspec
-
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence, Outcome
+from fullcount.formats.kit.documents import OBJECT
 from fullcount.formats.kit.fields import mapping, text
-from fullcount.formats.kit.folders import arm_of
+from fullcount.formats.kit.runs import arm_of
 from fullcount.formats.source import Source
 
 RUN_REPORT = re.compile(rb'\A\s*\{[^{]*"(?:(?:resolved|submitted|completed)_ids"\s*:\s*\[|submitted_instances"\s*:)')
@@ -20,7 +19,6 @@ UNNAMED = re.compile(r"(?:(?:output|eval|final|swebench)[._])?(?:report|results?
 INSTANCE_PATH = re.compile(r"/run_evaluation/([^/]+)/([^/]+)/[^/]+/[^/]+$")
 DIGITS = re.compile(r"\d+")
 REASON = re.compile(r"\w{1,40}")
-DECODER = msgspec.json.Decoder(dict[str, Any])
 LOSSES = {"unresolved": None, "empty_patch": "empty patch", "error": "the patch could not be evaluated"}
 
 
@@ -30,7 +28,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, evidence: Evidence) -> None:
-    report = source.document(DECODER)
+    report = source.document(OBJECT)
     if INSTANCE_REPORT.match(source.head):
         _read_instances(source, report, evidence)
     elif FLAT_REPORT.match(source.head):

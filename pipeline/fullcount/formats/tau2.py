@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Label, Outcome, Role, amount
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Label, Outcome, Role, amount
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.endpoints import seller
-from fullcount.formats.kit.eval_harness import finite, parse, provider_and_model, variant
+from fullcount.formats.kit.documents import ABSENT, parse
 from fullcount.formats.kit.fields import digest, mapping, objects, text
 from fullcount.formats.kit.responses import add_response
+from fullcount.formats.kit.runs import finite, variant
+from fullcount.formats.kit.sellers import provider_and_model, seller
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.kit.usage import add_usage
 from fullcount.formats.source import Source
@@ -54,7 +55,7 @@ class Task(Struct, gc=False):
 class Message(Struct, gc=False):
     role: str
     id: Any = None  # of the tool use that it answers
-    content: Raw = Raw()
+    content: Raw = ABSENT
     tool_calls: Any = None
     turn_idx: Any = None
     timestamp: Any = None
@@ -67,7 +68,6 @@ class Simulation(Struct):
     id: str
     task_id: str | int
     trial: int | None = None
-    start_time: Any = None
     duration: Any = None
     termination_reason: str | None = None
     agent_cost: Any = None
@@ -147,7 +147,7 @@ def _add_calls(run: Simulation, info: Info, preloaded: int, source: Source, evid
         provider, model = provider_and_model(text(player.llm))
         # Anyone's own agent may make several calls for one message, and pass on the usage of one.
         name = "tau2-bench" if player.implementation in OWN_PLAYERS else f"tau2-bench/{text(player.implementation)}"
-        writer = writers.find(name, provider=provider, vouched=source.options.writers)
+        writer = writers.of(source, name, provider=provider)
         call_id, response = f"{run.id}/{message.turn_idx or number}", mapping(message.raw_data)
         call = add_response(evidence, response, run.id, call_id, writer=writer) if response.get("usage") else None
         if call is None:
@@ -165,7 +165,7 @@ def _add_calls(run: Simulation, info: Info, preloaded: int, source: Source, evid
 
 def _add_gaps(run: Simulation, evidence: Evidence) -> None:
     def add(reason: str, role: Role | None = None) -> None:
-        evidence.gaps.append(Gap(agent_id=run.id, reason=reason, role=role, unit="run", closable=False))
+        evidence.gap(run.id, reason, role=role, unit="run", closable=False)
 
     messages = run.messages or []
     if not any(message.usage for message in messages):

@@ -6,16 +6,17 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
-from msgspec.structs import replace
 
-from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Outcome, Total
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Outcome, Total
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.counts import Counts, convert, known_tokens, zero_total
-from fullcount.formats.kit.endpoints import seller
-from fullcount.formats.kit.eval_harness import parse, provider_and_model, variant
+from fullcount.formats.kit.counts import Counts, convert, has_usage, known_tokens, zero_total
+from fullcount.formats.kit.documents import parse
 from fullcount.formats.kit.fields import digest, mapping, seconds, text
 from fullcount.formats.kit.nested import adopt, doubt_unread, files_below, read_logs
 from fullcount.formats.kit.responses import add_response
+from fullcount.formats.kit.runs import variant
+from fullcount.formats.kit.sellers import provider_and_model, seller
+from fullcount.formats.kit.signs import entry_named
 from fullcount.formats.source import UNDECODABLE, Source
 
 RESULTS, METADATA = "results.json", "run_metadata.json"
@@ -78,8 +79,7 @@ TRIAL, RUN, LAUNCH, REQUEST = (msgspec.json.Decoder[Any](kind) for kind in (Tria
 
 
 def entry(folder: Source, names: set[str]) -> str | None:
-    file = folder.find(RESULTS) if any(name.startswith(RESULTS) for name in names) else None
-    return file.path.rpartition("/")[2] if file and _is_trial(file) else None
+    return entry_named(RESULTS, folder, names, _is_trial)
 
 
 def _is_trial(file: Source) -> bool:
@@ -100,7 +100,7 @@ def read(source: Source, evidence: Evidence) -> None:
         _add_trial(trial, *_launch(results), source, in_own_folder or source.name == RESULTS, evidence)
     elif IS_RUN.match(source.head):
         launch, arm = _launch(source)
-        tasks = {folder.name for folder in source.parent.children()}
+        tasks = source.parent.names()
         for trial in {(trial.id, trial.trial_name): trial for trial in parse(RUN, source.read()).results}.values():
             own = trial.task_id in tasks and source.parent.find(f"{trial.task_id}/{trial.trial_name}/{RESULTS}")
             if own and _is_trial(own):
@@ -150,22 +150,22 @@ def _add_trial(trial: Trial, launch: Launch, arm: str, source: Source, has_logs:
 
     found = _read_logs(source.parent, launch, run, ending) if has_logs else None
     counter = "terminus" if name in OWN_AGENTS else name or "unnamed"
-    writer = writers.find(f"terminal-bench/{counter}", vouched=source.options.writers)
+    writer = writers.of(source, f"terminal-bench/{counter}")
     if found:
         logged = sum(map(known_tokens, (*found.calls, *found.totals)))
         if not writer.tokenizer and (prompt or 0) > logged:
             reason = "the agent states usage that the logs in its folder do not show"
-            found.gaps.append(Gap(reason=reason, role="unattributed", unit="run", closable=False))
+            found.gap(None, reason, role="unattributed", unit="run", closable=False)
         adopt(found, run, evidence)
     elif prompt:
         total = Total(agent_id=run.agent_id, series=run.agent_id, provider=provider, model=model)
         convert(total, Counts(prompt, output), writer, evidence)
         evidence.totals.append(total)
     elif name in NO_MODEL:
-        evidence.totals.append(replace(zero_total(run.agent_id), writer="terminal-bench"))
+        evidence.totals.append(zero_total(run.agent_id, "terminal-bench"))
     else:
         reason = "the trial states no tokens" + ("" if ending == "finished" else f" ({_failure(trial)})")
-        evidence.gaps.append(Gap(agent_id=run.agent_id, reason=reason, unit="run", closable=False))
+        evidence.gap(run.agent_id, reason, unit="run", closable=False)
 
 
 def _failure(trial: Trial) -> str:
@@ -180,7 +180,7 @@ def _read_logs(folder: Source, launch: Launch, run: Agent, ending: Ending | None
     logs = (file for place in places for file in files_below(place, lambda file: NO_LOG.fullmatch(file.name)))
     unread = read_logs(logs, found, leave=("terminal_bench",))
     _read_episodes(folder / "agent-logs", launch, Agent(agent_id=f"{run.agent_id}/terminus"), ending, found)
-    if not (found.totals or any(map(known_tokens, found.calls))):
+    if not has_usage(found):
         return None
     for file, _ in unread:
         doubt_unread(file, found)
@@ -207,8 +207,7 @@ def _read_episodes(logs: Source, launch: Launch, agent: Agent, ending: Ending | 
         call.model = call.model or model
         call.provider = call.provider or seller(provider, model, mapping(request.litellm_params).get("api_base"))
         if response and len(request.messages) != due:
-            reason = "Terminus keeps no record of a retried reply or a summary"
-            own.gaps.append(Gap(agent_id=agent.agent_id, reason=reason, closable=False))
+            own.gap(agent.agent_id, "Terminus keeps no record of a retried reply or a summary", closable=False)
             own.gaps[-1].lost = "reply" if len(request.messages) > due else "compaction"
         said_done = said_done + 1 if COMPLETE.search(str(request.original_response)) else 0
         due = (len(request.messages) or due) + 2

@@ -1,10 +1,11 @@
 """`runtime-events.jsonl`: a solo run through agent-runtime's bridge, which sums up the whole turn in one event."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Agent, Evidence, Total, amount
 from fullcount.formats.journal.members import WRITER, provider_and_model
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
@@ -33,19 +34,15 @@ DECODER = msgspec.json.Decoder(Event)
 
 
 def read_events(agent: Agent, source: Source, evidence: Evidence) -> None:
-    writer = writers.find(WRITER, vouched=source.options.writers)
+    writer = writers.of(source, WRITER)
     agent_id, has_children = agent.agent_id, False
 
-    def on_broken(number: int, content: bytes, cause: str) -> None:
-        broken_line(evidence, number, content, cause, agent_id)
-
-    for line, event in source.records(DECODER, on_broken):
+    for line, event in source.records(DECODER, partial(broken_line, evidence, agent_id=agent_id)):
         has_children |= event.type == "child-task" or event.tool_name in writer.spawning_tools
         if event.type == "final":
             agent.finished = event.status == "completed"
         elif event.type == "llm_call" and event.tokens_known is False:
-            reason = "the runtime marks its count as incomplete"
-            evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, unit="run", closable=False, line=line))
+            evidence.gap(agent_id, "the runtime marks its count as incomplete", line, unit="run", closable=False)
         elif event.type == "llm_call":
             cache = mapping(event.prompt_cache)
             figures = (event.tokens_in, event.tokens_out, cache.get("readTokens"), cache.get("writeTokens"))
@@ -60,4 +57,4 @@ def read_events(agent: Agent, source: Source, evidence: Evidence) -> None:
             evidence.totals.append(total)
     if has_children:
         reason = "the harness started children, which the bridge's count may leave out"
-        evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, role="worker", unit="worker", closable=False))
+        evidence.gap(agent_id, reason, role="worker", unit="worker", closable=False)

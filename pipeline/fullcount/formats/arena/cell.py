@@ -1,4 +1,4 @@
-"""One run of the arena, which calls it a cell, and the small documents that describe it."""
+"""One run of the arena, which calls it a cell, and the files in its folder."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,15 @@ from typing import Any
 from fullcount.formats.evidence import Agent, Ending, Evidence, Outcome, amount
 from fullcount.formats.journal.ending import ending_of
 from fullcount.formats.kit.fields import short_digest
+from fullcount.formats.kit.nested import doubt_unread
+from fullcount.formats.source import Source
 
+DATABASE = "xdg/data/opencode/opencode.db"
+# The arena's own files. Where they hold counts, these are read or restate the journal's.
+OWN_FILE = re.compile(
+    r"(?:result|judge|params|run-report)\.json|(?:oc|brain|runtime-events)\.jsonl|(?:driver|verify)\.log"
+    r"|oc\.err|prompt\.txt|.*\.(?:md|patch|diff)"
+)
 ARENA = "SWE arena"  # as the writer of its own sums
 TIMED_OUT = (124, 3)  # the exit statuses of `timeout`, and of the driver at its own deadline
 REPETITION = re.compile(r"(?:^|/)(?:arm-runs/([^/]+)/)?(?:rep-(\d+)/)?runs/[^/]+/[^/]+/?$")
@@ -83,3 +91,19 @@ def ending_by(exit_code: object, status: object = None) -> Ending | None:
     if type(exit_code) is int and exit_code != 0:
         return "crash"
     return "finished" if exit_code == 0 and status is None else ending_of(status)
+
+
+def may_hold_usage(file: Source) -> bool:
+    found = Evidence()
+    if (status := file.status()) and not status.is_folder:
+        doubt_unread(file, found)
+    return bool(found.gaps)
+
+
+def add_strays(folder: Source | None, agent_id: str, evidence: Evidence) -> None:
+    """A gap for each other file with usage, such as an earlier try's stream. Nothing else will open the folder."""
+    for file in folder.children() if folder else ():
+        if not OWN_FILE.fullmatch(file.name) and may_hold_usage(file):
+            evidence.problem("unrecognised", "it may hold usage, and is no file of the arena's", file=file.label)
+            reason = "a log in the run's folder was not read"
+            evidence.gap(agent_id, reason, role="unattributed", unit="run", closable=False, file=file.label)

@@ -5,15 +5,15 @@ from typing import Any
 
 from fullcount.common.errors import InputError
 from fullcount.formats.arena import run as run_folder
-from fullcount.formats.arena.cell import ARENA, Cell, ending_by, head_count
-from fullcount.formats.arena.logs import may_hold_usage
+from fullcount.formats.arena.cell import ARENA, Cell, ending_by, head_count, may_hold_usage
 from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised
 from fullcount.formats.evidence import Evidence, Outcome, Total, amount
-from fullcount.formats.journal.ending import OBJECT, load
+from fullcount.formats.kit.documents import OBJECT, load_object
 from fullcount.formats.kit.fields import mapping, short_digest, text
 from fullcount.formats.kit.gaps import JSON_PIECE
-from fullcount.formats.source import COMPRESSED, Source
+from fullcount.formats.kit.signs import entry_named
+from fullcount.formats.source import Source
 
 ARMS = {"solo": "solo", "sup": "supervisor"}  # by the prefix of their fields and tags
 DRIVER_FILE, WORKER_FILE, REJUDGE_FILE = "sup-journal-true.json", "worker-tokens.json", "rejudge.jsonl"
@@ -25,9 +25,8 @@ Rows = dict[str, tuple[int | None, dict[str, Any]]]  # by instance, with the lin
 
 
 def entry(folder: Source, names: set[str]) -> str | None:
-    candidates = (name for suffix in ("", *COMPRESSED) if (name := f"ledger.jsonl{suffix}") in names)
     is_arena = not names.isdisjoint((DRIVER_FILE, WORKER_FILE, REJUDGE_FILE))  # even if its ledger is ruined
-    return next((name for name in candidates if is_arena or recognises(folder / name)), None)
+    return entry_named("ledger.jsonl", folder, names, lambda file: is_arena or recognises(file))
 
 
 def is_study(folder: Source, names: set[str]) -> bool:
@@ -68,7 +67,7 @@ def read(source: Source, evidence: Evidence) -> None:
             outcome.ending = ending_by(exit_code, row.get(f"{prefix}_status"))
 
     for (_, name), run in live.items():
-        if run_folder.entry(run, run_folder.file_names(run)):
+        if run_folder.entry(run, run.names()):
             run_folder.read_folder(run, evidence, arm_of_folder.get(name))
     if REJUDGE_FILE in siblings:
         _read_rejudgements(siblings[REJUDGE_FILE], rows, evidence)
@@ -132,9 +131,9 @@ class Recovered:
     def __init__(self, driver_file: Source | None, worker_file: Source | None, evidence: Evidence) -> None:
         self.evidence = evidence
         problems = len(evidence.problems)
-        self.driver = load(driver_file, evidence)
+        self.driver = load_object(driver_file, evidence)
         self.is_driver_file_lost = len(evidence.problems) > problems
-        self.workers = load(worker_file, evidence)
+        self.workers = load_object(worker_file, evidence)
         self.driver_file = driver_file.label if driver_file else None
         self.worker_file = worker_file.label if worker_file else None
         self.instances = [name for name in self.driver | self.workers if name and not name.startswith("_")]

@@ -5,13 +5,14 @@ from collections import Counter
 from typing import Any
 
 from fullcount.formats.arena.cell import Cell, head_count
-from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
-from fullcount.formats.journal.ending import OBJECT, ending_of, has_finished, load
+from fullcount.formats.evidence import Agent, Evidence, Total, amount
+from fullcount.formats.journal.ending import ending_of, has_finished
 from fullcount.formats.journal.members import WRITER as RUNTIME
 from fullcount.formats.journal.members import Member
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
-from fullcount.formats.kit.fields import mapping, short_digest, text
+from fullcount.formats.kit.documents import OBJECT, load_object
+from fullcount.formats.kit.fields import mapping, objects, short_digest, text
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.formats.source import Source, decode
 
@@ -42,10 +43,6 @@ def _measured(record: dict[str, Any]) -> dict[str, Any]:
         for name, value in record.items()
         if not (isinstance(value, dict) and "unavailable" in value)
     }
-
-
-def _objects(value: object) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def _names(record: dict[str, Any]) -> tuple[str, str | None]:
@@ -92,7 +89,7 @@ def _add_workers(cell: Cell, driver: Agent, economics: dict[str, Any], orchestra
         pool.usage.append(total)
 
     # The report adds up whatever it found, and does not say that a worker had nothing.
-    rows = _objects(economics.get("perWorker"))
+    rows = objects(economics.get("perWorker"))
     reporting = sum(bool(amount(row.get("tokensIn"))) for row in rows)
     spawned, settled = (head_count(orchestration.get(name)) for name in ("workersSpawned", "workersSettled"))
     if spawned is None:
@@ -141,8 +138,8 @@ def _read_rollup(source: Source, rollup: dict[str, Any], evidence: Evidence) -> 
     if any(sibling.name in ("runs", "arm-runs") or sibling.name.startswith("rep-") for sibling in siblings):
         evidence.problem("skipped", "the rollup restates the run folders beside it, which have the tokens")
         return
-    reported = {_names(load(sibling, Evidence())) for sibling in siblings if _is_run_report(sibling)}
-    cells = list(map(_measured, _objects(rollup.get("perCell"))))
+    reported = {_names(load_object(sibling, Evidence())) for sibling in siblings if _is_run_report(sibling)}
+    cells = list(map(_measured, objects(rollup.get("perCell"))))
     if rollup.get("cells") != len(cells):
         evidence.problem("disagreement", f"the rollup lists {len(cells)} cells, which is not its own count")
     attempts: Counter[tuple[str, str | None]] = Counter()
@@ -159,5 +156,5 @@ def _read_rollup(source: Source, rollup: dict[str, Any], evidence: Evidence) -> 
         agent_id, reason = driver.agent_id, "a rollup has no token counts"
         if usd := amount(row.get("usd")):
             evidence.totals.append(Total(agent_id=agent_id, series=agent_id, cost_reported_usd=usd))
-        evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, role="unattributed", unit="run", closable=False))
+        evidence.gap(agent_id, reason, role="unattributed", unit="run", closable=False)
         cell.grade(row.get("resolved"), absent="the rollup has no verdict")

@@ -10,7 +10,7 @@ from fullcount.formats.arena.solo import read_solo
 from fullcount.formats.arena.supervisor import Summary, read_supervised, supervisors
 from fullcount.formats.evidence import Evidence, Outcome
 from fullcount.formats.journal import find_journal
-from fullcount.formats.journal.ending import load
+from fullcount.formats.kit.documents import load_object
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.source import COMPRESSED, Source
 
@@ -44,14 +44,14 @@ def is_study(folder: Source, names: set[str]) -> bool:
     if "runs" not in names or re.fullmatch(r"rep-\d+", folder.name):
         return False
     cells = (cell for instance in (folder / "runs").children()[:3] for cell in instance.children())
-    return any(entry(cell, file_names(cell)) for cell in cells)
+    return any(entry(cell, cell.names()) for cell in cells)
 
 
 def recognises(source: Source) -> bool:
     if source.options.table or not (source.name in ENTRIES or IN_WORKSPACE.search(source.path)):
         return False
     folder = _run_folder(source)
-    return _is_result(source) or f"{folder.path}/{entry(folder, file_names(folder))}" == source.path
+    return _is_result(source) or f"{folder.path}/{entry(folder, folder.names())}" == source.path
 
 
 def read(source: Source, evidence: Evidence) -> None:
@@ -65,7 +65,7 @@ def _run_folder(source: Source) -> Source:
 def read_folder(folder: Source, evidence: Evidence, arm: str | None = None) -> None:
     evidence.writer = ARENA
     result_file, verdict_file = folder.find("result.json"), folder.find("judge.json")
-    result, verdict = load(result_file, evidence), load(verdict_file, evidence)
+    result, verdict = load_object(result_file, evidence), load_object(verdict_file, evidence)
     instance = text(result.get("iid")) or text(verdict.get("iid")) or folder.parent.name
     arm = arm or text(result.get("arm")) or folder.name
     cell = Cell.at(folder.path, arm, instance, evidence, (result_file or folder).label)
@@ -86,10 +86,6 @@ def read_folder(folder: Source, evidence: Evidence, arm: str | None = None) -> N
         loss = Outcome(kind="default", arm=cell.arm, instance=instance, attempt=cell.attempt, resolved=False)
         loss.reason = "empty patch"
         evidence.outcomes.append(loss)
-
-
-def file_names(folder: Source) -> set[str]:
-    return {child.name for child in folder.children()}
 
 
 def _is_solo(folder: Source, result: dict[str, Any]) -> bool:

@@ -5,9 +5,8 @@ from typing import Any
 
 from fullcount.formats import opencode
 from fullcount.formats.arena import bridge
-from fullcount.formats.arena.cell import ARENA, Cell
-from fullcount.formats.arena.logs import DATABASE, add_strays
-from fullcount.formats.evidence import Evidence, Gap, Total, amount
+from fullcount.formats.arena.cell import ARENA, DATABASE, Cell, add_strays
+from fullcount.formats.evidence import Evidence, Total, amount
 from fullcount.formats.journal.members import WRITER as RUNTIME
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens
@@ -33,8 +32,7 @@ def read_solo(cell: Cell, folder: Source | None, usage: dict[str, Any], io_token
         evidence.agents.append(own)
     agent_id = sessions[0].agent_id
     for found in (stream, database, bridged):
-        for gap in found.gaps:
-            gap.agent_id = gap.agent_id or agent_id
+        found.assign_gaps(agent_id)
         evidence.merge(found)
     add_strays(folder, agent_id, evidence)
 
@@ -51,8 +49,7 @@ def read_solo(cell: Cell, folder: Source | None, usage: dict[str, Any], io_token
     if total and known_tokens(total) > seen and not has_every_step:
         evidence.totals.append(total)
     elif not logged and not bridged.gaps:
-        reason = "solo run has no token count"
-        evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, unit="run", file=cell.file, line=cell.line))
+        evidence.gap(agent_id, "solo run has no token count", cell.line, unit="run", file=cell.file)
 
 
 def _stated_total(
@@ -93,5 +90,4 @@ def _stated_total(
 
 def _disagree(cell: Cell, agent_id: str, detail: str) -> None:
     cell.problem("disagreement", detail)
-    reason = "counts disagree with their total"
-    cell.evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, closable=False, file=cell.file, line=cell.line))
+    cell.evidence.gap(agent_id, "counts disagree with their total", cell.line, closable=False, file=cell.file)

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fullcount.formats.arena import workers
-from fullcount.formats.arena.cell import Cell, head_count
-from fullcount.formats.arena.logs import DATABASE, add_strays
+from fullcount.formats.arena.cell import DATABASE, Cell, add_strays, head_count
 from fullcount.formats.evidence import Gap, Total, amount
 from fullcount.formats.journal import find_journal
-from fullcount.formats.journal.ending import has_finished, load, read_close
+from fullcount.formats.journal.ending import has_finished, read_close
 from fullcount.formats.journal.events import parse
 from fullcount.formats.journal.members import Accountant, Member
+from fullcount.formats.kit.documents import load_object
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.opencode.steps import UNLOGGED
 from fullcount.formats.source import UNREADABLE, Source
@@ -117,7 +117,7 @@ def _add_stated_workers(cell: Cell, members: list[Member], summary: Summary) -> 
 def _read_workspace(cell: Cell, folder: Source, summary: Summary) -> Workspace:
     """Only the supervisors' own folders are opened: the rest of `ws` is a checkout."""
     evidence, found = cell.evidence, Workspace()
-    model = text(load(folder.find("params.json"), evidence).get("driverModel"))
+    model = text(load_object(folder.find("params.json"), evidence).get("driverModel"))
     homes = supervisors(folder)
     for home in homes:
         close = read_close(home, evidence)

@@ -125,8 +125,7 @@ def join(cell: Cell, members: list[Member], launches: dict[str, list[Start]], da
     for session in sorted(unclaimed):
         found.agents.append(Agent(agent_id=session, parent_id=driver.agent_id, role="unattributed", logged=False))
         found.problem("disagreement", f"no worker log names the directory of session {session}", file=database.label)
-    for gap in found.gaps:
-        gap.agent_id = gap.agent_id or driver.agent_id
+    found.assign_gaps(driver.agent_id)
     cell.evidence.merge(found)
     return remaining
 

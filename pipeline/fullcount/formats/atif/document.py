@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.formats.kit.eval_harness import parse
+from fullcount.formats.kit.documents import ABSENT, parse
 from fullcount.formats.kit.fields import digest
 from fullcount.formats.source import Source
 
@@ -33,7 +33,7 @@ class Reference(Struct, frozen=True, gc=False):
 
 class Result(Struct, gc=False):
     source_call_id: Any = None
-    content: msgspec.Raw = msgspec.Raw()
+    content: msgspec.Raw = ABSENT
     subagent_trajectory_ref: list[Reference] | None = None
 
 
@@ -44,7 +44,7 @@ class Observation(Struct, gc=False):
 class ToolCall(Struct, gc=False):
     function_name: Any = None
     tool_call_id: Any = None
-    arguments: msgspec.Raw = msgspec.Raw()
+    arguments: msgspec.Raw = ABSENT
 
 
 class StepExtra(Struct, gc=False):
@@ -57,8 +57,8 @@ class Step(Struct, gc=False):
     source: str
     timestamp: str | None = None
     model_name: str | None = None
-    message: msgspec.Raw = msgspec.Raw()
-    reasoning_content: msgspec.Raw = msgspec.Raw()
+    message: msgspec.Raw = ABSENT
+    reasoning_content: msgspec.Raw = ABSENT
     metrics: Metrics | None = None
     is_copied_context: bool | None = None
     llm_call_count: int | None = None

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 from msgspec import Struct
 
-from fullcount.formats.atif.converters import Converter, converter, writer_name
+from fullcount.formats.atif.converters import Converter, as_written, converter, with_writes, writer_name
 from fullcount.formats.atif.document import Document, Metrics, Producer, Step
-from fullcount.formats.atif.metrics import as_written, with_writes
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role, Total, amount
+from fullcount.formats.evidence import Agent, Call, Evidence, Role, Total, amount
 from fullcount.formats.kit.counts import Counts, add_hourly_writes, convert, keep_open
-from fullcount.formats.kit.eval_harness import billing_mode, provider_and_model
 from fullcount.formats.kit.fields import digest, mapping, seconds, text
+from fullcount.formats.kit.sellers import billing_mode, provider_and_model
 from fullcount.formats.kit.tools import add_tool
 from fullcount.study import Writer
 
@@ -136,7 +135,7 @@ class Steps:
             convert(total, counts, self.writer, self.evidence)
             self.evidence.totals.append(total)
         else:
-            self.evidence.gaps.append(Gap(agent_id=step.call_id, reason="a step has no usage", closable=False))
+            self.evidence.gap(step.call_id, "a step has no usage", closable=False)
 
     def add_total(self, counts: Counts, cost: float | None, role: Role | None) -> None:
         total = Total(agent_id=self.session, scope="session", series=self.session, provider=self.provider)
@@ -150,8 +149,7 @@ class Steps:
         self.evidence.totals.append(total)
         keep_open(self.calls)
         if self.writer.writes_apart:
-            reason = "this agent's total leaves cache writes out"
-            self.evidence.gaps.append(Gap(agent_id=self.session, reason=reason, closable=False))
+            self.evidence.gap(self.session, "this agent's total leaves cache writes out", closable=False)
 
     def _cache_as_known(self, counts: Counts) -> Counts:
         return counts._replace(cache_read=None) if self.launch and not self.launch.reports_cache else counts

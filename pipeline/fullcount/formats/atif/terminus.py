@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from fullcount.formats.atif.document import Step
 from fullcount.formats.evidence import Gap, Role
-from fullcount.formats.kit.failures import was_free
+from fullcount.formats.kit.failures import MAY_BE_BILLED, was_free
+from fullcount.formats.kit.gaps import lines_matching
 from fullcount.formats.source import Source
 
 # A line break is much quicker to search for than `^`.
@@ -13,11 +14,7 @@ FAILED = rb"Unknown Error in LLM interaction|Even fallback chat failed|Error in 
 UNCOUNTED: tuple[tuple[re.Pattern[bytes], str, Role | None], ...] = (
     (re.compile(rb"\nOutput length exceeded.*"), "a reply was cut off at the output limit", None),
     (re.compile(rb"\nSUMMARIZATION: Short summary succeeded"), "a short summary has no usage", "side"),
-    (
-        re.compile(rb"\n(?:%b|SUMMARIZATION: \w+ summary failed).*" % FAILED),
-        "a request failed, and may have been billed",
-        None,
-    ),
+    (re.compile(rb"\n(?:%b|SUMMARIZATION: \w+ summary failed).*" % FAILED), MAY_BE_BILLED, None),
 )
 SAVED = b"\nTrajectory dumped to "  # after each turn that ran commands, and at the end
 COMPLETE = re.compile(rb'task_complete[\\"\s:>]+true', re.IGNORECASE)
@@ -25,15 +22,14 @@ COMPLETE = re.compile(rb'task_complete[\\"\s:>]+true', re.IGNORECASE)
 
 def uncounted_calls(log: Source, agent_id: str, turns: int = 0) -> Iterator[Gap]:
     """`turns` is how many the trajectory shows, if the log should show them all."""
-    lines = b"\n" + log.read()
+    content = log.read()
     for pattern, reason, role in UNCOUNTED:
-        for match in pattern.finditer(lines):
+        for line, match in lines_matching(pattern, content):
             if not was_free(match[0].decode("latin-1")):
-                line = lines.count(b"\n", 0, match.end())
                 gap = Gap(agent_id=agent_id, reason=reason, role=role, closable=False, file=log.label, line=line)
                 gap.lost = None if role else "reply"  # a short summary is not made on the agent's context
                 yield gap
-    saves = lines.count(SAVED)
+    saves = (b"\n" + content).count(SAVED)
     if turns and saves <= turns and (saves or _logs_saves(log.parent)):
         reason = "trial.log is incomplete, and nothing else shows replies that were cut off"
         yield Gap(agent_id=agent_id, reason=reason, closable=False, file=log.label)

@@ -1,15 +1,14 @@
 """One session's trajectories as evidence: its steps, its subagents and its continuations."""
 
 from fullcount.formats.atif import terminus
-from fullcount.formats.atif.converters import TERMINUS
+from fullcount.formats.atif.converters import TERMINUS, as_written
 from fullcount.formats.atif.document import Document, FinalMetrics, Metrics, Step, beside, load
-from fullcount.formats.atif.metrics import as_written
 from fullcount.formats.atif.steps import Launch, Steps
 from fullcount.formats.evidence import Agent, Evidence, Gap, Role, amount
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts
-from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, decode_cause
-from fullcount.storage import files
+from fullcount.formats.kit.dispatch import failure_cause
+from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
 
 
 class Tree:
@@ -37,13 +36,12 @@ class Tree:
         try:
             document = load(source)
         except (*UNDECODABLE, *UNREADABLE) as error:
-            cause = decode_cause(error) if isinstance(error, UNDECODABLE) else files.cause(error)
-            self.evidence.problem("unreadable", cause, file=source.label)
+            self.evidence.problem("unreadable", failure_cause(error), file=source.label)
             self.has_subagents |= as_child
             # It may hold a step with no usage, which no total makes up for.
-            gap = Gap(agent_id=agent_id, reason="an unreadable trajectory", unit="run", closable=False)
-            gap.role, gap.file = "unattributed" if as_child else None, source.label
-            self.evidence.gaps.append(gap)
+            role: Role | None = "unattributed" if as_child else None
+            reason = "an unreadable trajectory"
+            self.evidence.gap(agent_id, reason, role=role, unit="run", closable=False, file=source.label)
             return
         if as_child:
             self._add_child(document, agent_id, returned=True)
@@ -108,12 +106,9 @@ class Tree:
             self.turns += sum(bool(step.tool_calls) for step in steps)
         for _ in range(sum(tool in self.steps.writer.spawning_tools for tool in tools) - children):
             reason = "a subagent's calls are not in the trajectory"
-            self.evidence.gaps.append(
-                Gap(agent_id=agent_id, reason=reason, role="worker", unit="worker", closable=False)
-            )
+            self.evidence.gap(agent_id, reason, role="worker", unit="worker", closable=False)
         for _ in range(sum(tool in self.steps.writer.calling_tools for tool in tools)):
-            reason = "a tool's own model call is not in the trajectory"
-            self.evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, role="side", closable=False))
+            self.evidence.gap(agent_id, "a tool's own model call is not in the trajectory", role="side", closable=False)
 
     def close(self, total: Metrics | FinalMetrics | None, *, covers_all: bool = False) -> None:
         """Hold the steps against a total. `covers_all` says that it comes from outside the trajectories."""
@@ -137,11 +132,9 @@ class Tree:
 
     def _disagree(self, detail: str) -> None:
         self.evidence.problem("disagreement", detail)
-        if not writers.doubt(
-            self.steps.writer.name, self.origin.options.writers
-        ):  # else the steps are an estimate already
-            reason = "a total disagrees with its steps"
-            self.evidence.gaps.append(Gap(agent_id=self.session, reason=reason, closable=False))
+        # Steps in doubt are an estimate already.
+        if not writers.doubt(self.steps.writer.name, self.origin.options.writers):
+            self.evidence.gap(self.session, "a total disagrees with its steps", closable=False)
 
     def _add_children(self, document: Document, steps: list[Step], agent_id: str) -> int:
         trajectory, source, name = document

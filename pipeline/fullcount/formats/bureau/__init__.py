@@ -6,17 +6,12 @@ from fullcount.formats.bureau.native import BureauRun
 from fullcount.formats.bureau.share import Transcripts
 from fullcount.formats.bureau.tracked import TrackedRun
 from fullcount.formats.evidence import Evidence
-from fullcount.formats.source import COMPRESSED, Source
-
-ENTRIES = tuple(name + suffix for name in (LOG, ACCOUNTING) for suffix in ("", *COMPRESSED))
+from fullcount.formats.kit.signs import entry_named
+from fullcount.formats.source import Source
 
 
 def entry(folder: Source, names: set[str]) -> str | None:
-    return next((name for name in ENTRIES if name in names and _holds_a_run(folder / name)), None)
-
-
-def recognises(source: Source) -> bool:
-    return _holds_a_run(source)
+    return entry_named(LOG, folder, names, recognises) or entry_named(ACCOUNTING, folder, names, recognises)
 
 
 def read(source: Source, evidence: Evidence) -> None:
@@ -31,7 +26,7 @@ def read(source: Source, evidence: Evidence) -> None:
         BureauRun(folder, events, text or source.read(), evidence).read()
 
 
-def _holds_a_run(file: Source) -> bool:
+def recognises(file: Source) -> bool:
     if file.name == LOG:
         return EVENT_LINE.search(b"\n" + file.read()) is not None  # pages of prose may come first
     return file.name == ACCOUNTING and b'"specialist_spawns"' in file.head and b'"schema_version"' in file.head

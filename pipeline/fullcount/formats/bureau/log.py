@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -14,6 +14,7 @@ from fullcount.common.errors import InputError
 from fullcount.common.terms import SpawnEnd
 from fullcount.formats.evidence import Problem
 from fullcount.formats.kit.fields import moment
+from fullcount.formats.kit.gaps import lines_matching
 from fullcount.formats.source import UNDECODABLE, decode_cause
 
 FORMAT_VERSION = 1
@@ -248,15 +249,6 @@ def parse(text: bytes) -> Log:
         if not any(other.startswith(subject) for at, other in good if tracked or at > number):
             log.lost.append((kind, number))
     return log
-
-
-def lines_matching(pattern: re.Pattern[bytes], text: bytes) -> Iterator[tuple[int, re.Match[bytes]]]:
-    """Each match with the number of its line. The pattern may open with a line break, even for the first line."""
-    text, number, position = b"\n" + text, 0, 0
-    for found in pattern.finditer(text):
-        number += text.count(b"\n", position, found.end())
-        position = found.end()
-        yield number, found
 
 
 def _decode(body: bytes, kind: type[E]) -> E:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from fullcount.formats.bureau import timing
 from fullcount.formats.bureau.log import (
     ACCOUNTING,
@@ -21,16 +19,17 @@ from fullcount.formats.bureau.log import (
     SpawnEvent,
     Specialist,
     TokenEvent,
-    lines_matching,
 )
 from fullcount.formats.bureau.roster import LATE_WORK, NOT_FINAL, TOKEN_FIELDS, UNREADABLE_LINE, Roster
 from fullcount.formats.evidence import Agent, Evidence, Outcome, Problem, Total
 from fullcount.formats.kit import writers
+from fullcount.formats.kit.documents import OBJECT
+from fullcount.formats.kit.fields import mapping
+from fullcount.formats.kit.gaps import lines_matching
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 PAID_CALL = re.compile(rb"\[EXTERNAL-ACTION] model-pass.*bytes_in=")
 ROLE_BLOCKS = {"conductor_tokens": Conductor, "delegate_tokens": Delegate, "reviewer_tokens": Reviewer}
-OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
 class BureauRun:
@@ -39,7 +38,7 @@ class BureauRun:
         self.log = log
         self.text = text
         self.evidence = evidence
-        writer = writers.find("bureau", vouched=folder.options.writers)
+        writer = writers.of(folder, "bureau")
         evidence.writer = writer.name
         self.roster = Roster(hashlib.sha256(text).hexdigest()[:12], folder.name, evidence, writer)
 
@@ -167,12 +166,12 @@ def _processed(tokens: object) -> int:
 
 def _field(document: object, name: str) -> Any:
     """A member of an object, out of its `{value, confidence}` wrapper if it has one."""
-    value = document.get(name) if isinstance(document, dict) else None
+    value = mapping(document).get(name)
     return value["value"] if isinstance(value, dict) and "value" in value else value
 
 
 def _confidence(document: object, name: str) -> Any:
-    return _field(document.get(name), "confidence") if isinstance(document, dict) else None
+    return _field(mapping(document).get(name), "confidence")
 
 
 def _events(accounting: dict[str, Any], log: Log) -> list[Event]:

@@ -1,11 +1,10 @@
 """Who is who in a run: the agents behind each figure, and the evidence that both kinds of run folder share."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from fullcount.formats.bureau.log import Log, SpawnEvent, TokenEvent
 from fullcount.formats.claude_code.client import UNLOGGED
-from fullcount.formats.evidence import Agent, Evidence, Gap, Role, Total
+from fullcount.formats.evidence import Agent, Evidence, Lost, Role, Total, Unit
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.fields import text
 from fullcount.study import Writer
@@ -66,18 +65,10 @@ class Roster:
         self.evidence.agents.append(agent)
         return agent
 
-    def gap(
-        self, agent_id: str, reason: str, line: int | None = None, *, lost: Literal["reply", "end"] | None = None
-    ) -> None:
-        gap = Gap(
-            agent_id=agent_id,
-            reason=reason,
-            line=line or None,
-            closable=False,
-            unit="run" if agent_id in self.conductors else "worker",
-            lost="end" if reason in (NOT_CLOSED, NOT_FINAL) else lost,
-        )
-        self.evidence.gaps.append(gap)
+    def gap(self, agent_id: str, reason: str, line: int | None = None, *, lost: Lost | None = None) -> None:
+        unit: Unit = "run" if agent_id in self.conductors else "worker"
+        lost = "end" if reason in (NOT_CLOSED, NOT_FINAL) else lost
+        self.evidence.gap(agent_id, reason, line or None, unit=unit, lost=lost, closable=False)
 
     def total(self, agent_id: str, tokens: object, event: TokenEvent, model: str | None) -> Total:
         """The counts of a token line. Any that are absent or mistyped stay unknown."""

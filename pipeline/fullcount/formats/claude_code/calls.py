@@ -186,11 +186,6 @@ def _merged(earlier: Call, later: Call) -> Call:
         earlier.model = later.model or earlier.model
         for name in FROM_FULLEST_LINE:
             setattr(earlier, name, getattr(later, name))
-    return mark_cut(earlier) if was_cut else earlier
-
-
-def mark_cut(call: Call) -> Call:
-    """The stream broke off, so whatever output the log shows is a placeholder."""
-    call.cut = True
-    call.output_floor, call.output_tokens, call.reasoning_tokens = call.output_tokens or call.output_floor, None, None
-    return call
+    if was_cut:
+        earlier.mark_cut()
+    return earlier

@@ -9,10 +9,11 @@ from msgspec import Struct
 from fullcount.formats.claude_code import teammates
 from fullcount.formats.claude_code.records import Block, ToolResult, child_id, value
 from fullcount.formats.claude_code.workflows import Workflow
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap
+from fullcount.formats.evidence import Agent, Call, Evidence
+from fullcount.formats.kit.documents import load
 from fullcount.formats.kit.fields import mapping
 from fullcount.formats.kit.gaps import stops_before
-from fullcount.formats.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.source import Source
 
 CHILD_ID = re.compile(rb"agentId: (\w+)")
 TEAMMATE_ID = re.compile(rb"agent_id: ([\w.-]+@[\w.-]+)")
@@ -140,18 +141,11 @@ class Spawns:
                 is_last = all(one.name != name for one in sessions)
                 log = lead.parent / found.path.rpartition("/")[2]
                 if idle and is_last and stops_before(log, idle, teammates.SLACK_S):
-                    evidence.gaps.append(
-                        Gap(agent_id=found.session, reason="teammate's log stops before its work did", closable=False)
-                    )
+                    evidence.gap(found.session, "teammate's log stops before its work did", closable=False)
 
 
 def apply_meta(agent: Agent, meta_file: Source | None, session: str, evidence: Evidence) -> None:
-    if meta_file is None:
-        return
-    try:
-        meta = meta_file.document(META)
-    except UNDECODABLE as error:
-        evidence.problem("broken_line", decode_cause(error), 1, meta_file.label)
+    if meta_file is None or (meta := load(meta_file, META, evidence)) is None:
         return
     agent.name = meta.agentType
     if meta.parentAgentId:

@@ -20,8 +20,7 @@ STATUSES = {"invalid_request": 400, "authentication_failed": 401, "billing_error
 
 
 def writer(source: Source, version: str | None = None) -> Writer:
-    vouched = source.options.writers
-    return writers.find(NAME, version, vouched=vouched) if vouched else _listed(version)
+    return writers.of(source, NAME, version) if source.options.writers else _listed(version)
 
 
 @cache

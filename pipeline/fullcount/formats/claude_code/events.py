@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from fullcount.formats.claude_code.records import ABSENT, AnyToolResult, Message
+from fullcount.formats.claude_code.records import AnyToolResult, Message
+from fullcount.formats.kit.documents import ABSENT
 from fullcount.formats.source import UNDECODABLE, OnBroken, Source
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-ABSENT = Raw()
+from fullcount.formats.kit.documents import ABSENT
+
 CUT_OFF_NOTE = "cut off mid-stream"
 INTERRUPTION_NOTE = "[Request interrupted by user"
 

@@ -8,7 +8,7 @@ from fullcount.formats.claude_code import sellers
 from fullcount.formats.claude_code.events import Event
 from fullcount.formats.claude_code.totals import KINDS, session_totals, total_of
 from fullcount.formats.claude_code.usage import as_call, read_usage
-from fullcount.formats.evidence import Call, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Call, Evidence, Total, amount
 
 # A client writes the counts that it took over from an earlier process in this order, and its own in another.
 TAKEN_OVER = re.compile(rb'"thinkingTokens": ?\d+,\s*"cacheReadInputTokens"')
@@ -46,7 +46,7 @@ class Results:
             return False
         if not (totals and any(counts(*totals))):
             if totals != [] or last_call is None:
-                self._gap("the result has no total that includes children", session, line)
+                self._gap("the result has no total that includes children", session, line, closable=True)
             if own is not None:
                 own.cost_reported_usd = dollars
                 evidence.totals.append(own)
@@ -54,7 +54,7 @@ class Results:
         parts = [total.cost_reported_usd or 0 for total in totals]
         if dollars and all(parts) and dollars > sum(parts) and not math.isclose(dollars, sum(parts), abs_tol=1e-4):
             evidence.problem("disagreement", "`total_cost_usd` is more than the costs of its models", line)
-            self._gap("the result's dollars show a model that its counts lack", session, line).closable = False
+            self._gap("the result's dollars show a model that its counts lack", session, line)
         if own is not None:
             self._describe(own, totals, event, has_calls=last_call is not None)
         self._place(line, event, session, series, [own] if own else [], totals, has_calls=last_call is not None)
@@ -89,15 +89,7 @@ class Results:
                 total.role = "unattributed"
 
     def _place(
-        self,
-        line: int,
-        event: Event,
-        session: str,
-        series: str,
-        own: list[Total],
-        totals: list[Total],
-        *,
-        has_calls: bool,
+        self, line: int, event: Event, session: str, series: str, own: list[Total], totals: list[Total], has_calls: bool
     ) -> None:
         """Newer clients count on across resumes and forks; older ones start again with each process."""
         earlier = self.latest.get(session, [])
@@ -110,7 +102,7 @@ class Results:
         if continues:
             series = earlier[0].series or series
             if not (fits_exactly or runs_on or has_calls or event.result_index):
-                self._gap("results do not show whether their totals overlap", session, line).closable = False
+                self._gap("results do not show whether their totals overlap", session, line)
             for total in totals:
                 total.inherits = earlier[0].inherits
                 total.duration_s = (
@@ -131,10 +123,9 @@ class Results:
             return
         origins = [other for other in self.latest.values() if other[0].mark and holds(totals, other, own)]
         if len(origins) > 1:
-            self._gap("a fork's total holds that of one of several sessions", session, line).closable = False
+            self._gap("a fork's total holds that of one of several sessions", session, line)
         for total in totals if origins else ():
             total.inherits = max(origins, key=lambda other: sum(counts(*other)))[0].mark
 
-    def _gap(self, reason: str, session: str, line: int) -> Gap:
-        self.evidence.gaps.append(Gap(agent_id=session, reason=reason, role="unattributed", line=line))
-        return self.evidence.gaps[-1]
+    def _gap(self, reason: str, session: str, line: int, *, closable: bool = False) -> None:
+        self.evidence.gap(session, reason, line, role="unattributed", closable=closable)

@@ -4,10 +4,8 @@ import re
 from itertools import chain
 from operator import attrgetter
 
-import msgspec
-
 from fullcount.formats.claude_code import client, records, teammates
-from fullcount.formats.claude_code.calls import CallLog, mark_cut
+from fullcount.formats.claude_code.calls import CallLog
 from fullcount.formats.claude_code.children import Spawns, apply_meta
 from fullcount.formats.claude_code.client import SYNTHETIC
 from fullcount.formats.claude_code.cost_states import CostStates
@@ -161,13 +159,7 @@ class SessionReader:
         agent_id = child_id(session, child) if child else session
         if agent_id not in self.threads:
             self.threads[agent_id] = Thread(session, child, number, self.evidence)
-        if (
-            current is not None
-            and not current.is_child
-            and not child
-            and line.parentUuid
-            and agent_id != current.agent_id
-        ):
+        if current and not (current.is_child or child) and line.parentUuid and agent_id != current.agent_id:
             current.answered_locally()  # client 2.0 leaves the origin's id on the prompts that a fork copies
         self.current = self.threads[agent_id]
         return self.current
@@ -237,7 +229,7 @@ class SessionReader:
             thread.stop, thread.stop_line = Stop.NUDGE, number
         elif line.isMeta or line.isCompactSummary:
             if records.CUT_OFF_NOTE in opening and last_call is not None:
-                mark_cut(last_call)
+                last_call.mark_cut()
             elif line.isCompactSummary and not thread.compactions:
                 thread.compacted(number)  # its boundary line is lost
             if opening.startswith(NUDGES):
@@ -245,7 +237,7 @@ class SessionReader:
         elif opening.startswith(records.INTERRUPTION_NOTE):
             awaited_reply = thread.stop in (Stop.PROMPT, Stop.TOOL_RESULT)
             if not awaited_reply and last_call is not None and last_call.output_tokens is None:
-                mark_cut(last_call)
+                last_call.mark_cut()
             elif awaited_reply and "tool use" not in opening[:60] and not thread.requests:
                 gap = thread.gap("request interrupted by the user", number, "reply", closable=False)
                 thread.before_next_call.append(gap)
@@ -321,7 +313,7 @@ class SessionReader:
         else:
             self.harmless[number] = thread
             if thread is not None and thread.last_call is not None and records.CUT_OFF_NOTE.encode() in text:
-                mark_cut(thread.last_call)
+                thread.last_call.mark_cut()
 
     def follow(self, relative: str) -> None:
         if found := self.source.find(relative):
@@ -359,9 +351,10 @@ class SessionReader:
         for thread in self.threads.values():
             thread.finish(self.writer.finishing_tools)
         for thread in sessions:
+            has_more_to_do = spawns.awaited or self.totals.is_bare_fork(thread)
             if thread is not sessions[-1] and self.source.find(f"../{thread.session}.jsonl"):
                 thread.end_is_unknown()  # copied history does not show where its origin stops
-            elif thread.agent.finished and thread.stop is not Stop.END and self.has_more_to_do(thread):
+            elif thread.agent.finished and thread.stop is not Stop.END and has_more_to_do:
                 thread.end_is_unknown()
         for workflow in spawns.workflows.values():
             workflow.read(self.source / f"../{self.source.name.removesuffix('.jsonl')}", evidence)
@@ -370,7 +363,7 @@ class SessionReader:
         with_evidence = set(map(attrgetter("agent_id"), chain(evidence.calls, evidence.gaps, evidence.totals)))
         for thread in self.threads.values():
             if thread.rejected and thread.agent_id not in with_evidence:
-                evidence.totals.append(msgspec.structs.replace(zero_total(thread.agent_id), line=thread.agent.line))
+                evidence.totals.append(zero_total(thread.agent_id, line=thread.agent.line))
             elif thread.agent_id not in with_evidence and thread.agent.finished is not False:
                 continue
             self.describe(thread)
@@ -385,9 +378,6 @@ class SessionReader:
         ]
         evidence.agents += [agent for workflow in spawns.workflows.values() for agent in workflow.agents()]
         spawns.find_teammates(self.source, evidence)
-
-    def has_more_to_do(self, thread: Thread) -> bool:
-        return bool(self.spawns.awaited) or self.totals.is_bare_fork(thread)
 
     def describe(self, thread: Thread) -> None:
         stem = self.source.name.removesuffix(".jsonl")

@@ -3,11 +3,11 @@
 import msgspec
 from msgspec import Raw, Struct
 
-from fullcount.formats.claude_code.calls import mark_cut
-from fullcount.formats.claude_code.records import ABSENT, child_id
+from fullcount.formats.claude_code.records import child_id
 from fullcount.formats.claude_code.thread import compaction_id
 from fullcount.formats.claude_code.usage import as_call, read_usage
 from fullcount.formats.evidence import Call, Evidence
+from fullcount.formats.kit.documents import ABSENT
 
 RECORDER = "model-calls"
 
@@ -61,7 +61,7 @@ class SideCalls:
             call = as_call(usage, True, request or sent.call_id, sent.agent_id, line, sent.model, time)
             call.role = "side"
             if record.came.isAborted:
-                mark_cut(call)
+                call.mark_cut()
             elif record.source == "compact":
                 self.compactions[sent.agent_id] = self.compactions.get(sent.agent_id, 0) + 1
                 call.call_id = compaction_id(sent.agent_id, self.compactions[sent.agent_id])

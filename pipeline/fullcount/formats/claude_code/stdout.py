@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from fullcount.formats.claude_code import client, records
-from fullcount.formats.claude_code.calls import CallLog, mark_cut
+from fullcount.formats.claude_code.calls import CallLog
 from fullcount.formats.claude_code.children import ENDED_BY_ITSELF, Spawns
 from fullcount.formats.claude_code.damage import FAILURE_SIGN, UNREADABLE_LINE, USAGE_SIGN, may_hold_usage
 from fullcount.formats.claude_code.events import ApiEvent, Event, events
@@ -60,9 +60,7 @@ class StdoutReader:
             self.finish()
 
     def handle(self, number: int, event: Event) -> None:
-        driver = self.drivers[self.session]
-        if event.timestamp:
-            driver.started, driver.ended = driver.started or event.timestamp, event.timestamp
+        self.drivers[self.session].was_active(event.timestamp)
         agent_id = self.session
         if event.parent_tool_use_id and event.type != "tool_progress":
             agent_id = child_id(self.session, event.parent_tool_use_id)
@@ -126,7 +124,7 @@ class StdoutReader:
 
     def user(self, number: int, event: Event, message: Message, agent_id: str) -> None:
         if records.CUT_OFF_NOTE in message.opening()[:60] and agent_id in self.last_calls:
-            mark_cut(self.last_calls[agent_id])
+            self.last_calls[agent_id].mark_cut()
         result = event.tool_use_result
         blocks = message.content if isinstance(message.content, list) else []
         self.calls.add_results(blocks)
@@ -195,9 +193,7 @@ class StdoutReader:
             self.gap("the result books no tokens for work that happened", number).role = "unattributed"
 
     def gap(self, reason: str, line: int, lost: Lost | None = None, *, closable: bool = True) -> Gap:
-        gap = Gap(agent_id=self.session or None, reason=reason, line=line, lost=lost, closable=closable)
-        self.evidence.gaps.append(gap)
-        return gap
+        return self.evidence.gap(self.session or None, reason, line, lost=lost, closable=closable)
 
     def broken(self, number: int, line: bytes, cause: str) -> None:
         self.evidence.problem("broken_line", cause, number)

@@ -54,9 +54,7 @@ class Thread:
         self.before_next_call: list[Gap] = []
 
     def gap(self, reason: str, line: int | None, lost: Lost | None = None, *, closable: bool = True) -> Gap:
-        gap = Gap(agent_id=self.agent_id, reason=reason, line=line, lost=lost, closable=closable, timestamp=self.time)
-        self.evidence.gaps.append(gap)
-        return gap
+        return self.evidence.gap(self.agent_id, reason, line, lost=lost, closable=closable, timestamp=self.time)
 
     def prompt(self, line: int, time: str | None) -> None:
         """A person or parent speaks, which ends any pause."""

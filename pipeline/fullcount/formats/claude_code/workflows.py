@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from fullcount.formats.claude_code.records import child_id
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap
-from fullcount.formats.source import UNDECODABLE, Source, decode_cause
+from fullcount.formats.kit.documents import load
+from fullcount.formats.source import Source
 
 OWN_FILES = r"/subagents/workflows/[^/]+/journal[^/]*\.jsonl|/workflows/(?:wf_[^/]+\.json|scripts/[^/]+-wf_[^/]+)"
 RUN_ID = re.compile(r"[\w-]+")
@@ -56,13 +57,10 @@ class Workflow:
             ):
                 self.add(entry)
                 is_listed = True
-        if record := session_folder.find(f"workflows/{self.run_id}.json"):
-            try:
-                for entry in record.document(RECORD).workflowProgress:
-                    self.add(entry)
-                is_listed = True
-            except UNDECODABLE as error:
-                evidence.problem("broken_line", decode_cause(error), 1, record.label)
+        if record := load(session_folder.find(f"workflows/{self.run_id}.json"), RECORD, evidence):
+            for entry in record.workflowProgress:
+                self.add(entry)
+            is_listed = True
         on_disk = {file.name[6:].partition(".")[0] for file in folder.children() if file.name.startswith("agent-")}
         if self.agents_done is None:
             unnamed = 0 if is_listed else 1

@@ -5,8 +5,7 @@ import re
 from fullcount.formats.codex.rollout import read_rollouts
 from fullcount.formats.codex.stdout import read_stdout
 from fullcount.formats.evidence import Evidence
-from fullcount.formats.kit.side_files import SideFiles
-from fullcount.formats.kit.signs import Sign
+from fullcount.formats.kit.signs import SideFiles, Sign
 from fullcount.formats.source import Source
 
 ROLLOUT = Sign(rb'"type": ?"(?:session_meta|event_msg|response_item|turn_context|token_usage_record)"', b'"payload"')

@@ -6,8 +6,8 @@ happened; it is a call only as far as it moved and no record explains the move. 
 
 from fullcount.formats.codex.lines import Info, Payload, TokenUsage
 from fullcount.formats.codex.usage import ZERO, Counts, add_usage, as_usage, counts_of, encode, minus, plus, size
-from fullcount.formats.evidence import Call, Evidence, Gap, Total
-from fullcount.formats.kit.provider_names import custom_terms
+from fullcount.formats.evidence import Call, Evidence, Total
+from fullcount.formats.kit.sellers import custom_terms
 from fullcount.study import Writer
 
 
@@ -106,7 +106,7 @@ class Counter:
         """With no total to go by, a snapshot is new if its last usage is."""
         if not self.records and (info.total_token_usage or len(self.states) > 1):
             self.evidence.problem("invalid_count", "total_token_usage does not hold counts of tokens", line)
-            self.evidence.gaps.append(Gap(agent_id=self.thread_id, reason="running total is unreadable", line=line))
+            self.evidence.gap(self.thread_id, "running total is unreadable", line)
         recorded, self.recorded = self.recorded, None
         if last == ZERO or (last is not None and last == self.last):
             return False
@@ -174,4 +174,4 @@ class Counter:
 
     def unexplained(self, tokens: int, line: int) -> None:
         self.evidence.problem("disagreement", f"the running total is {tokens:+,} tokens off its calls", line)
-        self.evidence.gaps.append(Gap(agent_id=self.thread_id, reason="running total and calls disagree", line=line))
+        self.evidence.gap(self.thread_id, "running total and calls disagree", line)

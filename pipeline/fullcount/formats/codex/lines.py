@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-ABSENT = Raw()
+from fullcount.formats.kit.documents import ABSENT
 
 
 class TokenUsage(Struct, gc=False, omit_defaults=True):

@@ -11,9 +11,10 @@ from fullcount.formats.codex.lines import DECODER, Payload
 from fullcount.formats.codex.related import NAME, find_rollout, reviewers, stops_before
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.thread import Thread, seller
-from fullcount.formats.codex.usage import writer_of
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role
-from fullcount.formats.kit.fields import seconds, text
+from fullcount.formats.codex.usage import WRITER
+from fullcount.formats.evidence import Agent, Call, Evidence, Role
+from fullcount.formats.kit import writers
+from fullcount.formats.kit.fields import mapping, seconds, text
 from fullcount.formats.source import Source
 
 # What a broken line may have held that no later running total can vouch for.
@@ -43,7 +44,7 @@ def read_rollouts(source: Source, evidence: Evidence) -> None:
         if _total_can_vouch_for(content):
             doubts.append(number)
         else:
-            evidence.gaps.append(Gap(agent_id=thread_id, reason="unreadable line", lost="line", line=number))
+            evidence.gap(thread_id, "unreadable line", number, lost="line")
 
     header: Header | None = _take_meta(source.records(DECODER, on_broken), source, evidence)
     while header:
@@ -57,7 +58,7 @@ def _read_thread(header: Header, doubts: list[int], source: Source, evidence: Ev
     meta, start, lines = header
     agent = _agent(meta)
     evidence.agents.append(agent)
-    writer = writer_of(source, text(meta.cli_version))
+    writer = writers.of(source, WRITER, text(meta.cli_version))
     evidence.writer = writer.name
     counter = Counter(agent.agent_id, seller(meta.model_provider), writer, evidence)
     thread = Thread(agent, counter, evidence, doubts)
@@ -71,7 +72,7 @@ def _read_thread(header: Header, doubts: list[int], source: Source, evidence: Ev
         thread.may_inherit = thread.may_inherit and marked
         if not certain:
             reason = "fork's own calls cannot be told from its source's"
-            evidence.gaps.append(Gap(agent_id=agent.agent_id, reason=reason, unit="worker", closable=False))
+            evidence.gap(agent.agent_id, reason, unit="worker", closable=False)
         copies = _read_replay(replayed, origin_id, counter)
         start = None if replayed else start
 
@@ -90,12 +91,12 @@ def _add_relatives(thread: Thread, meta: Payload, source: Source, evidence: Evid
     """Bring in the threads below this one, and notice a parent or child that has lost whole turns."""
     agent, reason = thread.agent, "rollout lacks its last turns"
     if agent.parent_id and agent.role is None and stops_before(find_rollout(source, agent.parent_id), meta.timestamp):
-        evidence.gaps.append(Gap(agent_id=agent.parent_id, reason=reason, unit="worker", closable=False))
+        evidence.gap(agent.parent_id, reason, unit="worker", closable=False)
     for child_id, woken in thread.children.items():
         if rollout := find_rollout(source, child_id):
             evidence.follow.append(rollout.path)
             if woken and stops_before(rollout, woken):
-                evidence.gaps.append(Gap(agent_id=child_id, reason=reason, unit="worker", closable=False))
+                evidence.gap(child_id, reason, unit="worker", closable=False)
     if thread.has_reviewer and (began := seconds(meta.timestamp)) and (ended := seconds(thread.last_time)):
         evidence.follow += (rollout.path for rollout in reviewers(source, agent.agent_id, began, ended))
 
@@ -122,13 +123,13 @@ def _take_meta(lines: Iterator[Numbered], source: Source, evidence: Evidence) ->
     if first and meta and text(meta.id) and not (name and name[7] != meta.id and evidence.problems):
         return _header(first, lines)
     meta = Payload(id=name[7] if name else f"codex:{source.label}")
-    evidence.gaps.append(Gap(agent_id=meta.id, reason="rollout has no header", unit="worker", closable=False, line=1))
+    evidence.gap(meta.id, "rollout has no header", 1, unit="worker", closable=False)
     return Header(meta, None, chain([first] if first else [], lines))
 
 
 def _agent(meta: Payload) -> Agent:
-    subagent = meta.source.get("subagent") if isinstance(meta.source, dict) else None
-    spawn = subagent.get("thread_spawn") if isinstance(subagent, dict) else None
+    subagent = mapping(meta.source).get("subagent")
+    spawn = mapping(subagent).get("thread_spawn")
     role: Role | None = None
     if isinstance(spawn, dict):
         parent_id = text(spawn.get("parent_thread_id")) or meta.parent_thread_id

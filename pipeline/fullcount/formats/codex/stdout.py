@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from fullcount.formats.codex.lines import Item, TokenUsage
 from fullcount.formats.codex.related import first_child
-from fullcount.formats.codex.usage import ZERO, Counts, add_usage, as_usage, counts_of, minus, was_free, writer_of
-from fullcount.formats.evidence import Agent, Evidence, Gap, Total
+from fullcount.formats.codex.usage import WRITER, ZERO, Counts, add_usage, as_usage, counts_of, minus, was_free
+from fullcount.formats.evidence import Agent, Evidence, Total
+from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import ending_after
 from fullcount.formats.kit.gaps import broken_line
@@ -35,7 +36,7 @@ DECODER = msgspec.json.Decoder(Event)
 def read_stdout(source: Source, evidence: Evidence) -> None:
     threads: dict[str, Thread] = {}
     current: Thread | None = None
-    writer = writer_of(source)
+    writer = writers.of(source, WRITER)
     evidence.writer = writer.name
 
     def on_broken(number: int, text: bytes, cause: str) -> None:
@@ -125,7 +126,7 @@ class Thread:
             self.totals.append(Stated(usage, counts, line, self.processes, self.steps))
 
     def gap(self, reason: str, line: int | None = None) -> None:
-        self.evidence.gaps.append(Gap(agent_id=self.id, reason=reason, unit="worker", closable=False, line=line))
+        self.evidence.gap(self.id, reason, line, unit="worker", closable=False)
 
     def doubt(self, reason: str, line: int) -> None:
         """The totals given are the likeliest reading, and a lower bound. The thread's rollout, if read, settles it."""

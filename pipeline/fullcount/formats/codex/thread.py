@@ -12,7 +12,7 @@ from fullcount.formats.codex.lines import NO_PAYLOAD, Item, Payload
 from fullcount.formats.codex.related import first_child
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.usage import ZERO, was_free
-from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Lost, Role
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Lost, Role
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import ending_after
 from fullcount.formats.kit.tools import ToolLog, Use
@@ -321,9 +321,7 @@ class Thread:
         self, reason: str, line: int, lost: Lost | None = None, role: Role | None = None, closable: bool = False
     ) -> None:
         """Codex's totals are sums of the usage that came, so most gaps are outside them too."""
-        self.evidence.gaps.append(
-            Gap(agent_id=self.agent.agent_id, reason=reason, role=role, lost=lost, closable=closable, line=line)
-        )
+        self.evidence.gap(self.agent.agent_id, reason, line, role=role, lost=lost, closable=closable)
 
     def close(self, first_time: str | None, last_time: str | None) -> None:
         agent, self.last_time = self.agent, last_time
@@ -348,10 +346,7 @@ class Thread:
             if records < len(self.counter.records):
                 self.gap("stream broke off", line, "reply")
         for line in self.spawns.values():
-            reason = "spawn names no child"
-            self.evidence.gaps.append(
-                Gap(agent_id=agent.agent_id, reason=reason, role="worker", unit="worker", line=line)
-            )
+            self.evidence.gap(agent.agent_id, "spawn names no child", line, role="worker", unit="worker")
         if self.counter.latest is None and agent.finished:
             if self.rejected or (self.children and not self.logs_responses):  # or it only asked for a review
                 self.evidence.totals.append(zero_total(agent.agent_id))

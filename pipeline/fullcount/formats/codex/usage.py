@@ -10,11 +10,11 @@ from fullcount.common import limits
 from fullcount.formats.codex.lines import TokenUsage
 from fullcount.formats.evidence import Call, Evidence, Total
 from fullcount.formats.kit import counts as kit
-from fullcount.formats.kit import failures, writers
+from fullcount.formats.kit import failures
 from fullcount.formats.kit.fields import mapping
-from fullcount.formats.source import Source
 from fullcount.study import Writer
 
+WRITER = "Codex"
 Counts = tuple[int, ...]  # input, cached, cache write, output, reasoning
 ZERO: Counts = (0, 0, 0, 0, 0)
 
@@ -27,10 +27,6 @@ STATUSES = {
 # Old versions have no count of cache writes. These models make some all the same.
 WRITES_CACHE = re.compile(r"gpt-(?:5\.[6-9]|[6-9])|claude")
 encode = msgspec.json.Encoder().encode
-
-
-def writer_of(source: Source, version: str | None = None) -> Writer:
-    return writers.find("Codex", version, vouched=source.options.writers)
 
 
 def was_free(error: object) -> bool:

@@ -5,8 +5,7 @@ import re
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.gemini.session import read_sessions
 from fullcount.formats.gemini.stdout import read_document, read_stream
-from fullcount.formats.kit.side_files import SideFiles
-from fullcount.formats.kit.signs import Sign
+from fullcount.formats.kit.signs import SideFiles, Sign
 from fullcount.formats.source import Source
 
 SESSION = Sign(rb'"(?:projectHash"|type": ?"gemini"|\$set":)', b'"projectHash"', b'"gemini"', b'"$set"')

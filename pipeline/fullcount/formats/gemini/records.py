@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, field
 
-from fullcount.formats.evidence import Evidence, Gap
+from fullcount.formats.evidence import Evidence
+from fullcount.formats.kit.documents import ABSENT
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
-ABSENT = Raw()
 SPREAD_OVER_LINES = re.compile(rb"\s*\{\s*\n")
 OPENING_BYTES = 80
 RESULT_ID = re.compile(rb'\[\s*\{\s*"functionResponse":\s*\{\s*"id":\s*"([\w.:-]+)"')
@@ -75,10 +76,10 @@ DECODER = msgspec.json.Decoder(Record)
 
 def records(source: Source, evidence: Evidence) -> Iterator[tuple[int | None, Record]]:
     if not SPREAD_OVER_LINES.match(source.head):
-        yield from source.records(DECODER, lambda *broken: broken_line(evidence, *broken))
+        yield from source.records(DECODER, partial(broken_line, evidence))
         return
     try:
         yield None, source.document(DECODER)
     except UNDECODABLE as error:
         evidence.problem("unreadable", decode_cause(error))
-        evidence.gaps.append(Gap(reason="unreadable session", unit="run"))
+        evidence.gap(None, "unreadable session", unit="run")

@@ -6,10 +6,12 @@ from contextlib import suppress
 from fullcount.common import limits
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Lost, Role
 from fullcount.formats.gemini.order import Order
-from fullcount.formats.gemini.records import ABSENT, Record, records
-from fullcount.formats.gemini.usage import UNLOGGED, add_usage, writer_of
-from fullcount.formats.kit.fields import seconds
-from fullcount.formats.kit.gaps import TIMESTAMP, lost_child
+from fullcount.formats.gemini.records import Record, records
+from fullcount.formats.gemini.usage import UNLOGGED, WRITER, add_usage
+from fullcount.formats.kit import writers
+from fullcount.formats.kit.documents import ABSENT
+from fullcount.formats.kit.fields import mapping, seconds, whole
+from fullcount.formats.kit.gaps import TIMESTAMP, gap_from, lost_child
 from fullcount.formats.kit.tools import add_tool
 from fullcount.formats.source import UNREADABLE, Source
 from fullcount.study import Writer
@@ -51,7 +53,7 @@ def _open_session(header: Record, source: Source, evidence: Evidence) -> "Sessio
     children = [file for file in folder.children() if file.name.endswith((".jsonl", ".json"))] if folder else []
     evidence.follow.extend(file.path for file in children)
     child_files = {file.name.rpartition(".")[0]: file for file in children}
-    return Session(agent, header.start_time, child_files, writer_of(source), evidence)
+    return Session(agent, header.start_time, child_files, writers.of(source, WRITER), evidence)
 
 
 class Session:
@@ -111,8 +113,7 @@ class Session:
                 self.gap("usage on a damaged message", line, closable=False)
             self.add_response(message_id, message, line)
         if is_new and message.timestamp and not self.is_copy(message) and (is_response or self.asked):
-            self.span.started = self.span.started or message.timestamp
-            self.span.ended = message.timestamp
+            self.span.was_active(message.timestamp)
 
     def add_prompt(self, message: Record, line: int | None) -> None:
         opening = message.opening
@@ -186,9 +187,8 @@ class Session:
     def gap(
         self, reason: str, line: int | None, lost: Lost | None = None, role: Role | None = None, closable: bool = True
     ) -> None:
-        gap = Gap(agent_id=self.agent.agent_id, reason=reason, role=role, lost=lost, closable=closable, line=line)
-        gap.timestamp = self.span.ended
-        self.evidence.gaps.append(gap)
+        agent_id, time = self.agent.agent_id, self.span.ended
+        self.evidence.gap(agent_id, reason, line, role=role, lost=lost, closable=closable, timestamp=time)
 
     def close(self) -> None:
         if not (self.is_due() or self.order.stops_short()):
@@ -200,7 +200,9 @@ class Session:
         if breach := self.order.broken_at():
             self.gap("lines are unreadable or missing", breach, closable=False)
         totals = [(UUID.fullmatch(key), _total(message)) for key, (_, message) in self.responses.items()]
-        if {total for whole, total in totals if whole} & {total for whole, total in totals if total and not whole}:
+        if {total for is_uuid, total in totals if is_uuid} & {
+            total for is_uuid, total in totals if total and not is_uuid
+        }:
             self.gap("usage on a damaged message", None, closable=False)  # under a cut id it counts a second time
         unnamed: list[Gap] = []
         for call, message in self.responses.values():
@@ -226,11 +228,6 @@ class Session:
     def add_tools(self, call: Call, message: Record) -> list[Gap]:
         """Returns a gap for each child that has no id, and takes those with one out of `child_files`."""
 
-        def gap(reason: str, role: Role | None) -> Gap:
-            found = Gap(agent_id=call.agent_id, reason=reason, role=role, line=call.line, timestamp=call.timestamp)
-            found.via_call = call.call_id
-            return found
-
         tools = message.tool_calls or []
         for tool in tools:
             if tool.agent_id and call.copy:  # the child stays with the original
@@ -241,11 +238,11 @@ class Session:
                 child.via_call = call.call_id
                 self.evidence.agents.append(child)
             elif tool.name in self.writer.calling_tools and tool.status == "success":
-                self.evidence.gaps.append(gap("web tool's model call has no usage", "side"))
+                self.evidence.gaps.append(gap_from(call, "web tool's model call has no usage", "side"))
         # Old versions add the tools of a response without text to the message before it, and lose its usage.
         times = [time for tool in tools if (time := seconds(tool.timestamp))] if len(tools) > 1 else []
         if not self.order.has_scheduled and times and max(times) - min(times) > ONE_BATCH_S:
-            self.evidence.gaps.append(gap("responses were merged into one message", None))
+            self.evidence.gaps.append(gap_from(call, "responses were merged into one message", None))
         return [lost_child(call) for tool in tools if tool.name in self.writer.spawning_tools and not tool.agent_id]
 
 
@@ -265,5 +262,4 @@ def _grew(earlier: Record, later: Record) -> bool:
 
 
 def _total(message: Record) -> int:
-    total = message.tokens.get("total") if isinstance(message.tokens, dict) else None
-    return total if type(total) is int and 0 <= total <= limits.COUNT else 0
+    return whole(mapping(message.tokens).get("total"), limits.COUNT + 1) or 0

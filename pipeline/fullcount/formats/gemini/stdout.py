@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.formats.evidence import Agent, Ending, Evidence, Gap, Role, Total, amount, iso_time
-from fullcount.formats.gemini.usage import add_usage, writer_of
+from fullcount.formats.evidence import Agent, Ending, Evidence, Role, Total, amount, iso_time
+from fullcount.formats.gemini.usage import WRITER, add_usage
+from fullcount.formats.kit import writers
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, seconds
 from fullcount.formats.kit.gaps import broken_line
@@ -72,7 +73,7 @@ def read_document(source: Source, evidence: Evidence) -> None:
             except UNDECODABLE as error:
                 evidence.problem("broken_line", decode_cause(error), line)
                 # No other process's total holds its spend.
-                evidence.gaps.append(Gap(reason="unreadable result", unit="run", closable=False, line=line))
+                evidence.gap(None, "unreadable result", line, unit="run", closable=False)
             else:
                 process = Process(result.session_id, result, line, source, evidence)
                 process.tools.update(mapping(mapping(mapping(result.stats).get("tools")).get("byName")))
@@ -88,7 +89,7 @@ class Process:
         self.agent = Agent(agent_id=agent_id, started=first.timestamp, line=line)
         evidence.agents.append(self.agent)
         self.evidence = evidence
-        self.writer = writer_of(source)
+        self.writer = writers.of(source, WRITER)
         evidence.writer = self.writer.name
         self.tools: set[str | None] = set()
         # Old versions name no session, so only the study file shows that the run's session file holds the same calls.
@@ -143,8 +144,7 @@ class Process:
         return roles.pop() if len(roles) == 1 else "unattributed"
 
     def gap(self, reason: str, line: int | None) -> None:
-        gap = Gap(agent_id=self.agent.agent_id, reason=reason, unit="run", closable=False, line=line)
-        self.evidence.gaps.append(gap)
+        self.evidence.gap(self.agent.agent_id, reason, line, unit="run", closable=False)
 
 
 def _ending(result: Event) -> Ending | None:

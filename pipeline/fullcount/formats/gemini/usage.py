@@ -5,18 +5,12 @@ from typing import Any
 import msgspec
 
 from fullcount.formats.evidence import Call, Evidence, Total
-from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
-from fullcount.formats.source import Source
 from fullcount.study import Writer
 
+WRITER = "Gemini CLI"  # its logs never name a version
 UNLOGGED = "Gemini CLI's routing, loop checks and edit corrections"
 KINDS = ("input", "output", "cached", "thoughts", "tool", "total")
-
-
-def writer_of(source: Source) -> Writer:
-    """Its logs never name a version."""
-    return writers.find("Gemini CLI", vouched=source.options.writers)
 
 
 def add_usage(row: Call | Total, tokens: dict[str, Any], writer: Writer, evidence: Evidence) -> None:

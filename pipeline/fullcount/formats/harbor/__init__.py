@@ -5,7 +5,9 @@ import re
 from fullcount.formats.evidence import Agent, Evidence, Outcome
 from fullcount.formats.harbor.results import JOB, main_reward
 from fullcount.formats.harbor.trial import LOG, read_trial
-from fullcount.formats.kit.eval_harness import finite, parse, verdict
+from fullcount.formats.kit.documents import parse
+from fullcount.formats.kit.runs import finite, verdict
+from fullcount.formats.kit.signs import entry_named
 from fullcount.formats.source import Source
 
 TRIAL_NAME = re.compile(r".__[0-9A-Za-z]{7}$")
@@ -19,15 +21,14 @@ JOB_SIGNS = {
 
 def entry(folder: Source, names: set[str]) -> str | None:
     for name in TRIAL_FILES:
-        if any(found.startswith(name) for found in names) and (file := folder.find(name)) and _is_trials(file):
-            return file.path.rpartition("/")[2]
+        if found := entry_named(name, folder, names, _is_trials):
+            return found
     return LOG if LOG in names and TRIAL_NAME.search(folder.name) else None  # the others are lost
 
 
 def recognises(source: Source) -> bool:
     if source.name == LOG:
-        folder = source.parent
-        return entry(folder, {child.name for child in folder.children()}) == LOG
+        return entry(source.parent, source.parent.names()) == LOG
     if source.name == "job.log":
         config = source.parent.find("config.json")
         return config is not None and recognises(config)

@@ -1,13 +1,12 @@
 """A session as Harbor recorded it: its ATIF trajectories, and the totals in the trial's result."""
 
 import re
-from typing import Literal
 
 from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.document import Metrics, Producer
 from fullcount.formats.atif.steps import Launch
 from fullcount.formats.atif.tree import Tree
-from fullcount.formats.evidence import Evidence, Gap
+from fullcount.formats.evidence import Evidence, Lost
 from fullcount.formats.harbor.results import GRADING_FAILURE, Context, Stage
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import zero_total
@@ -66,14 +65,13 @@ def _add_failure(stage: Stage, tree: Tree, evidence: Evidence) -> None:
     is_exit = failure.exception_message.startswith("Command failed")
     if was_free(f"{failure.exception_type} {'' if is_exit else failure.exception_message}"):
         if not (tree.lost or tree.steps.tokens):
-            evidence.totals.append(zero_total(tree.session))
-            evidence.totals[-1].writer = tree.steps.writer.name
+            evidence.totals.append(zero_total(tree.session, tree.steps.writer.name))
         return
     notes = (stage.agent_result or Context()).metadata or {}
     asked, answers = notes.get("n_episodes"), notes.get("api_request_times_msec")
     if not (type(asked) is int and isinstance(answers, list) and len(answers) - tree.steps.subagent_calls >= asked):
         reason = "the agent was stopped, perhaps during a call"
         # Terminus notes each request before it is answered, so its last one was sent.
-        lost: Literal["reply", "end"] = "reply" if type(asked) is int and isinstance(answers, list) else "end"
+        lost: Lost = "reply" if type(asked) is int and isinstance(answers, list) else "end"
         last = max(filter(None, (call.timestamp for call in tree.steps.calls)), default=None)
-        evidence.gaps.append(Gap(agent_id=tree.session, reason=reason, closable=False, lost=lost, timestamp=last))
+        evidence.gap(tree.session, reason, closable=False, lost=lost, timestamp=last)

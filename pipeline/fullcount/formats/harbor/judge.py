@@ -4,19 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
-from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Agent, Evidence, Total, amount
 from fullcount.formats.kit import clearing, writers
 from fullcount.formats.kit.counts import Counts, convert
-from fullcount.formats.kit.eval_harness import parse, provider_and_model
+from fullcount.formats.kit.documents import ANYTHING, parse
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.kit.nested import adopt, doubt_unread, files_below, give_role, read_logs
+from fullcount.formats.kit.sellers import provider_and_model
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 # Tests may print anything, such as a fixture of a response.
 TEST_OUTPUT = re.compile(r"test-std(?:out|err)\.txt|rewards?\.(?:txt|json)|ctrf\.json")
-DETAILS = msgspec.json.Decoder()
 FIELDS = ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output", "total")
 
 
@@ -40,11 +38,11 @@ def read_verifier(folder: Source, agent: Agent, evidence: Evidence) -> None:
 def _read_details(details: Source, agent: Agent, evidence: Evidence) -> None:
     found = Evidence()
     try:
-        for number, judged in enumerate(_judgements(parse(DETAILS, details.read()))):
+        for number, judged in enumerate(_judgements(parse(ANYTHING, details.read()))):
             _add(judged, agent.agent_id, f"{agent.agent_id}/{number}", details, found)
     except UNDECODABLE as error:
         found.problem("unreadable", decode_cause(error))
-        found.gaps.append(Gap(agent_id=agent.agent_id, reason="a file could not be read", closable=False))
+        found.gap(agent.agent_id, "a file could not be read", closable=False)
     if found.totals or found.gaps:
         found.agents.append(agent)
     evidence.merge(found, details.label)
@@ -62,10 +60,10 @@ def _judgements(detail: object) -> Iterator[dict[str, Any]]:
 def _add(judged: dict[str, Any], agent_id: str, series: str, details: Source, evidence: Evidence) -> None:
     usage = mapping(judged.get("usage"))
     if not usage or "timed out" in str(judged.get("warnings")):
-        evidence.gaps.append(Gap(agent_id=agent_id, reason="a judge's call has no usage", closable=False))
+        evidence.gap(agent_id, "a judge's call has no usage", closable=False)
     if not usage:
         return
-    writer = writers.find(f"rewardkit/{judged['kind'][:20]}", vouched=details.options.writers)
+    writer = writers.of(details, f"rewardkit/{judged['kind'][:20]}")
     for name, figures in (
         mapping(usage.get("models")) or {text(mapping(judged["judge"]).get("model")) or "": usage}
     ).items():

@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import replace
 
 from fullcount.formats.atif.converters import TERMINUS, known
-from fullcount.formats.evidence import Call, Evidence, Gap, Total, Usage
+from fullcount.formats.evidence import Call, Evidence, Total
 from fullcount.formats.harbor.converted import read_converted
 from fullcount.formats.harbor.session import Session
-from fullcount.formats.kit.counts import known_tokens
+from fullcount.formats.kit.counts import known_tokens, prompt_tokens
 from fullcount.formats.kit.nested import Unread, doubt_unread, files_below, read_logs
 from fullcount.formats.source import Source
 
@@ -51,14 +51,10 @@ def doubt_beside_conversion(session: Session, unread: list[Unread], visited: set
             doubt_unread(file, found)
 
 
-def has_usage(found: Evidence) -> bool:
-    return bool(found.totals) or any(map(known_tokens, found.calls))
-
-
 def hold_against_harbor(session: Session, found: Evidence) -> None:
     """Harbor counted from the same logs, so it shows what they have lost since, or what an agent spent besides."""
     calls = _fullest(found.calls)
-    logged = max(sum(map(_prompt, calls)), _stated_prompt(found.totals))
+    logged = max(sum(map(prompt_tokens, calls)), _stated_prompt(found.totals))
     inputs = [result.n_input_tokens for result in session.results]
     running = session.name in known() and known()[session.name].running_totals
     if all(type(count) is int for count in inputs) and logged == (inputs[-1] if running else sum(inputs)):
@@ -71,7 +67,7 @@ def hold_against_harbor(session: Session, found: Evidence) -> None:
     steps = read_converted(replace(session, seeded=False), converted).steps
     # A converter may repeat a reply, in its steps and so in its total.
     beyond_steps = max(_stated_prompt(converted.totals) - steps.prompt_tokens, 0)
-    floor = sum({_prompt(call) for call in converted.calls}) + beyond_steps
+    floor = sum({prompt_tokens(call) for call in converted.calls}) + beyond_steps
     calls_itself = (session.custom or session.name == TERMINUS) and steps.producer not in known()
     if floor > logged:
         reason = f"Harbor counted {floor:,} input tokens, and the agent's own logs hold {logged:,}"
@@ -81,15 +77,11 @@ def hold_against_harbor(session: Session, found: Evidence) -> None:
         reason = "a step has no logs"
     else:
         return
-    found.gaps.append(Gap(reason=reason, role="unattributed", unit="run", closable=False))
+    found.gap(None, reason, role="unattributed", unit="run", closable=False)
 
 
 def _fullest(calls: list[Call]) -> list[Call]:
     return list({call.call_id: call for call in sorted(calls, key=known_tokens)}.values())
-
-
-def _prompt(usage: Usage) -> int:
-    return known_tokens(usage) - (usage.output_tokens or 0)
 
 
 def _stated_prompt(totals: list[Total]) -> int:
@@ -97,7 +89,7 @@ def _stated_prompt(totals: list[Total]) -> int:
     snapshots: Counter[tuple[str, object, object]] = Counter()
     for total in totals:
         place = total.file, total.line
-        snapshots[total.scope, total.series or place, place] += _prompt(total)
+        snapshots[total.scope, total.series or place, place] += prompt_tokens(total)
     largest = {key[:2]: size for key, size in reversed(snapshots.most_common())}
     scopes: Counter[str] = Counter()
     for (scope, _), size in largest.items():

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct, field
 
 from fullcount.formats.evidence import Agent, Ending, Outcome
-from fullcount.formats.kit.eval_harness import ending_with, finite, verdict
-from fullcount.formats.kit.failures import was_free
+from fullcount.formats.kit.failures import ending_with, was_free
 from fullcount.formats.kit.fields import mapping
+from fullcount.formats.kit.runs import finite, verdict
 
 AGENT_FAILURE = re.compile(
     "AgentTimeout|NonZeroAgentExitCode|Context(Window|Length)Exceeded|Output(Token|Length)Exceeded|SafetyRefusal"

@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fullcount.formats.atif.steps import MAY_HOLD_SEED
-from fullcount.formats.evidence import Call, Evidence, Gap, Record, Total, Usage
+from fullcount.formats.codex.related import created_ms
+from fullcount.formats.evidence import Call, Evidence, Record, Total, Usage
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import known_tokens
 from fullcount.formats.kit.fields import seconds
 
 # A task may bring its own history, which the result does not record. Then the agent's first command is a resume.
 RESUME = re.compile(rb" --resume [0-9a-f-]{36} | exec resume --last ")
-TIMED_ID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-")
 MADE_UP_ID = re.compile(r"msg_[0-9a-f]{12}4[0-9a-f]{3}[89ab][0-9a-f]{15}")
 
 
@@ -65,9 +65,8 @@ def drop_seed(session: Session, found: Evidence) -> None:
 
 
 def _is_older(session_id: str, began: float | None) -> bool:
-    """Codex's ids are version 7 UUIDs, which start with the time in milliseconds."""
-    made = TIMED_ID.match(session_id)
-    return bool(made and began and int(made[1] + made[2], 16) / 1000 < began)
+    made = created_ms(session_id[:36])
+    return bool(made and began and made / 1000 < began)
 
 
 def _made_up(session: Session, calls: list[Call]) -> set[str]:
@@ -101,7 +100,7 @@ def _restart_counters(found: Evidence, earlier: list[Total], history: list[Call]
             found.totals += rows
         elif surplus:
             reason = "a total is above its calls, and may hold the history that the trial was seeded with"
-            found.gaps.append(Gap(agent_id=total.agent_id, reason=reason, closable=False, file=total.file))
+            found.gap(total.agent_id, reason, closable=False, file=total.file)
     for total in baselines:
         total.baseline = True
     found.totals += baselines

@@ -9,9 +9,8 @@ import msgspec
 from fullcount.formats.atif.converters import writer_name
 from fullcount.formats.evidence import Agent, Evidence
 from fullcount.formats.harbor.results import AgentConfig, Context, Stage, elapsed
-from fullcount.formats.kit.endpoints import seller
-from fullcount.formats.kit.eval_harness import provider_and_model
 from fullcount.formats.kit.fields import mapping, seconds
+from fullcount.formats.kit.sellers import provider_and_model, seller
 from fullcount.formats.source import Source
 
 BASE_URL = re.compile(r"(?:ANTHROPIC|OPENAI|LLM)_(?:BASE_URL|API_BASE)")

@@ -7,23 +7,19 @@ from msgspec.structs import replace
 
 from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.terminus import uncounted_calls
-from fullcount.formats.evidence import Agent, Evidence, Gap, Outcome
+from fullcount.formats.evidence import Agent, Evidence, Outcome
+from fullcount.formats.harbor import native
 from fullcount.formats.harbor.converted import read_converted
 from fullcount.formats.harbor.judge import read_verifier
-from fullcount.formats.harbor.native import (
-    doubt_beside_conversion,
-    doubt_beside_logs,
-    has_usage,
-    hold_against_harbor,
-    read_own_logs,
-)
 from fullcount.formats.harbor.results import CONFIG, TRIAL, Stage, Trial, duration, ending_of, outcome_of
 from fullcount.formats.harbor.seeds import drop_seed, starts_with_resume
 from fullcount.formats.harbor.session import Session
-from fullcount.formats.kit.counts import zero_total
-from fullcount.formats.kit.eval_harness import parse, provider_and_model, variant
+from fullcount.formats.kit.counts import has_usage, zero_total
+from fullcount.formats.kit.documents import parse
 from fullcount.formats.kit.fields import digest, seconds
 from fullcount.formats.kit.nested import adopt, give_role
+from fullcount.formats.kit.runs import variant
+from fullcount.formats.kit.sellers import provider_and_model
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 LOG = "trial.log"
@@ -57,13 +53,13 @@ def read_trial(source: Source, evidence: Evidence) -> None:
     listed = {place.name for _, place in stages}
     if any((step / "agent").children() for step in (folder / "steps").children() if step.name not in listed):
         reason = "a step has logs, and the trial's result does not list it"
-        evidence.gaps.append(Gap(agent_id=run.agent_id, reason=reason, unit="run", closable=False))
+        evidence.gap(run.agent_id, reason, unit="run", closable=False)
 
     if config.source_trial:
         run.unlogged = REGRADED
-        _add_zero(run.agent_id, evidence)
+        evidence.add(zero_total(run.agent_id, "harbor"))
     elif concluded and not steps and _never_started(trial, trial.environment_setup):
-        _add_zero(run.agent_id, evidence)
+        evidence.add(zero_total(run.agent_id, "harbor"))
     else:
         started = [(stage, place) for stage, place in stages if not (steps and _never_started(stage, concluded))]
         spells = [duration(stage.agent_execution) for stage, _ in started]
@@ -104,10 +100,6 @@ def _never_started(stage: Stage, was_prepared: object) -> bool:
     return bool(stage.exception_info and was_prepared and not (stage.agent_execution or stage.agent_result))
 
 
-def _add_zero(agent_id: str, evidence: Evidence) -> None:
-    evidence.totals.append(replace(zero_total(agent_id), writer="harbor"))
-
-
 def _read_work(
     source: Source, trial: Trial, run: Agent, stages: list[tuple[Stage, Source]], evidence: Evidence
 ) -> None:
@@ -115,7 +107,7 @@ def _read_work(
     log = folder.find(LOG)
     sessions = list(_sessions(source, trial, run, stages))
     if all(session.name in NO_MODEL and not session.custom for session in sessions):
-        _add_zero(run.agent_id, evidence)
+        evidence.add(zero_total(run.agent_id, "harbor"))
         return
     if trial.config.agent.load_trajectory or (log and sessions[0].name != TERMINUS and starts_with_resume(log.read())):
         sessions[0].seeded = True
@@ -132,10 +124,9 @@ def _read_work(
         evidence.gaps += uncounted_calls(log, run.agent_id, turns)
     elif any(session.name == TERMINUS for session in sessions):
         reason = "trial.log is missing, and nothing else shows replies that were cut off"
-        evidence.gaps.append(Gap(agent_id=run.agent_id, reason=reason, closable=False))
+        evidence.gap(run.agent_id, reason, closable=False)
     if _was_retried(folder, trial):
-        reason = "Harbor deletes a failed try before it retries"
-        evidence.gaps.append(Gap(agent_id=run.agent_id, reason=reason, unit="run", closable=False))
+        evidence.gap(run.agent_id, "Harbor deletes a failed try before it retries", unit="run", closable=False)
     last = stages[-1][0]
     if trial.exception_info and not (last.exception_info or last.verifier):  # cancelled during a step
         run.finished = False
@@ -161,19 +152,18 @@ def _sessions(source: Source, trial: Trial, run: Agent, stages: list[tuple[Stage
 
 def _read_session(session: Session, evidence: Evidence) -> int:
     """From the agent's own logs if they hold usage. Returns how many turns Terminus should have logged."""
-    found, unread = read_own_logs(session)
+    found, unread = native.read_own_logs(session)
     if has_usage(found):
-        hold_against_harbor(session, found)
+        native.hold_against_harbor(session, found)
         drop_seed(session, found)
-        doubt_beside_logs(session, unread, found)
+        native.doubt_beside_logs(session, unread, found)
         session.add_billing(found)
         adopt(found, session.row, evidence)
         return 0
     converted = Evidence(problems=found.problems)
     tree = read_converted(session, converted)
-    doubt_beside_conversion(session, unread, tree.visited, converted)
-    for gap in converted.gaps:
-        gap.agent_id = gap.agent_id or session.row.agent_id
+    native.doubt_beside_conversion(session, unread, tree.visited, converted)
+    converted.assign_gaps(session.row.agent_id)
     session.add_billing(converted)
     evidence.merge(converted)
     return tree.turns if session.name == TERMINUS else 0

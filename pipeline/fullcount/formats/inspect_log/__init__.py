@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from collections.abc import Callable
+from operator import gt, lt
 
 from fullcount.common.text import without_folders
-from fullcount.formats.evidence import Agent, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Agent, Evidence, Total, amount
+from fullcount.formats.evidence import Gap as Gap
 from fullcount.formats.inspect_log.billing import seller_and_model
 from fullcount.formats.inspect_log.events import Calls
 from fullcount.formats.inspect_log.grades import Grader, ending_of, was_cancelled
@@ -14,8 +16,10 @@ from fullcount.formats.inspect_log.log import HEADER, Figures, Header, Sample, l
 from fullcount.formats.inspect_log.outside import add_outside_work
 from fullcount.formats.inspect_log.usage import Converter
 from fullcount.formats.kit.counts import keep_open, known_tokens, zero_total
-from fullcount.formats.kit.eval_harness import parse, provider_and_model, variant
+from fullcount.formats.kit.documents import parse
 from fullcount.formats.kit.fields import digest, seconds
+from fullcount.formats.kit.runs import variant
+from fullcount.formats.kit.sellers import provider_and_model
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
 
 ZIP = b"PK\x03\x04"
@@ -26,11 +30,6 @@ PROBE = "Inspect's probe for reasoning summaries"
 # A retry's log is dated in whole seconds, and pushed forward where the name would clash with the last one's.
 CLOCK_SLACK_S = 3
 DATE_LENGTH = len("2027-01-02T07-10-03")
-
-
-class Tries(NamedTuple):
-    earlier: list[Source]
-    later: list[Source]
 
 
 def recognises(source: Source) -> bool:
@@ -83,7 +82,7 @@ class _Log:
                 self.evidence.outcomes.append(grader.outcome(sample, session))
         self.calls.adopt_response_ids()
         failed = [sample for sample in last.values() if sample.failure]
-        if failed and not all(map(_opens, self._tries().later)):
+        if failed and not all(map(_opens, self._tries(gt))):
             for sample in failed:
                 self._doubt(self._session_of(sample), "a later log of this task, which may retry it, is unreadable")
         self._account_for_the_rest([key for key in planned(self.header) if key not in last])
@@ -132,21 +131,17 @@ class _Log:
             keep_open(calls)
         if sample.damaged:
             self._doubt(session, "the sample's events are missing or unreadable")
-        elif not (add_outside_work(sample, session, seen, in_total > logged, self.source, self.evidence) or calls):
-            self._add_zero(sample, session)
+        else:
+            has_outside_work = add_outside_work(sample, session, seen, in_total > logged, self.source, self.evidence)
+            if not (has_outside_work or calls) and sample.model_usage == {}:
+                # Every request was replayed from Inspect's cache or refused, or the sample failed before any work.
+                self.evidence.add(zero_total(session, self.converter.own.name))
 
         for number, failure in enumerate(sample.error_retries or ()):
             earlier = self._session_id(sample.key, f"try-{number}")
             self._add_session(earlier, sample.key, logged=False)
             self.calls.add(failure.events or [], earlier, copy=True)  # only the last call is kept
         return session
-
-    def _add_zero(self, sample: Sample, session: str) -> None:
-        """Every request was replayed from Inspect's cache or refused, or the sample failed before any work."""
-        if sample.model_usage == {}:
-            zero = zero_total(session)
-            zero.writer = self.converter.own.name
-            self.evidence.totals.append(zero)
 
     def _totals(self, session: str, rollup: dict[str, Figures]) -> list[Total]:
         """One row per model, or none if any is unusable."""
@@ -180,7 +175,7 @@ class _Log:
             return
 
         continues = self._continues_a_log()
-        if continues and (earlier := self._tries().earlier):
+        if continues and (earlier := self._tries(lt)):
             self.evidence.follow += [log.path for log in earlier]
             if all(map(_opens, earlier)):
                 return
@@ -203,7 +198,7 @@ class _Log:
 
     def _doubt(self, session: str, reason: str) -> None:
         """A gap that no total closes, since Inspect's totals leave out the calls that had no usage."""
-        self.evidence.gaps.append(Gap(agent_id=session, reason=reason, unit="run", closable=False))
+        self.evidence.gap(session, reason, unit="run", closable=False)
 
     def _continues_a_log(self) -> bool:
         """A retried eval keeps the first one's start and totals, and copies in the errors that ended its samples."""
@@ -216,13 +211,11 @@ class _Log:
         created, completed = seconds(self.header.eval.created), seconds(sample.completed_at)
         return bool(created and completed and completed < created - CLOCK_SLACK_S)
 
-    def _tries(self) -> Tries:
-        """This task's earlier and later logs. A log's name has its date, then its task's id, which retries keep."""
-        date = self.source.name[:DATE_LENGTH]
+    def _tries(self, order: Callable[[str, str], bool]) -> list[Source]:
+        """This task's earlier (`lt`) or later (`gt`) logs. Their names have a date, then the id that retries keep."""
         same_task = (log for log in self.source.parent.children() if self.task_id in log.name)
-        logs = [log for log in same_task if log.name.endswith((".eval", ".json"))]
-        earlier = [log for log in logs if log.name[:DATE_LENGTH] < date]
-        return Tries(earlier, later=[log for log in logs if log.name[:DATE_LENGTH] > date])
+        logs = (log for log in same_task if log.name.endswith((".eval", ".json")))
+        return [log for log in logs if order(log.name[:DATE_LENGTH], self.source.name[:DATE_LENGTH])]
 
 
 def _opens(log: Source) -> bool:

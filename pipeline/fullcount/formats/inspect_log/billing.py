@@ -6,14 +6,13 @@ from typing import Any
 
 from fullcount.formats.evidence import Call, amount
 from fullcount.formats.inspect_log.log import Event, Generation, Output, Response, Spec
-from fullcount.formats.kit.eval_harness import billing_mode, provider_and_model
-from fullcount.formats.kit.fields import mapping, seconds, text
+from fullcount.formats.kit.fields import mapping, seconds, text, whole
+from fullcount.formats.kit.sellers import billing_mode, host_of, provider_and_model
 from fullcount.formats.kit.usage import priced_media
 
 SERVICES = ("azure", "bedrock", "vertex")  # as in `anthropic/bedrock/<model>`
 BATCHING = ("openai/", "anthropic/", "google/", "grok/", "together/")  # the other providers ignore `batch`
 SAME_MODEL = re.compile(r"(-\d{4}-?\d\d-?\d\d|-\d{3,4})?")  # an alias is served under a dated name
-HOST = re.compile(r"(?:\w+://)?(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)")
 LOOPBACK = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\]|host\.docker\.internal")
 OWN_HOSTS = {
     "azure": (".azure.com",),
@@ -72,7 +71,7 @@ class Billing:
             call.mode = "fast" if term("speed") == "fast" else billing_mode(str(term("service_tier")).lower())
 
         searches = mapping(usage.get("server_tool_use")).get("web_search_requests") if own else None
-        call.web_searches = searches if type(searches) is int and 0 <= searches < 10**6 else 0
+        call.web_searches = whole(searches, 10**6) or 0
         call.cost_reported_usd = amount(mapping(output.metadata).get("openrouter_cost")) or call.cost_reported_usd
         if call.cache_write_tokens or call.cache_read_tokens:
             self._add_lifetime(call, mapping(usage.get("cache_creation")) if own else {}, arguments.get("cache_ttl"))
@@ -127,6 +126,5 @@ def _served(call: Call, output: Output) -> str | None:
 
 @cache
 def _custom_host(seller: str | None, base_url: str | None) -> str | None:
-    found = HOST.match(base_url or "")
-    host, seller = found[1].lower() if found else "", seller or ""
+    host, seller = host_of(base_url or ""), seller or ""
     return None if host.startswith(f"api.{seller}.") or host.endswith(OWN_HOSTS.get(seller, ())) else host or None

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Role
+from fullcount.formats.evidence import Agent, Call, Evidence, Lost, Role
 from fullcount.formats.inspect_log.billing import Billing
 from fullcount.formats.inspect_log.log import OUTPUT, Event, Output, Spec
 from fullcount.formats.inspect_log.usage import Converter
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, parse
+from fullcount.formats.kit.documents import parse
 from fullcount.formats.kit.failures import was_free
-from fullcount.formats.kit.fields import mapping, text
+from fullcount.formats.kit.fields import mapping, text, unique_id
 from fullcount.formats.kit.tools import add_tool
 from fullcount.formats.source import UNDECODABLE, decode_cause
 
@@ -90,7 +90,7 @@ class Calls:
             call.output_floor, call.output_tokens = call.output_tokens or 0, None
         billing.describe(call, event, output)
         evidence.calls.append(call)
-        if len(response_id := text(output.response_id) or "") >= UNIQUE_ID_LENGTH:
+        if response_id := unique_id(output.response_id):
             self.by_response.setdefault(response_id, []).append(call)
         if not figures:
             return
@@ -102,9 +102,8 @@ class Calls:
             evidence.calls.append(declined)
         reason = "a request timed out or broke off, and was sent again" if lost_try else None
         if reason := reason or self.converter.left_out(call, event, output):
-            gap = Gap(agent_id=call.agent_id, role=call.role, reason=reason, closable=False, timestamp=call.timestamp)
-            gap.lost = "reply" if lost_try else None
-            evidence.gaps.append(gap)
+            lost: Lost | None = "reply" if lost_try else None
+            evidence.gap(call.agent_id, reason, role=call.role, lost=lost, closable=False, timestamp=call.timestamp)
 
     def adopt_response_ids(self) -> None:
         """Use the provider's id, which another tool's log of the call shares, unless a server gave it out twice."""

@@ -4,9 +4,9 @@ from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Ending, Evidence, Outcome
 from fullcount.formats.inspect_log.events import SCORING
 from fullcount.formats.inspect_log.log import Header, Sample, Score
-from fullcount.formats.kit.eval_harness import ending_with, finite, verdict
-from fullcount.formats.kit.failures import ending_after
+from fullcount.formats.kit.failures import ending_after, ending_with
 from fullcount.formats.kit.fields import mapping
+from fullcount.formats.kit.runs import finite, verdict
 from fullcount.formats.source import Source
 
 # As Inspect's own metrics read them: correct, partial, incorrect, no answer.

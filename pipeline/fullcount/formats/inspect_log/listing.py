@@ -1,16 +1,11 @@
 """The files in which Inspect lists a folder's logs. Their counts repeat the logs', so they only show a lost one."""
 
-from typing import Any
-
-import msgspec
-
 from fullcount.formats.evidence import Evidence
-from fullcount.formats.kit.eval_harness import parse
+from fullcount.formats.kit.documents import OBJECT, parse
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 LISTINGS = {"eval-set.json": b'"eval_set_id"', "logs.json": b'"task_id"', "listing.json": b'"task_id"'}
-DECODER = msgspec.json.Decoder(dict[str, Any])
 
 
 def is_listing(source: Source) -> bool:
@@ -19,7 +14,7 @@ def is_listing(source: Source) -> bool:
 
 def read_listing(source: Source, evidence: Evidence) -> None:
     try:
-        listed = parse(DECODER, source.read())
+        listed = parse(OBJECT, source.read())
     except UNDECODABLE as error:
         evidence.problem("skipped", f"a damaged list of logs: {decode_cause(error)}")
         return

@@ -14,7 +14,7 @@ from fullcount.common import limits
 from fullcount.common.compression import zipfile, zstd
 from fullcount.common.errors import LimitError
 from fullcount.formats.evidence import Evidence
-from fullcount.formats.kit.eval_harness import NOT_FINITE, parse
+from fullcount.formats.kit.documents import NOT_FINITE, parse
 from fullcount.formats.source import COMPRESSED, UNDECODABLE, Source, decode, decode_cause
 
 T = TypeVar("T")
@@ -86,7 +86,6 @@ class Event(Struct, gc=False):
     parent_id: Any = None
     type: Any = None
     name: Any = None
-    action: Any = None
     model: Any = None
     role: Any = None
     origin: Any = None

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fullcount.formats.evidence import Agent, Evidence, Gap, Role, Total, amount
+from fullcount.formats.evidence import Agent, Evidence, Role, Total, amount
 from fullcount.formats.inspect_log.events import SCORING, Seen
 from fullcount.formats.inspect_log.log import OUTPUT, Event, Output, Sample
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
-from fullcount.formats.kit.eval_harness import parse
-from fullcount.formats.kit.fields import mapping, seconds, text
+from fullcount.formats.kit.documents import ANYTHING, parse
+from fullcount.formats.kit.fields import mapping, seconds, text, whole
 from fullcount.formats.source import UNDECODABLE, Source
 from fullcount.study import Writer
 
@@ -26,7 +26,6 @@ NAMES = (
     ("cachecreationinputtokens", "inputtokenscachewrite", "cachecreationtokens", "cachewritetokens"),
 )
 HAS_COUNTS = re.compile(rb'[tT]oken(?:s|s_?[oO]ut|_?[cC]ount)":\s*[1-9]')
-ANYTHING = msgspec.json.Decoder()
 NO_TIME_FOR_A_CALL_S = 1
 # A solver may catch the error of a program that would not start, and give that as its answer.
 NOT_STARTED = re.compile(rb'"content": ?"[^"]{0,80}(?:\[(?:Errno|WinError) (?:2|13)]|command not found|ENOENT)')
@@ -64,7 +63,7 @@ def add_outside_work(
     is_silent = not (in_view or by_solver or _failed_at_once(sample, solving))
     if is_silent:
         reason = "the solver made no call through Inspect, so what it spent is not logged"
-        evidence.gaps.append(Gap(agent_id=session, reason=reason, unit="run", closable=False))
+        evidence.gap(session, reason, unit="run", closable=False)
     return bool(is_silent or by_solver or by_scorer)
 
 
@@ -97,7 +96,9 @@ def _stated(places: list[msgspec.Raw]) -> list[Stated]:
 def _walk(value: Any, model: str | None, sums_up: bool = False) -> Iterator[Stated]:
     if isinstance(value, dict):
         fields = {name.lower().replace("_", ""): item for name, item in value.items()}
-        counts = Counts(*(next((n for n in map(fields.get, names) if _is_count(n)), None) for names in NAMES))
+        counts = Counts(
+            *(next((n for n in map(fields.get, names) if whole(n, 10**10) is not None), None) for names in NAMES)
+        )
         model = text(fields.get("model")) or model
         if counts.prompt is not None and counts.output:
             yield Stated(counts, model, amount(fields.get("costusd")), sums_up)
@@ -110,18 +111,14 @@ def _walk(value: Any, model: str | None, sums_up: bool = False) -> Iterator[Stat
             yield from _walk(item, model)
 
 
-def _is_count(value: object) -> bool:
-    return type(value) is int and 0 <= value < 10**10
-
-
 def _unexplained(stated: list[Stated], copied: list[Stated], seen: Seen) -> list[Stated]:
     """Less the dataset's own figures, and those whose output some of Inspect's calls add up to."""
     known = {row.counts for row in copied}
     stated = [row for row in stated if row.counts not in known]
     stated = [row for row in stated if row.sums_up] or stated
     outputs = [count for count in seen.outputs if isinstance(count, int) and count > 0]
-    if (whole := sum(outputs)) > 10**6:  # so many calls add up to almost any number
-        return [row for row in stated if (row.counts.output or 0) > whole]
+    if (in_all := sum(outputs)) > 10**6:  # so many calls add up to almost any number
+        return [row for row in stated if (row.counts.output or 0) > in_all]
     sums = 1  # bit n is set if some calls add up to n
     for count in outputs if stated else ():
         sums |= sums << count

@@ -9,8 +9,9 @@ from fullcount.formats.evidence import Call, Evidence, Total, amount
 from fullcount.formats.inspect_log.log import Event, Figures, Output, Spec
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens
-from fullcount.formats.kit.eval_harness import parse
+from fullcount.formats.kit.documents import parse
 from fullcount.formats.kit.fields import mapping, objects, text
+from fullcount.formats.kit.usage import steps_apart
 from fullcount.study import Writer
 
 FIELDS = (
@@ -76,12 +77,11 @@ class Converter:
     @staticmethod
     def declined(output: Output) -> Iterator[tuple[str | None, Figures]]:
         """The attempts that wrote output before a fallback model took over: billed, but in no Inspect count."""
-        steps = objects(mapping(output.fallback.metadata).get("iterations")) if output.fallback else []
-        if any(step.get("type") == "fallback_message" for step in steps):
-            for step in steps:
-                if step.get("type") == "message" and step.get("output_tokens"):
-                    model = text(step.get("model")) or (output.fallback and output.fallback.model)
-                    yield model or None, dict(zip(FIELDS, map(step.get, ANTHROPIC_FIELDS), strict=False))
+        if output.fallback:
+            for _, step in steps_apart(mapping(output.fallback.metadata)):
+                if step["type"] == "message":
+                    model = text(step.get("model")) or output.fallback.model or None
+                    yield model, dict(zip(FIELDS, map(step.get, ANTHROPIC_FIELDS), strict=False))
 
     def left_out(self, call: Call, event: Event, output: Output) -> str | None:
         """What the event shows to have been billed beyond its usage."""

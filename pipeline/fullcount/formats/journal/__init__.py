@@ -1,8 +1,10 @@
 """The supervisor journals of Tangle's agent-runtime: `journal.jsonl` and `spawn-journal.jsonl`."""
 
 import re
+from itertools import product
 
-from fullcount.formats.evidence import Evidence, Gap, Total
+from fullcount.formats.evidence import Evidence, Total
+from fullcount.formats.evidence import Gap as Gap
 from fullcount.formats.journal.ending import Close, read_close
 from fullcount.formats.journal.events import parse
 from fullcount.formats.journal.members import WRITER, Accountant, Member
@@ -49,13 +51,10 @@ def read(source: Source, evidence: Evidence) -> None:
             for member in members:
                 member.add_to(evidence)
         owners: list[str | None] = [members[0].agent.agent_id for members in sessions]
-        for owner in owners or [None]:
-            evidence.gaps += [
-                Gap(agent_id=owner, reason="unreadable line", role="unattributed", closable=False, line=line)
-                for line in events.broken
-            ]
+        for owner, line in product(owners or [None], events.broken):
+            evidence.gap(owner, "unreadable line", line, role="unattributed", closable=False)
         if not sessions and not events.broken:
-            evidence.gaps.append(Gap(reason="journal has no events", unit="run"))
+            evidence.gap(None, "journal has no events", unit="run")
 
 
 def _apply_close(close: Close, sessions: list[list[Member]], counts_cache: bool, evidence: Evidence) -> None:

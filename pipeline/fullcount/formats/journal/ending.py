@@ -1,17 +1,13 @@
 """Whether a supervised run is over: by the record written as it closed, else by where its journal stops."""
 
 from dataclasses import dataclass
-from typing import Any
-
-import msgspec
 
 from fullcount.formats.evidence import Ending, Evidence, amount
 from fullcount.formats.journal.events import Event
+from fullcount.formats.kit.documents import load_object
 from fullcount.formats.kit.fields import mapping, text
-from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, decode_cause
-from fullcount.storage import files
+from fullcount.formats.source import Source
 
-OBJECT = msgspec.json.Decoder(dict[str, Any])
 RAN_TO_ITS_END = ("completed", "winner", "no-winner")
 NO_WINNER: dict[str, Ending | None] = {"budget-exhausted": "limit", "driver-failed": "crash", "aborted": None}
 CLOSES = ("settled", "cancelled")
@@ -47,7 +43,7 @@ def ending_of(status: object) -> Ending | None:
 
 def read_close(folder: Source, evidence: Evidence) -> Close:
     file = folder.find("result.json")
-    result = load(file, evidence)
+    result = load_object(file, evidence)
     if file and text(result.get("kind")) and "spentTotal" in result:
         spent = mapping(result["spentTotal"])
         tokens = mapping(spent.get("tokens"))
@@ -57,10 +53,10 @@ def read_close(folder: Source, evidence: Evidence) -> Close:
         close.is_floor = spent.get("tokensKnown") is False or tokens.get("tokensKnown") is False
         close.ending = NO_WINNER.get(str(result.get("reason")), "finished")
         return close
-    if (file := folder.find("failure.json")) and "error" in load(file, evidence):
+    if (file := folder.find("failure.json")) and "error" in load_object(file, evidence):
         return Close(False, file=file.label, ending="crash")
     file = folder.find("state.json")
-    if not (file and (state := load(file, evidence))):
+    if not (file and (state := load_object(file, evidence))):
         return Close()
     result = mapping(state.get("result"))
     return Close(
@@ -86,15 +82,3 @@ def stops_at_an_end(root: str, events: list[Event]) -> bool:
         if event.kind in MID_WORK:
             return is_graph and event.kind in CLOSES
     return False
-
-
-def load(source: Source | None, evidence: Evidence) -> dict[str, Any]:
-    """A JSON object; empty, and listed, if the file cannot be read."""
-    try:
-        return source.document(OBJECT) if source else {}
-    except UNDECODABLE as error:
-        cause = decode_cause(error)
-    except UNREADABLE as error:
-        cause = files.cause(error)
-    evidence.problem("unreadable", cause, file=source.label if source else None)
-    return {}

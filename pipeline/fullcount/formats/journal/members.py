@@ -60,8 +60,8 @@ class Member:
 
     def add_to(self, evidence: Evidence) -> None:
         evidence.agents.append(self.agent)
-        evidence.calls += [row for row in self.usage if isinstance(row, Call)]
-        evidence.totals += [row for row in self.usage if isinstance(row, Total)]
+        for row in self.usage:
+            evidence.add(row)
         evidence.gaps += self.gaps
 
 

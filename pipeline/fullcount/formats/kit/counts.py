@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fullcount.formats.evidence import Call, Evidence, Gap, Total, Usage
+from fullcount.formats.evidence import Call, Evidence, Total, Usage
 from fullcount.study import Writer
 
 
@@ -106,10 +106,7 @@ def add_mismatch(row: Call | Total, stated: int | None, evidence: Evidence) -> N
     """A record's counts do not add up to its own total, so one of them is wrong."""
     evidence.problem("disagreement", f"counts do not add up to their own total of {stated:,}", row.line, row.file)
     role = row.role if isinstance(row, Call) else None
-    reason = "counts disagree with their total"
-    evidence.gaps.append(
-        Gap(agent_id=row.agent_id, role=role, reason=reason, closable=False, line=row.line, file=row.file)
-    )
+    evidence.gap(row.agent_id, "counts disagree with their total", row.line, role=role, closable=False, file=row.file)
 
 
 def add_hourly_writes(call: Call, lifetimes: object, evidence: Evidence) -> None:
@@ -120,14 +117,9 @@ def add_hourly_writes(call: Call, lifetimes: object, evidence: Evidence) -> None
         call.cache_write_1h_tokens = hourly and min(hourly, call.cache_write_tokens)
 
 
-def zero_if_absent(evidence: Evidence, value: object, field: str) -> int | None:
-    """A counter that its writer leaves out when it is zero."""
-    return 0 if value is None else evidence.count(value, field)
-
-
-def zero_total(agent_id: str) -> Total:
+def zero_total(agent_id: str, writer: str | None = None, line: int | None = None) -> Total:
     """For an agent whose log proves that it spent nothing."""
-    total = Total(agent_id=agent_id, fallback=True, true_zero=True)
+    total = Total(agent_id=agent_id, fallback=True, true_zero=True, writer=writer, line=line)
     total.input_tokens = total.cache_write_tokens = total.cache_read_tokens = total.output_tokens = 0
     return total
 
@@ -135,13 +127,17 @@ def zero_total(agent_id: str) -> Total:
 def keep_open(calls: Iterable[Call]) -> None:
     """A total that is a sum of calls leaves out what they did not report, so it must not be taken to cover that."""
     for call in calls:
-        call.cut |= not _prompt_tokens(call)
+        call.cut |= not prompt_tokens(call)
+
+
+def has_usage(found: Evidence) -> bool:
+    return bool(found.totals) or any(map(known_tokens, found.calls))
 
 
 def known_tokens(usage: Usage) -> int:
-    return _prompt_tokens(usage) + (usage.output_tokens or 0)
+    return prompt_tokens(usage) + (usage.output_tokens or 0)
 
 
-def _prompt_tokens(usage: Usage) -> int:
+def prompt_tokens(usage: Usage) -> int:
     kinds = usage.input_tokens, usage.cache_write_tokens, usage.cache_read_tokens, usage.unsplit_tokens
     return sum(filter(None, kinds))

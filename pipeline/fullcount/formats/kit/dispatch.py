@@ -2,7 +2,7 @@
 
 from fullcount import formats
 from fullcount.common.errors import show_traceback
-from fullcount.formats.evidence import Evidence, Gap
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit import clearing, mixed
 from fullcount.formats.source import HEAD_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
 from fullcount.storage import files, forms
@@ -42,8 +42,7 @@ def read_as(source: Source, name: str | None, evidence: Evidence) -> list[str]:
         mixed.read_share(source, evidence, shares[0], shares)
     if has_unknown:
         evidence.problem("unrecognised", "some of its records hold counts, in no format that fullcount reads")
-        reason = "a log has records in no known format"
-        evidence.gaps.append(Gap(reason=reason, role="unattributed", unit="run", closable=False))
+        evidence.gap(None, "a log has records in no known format", role="unattributed", unit="run", closable=False)
     return shares
 
 
@@ -62,4 +61,4 @@ def failure_cause(error: Exception, name: str | None = None) -> str:
 def add_unreadable(cause: str, evidence: Evidence, *, may_be_log: bool = True) -> None:
     evidence.problem("unreadable", cause)
     if may_be_log:
-        evidence.gaps.append(Gap(reason="a file could not be read", closable=False, unit="run"))
+        evidence.gap(None, "a file could not be read", closable=False, unit="run")

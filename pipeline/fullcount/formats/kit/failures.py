@@ -1,9 +1,10 @@
-"""Was a failed request free? Only if the provider refused it before doing any work."""
+"""How a failure ends a session, and whether a failed request was free: only if it was refused before any work."""
 
 import re
 
 from fullcount.formats.evidence import Ending
 
+MAY_BE_BILLED = "a request failed, and may have been billed"
 # A timeout says nothing of what the model went on to do, and bill.
 TIMEOUTS = (408, 499, 504, 524)
 STATUS = re.compile(r"(?:error(?:.code)?|status(?:.?code)?|http)\W{1,3}([45]\d\d)\b|^([45]\d\d)\b", re.IGNORECASE)
@@ -19,6 +20,19 @@ TOO_LONG = re.compile(
     r"(?:prompt|input) is too long|context.?(?:window|length|overflow|limit)|token count.{0,20} exceeds",
     re.IGNORECASE,
 )
+OWN_LIMIT = re.compile(r"Limits?Exceeded|MaxTurns|MaxIteration|MaxSteps|GraphRecursion|Output(?:Token|Length)Exceeded")
+OUT_OF_TIME = re.compile(r"Timeout|TimeExceeded")
+# The names that providers' clients give their errors.
+CLIENT_ERROR = re.compile(r"(?i:^api)|\w*API\w*Error|^(?:litellm\.)?Timeout\b|MidStream")
+
+
+def ending_with(kind: str, message: str = "") -> Ending:
+    """Of an agent that an exception of this kind stopped."""
+    if OWN_LIMIT.search(kind) or TOO_LONG.search(kind):
+        return "limit"
+    if CLIENT_ERROR.search(kind) or was_free(kind):
+        return ending_after(message)
+    return "timeout" if OUT_OF_TIME.search(kind) else "crash"
 
 
 def ending_after(error: object) -> Ending:

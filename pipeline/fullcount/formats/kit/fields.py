@@ -6,6 +6,11 @@ from typing import Any
 
 import msgspec
 
+from fullcount.formats.evidence import amount, iso_time
+
+# Local servers and mocks number their responses, so a short id may come round again.
+UNIQUE_ID_LENGTH = 20
+
 
 def text(value: object) -> str | None:
     """A name or an id from a field that may hold anything."""
@@ -20,6 +25,16 @@ def mapping(value: object) -> dict[str, Any]:
 def objects(value: object) -> list[dict[str, Any]]:
     """The objects in a field that should hold a list of them."""
     return [part for part in value if isinstance(part, dict)] if isinstance(value, list) else []
+
+
+def whole(value: object, below: int = 10**12) -> int | None:
+    """A count that need not be listed if it is bad, as `Evidence.count` would."""
+    return value if type(value) is int and 0 <= value < below else None
+
+
+def unique_id(value: object) -> str | None:
+    """A provider's id for a response, if it can name the call in any log."""
+    return value if isinstance(value, str) and len(value) >= UNIQUE_ID_LENGTH else None
 
 
 def digest(*parts: object) -> str:
@@ -47,3 +62,8 @@ def seconds(timestamp: object) -> float | None:
         return datetime.fromisoformat(str(timestamp)).timestamp()
     except (ValueError, OverflowError):
         return None
+
+
+def from_ms(milliseconds: object) -> str | None:
+    """Milliseconds since 1970 as an evidence timestamp."""
+    return iso_time(value / 1000) if (value := amount(milliseconds)) else None

@@ -1,8 +1,9 @@
 """Gaps that several readers find in the same way."""
 
 import re
+from collections.abc import Iterator
 
-from fullcount.formats.evidence import Call, Evidence, Gap
+from fullcount.formats.evidence import Call, Evidence, Gap, Role, Unit
 from fullcount.formats.kit.fields import seconds
 from fullcount.formats.source import UNREADABLE, Source
 from fullcount.storage.console import JSON_PIECE as JSON_PIECE
@@ -14,21 +15,27 @@ def broken_line(evidence: Evidence, number: int, text: bytes, cause: str, agent_
     """Harnesses print warnings between their JSON lines. Only what is left of a record can have held usage."""
     evidence.problem("broken_line", cause, number)
     if JSON_PIECE.search(text):
-        evidence.gaps.append(Gap(agent_id=agent_id, reason="unreadable line", lost="line", line=number))
+        evidence.gap(agent_id, "unreadable line", number, lost="line")
+
+
+def gap_from(call: Call, reason: str, role: Role | None, unit: Unit = "call") -> Gap:
+    """For spend that this call set off. It goes with the call, to whoever owns that."""
+    gap = Gap(agent_id=call.agent_id, reason=reason, role=role, unit=unit, via_call=call.call_id)
+    gap.timestamp, gap.file, gap.line = call.timestamp, call.file, call.line
+    return gap
 
 
 def lost_child(call: Call) -> Gap:
-    """For a child that this call started and that no log describes. It goes with the call, to whoever owns that."""
-    return Gap(
-        agent_id=call.agent_id,
-        reason="child has no log",
-        role="worker",
-        unit="worker",
-        via_call=call.call_id,
-        timestamp=call.timestamp,
-        line=call.line,
-        file=call.file,
-    )
+    return gap_from(call, "child has no log", "worker", "worker")
+
+
+def lines_matching(pattern: re.Pattern[bytes], text: bytes) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Each match with the number of its line. The pattern may open with a line break, even for the first line."""
+    text, number, position = b"\n" + text, 0, 0
+    for found in pattern.finditer(text):
+        number += text.count(b"\n", position, found.end())
+        position = found.end()
+        yield number, found
 
 
 def stops_before(log: Source, time: object, slack_s: float = 0) -> bool:

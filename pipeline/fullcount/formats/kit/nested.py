@@ -74,8 +74,7 @@ def read_with(read: Callable[[Source, Evidence], T], file: Source | None, eviden
     except Exception as error:
         dispatch.add_unreadable(dispatch.failure_cause(error), found)
     owner = next((agent.agent_id for agent in found.agents if agent.logged), None)
-    for gap in found.gaps:
-        gap.agent_id = gap.agent_id or owner
+    found.assign_gaps(owner)
     evidence.merge(found, file.label)
     return result
 
@@ -86,7 +85,7 @@ def doubt_unread(file: Source, evidence: Evidence) -> None:
     def check(file: Source, evidence: Evidence) -> None:
         if doubt := clearing.doubt(file):
             evidence.problem("unrecognised", doubt.detail)
-            evidence.gaps.append(Gap(reason=doubt.reason, role="unattributed", unit="run"))
+            evidence.gap(None, doubt.reason, role="unattributed", unit="run")
 
     read_with(check, file, evidence)
 
@@ -109,7 +108,6 @@ def adopt(found: Evidence, run: Agent, evidence: Evidence) -> None:
         agent.variant, agent.suite, agent.batch, agent.duration_s = run.variant, run.suite, run.batch, 0.0
     for total in found.totals:
         total.duration_s = None
-    for gap in found.gaps:
-        gap.agent_id = gap.agent_id or run.agent_id
+    found.assign_gaps(run.agent_id)
     found.outcomes, found.labels = [], []
     evidence.merge(found)

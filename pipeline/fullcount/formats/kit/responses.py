@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fullcount.formats.evidence import Call, Evidence, amount, iso_time
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH as UNIQUE_ID_LENGTH
-from fullcount.formats.kit.fields import mapping, objects, seconds, text
+from fullcount.formats.kit.fields import mapping, objects, seconds, text, unique_id
 from fullcount.formats.kit.usage import Api, add_terms, add_usage, api_of, steps_apart
 from fullcount.study import Writer
 
@@ -88,7 +87,7 @@ def add_response(
     created = response.field("created", "created_at", "createTime", "create_time")
     model = text(response.field("model", "modelVersion", "model_version", "modelId"))
     call = Call(
-        call_id=given if given and len(given) >= UNIQUE_ID_LENGTH else fallback_id,
+        call_id=unique_id(given) or fallback_id,
         agent_id=agent_id,
         line=line,
         model=model and model.removeprefix("models/"),

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from fullcount.formats.evidence import Call, Evidence, Total, Usage, amount
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
-from fullcount.formats.kit.fields import mapping, objects
+from fullcount.formats.kit.fields import mapping, objects, whole
 from fullcount.study import Writer
 
 Api = Literal["openai", "anthropic", "google", "bedrock"]
@@ -127,7 +127,7 @@ def add_terms(row: Usage, usage: dict[str, Any], service_tier: object = None) ->
         row.mode = "fast" if usage.get("speed") == "fast" else tier
     elif tier in ("scale", "reserved", "provisioned_throughput"):
         row.modifier = "capacity bought in advance"
-    row.web_searches = _whole(mapping(usage.get("server_tool_use")).get("web_search_requests"), 10**6) or 0
+    row.web_searches = whole(mapping(usage.get("server_tool_use")).get("web_search_requests"), 10**6) or 0
     row.cost_reported_usd = billed_usd(usage) or row.cost_reported_usd
     if row.cache_write_tokens and (hourly := hourly_writes(usage)) is not None:
         row.cache_write_1h_tokens = min(hourly, row.cache_write_tokens)
@@ -140,10 +140,10 @@ def add_terms(row: Usage, usage: dict[str, Any], service_tier: object = None) ->
 def hourly_writes(usage: dict[str, Any]) -> int | None:
     """The cache writes that last an hour, where the usage splits them."""
     if lifetimes := objects(usage.get("cacheDetails")):
-        return sum(_whole(part.get("inputTokens")) or 0 for part in lifetimes if part.get("ttl") == "1h")
+        return sum(whole(part.get("inputTokens")) or 0 for part in lifetimes if part.get("ttl") == "1h")
     details = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     split = mapping(usage.get("cache_creation") or details.get("cache_creation_token_details"))
-    return _whole(split.get("ephemeral_1h_input_tokens"))
+    return whole(split.get("ephemeral_1h_input_tokens"))
 
 
 def priced_media(usage: dict[str, Any]) -> str | None:
@@ -180,13 +180,9 @@ def steps_apart(usage: dict[str, Any]) -> list[tuple[int, dict[str, Any]]]:
 
 
 def _unread_cache_count(usage: dict[str, Any]) -> str | None:
-    named = (name for name, value in usage.items() if _whole(value) and "cache" in name.lower() and "miss" not in name)
+    named = (name for name, value in usage.items() if whole(value) and "cache" in name.lower() and "miss" not in name)
     return next((name[:40] for name in named), None)
 
 
 def _add(*parts: int | None) -> int | None:
     return None if None in parts else sum(filter(None, parts))
-
-
-def _whole(value: object, limit: int = 10**12) -> int | None:
-    return value if type(value) is int and 0 <= value < limit else None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from fullcount.formats.source import Source
 from fullcount.study import Writer
 
 GUESS = " (tokenizer)"
@@ -39,6 +40,11 @@ def find(
     if named:
         label += f" {version or 'of unknown version'}" + (f" with {provider}" if provider else "")
     return msgspec.structs.replace(assumed or Writer(name=label), name=label)
+
+
+def of(source: Source, name: str, version: str | None = None, provider: str | None = None) -> Writer:
+    """Of the counts in this file, whose study may vouch for it."""
+    return find(name, version, provider, vouched=source.options.writers)
 
 
 def doubt(writer: str | None, vouched: Sequence[Writer]) -> str | None:

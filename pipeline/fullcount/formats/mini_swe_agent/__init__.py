@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from fullcount.formats.evidence import Agent, Evidence
-from fullcount.formats.kit.eval_harness import parse
+from fullcount.formats.kit.documents import parse
 from fullcount.formats.mini_swe_agent.trajectory import CONSOLE, IN_HARBOR, SUFFIX, read_trajectory
 from fullcount.formats.source import Source
 

@@ -7,20 +7,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, amount, iso_time
+from fullcount.formats.evidence import Agent, Call, Evidence, amount, iso_time
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import zero_total
-from fullcount.formats.kit.endpoints import seller
-from fullcount.formats.kit.eval_harness import (
-    UNIQUE_ID_LENGTH,
-    ending_with,
-    parse,
-    provider_and_model,
-    variant,
-)
-from fullcount.formats.kit.failures import was_free
-from fullcount.formats.kit.fields import digest, mapping, text
-from fullcount.formats.kit.folders import arm_of
+from fullcount.formats.kit.documents import ABSENT, ANYTHING, parse
+from fullcount.formats.kit.failures import MAY_BE_BILLED, ending_with, was_free
+from fullcount.formats.kit.fields import digest, mapping, text, unique_id
+from fullcount.formats.kit.gaps import lines_matching
+from fullcount.formats.kit.runs import arm_of, variant
+from fullcount.formats.kit.sellers import provider_and_model, seller
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.mini_swe_agent.usage import add_counts, served_model
 from fullcount.formats.source import UNDECODABLE, Source
@@ -54,11 +49,11 @@ class Message(Response, gc=False):
 
     role: Any = None
     object: Any = None
-    content: msgspec.Raw = msgspec.Raw()
+    content: msgspec.Raw = ABSENT
     tool_calls: Any = None
     tool_call_id: Any = None
     # With the Responses API: the reply's items, or a tool's result and the id of its use.
-    output: msgspec.Raw = msgspec.Raw()
+    output: msgspec.Raw = ABSENT
     call_id: Any = None
     extra: Extra | None = None
 
@@ -88,7 +83,6 @@ class Trajectory(Struct):
 
 
 TRAJECTORY_DECODER = msgspec.json.Decoder(Trajectory)
-ANYTHING = msgspec.json.Decoder()
 
 
 def read_trajectory(source: Source, evidence: Evidence) -> None:
@@ -105,7 +99,7 @@ def read_trajectory(source: Source, evidence: Evidence) -> None:
     provider, model = provider_and_model(settings.model_name)
     route = router[1] if (router := ROUTER.search(str(config.model_type))) else None
     route = route or text(arguments.get("custom_llm_provider")) or provider
-    writer = writers.find("mini-swe-agent", text(info.mini_version), route, vouched=source.options.writers)
+    writer = writers.of(source, "mini-swe-agent", text(info.mini_version), route)
     evidence.writer = writer.name
     answers = [(message, response) for message in run.messages if (response := _response(message))]
     ids = _call_ids([response for _, response in answers])
@@ -207,8 +201,7 @@ def _call_ids(responses: list[Response]) -> list[str | None]:
             reused.add(text(response.id))
 
     def call_id(response: Response) -> str | None:
-        name = text(response.id) or ""
-        if len(name) >= UNIQUE_ID_LENGTH and name not in reused:
+        if (name := unique_id(response.id)) and name not in reused:
             return name
         return digest(response.id, response.created, response.usage) if response.created else None
 
@@ -222,27 +215,21 @@ def _check_call_count(evidence: Evidence, agent_id: str, run: Trajectory) -> Non
         return
     if answered > asked:
         evidence.problem("disagreement", f"{answered} responses are stored, and api_calls says {asked}")
-        evidence.gaps.append(Gap(agent_id=agent_id, reason="a total disagrees with its calls", closable=False))
+        evidence.gap(agent_id, "a total disagrees with its calls", closable=False)
     # Version 1 counts a request only once it is answered, and has no exit message.
     asked += asked == answered and last.role == "user" and bool(info.exit_status) and info.exit_status not in OWN_ENDS
     unanswered = asked - answered - was_free(f"{info.exit_status} {_last_error(run)}")
     if unanswered > 0:
         reason = f"{unanswered} of {asked} requests have no response in the trajectory"
-        gap = Gap(agent_id=agent_id, reason=reason, unit="run")
+        gap = evidence.gap(agent_id, reason, unit="run")
         if unanswered == 1:
             gap.unit, gap.lost, gap.timestamp = "call", "reply", evidence.agents[-1].ended
-        evidence.gaps.append(gap)
     elif not answered:
         evidence.totals.append(zero_total(agent_id))
 
 
 def _add_retries(console: Source, agent_id: str, evidence: Evidence) -> None:
     """A request that failed and was sent again shows only in the console output, which Harbor keeps."""
-    lines = b"\n" + console.read()
-    for retry in RETRY.finditer(lines):
+    for line, retry in lines_matching(RETRY, console.read()):
         if not was_free(retry[1].decode("latin-1")):
-            gap = Gap(
-                agent_id=agent_id, reason="a request failed, and may have been billed", closable=False, lost="reply"
-            )
-            gap.file, gap.line = console.label, lines.count(b"\n", 0, retry.end())
-            evidence.gaps.append(gap)
+            evidence.gap(agent_id, MAY_BE_BILLED, line, lost="reply", closable=False, file=console.label)

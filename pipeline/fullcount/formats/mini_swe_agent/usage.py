@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fullcount.formats.evidence import Evidence, Gap
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.counts import convert
 from fullcount.formats.kit.fields import mapping
 from fullcount.formats.kit.usage import add_terms, read_counts
@@ -23,17 +23,12 @@ def add_counts(evidence: Evidence, usages: list[dict[str, Any]], writer: Writer)
         for counts in stated
     )
     for call, usage, counts in zip(evidence.calls, usages, stated, strict=True):
-        details = _details(usage)
+        details = mapping(usage.get("prompt_tokens_details"))
         if counts.prompt and counts.cache_write and "input_tokens" not in usage:
             if writes_apart and "cache_write_tokens" not in details:
                 total = counts.total and counts.total + counts.cache_write
                 counts = counts._replace(prompt=counts.prompt + counts.cache_write, total=total)
             elif not (details.get("cache_write_tokens") or details.get("cache_creation_tokens")):
-                reason = "the prompt count may leave cache writes out"
-                evidence.gaps.append(Gap(agent_id=call.agent_id, reason=reason, closable=False))
+                evidence.gap(call.agent_id, "the prompt count may leave cache writes out", closable=False)
         convert(call, counts, writer, evidence)
         add_terms(call, usage)
-
-
-def _details(usage: dict[str, Any]) -> dict[str, Any]:
-    return mapping(usage.get("input_tokens_details" if "input_tokens" in usage else "prompt_tokens_details"))

@@ -4,14 +4,13 @@ import re
 
 from fullcount.formats.evidence import Evidence, Gap
 from fullcount.formats.kit import sqlite
-from fullcount.formats.kit.side_files import SideFiles
-from fullcount.formats.kit.signs import Sign
+from fullcount.formats.kit.signs import SideFiles, Sign
 from fullcount.formats.opencode import storage
 from fullcount.formats.opencode.database import add_sessions, holds_sessions, read_database
 from fullcount.formats.opencode.stdout import read_stdout
 from fullcount.formats.source import Source
 
-__all__ = ["entry", "read", "read_database", "recognises"]
+__all__ = ["Gap", "entry", "read", "read_database", "recognises"]
 
 EVENT = Sign(
     rb'"(?:sessionID": ?"ses|type": ?"step_(?:start|finish)"|part": ?\{[^{}]*"tokens":)',
@@ -55,7 +54,7 @@ def read(source: Source, evidence: Evidence) -> None:
             evidence.follow.append(database.path)
         elif companion[2] == "wal" or not source.parent.find(f"{companion[1]}-wal"):
             evidence.problem("unreadable", f"a write-ahead log cannot be read without {companion[1]}")
-            evidence.gaps.append(Gap(reason="database is missing", unit="run"))
+            evidence.gap(None, "database is missing", unit="run")
     elif source.head.startswith(sqlite.MAGIC) or source.name.endswith(".db"):
         read_database(source, evidence)
     elif not _is_side_file(source):

@@ -4,25 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total, amount
+from fullcount.formats.evidence import Agent, Call, Evidence, Total, amount
 from fullcount.formats.kit import sqlite
 from fullcount.formats.kit.counts import zero_total
-from fullcount.formats.kit.fields import digest, text
+from fullcount.formats.kit.fields import digest, from_ms, text
 from fullcount.formats.kit.gaps import lost_child
-from fullcount.formats.kit.provider_names import custom_terms
-from fullcount.formats.opencode import tables
-from fullcount.formats.opencode.steps import (
-    UNLOGGED,
-    Counts,
-    Part,
-    add_part,
-    add_usage,
-    ending_after,
-    step_id,
-    time_of,
-    was_free,
-    writers_of,
-)
+from fullcount.formats.kit.sellers import custom_terms
+from fullcount.formats.opencode import steps, tables
+from fullcount.formats.opencode.steps import UNLOGGED, Counts, Part
 from fullcount.formats.opencode.tables import Message, Session
 from fullcount.formats.source import Source
 
@@ -50,11 +39,10 @@ def read_database(source: Source, evidence: Evidence) -> dict[str, list[str]]:
     add_sessions(sessions, source, evidence)
     roots = [session for session in sessions if not session.parent_id]
     if log.is_damaged:
-        evidence.problem("unreadable", "its write-ahead log is missing, cut short or damaged", file=source.label)
+        evidence.problem("unreadable", "its write-ahead log is missing, cut short or damaged")
         affected: list[str | None] = [root.id for root in roots]
         for agent_id in affected or [None]:
-            reason = "damaged write-ahead log"
-            evidence.gaps.append(Gap(agent_id=agent_id, reason=reason, unit="run", closable=False, file=source.label))
+            evidence.gap(agent_id, "damaged write-ahead log", unit="run", closable=False)
 
     by_directory = defaultdict(list)
     for root in roots:
@@ -71,8 +59,7 @@ def add_sessions(sessions: list[Session], source: Source, evidence: Evidence) ->
 
 class Reader:
     def __init__(self, sessions: list[Session], source: Source, evidence: Evidence) -> None:
-        self.file = source.label
-        self.find_writer = writers_of(source)
+        self.find_writer = steps.writers_of(source)
         self.writer = self.find_writer(None, None)
         evidence.writer = self.writer.name
         self.evidence = evidence
@@ -93,12 +80,11 @@ class Reader:
         own = [message for message in messages if not _is_copy(message, session)]
         agents = self.add_agent(session, own)
         for cause in session.broken:
-            self.evidence.problem("broken_line", cause, file=self.file)
-            self.evidence.gaps.append(Gap(agent_id=session.id, reason="unreadable row", file=self.file))
+            self.evidence.problem("broken_line", cause)
+            self.evidence.gap(session.id, "unreadable row")
         if session.newer_responses > sum(message.role == "assistant" for message in messages):
-            self.evidence.problem("skipped", f"session {session.id}: `session_message` is not read", file=self.file)
-            reason = "messages are in a table that is not read"
-            self.evidence.gaps.append(Gap(agent_id=session.id, reason=reason, closable=False, file=self.file))
+            self.evidence.problem("skipped", f"session {session.id}: `session_message` is not read")
+            self.evidence.gap(session.id, "messages are in a table that is not read", closable=False)
         if len(own) < len(messages) and any(self.is_untraceable(message, session) for message in messages):
             self.doubt_copies(session)
         calls = [pair for message in messages if message.role != "user" for pair in self.add_message(session, message)]
@@ -111,8 +97,7 @@ class Reader:
         if messages:
             self.evidence.totals.append(zero_total(session.id))
         else:
-            reason = "session has no messages and no usage"
-            self.evidence.gaps.append(Gap(agent_id=session.id, reason=reason, unit="worker", file=self.file))
+            self.evidence.gap(session.id, "session has no messages and no usage", unit="worker")
 
     def original_of(self, copy: Message) -> tuple[str, str] | None:
         twins = self.made_at.get(copy.time.created, [])
@@ -126,7 +111,7 @@ class Reader:
 
     def doubt_copies(self, session: Session) -> None:
         reason = "fork's own calls cannot be told from its source's"
-        self.evidence.gaps.append(Gap(agent_id=session.id, reason=reason, closable=False, file=self.file))
+        self.evidence.gap(session.id, reason, closable=False)
 
     def add_agent(self, session: Session, own: list[Message]) -> list[Agent]:
         parent_id = text(session.parent_id)
@@ -135,17 +120,16 @@ class Reader:
                 agent_id=session.id,
                 parent_id=parent_id,
                 name=text(session.agent),
-                started=time_of(start),
-                ended=time_of(end),
+                started=from_ms(start),
+                ended=from_ms(end),
                 unlogged=None if parent_id else UNLOGGED,
-                file=self.file,
             )
             for start, end in _spans(own) or [(session.time_created, session.time_updated)]
         ]
         # A fork that was never prompted has nothing to finish.
         agents[0].finished = self.is_end(own[-1]) if own else bool(session.messages) or None
         if own and agents[0].finished:
-            agents[0].ending = ending_after(own[-1].error)
+            agents[0].ending = steps.ending_after(own[-1].error)
         self.evidence.agents += agents
         return agents
 
@@ -171,18 +155,17 @@ class Reader:
         old = self.find_writer(text(session.version), message.provider) if message.provider else None
         for index, finish in enumerate(_steps(message)):
             call = Call(
-                call_id=step_id(*owner, index),
+                call_id=steps.step_id(*owner, index),
                 agent_id=session.id,
                 role="side" if message.summary is True else None,
                 provider=message.provider,
                 model=model,
                 mode=mode,
                 modifier=custom_terms(message.provider),
-                timestamp=time_of(message.time.created),
+                timestamp=from_ms(message.time.created),
                 copy=copy,
-                file=self.file,
             )
-            counts = add_usage(call, finish, self.writer, old, self.evidence)
+            counts = steps.add_usage(call, finish, self.writer, old, self.evidence)
             if call.output_tokens is None:  # it explains none of the counter's output
                 counts = counts._replace(output=None, reasoning=None)
             calls.append((call, counts))
@@ -191,10 +174,10 @@ class Reader:
         for part in message.parts:
             step += part.type == "step-start"
             if calls:
-                add_part(calls[min(max(step, 0), len(calls) - 1)][0], part)
+                steps.add_part(calls[min(max(step, 0), len(calls) - 1)][0], part)
             child_id = part.child_id(self.writer)
             if child_id and not copy:
-                child = Agent(agent_id=child_id, parent_id=session.id, logged=False, file=self.file)
+                child = Agent(agent_id=child_id, parent_id=session.id, logged=False)
                 child.finished = False if part.state and part.state.status in ("pending", "running") else None
                 self.evidence.agents.append(child)
             elif child_id and child_id not in self.session_ids and calls:
@@ -204,7 +187,7 @@ class Reader:
     def add_counter(self, session: Session, calls: list[tuple[Call, Counts]]) -> bool:
         """Add a total if the session's counter holds more than its messages do, as when rows were pruned."""
         named = zip(session.counter, tables.COUNTER, strict=False)
-        counter = [self.evidence.count(value, name, file=self.file) for value, name in named]
+        counter = [self.evidence.count(value, name) for value, name in named]
         explained = [sum(counts[kind] or 0 for _, counts in calls) for kind in range(len(counter))]
         rest = [None if count is None else max(count - part, 0) for count, part in zip(counter, explained, strict=True)]
         if not any(rest):
@@ -236,8 +219,7 @@ class Reader:
             cache_read_tokens=with_own(cache_read, "cache_read_tokens"),
             cache_write_tokens=with_own(cache_write, "cache_write_tokens"),
             cost_reported_usd=(amount(session.cost) or None) if len(own) == len(calls) else None,
-            timestamp=time_of(session.time_created),
-            file=self.file,
+            timestamp=from_ms(session.time_created),
         )
         self.evidence.totals.append(total)
         return True
@@ -245,23 +227,23 @@ class Reader:
 
 def _steps(message: Message) -> Iterator[Part]:
     """The part that ended each of a message's calls; an empty one for a call that never ended."""
-    steps: list[Part | None] = []
+    ends: list[Part | None] = []
     for part in message.parts:
         if part.type == "step-start":
-            steps.append(None)
+            ends.append(None)
         elif part.ends_step:
-            if steps and steps[-1] is None:
-                steps.pop()
-            steps.append(part)
+            if ends and ends[-1] is None:
+                ends.pop()
+            ends.append(part)
     tokens = message.tokens
     has_usage = isinstance(tokens, dict) and any(tokens.get(kind) for kind in ("input", "output", "total"))
-    if has_usage and not (steps and steps[-1]):  # the message repeats its last step's usage
-        steps[-1:] = [Part(tokens=tokens, cost=None if any(steps) else message.cost)]
+    if has_usage and not (ends and ends[-1]):  # the message repeats its last step's usage
+        ends[-1:] = [Part(tokens=tokens, cost=None if any(ends) else message.cost)]
     # A shell command or a subtask that the user started is filed as a message with a tool and no model call.
     by_user = bool(message.parts) and all(part.type == "tool" for part in message.parts)
-    if not steps and message.role and not by_user and not was_free(message.error):
-        steps.append(None)
-    return (step or Part() for step in steps)
+    if not ends and message.role and not by_user and not steps.was_free(message.error):
+        ends.append(None)
+    return (step or Part() for step in ends)
 
 
 def _is_copy(message: Message, session: Session) -> bool:

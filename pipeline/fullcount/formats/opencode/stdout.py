@@ -6,21 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Lost
+from fullcount.formats.evidence import Agent, Call, Evidence, Lost
 from fullcount.formats.kit.counts import zero_total
+from fullcount.formats.kit.fields import from_ms
 from fullcount.formats.kit.gaps import broken_line
-from fullcount.formats.opencode.steps import (
-    DENIED,
-    UNLOGGED,
-    Part,
-    add_part,
-    add_usage,
-    ending_after,
-    step_id,
-    time_of,
-    was_free,
-    writers_of,
-)
+from fullcount.formats.opencode import steps
+from fullcount.formats.opencode.steps import DENIED, UNLOGGED, Part
 from fullcount.formats.source import Source
 
 PART_TYPES = {"step_start": "step-start", "step_finish": "step-finish", "text": "text", "tool_use": "tool"}
@@ -64,7 +55,7 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
 class Session:
     def __init__(self, session_id: str, source: Source, evidence: Evidence) -> None:
         self.label = source.label
-        self.find_writer = writers_of(source)
+        self.find_writer = steps.writers_of(source)
         self.writer = self.find_writer(None, None)
         evidence.writer = self.writer.name
         self.evidence = evidence
@@ -82,15 +73,14 @@ class Session:
         self.error: object = None  # since the latest step began
 
     def add(self, event: Event, line: int) -> None:
-        time = time_of(event.timestamp)
-        self.agent.started = self.agent.started or time
-        self.agent.ended = time or self.agent.ended
+        time = from_ms(event.timestamp)
+        self.agent.was_active(time)
         part = event.part
         if part and part.type and PART_TYPES.get(event.type or "", part.type) != part.type:  # two lines ran together
             self.gap("unreadable line", line)
         if event.type == "error":
             self.finished, self.error = True, event.error or event.type
-            if not (self.open or was_free(event.error)):
+            if not (self.open or steps.was_free(event.error)):
                 self.gap("request failed", line, "reply")
         elif part is None:
             if event.type in PART_TYPES:
@@ -113,13 +103,13 @@ class Session:
                 self.provider = "openai" if part.metadata.openai else "google" if part.metadata.google else None
             if self.latest and (part.id is None or part.id not in self.parts):
                 self.parts.add(part.id)
-                add_part(self.latest, part)
+                steps.add_part(self.latest, part)
             self.add_tool(part, line)
 
     def new_call(self, part: Part, line: int, time: str | None) -> Call:
         session_id = self.agent.agent_id
         if part.message_id:
-            call_id = step_id(session_id, part.message_id, self.steps[part.message_id])
+            call_id = steps.step_id(session_id, part.message_id, self.steps[part.message_id])
             self.steps[part.message_id] += 1
         else:
             call_id = f"{session_id}/{part.id or f'{self.label}:{line}'}"
@@ -136,7 +126,7 @@ class Session:
         call.line, call.cut = line, False
         old = self.find_writer(LAST_WITHOUT_TOTAL, self.provider) if self.provider else None
         # Every version gives its parts ids, so lines without them were cut down by hand, and show no version.
-        add_usage(call, part, self.writer, old if part.message_id else self.writer, self.evidence)
+        steps.add_usage(call, part, self.writer, old if part.message_id else self.writer, self.evidence)
         if part.id:
             self.seen[part.id] = call
         self.answered = True
@@ -152,15 +142,14 @@ class Session:
         if child_id := part.child_id(self.writer):
             self.evidence.agents.append(Agent(agent_id=child_id, parent_id=parent_id, logged=False, line=line))
         elif part.tool in self.writer.spawning_tools and not part.error.startswith(NEVER_RAN):
-            reason = "task names no child session"
-            self.evidence.gaps.append(Gap(agent_id=parent_id, reason=reason, role="worker", unit="worker", line=line))
+            self.evidence.gap(parent_id, "task names no child session", line, role="worker", unit="worker")
 
     def gap(self, reason: str, line: int, lost: Lost | None = None) -> None:
-        self.evidence.gaps.append(Gap(agent_id=self.agent.agent_id, reason=reason, lost=lost, line=line))
+        self.evidence.gap(self.agent.agent_id, reason, line, lost=lost)
 
     def close(self) -> None:
         if self.error or (self.finished and not self.open):
-            self.agent.ending = ending_after(self.error)
+            self.agent.ending = steps.ending_after(self.error)
         if self.open:
             return  # the open step is a gap already, and one that the database can fill
         self.agent.finished = self.finished

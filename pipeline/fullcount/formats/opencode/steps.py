@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw, Struct, field
 
-from fullcount.formats.evidence import Call, Ending, Evidence, amount, iso_time
+from fullcount.formats.evidence import Call, Ending, Evidence, amount
 from fullcount.formats.kit import counts as kit
 from fullcount.formats.kit import failures, writers
+from fullcount.formats.kit.documents import ABSENT
 from fullcount.formats.kit.fields import mapping
 from fullcount.formats.kit.tools import add_tool
 from fullcount.formats.source import Source
 from fullcount.study import Writer
 
-ABSENT = Raw()
 UNLOGGED = "OpenCode's session titles"
 # How a tool's error begins when the user's refusal ends the turn.
 DENIED = ("The user rejected permission", "The user dismissed")
@@ -128,11 +128,6 @@ def add_part(call: Call, part: Part) -> None:
     call.reply_bytes = (call.reply_bytes or 0) + part.reply_bytes
     if part.type == "tool" and part.tool:
         add_tool(call, part.tool, part.result_bytes)
-
-
-def time_of(milliseconds: object) -> str | None:
-    value = amount(milliseconds)
-    return iso_time(value / 1000) if value else None
 
 
 def add_usage(call: Call, finish: Part, writer: Writer, old: Writer | None, evidence: Evidence) -> Counts:

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Role, Total, amount
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Role, Total, amount
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
-from fullcount.formats.kit.endpoints import seller
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH, provider_and_model
+from fullcount.formats.kit.documents import ABSENT
 from fullcount.formats.kit.failures import ending_after, was_free
-from fullcount.formats.kit.fields import digest, mapping, objects, text
+from fullcount.formats.kit.fields import digest, mapping, objects, text, unique_id
+from fullcount.formats.kit.sellers import provider_and_model, seller
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.kit.usage import read_counts
 
@@ -30,10 +30,10 @@ class Event(Struct, gc=False):
     tool_call_id: Any = None
     tool_call_metadata: Any = None
     action: Any = None
-    observation: Raw = Raw()
-    content: Raw = Raw()
-    thought: Raw = Raw()
-    llm_message: Raw = Raw()
+    observation: Raw = ABSENT
+    content: Raw = ABSENT
+    thought: Raw = ABSENT
+    llm_message: Raw = ABSENT
     code: Any = None
     detail: Any = None
 
@@ -92,7 +92,7 @@ class Calls:
 
     def _add(self, usage: dict[str, Any], counts: Counts, role: Role | None) -> Call:
         response, agent = text(usage.get("response_id")), self.agent
-        name = response if response and len(response) >= UNIQUE_ID_LENGTH else digest(response, counts, self.run_id)
+        name = unique_id(response) or digest(response, counts, self.run_id)
         self.uses[name] += 1
         call_id = name if self.uses[name] == 1 else f"{name}/{self.uses[name]}"
         call = self.by_response[response] = Call(call_id=call_id, agent_id=agent.agent_id, role=role, line=agent.line)
@@ -106,8 +106,7 @@ class Calls:
         self.counts.append((row, counts))
 
     def add_gap(self, reason: str, role: Role | None = None) -> None:
-        gap = Gap(agent_id=self.agent.agent_id, reason=reason, role=role, closable=False, line=self.agent.line)
-        self.evidence.gaps.append(gap)
+        self.evidence.gap(self.agent.agent_id, reason, self.agent.line, role=role, closable=False)
 
     def finish(self) -> None:
         self._follow_events()

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.formats.evidence import Agent, Evidence, Gap
-from fullcount.formats.kit.eval_harness import parse
+from fullcount.formats.evidence import Agent, Evidence
+from fullcount.formats.kit.documents import parse
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.kit.nested import read_with
 from fullcount.formats.openhands.calls import Calls, Event, ending_of
@@ -78,7 +78,7 @@ def read_conversation(
     _add_end(agent, text(state.execution_status or state.agent_status), own)
     evidence.merge(damage)
     for _ in range(started_children(events) - len(children) - unlogged):
-        evidence.gaps.append(Gap(agent_id=state.id, reason="child has no log", role="worker", unit="worker"))
+        evidence.gap(state.id, "child has no log", role="worker", unit="worker")
 
 
 def started_children(events: list[Event]) -> int:

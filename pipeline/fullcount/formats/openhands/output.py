@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.formats.evidence import Agent, Evidence, Gap, Outcome
+from fullcount.formats.evidence import Agent, Evidence, Outcome
 from fullcount.formats.kit.fields import digest, mapping, objects, text
-from fullcount.formats.kit.folders import arm_of
+from fullcount.formats.kit.runs import arm_of
 from fullcount.formats.openhands.calls import Calls, Event, ending_of
 from fullcount.formats.openhands.conversation import started_children
 from fullcount.formats.source import Source
@@ -56,7 +56,7 @@ def read_output(source: Source, evidence: Evidence) -> None:
             agent = Agent(agent_id="", name="openhands", arm=arm, instance=instance, line=line)
             _add_run(row, agent, evidence)
             if (row.attempt or 0) > 1 and is_plain and not all(str(n) in tries for n in range(1, row.attempt or 0)):
-                evidence.gaps.append(Gap(agent_id=agent.agent_id, reason="an earlier try is not kept", unit="run"))
+                evidence.gap(agent.agent_id, "an earlier try is not kept", unit="run")
 
 
 def _verdict(row: Row) -> bool | None:
@@ -87,7 +87,7 @@ def _add_run(row: Row, agent: Agent, evidence: Evidence) -> None:
     if len(evidence.calls) + len(evidence.totals) == before:
         agent.logged, agent.finished = False, None
     if children and not unnamed:
-        evidence.gaps.append(Gap(agent_id=agent.agent_id, reason="child has no log", role="worker", unit="worker"))
+        evidence.gap(agent.agent_id, "child has no log", role="worker", unit="worker")
     if any(event.action == "condensation" for event in events):
         calls.add_gap("a condenser's usage may be left out", "side")
     if any(run.get("retry") not in (None, 1) for run in objects(row.runtime_runs)):

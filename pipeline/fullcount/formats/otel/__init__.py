@@ -92,10 +92,10 @@ def _add_broken_lines(evidence: Evidence, broken: dict[int, set[str]], traces: d
             line = last_line + 1
         for session in trace.sessions if line else ():
             blamed.add(line)
-            evidence.gaps.append(Gap(agent_id=session, reason="unreadable line", line=line, closable=False))
+            evidence.gap(session, "unreadable line", line, closable=False)
     for trace_id, line in named.items():
         if trace_id.isalnum() and not (trace_id in traces and traces[trace_id].sessions):
             blamed.add(line)
             evidence.agents.append(Agent(agent_id=trace_id, logged=False, line=line))
-            evidence.gaps.append(Gap(agent_id=trace_id, reason="unreadable line", line=line, closable=False))
+            evidence.gap(trace_id, "unreadable line", line, closable=False)
     evidence.gaps += [Gap(reason="unreadable line", line=line, closable=False) for line in lines if line not in blamed]

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 
 from fullcount.formats.evidence import Call
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
+from fullcount.formats.kit.fields import unique_id
 from fullcount.formats.otel import calls
 from fullcount.formats.otel.spans import Span, Times
 from fullcount.formats.otel.trace import UNREAD, Trace
@@ -80,7 +80,7 @@ def adopt_response_ids(requests: list[tuple[Call, Span]]) -> None:
     """Use the provider's id, which other logs of the call share, unless a server gave it to several calls."""
     by_response = defaultdict(list)
     for call, span in requests:
-        if len(response := calls.response_id([span]) or "") >= UNIQUE_ID_LENGTH:
+        if response := unique_id(calls.response_id([span])):
             by_response[response].append((call, span))
     for response, group in by_response.items():
         if all(calls.share_a_request([group[0][1]], [span]) for _, span in group[1:]):

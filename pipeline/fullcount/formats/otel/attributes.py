@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from fullcount.formats.kit.eval_harness import parse
+from fullcount.formats.kit.documents import ANYTHING, parse
 from fullcount.formats.source import UNDECODABLE
 from fullcount.study import Otel
 
@@ -126,7 +126,6 @@ SPENT = re.compile(
     rb'^(?:\{\s*"\w+Value":\s*)?"?[1-9][\d.]*"?\s*\}?$|(?i:token|input|output|total)\w*\W{1,30}(?:value\W+intValue\W+)?[1-9]'
 )
 INTEGER = re.compile(r"-?[0-9]{1,20}")
-VALUE = msgspec.json.Decoder()
 OTHER_RANK = -1
 
 
@@ -161,7 +160,7 @@ class Meanings(dict[str, list[tuple[str, int]]]):
 def unwrap(raw: msgspec.Raw) -> Any:
     """OTLP puts each value in an object that names its type. The console exporter does not."""
     try:
-        wrapper = parse(VALUE, raw)
+        wrapper = parse(ANYTHING, raw)
     except UNDECODABLE:
         return []  # present, and of no type that any field accepts
     if not isinstance(wrapper, dict):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from fullcount.formats.evidence import Call, amount
-from fullcount.formats.kit.fields import text
+from fullcount.formats.kit.fields import text, whole
 from fullcount.formats.otel.spans import Span
 
 # Some frameworks give their own name as the provider's.
@@ -77,7 +77,7 @@ def describe(call: Call, spans: Sequence[Span]) -> None:
     if profiles := [name for name in asked if MAKERS["aws"].match(name) and not name.startswith("arn:")]:
         call.model = max(profiles, key=len)  # Bedrock prices by the profile, which its reply does not name
     call.cost_reported_usd = amount(values.get("cost")) or None
-    call.web_searches = searches if type(searches := values.get("searches")) is int and 0 < searches < 10**6 else 0
+    call.web_searches = whole(values.get("searches"), 10**6) or 0
 
     modifiers = []
     if server := text(values.get("server")):

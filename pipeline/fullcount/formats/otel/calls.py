@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-from fullcount.formats.evidence import Call, Evidence, Gap
-from fullcount.formats.kit.eval_harness import UNIQUE_ID_LENGTH
+from fullcount.formats.evidence import Call, Evidence
 from fullcount.formats.kit.failures import was_free
+from fullcount.formats.kit.fields import unique_id
 from fullcount.formats.otel import billing
 from fullcount.formats.otel.spans import Span
 from fullcount.formats.otel.usage import Reading, Readings
@@ -151,8 +151,7 @@ def share_a_request(one: Stack, other: Stack) -> bool:
     ours, theirs = ((billing.first(stack, "prompt"), billing.first(stack, "output")) for stack in (one, other))
     counts_agree = all(mine == yours or not (mine and yours) for mine, yours in zip(ours, theirs, strict=True))
     overlap = max(one[0].start, other[0].start) <= min(one[0].end, other[0].end)
-    is_long = len(response_id(other) or "") >= UNIQUE_ID_LENGTH
-    is_distinctive = is_long and counts_agree and any(ours) and any(theirs)
+    is_distinctive = bool(unique_id(response_id(other))) and counts_agree and any(ours) and any(theirs)
     return is_distinctive or counts_agree + overlap + writers_differ(one, other) >= 2
 
 
@@ -170,7 +169,7 @@ def as_call(stack: Stack, readings: Readings, notes: Evidence) -> Call:
     notes.gaps += reading.notes.gaps
 
     def gap(span: Span, reason: str) -> None:
-        notes.gaps.append(Gap(reason=reason, closable=False, file=span.file, line=span.line))
+        notes.gap(None, reason, span.line, closable=False, file=span.file)
 
     for span in stack:
         other = readings[span]
@@ -190,8 +189,7 @@ def as_call(stack: Stack, readings: Readings, notes: Evidence) -> Call:
             gap(span, "LiteLLM wrote on the application's span, where each call replaces the last")
 
     if _was_cut(stack, reading, readings):
-        call.cut, call.output_floor, call.output_tokens = True, call.output_tokens or call.output_floor, None
-        call.reasoning_tokens = None
+        call.mark_cut()
     call.records = len(stack)
     return call
 

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Struct
 
 from fullcount.formats.evidence import Evidence
-from fullcount.formats.kit.eval_harness import parse
+from fullcount.formats.kit.documents import ANYTHING, parse
 from fullcount.formats.kit.fields import mapping
 from fullcount.formats.kit.usage import hourly_writes, priced_media, read_counts
-from fullcount.formats.otel.attributes import VALUE, unwrap
+from fullcount.formats.otel.attributes import unwrap
 from fullcount.formats.source import UNDECODABLE
 
 RESPONSE_ID = re.compile(r'"id": ?"((?:msg_|resp_|chatcmpl-)[\w-]+)"')
@@ -35,7 +35,7 @@ def unpack(values: dict[str, Any]) -> None:
         for name, value in PARAMETER.findall(parameters):
             if value not in ("null", "false"):
                 values.setdefault(PARAMETERS[name], True if value == "true" else value)
-    usage = mapping(_decoded(VALUE, values.pop("raw_usage", None)))
+    usage = mapping(_decoded(ANYTHING, values.pop("raw_usage", None)))
     if "reply" in values and isinstance(text := unwrap(values["reply"]), str):
         values["ids_in_reply"] = RESPONSE_ID.findall(text)
         reply = _decoded(REPLY, text)
@@ -66,12 +66,9 @@ def unpack(values: dict[str, Any]) -> None:
 
 def _counts(usage: dict[str, Any]) -> dict[str, Any]:
     """With the cache in the prompt count."""
-    counts = read_counts(usage, Evidence().count, "anthropic" if _is_anthropics(usage) else None)
+    is_anthropics = "input_tokens" in usage and "total_tokens" not in usage
+    counts = read_counts(usage, Evidence().count, "anthropic" if is_anthropics else None)
     return {name: count for name, count in counts._asdict().items() if count is not None}
-
-
-def _is_anthropics(usage: dict[str, Any]) -> bool:
-    return "input_tokens" in usage and "total_tokens" not in usage
 
 
 def _decoded(decoder: msgspec.json.Decoder[Any], text: object) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from fullcount.formats.kit.documents import ABSENT
 from fullcount.formats.kit.fields import seconds
 from fullcount.formats.otel import replies
 from fullcount.formats.otel.attributes import UNDECODED, Meanings
@@ -98,8 +99,8 @@ class Record(Struct, gc=False):
     resource_spans: list[ResourceSpans] | None = field(default=None, name="resourceSpans")
     logs: msgspec.Raw = field(default=msgspec.Raw(), name="resourceLogs")
     metrics: msgspec.Raw = field(default=msgspec.Raw(), name="resourceMetrics")
-    resource_metrics: msgspec.Raw = msgspec.Raw()
-    severity_number: msgspec.Raw = msgspec.Raw()
+    resource_metrics: msgspec.Raw = ABSENT
+    severity_number: msgspec.Raw = ABSENT
     context: Context | None = None
     name: str = ""
     parent_id: str | None = None

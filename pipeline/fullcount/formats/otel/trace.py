@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Outcome, Role, Total, Usage, iso_time
+from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Outcome, Role, Total, Unit, Usage, iso_time
 from fullcount.formats.kit.counts import zero_total
-from fullcount.formats.kit.eval_harness import ending_with, finite
-from fullcount.formats.kit.failures import ending_after
+from fullcount.formats.kit.failures import ending_after, ending_with
 from fullcount.formats.kit.fields import text
+from fullcount.formats.kit.runs import finite
 from fullcount.formats.otel import billing, calls, frameworks
 from fullcount.formats.otel.calls import Stack
 from fullcount.formats.otel.spans import Span
@@ -209,8 +209,7 @@ class Trace:
                 self._check_claim(wrapper, tokens)
         if not self.stacks:
             for session in {self._session_id(self.places[span]) for span in spans}:
-                self.evidence.totals.append(zero_total(session))  # every request was refused
-                self.evidence.totals[-1].writer = self.readings[spans[0]].writer.name
+                self.evidence.add(zero_total(session, self.readings[spans[0]].writer.name))  # all were refused
 
     def _check_retries(self) -> None:
         """A client that tries again does so within one span. Only its HTTP spans show that a try was free."""
@@ -301,14 +300,13 @@ class Trace:
         for gap in notes.gaps:
             self.gap(span, gap.reason)
 
-    def gap(self, span: Span, reason: str, unit: Literal["call", "run"] = "run") -> None:
+    def gap(self, span: Span, reason: str, unit: Unit = "run") -> None:
         place = self.places[span]
         known = place.agent or self._session_id(place) in self.sessions
         for owner in [self._owner(place)] if known else self.sessions:
-            gap = Gap(agent_id=owner, reason=reason, unit=unit, closable=False, file=span.file, line=span.line)
+            gap = self.evidence.gap(owner, reason, span.line, unit=unit, closable=False, file=span.file)
             if unit == "call":
                 gap.lost, gap.timestamp = "reply", _time(span.start)
-            self.evidence.gaps.append(gap)
 
 
 def _labels(values: dict[str, object]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import msgspec
 
 from fullcount.formats.evidence import Call, Evidence
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.counts import Counts, convert, known_tokens
+from fullcount.formats.kit.counts import Counts, convert, known_tokens, prompt_tokens
 from fullcount.formats.kit.usage import PROVIDER
 from fullcount.formats.otel.attributes import as_integer
 from fullcount.formats.otel.billing import api_of
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
     @property
     def prompt(self) -> int:
-        return known_tokens(self.call) - (self.call.output_tokens or 0)
+        return prompt_tokens(self.call)
 
     @property
     def is_whole(self) -> bool:

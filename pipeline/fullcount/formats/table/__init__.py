@@ -4,7 +4,8 @@ import re
 from importlib import import_module
 from types import ModuleType
 
-from fullcount.formats.evidence import Evidence, Gap, Label, Outcome
+from fullcount.formats.evidence import Evidence, Label, Outcome
+from fullcount.formats.evidence import Gap as Gap
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 from fullcount.formats.table import cells, columns, grid
 from fullcount.formats.table.rows import keep_data_rows
@@ -87,7 +88,7 @@ def _read_nothing(source: Source, evidence: Evidence, is_empty: bool) -> None:
     else:
         evidence.problem("unrecognised", f"it has no {' or '.join(columns.NEEDED[options.section])}")
     if options.section == "usage":
-        evidence.gaps.append(Gap(reason="a usage table has no counts", unit="run", closable=False))
+        evidence.gap(None, "a usage table has no counts", unit="run", closable=False)
     elif options.section == "outcomes" and "instance" in options.placed:
         evidence.outcomes.append(Outcome(reason="its file has no verdict"))
 

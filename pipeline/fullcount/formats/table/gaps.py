@@ -3,9 +3,8 @@
 from bisect import bisect
 from collections import Counter
 from operator import methodcaller
-from typing import Literal
 
-from fullcount.formats.evidence import Agent, Gap, Role
+from fullcount.formats.evidence import Agent, Role, Unit
 from fullcount.formats.table import columns
 from fullcount.formats.table.grid import flatten
 from fullcount.formats.table.kinds import Counts
@@ -75,5 +74,5 @@ def _first_of_arms(runs: list[RunKey]) -> list[RunKey]:
 def add_gaps(sheet: Sheet, runs: list[RunKey], line: int, reason: str, role: Role = "unattributed") -> None:
     for run in dict.fromkeys(runs):
         agent = add_agent(sheet, run, "unreadable" if role == "unattributed" else f"another {role}", line, role)
-        unit: Literal["worker", "run"] = "worker" if role == "worker" else "run"
-        sheet.evidence.gaps.append(Gap(agent_id=agent.agent_id, reason=reason, unit=unit, closable=False, line=line))
+        unit: Unit = "worker" if role == "worker" else "run"
+        sheet.evidence.gap(agent.agent_id, reason, line, unit=unit, closable=False)

@@ -16,6 +16,7 @@ import stringzilla
 
 from fullcount.common import limits
 from fullcount.common.errors import InputError, LimitError
+from fullcount.formats.kit.documents import OBJECT
 from fullcount.formats.source import HEAD_BYTES, Source
 from fullcount.formats.table import cells, columns
 from fullcount.formats.table.column import Column
@@ -29,7 +30,6 @@ REMARK = ("# ", "// ")
 LARGE_ROWS = 5000  # below this, importing Arrow takes longer than it saves
 ABOVE_HEADER = 30  # rows of titles and notes
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-OBJECT = msgspec.json.Decoder(dict[str, Any])
 FIELD = re.compile(rb'"([^"]+)"\s*:\s*("[^"\\]*"|\d+)\s*[,}]')
 COMMENT = re.compile(rb"\s*(?://|#|```)")
 JSON_START = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]])')

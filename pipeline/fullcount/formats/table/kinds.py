@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import compress
 
 from fullcount.common.errors import InputError
-from fullcount.formats.evidence import Basis, Gap, Total
+from fullcount.formats.evidence import Basis, Total
 from fullcount.formats.kit import writers
 from fullcount.formats.table import columns
 from fullcount.formats.table.sheet import Sheet
@@ -183,7 +183,7 @@ class Counts:
         self._add_gap(total, "counts disagree with their total")
 
     def _add_gap(self, total: Total, reason: str) -> None:
-        self.sheet.evidence.gaps.append(Gap(agent_id=total.agent_id, reason=reason, closable=False, line=total.line))
+        self.sheet.evidence.gap(total.agent_id, reason, total.line, closable=False)
 
     def _basis(self, index: int) -> Basis:
         basis: Basis | None = self.bases[index]

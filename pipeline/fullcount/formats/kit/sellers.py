@@ -1,6 +1,9 @@
-"""Who sold a call that went to a base URL of the user's choosing."""
+"""Who sold a call, and on what terms, as far as a model's name or a base URL shows."""
 
 import re
+from functools import cache
+
+from fullcount.common.text import without_folders
 
 HOST = re.compile(r"(?:\w+://)?(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)")
 LOOPBACK = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\]|host\.docker\.internal|172\.17\.0\.1")
@@ -16,13 +19,36 @@ SELLERS = {
     "azure.com": "azure",
 }
 KINDS_OF_API = (None, "openai", "anthropic")  # as a model's prefix, these may only name the protocol
+# The price data takes any name that holds a maker's for that maker.
+MAKER = re.compile("openai|anthropic|gemini|google", re.IGNORECASE)
+BUILT_IN = ("openai", "anthropic", "google", "google-vertex")
+
+
+def provider_and_model(name: str | None) -> tuple[str | None, str | None]:
+    """Split `provider/model`."""
+    provider, slash, model = (name or "").partition("/")
+    return (provider or None, without_folders(model if provider else name)) if slash else (None, name or None)
+
+
+def host_of(url: str) -> str:
+    return found[1].lower() if (found := HOST.match(url)) else ""
 
 
 def seller(provider: str | None, model: str | None, base_url: object) -> str | None:
     """Never the host itself, which may be private. Other clouds and gateways have terms that we do not know."""
     if not isinstance(base_url, str) or not base_url or provider not in KINDS_OF_API:
         return provider
-    host = found[1].lower() if (found := HOST.match(base_url)) else ""
+    host = host_of(base_url)
     if LOOPBACK.fullmatch(host):  # a proxy for a model that cannot be run at home, else the model's server
         return provider if CLOSED_WEIGHTS.search(model or "") else "local"
     return next((name for known, name in SELLERS.items() if f".{host}".endswith(f".{known}")), "gateway")
+
+
+@cache
+def custom_terms(provider: str | None) -> str | None:
+    """A `modifier` for a name such as `openai-proxy`, whose seller need not charge the maker's price."""
+    return f"the terms of {provider}" if provider and provider not in BUILT_IN and MAKER.search(provider) else None
+
+
+def billing_mode(service_tier: object) -> str | None:
+    return str(service_tier) if service_tier in ("priority", "flex") else None

@@ -1,0 +1,51 @@
+"""Decoding whole JSON documents."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from fullcount.formats.evidence import Evidence
+from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source, decode, decode_cause
+from fullcount.storage import files
+
+T = TypeVar("T")
+
+ABSENT = msgspec.Raw()  # the default of a field that is left undecoded
+ANYTHING = msgspec.json.Decoder()
+OBJECT = msgspec.json.Decoder(dict[str, Any])
+# Python writes these for floats, and JSON has no such values. Changing one inside a text does no harm here.
+NOT_FINITE = re.compile(rb"(?:NaN|-?Infinity)(?=\s*[,\]}])")
+
+
+def parse(decoder: msgspec.json.Decoder[T], content: bytes | msgspec.Raw) -> T:
+    """JSON as Python writes it. Raises one of UNDECODABLE."""
+    try:
+        return decoder.decode(content)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        return decode(decoder.decode, NOT_FINITE.sub(b"null", bytes(content)))
+
+
+def load(file: Source | None, decoder: msgspec.json.Decoder[T], evidence: Evidence) -> T | None:
+    """A file that a reader can do without. None if it is absent, or is damaged, which is listed."""
+    if file is None:
+        return None
+    try:
+        return file.document(decoder)
+    except UNDECODABLE as error:
+        evidence.problem("broken_line", decode_cause(error), 1, file.label)
+        return None
+
+
+def load_object(file: Source | None, evidence: Evidence) -> dict[str, Any]:
+    """A JSON object; empty, and listed, if the file cannot be read."""
+    try:
+        return file.document(OBJECT) if file else {}
+    except UNDECODABLE as error:
+        cause = decode_cause(error)
+    except UNREADABLE as error:
+        cause = files.cause(error)
+    evidence.problem("unreadable", cause, file=file.label if file else None)
+    return {}
