@@ -1,4 +1,5 @@
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -81,10 +82,7 @@ def test_the_store_shows_a_log_that_was_cut_between_processes(tmp_path, lines, t
     log = events("resume-compact")
     name = log[0]["data"]["sessionId"]
     write(tmp_path / f"session-state/{name}/events.jsonl", log[:lines])
-    calls = [(name, event["timestamp"]) for event in log if event["type"] == "session.usage_record"]
-    with closing(sqlite3.connect(tmp_path / "session-store.db")) as database, database:
-        database.execute("CREATE TABLE assistant_usage_events (session_id, created_at)")
-        database.executemany("INSERT INTO assistant_usage_events VALUES (?, ?)", calls)
+    shutil.copy(COPILOT / "resume-compact/logs/copilot/session-store.db.gz", tmp_path)
     assert analyse(tmp_path, basis="total").runs["tokens"].to_list() == [tokens]
 
 

@@ -11,7 +11,7 @@ from fullcount.formats.evidence import Agent, Call, Evidence, Gap, amount, iso_t
 from fullcount.formats.kit import responses, writers
 from fullcount.formats.kit.counts import Counts, convert, zero_total
 from fullcount.formats.kit.failures import was_free
-from fullcount.formats.kit.fields import UNIQUE_ID_LENGTH, digest, mapping, seconds, text
+from fullcount.formats.kit.fields import digest, mapping, seconds, text, unique_id
 from fullcount.formats.table import cells, columns
 from fullcount.formats.table.grid import flatten
 from fullcount.formats.table.usage import ROLE_OF
@@ -114,6 +114,6 @@ def _describe(call: Call, stated: dict[str, Any], around: list[Any], entry: Tabl
     call.timestamp = call.timestamp or iso_time(amount(time) or seconds(time))
     call.cost_reported_usd = call.cost_reported_usd or amount(stated.get("cost_usd")) or None
     if given := cells.label(stated.get("call_id")):
-        call.call_id = given if len(given) >= UNIQUE_ID_LENGTH else digest(call.agent_id, given)
+        call.call_id = unique_id(given) or digest(call.agent_id, given)
     if role := cells.keyword(stated.get("role")):
         call.role = ROLE_OF.get(role, "unattributed")

@@ -28,7 +28,7 @@ def objects(value: object) -> list[dict[str, Any]]:
 
 
 def whole(value: object, below: int = 10**12) -> int | None:
-    """A count that need not be listed if it is bad, as `Evidence.count` would."""
+    """Unlike `Evidence.count`, this lists no problem for a bad value."""
     return value if type(value) is int and 0 <= value < below else None
 
 
