@@ -96,6 +96,26 @@ def attempts_from_zero_and_from_one(folder, runs):
     write(folder / "grades.csv", "approach,challenge,trial,unit_passed\n" + "".join(rows))
 
 
+def traces_that_repeat_a_table(folder, runs):
+    names = [f"{run.task}-t{run.number}-{1794100000 + at}" for at, run in enumerate(runs)]
+    write(
+        folder / "all.jsonl", [run.record | {"trace": f"traces/{n}.jsonl"} for run, n in zip(runs, names, strict=True)]
+    )
+    for run, name in zip(runs, names, strict=True):
+        write(folder / f"traces/{name}.jsonl", [{"step": step} | run.counts for step in (1, 2)])
+
+
+def a_checkpoint_of_one_run(folder, runs):
+    save(folder / "all.json", [run.record for run in runs])
+    save(folder / "checkpoint.json", [runs[0].record])
+
+
+def logs_named_by_ids_in_a_file_per_run(folder, runs):
+    for at, run in enumerate(runs):
+        run.log(folder / f"kept/{run.id}.jsonl")
+        save(folder / f"graded/{1794100000 + at}.json", run.record | {"conversation": run.id})
+
+
 def ids_that_sound_like_arms_and_calls(folder, runs):
     rows = [run.record | {"experiment_id": run.id} for run in runs]
     write(folder / "all.jsonl", [rows[0] | {"request_id": "r"}, *rows[1:]])
@@ -111,6 +131,9 @@ def ids_that_sound_like_arms_and_calls(folder, runs):
         logs_with_joined_names,
         logs_named_by_a_side_file,
         logs_named_by_a_tables_ids,
+        logs_named_by_ids_in_a_file_per_run,
+        traces_that_repeat_a_table,
+        a_checkpoint_of_one_run,
         attempts_from_zero_and_from_one,
         ids_that_sound_like_arms_and_calls,
     ],
@@ -188,6 +211,21 @@ def test_records_that_hold_less_than_their_logs_are_not_exact(tmp_path):
     write(tmp_path / "all.jsonl", [{"task": task, "input_tokens": 500, "output_tokens": 500} for task in TASKS])
     assert fullcount.init(tmp_path).instances == sorted(TASKS)
     assert analyse(tmp_path).runs["tokens"].to_list() == [None] * 3
+
+
+def test_batches_of_two_models_are_two_arms(tmp_path):
+    for model in ("gpt-4o", "gpt-4o-mini"):
+        body = {"object": "chat.completion", "model": model, "usage": {"prompt_tokens": 9, "completion_tokens": 2}}
+        rows = [
+            {
+                "id": f"batch_req_{task}",
+                "custom_id": task,
+                "response": {"body": body | {"id": f"chatcmpl-{model}{task}"}},
+            }
+            for task in TASKS
+        ]
+        write(tmp_path / f"{len(model)}.jsonl", rows)
+    assert fullcount.init(tmp_path).arms == {"gpt-4o": 3, "gpt-4o-mini": 3}
 
 
 def test_what_only_the_user_knows_is_asked_and_not_assumed(tmp_path):

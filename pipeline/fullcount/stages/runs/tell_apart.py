@@ -34,7 +34,7 @@ def _split_arms(sessions: pl.DataFrame) -> pl.DataFrame:
     arm = ["study", "arm"]
     names = (
         sessions.select(*arm, "variant")
-        .drop_nulls()
+        .drop_nulls("variant")
         .unique(maintain_order=True)
         .with_columns(part=pl.col("variant").str.split("\n"))
         .with_columns(position=pl.int_ranges(pl.col("part").list.len()))
@@ -44,8 +44,8 @@ def _split_arms(sessions: pl.DataFrame) -> pl.DataFrame:
         .agg(suffix=pl.col("part").str.join("/"))
     )
     return (
-        sessions.join(names, on=[*arm, "variant"], **LOOK_UP)
-        .with_columns(arm=pl.coalesce(pl.format("{}/{}", "arm", "suffix"), "arm"))
+        sessions.join(names, on=[*arm, "variant"], nulls_equal=True, **LOOK_UP)
+        .with_columns(arm=pl.coalesce(pl.format("{}/{}", "arm", "suffix"), "arm", "suffix"))
         .drop("suffix")
     )
 

@@ -20,7 +20,7 @@ from fullcount.formats.table.usage import ROLE_OF
 from fullcount.study import ReadOptions
 from fullcount.tools.init.draft import Entry
 from fullcount.tools.init.figures import Figures, outcome_in, usage_in
-from fullcount.tools.init.layout import STAMP, Layout, placeholders
+from fullcount.tools.init.layout import STAMP, SUFFIX, Layout, placeholders
 from fullcount.tools.init.naming import ARM_WORDS, Factor, Hint, Known, Naming, name_runs
 from fullcount.tools.init.shapes import CALLS, Level, number, run_level
 
@@ -152,10 +152,25 @@ class Family:
     @cached_property
     def spend(self) -> set[float]:
         """Figures by which to recognise the same runs in another file."""
+        if self.are_calls:
+            sums: Counter[str] = Counter()
+            for name in candidates(self.fields, "output_tokens")[:1]:
+                for (label, _), value in zip(self.rows, self.fields[name], strict=True):
+                    sums[label] += int(number(value) or 0)
+            return set(filter(None, sums.values()))
         names = [self.usage.columns.get(ours) for ours in ("output_tokens", "tokens", "cost_usd")]
         names = [self.written.get(name, name) for name in names if name]
         values = (cell(node, name, "tokens")[0] for name in filter(None, names) for _, node in self.rows)
         return {round(value, 4) for value in map(number, values) if value}
+
+    def points_to(self, other: "Family") -> bool:
+        """Whether its rows hold the ids or the paths of most of the other's files, as those of their traces."""
+        names = [SUFFIX.sub("", posixpath.basename(label)) for label in other.labels]
+        for values in self.fields.values():
+            own = {SUFFIX.sub("", posixpath.basename(value)) for value in values if isinstance(value, str)}
+            if len(own) == len(self.rows) and 2 * len(own.intersection(names)) > len(names):
+                return True
+        return False
 
     def _rows(self, documents: list[Document]) -> list[tuple[str, Node]]:
         wanted = {str(level.depth): set(level.keys) for level in self.chain if level.is_mixed}
@@ -202,11 +217,13 @@ class Family:
         for label, node in self.rows:
             held[label].add(digest(str(node.value), str(node.outer[:-1]) if not node.value else ""))
         seen: set[str] = set()
+        listed: set[str] = set()  # in a file of several rows
         for label in sorted(held, key=lambda label: (-len(held[label]), "latest" in label)):
-            is_beside = len(held[label]) > 1 or re.search(r"latest|copy|backup|\(\d\)", label)
+            is_beside = held[label] <= listed or re.search(r"latest|copy|backup|\(\d\)", label)
             if is_beside and held[label] <= seen:
                 self.copies.append(label)
             seen |= held[label]
+            listed |= held[label] if len(held[label]) > 1 else set()
         self.documents = [document for document in self.documents if document.label not in self.copies]
         self.rows = [row for row in self.rows if row[0] not in self.copies]
 

@@ -50,7 +50,19 @@ def placings(logs: list[Log], known: Known, documents: list[Document], others: l
             yield Placing(entries + rest, placing.runs + len(set().union(*(log.runs for log in own))))
     elif own and (entry := _arm_folders(own)):
         yield Placing([entry])
-    yield Placing([Entry("transcripts", ".", comments=[] if own else [OWN_RUNS])])
+    yield Placing([Entry("transcripts", ".", comments=_launches(own) if own else [OWN_RUNS])])
+
+
+def _launches(logs: list[Log]) -> list[str]:
+    """Launches that name their runs alike are read as repeats, though what differed may be in no log."""
+    batches: dict[object, dict[str, str]] = defaultdict(dict)
+    for log in logs:
+        for run in log.runs:
+            if run[4]:
+                batches[run[:3]].setdefault(run[4], log.label)
+    twins = next((sorted(own.values()) for own in batches.values() if len(set(own.values())) > 1), None)
+    question = '{} and {} are read as repeats of the same arms. If they are not, use a path such as "{{arm}}/".'
+    return [question.format(twins[0], twins[-1])] if twins else []
 
 
 def logs_named_in(family: Family, logs: list[Log]) -> str | None:
@@ -63,7 +75,9 @@ def logs_named_in(family: Family, logs: list[Log]) -> str | None:
         found = [path[: at + 1] for path in paths for at, part in enumerate(path) if SUFFIX.sub("", part) in own]
         stems = {SUFFIX.sub("", path[-1]) for path in found}
         endings = {(len(path), path[-1].removeprefix(SUFFIX.sub("", path[-1]))) for path in found}
-        if len(endings) == 1 and 2 * len(stems) > len(values):
+        homes = {"/".join(path if not SUFFIX.search(path[-1]) else path[:-1]) for path in found}
+        is_beside = family.is_one_run_a_file and not homes.isdisjoint(map(posixpath.dirname, family.labels))
+        if len(endings) == 1 and 2 * len(stems) > len(values) and not is_beside:
             folders = list(zip(*found, strict=True))[:-1]
             above = (literal(names[0]) if len(set(names)) == 1 else "*" for names in folders)
             return "/".join((*above, f"{{{name}}}{endings.pop()[1]}"))

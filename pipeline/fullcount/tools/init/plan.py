@@ -98,24 +98,32 @@ class Plan:
         everything = Entry("transcripts", ".", skip=list(map(literal, self.found.fixtures)))
         self._try([everything], lambda _: True)  # it fails where only their folders tell the logs' runs apart
         spent, least = (_spent(self.result), self.result.runs.height) if self.result else (0, 1)
-        for family in self.families:
-            if not family.is_one_run_a_file and (pattern := logs_named_in(family, self.found.logs)):
-                entry, naming = family.describe(Known())
-                entry = self._made_ready(_outcomes_only(entry), family)
-                entry.keys["transcripts"] = pattern
-                if naming.instance and self._try([entry], partial(_holds, len(naming.groups()), spent)):
-                    self.read.append(family)
-                    return
+        if self._add_logs_by_id(spent, unlisted=False):
+            return
         others = [label for f in self.families if f.is_one_run_a_file and f.has_tokens for label in f.labels]
         for entries, runs in placings(self.found.logs, self._named_in_records(), self.found.documents, others):
             if entries[0].path == ".":
-                self.entries = [replace(everything, comments=entries[0].comments)] if self.result else []
+                if not self._add_logs_by_id(spent, unlisted=True) and self.result:
+                    self.entries = [replace(everything, comments=entries[0].comments)]
                 return
             for entry in entries:
                 self._skip_the_rest(entry)
 
             if self._try(entries, partial(_holds, runs or least, spent)):
                 return
+
+    def _add_logs_by_id(self, spent: int, unlisted: bool) -> bool:
+        """With `unlisted`, logs that no row points to may be left as runs of their own."""
+        for family in self.families:
+            if pattern := logs_named_in(family, self.found.logs):
+                entry, naming = family.describe(Known())
+                entry = self._made_ready(_outcomes_only(entry), family)
+                entry.keys["transcripts"] = pattern
+                runs = len(naming.groups())
+                if naming.instance and self._try([entry], partial(_holds, runs, spent, is_all=not unlisted)):
+                    self.read.append(family)
+                    return True
+        return False
 
     def _skip_the_rest(self, entry: Entry) -> None:
         """Skip whatever else the path fits, but not a run that is like the others and has lost its log."""
@@ -236,6 +244,7 @@ class Plan:
         shared = [have[arm, task] for arm, task, _ in runs if (arm, task) in have]
         others = [other for other in self.read if other.documents != family.documents]
         is_copy = 2 * len(family.spend & set().union(*(other.spend for other in others))) > len(family.spend)
+        is_copy |= any(other.has_tokens and other.points_to(family) for other in others)
         is_like = any((other.usage.columns, other.way) == (family.usage.columns, family.way) for other in others)
         has_logs = any(other.section == "transcripts" or "transcripts" in other.keys for other in self.entries)
 
@@ -316,9 +325,9 @@ def _number_alike(entry: Entry, naming: Naming, known: Known) -> None:
         )
 
 
-def _holds(runs: int, spent: int, result: "Tables") -> bool:
+def _holds(runs: int, spent: int, result: "Tables", is_all: bool = False) -> bool:
     """A folder that has lost its log is one more run."""
-    return result.runs.height >= runs and _spent(result) >= spent
+    return (result.runs.height == runs if is_all else result.runs.height >= runs) and _spent(result) >= spent
 
 
 def _spent(result: "Tables") -> int:
