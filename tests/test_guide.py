@@ -8,8 +8,10 @@ import pytest
 
 import fullcount
 from fullcount import formats
+from fullcount.analysis import views
 from fullcount.analysis.tables import Tables
 from fullcount.output import parquet
+from fullcount_schemas import metrics
 from support import EXAMPLE, ROOT, analyse, write
 
 CALL = {"acme_session": "s1", "response": {"usage": {"prompt_tokens": 100, "completion_tokens": 5}}}
@@ -28,6 +30,16 @@ def test_the_recipes_reader_is_exact_only_on_a_whole_log(tmp_path, monkeypatch, 
     assert analyse(write(tmp_path / "log.jsonl", lines)).runs["tokens", "tokens_known"].rows() == [(tokens, 210)]
 
 
+def test_the_recipes_metric_reaches_each_instance(monkeypatch):
+    entry = re.findall(r"```python\n(.*?)```", (ROOT / "docs/development.md").read_text(), re.S)[1]
+    metric = eval(entry, dict(vars(metrics)))
+    monkeypatch.setitem(metrics.METRICS, metric.name, metric)
+    monkeypatch.setattr(views, "WHOLES", [*metrics.WHOLES, metric.name])
+    result = analyse(EXAMPLE)
+    runs = result.runs.with_columns(wait_s=pl.when(pl.col("arm") == "solo").then(2.0).otherwise(3.0))
+    assert set(views.by_instance(runs, result.studies).filter("paired")["wait_s_ratio"]) == {1.5}
+
+
 def test_a_result_that_was_stored_before_a_table_and_a_metric_were_added_still_works(tmp_path):
     now = analyse(EXAMPLE)
     earlier = {name: table for name, table in now.tables.items() if name != "outcomes"}
@@ -37,4 +49,5 @@ def test_a_result_that_was_stored_before_a_table_and_a_metric_were_added_still_w
     stored = fullcount.load(tmp_path)
     assert stored.outcomes.is_empty()
     assert "2.55x" in str(stored)
+    assert "run it again" in fullcount.check(stored, ratios={"wall_s": 9}).failures[-1]
     assert stored.compare(all_pairs=True).ratios.equals(now.ratios)

@@ -1,43 +1,51 @@
 """Wide tables for readers, joined from the stored ones."""
 
+import re
+
 import polars as pl
 
-from fullcount.stages.counts import KINDS, total_or_null
+from fullcount.stages.counts import KINDS
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.stages.rollup.by_run import role_order
 from fullcount.stages.rollup.sums import add_up
-from fullcount_schemas.metrics import METRICS
+from fullcount_schemas.metrics import METRICS, WHOLES
 
-KNOWN_PARTS = {"tokens": "tokens_known", "cost_usd": "cost_known_usd", "wall_s": "wall_known_s"}
-ESTIMATES = {"tokens": "tokens_estimate", "cost_usd": "cost_estimate_usd", "wall_s": "wall_estimate_s"}
+
+def _part(metric: str, part: str) -> str:
+    """The name of a metric's `known` part or `estimate`, which goes before the unit."""
+    return re.sub(r"(_s|_usd)?$", rf"_{part}\1", metric, count=1)
 
 
 def by_instance(runs: pl.DataFrame, studies: pl.DataFrame) -> pl.DataFrame:
     """One row per instance and arm, the baseline first: its attempts' spend and outcomes, and ratios per attempt."""
-    key, wall_estimate = ["study", "instance"], METRICS["wall_s"].estimate
+    key, runs = ["study", "instance"], runs.filter(~pl.col("superseded"))
+    figures = {}
+    for name in WHOLES:
+        entry = METRICS[name]
+        figures |= {name: entry.value, _part(name, "estimate"): entry.estimate, _part(name, "known"): entry.known}
+    added = add_up(runs.clear(), key).columns
+    sums = {name: pl.when(~e.has_nulls()).then(e.sum().round(6)) for name, e in figures.items() if name not in added}
     cells = add_up(
-        runs.filter(~pl.col("superseded")),
+        runs,
         [*key, "arm"],
         runs=pl.len().cast(pl.Int64),
         valid_runs=pl.col("valid").sum().cast(pl.Int64),
         resolved=pl.when(pl.col("resolved").count() > 0).then(pl.col("resolved").sum().cast(pl.Int64)),
         score=pl.col("score").mean(),
-        wall_s=total_or_null("wall_s").round(6),
-        wall_estimate_s=pl.when(~wall_estimate.has_nulls()).then(wall_estimate.sum().round(6)),
-        wall_known_s=pl.col("wall_known_s").sum().round(6),
+        **sums,
     ).join(studies.select("study", "baseline"), on="study", **MATCH)
     is_baseline, estimated = pl.col("arm") == pl.col("baseline"), pl.col("price_status") == "estimated"
-    spend = [*KNOWN_PARTS, *KNOWN_PARTS.values(), *ESTIMATES.values()]
-    theirs = cells.filter(is_baseline).select(*key, (pl.col(spend) / pl.col("runs")).name.prefix("their_"))
+    theirs = cells.filter(is_baseline).select(*key, (pl.col(*figures) / pl.col("runs")).name.prefix("their_"))
 
     def ratio(ours: str, baselines: str, applies: pl.Expr) -> pl.Expr:
         divisor = pl.col(f"their_{baselines}")
         return pl.when(applies, ~is_baseline, divisor > 0).then((pl.col(ours) / pl.col("runs") / divisor).round(12))
 
     ratios = {}
-    for metric, known in KNOWN_PARTS.items():
+    for metric in WHOLES:
+        known, estimate = _part(metric, "known"), _part(metric, "estimate")
         ratios[f"{metric}_ratio"] = ratio(metric, metric, pl.lit(True))
-        ratios[f"{metric}_ratio_estimate"] = ratio(ESTIMATES[metric], ESTIMATES[metric], pl.lit(True))
+        ratios[f"{metric}_ratio_estimate"] = ratio(estimate, estimate, pl.lit(True))
         ratios[f"{metric}_ratio_at_least"] = ratio(known, metric, pl.col(metric).is_null() & (pl.col(known) > 0))
         ratios[f"{metric}_ratio_at_most"] = ratio(metric, known, pl.col(f"their_{metric}").is_null())
     return (

@@ -1,6 +1,6 @@
 """What a reader reports about one file. Every later stage works from this and knows no format.
 
-A run is exact only if its readers show it (`stages/exactness.py` decides):
+A run is exact only if its readers show it (`stages/ledger/exactness.py` decides):
 
     source   `Evidence.writer`, or a row's own `writer`, names a verified writer
     end      each agent has `finished=True`, from its own log or its parent's, or a total covers it
@@ -134,7 +134,7 @@ class Agent(Record, kw_only=True, omit_defaults=True, gc=False):
     instance: str | None = None
     attempt: str | None = None  # labels that are not numbers are numbered in sorted order
     try_label: str | None = None
-    # What tells apart sessions that their files name alike; see `stages/tell_apart.py`.
+    # What tells apart sessions that their files name alike; see `stages/runs/tell_apart.py`.
     variant: str | None = None  # of an arm: its set-up, one part a line
     suite: str | None = None  # of an instance
     batch: str | None = None  # of an attempt

@@ -88,7 +88,9 @@ def check(
         rows = result.ratios.filter(in_scope, "against_baseline", metric=metric, denominator="raw").to_dicts()
         findings += [_limit(f"{name(row)}'s {metric} ratio to {row['baseline']}", row["ratio"], most) for row in rows]
         if not rows:
-            findings.append(f"there is no {metric} ratio to hold to {most:g}: that needs an arm besides the baseline")
+            is_older = result.ratios.height and metric not in result.ratios["metric"]
+            why = "the result is older, so run it again" if is_older else "that needs an arm besides the baseline"
+            findings.append(f"there is no {metric} ratio to hold to {most:g}: {why}")
     for table, entries in claimed.items():
         findings += _claims(result, table, entries, os.fspath(claims or ""))
     return Verdict([finding for finding in findings if finding], len(findings))
