@@ -109,3 +109,9 @@ def test_a_log_inside_a_log_services_export_is_a_gap(tmp_path, name, header, wra
     lines = lines_of(next(CAPTURES.glob(f"claude-code/{log}")))
     write(logs / name, header + "".join(wrap(line) + "\n" for line in lines))
     assert analyse(write(tmp_path / "study.toml", ONE_RUN)).runs["confidence"].to_list() == ["partial"]
+
+
+def test_a_cut_stream_took_no_longer_than_the_whole_one_with_its_background_children(tmp_path):
+    lines = lines_of(CAPTURES / "claude-code/stream-json/logs/run1.stream.jsonl")
+    whole, cut = (analyse(write(tmp_path / "out.jsonl", "".join(part))).runs for part in (lines, lines[:-2]))
+    assert whole["wall_s"].item() == cut["wall_known_s"].item() == 7.266  # the two turns alone took 5.735

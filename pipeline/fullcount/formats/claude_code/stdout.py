@@ -18,7 +18,7 @@ from fullcount.formats.claude_code.workflows import Entry
 from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Lost, Total
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
-from fullcount.formats.kit.fields import mapping, text
+from fullcount.formats.kit.fields import mapping, seconds, text
 from fullcount.formats.source import UNDECODABLE, Source
 
 
@@ -41,6 +41,8 @@ class StdoutReader:
         self.last_output: str | None = None  # the response that the last block of content was part of
         self.idle: dict[str, Total] = {}  # by session: a result for a local command or a refused request
         self.outrun: set[str] = set()  # sessions with a call that their totals leave out
+        self.busy_since: dict[str, str] = {}  # by session: when the work began that has gone on without a pause
+        self.child_was_last = False
         self.handed_over: set[str | None] = set()  # responses that a second model finished
 
     def read(self) -> None:
@@ -61,6 +63,9 @@ class StdoutReader:
 
     def handle(self, number: int, event: Event) -> None:
         self.drivers[self.session].was_active(event.timestamp)
+        if event.timestamp:
+            self.busy_since.setdefault(self.session, event.timestamp)
+            self.child_was_last = bool(event.parent_tool_use_id)
         agent_id = self.session
         if event.parent_tool_use_id and event.type != "tool_progress":
             agent_id = child_id(self.session, event.parent_tool_use_id)
@@ -157,6 +162,9 @@ class StdoutReader:
     def begin_turn(self, number: int, event: Event) -> None:
         if version := text(event.claude_code_version):
             self.results.running_totals = client.writer(self.source, version).running_totals
+        if not self.child_was_last:
+            self.busy_since.pop(self.session, None)
+        self.child_was_last = False
         if self.session in self.mid_turn:
             self.mid_turn.discard(self.session)
             self.gap("a run stops in mid-turn, with no result", number, "end", closable=False)
@@ -186,6 +194,10 @@ class StdoutReader:
             self.failed(number, client.failure(text(event.result) or "", None, event.api_error_status))
         self.failure_noted = False
         if self.results.add(number, event, session, str(identity), self.last_calls.get(session), driver.ended):
+            began, ended = seconds(self.busy_since.get(session)), seconds(driver.ended)
+            if event.result_index and began and ended:  # turns' durations leave out the wait for background children
+                for total in self.results.latest.get(session, ()):
+                    total.duration_s = total.duration_s and max(total.duration_s, round(ended - began, 3))
             return
         if event.num_turns == 0 or (event.is_error and session not in self.last_calls):
             self.idle[session] = msgspec.structs.replace(zero_total(session), line=number, fallback=False)
