@@ -279,3 +279,17 @@ def test_a_stray_table_with_an_arm_that_has_no_logs_leaves_the_studys_total_open
     shutil.copytree(SESSION, tmp_path / "solo/fix-1")
     write(tmp_path / "summary.csv", f"arm,instance,total_tokens\n{arm},fix-1,5\n")
     assert analyse(tmp_path).problems.filter(file="summary.csv")["kind"].to_list() == [kind]
+
+
+def test_a_column_of_workers_tokens_is_not_left_out_in_silence(tmp_path):
+    table = write(tmp_path / "t.csv", "instance,input_tokens,output_tokens,worker_tokens\na,10,5,900\n")
+    with pytest.raises(InputError, match=r"t\.csv:1: `worker_tokens` would not be counted"):
+        analyse(table)
+    write(tmp_path / "study.toml", '[[usage]]\npath = "t.csv"\ncolumns = { input_tokens = "input_tokens" }\n')
+    assert analyse(tmp_path).runs["tokens"].item() == 15
+    assert analyse(write(table, "instance,total_tokens,worker_tokens\na,915,900\n")).runs["tokens"].item() == 915
+
+
+@pytest.mark.parametrize("name", ["aggregate", "合计"])
+def test_more_names_for_a_row_of_sums(tmp_path, name):
+    assert analyse(write(tmp_path / "t.csv", f"{TASKS}x,{name},305\n")).arms["tokens"].item() == 305

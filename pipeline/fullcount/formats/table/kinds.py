@@ -18,6 +18,7 @@ BASES: dict[Basis, tuple[int, ...]] = {
     "processed": (INPUT, WRITE, READ),
 }
 LIKE_WRITES = re.compile(r"(?=.*cach)(?=.*(?:writ|creat))(?!.*(?:cost|usd|price))")
+LIKE_OTHERS = re.compile(r"(?=.*(?:worker|child|subagent|judge|grader))(?=.*tokens)(?!.*(?:max|limit|per|cost))")
 BILLS_WRITES = re.compile(r"claude|anthropic|opus|sonnet|haiku|\bnova\b", re.IGNORECASE)
 
 
@@ -37,6 +38,20 @@ class Counts:
         # Some call input plus output their total. Nobody leaves output out of it, whatever the study's basis is.
         self.bases = sheet.keywords("basis", "total" if is_total and sheet.entry.basis != "io" else sheet.entry.basis)
         self.may_hold_cache = sheet.truths("may_hold_cache")
+        if not is_total and sheet.entry.columns.keys().isdisjoint(columns.COUNTS):
+            self._refuse_others_counts()
+
+    def _refuse_others_counts(self) -> None:
+        """A column such as `worker_tokens` may be a part of the counts that are read, or come on top of them."""
+        sheet = self.sheet
+        read = next((name for name in columns.COUNTS if name in sheet.found), None)
+        for position, heading in enumerate(sheet.grid.header):
+            if read and position not in sheet.found.values() and LIKE_OTHERS.match(columns.plain(heading)):
+                raise InputError(
+                    f"{sheet.place(sheet.grid.header_line)}: `{str(heading)[:40]}` would not be counted. Give each role"
+                    " its own rows, with a `role` column; or if the other counts include it, say so by naming one in"
+                    f' the study file: columns = {{ {read} = "{sheet.name(read)}" }}'
+                )
 
     def row(self, index: int) -> Kinds:
         return [column[index] for column in self.columns]

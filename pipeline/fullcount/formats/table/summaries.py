@@ -15,10 +15,10 @@ from fullcount.formats.table.sheet import Doubt, Number, Sheet
 
 Statistic = Callable[[list[float]], float]
 Kind = Literal["data", "summary", "unsure"]
-TOTALS = {"total", "totals", "subtotal", "gesamt", "totaal", "totale"}
+TOTALS = {"total", "totals", "subtotal", "gesamt", "totaal", "totale", "итого", "合计", "总计", "合計"}
 MIDDLES: tuple[Statistic, ...] = (statistics.fmean, statistics.median)
 STATISTICS: dict[str, tuple[Statistic, ...]] = {
-    **dict.fromkeys((*TOTALS, "sum", "summe", "\u03c3", "overall", "all"), (sum, *MIDDLES)),
+    **dict.fromkeys((*TOTALS, "sum", "summe", "\u03c3", "overall", "all", "aggregate", "combined"), (sum, *MIDDLES)),
     **dict.fromkeys(("mean", "average", "averages", "avg", "median", "mittelwert", "moyenne", "promedio"), MIDDLES),
     "count": (len,),
     **dict.fromkeys(("min", "minimum"), (min,)),

@@ -9,6 +9,7 @@ from fullcount.stages.counts import KINDS, READ, dollars, nanodollars, stated_to
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.stages.ledger.price import price_status
 from fullcount.stages.rollup.by_run import confidence, role_order, unlogged_names
+from fullcount_schemas.spend import Spend
 
 ARM = ["study", "arm"]
 DOLLARS = ("cost_usd", "cost_estimate_usd", "cost_known_usd", "cost_upper_usd", "cost_reported_usd")
@@ -16,6 +17,8 @@ DOLLARS = ("cost_usd", "cost_estimate_usd", "cost_known_usd", "cost_upper_usd", 
 
 def add_up(parts: pl.DataFrame, on: list[str], **more: pl.Expr) -> pl.DataFrame:
     """The spend columns of `parts`, summed by `on`. A sum with an unknown part is null, beside its known subtotal."""
+    if lacking := [name for name in (*on, *Spend.dtypes()) if name not in (*parts.columns, "study", "confidence")]:
+        raise InputError(f"add_up needs a table with spend columns, and this one lacks {', '.join(lacking)}")
     if parts["basis"].n_unique() > 1 and (mixed := parts.filter(pl.col("basis").n_unique().over(on or 0) > 1)).height:
         bases = " and ".join(mixed["basis"].unique().sort())
         raise InputError(f"tokens on the bases {bases} cannot be added; run the studies with one --basis")
