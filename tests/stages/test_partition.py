@@ -1,5 +1,6 @@
 """The tables are the same wherever the runs are cut into groups, and whichever groups are reused."""
 
+import pickle
 import random
 import shutil
 
@@ -58,6 +59,14 @@ def test_real_logs_give_the_same_tables_in_one_group_and_in_many(monkeypatch, tm
     assert_same(whole, fullcount.load(tmp_path / "out"))
     shutil.rmtree(tmp_path / "out")
     assert_same(whole, streamed)
+
+
+def test_a_result_whose_tables_are_on_disk_can_be_pickled(monkeypatch, tmp_path):
+    monkeypatch.setattr(content, "MOST_IN_MEMORY", 1000)
+    session(tmp_path / "logs", "a", "1")
+    for _ in ("counted", "reused"):
+        result = fullcount.run(tmp_path / "logs", out=tmp_path / "out", report=False)
+        assert pickle.loads(pickle.dumps(result)).calls.height == 1
 
 
 def test_runs_that_share_a_call_are_counted_together(tmp_path, counted):

@@ -59,6 +59,10 @@ class Tables:
                 raise AttributeError(f"a result has no {name!r}")
             return vars(self).setdefault(name, self.scan(name).collect())
 
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        """A query over an open file cannot be pickled."""
+        return type(self), (self.name, self.tables, self.options)
+
     def scan(self, name: str) -> pl.LazyFrame:
         """A table as a query, which decodes only the columns and rows that it needs."""
         table: pl.DataFrame | pl.LazyFrame = vars(self).get(name, self.sources[name])

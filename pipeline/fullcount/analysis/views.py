@@ -19,7 +19,7 @@ def _part(metric: str, part: str) -> str:
 def by_instance(runs: pl.DataFrame, studies: pl.DataFrame) -> pl.DataFrame:
     """One row per instance and arm, the baseline first: its attempts' spend and outcomes, and ratios per attempt."""
     key, runs = ["study", "instance"], runs.filter(~pl.col("superseded"))
-    figures = {}
+    figures: dict[str, pl.Expr] = {}
     for name in WHOLES:
         entry = METRICS[name]
         figures |= {name: entry.value, _part(name, "estimate"): entry.estimate, _part(name, "known"): entry.known}
