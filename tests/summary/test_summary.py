@@ -213,6 +213,8 @@ def test_an_estimate_never_looks_like_a_count():
     assert (listed["Counted"], listed["Estimate"]) == (f"at least {arm['tokens_known']:,}", f"about {rough}")
     assert "taken to have stopped with its agent" in " ".join(summary.as_text(result, whole=False).split())
     assert json.loads(summary.as_json(result))["incomplete"][0]["tokens"] is None
+    assert table(result, "context")[0]["Median run's peak"].startswith("at least")
+    assert opening(result)[0].startswith(f"The 1 run used about {rough} tokens")
     assert not fullcount.check(result, allow=["unpriced"])
 
 
@@ -249,7 +251,7 @@ def test_problems_that_affect_no_figure_are_only_counted(tmp_path):
     result.problems = pl.DataFrame(rows, result.problems.schema, orient="row")
     listed, counted = section(result, "problems").blocks
     assert listed.items == ["log:3 (disagreement): two totals differ"]
-    assert counted.endswith(": 50 skipped.")
+    assert counted.endswith(": skipped (50).")
 
 
 def test_estimated_dollars_of_earlier_tries_read_as_an_estimate(tmp_path):

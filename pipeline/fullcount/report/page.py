@@ -122,8 +122,8 @@ def _grouped(blocks: list[Block]) -> list[tuple[str, Block | list[str]]]:
         same = list(run)
         lists = [" ".join(block.items) for block in same if isinstance(block, Bullets)]
         grouped += [("pairs", lists)] if len(lists) > 2 else [(kind.__name__.lower(), block) for block in same]
-    for at, ((kind, block), (following, _)) in enumerate(pairwise(grouped)):
-        if kind == "str" and following == "table" and str(block).endswith(":"):
+    for at, ((name, block), (following, _)) in enumerate(pairwise(grouped)):
+        if name == "str" and following == "table" and str(block).endswith(":"):
             grouped[at] = ("lead", block)  # stays with its table, wherever a figure pushes that
     return grouped
 

@@ -220,7 +220,8 @@ def _spend(ranking: Ranking) -> list[str]:
 def _alone(arm: Row, result: Tables) -> list[str]:
     tokens, cost = cells.tokens(arm).bare, cells.dollars(arm)
     spent = [f"{tokens.text} tokens"] * (tokens.value is not None) + [cost.text] * (cost.value is not None)
-    found = [f"{arm['arm']} used {listing(spent) or 'an unknown number of tokens'} in {plural(arm['n_raw'], 'run')}."]
+    runs = plural(arm["n_raw"], "run") + f" of {arm['arm']}" * (arm["arm"] != "default")
+    found = [f"The {runs} used {listing(spent) or 'an unknown number of tokens'}."]
     if tokens.state == "estimate":
         found[0] += f" The figure is rounded: {arm['tokens_known']:,} tokens were counted, and the rest are estimated."
     for workers in result.roles.filter(pl.col("tokens_known") > 0, role="worker").iter_rows(named=True):

@@ -169,8 +169,10 @@ def ratios(result: Tables, full: bool) -> Section:
         )
         more = [sentence for row in partly_known for sentence in verdicts.incomplete_ratio(row)]
         row = pair.ratios[metric]
-        said = len(pairs) == 1 and row["ratio"] is not None
-        blocks.append(Bullets([*verdicts.ratio_sentences(row)[said:], *more]))  # the opening has the first
+        texts = verdicts.ratio_sentences(row)
+        said = texts[:1] if row["ratio"] is not None else verdicts.incomplete_ratio(row)
+        is_opened = len(pairs) == 1 and pair.ratio(metric).value is not None  # the opening has these
+        blocks.append(Bullets([text for text in (*texts, *more) if not (is_opened and text in said)]))
     return Section("ratios", "Ratios", blocks)
 
 

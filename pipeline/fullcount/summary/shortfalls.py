@@ -69,11 +69,12 @@ def incomplete_in_words(result: Tables) -> list[str]:
     count, lacking = int(arms["runs_incomplete"].sum()), int(arms["runs_without_estimate"].sum())
     estimated = f"{count - lacking:,} estimated from their own evidence, and {lacking:,} with no estimate"
     if lacking in (0, count):
-        estimated = "none has an estimate" if lacking else "each estimated from its own evidence"
-    which = "any run"
-    if count < (runs := result.studies["runs"][0]):
-        which = f"{count:,} of {runs:,} runs" + f", in {named(arms['arm'].to_list())}" * (result.arms.height > 1)
-    sentences = [f"Tokens are not exact for {which} ({estimated})."]
+        estimated = "none has an estimate" if lacking else "estimated from their own evidence"
+    runs, whose = result.studies["runs"][0], f", in {named(arms['arm'].to_list())}" * (result.arms.height > 1)
+    which = (
+        f"Tokens are not exact for {count:,} of {runs:,} runs{whose}" if count < runs else "No run's tokens are exact"
+    )
+    sentences = [f"{which} ({estimated})."]
     gaps = (
         _gaps(result)
         .group_by("reason")
@@ -195,6 +196,6 @@ def problems(result: Tables, full: bool) -> Section:
     others = others.join(rows, on=["file", "line", "kind", "detail"], how="anti", nulls_equal=True)
     if others.height:
         counts = others.group_by(kind).len().sort("len", kind, descending=[True, False])
-        listed = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.iter_rows())
+        listed = ", ".join(f"{name.replace('_', ' ')} ({count:,})" for name, count in counts.iter_rows())
         blocks.append(f"Only counted here, since no figure is affected: {listed}.")
     return Section("problems", "Problems in the input", blocks)

@@ -145,8 +145,8 @@ def miss_cost(arm: Row) -> Cell:
     return cells.amount(arm["cache_miss_usd"], "usd", "≈")
 
 
-def peak_context(arm: Row) -> Cell:
-    return cells.amount(arm["peak_context_tokens"], "tokens", "" if arm["calls_complete"] else "≥")
+def peak_context(arm: Row, column: str = "peak_context_tokens") -> Cell:
+    return cells.amount(arm[column], "tokens", "" if arm["calls_complete"] else "≥")
 
 
 def _context(result: Tables) -> list[Block]:
@@ -155,7 +155,7 @@ def _context(result: Tables) -> list[Block]:
         ("Cache hit rate", hit_rate),
         ("Cache misses cost", miss_cost),
         ("Peak context", peak_context),
-        ("Median run's peak", number_of("median_peak_context_tokens")),
+        ("Median run's peak", partial(peak_context, column="median_peak_context_tokens")),
     ]
     rows = result.arms.filter(pl.coalesce("peak_context_tokens", "cache_hit_rate") > 0)
     return [Table.of("context", baseline_first(rows, result), columns)]
