@@ -8,5 +8,5 @@ def test_no_lead_within_a_budget_rests_on_absent_grades(tmp_path):
         for n in range(12)
     ]
     text = " ".join(str(analyse(write(tmp_path / "runs.jsonl", rows))).split())
-    assert "valid resolve rate within a budget of tokens, b and a are level" in text
+    assert "over valid runs, b and a are level at every budget of tokens" in text
     assert "leads by" not in text
