@@ -94,8 +94,10 @@ def test_bounds_hold_whatever_the_gaps_turn_out_to_be(together):
 
 def test_every_row_has_sentences_with_no_hole_in_them(together):
     outcomes = pl.concat([together["comparisons"], together["score_comparisons"]])
-    texts = [text for row in outcomes.to_dicts() for text in verdicts.outcome_sentences(row)]
+    tested = outcomes.drop_nulls("verdict").to_dicts()
+    texts = [text for row in tested for text in (verdicts.verdict(row), *verdicts.qualifications(row))]
     texts += [text for row in together["ratios"].to_dicts() for text in verdicts.ratio_sentences(row)]
+    assert len(texts) > 1000
     assert [text for text in texts if not text.endswith(".") or "None" in text or "nan" in text] == []
 
 

@@ -354,7 +354,9 @@ def _entry_jobs(
         values = {name: hide_name(value, "projects" * (f"/projects/{value}" in path)) for name, value in values.items()}
         folder = Source(path if is_folder else files.join(path, ".."), "", options)
         values |= {name: _file_field(folder, name) for name in patterns.file_fields(entry)}
-        names = {name: hide_value(patterns.fill(template, values)) for name, template in templates.items()}
+        # A folder that cannot be listed matches only the start of the pattern.
+        filled = {name: text for name, text in templates.items() if values.keys() >= {*patterns.FIELD.findall(text)}}
+        names = {name: hide_value(patterns.fill(template, values)) for name, template in filled.items()}
         place = listed or Place(*map(names.get, patterns.PLACEHOLDERS))
         label = label_of(path, (values | names).values())
         own = replace(options, names=values | names) if table else options

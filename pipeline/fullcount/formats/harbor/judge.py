@@ -23,7 +23,8 @@ def read_verifier(folder: Source, agent: Agent, evidence: Evidence) -> None:
         _read_details(details, agent, evidence)
         return
     found = Evidence()
-    for file, _ in read_logs(files_below(folder, lambda file: TEST_OUTPUT.fullmatch(file.name)), found, ("harbor",)):
+    logs = files_below(folder, lambda file: TEST_OUTPUT.fullmatch(file.name))
+    for file, _ in read_logs(logs, found, leave=("harbor",), own=("responses",)):
         if file.name.endswith(clearing.LOGS) and file.start.strip():
             doubt_unread(file, found)
     graded = {row.agent_id for row in evidence.agents}  # a verifier may keep a copy of the agent's logs

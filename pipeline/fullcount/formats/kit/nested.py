@@ -34,13 +34,18 @@ def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[So
             yield from files_below(child, skip)
 
 
-def read_logs(logs: Iterable[Source], evidence: Evidence, leave: Collection[str] = ()) -> list[Unread]:
-    """Read each file, and what it refers to, unless its format is one to leave. Returns those that were not read."""
+def read_logs(
+    logs: Iterable[Source], evidence: Evidence, leave: Collection[str] = (), own: Collection[str] = ()
+) -> list[Unread]:
+    """Read each file, and what it refers to, unless its format is one to leave. Returns those that were not read.
+
+    Logs of bare calls are left too, but for the formats in `own`: only a later stage could tell whose calls they hold.
+    """
     unread, done = [], set()
 
     def read(file: Source, found: Evidence) -> None:
         name = dispatch.format_of(file)
-        name = None if name in formats.RELAYS else name  # only a later stage could tell which calls are in other logs
+        name = None if name in formats.RELAYS and name not in own else name
         if name is None or name in leave or name in formats.by_hand():
             unread.append(Unread(file, name))
             return
