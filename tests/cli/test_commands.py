@@ -41,7 +41,7 @@ def test_json_summary_and_nothing_outside_out(tmp_path, capsys):
     assert main(["run", str(CLAUDE / "sigkill/logs"), "--out", str(tmp_path), "--no-report", "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert (printed["arms"][0]["tokens"], printed["arms"][0]["tokens_known"]) == (None, 85_814)
-    assert "85,814 were counted" in printed["summary"]["answer"][0]
+    assert "85,814 tokens were counted" in printed["summary"]["answer"][0]
     assert [path.name for path in tmp_path.iterdir()] == ["derived"]
     assert not [*Path().iterdir(), *Path.home().iterdir()]
 
