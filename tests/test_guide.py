@@ -32,10 +32,10 @@ def test_the_recipes_reader_is_exact_only_on_a_whole_log(tmp_path, monkeypatch, 
 
 def test_the_recipes_metric_reaches_each_instance(monkeypatch):
     entry = re.findall(r"```python\n(.*?)```", (ROOT / "docs/development.md").read_text(), re.S)[1]
+    result = analyse(EXAMPLE)
     metric = eval(entry, dict(vars(metrics)))
     monkeypatch.setitem(metrics.METRICS, metric.name, metric)
     monkeypatch.setattr(views, "WHOLES", [*metrics.WHOLES, metric.name])
-    result = analyse(EXAMPLE)
     runs = result.runs.with_columns(wait_s=pl.when(pl.col("arm") == "solo").then(2.0).otherwise(3.0))
     assert set(views.by_instance(runs, result.studies).filter("paired")["wait_s_ratio"]) == {1.5}
 
