@@ -116,6 +116,16 @@ def logs_named_by_ids_in_a_file_per_run(folder, runs):
         save(folder / f"graded/{1794100000 + at}.json", run.record | {"conversation": run.id})
 
 
+def bare_names_and_checks_passed(folder, runs):
+    rows = (f"{run.arm},{run.task},{run.fresh},{run.fresh + 5},{6 + run.passed},7\n" for run in runs)
+    write(folder / "all.csv", "arm,task,input_sum,out,hidden_pass,hidden_total\n" + "".join(rows))
+
+
+def records_with_fields_of_a_clients_result(folder, runs):
+    copied = {"subtype": "success", "duration_api_ms": 5}
+    write(folder / "all.jsonl", [run.record | copied | {"session_id": run.id, "rep": run.number} for run in runs])
+
+
 def ids_that_sound_like_arms_and_calls(folder, runs):
     rows = [run.record | {"experiment_id": run.id} for run in runs]
     write(folder / "all.jsonl", [rows[0] | {"request_id": "r"}, *rows[1:]])
@@ -134,6 +144,8 @@ def ids_that_sound_like_arms_and_calls(folder, runs):
         logs_named_by_ids_in_a_file_per_run,
         traces_that_repeat_a_table,
         a_checkpoint_of_one_run,
+        records_with_fields_of_a_clients_result,
+        bare_names_and_checks_passed,
         attempts_from_zero_and_from_one,
         ids_that_sound_like_arms_and_calls,
     ],

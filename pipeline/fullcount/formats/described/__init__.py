@@ -1,5 +1,7 @@
 """Any JSON or table, read as the study file describes it. Its rows then go the way of a table's."""
 
+import re
+
 from msgspec.structs import replace
 
 from fullcount.common.errors import InputError
@@ -11,6 +13,7 @@ from fullcount.formats.table import SUFFIXES, cells, columns, grid, read_grid
 from fullcount.study import ReadOptions, Table, Writer, patterns
 
 BY_HAND = True
+WORKED_OUT = re.compile(r" \+ | == |\*|\.-1")
 ESTIMATED = "the study file says that the counts are estimates"
 
 
@@ -20,10 +23,11 @@ def recognises(source: Source) -> bool:
         return True
     if entry is None or not (source.name.lower().endswith(SUFFIXES) or grid.JSON_START.match(source.head)):
         return False
-    is_worked_out = any(not name or " + " in name or "*" in name or ".-1" in name for name in entry.columns.values())
+    is_worked_out = any(not name or WORKED_OUT.search(name) for name in entry.columns.values())
     has_meaning = entry.estimated or entry.resolved_if or entry.input_holds_cache is not None
     has_ways = entry.rows or entry.where or entry.calls or rows.made_names(entry, source.options)
-    are_runs = source.options.section is None and _is_one_of_several(entry)
+    is_own_json = entry.columns and grid.JSON_START.match(source.head)  # though it may quote a harness's fields
+    are_runs = source.options.section is None and (_is_one_of_several(entry) or is_own_json)
     return bool(is_worked_out or has_meaning or has_ways or are_runs)
 
 

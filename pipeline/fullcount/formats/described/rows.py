@@ -51,7 +51,7 @@ def pick(records: Records, entry: Table, options: ReadOptions) -> tuple[list[Row
             for ours, theirs in entry.columns.items():
                 value, lacks = cell(node, theirs, ours) if theirs and theirs not in own else (None, False)
                 lacks_a_part |= lacks
-                if value is not None or lacks:
+                if value is not None or lacks or " == " in theirs:
                     own[theirs] = value
             own |= {heading(name): _fill(template, node) for name, template in made.items()}
             rows.append(Row(len(rows) + 1 if nested else line, node, own, lacks_a_part))
@@ -76,6 +76,9 @@ def _is_row(node: Node, entry: Table) -> bool:
 
 def cell(node: Node, name: str, ours: str) -> tuple[Any, bool]:
     """A column's value. With `*` or ` + ` in its name it is a sum, and the second value says if a part is unknown."""
+    if ours == "resolved" and " == " in name:
+        first, second = (_number(field(node, term)) for term in name.split(" == ", 1))
+        return (first == second if first is not None and second else None), False
     if ours not in (*columns.COUNTS, *columns.AMOUNTS) or not (" + " in name or "*" in name):
         return field(node, name), False
     parts = [

@@ -75,7 +75,9 @@ def families(documents: list[Document]) -> list["Family"]:
                 fits = is_named_alike and (level is None or (len(members) > 1 and level.depth < model.depth))
             else:
                 shared = len(level.fields.keys() & model.fields.keys())
-                fits = 2 * shared > len(model.fields) or (is_named_alike and 2 * shared >= len(level.fields))
+                counts = ({name for name in other.fields if "tokens" in words(name)} for other in (level, model))
+                is_alike = 2 * shared > len(model.fields) and set.issubset(*counts)
+                fits = is_alike or (is_named_alike and 2 * shared >= len(level.fields))
             if fits:
                 members.append(document)
                 names |= document.names
@@ -271,7 +273,7 @@ class Family:
             sum(number(cell(node, name, ours)[0]) or 0 for _, node in self.rows) if name else 0
             for name in (summed[ours], self.usage.columns.get(ours))
         )
-        has_own = bool(self.usage.columns.keys() & set(columns.COUNTS))
+        has_own = bool(self.usage.columns.keys() & {"input_tokens", "output_tokens", "tokens"})
         if level.kind == "calls" and (not has_own or (added == own and below.keys == self.usage.keys)):
             self._take_calls(way, below, fields)
             self.usage.keys, self.usage.questions = below.keys, below.questions

@@ -1,5 +1,6 @@
 """Choose the fields that hold a run's usage and outcome, and work out what the counts mean."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any
 from fullcount.formats.table import cells
 from fullcount.formats.table.columns import COUNTS, KINDS
 from fullcount.formats.table.propose import candidates, meaning, words
-from fullcount.tools.init.shapes import is_verdict, number
+from fullcount.tools.init.shapes import BARE, bare_count, is_verdict, number
 
 Fields = Mapping[str, Sequence[Any]]  # a value for each row
 GUESSED = {"estimated", "estimate", "est", "approx", "approximate", "tiktoken"}
@@ -37,6 +38,10 @@ def usage_in(fields: Fields) -> Figures:
     for ours in (*KINDS, "reasoning_tokens", "tokens", "cost_usd"):
         if likely := candidates(dict.fromkeys((*numeric, *(zeros if "cache" in ours else ()))), ours):
             found.columns[ours] = min(likely, key=closeness) if ours != "cost_usd" else likely[0]
+    bare = {ours: bare_count(fields, kind) for ours, kind in BARE.items() if ours not in found.columns}
+    if bare and all(bare.values()):
+        found.columns |= bare
+        found.questions.append(f"{' and '.join(bare.values())}: read as tokens. Is that what they count?")
     if not {"input_tokens", "output_tokens"} <= found.columns.keys() and "tokens" in found.columns:
         found.columns = {ours: name for ours, name in found.columns.items() if ours in ("tokens", "cost_usd")}
         found.keys["basis"] = "total"
@@ -52,6 +57,18 @@ def usage_in(fields: Fields) -> Figures:
             f"Not counted: {', '.join(apart[:4])}. If that is more spend, give it a [[usage]] entry."
         )
     return found
+
+
+def _all_checks(fields: Fields) -> str | None:
+    """A run that passed as many checks as there are is resolved: `hidden_passed` of `hidden_total`."""
+    for name, values in fields.items():
+        total = re.sub(r"(?<![a-z])(?:pass(?:ed)?|correct)$", "total", name)
+        if total != name and total in fields:
+            pairs = [(number(a), number(b)) for a, b in zip(values, fields[total], strict=True)]
+            fits = [0 <= a <= b for a, b in pairs if a is not None and b is not None]
+            if fits and all(fits):
+                return f"{name} == {total}"
+    return None
 
 
 def _settle_counts(found: Figures, fields: Fields) -> None:
@@ -114,10 +131,13 @@ def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
     """In an agent's own log, `success` is the agent's word."""
     found = Figures()
     exits = next((values for name, values in fields.items() if name.rpartition(".")[2] in EXIT_CODES), None)
+    checks = _all_checks(fields)
     for name in candidates(fields, "resolved"):
         verdicts = list(map(cells.verdict, fields[name]))
         is_vague = words(name.rpartition(".")[2]) in (("success",), ("ok",), ("succeeded",), ("successful",))
         only_ran = is_vague and (is_a_log or (exits is not None and _agree(verdicts, exits)))
+        if is_vague and checks and "." in name:  # of one step
+            continue
         if only_ran:
             found.questions.append(
                 f'{name} seems to say only that the agent ran. If it is a grade: resolved = "{name}".'
@@ -132,6 +152,9 @@ def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
             if rivals := [other for other in others if _contradicts(verdicts, fields[other])]:
                 found.questions.append(f"{name} is read as the grade, and {', '.join(rivals[:3])} can differ. Is it?")
             break
+    if checks and "resolved" not in found.columns:
+        found.columns["resolved"] = checks
+        found.questions.append(f"A run is read as resolved where {checks}. Is that the grade?")
     for name, values in fields.items() if "resolved" not in found.columns else ():  # a verdict for each try
         if words(name)[-1:] == ("outcomes",) and any(type(v) is list and v and type(v[-1]) is bool for v in values):
             found.columns["resolved"] = f"{name}.-1"

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -25,6 +25,7 @@ OTHER = (
     " pricing prices provenance properties rubric"
 )
 FIELDS = "usage tokens token metrics cost result raw response output grade evaluation eval judge timing info data"
+BARE = {"input_tokens": {"input", "in"}, "output_tokens": {"output", "out"}}
 RUN_KEY = re.compile(rf"{NUMBERED}\d+|{TASK_WORDS.pattern}", re.IGNORECASE)
 
 
@@ -50,7 +51,8 @@ class Level:
 
     @cached_property
     def meanings(self) -> set[str]:
-        return {found[0] for name, values in self.fields.items() if (found := _figure(name, values))}
+        named = {found[0] for name, values in self.fields.items() if (found := _figure(name, values))}
+        return named | set(BARE) if all(bare_count(self.fields, kind) for kind in BARE.values()) else named
 
     @cached_property
     def kind(self) -> Literal["runs", "calls", "parts", "other"]:
@@ -92,6 +94,17 @@ def _figure(name: str, values: list[Any]) -> tuple[str, float] | None:
     if found and found[0] in (*COUNTS, "cost_usd", "wall_s", "score"):
         return found if any(number(value) is not None for value in values) else None
     return found
+
+
+def bare_count(fields: Mapping[str, Sequence[Any]], kind: set[str]) -> str:
+    """A field such as `input` or `out_total`, if it holds nothing but counts."""
+    for name, values in fields.items():
+        own = set(words(name)) - {"total", "sum"}
+        if len(own) == 1 and own <= kind:
+            given = [cells.label(value) for value in values if cells.keyword(value) is not None]
+            if all(str(label).isdecimal() for label in given) and len(set(given)) > 2:
+                return name
+    return ""
 
 
 def number(value: Any) -> float | None:

@@ -1,5 +1,6 @@
 """What each file in a folder is, and what it knows about its own run."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from fullcount.formats.described import records
 from fullcount.formats.kit.clearing import TEST_DATA
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
 from fullcount.formats.table import SUFFIXES
+from fullcount.formats.table.propose import candidates
 from fullcount.read.discover import STUDY_FILE, Job, files_below
 from fullcount.read.one_file import Part
 from fullcount.read.workers import reading
@@ -56,7 +58,7 @@ def _sort(reads: list[tuple[Job, Part]]) -> Survey:
     found = Survey([job.label for job, _ in reads])
     taken = {files.join(job.path, path) for job, part in reads for path in part.taken}
     for job, part in reads:
-        if part.format is None or part.format in formats.by_hand():
+        if part.format is None or part.format in formats.by_hand() or _borrows_fields(job, part):
             if job.path not in taken:
                 found.documents += _document(job)
         elif part.rows.keys() & {"calls", "totals", "gaps", "agents"}:
@@ -68,6 +70,16 @@ def _sort(reads: list[tuple[Job, Part]]) -> Survey:
         elif "outcomes" in part.rows:
             found.reports[job.label] = set(zip(*(part.column("outcomes", k) for k in ("arm", "instance")), strict=True))
     return found
+
+
+def _borrows_fields(job: Job, part: Part) -> bool:
+    """A record of one's own may copy fields from Claude Code's result. It has no `type`, and names its task."""
+    if part.format == "claude_code":
+        with suppress(*UNREADABLE, *UNDECODABLE, ValueError):
+            head = Source(job.path, job.label, job.options).head.decode(errors="replace").lstrip("[ \t\r\n")
+            first = json.JSONDecoder().raw_decode(head)[0]
+            return isinstance(first, dict) and "type" not in first and bool(candidates(first, "instance"))
+    return False
 
 
 def _document(job: Job) -> list[Document]:
