@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from fullcount.analysis.tables import Tables
 
 EXAMPLE = "swe-replay"
-MOST_PATHS = 5000  # are enough to show a layout
+MOST_ARMS = 100  # more names than these are ids
+MOST_PATHS = 1000  # are enough to show a layout
 UNVERIFIED = re.compile("the counts are from (.+), which is not verified")
 
 
@@ -116,7 +117,8 @@ def advice(result: "Tables") -> str | None:
     if result.studies.height > 1 or result.arms["arm"].to_list() != ["default"]:
         return None
     sessions = result.agents.filter(result.agents["parent_id"].is_null())
-    if arms := arm_folders(sessions["file"].drop_nulls().unique(maintain_order=True).head(MOST_PATHS).to_list()):
+    paths = sessions["file"].drop_nulls().unique(maintain_order=True).head(MOST_PATHS).to_list()
+    if 0 < len(arms := arm_folders(paths)) <= MOST_ARMS:
         return f"These paths look like arms ({listing(arms)}), but with no study file all runs are in one."
     if (result.problems["kind"] == "unplaced").any():
         return "Some files hold counts that were not read, and a study file can describe them."
