@@ -131,6 +131,57 @@ def ids_that_sound_like_arms_and_calls(folder, runs):
     write(folder / "all.jsonl", [rows[0] | {"request_id": "r"}, *rows[1:]])
 
 
+def quoting(run):
+    """A record whose own counts leave out a second model's."""
+    models = {"large-1": (run.fresh - 3, run.fresh + 4), "small-1": (3, 1)}
+    quoted = {"modelUsage": {name: {"inputTokens": i, "outputTokens": o} for name, (i, o) in models.items()}}
+    return run.record | {"usage": {"tokensIn": run.fresh - 3, "tokensOut": run.fresh + 4}, "reply": quoted}
+
+
+def one_arm_quotes_a_fuller_result(folder, runs):
+    write(folder / "all.jsonl", [quoting(run) if run.arm == ARMS[0] else run.record for run in runs])
+
+
+def a_judges_result_is_not_the_agents(folder, runs):
+    judged = {"modelUsage": {"large-1": {"inputTokens": 3, "outputTokens": 1}}}
+    write(folder / "all.jsonl", [{"judge": judged} | quoting(run) for run in runs])
+
+
+def chunks_of_a_run(folder, runs):
+    rows = []
+    for run in runs:
+        small = [{"tokensIn": 1, "tokensOut": 2}] * (run.fresh % 3)
+        rest = {"tokensIn": run.fresh - len(small), "tokensOut": run.fresh + 5 - 2 * len(small)}
+        rows += [run.record | {"thread": run.id, "chunk_no": n, "usage": own} for n, own in enumerate([rest, *small])]
+    save(folder / "all.json", {"rows": rows})
+
+
+def a_verdict_under_any_name(folder, runs):
+    rows = (f"{r.arm},{r.task},{r.fresh},{r.fresh + 5},{'PASS' if r.passed else 'FAIL'},PASS\n" for r in runs)
+    write(folder / "all.csv", "arm,task,tokens_in,tokens_out,oracle,expected\n" + "".join(rows))
+
+
+def a_match_as_the_verdict(folder, runs):
+    rows = (f"{r.arm},{r.task},{r.fresh},{r.fresh + 5},{r.passed},{r.fresh % 2 == 0}\n" for r in runs)
+    write(folder / "all.csv", "arm,task,tokens_in,tokens_out,diff_matches,warm\n" + "".join(rows))
+
+
+def answers_correct_of_a_total(folder, runs):
+    rows = (f"{r.arm},{r.task},{r.fresh},{r.fresh + 5},{2 + r.passed},3,90\n" for r in runs)
+    write(folder / "all.csv", "arm,task,tokens_in,tokens_out,correct,total_riddles,total_bytes\n" + "".join(rows))
+
+
+def paths_to_logs_of_which_one_is_lost(folder, runs):
+    for run in runs[1:]:
+        run.log(folder / f"kept/{run.id}/out.jsonl")
+    write(folder / "all.jsonl", [run.record | {"sandbox": f"/scratch/{run.id}/"} for run in runs])
+
+
+def medians_beside_the_runs(folder, runs):
+    file_per_run(folder, runs)
+    write(folder / "table.csv", "label,n_runs,input_tokens,output_tokens\nOld way,9,500,70\nNew way,9,400,60\n")
+
+
 @pytest.mark.parametrize(
     "layout",
     [
@@ -148,6 +199,14 @@ def ids_that_sound_like_arms_and_calls(folder, runs):
         bare_names_and_checks_passed,
         attempts_from_zero_and_from_one,
         ids_that_sound_like_arms_and_calls,
+        one_arm_quotes_a_fuller_result,
+        a_judges_result_is_not_the_agents,
+        chunks_of_a_run,
+        a_verdict_under_any_name,
+        a_match_as_the_verdict,
+        answers_correct_of_a_total,
+        paths_to_logs_of_which_one_is_lost,
+        medians_beside_the_runs,
     ],
 )
 def test_no_run_is_merged_or_lost(tmp_path, layout):
@@ -223,6 +282,89 @@ def test_records_that_hold_less_than_their_logs_are_not_exact(tmp_path):
     write(tmp_path / "all.jsonl", [{"task": task, "input_tokens": 500, "output_tokens": 500} for task in TASKS])
     assert fullcount.init(tmp_path).instances == sorted(TASKS)
     assert analyse(tmp_path).runs["tokens"].to_list() == [None] * 3
+
+
+@pytest.mark.parametrize("sign", [{"statistic": "median"}, {"n": 5}, {"win_rate": 0.4}, {"input_tokens": 40.5}])
+def test_rows_that_sum_up_runs_are_arms_and_never_exact(tmp_path, sign):
+    rows = [{"lever": name, "input_tokens": 40, "output_tokens": 9} | sign for name in ("Red", "Green", "Blue")]
+    write(tmp_path / "all.jsonl", rows)
+    assert fullcount.init(tmp_path).arms == {"Red": 1, "Green": 1, "Blue": 1}
+    assert analyse(tmp_path).runs["tokens"].to_list() == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("more", "tokens"),
+    [
+        ({"repeats": 3, "rep": 1}, 49),
+        ({"token_source": "provider", "worker_tokens": 0}, 49),
+        ({"token_source": "tiktoken"}, None),
+        ({"usage_is_estimated": True}, None),
+        ({"usage_is_estimated": False}, 49),
+        ({"worker_tokens": 700}, None),
+        ({"cache_read_tokens": 900, "served_model": "claude-x"}, None),
+        ({"cache_read_tokens": 900, "served_model": "other-x"}, 949),
+    ],
+)
+def test_counts_are_exact_unless_the_record_casts_doubt(tmp_path, more, tokens):
+    write(tmp_path / "all.jsonl", [{"task": task, "input_tokens": 40, "output_tokens": 9} | more for task in TASKS])
+    fullcount.init(tmp_path)
+    assert analyse(tmp_path).runs["tokens"].to_list() == [tokens] * 3
+
+
+@pytest.mark.parametrize("kept_as", [json.dumps, lambda reply: [{"type": "system"}, reply]])
+def test_counts_below_a_quoted_result_are_a_lower_bound(tmp_path, kept_as):
+    first, second = (quoting(Run(ARMS[0], task, 1, 50, True, task)) for task in TASKS[:2])
+    second["usage"] = {"tokensIn": 50, "tokensOut": 55}
+    write(tmp_path / "all.jsonl", [row | {"reply": kept_as(row["reply"])} for row in (first, second)])
+    names = 'instance = "problem", input_tokens = "usage.tokensIn", output_tokens = "usage.tokensOut"'
+    write(tmp_path / "study.toml", f'[[runs]]\npath = "all.jsonl"\ncolumns = {{ {names} }}\n')
+    assert sorted(analyse(tmp_path).runs["tokens_known", "tokens"].rows()) == [(101, None), (105, 105)]
+
+
+def test_turns_of_runs_that_nothing_tells_apart_are_not_exact(tmp_path):
+    rows = [
+        {"task": task, "turn": turn, "input_tokens": 40 + n + 2 * turn, "output_tokens": 9}
+        for task in TASKS
+        for n in (1, 2)
+        for turn in (1, 2)
+    ]
+    write(tmp_path / "all.jsonl", rows)
+    assert any("tells them apart" in question for question in fullcount.init(tmp_path).questions)
+    assert analyse(tmp_path).runs["tokens"].to_list() == [None] * 3
+
+
+@pytest.mark.parametrize("counts", [{}, {"input_tokens": 1, "output_tokens": 1}])
+def test_a_table_with_no_grades_names_the_logs(tmp_path, counts):
+    rows = [{"arm": arm, "task": task, "thread": f"{len(arm)}x{len(task)}"} | counts for arm in ARMS for task in TASKS]
+    write(tmp_path / "index.jsonl", rows)
+    for row in rows[1:]:
+        session_file(tmp_path / "kept", row["thread"], usage())
+    fullcount.init(tmp_path)
+    found = analyse(tmp_path).runs["arm", "instance", "tokens"].rows()
+    assert sorted(found) == sorted((row["arm"], row["task"], None if row is rows[0] else 15) for row in rows)
+
+
+def test_columns_for_each_model_are_added_and_for_each_arm_are_not(tmp_path):
+    rows = (f"{arm},{task},100,10,20,2\n" for arm in ARMS for task in TASKS)
+    header = "arm,task,opus_tokens_in,opus_tokens_out,haiku_tokens_in,haiku_tokens_out\n"
+    write(tmp_path / "a/all.csv", header + "".join(rows))
+    write(tmp_path / "b/all.csv", "task,plain,with_index\nt1,resolved,resolved\nt2,unresolved,resolved\n")
+    assert fullcount.init(tmp_path / "a").arms == dict.fromkeys(ARMS, 3)
+    assert analyse(tmp_path / "a").runs["tokens_estimate"].to_list() == [132] * 6
+    fullcount.init(tmp_path / "b")
+    graded = analyse(tmp_path / "b").runs["arm", "resolved"].rows()
+    assert sorted(graded) == [("plain", False), ("plain", True), ("with_index", True), ("with_index", True)]
+
+
+def test_a_harbor_job_for_each_task_and_arm(tmp_path):
+    for arm in ARMS:
+        for task in TASKS:
+            agent = {"name": "own", "model_name": "m", "kwargs": {"cell": f"{task}--{arm}"}}
+            trial = {"id": f"{task}{arm}", "task_name": task, "trial_name": f"{task}__{len(arm)}", "trial_uri": "x"}
+            trial |= {"task_checksum": "0", "config": {"agent": agent}, "agent_info": {"name": "own"}}
+            trial |= {"agent_result": {"n_input_tokens": 9, "n_output_tokens": 2}}
+            save(tmp_path / f"cells/{task}--{arm}/job/{trial['trial_name']}/result.json", trial)
+    assert fullcount.init(tmp_path).arms == dict.fromkeys(ARMS, 3)
 
 
 def test_batches_of_two_models_are_two_arms(tmp_path):

@@ -1,6 +1,7 @@
 """Any JSON or table, read as the study file describes it. Its rows then go the way of a table's."""
 
 import re
+from collections import Counter
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from fullcount.formats.table import SUFFIXES, cells, columns, grid, read_grid
 from fullcount.study import ReadOptions, Table, Writer, patterns
 
 BY_HAND = True
-WORKED_OUT = re.compile(r" \+ | == |\*|\.-1")
+WORKED_OUT = re.compile(r" \+ | == | or |\*|\.-1")
 ESTIMATED = "the study file says that the counts are estimates"
 
 
@@ -25,7 +26,7 @@ def recognises(source: Source) -> bool:
         return False
     is_worked_out = any(not name or WORKED_OUT.search(name) for name in entry.columns.values())
     has_meaning = entry.estimated or entry.resolved_if or entry.input_holds_cache is not None
-    has_ways = entry.rows or entry.where or entry.calls or rows.made_names(entry, source.options)
+    has_ways = entry.rows or entry.where or entry.calls or entry.transcripts or rows.made_names(entry, source.options)
     is_own_json = entry.columns and grid.JSON_START.match(source.head)  # though it may quote a harness's fields
     are_runs = source.options.section is None and (_is_one_of_several(entry) or is_own_json)
     return bool(is_worked_out or has_meaning or has_ways or are_runs)
@@ -60,6 +61,8 @@ def read(source: Source, evidence: Evidence) -> None:
     options = _for_the_table(source.options, entry, header)
     header = _without_unwanted(header, entry, options)
     found = _numbered(picked, header, options)
+    if entry.transcripts and found.keys().isdisjoint(columns.NEEDED[options.section]):  # it only says whose each log is
+        header.append("wait_s")
     for row in picked:
         if entry.resolved_if and "resolved" in found:
             row.cells[found["resolved"]] = rows.verdict(row.cells.get(found["resolved"]), entry)
@@ -82,13 +85,23 @@ def read(source: Source, evidence: Evidence) -> None:
     if entry.input_holds_cache is False:
         for total in evidence.totals:
             total.may_hold_cache = False
-    partial = {row.line for row in picked if row.lacks_a_part}
-    for total in evidence.totals:
-        if total.line in partial:
-            gap = Gap(agent_id=total.agent_id, reason="a part of its record has no count", closable=False, unit="run")
-            evidence.gaps.append(replace(gap, line=total.line))
+    _add_lacking_parts(picked, entry, evidence)
     for usage in (*evidence.calls, *evidence.totals) if entry.estimated else ():
         usage.doubt = ESTIMATED
+
+
+def _add_lacking_parts(picked: list[rows.Row], entry: Table, evidence: Evidence) -> None:
+    partial = {row.line for row in picked if row.lacks_a_part}
+    lines = Counter(row.line for row in picked)
+    alone = {row.line: row for row in picked if lines[row.line] == 1 and entry.role is None}
+    for total in evidence.totals:
+        gap = Gap(agent_id=total.agent_id, reason="a part of its record has no count", closable=False, unit="run")
+        stated = sum(getattr(total, kind) or 0 for kind in (*columns.KINDS, "unsplit_tokens"))
+        is_whole = total.scope == "run" and total.unsplit_basis not in ("io", "processed") and total.line in alone
+        if total.line in partial:
+            evidence.gaps.append(replace(gap, line=total.line))
+        elif is_whole and stated < rows.quoted_tokens(alone[total.line or 0]):
+            evidence.gaps.append(replace(gap, line=total.line, reason="the modelUsage in its record counts more"))
 
 
 def runs_by(source: Source, fields: list[str]) -> dict[tuple[str | None, ...], tuple[str | None, ...]]:
@@ -103,10 +116,15 @@ def runs_by(source: Source, fields: list[str]) -> dict[tuple[str | None, ...], t
     found = _numbered(picked, _without_unwanted(header, entry, options), options)
     runs: dict[tuple[str | None, ...], tuple[str | None, ...]] = {}
     for row in picked:
-        key, run = tuple(cells.label(row.cells.get(name)) for name in fields), _run(row, found)
+        key, run = tuple(last_name(row.cells.get(name)) for name in fields), _run(row, found)
         if None not in key and runs.setdefault(key, run) != run:
             raise InputError(f"{source.label}:{row.line}: an earlier row gives this log to another run")
     return runs
+
+
+def last_name(value: object) -> str | None:
+    """A row may give a path on the machine that it ran on."""
+    return re.split(r"[/\\]", (cells.label(value) or "").rstrip("/\\"))[-1] or None
 
 
 def _numbered(picked: list[rows.Row], header: list[str], options: ReadOptions) -> dict[str, str]:

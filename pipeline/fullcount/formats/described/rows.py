@@ -12,6 +12,8 @@ from fullcount.study import ReadOptions, Table, Value, patterns
 
 NTH = "{nth}"  # in an attempt: 1 for a file's first row with these names, 2 for the next
 SHIFT = re.compile(r"(.+) ([-+]) (\d{1,4})")  # {trial + 1}
+MODEL_USAGE = re.compile(r"model_?[uU]sage[^{}\w]{1,9}(\{(?:[^{}]*+\{[^{}]*+})*+)")
+MODEL_COUNT = re.compile(r"\b(?:input|output|cacheReadInput|cacheCreationInput)Tokens\W{1,9}(\d{1,15})")
 
 
 class Row(NamedTuple):
@@ -76,20 +78,29 @@ def _is_row(node: Node, entry: Table) -> bool:
 
 def cell(node: Node, name: str, ours: str) -> tuple[Any, bool]:
     """A column's value. With `*` or ` + ` in its name it is a sum, and the second value says if a part is unknown."""
+    if " or " in name and ours in (*columns.COUNTS, *columns.AMOUNTS) and field(node, name) is None:
+        found = [cell(node, term, ours) for term in name.split(" or ")]
+        return next((own for own in found if own[0] is not None), found[0])
     if ours == "resolved" and " == " in name:
         first, second = (_number(field(node, term)) for term in name.split(" == ", 1))
         return (first == second if first is not None and second else None), False
     if ours not in (*columns.COUNTS, *columns.AMOUNTS) or not (" + " in name or "*" in name):
         return field(node, name), False
     parts = [
-        found.value
+        part.value
         for term in name.split(" + ")
-        for found in (follow(node.value, term) if "*" in term else [Node(field(node, term), {})])
+        for part in (follow(node.value, term) if "*" in term else [Node(field(node, term), {})])
     ]
     known = [number for number in map(_number, parts) if number is not None]
     if len(known) < len(parts) and ours not in columns.COUNTS:
         return None, False
     return sum(known) if known else None, 0 < len(known) < len(parts) or (not known and ours == "output_tokens")
+
+
+def quoted_tokens(row: Row) -> int:
+    """The most that any Claude Code result in the row counts, be it kept as an object or as text."""
+    results = MODEL_USAGE.findall(repr(row.node.value))
+    return max((sum(map(int, MODEL_COUNT.findall(result))) for result in results), default=0)
 
 
 def _number(value: Any) -> float | None:

@@ -3,9 +3,10 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any
 
 from fullcount.formats.described.records import Node, follow
@@ -19,15 +20,18 @@ from fullcount.formats.table.summaries import TOTALS
 from fullcount.formats.table.usage import ROLE_OF
 from fullcount.study import ReadOptions
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.figures import Figures, outcome_in, usage_in
-from fullcount.tools.init.layout import STAMP, SUFFIX, Layout, placeholders
+from fullcount.tools.init.figures import CLAUDE, Figures, add_doubts, outcome_in, sign_of_a_summary, usage_in
+from fullcount.tools.init.layout import NUMBERED, STAMP, SUFFIX, Layout, placeholders
 from fullcount.tools.init.naming import ARM_WORDS, Factor, Hint, Known, Naming, name_runs
-from fullcount.tools.init.shapes import CALLS, Level, number, run_level
+from fullcount.tools.init.shapes import CALLS, Level, number, run_level, unnamed_verdicts
 
 SUITES = {"dataset", "benchmark", "suite", "domain", "split", "repo", "project", "language", "lang"}
 RESULTS = re.compile(r"error|status|reason|fail|result|outcome|verdict|pass|exit|time|date|version|path|dir|file|note")
 KINDS = ("type", "kind", "event", "record_type", "record")
 CALL_IDS = ("request_id", "message_id", "call_id", "call", "call_index", "step", "turn", "turn_index")
+PART = re.compile(
+    r"(?:call|step|turn|chunk|part|request|message|segment|phase|stage)(?: (?:index|idx|id|no|num|number))?"
+)
 PROSE = re.compile(r"(?:\S+\s+){4}|.{101}|.*\n|[/~]")
 
 
@@ -89,8 +93,19 @@ def families(documents: list[Document]) -> list["Family"]:
     for *_, members in groups:
         members.sort(key=lambda item: item.label)
         if level := run_level([record for member in members for record in member.records]):
-            found += [Family(members, level, side) for side in _sides(level)] or [Family(members, level)]
+            sides = _sides(level)
+            if sides and "arm" in level.meanings and all(map(CLAUDE.search, sides)):  # the models that an arm used
+                found.append(Family(members, level, sides))
+            else:
+                found += [Family(members, level, [side]) for side in sides] or [Family(members, level)]
     return [family for family in found if family.rows and (family.has_usage or family.has_grades)]
+
+
+def listings(documents: list[Document]) -> list["Family"]:
+    """Tables that name runs and give no figures."""
+    several = (document for document in documents if document.level is None)
+    levels = ((document, run_level(document.records[:2000], ["instance"])) for document in several)
+    return [Family([document], level) for document, level in levels if level and len(level.items) > 1]
 
 
 def _sides(level: Level) -> list[str]:
@@ -103,12 +118,13 @@ def _sides(level: Level) -> list[str]:
                 found[rest].append(side)
     has_tokens = not level.meanings.isdisjoint(columns.COUNTS)
     sides = max((own for rest, own in found.items() if "token" in rest or not has_tokens), key=len, default=[])
+    sides = sides or [name for name in unnamed_verdicts(level.fields) if "." not in name and not has_tokens]
     return sides if len(sides) > 1 and Factor(sides).reads_like(ARM_WORDS) else []
 
 
 class Family:
-    def __init__(self, documents: list[Document], level: Level, side: str | None = None) -> None:
-        self.level, self.side = level, side
+    def __init__(self, documents: list[Document], level: Level, sides: Sequence[str] = ()) -> None:
+        self.level, self.side = level, sides[0] if len(sides) == 1 else None
         self.chain = [other for other in _chain(level) if other.above]
         self.where: dict[str, list[str]] = {}
         self.way = ".".join(level.way)
@@ -119,17 +135,24 @@ class Family:
         self._drop_nameless()
         self.fields = _columns([flatten(node.value or {}) for _, node in self.rows])
         self.written = {"resolved": "value"} if documents[0].is_bare else {}
-        if side:  # this arm's columns go by their names without the arm's
-            own = re.compile(rf"^{re.escape(side)}_|_{re.escape(side)}$")
-            self.written = {own.sub("", name): name for name in self.fields if own.search(name)}
-            named = {name: values for name, values in self.fields.items() if candidates([name], "instance")}
-            self.fields = named | {name: self.fields[written] for name, written in self.written.items()}
+        if sides:
+            self._take_sides(sides)
         self.usage, self.calls = usage_in(self.fields), dict[str, Any]()
-        self.are_calls = self._are_calls()
+        self.starts = self._starts_of_runs()
+        self.are_calls = bool(self.starts) or self._are_calls()
         self._look_below()
         self.outcome = outcome_in(self.fields, is_a_log=bool(self.calls) and not candidates(self.fields, "arm"))
         if self.are_calls:
             self.outcome.columns = {k: name for k, name in self.outcome.columns.items() if k == "resolved"}
+        self.summary = None if self.calls else self._sign_of_a_summary()
+        if self.summary:
+            self.usage.doubt(f"Going by {self.summary}, each row sums up several runs. Does it?")
+        elif len(sides) > 1:
+            self.usage.doubt(f"The counts of {', '.join(sides)} are added. Did no other model spend?")
+        elif self.has_tokens:
+            tops = {id(node.outer[0]): node.outer[0] for _, node in self.rows if self.way}
+            around = _columns([flatten(top) for top in tops.values() if isinstance(top, dict)])
+            add_doubts(self.usage, {k: v for k, v in around.items() if type(v[0]) in (str, bool)} | self.fields)
 
     @property
     def labels(self) -> list[str]:
@@ -237,6 +260,40 @@ class Family:
             if 3 * sum(are_named) >= 2 * len(flat) and not self.level.keys:
                 self.rows = list(compress(self.rows, are_named))
 
+    def _take_sides(self, sides: Sequence[str]) -> None:
+        """Their columns go by their names without the side's. Those of several sides are added."""
+        either = "|".join(map(re.escape, sides))
+        own = re.compile(rf"^(?:{either})(?:_|$)|_(?:{either})$")
+        terms = defaultdict(list)
+        for name in filter(own.search, self.fields):
+            terms[own.sub("", name) or "resolved"].append(name)
+        self.written = {name: " + ".join(names) for name, names in terms.items()}
+        rest = [name for name in self.fields if not own.search(name)]
+        fields = {name: self.fields[name] for name in (candidates(rest, "instance") if self.side else rest)}
+        for name, names in terms.items():
+            rows = zip(*map(self.fields.__getitem__, names), strict=True)
+            fields[name] = [row[0] if self.side else int(sum(number(value) or 0 for value in row)) for row in rows]
+        self.fields = fields
+
+    def _starts_of_runs(self) -> list[int]:
+        """Where rows count the turns or chunks of one run after another: the first row of each run."""
+        names = [name for ours in ("arm", "instance") for name in candidates(self.fields, ours)[:1]]
+        for name, values in self.fields.items() if self.usage.columns.keys() & set(columns.COUNTS) else ():
+            numbers = list(map(number, values)) if PART.fullmatch(" ".join(words(name))) else [None]
+            if None not in numbers and numbers[0] in (0, 1) and len(set(numbers)) > 1:
+                starts = [at for at, own in enumerate(numbers) if own == numbers[0]]
+                is_counted = all(own in (numbers[0], (last or 0) + 1) for last, own in pairwise(numbers))
+                if names and is_counted and all(_is_of_the_run(self.fields[other], starts) for other in names):
+                    return starts
+        return []
+
+    def _sign_of_a_summary(self) -> str | None:
+        names = (factor.values for factor in self.field_factors() if factor.hint not in ("number", "attempt"))
+        places = [(label, *(node.keys[str(own.depth)] for own in self.chain if own.keys)) for label, node in self.rows]
+        is_numbered = any(re.search(rf"(?<![a-z]){NUMBERED}\d{{1,3}}(?!\d)", "/".join(place)) for place in places)
+        are_distinct = not is_numbered and len(set(zip(places, *names, strict=True))) == len(places)
+        return sign_of_a_summary(self.fields, are_distinct) if self.has_usage else None
+
     def _are_calls(self) -> bool:
         if self.way or not self.usage.columns.keys() & set(columns.COUNTS) or len(self.rows) == len(self.documents):
             return False
@@ -259,33 +316,52 @@ class Family:
             way = ".".join((*level.way[len(self.level.way) : -1], "*"))
             items = [found.value for _, node in self.rows for found in follow(node.value, way)]
             fields = _columns([flatten(item) for item in items if isinstance(item, dict)])
-            options.append((level, way, usage_in(fields), fields))
+            if {"judge", "grader"}.isdisjoint(words(way)):
+                options.append((level, way, usage_in(fields), fields))
         if not options:
             return
-        level, way, below, fields = max(options, key=lambda option: len(option[2].columns))
+        level, way, below, fields = max(options, key=lambda o: (o[0].name == ("model", "usage"), len(o[2].columns)))
         ours = next((name for name in ("output_tokens", "tokens") if name in below.columns), None)
         if ours is None:
             return
         summed = {
             name: " + ".join(f"{way}.{term}" for term in theirs.split(" + ")) for name, theirs in below.columns.items()
         }
-        added, own = (
-            sum(number(cell(node, name, ours)[0]) or 0 for _, node in self.rows) if name else 0
-            for name in (summed[ours], self.usage.columns.get(ours))
-        )
+        added, own = (self._values(names.get(ours, ""), ours) for names in (summed, self.usage.columns))
         has_own = bool(self.usage.columns.keys() & {"input_tokens", "output_tokens", "tokens"})
-        if level.kind == "calls" and (not has_own or (added == own and below.keys == self.usage.keys)):
+        if level.kind == "calls" and (not has_own or (sum(added) == sum(own) and below.keys == self.usage.keys)):
             self._take_calls(way, below, fields)
             self.usage.keys, self.usage.questions = below.keys, below.questions
             if not has_own:
                 self.usage.columns = {}
-        elif level.kind == "parts" and (not has_own or added > own > 0):
-            if has_own:
-                below.questions.append(f"The counts at the top are below the sum of {way}, so that sum is read.")
-            below.columns = {
-                k: name for k, name in self.usage.columns.items() if k == "cost_usd" and not has_own
-            } | summed
+        elif level.kind == "parts" and not has_own:
+            below.columns = {k: name for k, name in self.usage.columns.items() if k == "cost_usd"} | summed
             self.usage = below
+        elif level.kind == "parts":
+            below.questions.append(f"The counts at the top are below the sum of {way}, so that sum is read.")
+            self._take_if_fuller(replace(below, columns=summed))
+
+    def _take_if_fuller(self, parts: Figures) -> None:
+        own = self.usage
+        sizes = list(zip(self._sizes(parts), self._sizes(own), strict=True))
+        if sum(added - top for added, top in sizes if added) <= 0:
+            return
+        if any(top and not added for added, top in sizes):  # as when only one arm ran Claude Code
+            means_the_same = own.keys.get("input_holds_cache") in (None, parts.keys.get("input_holds_cache"))
+            if not (means_the_same and {"input_tokens", "output_tokens"} <= own.columns.keys() & parts.columns.keys()):
+                own.doubt(f"Some rows count more in {parts.columns.get('output_tokens', 'their parts')}. Do they?")
+                return
+            parts.columns |= {k: f"{name} or {own.columns[k]}" for k, name in parts.columns.items() if k in own.columns}
+        self.usage = parts
+
+    def _values(self, name: str, ours: str) -> list[float]:
+        return [(name and number(cell(node, name, ours)[0])) or 0 for _, node in self.rows]
+
+    def _sizes(self, usage: Figures) -> list[float]:
+        """Each row's tokens, as these columns give them."""
+        kinds = ("input_tokens", "output_tokens") if usage.keys.get("input_holds_cache") is True else columns.KINDS
+        counts = (self._values(usage.columns.get(ours, ""), ours) for ours in ("tokens", *kinds))
+        return [max(total, sum(own)) for total, *own in zip(*counts, strict=True)]
 
     def _take_calls(self, way: str, found: Figures, fields: dict[str, list[Any]]) -> None:
         """A provider's own usage object needs no description."""
@@ -318,30 +394,36 @@ class Family:
         return factors
 
     def describe(self, known: Known) -> tuple[Entry, Naming]:
-        layout = Layout([label.split("/") for label, _ in self.rows], known)
+        rows = [self.rows[at] for at in self.starts] or self.rows
+        layout = Layout([label.split("/") for label, _ in rows], known)
         keys = {}
         for level in self.chain:
-            values = [node.keys[str(level.depth)] for _, node in self.rows]
+            values = [node.keys[str(level.depth)] for _, node in rows]
             is_numbered = all(re.fullmatch(r"(?:run|rep|trial|attempt|seed|r)[-_ ]?\d+", value) for value in values)
             hint: Hint | None = "position" if not level.keys else "attempt" if is_numbered else _hint_of(level)
             keys[level.depth] = Factor(values, hint=hint, rank=40)
         roles = self.fields.get("role", [None])
         has_roles = any(cells.keyword(role) in ROLE_OF for role in roles) and not self.calls
-        parts = [Factor(list(map(cells.label, roles)))] if has_roles else []
-        if self.are_calls or has_roles:
-            parts.append(Factor(list(map(str, range(len(self.rows))))))
+        parts = (self.are_calls or has_roles) and not self.starts
         fields = self.field_factors()
+        if self.starts:
+            fields = [f for f in fields if _is_of_the_run(f.values, self.starts)]
+            fields = [replace(f, values=[f.values[at] for at in self.starts]) for f in fields]
         for factor in fields:
             if factor.hint in ("arm", "model"):
                 factor.explain(layout.factors)
-        factors = [*layout.factors, *keys.values(), *fields]
+        places = [key for key in keys.values() if not (self.are_calls and key.hint == "position")]
+        factors = [*layout.factors, *places, *fields]
         if self.side:
-            factors.append(Factor([self.side] * len(self.rows), self.side, "arm", -1))
+            factors.append(Factor([self.side] * len(rows), self.side, "arm", -1))
         if parts:  # a model or an agent may change within a run
             factors = [f for f in factors if f.hint != "model" and not (has_roles and f.template.startswith("{agent"))]
             factors = [f for f in factors if f.hint != "id" or len(f.distinct) < len(self.rows)]
             factors = [f for f in factors if f.hint not in (None, "number") or not f.template or f.share(known.arms)]
-        naming = name_runs(len(self.rows), factors, known)
+        naming = name_runs(len(rows), factors, known)
+        for factor in fields if self.summary or self.starts else ():  # {nth} cannot tell these apart
+            if factor.is_complete and factor.hint != "number" and naming.is_split_by(factor):
+                (naming.arm if self.summary else naming.attempt).append(factor)
         questions = [
             f"{factor.template[1:-1]} is read as naming the {name}, going by its values alone. Does it?"
             for name, used in {"arm": naming.arm, "instance": naming.instance, "attempt": naming.attempt}.items()
@@ -350,9 +432,12 @@ class Family:
         ]
         if self.side and factors[-1] not in naming.arm:
             naming.arm.insert(0, factors[-1])
-        distinct = len({(run, str(row[1].value)) for run, row in zip(naming.runs(), self.rows, strict=True)})
+        distinct = len({(run, str(row[1].value)) for run, row in zip(naming.runs(), rows, strict=True)})
         is_pasted_twice = naming.attempt and self.has_usage and distinct == len(naming.groups())
-        if not parts and len(naming.groups()) < naming.size and not is_pasted_twice:
+        is_merged = bool(self.starts) and len(naming.groups()) < naming.size
+        if is_merged:
+            questions.append("Some runs have the same names, and are added. Which field tells them apart?")
+        elif not parts and len(naming.groups()) < naming.size and not is_pasted_twice:
             seen: Counter[object] = Counter()
             numbers = [str(seen.update([run]) or seen[run]) for run in naming.runs()]
             naming.attempt.append(Factor(numbers, NTH))
@@ -369,6 +454,7 @@ class Family:
         way = re.sub(r"\{(\d+)}", lambda found: steps[int(found[1])], self.way)
         entry = self.entry(layout.pattern(given), templates, {"rows": way, "where": where}, has_roles)
         entry.comments += questions
+        entry.keys |= {"estimated": True} if is_merged else {}
         return entry, naming
 
     def entry(
@@ -425,7 +511,7 @@ def as_factor(name: str, values: list[Any], prefix: str = "", container: Hint | 
         hint = "suite"
     if hint not in (None, "arm", "instance", "attempt", "model", "suite", "id") or "{" in name or "}" in name:
         return None
-    if hint is None and RESULTS.search(name.casefold()):
+    if hint is None and (RESULTS.search(name.casefold()) or unnamed_verdicts({name: values})):
         return None
     if any(isinstance(value, dict | list) or (hint and isinstance(value, float) and value % 1) for value in values):
         return None
@@ -454,6 +540,10 @@ def as_factor(name: str, values: list[Any], prefix: str = "", container: Hint | 
     if hint in ("instance", "id") and own[0] in ("scenario", "name", "label", "id") and factor.reads_like(ARM_WORDS):
         factor.hint, factor.is_guess = "arm", True
     return factor
+
+
+def _is_of_the_run(values: Sequence[Any], starts: list[int]) -> bool:
+    return all(value == values[a] for a, b in pairwise([*starts, len(values)]) for value in values[a:b])
 
 
 def _hint_of(level: Level) -> Hint | None:

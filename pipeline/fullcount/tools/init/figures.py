@@ -10,10 +10,17 @@ from typing import Any
 from fullcount.formats.table import cells
 from fullcount.formats.table.columns import COUNTS, KINDS
 from fullcount.formats.table.propose import candidates, meaning, words
-from fullcount.tools.init.shapes import BARE, bare_count, is_verdict, number
+from fullcount.tools.init.shapes import BARE, bare_count, is_verdict, number, unnamed_verdicts
 
 Fields = Mapping[str, Sequence[Any]]  # a value for each row
 GUESSED = {"estimated", "estimate", "est", "approx", "approximate", "tiktoken"}
+TOKENIZERS = re.compile(r"tiktoken|[oc]l?[12]00k|estimat|approx|heuristic", re.IGNORECASE)
+CLAUDE = re.compile(r"claude|opus|sonnet|haiku", re.IGNORECASE)
+SIZE = re.compile(
+    r"(?:(?:n|num|total) )?(?:runs|trials|reps|repeats|repetitions|seeds|tasks|instances|cases|problems|questions)"
+    r"|(?:run|trial|task|sample) count|sample size|n"
+)
+RATE = re.compile(r"(?:solve|success|resolve|resolution|win) rate")
 EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code", "exit", "rc", "is_error")
 LONGEST_RUN_S = 20_000  # a typical time above this, in no stated unit, is in milliseconds
 
@@ -23,6 +30,10 @@ class Figures:
     columns: dict[str, str] = field(default_factory=dict)
     keys: dict[str, Any] = field(default_factory=dict)  # of the entry
     questions: list[str] = field(default_factory=list)
+
+    def doubt(self, question: str) -> None:
+        self.keys["estimated"] = True
+        self.questions.append(f"{question} The counts are estimates until you remove `estimated`.")
 
 
 def usage_in(fields: Fields) -> Figures:
@@ -51,7 +62,7 @@ def usage_in(fields: Fields) -> Figures:
     counted = [name for ours, name in found.columns.items() if ours in COUNTS]
     if any(GUESSED & set(words(name)) for name in counted):
         found.keys["estimated"] = True
-    apart = [name for name in fields if {"judge", "grader", "subagent", "worker"} & set(words(name))]
+    apart = [name for name in fields if {"judge", "grader"} & set(words(name))]
     if counted and (apart := [name for name in apart if "tokens" in words(name) and name not in counted]):
         found.questions.append(
             f"Not counted: {', '.join(apart[:4])}. If that is more spend, give it a [[usage]] entry."
@@ -59,14 +70,52 @@ def usage_in(fields: Fields) -> Figures:
     return found
 
 
+def add_doubts(found: Figures, fields: Fields) -> None:
+    """What the records say beside their counts. `fields` has those of the objects around the rows too."""
+    read = " + ".join(found.columns.values()).split(" + ")
+    for name, values in fields.items():
+        own = set(words(name))
+        is_on_counts = own & {"token", "tokens", "tokenizer", "usage"} and not own & {"cost", "usd"}
+        if is_on_counts and any(TOKENIZERS.search(f"{name if v is True else v}") for v in values if v):
+            return found.doubt(f"{name} says that they may not be the provider's. Are they?")
+        is_of_workers = own & {"subagent", "subagents", "worker", "workers"} and "tokens" in own
+        if is_of_workers and name not in read and any(map(number, values)):
+            return found.doubt(f"Do they include {name}? If not, give that a [[usage]] entry.")
+    reads = found.columns.get("cache_read_tokens", "")
+    lacks_writes = "read" in words(reads) and found.columns.keys().isdisjoint(("cache_write_tokens", "tokens"))
+    if lacks_writes and found.keys.get("input_holds_cache") is False:
+        models = (values for name, values in fields.items() if "model" in words(name))
+        rows = (row for own in models for row in zip(fields.get(reads, ()), own, strict=False))
+        if any(number(count) and CLAUDE.search(str(model)) for count, model in rows):
+            found.doubt("Claude writes to the cache what it later reads, and no field counts that. Is it in the input?")
+    return None
+
+
+def sign_of_a_summary(fields: Fields, are_distinct: bool) -> str | None:
+    """The field that shows each row to stand for several runs. `are_distinct`: no two rows have the same names."""
+    is_graded = any(is_verdict(name, list(fields[name])) for name in candidates(fields, "resolved"))
+    is_numbered = any(not SIZE.fullmatch(name) for name in candidates(fields, "attempt"))
+    for name, values in fields.items():
+        text = " ".join(words(name))
+        if text.startswith(("agg", "stat")) and {"mean", "median", "average", "avg"} & set(map(cells.keyword, values)):
+            return name
+        is_a_mean = (meaning(name) or ("",))[0] in COUNTS and any(type(v) is float and v % 1 for v in values)
+        is_a_rate = RATE.fullmatch(text) and not candidates(fields, "instance")
+        is_a_size = SIZE.fullmatch(text) and all((number(value) or 0) > 1 for value in values)
+        if (is_a_mean or is_a_rate or is_a_size) and are_distinct and not (is_graded or is_numbered):
+            return name
+    return None
+
+
 def _all_checks(fields: Fields) -> str | None:
     """A run that passed as many checks as there are is resolved: `hidden_passed` of `hidden_total`."""
     for name, values in fields.items():
-        total = re.sub(r"(?<![a-z])(?:pass(?:ed)?|correct)$", "total", name)
-        if total != name and total in fields:
-            pairs = [(number(a), number(b)) for a, b in zip(values, fields[total], strict=True)]
-            fits = [0 <= a <= b for a, b in pairs if a is not None and b is not None]
-            if fits and all(fits):
+        stem = re.sub(r"(?<![a-z])(?:pass(?:ed)?|correct)$", "total", name)
+        for total in sorted(other for other in fields if stem != name and f"{other}_".startswith(f"{stem}_")):
+            both = zip(map(number, values), map(number, fields[total]), strict=True)
+            pairs = [(a, b) for a, b in both if a is not None and b is not None]
+            is_reached = total == stem or any(a == b > 1 for a, b in pairs)
+            if pairs and is_reached and all(0 <= a <= b for a, b in pairs):
                 return f"{name} == {total}"
     return None
 
@@ -132,7 +181,8 @@ def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
     found = Figures()
     exits = next((values for name, values in fields.items() if name.rpartition(".")[2] in EXIT_CODES), None)
     checks = _all_checks(fields)
-    for name in candidates(fields, "resolved"):
+    unnamed = unnamed_verdicts(fields)
+    for name in candidates(fields, "resolved") + unnamed * (len(unnamed) == 1 and not checks):
         verdicts = list(map(cells.verdict, fields[name]))
         is_vague = words(name.rpartition(".")[2]) in (("success",), ("ok",), ("succeeded",), ("successful",))
         only_ran = is_vague and (is_a_log or (exits is not None and _agree(verdicts, exits)))
@@ -144,6 +194,7 @@ def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
             )
         elif is_verdict(name, list(fields[name])):
             found.columns["resolved"] = name
+            found.questions += [f"{name} is read as the grade, going by its values. Is it?"] * (name in unnamed)
             given = {cells.label(value): verdict for value, verdict in zip(fields[name], verdicts, strict=True)}
             if odd := sorted(str(word) for word, verdict in given.items() if verdict is None and cells.keyword(word)):
                 found.keys["resolved_if"] = sorted(str(word) for word, verdict in given.items() if verdict)
@@ -158,6 +209,8 @@ def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
     for name, values in fields.items() if "resolved" not in found.columns else ():  # a verdict for each try
         if words(name)[-1:] == ("outcomes",) and any(type(v) is list and v and type(v[-1]) is bool for v in values):
             found.columns["resolved"] = f"{name}.-1"
+    if len(unnamed) > 1 and "resolved" not in found.columns:
+        found.questions.append(f'Is one of {", ".join(unnamed[:4])} the grade? If so, add resolved = "{unnamed[0]}".')
     leaves = Counter((name.count("."), name.rpartition(".")[2]) for name in fields)
     for name in candidates(fields, "score"):
         if leaves[name.count("."), name.rpartition(".")[2]] > 1 and "resolved" in found.columns:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from fullcount.formats.described import last_name
 from fullcount.formats.table.grid import flatten
 from fullcount.study.patterns import PLACEHOLDERS
 from fullcount.tools.init.draft import Entry
@@ -69,12 +70,13 @@ def logs_named_in(family: Family, logs: list[Log]) -> str | None:
     """The pattern of logs that are named by a field of the rows, such as a session's or a run's id."""
     paths = [log.label.split("/") for log in logs if log.sessions and not log.runs]
     for name, values in family.fields.items():
-        ids = [value for value in values if isinstance(value, str) and value]
+        ids = [last_name(value) for value in values if isinstance(value, str) and value]
         if not name.isidentifier() or name in PLACEHOLDERS or len(own := set(ids)) < len(ids):
             continue
-        found = [path[: at + 1] for path in paths for at, part in enumerate(path) if SUFFIX.sub("", part) in own]
-        stems = {SUFFIX.sub("", path[-1]) for path in found}
-        endings = {(len(path), path[-1].removeprefix(SUFFIX.sub("", path[-1]))) for path in found}
+        stem = {part: part if part in own else SUFFIX.sub("", part) for path in paths for part in path}
+        found = [path[: at + 1] for path in paths for at, part in enumerate(path) if stem[part] in own]
+        stems = {stem[path[-1]] for path in found}
+        endings = {(len(path), path[-1].removeprefix(stem[path[-1]])) for path in found}
         homes = {"/".join(path if not SUFFIX.search(path[-1]) else path[:-1]) for path in found}
         is_beside = family.is_one_run_a_file and not homes.isdisjoint(map(posixpath.dirname, family.labels))
         if len(endings) == 1 and 2 * len(stems) > len(values) and not is_beside:
@@ -233,6 +235,22 @@ def _judges(entries: list[Entry], labels: set[str]) -> list[Entry]:
     ]
 
 
+def _cell_folders(above: list[str], runs: dict[str, set[tuple[str | None, ...]]]) -> Entry | None:
+    """One launch for each task and arm, as in task--arm, may give each run a set-up of its own."""
+    named = {run[:3] for own in runs.values() for run in own}
+    tasks = Known(instances={posixpath.basename(str(run[2])).casefold() for run in named})
+    folders = [(*above, name) for name in sorted(runs)]
+    layout = Layout(folders, tasks)
+    naming = name_runs(len(folders), layout.factors, tasks)
+    is_by_task = len(tasks.instances) > 1 and all(factor.share(tasks.instances) for factor in naming.instance)
+    if not (naming.arm and naming.instance and is_by_task and len({run[:2] for run in named}) == len(named)):
+        return None
+    naming.instance = []
+    given, templates = placeholders(naming)
+    comment = "No set-up in these logs has two tasks, so the folders name the arms. Is that right?"
+    return Entry("transcripts", layout.pattern(given), templates, [comment], ["/".join(path) for path in folders])
+
+
 def _arm_folders(logs: list[Log]) -> Entry | None:
     """Logs that name their runs may name two set-ups alike. The folders at which they part then name the arms."""
     paths = [log.label.split("/") for log in logs]
@@ -245,6 +263,8 @@ def _arm_folders(logs: list[Log]) -> Entry | None:
     runs: dict[str, set[tuple[str | None, ...]]] = defaultdict(set)
     for log, path in zip(logs, paths, strict=True):
         runs[path[depth]] |= log.runs
+    if entry := _cell_folders(paths[0][:depth], runs):
+        return entry
     holders = defaultdict(set)
     for folder, own in runs.items():
         for run in own:

@@ -13,7 +13,7 @@ from fullcount.formats.table.columns import RESULTS, RUN
 from fullcount.storage import files
 from fullcount.study import patterns
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.families import Family, families
+from fullcount.tools.init.families import Family, families, listings
 from fullcount.tools.init.layout import SUFFIX, literal
 from fullcount.tools.init.logs import logs_named_in, placings
 from fullcount.tools.init.naming import Known, Naming
@@ -44,7 +44,8 @@ class Plan:
         self.failure: str | None = None
         self.read: list[Family] = []
         self.tries = 0
-        self.families = sorted(families(found.documents), key=_worth, reverse=True)
+        every = sorted(families(found.documents), key=_worth, reverse=True)
+        self.families = [family for family in every if not family.summary]
         if found.logs:
             self._add_logs()
         first = [] if found.logs else [family for family in self.families if family.has_usage]
@@ -53,6 +54,12 @@ class Plan:
         self._add_reports()
         for family in self.families:
             if family not in (*first, *self.read):
+                self._add_family(family)
+        has_runs = any(run.has_usage for run in self.runs)
+        for family in (family for family in every if family.summary):
+            if has_runs or (self.entries and not family.level.names_instance):
+                self._leave(family.labels, f"going by {family.summary}, its rows sum up several runs")
+            else:
                 self._add_family(family)
 
     @property
@@ -114,13 +121,15 @@ class Plan:
 
     def _add_logs_by_id(self, spent: int, unlisted: bool) -> bool:
         """With `unlisted`, logs that no row points to may be left as runs of their own."""
-        for family in self.families:
+        for family in (*self.families, *listings(self.found.documents)):
             if pattern := logs_named_in(family, self.found.logs):
-                entry, naming = family.describe(Known())
-                entry = self._made_ready(_outcomes_only(entry), family)
-                entry.keys["transcripts"] = pattern
-                runs = len(naming.groups())
-                if naming.instance and self._try([entry], partial(_holds, runs, spent, is_all=not unlisted)):
+                whole, naming = family.describe(Known())
+                entry = self._made_ready(_outcomes_only(whole), family)
+                entry.keys["transcripts"] = whole.keys["transcripts"] = pattern
+                is_right = partial(_holds, len(naming.groups()), spent, is_all=not unlisted)
+                if naming.instance and self._try([entry], is_right):
+                    if family.has_tokens and not all(run.has_usage for run in self.runs):  # some logs were not kept
+                        self._try([self._made_ready(whole, family)], partial(_agrees, self.result))
                     self.read.append(family)
                     return True
         return False
@@ -235,7 +244,8 @@ class Plan:
         if not naming.instance and len(known.instances) > 1:
             return "no task is named there, so it seems to be a summary"
         only_arm = before[0].arm if len(known.arms) == 1 else "default"
-        if len(known.arms) == 1 and not family.has_usage and [len(arm.distinct) for arm in naming.arm] == [1]:
+        is_grades = not (family.has_usage or family.side)
+        if len(known.arms) == 1 and is_grades and [len(arm.distinct) for arm in naming.arm] == [1]:
             entry.keys["arm"], naming.arm = only_arm, []  # two names for the one arm
         _number_alike(entry, naming, known)
         only_task = entry.keys.get("instance", "")
@@ -265,7 +275,7 @@ class Plan:
                     entry.keys["estimated"] = True
                     entry.comments.append(f"The logs hold {logged:,} tokens, which is more. Do these leave some out?")
             return reason
-        if is_copy or not family.has_usage or (has_logs and known.instances.isdisjoint(run[1] for run in runs)):
+        if is_copy or is_grades or (has_logs and known.instances.isdisjoint(run[1] for run in runs)):
             return "it may tell of the same runs under other names"
         earlier = self.entries
         if shared or not (naming.arm or len(known.arms) == 1):
@@ -328,6 +338,15 @@ def _number_alike(entry: Entry, naming: Naming, known: Known) -> None:
 def _holds(runs: int, spent: int, result: "Tables", is_all: bool = False) -> bool:
     """A folder that has lost its log is one more run."""
     return (result.runs.height == runs if is_all else result.runs.height >= runs) and _spent(result) >= spent
+
+
+def _agrees(logs: "Tables | None", result: "Tables") -> bool:
+    """Whether records give each logged run the tokens that its log does, and so can stand in for lost logs."""
+    assert logs is not None
+    logged, both = (dict(tables.runs["run_id", "tokens_known"].rows()) for tables in (logs, result))
+    is_same = logged.keys() == both.keys() and all(both[run] == tokens for run, tokens in logged.items() if tokens)
+    before, after = (tables.problems["kind"].to_list().count("disagreement") for tables in (logs, result))
+    return is_same and after <= before
 
 
 def _spent(result: "Tables") -> int:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -26,6 +26,9 @@ OTHER = (
 )
 FIELDS = "usage tokens token metrics cost result raw response output grade evaluation eval judge timing info data"
 BARE = {"input_tokens": {"input", "in"}, "output_tokens": {"output", "out"}}
+GRADES = ("pass", "resolved", "solved", "correct")
+HITS = {"match", "matched", "matches", "found", "fixed", "em"}
+NO_GRADE = re.compile("expect|truth|gold|label|pred|lint|build|compile|setup|before|baseline_|cache|arg|parsed")
 RUN_KEY = re.compile(rf"{NUMBERED}\d+|{TASK_WORDS.pattern}", re.IGNORECASE)
 
 
@@ -52,6 +55,7 @@ class Level:
     @cached_property
     def meanings(self) -> set[str]:
         named = {found[0] for name, values in self.fields.items() if (found := _figure(name, values))}
+        named |= {"resolved"} if "instance" in named and unnamed_verdicts(self.fields) else set()
         return named | set(BARE) if all(bare_count(self.fields, kind) for kind in BARE.values()) else named
 
     @cached_property
@@ -118,7 +122,7 @@ def is_verdict(name: str, values: list[Any]) -> bool:
     given = [word for word in map(cells.keyword, values) if word is not None]
     verdicts = [word for word in given if cells.verdict(word) is not None]
     if words(name)[-1] in ("status", "result", "outcome", "grade"):
-        is_graded = any(word.startswith(("pass", "resolved", "solved", "correct")) for word in verdicts)
+        is_graded = any(word.startswith(GRADES) for word in verdicts)
         return is_graded and len(set(given)) <= 8
     if words(name)[-1] == "completed" and "task" not in words(name):
         return False
@@ -127,7 +131,21 @@ def is_verdict(name: str, values: list[Any]) -> bool:
     )
 
 
-def run_level(records: list[Any]) -> Level | None:
+def unnamed_verdicts(fields: Mapping[str, Sequence[Any]]) -> list[str]:
+    """Fields that their values show to be grades, such as `check: "pass"`. Failing those, `exact_match: true`."""
+    free = {name: list(values) for name, values in fields.items() if words(name) and not meaning(name)}
+    free = {name: values for name, values in free.items() if not NO_GRADE.search(name.casefold())}
+    return [name for name, values in free.items() if is_verdict("grade", values) and is_verdict(name, values)] or [
+        name
+        for name, values in free.items()
+        if "." not in name and words(name)[-1] in HITS and {"true"} <= set(map(cells.keyword, values))
+        if is_verdict(name, values)
+    ]
+
+
+def run_level(
+    records: list[Any], figures: Collection[str] = (*COUNTS, "cost_usd", "resolved", "score")
+) -> Level | None:
     """Of the levels with figures, the one that names instances and has usage; failing that, the one with most rows."""
     top = _level((), [record for record in records if isinstance(record, dict)], None)
 
@@ -142,8 +160,7 @@ def run_level(records: list[Any]) -> Level | None:
         rows = len(level.items) if has_usage or is_own else -level.depth
         return level.names_instance, has_usage, has_tokens and len(level.items) > 1, is_graded or has_usage, rows
 
-    figures = {*COUNTS, "cost_usd", "resolved", "score"}
-    levels = [level for level in top.all() if is_open(level) and (level.meanings & figures or level.spent_below)]
+    levels = [level for level in top.all() if is_open(level) and (level.meanings & {*figures} or level.spent_below)]
     best = max(levels, key=merit, default=None)
     # Items with no verdict and no names of their own, below a verdict, are that run's parts.
     is_bare = best and not best.keys and best.meanings.isdisjoint(("resolved", "instance", "attempt", "arm"))
