@@ -177,6 +177,12 @@ def paths_to_logs_of_which_one_is_lost(folder, runs):
     write(folder / "all.jsonl", [run.record | {"sandbox": f"/scratch/{run.id}/"} for run in runs])
 
 
+def short_names_and_two_input_counts(folder, runs):
+    rows = (f"{r.arm},{r.task},{r.fresh + 3},{r.fresh - 4},7,{r.fresh + 2},{r.passed}\n" for r in runs)
+    header = "cond,task,input_total,uncached_input,cache_read,output,oracle_ok\n"
+    write(folder / "all.csv", header + "".join(rows))
+
+
 def medians_beside_the_runs(folder, runs):
     file_per_run(folder, runs)
     write(folder / "table.csv", "label,n_runs,input_tokens,output_tokens\nOld way,9,500,70\nNew way,9,400,60\n")
@@ -207,6 +213,7 @@ def medians_beside_the_runs(folder, runs):
         answers_correct_of_a_total,
         paths_to_logs_of_which_one_is_lost,
         medians_beside_the_runs,
+        short_names_and_two_input_counts,
     ],
 )
 def test_no_run_is_merged_or_lost(tmp_path, layout):
@@ -301,6 +308,8 @@ def test_rows_that_sum_up_runs_are_arms_and_never_exact(tmp_path, sign):
         ({"usage_is_estimated": True}, None),
         ({"usage_is_estimated": False}, 49),
         ({"worker_tokens": 700}, None),
+        ({"helper": {"input_tokens": 700}}, None),
+        ({"again": {"input_tokens": 940}, "cache_read_tokens": 900}, 949),
         ({"cache_read_tokens": 900, "served_model": "claude-x"}, None),
         ({"cache_read_tokens": 900, "served_model": "other-x"}, 949),
     ],
@@ -354,6 +363,12 @@ def test_columns_for_each_model_are_added_and_for_each_arm_are_not(tmp_path):
     fullcount.init(tmp_path / "b")
     graded = analyse(tmp_path / "b").runs["arm", "resolved"].rows()
     assert sorted(graded) == [("plain", False), ("plain", True), ("with_index", True), ("with_index", True)]
+
+
+def test_an_id_made_of_task_and_arm_is_no_arm(tmp_path):
+    rows = [{"id": f"{task}-{m}", "case": task, "model": m, "tokens": 5} for task in TASKS for m in ("glm", "kimi")]
+    write(tmp_path / "all.jsonl", [*rows, rows[0] | {"tokens": 6}])
+    assert fullcount.init(tmp_path).arms == {"glm": 4, "kimi": 3}
 
 
 def test_a_harbor_job_for_each_task_and_arm(tmp_path):

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 # The likeliest first. A name fits with or without an ending such as `_id`, and under a parent such as `meta.`.
 NAMES = {
-    "arm": "arm condition variant treatment modality approach strategy architecture setup method mode config"
+    "arm": "arm condition cond variant treatment modality approach strategy architecture setup method mode config"
     " configuration profile system scaffold scaffolding harness agent framework pipeline policy workflow technique"
     " solver protocol tool cli client adapter runner backend group experiment effort",
     "instance": "instance iid task problem testcase case sample question challenge exercise issue bug example item"
@@ -83,7 +83,9 @@ def _figure(own: tuple[str, ...], above: tuple[str, ...]) -> str | None:
         return "cost_usd" if kind is None and set(own) & {"cost", "usd", "dollars", "total"} else None
     if kind is None and "cache" in above[-1:] and own in (("read",), ("write",)):
         return f"cache_{own[0]}_tokens"
-    if kind and (near & TOKENS or (own[0] in ("cache", "cached") and len(own) <= 2 and not {"hit", "hits"} & near)):
+    if kind and (
+        near & TOKENS or (own[0] in ("cache", "cached", "uncached") and len(own) <= 2 and not {"hit", "hits"} & near)
+    ):
         return kind
     if near & (TOKENS - {"usage"}) and set(own) <= TOTAL:
         return "tokens"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from statistics import median
 from typing import Any
 
@@ -79,7 +80,7 @@ def add_doubts(found: Figures, fields: Fields) -> None:
         if is_on_counts and any(TOKENIZERS.search(f"{name if v is True else v}") for v in values if v):
             return found.doubt(f"{name} says that they may not be the provider's. Are they?")
         is_of_workers = own & {"subagent", "subagents", "worker", "workers"} and "tokens" in own
-        if is_of_workers and name not in read and any(map(number, values)):
+        if name not in read and ((is_of_workers and any(map(number, values))) or _is_more(name, found, fields)):
             return found.doubt(f"Do they include {name}? If not, give that a [[usage]] entry.")
     reads = found.columns.get("cache_read_tokens", "")
     lacks_writes = "read" in words(reads) and found.columns.keys().isdisjoint(("cache_write_tokens", "tokens"))
@@ -89,6 +90,20 @@ def add_doubts(found: Figures, fields: Fields) -> None:
         if any(number(count) and CLAUDE.search(str(model)) for count, model in rows):
             found.doubt("Claude writes to the cache what it later reads, and no field counts that. Is it in the input?")
     return None
+
+
+def _is_more(name: str, found: Figures, fields: Fields) -> bool:
+    """Whether another object in the rows has a count that is too large to be in ours, and is no sum of ours."""
+    ours = (meaning(name) or ("",))[0]
+    read = found.columns.get(ours, "")
+    if ours not in BARE or read not in fields or name.rpartition(".")[0] in ("", read.rpartition(".")[0]):
+        return False
+    others = [fields[found.columns[kind]] for kind in COUNTS if kind != ours and found.columns.get(kind) in fields]
+    for row in zip(fields[name], fields[read], *others, strict=False):
+        theirs, own, *rest = (number(value) or 0 for value in row)
+        if own and theirs > own and theirs - own not in map(sum, product(*((0, count) for count in rest))):
+            return True
+    return False
 
 
 def sign_of_a_summary(fields: Fields, are_distinct: bool) -> str | None:

@@ -138,7 +138,7 @@ def name_runs(size: int, factors: list[Factor], known: Known, parts: Sequence[Fa
     arms = [factor for factor in factors if factor.hint == "arm" and len(factor.distinct) > 1]
     for factor in arms if len(naming.instance) == 1 else ():  # an arm that has only ever one task is none
         if factor.template and factor.refines(naming.instance[0]):
-            if len(factor.distinct) == size:
+            if len(factor.distinct) == size or factor.is_guess:
                 factor.hint = "stamp"
             elif any(not (factor.refines(other) or factor.is_like(other)) for other in arms):
                 naming.instance = [factor]

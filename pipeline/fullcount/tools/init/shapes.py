@@ -27,7 +27,7 @@ OTHER = (
 FIELDS = "usage tokens token metrics cost result raw response output grade evaluation eval judge timing info data"
 BARE = {"input_tokens": {"input", "in"}, "output_tokens": {"output", "out"}}
 GRADES = ("pass", "resolved", "solved", "correct")
-HITS = {"match", "matched", "matches", "found", "fixed", "em"}
+HIT = re.compile(r"(?:.* )?(?:match(?:e[ds])?|found|fixed|em)|(?:quality|oracle|accept|verif|solution)\w* (?:ok|pass)")
 NO_GRADE = re.compile("expect|truth|gold|label|pred|lint|build|compile|setup|before|baseline_|cache|arg|parsed")
 RUN_KEY = re.compile(rf"{NUMBERED}\d+|{TASK_WORDS.pattern}", re.IGNORECASE)
 
@@ -138,7 +138,7 @@ def unnamed_verdicts(fields: Mapping[str, Sequence[Any]]) -> list[str]:
     return [name for name, values in free.items() if is_verdict("grade", values) and is_verdict(name, values)] or [
         name
         for name, values in free.items()
-        if "." not in name and words(name)[-1] in HITS and {"true"} <= set(map(cells.keyword, values))
+        if "." not in name and HIT.fullmatch(" ".join(words(name))) and {"true"} <= set(map(cells.keyword, values))
         if is_verdict(name, values)
     ]
 
