@@ -9,9 +9,11 @@ number of calls; reading speed by the byte is the other benchmark's subject.
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -68,7 +70,7 @@ def measure(study: Path, out: Path, options: list[str], cluster: list[psutil.Pro
     """One `fullcount run`. Memory is the peak of its largest process, and of the cluster's processes together."""
     command = [FULLCOUNT, "run", study, "--out", out, "--no-report", *options]
     start, cluster_bytes = time.perf_counter(), 0
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         cluster_bytes = max(cluster_bytes, resident_bytes(cluster))
         time.sleep(0.05)
@@ -90,16 +92,16 @@ def main() -> None:
         study = Path(scratch, "study")
         tokens = write_study(study, arguments.calls)
 
-        def report(case: str, out: str, options: list[str], cluster: list[psutil.Process]) -> None:
+        def report(case: str, out: str, options: list[str], cluster: list[psutil.Process]) -> float:
             figures = measure(study, Path(scratch, out), options, cluster)
             counted = pl.read_parquet(Path(scratch, out, "derived/arms.parquet"))["tokens"].sum()
             if counted != tokens:
                 sys.exit(f"{case}: counted {counted:,} tokens of {tokens:,}")
             print(json.dumps({"case": case, "calls": arguments.calls, **figures}), flush=True)
+            return figures["wall_s"]
 
         local = ["--workers", str(arguments.workers)]
-        report("local, no cache", "local", [*local, "--no-cache"], [])
-        report("local, filling the cache", "local", local, [])
+        seconds = report("local, filling the cache", "local", local, [])
         report("local, cached", "local", local, [])
         with distributed.LocalCluster(
             host="127.0.0.1",
@@ -110,7 +112,9 @@ def main() -> None:
             local_directory=scratch,
         ) as cluster:
             processes = [psutil.Process(), *psutil.Process().children(recursive=True)]  # the scheduler runs in ours
-            report("cluster, no cache", "cluster", ["--cluster", cluster.scheduler_address, "--no-cache"], processes)
+            victim = next(iter(cluster.workers.values())).pid
+            threading.Timer(0.85 * seconds, os.kill, (victim, signal.SIGKILL)).start()  # by then it is counting
+            report("cluster, a worker killed", "cluster", ["--cluster", cluster.scheduler_address], processes)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """`map` on a Dask cluster, for reading files and for counting groups of runs."""
 
+import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from fullcount.common.ahead import ahead
+from fullcount.common.compression import zstd
 from fullcount.common.errors import InputError
 from fullcount.read.cache import code_version
 from fullcount.storage import files
@@ -44,7 +46,7 @@ def cluster_map(
 
     def collect(task: Task, future: Any) -> Answer:
         try:
-            answer: Answer = _wait(client, future)
+            answer: Answer = pickle.loads(zstd.decompress(_wait(client, future)))
         except distributed.KilledWorker:
             return if_lost(task)
         except InputError:
@@ -62,7 +64,8 @@ def _wait(client: Any, future: Any) -> Any:
     staffed = time.monotonic()
     while True:
         try:
-            return future.result(timeout=POLL_S)
+            future.exception(timeout=POLL_S)  # only waits
+            return future.result(timeout=NO_WORKER_S)  # a short time limit would cut a large answer off, each time
         except TimeoutError:
             if client.nthreads():
                 staffed = time.monotonic()
@@ -76,8 +79,9 @@ class _Call(Generic[Task, Answer]):
     def __init__(self, function: Callable[[Task], Answer], task: Task) -> None:
         self.function, self.task, self.code = function, task, code_version()
 
-    def run(self) -> Answer:
+    def run(self) -> bytes:
+        """Compressed, since the answer goes through the scheduler and a group's tables are large."""
         if self.code != code_version():
             raise InputError("a worker has another version of fullcount; install the same one on all machines")
         with files.snapshot():
-            return self.function(self.task)
+            return zstd.compress(pickle.dumps(self.function(self.task)), level=-3)
