@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -188,3 +190,9 @@ def test_file_name_that_is_not_utf8_is_a_problem_and_a_gap(tmp_path):
     result = fullcount.run(tmp_path, report=False)
     assert result.problems["file", "detail"].rows() == [(r"caf\xe9.jsonl", "its name is not UTF-8")]
     assert result.arms["tokens", "tokens_known"].row(0) == (None, 15)
+
+
+def test_reading_a_stored_result_does_not_wait_for_pandera(tmp_path):
+    fullcount.run(EXAMPLE, out=tmp_path, report=False)
+    code = "import fullcount as f, sys; r = f.load(sys.argv[1]); f.check(r), str(r); print('pandera' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "False\n"

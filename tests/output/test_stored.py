@@ -13,7 +13,7 @@ from support import EXAMPLE, ROOT
 STORED = ROOT / "tests" / "stored"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_stored_tables_open_with_todays_columns(version):
     result = fullcount.load(STORED / str(version))
     for name, model in TABLES.items():
