@@ -126,7 +126,8 @@ def test_no_arm_is_called_cheapest_or_unbeaten_while_another_is_unknown():
     assert not re.search("fewest|cheapest|no arm beats", str(result))
 
 
-def test_many_arms_fit_a_screen_as_a_ranked_table():
+def test_many_arms_fit_a_screen_as_a_ranked_table(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     result = study(**{f"arm{number:02}": (number, 100 * (25 - number)) for number in range(20)})
     assert [row["Arm"] for row in table(result, "arms")][:2] == ["arm19", "arm18"]
     text = summary.as_text(result, whole=False)
