@@ -19,7 +19,8 @@ RESULT = "a line of a tool's output\n" * 150
 
 def copies(capture: str, folder: Path, megabytes: int) -> Path:
     logs = CAPTURES / capture / "logs"
-    files = {str(path.relative_to(logs)): path.read_text() for path in logs.rglob("*") if path.is_file()}
+    texts = (path for path in logs.rglob("*") if path.is_file() and path.suffix != ".gz")
+    files = {str(path.relative_to(logs)): path.read_text() for path in texts}
 
     def add_copy(copy: int) -> int:
         def fresh(text: str) -> str:
