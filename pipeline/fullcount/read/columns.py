@@ -1,75 +1,71 @@
 """Evidence records as columns of JSON, the form that is cheapest to send, store and turn into frames."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
 
-from fullcount.formats.evidence import Block
+from fullcount.formats.evidence import Block, Evidence
 
-encode = msgspec.json.Encoder().encode
+RECORDS: dict[str, type[Struct]] = {item.name: get_args(item.type)[0] for item in msgspec.structs.fields(Evidence)}
 RECORDS_AT_ONCE = 1000  # so many fit the processor's cache while they are turned into columns
+# A few records: how many, and each field's values. A value that they all share stands once.
+Slice = tuple[tuple[Any, ...], ...]
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(list[Slice]).decode
 
 
 class Columns(Struct, array_like=True, gc=False):
-    """Each field's values, joined by commas. A field that has its default in every record is left out."""
-
-    listed: int  # how many records `values` has
-    values: dict[str, bytes]
+    listed: int = 0  # how many records `slices` has
+    slices: bytes = b""  # joined by commas
     blocks: Sequence[Block] = ()  # records that come before those
 
     @property
     def length(self) -> int:
         return self.listed + sum(block.length for block in self.blocks) if self.blocks else self.listed
 
-    def field(self, name: str) -> list[Any]:
-        """None where the field has its default."""
+    def field(self, kind: str, name: str) -> list[Any]:
         found: list[Any] = []
         for block in self.blocks:
             import pyarrow
 
             table = pyarrow.ipc.open_stream(block.stream).read_all()
-            found += table[name].to_pylist() if name in table.column_names else [None] * len(table)
-        return found + joined([self], name, None)
+            found += table[name].to_pylist() if name in table.column_names else [defaults(kind)[name]] * len(table)
+        position = list(defaults(kind)).index(name)
+        for (length,), *columns in slices_of([self]):
+            found += columns[position] * (length // len(columns[position]))
+        return found
+
+    def records(self, kind: str) -> list[Any]:
+        columns = {name: self.field(kind, name) for name in defaults(kind)}
+        return [RECORDS[kind](**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
 
 
 @cache
-def defaults(record: type[Struct]) -> list[tuple[str, Any]]:
-    fields = msgspec.structs.fields(record)
-    return [(field.name, None if field.default is msgspec.NODEFAULT else field.default) for field in fields]
+def defaults(kind: str) -> dict[str, Any]:
+    fields = msgspec.structs.fields(RECORDS[kind])
+    return {field.name: None if field.default is msgspec.NODEFAULT else field.default for field in fields}
 
 
 def to_columns(records: Sequence[Struct]) -> Columns:
+    starts = range(0, len(records), RECORDS_AT_ONCE)
+    return Columns(len(records), b",".join([_slice(records[start : start + RECORDS_AT_ONCE]) for start in starts]))
+
+
+def _slice(records: Sequence[Struct]) -> bytes:
     length = len(records)
-    if length > RECORDS_AT_ONCE:
-        pieces = [to_columns(records[start : start + RECORDS_AT_ONCE]) for start in range(0, length, RECORDS_AT_ONCE)]
-        present = {name for piece in pieces for name in piece.values}
-        fields = [field for field in defaults(type(records[0])) if field[0] in present]
-        return Columns(length, {name: _text(pieces, name, default) for name, default in fields})
-    columns = zip(defaults(type(records[0])), zip(*map(msgspec.structs.astuple, records), strict=True), strict=True)
-    return Columns(
-        length,
-        {
-            name: encode(column)[1:-1]
-            for (name, default), column in columns
-            if column[0] is not default or column.count(default) != length
-        },
-    )
+    columns: Iterable[tuple[Any, ...]] = zip(*map(msgspec.structs.astuple, records), strict=True)
+    if length > 1:
+        columns = [each if each[0] != each[-1] or each.count(each[0]) < length else each[:1] for each in columns]
+    return _encode(((length,), *columns))
 
 
 def with_blocks(columns: Columns | None, blocks: list[Block]) -> Columns:
-    columns = columns or Columns(0, {})
-    return Columns(columns.listed, columns.values, blocks)
+    return msgspec.structs.replace(columns or Columns(), blocks=blocks)
 
 
-def joined(pieces: Sequence[Columns], name: str, default: object) -> list[Any]:
-    """One field's values through all the pieces, but for their blocks."""
-    decoded: list[Any] = msgspec.json.decode(b"[%b]" % _text(pieces, name, default))
-    return decoded
-
-
-def _text(pieces: Sequence[Columns], name: str, default: object) -> bytes:
-    filler = encode(default) + b","
-    return b",".join([piece.values.get(name) or (filler * piece.listed)[:-1] for piece in pieces if piece.listed])
+def slices_of(pieces: Iterable[Columns]) -> list[Slice]:
+    return _decode(b"[%b]" % b",".join([piece.slices for piece in pieces if piece.listed]))

@@ -1,20 +1,23 @@
 """Packed evidence to Polars frames: one per kind, each row with its study, place and file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cache
+from itertools import chain
 from typing import Any, get_args
 
 import msgspec
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fullcount.formats import evidence
-from fullcount.read.columns import Columns, joined
+from fullcount.read.columns import RECORDS, Columns, defaults, slices_of
 from fullcount.read.discover import Job, Place, Study
 from fullcount.read.one_file import Part
 from fullcount.read.packed import unpack_calls
 from fullcount_schemas.base import Frame, Model, optional
 
-RECORDS = {item.name: get_args(item.type)[0] for item in msgspec.structs.fields(evidence.Evidence)}
 TIMES = ("timestamp", "started", "ended", "until")
 DTYPES: dict[Any, Any] = {int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
 PIECES_AT_ONCE = 1000
@@ -108,7 +111,7 @@ class Stated:
     packed: Frame[PackedCalls]
 
     def unpacked(self) -> "Stated":
-        pieces = list(map(unpack_calls, self.packed["data"]))
+        pieces = list(map(unpack_calls, self.packed["keys"].to_list(), self.packed["data"].to_list()))
         sources = self.packed.drop("outline_rows", "keys", "data")
         return replace(self, calls=_rows("calls", pieces, sources), packed=self.packed.clear())
 
@@ -162,9 +165,8 @@ def to_frames(studies: list[Study], reads: Sequence[tuple[Study, Job, Part]]) ->
 
 def _rows(kind: str, pieces: list[Columns], sources: pl.DataFrame) -> pl.DataFrame:
     """`sources` has a row for each piece."""
-    files = pl.int_range(len(pieces), dtype=pl.UInt32, eager=True)
-    owners = files.repeat_by(pl.Series([piece.length for piece in pieces], dtype=pl.UInt32)).explode()
-    rows = _parse(pieces, RECORDS[kind]).with_columns(looked_up(column, owners) for column in sources)
+    owners = pl.Series(np.arange(len(pieces), dtype=np.uint32).repeat(np.array([p.length for p in pieces], int)))
+    rows = _parse(pieces, kind).with_columns(looked_up(column, owners) for column in sources)
     if "writer" in rows.columns:
         rows = rows.with_columns(writer=pl.coalesce("writer", "file_writer"))
     return rows.with_columns(file=pl.coalesce("file", "source")).drop("source", "file_writer")
@@ -177,41 +179,67 @@ def looked_up(values: pl.Series, positions: pl.Series) -> pl.Expr:
     return pl.lit(values.gather(positions))
 
 
-def _parse(pieces: list[Columns], record: type[msgspec.Struct]) -> pl.DataFrame:
-    batches: list[list[Columns] | pl.DataFrame] = []
-    for piece in pieces:
-        batches += [pl.read_ipc_stream(block.stream).with_row_index() for block in piece.blocks]
-        if piece.listed and batches and isinstance(last := batches[-1], list) and len(last) < PIECES_AT_ONCE:
-            last.append(piece)
-        elif piece.listed:
-            batches.append([piece])
-    present = {name for piece in pieces for name in piece.values}
-    present.update(name for batch in batches if isinstance(batch, pl.DataFrame) for name in batch.columns)
-    columns, constants = [pl.int_range(sum(piece.length for piece in pieces), eager=True).alias("row")], []
-    for field in msgspec.structs.fields(record):
-        dtype = DTYPES.get((get_args(field.type) or (field.type,))[0], pl.String)
-        default = None if field.default is msgspec.NODEFAULT else field.default
-        if field.name in present:
-            parts = [_column(field.name, batch, dtype, default) for batch in batches]
-            column = pl.concat(parts, rechunk=True)
-            columns.append(_times(column) if field.name in TIMES else column)
+def _parse(pieces: list[Columns], kind: str) -> pl.DataFrame:
+    """A field with one value throughout stays a constant."""
+    types = {name: DTYPES.get((get_args(hint) or (hint,))[0], pl.String) for name, hint in _hints(kind).items()}
+    batches = list(_batches(pieces, types, defaults(kind)))
+    columns, constants = [pl.int_range(sum(length for length, _ in batches), eager=True).alias("row")], []
+    for name, dtype in types.items():
+        default = pl.Series([defaults(kind)[name]], dtype=dtype)
+        parts = [(length, batch.pop(name, default).cast(dtype)) for length, batch in batches] or [(0, default)]
+        if all(len(part) == 1 and part.equals(parts[0][1]) for _, part in parts):
+            value = _times(parts[0][1]) if name in TIMES else parts[0][1]
+            constants.append(pl.lit(value[0], value.dtype).alias(name))
         else:
-            constants.append(pl.lit(default, TIME if field.name in TIMES else dtype).alias(field.name))
+            whole = [part if len(part) == length else part.new_from_index(0, length) for length, part in parts]
+            column = pl.concat(whole, rechunk=True).alias(name)
+            columns.append(_times(column) if name in TIMES else column)
     return pl.DataFrame(columns).with_columns(constants).drop("row")
 
 
-def _column(name: str, batch: list[Columns] | pl.DataFrame, dtype: Any, default: object) -> pl.Series:
-    """A count that is no whole number is unknown. Polars would cut 5.9 down to 5."""
-    if isinstance(batch, pl.DataFrame):
-        if name in batch:
-            return batch.drop_in_place(name).cast(dtype)  # so that it is not held twice
-        return pl.Series(name, [default], dtype).new_from_index(0, len(batch))
-    values = joined(batch, name, default)
+@cache
+def _hints(kind: str) -> dict[str, Any]:
+    return {field.name: field.type for field in msgspec.structs.fields(RECORDS[kind])}
+
+
+def _batches(
+    pieces: list[Columns], types: dict[str, Any], default: dict[str, Any]
+) -> Iterator[tuple[int, dict[str, pl.Series]]]:
+    """Rows in order: how many, and the columns that are not all default. A column of one value is for every row."""
+    waiting: list[Columns] = []
+
+    def listed() -> Iterator[tuple[int, dict[str, pl.Series]]]:
+        if slices := slices_of(waiting):
+            counts, *fields = zip(*slices, strict=True)
+            lengths = np.array(counts)[:, 0]
+            yield int(lengths.sum()), {
+                name: _column(values, lengths, dtype, default[name])
+                for (name, dtype), values in zip(types.items(), fields, strict=True)
+                if values.count((default[name],)) < len(values)
+            }  # fmt: skip
+        waiting.clear()
+
+    for piece in pieces:
+        if piece.blocks or len(waiting) == PIECES_AT_ONCE:
+            yield from listed()
+            yield from ((block.length, pl.read_ipc_stream(block.stream).to_dict()) for block in piece.blocks)
+        waiting.append(piece)
+    yield from listed()
+
+
+def _column(slices: tuple[tuple[Any, ...], ...], lengths: NDArray[np.int64], dtype: Any, default: object) -> pl.Series:
+    if len(slices[0]) == 1 and slices.count(slices[0]) == len(slices):
+        slices, lengths = slices[:1], np.array([1])
+    values = list(chain.from_iterable(slices))
     try:
-        return pl.Series(name, values, dtype, strict=dtype == pl.Int64)
-    except (TypeError, OverflowError):
+        column = pl.Series(values, dtype=dtype, strict=dtype == pl.Int64)
+    except (TypeError, OverflowError):  # a count that is no whole number is unknown; Polars would cut 5.9 down to 5
         whole = (type(value) in (int, float) and value % 1 == 0 and abs(value) < 2**63 for value in values)
-        return pl.Series(name, [int(v) if fits else default for v, fits in zip(values, whole, strict=True)], dtype)
+        column = pl.Series([int(v) if fits else default for v, fits in zip(values, whole, strict=True)], dtype=dtype)
+    if len(values) == lengths.sum():
+        return column
+    sizes = np.fromiter(map(len, slices), np.int64, len(slices))
+    return column.gather(np.arange(len(values), dtype=np.uint32).repeat((lengths // sizes).repeat(sizes)))
 
 
 def _times(text: pl.Series) -> pl.Series:

@@ -41,9 +41,9 @@ class Part(Struct, array_like=True):
     calls: Packed | None = None
 
     def column(self, kind: str, name: str) -> list[Any]:
-        """One field of one kind of record; None where it has its default."""
-        rows = unpack_calls(self.calls.data) if kind == "calls" and self.calls else self.rows.get(kind)
-        return rows.field(name) if rows else []
+        """One field of one kind of record."""
+        rows = unpack_calls(self.calls.keys, self.calls.data) if kind == "calls" and self.calls else self.rows.get(kind)
+        return rows.field(kind, name) if rows else []
 
 
 def read_batch(jobs: list[Job], hashed: bool) -> list[Part]:

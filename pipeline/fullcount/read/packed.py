@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Sequence
 
-import msgspec
 import stringzilla
 from msgspec import Struct
 
@@ -17,16 +16,17 @@ class Packed(Struct, array_like=True, gc=False):
     data: bytes
 
 
+KEY_BYTES = 8
 key = stringzilla.hash  # unlike `hash`, the same in every process
 
 
 def pack_calls(calls: Sequence[Call]) -> Packed:
     keys = array("Q", map(key, [call.call_id for call in calls]))
-    return Packed(keys.tobytes(), zstd.compress(msgspec.msgpack.encode(to_columns(calls)), level=1))
+    return Packed(keys.tobytes(), zstd.compress(to_columns(calls).slices, level=1))
 
 
-def unpack_calls(data: bytes) -> Columns:
-    return msgspec.msgpack.decode(zstd.decompress(data), type=Columns)
+def unpack_calls(keys: bytes, data: bytes) -> Columns:
+    return Columns(len(keys) // KEY_BYTES, zstd.decompress(data))
 
 
 def outline(calls: Sequence[Call]) -> list[Call]:

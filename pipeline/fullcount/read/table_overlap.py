@@ -9,7 +9,7 @@ import msgspec
 
 from fullcount import formats
 from fullcount.formats.table.usage import SERIES_MARK
-from fullcount.read.columns import Columns, encode
+from fullcount.read.columns import to_columns
 from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part
 
@@ -69,8 +69,8 @@ def _with_absent_workers(part: Part, workers: dict[Names, set[str]]) -> Part:
 
 
 def _with_column(part: Part, kind: str, name: str, values: Sequence[object]) -> Part:
-    rows = part.rows[kind]
-    changed = Columns(rows.length, rows.values | {name: encode(values)[1:-1]})
+    rows = zip(part.rows[kind].records(kind), values, strict=True)
+    changed = to_columns([msgspec.structs.replace(row, **{name: value}) for row, value in rows])
     return msgspec.structs.replace(part, rows=part.rows | {kind: changed})
 
 
