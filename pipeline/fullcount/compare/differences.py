@@ -1,11 +1,13 @@
 """Where a difference in spend comes from: by role, named worker, model and kind of token. The parts add up."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
 from fullcount.compare.layout import Pairing
-from fullcount.compare.segments import Segments
-from fullcount.stages.joins import MATCH
+from fullcount.compare.segments import Ints, Segments
+from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount_schemas.spend import PART_KINDS
 
 SPLIT = {"tokens": "tokens", "cost_usd": "usd"}  # each metric, and how its columns of `run_parts` end
@@ -16,47 +18,69 @@ BY = {
 }
 
 
-def differences(pairing: Pairing, parts: pl.DataFrame) -> list[pl.DataFrame]:
-    """Over the runs of the estimated ratio, for one attempt at each instance. `parts` has each run's `run_number`."""
-    return [_split(pairing, parts, metric, unit) for metric, unit in SPLIT.items()]
+class Parts:
+    """The rows of `run_parts`, each with its run's row in `runs` and the number of its role, name and model."""
+
+    def __init__(self, parts: pl.DataFrame, runs: pl.DataFrame) -> None:
+        names, studies = ["role", "name", "model"], runs["study"].unique()
+        run = ["study", "run_id"] if len(studies) > 1 else ["run_id"]  # one key takes half the time and memory
+        self.runs = runs.height
+        self.names = parts.select(names).unique().with_row_index("name_id")
+        self.rows = (
+            parts.lazy()
+            .filter(pl.col("study").is_in(studies.implode()))
+            .join(self.names.lazy(), on=names, nulls_equal=True, **MATCH)
+            .join(runs.lazy().select(run).with_row_index("run"), on=run, **LOOK_UP)
+            .select("run", "name_id", "^.*_estimate$")
+            .drop_nulls("run")
+            .collect(engine="in-memory")
+        )
 
 
-def _split(pairing: Pairing, parts: pl.DataFrame, metric: str, unit: str) -> pl.DataFrame:
+def differences(pairing: Pairing, parts: Parts) -> list[pl.DataFrame]:
+    """Over the runs of the estimated ratio, for one attempt at each instance."""
+    return [split for metric, unit in SPLIT.items() for split in _split(pairing, parts, metric, unit)]
+
+
+def _split(pairing: Pairing, parts: Parts, metric: str, unit: str) -> Iterator[pl.DataFrame]:
     sample, cells = pairing.sample, pairing.sample.cells
     has_estimate = ~np.isnan(sample[f"{metric}_estimate"])
     kept_runs = cells.sum(has_estimate)
     in_both = (kept_runs[pairing.arm] > 0) & (kept_runs[pairing.baseline] > 0)
-    kinds = {kind: f"{kind}_{unit}_estimate" for kind in PART_KINDS}
+    if not in_both.any():
+        return
 
-    # A whole number of millionths per run, so that the sums do not depend on the order of adding.
+    cell_of_run = np.full(parts.runs, -1)
+    cell_of_run[sample.rows.to_numpy()] = np.where(has_estimate, cells.owner, -1)
+    cell = cell_of_run[parts.rows["run"].to_numpy()]
+    order = np.argsort(cell, kind="stable")[np.count_nonzero(cell < 0) :]
+    of_cell = Segments.of(cell[order], len(kept_runs))
+
+    name_id = parts.rows["name_id"].to_numpy()
+    # A whole number of small units for each run, so that the sums do not depend on the order of adding.
     scale = 1e9 if unit == "usd" else 1e3
-    row_of_run = np.full(int(max(parts["run_number"].max() or 0, sample["run_number"].max(initial=0))) + 1, -1)  # type: ignore[arg-type]
-    row_of_run[sample["run_number"][has_estimate]] = np.flatnonzero(has_estimate)
-    row = row_of_run[parts["run_number"].to_numpy()]
-    cell = cells.owner[row[row >= 0]]
-    by_cell = (
-        parts.filter(row >= 0)
-        .select(
-            *(part.alias(by) for by, part in BY.items()),
-            *(
-                (pl.col(column).fill_null(0) * scale / pl.Series(kept_runs[cell])).round().cast(pl.Int64).alias(kind)
-                for kind, column in kinds.items()
-            ),
-            cell=cell,
-        )
-        .sort("cell")
+    runs = of_cell.spread(kept_runs)
+    by_cell = pl.DataFrame(
+        {
+            kind: np.rint(parts.rows[f"{kind}_{unit}_estimate"].fill_null(0).to_numpy()[order] * scale / runs).astype(
+                np.int64
+            )
+            for kind in PART_KINDS
+        }
+        | {"name_id": name_id[order]}
     )
-    of_cell = Segments(by_cell["cell"].to_numpy(), len(kept_runs))
 
-    def side(name: str, chosen: np.ndarray) -> pl.DataFrame:
-        taken = Segments.of_sizes(of_cell.size[chosen])
-        rows: pl.DataFrame = by_cell.drop("cell")[of_cell.start[chosen][taken.owner] + taken.position()]
-        sums = rows.with_columns(pair=pairing.shared.owner[in_both][taken.owner]).group_by("pair", *BY).sum()
-        return sums.with_columns(side=pl.lit(name))
+    def side(name: str, chosen: Ints) -> pl.DataFrame:
+        taken = Segments(of_cell.size[chosen])
+        rows = by_cell[taken.counting_from(of_cell.start[chosen])]
+        key = taken.spread(pairing.shared.owner[in_both]) * parts.names.height + rows["name_id"].to_numpy()
+        sums = rows.with_columns(key=key).group_by("key").agg(pl.col(PART_KINDS).sum(), pl.col("name_id").first())
+        return sums.with_columns(pair=pl.col("key") // parts.names.height, side=pl.lit(name))
 
     sums = pl.concat([side("arm", pairing.arm[in_both]), side("baseline", pairing.baseline[in_both])])
-    long = [sums.select("pair", "side", by=pl.lit(by), part=by, spent=pl.sum_horizontal(*kinds)) for by in BY]
-    long += [sums.select("pair", "side", by=pl.lit("kind"), part=pl.lit(kind), spent=kind) for kind in kinds]
+    sums = sums.join(parts.names, on="name_id", **MATCH)
+    long = [sums.select("pair", "side", by=pl.lit(by), part=BY[by], spent=pl.sum_horizontal(PART_KINDS)) for by in BY]
+    long += [sums.select("pair", "side", by=pl.lit("kind"), part=pl.lit(kind), spent=kind) for kind in PART_KINDS]
     spent = {name: pl.col("spent").filter(pl.col("side") == name).sum() for name in ("arm", "baseline")}
     difference = pl.col("arm_spent") - pl.col("baseline_spent")
     whole = difference.sum().over("pair", "by")
@@ -67,7 +91,7 @@ def _split(pairing: Pairing, parts: pl.DataFrame, metric: str, unit: str) -> pl.
         incomplete=incomplete,
         estimated=incomplete | ((pairing.runs_with("estimated") > 0) & (unit == "usd")),
     )
-    return (
+    yield (
         pl.concat(long)
         .group_by("pair", "by", "part")
         .agg(arm_spent=spent["arm"], baseline_spent=spent["baseline"])

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fullcount.common import reasons
+from fullcount.compare.measures import MEASURES
 from fullcount.compare.segments import ROUNDING, Flags, Floats, Ints, Segments
 from fullcount.stages.joins import MATCH
 
@@ -20,34 +21,41 @@ def table(labels: pl.DataFrame, **columns: NDArray[Any] | pl.Series) -> pl.DataF
 class Layout:
     """The arms of each scope (a study, or a slice of one), numbered, and the pairs of them to compare."""
 
-    def __init__(self, runs: pl.DataFrame, arms: pl.DataFrame, scope: list[str], family: list[str]) -> None:
-        """`arms` holds the facts of each study and arm. Tests that agree on `family` are adjusted together."""
+    def __init__(
+        self, runs: pl.DataFrame, members: pl.LazyFrame, arms: pl.DataFrame, scope: list[str], family: list[str]
+    ) -> None:
+        """`members` has the runs of each scope, with the `row` of each in `runs`; `arms` has the `arm_facts`.
+
+        Tests that agree on `family` are adjusted together.
+        """
         keys = [*scope, "arm"]
+        self.runs = runs
         self.arms = (
-            runs.lazy()
-            .select(keys)
+            members.select(keys)
             .unique()
             .join(arms.lazy(), on=["study", "arm"], validate="m:1")
             .sort(keys)
             .with_row_index("arm_id")
             .with_columns(scope_id=pl.struct(scope).rle_id(), family_id=pl.struct(family).rle_id())
-            .collect(engine="in-memory")
+            .collect()
         )
         self.instances = runs["instance"].unique().sort()
-        self.runs = (
-            runs.lazy()
-            .join(self.arms.lazy().select(*keys, "arm_id"), on=keys, nulls_equal=True, **MATCH)
-            .with_columns(instance_id=pl.col("instance").cast(pl.Enum(self.instances)).to_physical())
-            .drop(*keys, "instance")
-            .sort("arm_id", "instance_id", "attempt", "try_number")
+        instance_id = pl.col("instance").cast(pl.Enum(self.instances)).to_physical()
+        numbered = (
+            members.join(self.arms.lazy().select(*keys, "arm_id"), on=keys, nulls_equal=True, **MATCH)
+            .select("row", "valid", "arm_id", "attempt", "try_number", instance_id=instance_id)
             .collect(engine="in-memory")
         )
+        order = np.lexsort([numbered[name].to_numpy() for name in ("try_number", "attempt", "instance_id", "arm_id")])
+        numbered = numbered.drop("attempt", "try_number")[order]
         self.pairs = _pairs(self.arms)
-        self.samples = [Sample(self, "raw")]
-        self.pairings = [Pairing(self, self.samples[0], None)]
-        if not self.runs["valid"].all():  # otherwise the valid figures are the raw ones, and are copied
-            self.samples.append(Sample(self, "valid"))
-            self.pairings.append(Pairing(self, self.samples[1], self.pairings[0]))
+        self.samples = [Sample(self, numbered, "raw")]
+        if not numbered["valid"].all():  # otherwise the valid figures are the raw ones, and are copied
+            self.samples.append(Sample(self, numbered.filter("valid"), "valid"))
+
+    def pairings(self) -> list["Pairing"]:
+        raw = Pairing(self, self.samples[0], None)
+        return [raw, *(Pairing(self, sample, raw) for sample in self.samples[1:])]
 
 
 def _pairs(arms: pl.DataFrame) -> pl.DataFrame:
@@ -80,26 +88,40 @@ def _pairs(arms: pl.DataFrame) -> pl.DataFrame:
 class Sample:
     """The runs of one denominator. A cell is one arm's attempts at one instance, earliest first."""
 
-    def __init__(self, layout: Layout, denominator: str) -> None:
-        self.runs = layout.runs.filter("valid") if denominator == "valid" else layout.runs
+    def __init__(self, layout: Layout, members: pl.DataFrame, denominator: str) -> None:
+        self._runs, self.rows = layout.runs, members["row"]
+        self._is_every_run = len(self.rows) == layout.runs.height and (self.rows.diff() == 1).all()
         self.denominator = denominator
-        self._columns: dict[str, NDArray[Any]] = {}
         self.labels = layout.arms.with_columns(denominator=pl.lit(denominator))
         self.stride = max(len(layout.instances), 1)
-        keys = self["arm_id"].astype(np.int64) * self.stride + self["instance_id"]
+        self.arm_id: Ints = members["arm_id"].to_numpy().astype(np.int64)  # by run
+        keys = self.arm_id * self.stride + members["instance_id"].to_numpy()
         opens_cell = np.diff(keys, prepend=-1) != 0
         self.cell_key = keys[opens_cell]
         self.cell_instance = self.cell_key % self.stride
-        self.cells = Segments(np.cumsum(opens_cell) - 1, len(self.cell_key))  # runs, by cell
-        self.arms = Segments(self.cell_key // self.stride, layout.arms.height)  # cells, by arm
+        self.cells = Segments(np.diff(np.flatnonzero(opens_cell), append=len(keys)))  # runs, by cell
+        self.arms = Segments.of(self.cell_key // self.stride, layout.arms.height)  # cells, by arm
 
-    def __getitem__(self, column: str) -> NDArray[Any]:
-        if column not in self._columns:
-            self.add(column, self.runs[column].to_numpy())
-        return self._columns[column]
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        """One of `MEASURES`, by run. It is not kept: all of them together would be as large as the runs table."""
+        return self.column(name).to_numpy()
 
-    def add(self, column: str, values: NDArray[Any]) -> None:
-        self._columns[column] = values
+    def column(self, name: str) -> pl.Series:
+        def by_run(source: str) -> pl.Series:
+            if source in self.labels.columns:
+                return self.labels[source].gather(self.arm_id)
+            return self._runs[source] if self._is_every_run else self._runs[source].gather(self.rows)
+
+        sources = pl.DataFrame(list(map(by_run, set(MEASURES[name].meta.root_names()))))
+        return sources.with_columns(measure=MEASURES[name])["measure"]
+
+    @cached_property
+    def passed(self) -> Floats:
+        return self["passed"]
+
+    @cached_property
+    def outcome(self) -> Floats:
+        return self["outcome"]
 
     @cached_property
     def common(self) -> tuple[Flags, Segments]:
@@ -109,7 +131,7 @@ class Sample:
         keys = scope[self.arms.owner] * self.stride + self.cell_instance
         _, instance, takers = np.unique(keys, return_inverse=True, return_counts=True)
         is_common = takers[instance] == entrants[self.arms.owner]
-        return is_common, Segments(self.arms.owner[is_common], self.labels.height)
+        return is_common, Segments.of(self.arms.owner[is_common], self.labels.height)
 
     def per_attempt(self, column: str) -> Floats:
         return self.cells.mean(self[column])
@@ -120,15 +142,16 @@ class Pairing:
 
     def __init__(self, layout: Layout, sample: Sample, raw: "Pairing | None") -> None:
         self.sample = sample
+        self._runs_with: dict[str, Floats] = {}
         arm_id, baseline_id = (layout.pairs[side].to_numpy().astype(np.int64) for side in ("arm_id", "baseline_id"))
-        tried = Segments.of_sizes(sample.arms.size[arm_id])
-        cell = sample.arms.start[arm_id][tried.owner] + tried.position()
+        tried = Segments(sample.arms.size[arm_id])
+        cell = tried.counting_from(sample.arms.start[arm_id])
         wanted = baseline_id[tried.owner] * sample.stride + sample.cell_instance[cell]
         found = np.minimum(np.searchsorted(sample.cell_key, wanted), len(sample.cell_key) - 1)
         is_shared = sample.cell_key[found] == wanted
 
         self.arm, self.baseline = cell[is_shared], found[is_shared]
-        self.shared = Segments(tried.owner[is_shared], len(arm_id))  # shared instances, by pair
+        self.shared = Segments.of(tried.owner[is_shared], len(arm_id))  # shared instances, by pair
         self.n: Ints = self.shared.size
         self.excluded: Ints = (raw or self).n - self.n
         self.family = layout.pairs["family_id"].to_numpy().astype(np.int64)
@@ -157,26 +180,30 @@ class Pairing:
 
     def runs_with(self, flag: str) -> Floats:
         """How many of the compared runs, on either side, have the flag."""
-        return self.total(self.sample.cells.sum(self.sample[flag]))
+        if flag not in self._runs_with:
+            self._runs_with[flag] = self.total(self.sample.cells.sum(self.sample[flag]))
+        return self._runs_with[flag]
 
     @cached_property
     def matched(self) -> tuple[Segments, Ints, Ints]:
         """The same number of runs from each side of each shared instance, earliest first."""
         cells = self.sample.cells
-        attempts = Segments.of_sizes(np.minimum(cells.size[self.arm], cells.size[self.baseline]))
-        position = attempts.position()
-        arm, baseline = (cells.start[side][attempts.owner] + position for side in (self.arm, self.baseline))
-        return attempts, arm, baseline
+        attempts = Segments(np.minimum(cells.size[self.arm], cells.size[self.baseline]))
+        return (
+            attempts,
+            attempts.counting_from(cells.start[self.arm]),
+            attempts.counting_from(cells.start[self.baseline]),
+        )
 
-    def signs(self, column: str, without: str | None = None) -> tuple[Floats, Floats]:
+    def signs(self, values: Floats, without: Flags | None = None) -> tuple[Floats, Floats]:
         """On how many instances the arm is higher, and lower. Means of unequal counts would bias the sign test.
 
-        A pair of runs counts as a tie if either has the flag `without`.
+        A pair of runs counts as a tie if either is flagged in `without`.
         """
         attempts, arm_runs, baseline_runs = self.matched
-        values = self.sample[column]
         arm, baseline = values[arm_runs], values[baseline_runs]
-        if without:
-            arm = np.where(self.sample[without][arm_runs] | self.sample[without][baseline_runs], baseline, arm)
-        lead, noise = attempts.sum(arm - baseline), ROUNDING * attempts.sum(np.abs(arm) + np.abs(baseline))
+        if without is not None:
+            arm = np.where(without[arm_runs] | without[baseline_runs], baseline, arm)
+        lead = attempts.sum(arm - baseline)
+        noise = ROUNDING * (attempts.sum(np.abs(arm, out=arm)) + attempts.sum(np.abs(baseline, out=baseline)))
         return self.shared.sum(lead > noise), self.shared.sum(lead < -noise)

@@ -121,8 +121,8 @@ def holm(p: Floats, family: Ints) -> Holm:
     """Holm's (1979) adjustment within each family. Unknown p-values are no part of it."""
     tested = np.flatnonzero(~np.isnan(p))
     order = tested[np.lexsort((p[tested], family[tested]))]
-    families = Segments(family[order], int(family.max(initial=-1)) + 1)
-    remaining = families.size[families.owner] - families.position()
+    families = Segments.of(family[order], int(family.max(initial=-1)) + 1)
+    remaining = families.size[families.owner] - families.counting_from(0)
     adjusted = np.minimum(1.0, _running_max(p[order] * remaining, families.owner))
 
     # Were a rejected test's p to grow, each later test would move up a step, and the first to fail there sets its bar.

@@ -20,16 +20,17 @@ def score_comparisons(pairing: Pairing) -> list[pl.DataFrame]:
     """For studies that have scores beside their verdicts."""
     if not (also_scored := pairing["is_rate"] & pairing["scores_add"]).any():
         return []
-    return [comparisons(pairing, "points").filter(also_scored)]
+    return [comparisons(pairing, pairing.sample["points"], on_scores=True).filter(also_scored)]
 
 
-def comparisons(pairing: Pairing, column: str = "outcome", if_unknown: str = reasons.NO_SCORES) -> pl.DataFrame:
-    """Each pair on a column of its runs: by default, its study's own measure."""
-    on_scores = column == "points"
+def comparisons(
+    pairing: Pairing, by_run: Floats, on_scores: bool = False, if_unknown: str = reasons.NO_SCORES
+) -> pl.DataFrame:
+    """Each pair on a figure of its runs. That is in its study's own measure, unless `on_scores`."""
     shared, n = pairing.shared, pairing.n
     is_rate = pairing["is_rate"] & (not on_scores)
     span = np.where(is_rate, 1.0, pairing["top"] - pairing["bottom"])
-    by_cell = pairing.sample.per_attempt(column)
+    by_cell = pairing.sample.cells.mean(by_run)
     differences = by_cell[pairing.arm] - by_cell[pairing.baseline]
     diff, sd = shared.mean(differences), shared.sd(differences, span)
     arm_total, baseline_total = pairing.sides(by_cell)
@@ -42,13 +43,15 @@ def comparisons(pairing: Pairing, column: str = "outcome", if_unknown: str = rea
     ]
     no_spread = [*impossible, (n == 1, reasons.ONE_INSTANCE)]
 
-    wins, losses = (known_if(compared, count) for count in pairing.signs(column))
+    wins, losses = (known_if(compared, count) for count in pairing.signs(by_run))
     discordant = wins + losses
     p = methods.sign_test(wins, losses)
     holm = methods.holm(np.where(discordant == 0, 1.0, p), pairing.family)
 
     # No grade, no verdict: it must hold without the runs that are losses only for want of a grade.
-    graded_wins, graded_losses = pairing.signs(column, without="ungraded")
+    graded_wins, graded_losses = wins, losses
+    if (ungraded_runs := pairing.runs_with("ungraded")).any():
+        graded_wins, graded_losses = pairing.signs(by_run, without=pairing.sample["ungraded"])
     holds = (methods.sign_test(graded_wins, graded_losses) <= holm.alpha) & (
         (graded_wins > graded_losses) == (wins > losses)
     )
@@ -84,7 +87,7 @@ def comparisons(pairing: Pairing, column: str = "outcome", if_unknown: str = rea
         interval_reason=first_case(*no_spread, (~has_interval, reasons.NO_SPREAD)),
         short_coverage=has_interval & ~pass_or_fail & ((n < T_COVERS_FROM) | (discordant < T_DIFFERING_FROM)),
         unpaired_runs=pairing.total(pairing.sample.cells.size) - 2 * shared.sum(attempts.size),
-        ungraded_runs=pairing.runs_with("ungraded"),
+        ungraded_runs=ungraded_runs,
         smallest_p=known_if(discordant > 0, 0.5 ** (discordant - 1)),
         flips=methods.flips_to_change(wins, losses, n, holm.alpha),
         **_power(pairing, sd, holm.alpha, is_rate, no_spread),

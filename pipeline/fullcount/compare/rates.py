@@ -16,7 +16,7 @@ def rates(sample: Sample) -> pl.DataFrame:
     arms, n = sample.arms, sample.arms.size
     runs = arms.sum(sample.cells.size)
 
-    passed = sample.per_attempt("passed")
+    passed = sample.cells.mean(sample.passed)
     rate = arms.mean(passed)
     rate_low, rate_high = methods.rate_interval(rate, arms.sum(passed**2), n, runs)
 
@@ -31,7 +31,7 @@ def rates(sample: Sample) -> pl.DataFrame:
         sample.labels,
         n=n,
         runs=runs,
-        resolved=known_if(sample.labels["has_verdicts"].to_numpy(), arms.sum(sample.cells.sum(sample["passed"]))),
+        resolved=known_if(sample.labels["has_verdicts"].to_numpy(), arms.sum(sample.cells.sum(sample.passed))),
         rate=rate,
         rate_low=rate_low,
         rate_high=rate_high,
@@ -48,24 +48,28 @@ def rates(sample: Sample) -> pl.DataFrame:
     )
 
 
-def repeats(sample: Sample) -> pl.DataFrame:
+def repeats(sample: Sample, raw: Sample) -> pl.DataFrame:
     """The unbiased estimates of pass@k (Chen et al. 2021) and pass^k (Yao et al. 2024), in studies with repeats."""
     cells, arms = sample.cells, sample.arms
-    wanted = (sample.labels["has_verdicts"] & sample.labels["has_repeats"]).to_numpy()
-    rows = Segments.of_sizes(np.where(wanted & (arms.size > 0), arms.max(cells.size), 0).astype(np.int64))
+    scope = sample.labels["scope_id"].to_numpy()
+    wanted = sample.labels["has_verdicts"].to_numpy() & np.isin(scope, scope[raw.arms.any(raw.cells.size > 1)])
+    rows = Segments(np.where(wanted & (arms.size > 0), arms.max(cells.size), 0).astype(np.int64))
 
-    # A cell of m attempts speaks to each k up to m.
-    draws = Segments.of_sizes(np.where(wanted[arms.owner], cells.size, 0))
-    cell, k = draws.owner, draws.position() + 1
-    attempts, passes = cells.size[cell], cells.sum(sample["passed"])[cell].astype(np.int64)
-    row = rows.start[arms.owner[cell]] + k - 1
-    n = np.bincount(row)
+    # Cells of one arm with as many attempts and passes are alike. One of m attempts speaks to each k up to m.
+    alike = pl.DataFrame({"arm": arms.owner, "attempts": cells.size, "passes": cells.sum(sample.passed)})
+    alike = alike.filter(wanted[arms.owner]).cast(pl.Int64).group_by(pl.all()).len().sort(pl.all())
+    draws = Segments(alike["attempts"].to_numpy())
+    arm, attempts, passes, count = (draws.spread(column.to_numpy()) for column in alike)
+    k = draws.counting_from(1)
+    row = rows.start[arm] + k - 1
+    n = np.bincount(row, count)
     all_fail, all_pass = (
-        np.bincount(row, methods.chance_all_drawn_from(some, attempts, k)) / n for some in (attempts - passes, passes)
+        np.bincount(row, count * methods.chance_all_drawn_from(some, attempts, k)) / n
+        for some in (attempts - passes, passes)
     )
     return table(
         sample.labels[rows.owner],
-        k=rows.position() + 1,
+        k=rows.counting_from(1),
         n=n,
         left_out=arms.size[rows.owner] - n,
         pass_at_k=(1 - all_fail).round(12),

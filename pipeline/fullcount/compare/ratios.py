@@ -1,5 +1,6 @@
 """What one arm spent against another, and what can still be said when part of the spend is unknown."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ from fullcount.common import reasons
 from fullcount.compare import methods
 from fullcount.compare.cases import first_case
 from fullcount.compare.layout import Pairing, table
-from fullcount.compare.segments import ROUNDING, Flags, Floats, Segments, divide, known_if
+from fullcount.compare.measures import FIGURES, WALL_SOURCES
+from fullcount.compare.segments import ROUNDING, Flags, Floats, Segments, divide, known_if, or_zero
 from fullcount.compare.spend import Spend
-from fullcount_schemas.metrics import Metric
+from fullcount_schemas.metrics import METRICS, Metric
 
 RATIO_COVERS_FROM = 30  # instances; on real costs, the interval covers too seldom below this
 ESTIMATE_MARGIN = 0.25  # how far off we allow an estimated part to be; a tokenizer was seen to be 21% low
-WALL_SOURCES = ("stated", "harness", "timestamps")
 
 
 class RatioOfTotals:
@@ -27,7 +28,7 @@ class RatioOfTotals:
     def __init__(self, pairing: Pairing, by_cell: Floats, per: Floats | None = None) -> None:
         factors = [(by_cell, 1)] if per is None else [(by_cell, 1), (per, -1)]
         self.kept = ~np.isnan(sum(values[pairing.arm] + values[pairing.baseline] for values, _ in factors))
-        self.instances = instances = Segments(pairing.shared.owner[self.kept], len(pairing.n))
+        self.instances = instances = Segments.of(pairing.shared.owner[self.kept], len(pairing.n))
         self.cells = pairing.arm[self.kept], pairing.baseline[self.kept]
         self.totals = [instances.sum(by_cell[side]) for side in self.cells]
         arm, baseline = self.totals
@@ -36,7 +37,7 @@ class RatioOfTotals:
         self.ratio = divide(arm, baseline)
 
         def shares(values: Floats, side: Any) -> Floats:
-            return np.minimum(divide(values[side], instances.sum(values[side])[instances.owner]), 1)
+            return np.minimum(divide(values[side], instances.spread(instances.sum(values[side]))), 1)
 
         with np.errstate(divide="ignore", invalid="ignore"):  # an instance that is all of a side moves it without limit
             self.shift: Floats = np.sum(
@@ -55,13 +56,26 @@ class RatioOfTotals:
         return np.asarray(self.ratio * np.exp([-margin, margin]))
 
 
+def every_ratio(pairing: Pairing, instances: pl.Series) -> Iterator[pl.DataFrame]:
+    """A part that is all of its whole in every run, as the driver is with no workers, has the whole's ratios."""
+    found: dict[str, pl.DataFrame] = {}
+    for name, metric in METRICS.items():
+        whole, column = metric.part_of or name, pairing.sample.column
+        is_alike = whole in found and not metric.per and METRICS[whole].unit == metric.unit
+        if is_alike and all(column(f"{name}{part}").equals(column(f"{whole}{part}")) for part in FIGURES):
+            found[name] = found[whole].with_columns(metric=pl.lit(name))
+        else:
+            found[name] = ratios(pairing, metric, instances)
+        yield found[name]
+
+
 def ratios(pairing: Pairing, metric: Metric, instances: pl.Series) -> pl.DataFrame:
     n = pairing.n
     spend = Spend(pairing.sample, metric.spent)
     per = Spend(pairing.sample, metric.per) if metric.per else None
     comparable = ~(pairing["mixed_bases"] & (metric.unit == "tokens"))
-    incomplete_runs = pairing.sample.cells.sum(np.isnan(pairing.sample[metric.name]))
-    arm_incomplete, baseline_incomplete = pairing.sides(incomplete_runs)
+    by_run = pairing.sample[metric.name]
+    arm_incomplete, baseline_incomplete = pairing.sides(pairing.sample.cells.sum(np.isnan(by_run)))
     incomplete = arm_incomplete + baseline_incomplete > 0
     arm_known, baseline_known = pairing.sides(spend.known)
 
@@ -82,7 +96,7 @@ def ratios(pairing: Pairing, metric: Metric, instances: pl.Series) -> pl.DataFra
     factor = pl.Series(known_if(complete.shift < np.inf, np.exp(complete.shift))).gather(mover_at).to_numpy()
 
     tested = comparable & ~incomplete & (n > 0)
-    more, less = (known_if(tested, count) for count in pairing.signs(metric.name))
+    more, less = known_if(tested, np.array(pairing.signs(by_run)) if tested.any() else np.zeros((2, len(n))))
     p = methods.sign_test(more, less)
     holm = methods.holm(np.where(more + less == 0, 1.0, p), pairing.family)
 
@@ -133,7 +147,7 @@ def ratios(pairing: Pairing, metric: Metric, instances: pl.Series) -> pl.DataFra
 def _estimate(pairing: Pairing, spend: Spend, estimated: RatioOfTotals, comparable: Flags) -> dict[str, Any]:
     instances = estimated.instances
     guessed = [instances.sum(spend.guessed[side]) for side in estimated.cells]
-    shares = [np.nan_to_num(divide(part, total)) for part, total in zip(guessed, estimated.totals, strict=True)]
+    shares = [or_zero(divide(part, total)) for part, total in zip(guessed, estimated.totals, strict=True)]
     ratio = known_if(comparable, estimated.ratio)
     low, high = known_if(comparable, estimated.interval(ESTIMATE_MARGIN * np.hypot(*shares)))
     return {
@@ -155,13 +169,15 @@ def _left_out(pairing: Pairing, spend: Spend, per: Spend | None, estimate: Float
     count = pairing.total(left_out)
 
     def mean_outcome(among: Flags) -> Floats:
-        outcomes = pairing.total(cells.sum(np.where(among, sample["outcome"], 0)))
+        if not count.any():
+            return np.full(len(count), np.nan)
+        outcomes = pairing.total(cells.sum(np.where(among, sample.outcome, 0)))
         return known_if(count > 0, divide(outcomes, pairing.total(cells.sum(among))))
 
     def needed(own: Any, other: Any) -> Floats:
         """The mean of `own`'s left-out runs at which the two totals meet, the other's being like its kept ones."""
         met = ~np.isnan(spend.estimate[other])
-        held = np.nan_to_num(spend.estimate[own]) * spend.kept_runs[own] / cells.size[own]
+        held = or_zero(spend.estimate[own]) * spend.kept_runs[own] / cells.size[own]
         shortfall = pairing.shared.sum(np.where(met, spend.estimate[other] - held, 0))
         return divide(shortfall, pairing.shared.sum(np.where(met, left_out[own] / cells.size[own], 0)))
 

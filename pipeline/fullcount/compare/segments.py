@@ -4,6 +4,7 @@ The stage adds floats here, in one fixed order, and not in a threaded group-by: 
 digits on any number of cores. NaN stands for unknown, and spreads through a sum as null should.
 """
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,29 +18,39 @@ ROUNDING = 1e-12  # relative differences this small come from float arithmetic, 
 
 
 class Segments:
-    """Items that belong to owners 0 to `count` - 1, in owner order. An owner may have none."""
+    """Items that belong to owners 0, 1, 2 and so on, in owner order. An owner may have none."""
 
-    def __init__(self, owner: Ints, count: int) -> None:
-        self.owner = owner
-        self.size = np.bincount(owner, minlength=count)
-        self.start = np.cumsum(self.size) - self.size
-        self._filled = self.size > 0
+    def __init__(self, size: Ints) -> None:
+        self.size = size
+        self.start = np.cumsum(size) - size
 
     @classmethod
-    def of_sizes(cls, sizes: Ints) -> Self:
-        return cls(np.repeat(np.arange(len(sizes)), sizes), len(sizes))
+    def of(cls, owner: Ints, count: int) -> Self:
+        return cls(np.bincount(owner, minlength=count))
 
-    def position(self) -> Ints:
-        """Each item's place within its owner, from 0."""
-        return np.arange(len(self.owner)) - self.start[self.owner]
+    @cached_property
+    def owner(self) -> Ints:
+        return self.spread(np.arange(len(self.size)))
+
+    def spread(self, by_owner: NDArray[Any]) -> NDArray[Any]:
+        """Each item gets its owner's value."""
+        return np.repeat(by_owner, self.size)
+
+    def counting_from(self, first: Ints | int) -> Ints:
+        """Numbers each owner's items, from its `first`."""
+        numbers = self.spread(first - self.start)
+        numbers += np.arange(len(numbers))
+        return numbers
 
     def _reduce(self, operation: np.ufunc, values: NDArray[Any], empty: float) -> Floats:
-        result = np.full(len(self.size), empty)
-        result[self._filled] = operation.reduceat(values, self.start[self._filled], dtype=float)
+        if self.size.all():
+            return np.asarray(operation.reduceat(values, self.start, dtype=float))
+        result, filled = np.full(len(self.size), empty), self.size > 0
+        result[filled] = operation.reduceat(values, self.start[filled], dtype=float)
         return result
 
     def sum(self, values: NDArray[Any]) -> Floats:
-        return self._reduce(np.add, values, 0.0)
+        return self._reduce(np.add, values, 0.0) if values.any() else np.zeros(len(self.size))
 
     def max(self, values: NDArray[Any]) -> Floats:
         return self._reduce(np.maximum, values, np.nan)
@@ -55,18 +66,22 @@ class Segments:
 
     def sd(self, values: Floats, scale: Floats | float = 1.0) -> Floats:
         """The sample standard deviation: unknown for one item, and exactly 0 if it is only rounding at `scale`."""
-        deviations = values - self.mean(values)[self.owner]
+        deviations = values - self.spread(self.mean(values))
         sd = np.sqrt(divide(self.sum(deviations**2), self.size - 1))
         return np.where(sd <= ROUNDING * scale, 0.0, sd)
 
     def argmax(self, values: Floats) -> Floats:
         """The index of each owner's first largest item; unknown if any of its items is."""
-        is_largest = values == self.max(values)[self.owner]
+        is_largest = values == self.spread(self.max(values))
         return self._reduce(np.fmin, known_if(is_largest, np.arange(len(values))), np.nan)
 
 
 def known_if(condition: Flags, values: NDArray[Any] | float) -> Floats:
     return np.where(condition, values, np.nan)
+
+
+def or_zero(values: Floats) -> Floats:
+    return np.where(np.isnan(values), 0, values)
 
 
 def divide(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:

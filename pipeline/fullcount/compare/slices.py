@@ -15,20 +15,20 @@ KEY = [*SCOPE, "arm", "denominator"]
 RATIOS = {"tokens": "tokens_ratio", "cost_usd": "cost_ratio", "wall_s": "wall_ratio"}
 
 
-def slices(runs: pl.DataFrame, arms: pl.DataFrame, instances: pl.DataFrame) -> pl.DataFrame:
+def slices(runs: pl.DataFrame, members: pl.LazyFrame, arms: pl.DataFrame, instances: pl.DataFrame) -> pl.DataFrame:
     """Holm's family is every slice and arm of one column, since a reader looks across them all."""
     values = instances.lazy().select(pl.col("study", "instance", "name", "value").cast(pl.String)).unique()
     sliced = (
-        runs.lazy()
+        members.select("study", "arm", "instance", "attempt", "try_number", "valid", "row")
         .join(values.select("study", "name").unique(), on="study", validate="m:m")
         .join(values, on=["study", "instance", "name"], **LOOK_UP)
         .collect(engine="in-memory")
     )
-    layout = Layout(sliced, arms.with_columns(all_pairs=False), SCOPE, family=["study", "name"])
+    layout = Layout(runs, sliced.lazy(), arms.with_columns(all_pairs=False), SCOPE, family=["study", "name"])
 
     compared = []
-    for pairing in layout.pairings:
-        tests = comparisons(pairing).select(
+    for pairing in layout.pairings():
+        tests = comparisons(pairing, pairing.sample.outcome).select(
             *KEY,
             *("wins", "losses", "p_value", "p_holm", "diff", "diff_low", "diff_high"),
             shared="n",

@@ -10,13 +10,13 @@ class Spend:
     """Each is per attempt. The estimate is over the attempts that have one, and unknown if none has."""
 
     def __init__(self, sample: Sample, metric: str) -> None:
-        cells, figures, estimates = sample.cells, sample[metric], sample[f"{metric}_estimate"]
-        self.exact = cells.mean(figures)
-        self.known = sample.per_attempt(f"{metric}_known")
+        cells, figures, known = sample.cells, sample[metric], sample[f"{metric}_known"]
+        self.exact, self.known = cells.mean(figures), cells.mean(known)
         self.upper = sample.per_attempt(f"{metric}_upper")
-        self.incomplete_runs = cells.sum(np.isnan(figures))
+        estimates, is_incomplete = sample[f"{metric}_estimate"], np.isnan(figures)
+        self.incomplete_runs = cells.sum(is_incomplete)
         self.has_estimate = ~np.isnan(estimates)  # by run
-        self.kept_runs = cells.sum(self.has_estimate)
-        self.estimate = divide(cells.sum(np.nan_to_num(estimates)), self.kept_runs)
-        guessed = np.where(np.isnan(figures), np.nan_to_num(estimates - sample[f"{metric}_known"]), 0)
+        self.kept_runs = cells.size - cells.sum(~self.has_estimate)
+        self.estimate = divide(cells.sum(np.where(self.has_estimate, estimates, 0)), self.kept_runs)
+        guessed = np.subtract(estimates, known, out=np.zeros(len(known)), where=is_incomplete & self.has_estimate)
         self.guessed = divide(cells.sum(guessed), self.kept_runs)  # the part of the estimate that was not counted

@@ -20,22 +20,28 @@ def strategies(sample: Sample) -> pl.DataFrame:
     """Over the instances common to all arms, as the frontier is."""
     cells, (is_common, common) = sample.cells, sample.common
     first, then = _plans(sample.labels.filter("has_verdicts", common.size > 0))
-    instances = Segments.of_sizes(common.size[first])
+    instances = Segments(common.size[first])
     own, other = (
-        np.flatnonzero(is_common)[common.start[arm][instances.owner] + instances.position()]
+        np.flatnonzero(is_common)[instances.counting_from(common.start[arm])]
         for arm in (first, np.where(then < 0, first, then))
     )
-    hands_over = (then >= 0)[instances.owner]
+    hands_over = instances.spread(then >= 0)
 
-    passed = np.nan_to_num(sample["passed"])
-    failures = cells.sum(1 - passed)
+    failed = sample.passed != 1
+    failures = cells.sum(failed)
     columns = {
         name: column
         for metric, estimate in COSTS.items()
         for name, column in ((metric, metric), (estimate, f"{metric}_estimate"))
     }
-    on_all = {name: cells.sum(sample[column]) for name, column in columns.items()}
-    on_failures = {name: cells.sum((1 - passed) * sample[column]) for name, column in columns.items()}
+    on_all, on_failures = {}, {}
+    for name, column in columns.items():
+        by_run = sample[column]
+        on_all[name], on_failures[name] = cells.sum(by_run), cells.sum(by_run * failed)
+    their_attempts = cells.size[other]
+    their_rate = 1 - failures[other] / their_attempts
+    their_spend = {name: on_all[name][other] / their_attempts for name in columns}
+    runs = instances.sum(cells.size[own] + hands_over * (their_attempts - 1))
     spent = {name: np.zeros(len(cells.size)) for name in columns}
     unsolved = np.ones(len(cells.size))  # the chance that every try so far has failed
     most_attempts = instances.max(cells.size[own])
@@ -48,13 +54,12 @@ def strategies(sample: Sample) -> pl.DataFrame:
         unsolved = np.where(left > 0, tries_again * np.maximum(failures - done, 0), unsolved)
 
         handed = np.where(hands_over, unsolved[own], 0)
-        solved = 1 - unsolved[own] + handed * (1 - failures[other] / cells.size[other])
+        solved = 1 - unsolved[own] + handed * their_rate
         rate = np.clip(instances.mean(solved).round(12), 0, 1)
-        runs = instances.sum(cells.size[own] + hands_over * (cells.size[other] - 1))
         low, high = methods.rate_interval(rate, instances.sum(solved**2), instances.size, runs)
 
         def mean_spend(name: str, handed: Floats = handed) -> Floats:
-            theirs = np.where(handed > 0, handed * on_all[name][other] / cells.size[other], 0)
+            theirs = np.where(handed > 0, handed * their_spend[name], 0)
             comparable = ~sample.labels["mixed_bases"].to_numpy()[first] | name.startswith("cost")
             return known_if(comparable, instances.mean(spent[name][own] + theirs))
 

@@ -152,16 +152,8 @@ def _notes(result: Tables, runs: pl.DataFrame) -> dict[int, list[str]]:
         notes[position].append(printable(f"Caveat: {caveat}."))
     incomplete = runs.filter(pl.col("missing") > 0).select("run_id", "position")
     key = ["position", "role", "reason", "estimate_method"]
-    reasons = (
-        result.scan("ledger")
-        .filter(kind="gap")
-        .collect()
-        .join(incomplete, on="run_id", validate="m:1")
-        .group_by(key)
-        .len()
-        .sort(key)
-    )
-    for position, role, reason, method, count in reasons.iter_rows():
+    reasons = shortfalls.gaps_of_runs(result).join(incomplete.lazy(), on="run_id", validate="m:1").sort(key).collect()
+    for position, role, reason, method, count in reasons[[*key, "parts"]].iter_rows():
         times = f" ({count:,} times)" if count > 1 else ""
         estimate = f" Estimate: {method}." if method else ""
         notes[position].append(printable(f"Missing, {role}: {reason}{times}.{estimate}"))

@@ -5,6 +5,7 @@ import math
 import polars as pl
 
 from fullcount.analysis.tables import Tables
+from fullcount.stages.joins import LOOK_UP
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, number_of, plural, text_of, usd
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
@@ -19,25 +20,40 @@ RUN = ["study", "run_id"]
 place = pl.concat_str("file", "line", separator=":", ignore_nulls=True)
 
 
+def gaps_of_runs(result: Tables) -> pl.LazyFrame:
+    """Each run's gaps, counted by kind as the ledger streams past: it may be too large for memory."""
+    return (
+        result.scan("ledger")
+        .filter(kind="gap")
+        .group_by(*RUN, "role", "reason", "estimate_method")
+        .agg(pl.col("entry", "file", "line").first(), parts=pl.len())
+    )
+
+
 def _gaps(result: Tables) -> pl.LazyFrame:
     """Of the runs that the arms' figures cover."""
     runs = result.scan("runs").filter(~pl.col("superseded")).select(*RUN, "arm")
-    return result.scan("ledger").filter(kind="gap").join(runs, on=RUN, maintain_order="left", validate="m:1")
+    return gaps_of_runs(result).join(runs, on=RUN, validate="m:1")
 
 
 def _ledger_of(result: Tables, files: pl.Series) -> pl.LazyFrame:
-    ledger = result.scan("ledger")
-    return ledger.filter(pl.col("file").is_in(files.implode())) if len(files) else ledger.clear()
+    return result.scan("ledger").filter(pl.col("file").is_in(files.implode()))
 
 
 def gaps_by_reason(result: Tables) -> pl.DataFrame:
     """The missing parts, commonest first."""
     return (
         _gaps(result)
+        .sort("entry")
         .group_by("study", "arm", "role", "reason")
-        .agg(parts=pl.len(), runs=pl.col("run_id").n_unique(), first_run=pl.col("run_id").first(), first=place.first())
+        .agg(
+            pl.col("parts").sum(),
+            runs=pl.col("run_id").n_unique(),
+            first_run=pl.col("run_id").first(),
+            first=place.first(),
+        )
         .sort("study", "parts", "arm", "role", "reason", descending=[False, True, False, False, False])
-        .collect(engine="in-memory")
+        .collect()
     )
 
 
@@ -54,7 +70,7 @@ def incomplete_runs(result: Tables) -> pl.DataFrame:
         .select(*RUN, "arm", *figures)
         .join(reasons, on=RUN, validate="m:1")
         .sort("study", -pl.col("tokens_known"), "run_id")
-        .collect(engine="in-memory")
+        .collect()
     )
 
 
@@ -90,15 +106,22 @@ def incomplete_in_words(result: Tables) -> list[str]:
 def caveats(result: Tables) -> pl.DataFrame:
     """The input's caveats, each with the `run_id` of the row or file that it is on, if that is one run's."""
     noted = result.problems.filter(kind="caveat").select("study", "file", "line", "detail")
+    runs = result.scan("runs").select(*RUN, "arm", "tokens_known")
+    if noted.is_empty():
+        return pl.DataFrame(schema=noted.schema | runs.collect_schema())
     rows = _ledger_of(result, noted["file"])
-    for key, name in ((["study", "file", "line"], "on_line"), (["study", "file"], "in_file")):
-        owners = rows.group_by(key).agg(
-            pl.when(pl.col("run_id").n_unique() == 1).then(pl.col("run_id").first()).alias(name)
-        )
-        noted = noted.join(owners.collect(), on=key, how="left", maintain_order="left", validate="m:1")
-    runs = result.scan("runs").select(*RUN, "arm", "tokens_known").collect()
-    noted = noted.select("study", "file", "line", "detail", run_id=pl.coalesce("on_line", "in_file"))
-    return noted.join(runs, on=RUN, how="left", maintain_order="left", validate="m:1")
+    only_run = pl.when(pl.col("run_id").n_unique() == 1).then(pl.col("run_id").first())
+    line, file = ["study", "file", "line"], ["study", "file"]
+    on_line = rows.join(noted.lazy(), on=line, how="semi").group_by(line).agg(on_line=only_run)
+    in_file = rows.select(*file, "run_id").unique().group_by(file).agg(in_file=only_run)
+    return (
+        noted.lazy()
+        .join(on_line, on=line, **LOOK_UP)
+        .join(in_file, on=file, **LOOK_UP)
+        .select(*noted.columns, run_id=pl.coalesce("on_line", "in_file"))
+        .join(runs, on=RUN, **LOOK_UP)
+        .collect()
+    )
 
 
 def incomplete(result: Tables, most: int) -> Section:
@@ -170,6 +193,8 @@ def weighty(result: Tables) -> pl.DataFrame:
     """The problems that may affect a figure. Damage to the file of an exact run does not."""
     problems = result.problems.filter(~pl.col("kind").is_in([*HARMLESS, "caveat", "unplaced"]))
     damaged = problems.filter(pl.col("kind").is_in(HARMLESS_IF_EXACT))["file"]
+    if damaged.is_empty():
+        return problems
     sound = (
         _ledger_of(result, damaged)
         .select(*RUN, "file")
