@@ -68,6 +68,10 @@ def relative(path: str, start: str) -> str:
     return posixpath.relpath("/" + key, "/" + start_key) if together else path
 
 
+def holds(folder: str, path: str) -> bool:
+    return f"{path}/".startswith(folder.rstrip("/") + "/")
+
+
 def open_bytes(path: str) -> BinaryIO:
     if is_remote(path):
         from fullcount.storage import stores

@@ -21,8 +21,6 @@ WORKING_DIRECTORY = re.compile(
     re.VERBOSE,
 )
 UNDER_PROJECTS = re.compile(r"(?:home|Users|)-.+")  # Cursor leaves the first dash out
-# Every path that `hide_path` changes, other than by this user's own home, has one of these.
-MAY_BE_PRIVATE = re.compile(r"(?:^|[/@:])(?:-|[A-Za-z]--)|home|Users")
 STAND_IN = re.compile(r"(?:project|user|folder)-([0-9a-f]{8})")
 PART_OF_ID = re.compile(r"[^/@:]+")
 IN_TEXT = re.compile(r"(?<=`)[^`]+(?=`)|[^\s`'\"()=]+")
@@ -37,21 +35,29 @@ def _digest(name: str) -> str:
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
 
 
+def _may_be_private(text: str) -> bool:
+    """Quick to rule out, and true of all that holds a name to hide, except this user's own home."""
+    return "home" in text or "Users" in text or "--" in text or "/-" in f"/{text}" or "@-" in text or ":-" in text
+
+
 def hide_name(name: str, parent: str = "") -> str:
     """A file's or folder's name. `parent` is the path of the folder that holds it."""
     above = parent.rpartition("/")[2]
-    is_project = PROJECT_FOLDER.fullmatch(name) or (above == "projects" and UNDER_PROJECTS.fullmatch(name))
-    if is_project or WORKING_DIRECTORY.fullmatch(name):
+    if _may_be_private(name) and (
+        PROJECT_FOLDER.fullmatch(name)
+        or WORKING_DIRECTORY.fullmatch(name)
+        or (above == "projects" and UNDER_PROJECTS.fullmatch(name))
+    ):
         return f"project-{_digest(name)}"
-    is_user = above in ("home", "Users") and not name.endswith((".json", ".jsonl")) and not name.startswith(".")
-    if name and not STAND_IN.fullmatch(name) and (is_user or (above and f"{parent}/{name}" == os.environ.get("HOME"))):
-        return f"user-{_digest(name)}"
-    return name
+    if not (name and above) or name.endswith((".json", ".jsonl")) or STAND_IN.fullmatch(name):
+        return name
+    is_home = (above in ("home", "Users") and name[0] != ".") or f"{parent}/{name}" == os.environ.get("HOME")
+    return f"user-{_digest(name)}" if is_home else name
 
 
 def hide_path(path: str) -> str:
     """The path with as many parts as before, so that `..` still leads where it did."""
-    if not (path.startswith("/") or MAY_BE_PRIVATE.search(path)):
+    if not (path.startswith("/") or _may_be_private(path)):
         return path
     parts = path.split("/")
     return "/".join(hide_name(name, "/".join(parts[:index])) for index, name in enumerate(parts))
@@ -60,7 +66,7 @@ def hide_path(path: str) -> str:
 def hide_value(value: str) -> str:
     """An arm, instance or id, which may come from a folder's name or be a working directory itself."""
     value = LOCAL_PATH.sub(lambda path: f"project-{_digest(path[0])}", value)
-    if not MAY_BE_PRIVATE.search(value):
+    if not _may_be_private(value):
         return value
     return PART_OF_ID.sub(lambda part: hide_name(part[0]) if WORKING_DIRECTORY.fullmatch(part[0]) else part[0], value)
 
@@ -74,7 +80,7 @@ def hide_text(text: str) -> str:
         path = word.replace("\\", "/").rstrip("/")
         return "…/" + hide_path(path).rpartition("/")[2] if path.count("/") > 1 or "." in path else word
 
-    return IN_TEXT.sub(hide, text)
+    return IN_TEXT.sub(hide, text) if "/" in text or "\\" in text or "-" in text or _may_be_private(text) else text
 
 
 def seal(path: str) -> str:

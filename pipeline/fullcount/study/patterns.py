@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import NamedTuple
 
 from fullcount.common.errors import InputError, suggestion
 from fullcount.storage import files
@@ -19,7 +20,11 @@ FIELD = re.compile(r"\{([^{}]+)}")
 DIGITS = re.compile(r"\d+")
 ANY_COMPRESSION = f"(?:{'|'.join(map(re.escape, COMPRESSED))})?"
 
-Match = tuple[str, bool, dict[str, str]]  # path, whether it is a folder, placeholder values
+
+class Match(NamedTuple):
+    path: str
+    is_folder: bool
+    values: dict[str, str]  # by placeholder
 
 
 def placeholders(pattern: str) -> list[str]:
@@ -126,16 +131,16 @@ def _loose(part: str) -> re.Pattern[str]:
 
 def _descend(path: str, is_folder: bool, parts: list[str], values: dict[str, str]) -> Iterator[Match]:
     if not parts:
-        yield path, is_folder, values
+        yield Match(path, is_folder, values)
         return
     if not is_folder:
         if files.is_link(path) and not os.path.exists(path):
-            yield path, False, values
+            yield Match(path, False, values)
         return
     try:
         yield from _step(path, parts, values)
     except OSError:
-        yield path, False, values
+        yield Match(path, False, values)
 
 
 def _step(path: str, parts: list[str], values: dict[str, str]) -> Iterator[Match]:
@@ -146,7 +151,7 @@ def _step(path: str, parts: list[str], values: dict[str, str]) -> Iterator[Match
             try:
                 found = files.status(child)
             except OSError:
-                yield child, False, values
+                yield Match(child, False, values)
                 return
             if found or files.is_link(child):
                 yield from _descend(child, bool(found and found.is_folder), rest, values)
