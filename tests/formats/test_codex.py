@@ -104,6 +104,32 @@ def test_a_child_alone_keeps_its_replay_out_of_the_workers_spend():
     assert by_role(result)["worker"] == 12_815 + 13_478
 
 
+@pytest.mark.parametrize("lost", [slice(0, 2), slice(0, 20), slice(0, 27), slice(0, 33), slice(26, 27)], ids=str)
+def test_a_replay_is_not_counted_again_when_what_marks_it_is_lost(tmp_path, lost):
+    child = sorted(copy_logs("codex/old-subagents-v1", tmp_path).rglob("*.jsonl"))[-1]
+    whole, lines = exact(count(tmp_path)), load(child)
+    del lines[lost]
+    write(child, lines)
+    result = count(tmp_path)
+    assert (exact(result), known(result)) == (None, whole)
+
+
+def test_a_call_whose_total_is_unreadable_is_still_the_one_that_a_child_replays(tmp_path):
+    parent = sorted(copy_logs("codex/old-subagents-v1", tmp_path).rglob("*.jsonl"))[0]
+    whole, lines = exact(count(tmp_path)), load(parent)
+    lines[18]["payload"]["info"]["total_token_usage"]["cached_input_tokens"] = "seven"
+    write(parent, lines)
+    result = count(tmp_path)
+    assert (exact(result), known(result)) == (None, whole)
+
+
+@pytest.mark.parametrize("lost", [1, 7])
+def test_a_rollout_that_is_no_fork_keeps_its_calls_when_its_header_is_lost(tmp_path, lost):
+    parent = sorted((CODEX / "old-subagents-v1").rglob("*.jsonl"))[0]
+    result = count(write(tmp_path / parent.name, load(parent)[lost:]))
+    assert (exact(result), known(result)) == (None, 59_180)
+
+
 def test_a_compaction_that_the_counter_misses_is_counted_from_its_record(tmp_path):
     result = rollout(
         tmp_path,

@@ -27,6 +27,7 @@ from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit import sqlite
 from fullcount.formats.opencode import read_database
+from fullcount.formats.opencode.tables import COUNTER
 from fullcount.formats.source import Source
 from fullcount.study import ReadOptions
 from support import CAPTURES, assert_matches_truth, write
@@ -36,6 +37,7 @@ DRIVER, WORKERS = 22_749, 37_535  # in the capture with subagents
 ROOT = "ses_d2ac841d1ffeahUZ8CAZ3IrTKp"
 OLD, OLD_TOTAL = CAPTURES / "opencode" / "v1.0-storage" / "logs", 109_517
 LAST_MESSAGE = "msg_2d537c8d0001GF03vJ4Q0gqrOE"  # 6,438 tokens
+NO_COUNTER = "; ".join(f"ALTER TABLE session DROP COLUMN {name}" for name in COUNTER)  # as in older versions
 
 
 def edited(folder, script="", name="subagents"):
@@ -285,6 +287,21 @@ def test_one_side_of_the_usage_may_be_a_false_zero(tmp_path, zeros):
 
 def test_an_event_that_lost_its_part_is_a_gap(tmp_path):
     assert gaps(count(write(tmp_path / "out.jsonl", [{"type": "step_start"}, finish()]))) == ["event has no part"]
+
+
+@pytest.mark.parametrize("lost", [slice(0, 1), slice(0, 3), slice(0, 14), slice(0, 15), slice(4, 14)], ids=str)
+def test_whole_steps_may_be_lost_with_a_steps_start(tmp_path, lost):
+    events = [event | {"part": event["part"] | {"tool": "read"}} for event in load(STDOUT)]  # so with no children
+    assert exact(count(write(tmp_path / "whole.jsonl", events))) == DRIVER
+    del events[lost]
+    assert "lines before a step's end are missing" in gaps(count(write(tmp_path / "out.jsonl", events)))
+
+
+@pytest.mark.parametrize(("counter", "tokens"), [("", DRIVER + WORKERS), (NO_COUNTER, None)], ids=["counter", "none"])
+def test_a_session_that_lost_its_first_messages(tmp_path, counter, tokens):
+    first = f"SELECT id FROM message WHERE session_id = '{ROOT}' ORDER BY id LIMIT 2"
+    assert exact(count(edited(tmp_path / "whole", counter))) == DRIVER + WORKERS
+    assert exact(count(edited(tmp_path / "cut", f"DELETE FROM message WHERE id IN ({first}); {counter}"))) == tokens
 
 
 def test_damaged_stdout_is_never_exact_and_wrong(tmp_path):

@@ -98,9 +98,12 @@ class Counter:
                 usage, last = as_usage(moved, like=info.total_token_usage), moved
             elif previous is not None:
                 self.unexplained(size(moved) - size(last or ZERO), line)
-        restart = f"/{self.restarts}" if self.restarts else ""
-        self.new_call(f"{self.thread_id}/{size(total)}{restart}", usage, last, line, time)
+        self.new_call(self.id_at(total), usage, last, line, time)
         return True
+
+    def id_at(self, total: Counts) -> str:
+        """Of the call that brought the total to this. A fork's replay of it has another time, and the same id."""
+        return f"{self.thread_id}/{size(total)}" + (f"/{self.restarts}" if self.restarts else "")
 
     def add_unsound_snapshot(self, info: Info, last: Counts | None, line: int, time: str | None) -> bool:
         """With no total to go by, a snapshot is new if its last usage is."""
@@ -115,7 +118,8 @@ class Counter:
             self.total = plus(self.total, recorded or last or ZERO)
         if self.records:
             return False
-        self.new_call(f"{self.thread_id}/{time}/{size(last or ZERO)}", info.last_token_usage, last, line, time)
+        call_id = self.id_at(self.total) if self.total and last else f"{self.thread_id}/{time}/{size(last or ZERO)}"
+        self.new_call(call_id, info.last_token_usage, last, line, time)
         return True
 
     @property

@@ -7,6 +7,8 @@ from msgspec import Raw, Struct
 
 from fullcount.formats.kit.documents import ABSENT
 
+TURN_ENDS = ("task_complete", "turn_complete", "turn_aborted")
+
 
 class TokenUsage(Struct, gc=False, omit_defaults=True):
     input_tokens: Any = None

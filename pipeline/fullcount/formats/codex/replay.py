@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from fullcount.formats.codex.lines import DECODER, Line, Payload
+from fullcount.formats.codex.lines import DECODER, TURN_ENDS, Line, Payload
 from fullcount.formats.codex.related import created_ms, find_rollout
 from fullcount.formats.codex.usage import Counts, counts_of
 from fullcount.formats.kit.fields import seconds
@@ -21,7 +21,8 @@ class Split(NamedTuple):
     certain: bool = True
 
 
-def split(lines: Iterator[Numbered], meta: Payload, origin_id: str, source: Source) -> Split:
+def split(lines: Iterator[Numbered], meta: Payload, origin_id: str | None, source: Source) -> Split:
+    """Without `origin_id`, the header is lost, and there may be no replay at all."""
     first_ordinal, born = meta.subagent_history_start_ordinal, created_ms(meta.id)
     before: list[Numbered] = []
     has_turns = False
@@ -32,6 +33,8 @@ def split(lines: Iterator[Numbered], meta: Payload, origin_id: str, source: Sour
             is_own = line.ordinal >= first_ordinal
         else:
             is_own = bool(born and turn and turn >= born)
+        if is_own and not (origin_id or has_turns) and line.payload and line.payload.type in TURN_ENDS:
+            return Split([], chain(before, [numbered], lines))  # the turn's start was lost with the header
         if is_own:
             return Split(before, chain([numbered], lines))
         has_turns = has_turns or bool(born and turn)
@@ -41,10 +44,10 @@ def split(lines: Iterator[Numbered], meta: Payload, origin_id: str, source: Sour
     return _split_unmarked(before, meta, origin_id, source)
 
 
-def _split_unmarked(lines: list[Numbered], meta: Payload, origin_id: str, source: Source) -> Split:
+def _split_unmarked(lines: list[Numbered], meta: Payload, origin_id: str | None, source: Source) -> Split:
     """Drop the snapshots that match the source's. Without the source, time is all there is to go by."""
     snapshots = [(index, state) for index, (_, line) in enumerate(lines) if (state := _state(line))]
-    theirs = _states_of(origin_id, source) if snapshots else set()
+    theirs = _states_of(origin_id, source) if snapshots and origin_id else None
     born = seconds(meta.timestamp)
     end, certain = 0, True
     for index, state in snapshots:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from fullcount.formats.codex import replay
 from fullcount.formats.codex.counter import Counter
 from fullcount.formats.codex.lines import DECODER, Payload
-from fullcount.formats.codex.related import NAME, find_rollout, reviewers, stops_before
+from fullcount.formats.codex.related import NAME, created_ms, find_rollout, reviewers, stops_before
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.thread import Thread, seller
 from fullcount.formats.codex.usage import WRITER
-from fullcount.formats.evidence import Agent, Call, Evidence, Role
+from fullcount.formats.evidence import Agent, Call, Evidence, Role, iso_time
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.fields import mapping, seconds, text
 from fullcount.formats.source import Source
@@ -32,6 +32,7 @@ class Header(NamedTuple):
     meta: Payload
     start: tuple[int, int] | None  # its ordinal, and its line in the file
     rest: Iterator[Numbered]
+    is_lost: bool = False  # so the thread may be a fork, of any source
 
 
 def read_rollouts(source: Source, evidence: Evidence) -> None:
@@ -55,7 +56,7 @@ def read_rollouts(source: Source, evidence: Evidence) -> None:
 
 def _read_thread(header: Header, doubts: list[int], source: Source, evidence: Evidence) -> Header | None:
     """Returns the next rollout's header, if one follows."""
-    meta, start, lines = header
+    meta, start, lines, is_lost = header
     agent = _agent(meta)
     evidence.agents.append(agent)
     writer = writers.of(source, WRITER, text(meta.cli_version))
@@ -64,12 +65,13 @@ def _read_thread(header: Header, doubts: list[int], source: Source, evidence: Ev
     thread = Thread(agent, counter, evidence, doubts)
 
     origin_id = meta.forked_from_id or agent.parent_id
-    if meta.forked_from_id or meta.history_base:
+    is_fork = bool(meta.forked_from_id or meta.history_base) or is_lost
+    if is_fork:
         counter.total, thread.may_inherit = None, True
     copies = Evidence()
-    if origin_id and not meta.history_base:
+    if is_lost or (origin_id and not meta.history_base):
         replayed, lines, marked, certain = replay.split(lines, meta, origin_id, source)
-        thread.may_inherit = thread.may_inherit and marked
+        thread.may_inherit = is_lost or (is_fork and marked)
         if not certain:
             reason = "fork's own calls cannot be told from its source's"
             evidence.gap(agent.agent_id, reason, unit="worker", closable=False)
@@ -78,8 +80,9 @@ def _read_thread(header: Header, doubts: list[int], source: Source, evidence: Ev
 
     first_own = len(evidence.calls)
     following = thread.read(lines, start)
-    if agent.parent_id is None:
-        _add_baseline(meta, evidence.calls[first_own:], counter, evidence)
+    driver = [call for call in evidence.calls[first_own:] if call.role is None]
+    if agent.parent_id is None and (is_fork or first_own + len(driver) < len(evidence.calls)):
+        _add_baseline(driver, counter, evidence)
     # Records and snapshots name a call differently, so snapshots are copies only in a version without records.
     if len(evidence.calls) > first_own and not counter.records:
         _add_copies(copies, agent, evidence)
@@ -123,8 +126,9 @@ def _take_meta(lines: Iterator[Numbered], source: Source, evidence: Evidence) ->
     if first and meta and text(meta.id) and not (name and name[7] != meta.id and evidence.problems):
         return _header(first, lines)
     meta = Payload(id=name[7] if name else f"codex:{source.label}")
+    meta.timestamp = iso_time(max((created_ms(meta.id) or 0) / 1000, seconds(first and first[1].timestamp) or 0))
     evidence.gap(meta.id, "rollout has no header", 1, unit="worker", closable=False)
-    return Header(meta, None, chain([first] if first else [], lines))
+    return Header(meta, None, chain([first] if first else [], lines), is_lost=True)
 
 
 def _agent(meta: Payload) -> Agent:
@@ -141,10 +145,10 @@ def _agent(meta: Payload) -> Agent:
     return Agent(agent_id=meta.id, parent_id=meta.parent_thread_id, role=role, name=text(subagent), unlogged=unlogged)
 
 
-def _read_replay(lines: list[Numbered], origin_id: str, counter: Counter) -> Evidence:
+def _read_replay(lines: list[Numbered], origin_id: str | None, counter: Counter) -> Evidence:
     """Start the counter where the replay leaves it. Returns the source's calls, if they are surely its own."""
     copies = Evidence()
-    theirs = Counter(origin_id, counter.provider, counter.writer, copies)
+    theirs = Counter(origin_id or "", counter.provider, counter.writer, copies)
     metas = []
     for number, line in lines:
         if (payload := line.payload) is None:
@@ -156,14 +160,13 @@ def _read_replay(lines: list[Numbered], origin_id: str, counter: Counter) -> Evi
             metas.append(payload)
         elif line.type == "turn_context":
             counter.model = theirs.model = payload.model or theirs.model
-    is_sole_source = len(metas) == 1 and metas[0].id == origin_id and not metas[0].forked_from_id
+    is_sole_source = origin_id and [(meta.id, meta.forked_from_id) for meta in metas] == [(origin_id, None)]
     return copies if is_sole_source and not copies.gaps else Evidence()
 
 
-def _add_baseline(meta: Payload, own: list[Call], counter: Counter, evidence: Evidence) -> None:
+def _add_baseline(driver: list[Call], counter: Counter, evidence: Evidence) -> None:
     """Stdout's total stands for the driver's calls, but also holds a fork's inheritance and compactions."""
-    driver = [call for call in own if call.role is None]
-    if (meta.forked_from_id or meta.history_base or len(driver) < len(own)) and (baseline := counter.baseline(driver)):
+    if baseline := counter.baseline(driver):
         evidence.totals.append(baseline)
         for gap in evidence.gaps:  # whatever a damaged line lost is in the baseline too
             gap.closable = gap.closable and gap.agent_id not in (None, counter.thread_id)

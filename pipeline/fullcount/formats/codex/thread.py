@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from fullcount.formats.codex.counter import Counter
-from fullcount.formats.codex.lines import NO_PAYLOAD, Item, Payload
+from fullcount.formats.codex.lines import NO_PAYLOAD, TURN_ENDS, Item, Payload
 from fullcount.formats.codex.related import first_child
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.usage import ZERO, was_free
@@ -50,9 +50,9 @@ class Thread:
         # A fork restates its source's counter before its first request. Without marked turns that cannot be seen.
         self.may_inherit = False
         self.logs_responses = False
-        # A fork's usage before any response: left out where its counter was unknown, else counted.
-        self.inherited_at: int | None = None
-        self.early_at: int | None = None
+        # A fork's usage before any response of its own.
+        self.inherited_at: int | None = None  # where its counter was unknown
+        self.early: Call | None = None  # where it moved the counter
         self.unpaid: int | None = None  # the first line of a response whose usage has not come
         self.prepaid: Literal["no", "yes", "used"] = "no"  # old versions write usage first, then the response
         self.next: Literal["request", "tools", "nothing"] = "request"
@@ -201,7 +201,7 @@ class Thread:
             self.turn = Agent(agent_id=self.agent.agent_id, parent_id=self.agent.parent_id, started=time, line=line)
             self.evidence.agents.append(self.turn)
             self.has_turns, self.next = True, "request"
-        elif kind in ("task_complete", "turn_complete", "turn_aborted"):
+        elif kind in TURN_ENDS:
             self.end_turn(event, line, time)
         elif event.thread_settings:
             settings = event.thread_settings
@@ -227,7 +227,7 @@ class Thread:
             self.inherited_at = line
         elif event.info and counter.add_snapshot(event.info, line, time):
             if self.may_inherit:
-                self.early_at = line
+                self.early = counter.latest
             if counter.has_restarted and self.goes_on and not (self.has_turns or self.unpaid):
                 self.gap("turn never ended", line, "end")
             self.paid(first=not self.unpaid and not counter.records)
@@ -318,10 +318,18 @@ class Thread:
             self.evidence.agents.append(child)
 
     def gap(
-        self, reason: str, line: int, lost: Lost | None = None, role: Role | None = None, closable: bool = False
+        self, reason: str, line: int | None, lost: Lost | None = None, role: Role | None = None, closable: bool = False
     ) -> None:
         """Codex's totals are sums of the usage that came, so most gaps are outside them too."""
         self.evidence.gap(self.agent.agent_id, reason, line, role=role, lost=lost, closable=closable)
+
+    def check_inheritance(self) -> None:
+        reason = "fork's own calls cannot be told from its source's"
+        if self.logs_responses and self.early:  # it may be the source's last call, whose line in the replay is lost
+            self.evidence.calls.remove(self.early)
+            self.gap(reason, self.early.line)
+        elif self.inherited_at and not self.logs_responses:  # it may be the fork's first call
+            self.gap(reason, self.inherited_at)
 
     def close(self, first_time: str | None, last_time: str | None) -> None:
         agent, self.last_time = self.agent, last_time
@@ -339,8 +347,8 @@ class Thread:
             agent.started, agent.ended = first_time, last_time
         if self.doubts:
             self.gap("lines are unreadable or missing", self.doubts[0], closable=True)
-        if (doubtful := self.early_at if self.logs_responses else self.inherited_at) and not self.counter.records:
-            self.gap("fork's own calls cannot be told from its source's", doubtful)
+        if not self.counter.records:
+            self.check_inheritance()
         # A version with records writes one snapshot as each stream ends, so one with nothing before it is a lost call.
         for records, line in self.dropped.items():
             if records < len(self.counter.records):

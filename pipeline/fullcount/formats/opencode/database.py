@@ -85,6 +85,9 @@ class Reader:
         if session.newer_responses > sum(message.role == "assistant" for message in messages):
             self.evidence.problem("skipped", f"session {session.id}: `session_message` is not read")
             self.evidence.gap(session.id, "messages are in a table that is not read", closable=False)
+        first_role = next((message.role for message in messages if message.role), None)
+        if first_role == "assistant" and not any(session.counter):  # a counter would make up for them
+            self.evidence.gap(session.id, "session's first messages are missing")
         if len(own) < len(messages) and any(self.is_untraceable(message, session) for message in messages):
             self.doubt_copies(session)
         calls = [pair for message in messages if message.role != "user" for pair in self.add_message(session, message)]

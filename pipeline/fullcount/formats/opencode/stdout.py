@@ -67,6 +67,7 @@ class Session:
         self.latest: Call | None = None
         self.parts: set[str | None] = set()
         self.answered = self.has_starts = False
+        self.unstarted_at: int | None = None  # the first line of a step whose start is not there
         self.provider: str | None = None  # of the latest step, where its parts show it
         self.has_tools = self.has_last_tool = False  # in the latest step
         self.finished: bool | None = False
@@ -90,14 +91,13 @@ class Session:
         elif part.ends_step or event.type == "step_finish":
             self.finish_step(part, line, time)
         elif part.type == "step-start" or event.type == "step_start":
-            if self.latest and not self.has_starts:
-                self.gap("the log's first lines are missing", line)
             self.has_starts = True
             self.open[part.message_id] = self.new_call(part, line, time)
             self.provider, self.has_tools, self.has_last_tool = None, False, False
         else:
             # Output with no step around it: the lines that began and ended the step are lost.
             if part.type in ("text", "reasoning") and part.message_id and part.message_id not in self.steps:
+                self.unstarted_at = self.unstarted_at or line
                 self.open[part.message_id] = self.new_call(Part(message_id=part.message_id), line, time)
             if part.metadata:
                 self.provider = "openai" if part.metadata.openai else "google" if part.metadata.google else None
@@ -122,6 +122,8 @@ class Session:
         return call
 
     def finish_step(self, part: Part, line: int, time: str | None) -> None:
+        if part.message_id not in self.open:
+            self.unstarted_at = self.unstarted_at or line
         call = self.open.pop(part.message_id, None) or self.new_call(part, line, time)
         call.line, call.cut = line, False
         old = self.find_writer(LAST_WITHOUT_TOTAL, self.provider) if self.provider else None
@@ -148,6 +150,9 @@ class Session:
         self.evidence.gap(self.agent.agent_id, reason, line, lost=lost)
 
     def close(self) -> None:
+        # Whole steps may have gone with that start. Only lines that were cut down by hand have neither starts nor ids.
+        if self.unstarted_at and (self.has_starts or self.steps):
+            self.gap("lines before a step's end are missing", self.unstarted_at)
         if self.error or (self.finished and not self.open):
             self.agent.ending = steps.ending_after(self.error)
         if self.open:
