@@ -7,7 +7,7 @@ import random
 import polars as pl
 import pytest
 
-from fullcount.formats.table import bulk, grid
+from fullcount.formats.table import grid, records
 from fullcount.read import one_file
 from fullcount.read.discover import Job, Study
 from fullcount.read.frames import to_frames
@@ -88,7 +88,7 @@ def evidence(path, options):
 @pytest.mark.parametrize("form", ["tsv", "quoted tsv", "torn csv", "jsonl", "parquet"])
 def test_columns_give_what_rows_give(tmp_path, monkeypatch, shape, form):
     in_blocks = 0
-    monkeypatch.setattr(bulk, "ROWS_AT_ONCE", 32)
+    monkeypatch.setattr(records, "ROWS_AT_ONCE", 32)
     for seed in range(4):
         draw = random.Random(f"{shape}{form}{seed}")
         path = saved(tmp_path, random_rows(draw, SHAPES[shape]), form)

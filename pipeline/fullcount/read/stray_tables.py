@@ -11,7 +11,7 @@ from fullcount import formats
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
-from fullcount.formats.table import cells, columns, grid
+from fullcount.formats.table import cells, columns, files, grid
 from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part, pack
 from fullcount.read.table_overlap import kept_apart
@@ -163,7 +163,7 @@ def _tokens(part: Part, kind: str) -> int:
 
 def _load(job: Job) -> grid.Grid:
     try:
-        return grid.load(Source(job.path, job.label, job.options))
+        return files.load(Source(job.path, job.label, job.options))
     except (*UNREADABLE, *UNDECODABLE, InputError):
         return grid.Grid()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from fullcount import formats
-from fullcount.formats.table.usage import SERIES_MARK
+from fullcount.formats.table.columns import SERIES_MARK
 from fullcount.read.columns import to_columns
 from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part

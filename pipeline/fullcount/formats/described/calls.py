@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fullcount.common.errors import InputError, suggestion
 from fullcount.formats.described.records import Node, follow
-from fullcount.formats.described.rows import Row, cell
+from fullcount.formats.described.rows import Rows, cell
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, amount, iso_time
 from fullcount.formats.kit import responses, writers
 from fullcount.formats.kit.counts import Counts, convert, zero_total
@@ -14,7 +14,7 @@ from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import digest, mapping, seconds, text, unique_id
 from fullcount.formats.table import cells, columns
 from fullcount.formats.table.grid import flatten
-from fullcount.formats.table.usage import ROLE_OF
+from fullcount.formats.table.usage import ESTIMATED, ROLE_OF
 from fullcount.study import ReadOptions, Table
 
 Run = tuple[str | None, ...]
@@ -23,7 +23,7 @@ COLUMNS = (*COUNTS, "model", "provider", "timestamp", "cost_usd", "call_id", "ro
 KIND = ("role", "type", "kind", "event")  # these tell a model's turn from a user's or a tool's
 
 
-def add_calls(rows: list[tuple[Run, Row]], entry: Table, options: ReadOptions, label: str, evidence: Evidence) -> None:
+def add_calls(runs: list[Run], rows: Rows, entry: Table, options: ReadOptions, label: str, evidence: Evidence) -> None:
     """Items of a kind that has usage are calls, with or without it. Other items are not."""
     for name in entry.call_columns:
         if name not in COLUMNS:
@@ -32,27 +32,27 @@ def add_calls(rows: list[tuple[Run, Row]], entry: Table, options: ReadOptions, l
     agents: dict[Run, Agent] = {}
     seen: set[str] = set()
     kinds, lacking = set(), []
-    for run, row in rows:
+    for run, line, row in zip(runs, rows.lines, rows.nodes, strict=True):
         if run not in agents:
             agents[run] = Agent(agent_id=f"calls-{digest(run, options.names)}", role=entry.role, finished=True)
             agents[run].arm, agents[run].instance, agents[run].attempt, agents[run].try_label = run
         agent_id = agents[run].agent_id
-        row_id = digest(agent_id, repr(row.node.value).encode(errors="replace"))
+        row_id = digest(agent_id, repr(row.value).encode(errors="replace"))
         if row_id in seen:
-            evidence.problem("duplicate", "repeats an earlier row, and counts once", row.line)
+            evidence.problem("duplicate", "repeats an earlier row, and counts once", line)
             if "*" not in (entry.calls or "") and "call_id" not in entry.call_columns:
-                evidence.gaps.append(Gap(agent_id=agent_id, reason="a repeated row may be more spend", line=row.line))
+                evidence.gaps.append(Gap(agent_id=agent_id, reason="a repeated row may be more spend", line=line))
             continue
         seen.add(row_id)
-        for number, node in enumerate(follow(row.node.value, entry.calls or "")):
-            blank = Call(call_id=f"{row_id}-{number}", agent_id=agent_id, line=row.line)
+        for number, node in enumerate(follow(row.value, entry.calls or "")):
+            blank = Call(call_id=f"{row_id}-{number}", agent_id=agent_id, line=line)
             call = None
             if entry.call_columns.keys().isdisjoint(COUNTS) and entry.input_holds_cache is None:
-                call = responses.add_response(evidence, node.value, agent_id, blank.call_id, line=row.line)
+                call = responses.add_response(evidence, node.value, agent_id, blank.call_id, line=line)
             stated = _stated(node, entry) if call is None or entry.call_columns else {}
             if call is None and any(stated.get(name) is not None for name in COUNTS):
                 call = blank
-                counts = Counts(*(evidence.count(_whole(stated.get(name)), name, row.line) for name in COUNTS))
+                counts = Counts(*(evidence.count(_whole(stated.get(name)), name, line) for name in COUNTS))
                 convert(call, _with_cache(counts), writer, evidence)
                 call.may_hold_cache = call.input_tokens is not None and call.cache_read_tokens is None
                 evidence.calls.append(call)
@@ -62,7 +62,7 @@ def add_calls(rows: list[tuple[Run, Row]], entry: Table, options: ReadOptions, l
                 lacking.append((node, blank))
             else:
                 kinds.add(_kind(node))
-                _describe(call, stated, [node.value, *reversed(node.outer), *reversed(row.node.outer)], entry)
+                _describe(call, stated, [node.value, *reversed(node.outer), *reversed(row.outer)], entry)
     refused = set()
     for node, blank in lacking:
         item = mapping(node.outer[-1])
@@ -70,11 +70,14 @@ def add_calls(rows: list[tuple[Run, Row]], entry: Table, options: ReadOptions, l
             refused.add(blank.agent_id)
         elif _kind(node) in kinds or item.get("role") == "assistant" or not item:
             evidence.calls.append(blank)
+    for call in evidence.calls if entry.estimated else ():
+        call.doubt = ESTIMATED
     called = {call.agent_id for call in evidence.calls}
     for agent in agents.values():
         evidence.agents.append(agent)
         if agent.agent_id in refused - called:
-            evidence.totals.append(replace(zero_total(agent.agent_id), writer=writer.name))
+            doubt = ESTIMATED if entry.estimated else None
+            evidence.totals.append(replace(zero_total(agent.agent_id), writer=writer.name, doubt=doubt))
         elif agent.agent_id not in called:
             evidence.gaps.append(Gap(agent_id=agent.agent_id, reason="its record lists no calls", unit="run"))
 

@@ -1,155 +1,213 @@
-"""A large table's columns, held by Arrow. Small tables stay lists, and never wait for this module's imports."""
+"""What Arrow does for a large table: split it, parse it and pack it. Small tables never wait for these imports."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
+import stringzilla
 
-from fullcount.formats.table import grid
-from fullcount.formats.table.cells import label
-from fullcount.formats.table.column import Column
+from fullcount.formats.evidence import Block
+from fullcount.formats.table import cells
+from fullcount.formats.table.column import Column, Flags, Joined, Numbers, Positions, rows_with
+from fullcount.formats.table.grid import LargeCells
 
 CELLS_AT_ONCE = 4096
-ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+DIGITS = b"0123456789"
+PACKING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
-class Array(Column):
-    """Of text, whole numbers, floats or booleans."""
+class Array(LargeCells):
+    """Of text, numbers or booleans."""
 
-    def __init__(self, array: pa.Array) -> None:
+    def __init__(self, array: pa.Array | pa.ChunkedArray) -> None:
         self.array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        self.is_text = self.array.type == pa.string()
         self.looks = 0
-
-    @cached_property
-    def cells(self) -> Sequence[Any]:  # type: ignore[override]
-        return list(self.array.to_pylist())
 
     def __len__(self) -> int:
         return len(self.array)
 
     def __getitem__(self, index: Any) -> Any:
         self.looks += 1  # after many, it is quicker to convert them all
-        return self.array[index].as_py() if self.looks < len(self) // 16 else self.cells[index]
+        return self.array[index].as_py() if self.looks < len(self) // 16 else self._list[index]
 
     def __iter__(self) -> Iterator[Any]:
         starts = range(0, len(self), CELLS_AT_ONCE)
         return chain.from_iterable(self.array[start : start + CELLS_AT_ONCE].to_pylist() for start in starts)
 
     @cached_property
-    def coded(self) -> tuple[list[Any], NDArray[np.int32]]:
-        """The distinct cells, and each row's position among them."""
-        coded = pc.dictionary_encode(self.array, null_encoding="encode")
-        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
-
-    def distinct(self) -> list[Any]:
-        return self.coded[0]
-
-    def texts(self) -> Column:
-        return self if self.array.type == pa.string() else self._texts
+    def _list(self) -> list[Any]:
+        return list(self)
 
     @cached_property
-    def _texts(self) -> Column:
-        return self.mapped(label)
+    def _others(self) -> bytes:
+        """Its text without the digits."""
+        return bytes(self.array.buffers()[2] or b"").translate(None, DIGITS) if self.is_text else b""
 
-    def has_lists(self) -> bool:
-        return False
+    def kept(self, flags: Sequence[bool]) -> "Array":
+        return Array(self.array.filter(np.asarray(flags)))
 
-    def holds(self, test: Callable[[Any], object]) -> NDArray[np.bool_]:
-        values, codes = self.coded
-        return np.array([bool(test(value)) for value in values], bool)[codes]
+    def texts(self) -> Column:
+        coded = pc.dictionary_encode(self.array, null_encoding="encode")
+        column = Column(coded.dictionary.to_pylist(), coded.indices.to_numpy())
+        return column if self.is_text else column.mapped(cells.label)
 
-    def rows_with(self, test: Callable[[Any], object]) -> list[int]:
-        return list(np.flatnonzero(self.holds(test)).tolist())
+    def having(self, pattern: re.Pattern[str]) -> Iterator[str]:
+        """For a pattern that needs a point or a comma."""
+        for start in range(0, len(self), CELLS_AT_ONCE) if b"." in self._others or b"," in self._others else ():
+            some = self.array[start : start + CELLS_AT_ONCE]
+            yield from some.filter(pc.match_substring_regex(some, pattern.pattern)).to_pylist()
 
-    def mapped(self, read: Callable[[Any], Any]) -> Column:
-        values, codes = self.coded
-        results = list(map(read, values))
-        if all(result == value and type(result) is type(value) for result, value in zip(results, values, strict=True)):
-            return self
-        return Array(as_arrow(results).take(codes))
-
-    def filled(self, value: object) -> Column:
-        filled = Array(pa.repeat(pa.scalar(value, ARROW_TYPES.get(type(value), pa.string())), len(self)))
-        filled.coded = [value], np.zeros(len(self), np.int32)
-        return filled
-
-    def kept(self, flags: Sequence[bool]) -> Column:
-        return Array(self.array.filter(pa.array(flags, pa.bool_())))
-
-    def marked_texts(self) -> list[str]:
-        if self.array.type != pa.string():
-            return []
-        has_mark = pc.or_(pc.match_substring(self.array, "."), pc.match_substring(self.array, ","))
-        return list(self.array.filter(has_mark).to_pylist())
-
-    def numbers(self, kind: type, plain: str, read: Callable[[int], Any], scale: float = 1) -> Column:
-        texts = self.array.cast(pa.string())
-        is_plain = pc.and_(pc.ascii_is_decimal(texts), pc.less_equal(pc.binary_length(texts), 12)).fill_null(False)
-        if is_plain.false_count:
-            is_plain = pc.match_substring_regex(texts, f"^(?:{plain})$").fill_null(False)
-            values = pc.if_else(is_plain, texts, None).cast(pa.float64())
-        else:
-            values = texts.cast(pa.int64())
-        is_odd = pc.and_not(pc.not_equal(texts, "").fill_null(False), is_plain)
-        odd = pa.array(map(read, pc.indices_nonzero(is_odd).to_pylist()), ARROW_TYPES[kind])
-        return Array(pc.replace_with_mask(pc.multiply(values.cast(ARROW_TYPES[kind]), kind(scale)), is_odd, odd))
+    def numbers(self, mark: str | None, unit: str | None) -> tuple[Numbers, list[int]]:
+        if pa.types.is_boolean(self.array.type):
+            return np.full(len(self), np.nan), pc.indices_nonzero(self.array.is_valid()).to_pylist()
+        if not self._others.strip(b"." if mark == "." else b""):
+            with suppress(pa.ArrowInvalid):  # a blank cell, or two points
+                return _floats(self.array), []
+        texts = self.array
+        if unit and self._others.translate(None, b".,-e"):
+            texts = pc.replace_substring_regex(texts, f"(?i){cells.UNITS[unit].pattern}", "")
+        is_plain = pc.ascii_is_decimal(texts)
+        if mark and self._others:  # with a plus sign, a spreadsheet may have rounded it
+            is_number = pc.match_substring_regex(texts, f"^(?:{cells.NUMBER[mark].pattern})$")
+            is_plain = pc.and_not(is_number, pc.match_substring(texts, "+"))
+            for old, new in sorted(cells.BARE[mark].items(), key=lambda pair: pair[1] is not None):  # removals first
+                if old != new and chr(old).encode() in self._others:
+                    texts = pc.replace_substring(texts, chr(old), chr(new) if new else "")
+        is_unknown = pc.is_in(pc.ascii_lower(self.array), pa.array(cells.UNKNOWN))
+        left = pc.indices_nonzero(pc.invert(pc.or_(is_plain, is_unknown)))
+        return _floats(pc.if_else(is_plain, texts, None)), left.to_pylist()
 
 
-def as_arrow(cells: Sequence[Any]) -> pa.Array:
-    """For cells of one type."""
-    if isinstance(cells, Array):
-        return cells.array
-    array = pa.array(cells if isinstance(cells, list) else list(cells))
-    return array.cast(pa.string()) if array.type == pa.null() else array
+def _floats(array: pa.Array) -> Numbers:
+    return np.array(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def compact(cells: Sequence[Any]) -> Column:
-    """In Arrow, if that keeps each cell as it is."""
-    if isinstance(cells, Array):
-        return cells
-    types = set(map(type, cells)) - {type(None)}
-    try:
-        return Array(as_arrow(cells)) if len(types) <= 1 and types <= ARROW_TYPES.keys() else Column(cells)
-    except (OverflowError, UnicodeError):
-        return Column(cells)
+def from_parquet(column: pa.ChunkedArray, is_large: bool) -> Sequence[Any]:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if pa.types.is_duration(kind):  # Python has no type for nanoseconds
+        return list(column.cast(pa.duration("us"), safe=False).to_pylist())
+    if pa.types.is_timestamp(kind) or kind in (pa.string(), pa.large_string(), pa.string_view()):
+        kind = pa.string()
+    elif not (pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64(), pa.bool_())):
+        return list(column.to_pylist())
+    return Array(column.cast(kind)) if is_large else list(column.cast(kind).to_pylist())
 
 
-def from_parquet(column: pa.ChunkedArray) -> Sequence[Any]:
-    if pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type):
-        column = column.cast(pa.string())
-    return (
-        Array(column)
-        if len(column) >= grid.LARGE_ROWS and column.type in ARROW_TYPES.values()
-        else list(column.to_pylist())
+class Lines(Sequence[str]):
+    """The lines of delimited text. A plain one is a whole row that any reader of CSV splits in the same way."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content, codes = content, np.frombuffer(content, np.uint8)
+        self.starts = np.concatenate([[0], np.flatnonzero(codes[:-1] == ord("\n")) + 1, [len(content)]])
+        self.is_empty = np.isin(codes[self.starts[:-1]], list(b"\r\n"))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.content[self.starts[index] : self.starts[index + 1]].decode()
+
+    def split(self, start: int, separator: str, width: int, remarks: Sequence[str]) -> list[int]:
+        """Split the plain lines from `start` on, and give the positions of the others."""
+        content, self.is_plain = self.content, (np.arange(len(self)) >= start) & ~self.is_empty
+        rest = memoryview(content)[self.starts[start] :]
+        if not any(stringzilla.contains(rest, sign) for sign in ('"', "\ufeff", *remarks)):
+            with suppress(pa.ArrowInvalid):
+                self.table = _read_csv(rest, separator, width)
+                return []
+        lines = pa.Array.from_buffers(pa.large_binary(), len(self), [None, *map(pa.py_buffer, (self.starts, content))])
+        cell = rf'(?:"(?:(?:[^" \r\n]|"")(?:[^"\r\n]|"")*)?"|[^"{separator}\r\n]*)'
+        is_row = pc.match_substring_regex(lines, rf"^{f'[{separator}]'.join([cell] * width)}\r?\n?$")
+        is_remark = pc.match_substring_regex(lines, f'^ *"?(?:{"|".join(remarks)})')
+        self.is_plain &= pc.and_not(is_row, is_remark).to_numpy(zero_copy_only=False)
+        plain = lines.filter(self.is_plain)
+        # An empty line comes first, since Arrow wants some text and drops a byte-order mark.
+        text = b"\n" + bytes(plain.buffers()[2] or b"")[: pc.sum(pc.binary_length(plain)).as_py() or 0]
+        try:
+            self.table = _read_csv(memoryview(text), separator, width)
+        except pa.ArrowInvalid:  # not UTF-8, or a line longer than Arrow's block
+            self.is_plain[:], self.table = False, _read_csv(memoryview(b"\n"), separator, width)
+        return [index for index in rows_with(~self.is_plain) if index >= start]
+
+    def merged(
+        self, columns: Sequence[Sequence[str]], lines: Sequence[int], taken: Sequence[int]
+    ) -> tuple[list[Array], Sequence[int]]:
+        """The plain rows and these others, with their line numbers. The lines at `taken` lie within quotes."""
+        numbers, order = np.flatnonzero(self.is_plain) + 1, None
+        if lines or taken:
+            kept = np.append(np.flatnonzero(~np.isin(numbers - 1, taken)), np.arange(len(lines)) + len(numbers))
+            numbers = np.append(numbers, np.array(lines, int))
+            order = kept[np.argsort(numbers[kept], kind="stable")]
+            numbers = numbers[order]
+        merged, parts = [], self.table.columns
+        del self.table  # so that only one column at a time is held twice
+        for others in columns:
+            texts = pa.concat_arrays([*parts.pop(0).chunks, pa.array(others, pa.string())])
+            if stringzilla.contains(memoryview(texts.buffers()[2] or b"").cast("B"), " "):
+                texts = pc.ascii_ltrim(texts, " ")
+            merged.append(Array(texts if order is None else texts.take(order)))
+        is_unbroken = len(numbers) and numbers[-1] - numbers[0] == len(numbers) - 1
+        return merged, range(numbers[0], numbers[-1] + 1) if is_unbroken else numbers.tolist()
+
+
+def _read_csv(content: memoryview, separator: str, width: int) -> pa.Table:
+    names = list(map(str, range(width)))
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+        pyarrow.csv.ParseOptions(delimiter=separator),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
 
 
-def split(content: memoryview, separator: str, width: int) -> list[Array] | None:
-    """The columns of delimited text, if each line is a whole row, with any quotes simply around its cells."""
-    names = list(map(str, range(width)))
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    columns = []
-    for name in names:
-        texts, table = table[name].combine_chunks(), table.drop_columns(name)  # not held twice
-        stored = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
-        texts = pc.ascii_ltrim(texts, " ") if (stored == ord(" ")).any() else texts
-        if (stored == ord('"')).any():
-            if pc.match_substring_regex(texts, '^(?:"[^"]*"|[^"]*)$').false_count:
-                return None
-            texts = pc.ascii_trim(texts, '"')
-        columns.append(Array(texts))
-    return columns
+class Packer:
+    """Columns to blocks of evidence. `whole` names the numbers that are counts."""
+
+    def __init__(self, fields: Mapping[str, Any], whole: Sequence[str]) -> None:
+        self.fields, self.whole = fields, whole
+        self.values: dict[int, pa.Array] = {}  # of each Column, by its id
+
+    def block(self, rows: Positions) -> Block:
+        at = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
+        made = {name: self._cells(field, at, name in self.whole) for name, field in self.fields.items()}
+        made = {name: pa.repeat(c, len(rows)) if isinstance(c, pa.Scalar) else c for name, c in made.items() if _any(c)}
+        table, sink = pa.table(made), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema, options=PACKING) as stream:
+            stream.write_table(table)
+        return Block(len(rows), sink.getvalue().to_pybytes())
+
+    def _cells(self, field: Any, at: slice | Positions, is_whole: bool = False) -> pa.Array | pa.Scalar:
+        if isinstance(field, Joined):
+            parts: list[Any] = []
+            for is_fixed, run in groupby((self._cells(part, at) for part in field.parts), _is_scalar):
+                some = list(run)
+                parts += ["".join(part.as_py() or "" for part in some)] if is_fixed else some
+            joined = pc.binary_join_element_wise(*parts, "", null_handling="replace")
+            return pc.ascii_rtrim(joined, field.trailing) if field.trailing else joined
+        if isinstance(field, Column) and len(field.values) > 1:
+            if id(field) not in self.values:
+                self.values[id(field)] = pa.array(field.values)
+            return self.values[id(field)].take(field.codes[at])
+        if not isinstance(field, np.ndarray):
+            return pa.scalar(field.values[0] if isinstance(field, Column) else field)
+        numbers = field[at]
+        unknown: Flags | None = np.isnan(numbers) if numbers.dtype == float else None
+        if unknown is not None and unknown.all():
+            return pa.scalar(None)
+        return pa.array(np.nan_to_num(numbers).astype(np.int64) if is_whole else numbers, mask=unknown)
+
+
+def _is_scalar(cells: object) -> bool:
+    return isinstance(cells, pa.Scalar)
+
+
+def _any(cells: pa.Array | pa.Scalar) -> bool:
+    return bool(cells.is_valid if _is_scalar(cells) else cells.null_count < len(cells))

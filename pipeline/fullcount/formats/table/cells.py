@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
 from decimal import Decimal
 
 UNKNOWN = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown"}
@@ -19,15 +18,16 @@ UNITS = {
     "usd": re.compile(r"^(?:us)?\$\s*|^usd\s*|\s*(?:\$|usd)$", re.IGNORECASE),
     "s": re.compile(r"\s*s(?:ecs?|econds?)?$", re.IGNORECASE),
 }
-# By decimal mark. The other mark, a space or an apostrophe may group thousands.
+GROUPING = " '\u2019"  # between thousands, as the mark that is not the decimal one may be
+# By decimal mark.
 NUMBER = {
     mark: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}{GROUPING}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
         r"(?:[eE][+-]?\d{1,3})?"
     )
     for mark, group in (".,", ",.")
 }
-BARE = {mark: str.maketrans(mark, ".", f"{group} '\u2019") for mark, group in (".,", ",.")}
+BARE = {mark: str.maketrans(mark, ".", group + GROUPING) for mark, group in (".,", ",.")}
 SHORTENED = re.compile(r"\d[.,]?(\d*)E\+(\d\d)")
 # Without one of these, no number in a column can prove that mark.
 SIGN_OF = {".": re.compile(r"\.|,\d{3},"), ",": re.compile(r",|\.\d{3}\.")}
@@ -98,15 +98,7 @@ def is_rounded(cell: object) -> bool:
     return found is not None and len(found[1]) < int(found[2])
 
 
-def decimal_mark(columns: Iterable[tuple[list[str], str | None]]) -> str | None:
-    """The mark that a table's numbers prove, if they prove just one. A count that is not whole proves nothing."""
-    marks: set[str] = set()
-    for texts, unit in columns:
-        joined = "\n".join(texts)
-        possible = {mark for mark, sign in SIGN_OF.items() if sign.search(joined)}
-        for text in texts:
-            if possible <= marks:
-                break
-            if len(found := readings(text, unit)) == 1:
-                marks |= {mark for mark, value in found.items() if unit != "tokens" or value == value.to_integral()}
-    return marks.pop() if len(marks) == 1 else None
+def proves(text: str, unit: str | None, mark: str) -> bool:
+    """Whether the text is a number only under this decimal mark. A count that is not whole proves nothing."""
+    found = readings(text, unit)
+    return found.keys() == {mark} and (unit != "tokens" or found[mark] == found[mark].to_integral())

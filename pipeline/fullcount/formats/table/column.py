@@ -1,57 +1,117 @@
-"""A column of cells, and the few things that are asked of a whole one. `arrays.Array` answers them in Arrow."""
+"""Whole columns, on which the rules for tables are written. A column of numbers is an array, with NaN for unknown."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
-from fullcount.formats.table.cells import label
+import numpy as np
+from numpy.typing import NDArray
+
+Flags = NDArray[np.bool_]
+Numbers = NDArray[np.float64]
+Positions = NDArray[np.integer[Any]]
 
 
 class Column(Sequence[Any]):
-    def __init__(self, cells: Sequence[Any]) -> None:
-        self.cells = cells
+    """Names or words: the distinct values, and each row's position among them. Python sees each value only once."""
+
+    def __init__(self, values: list[Any], codes: Positions) -> None:
+        self.values, self.codes = values, codes
+
+    @classmethod
+    def of(cls, cells: Sequence[Any]) -> "Column":
+        positions = {cell: position for position, cell in enumerate(dict.fromkeys(cells))}
+        return cls(list(positions), np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells)))
+
+    @classmethod
+    def filled(cls, value: object, length: int) -> "Column":
+        return cls([value], np.zeros(length, np.int8))
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.codes)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.cells[index]
+        return self.values[self.codes[index]]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.cells)
-
-    def at(self, rows: Sequence[int]) -> Sequence[Any]:
-        """`rows` are in order."""
-        return self.cells if len(rows) == len(self) else [self[row] for row in rows]
-
-    def distinct(self) -> list[Any]:
-        """In the order in which they first come."""
-        return list(dict.fromkeys(self.cells))
-
-    def texts(self) -> "Column":
-        return Column([cell if type(cell) is str else label(cell) for cell in self.cells])
-
-    def has_lists(self) -> bool:
-        return list in map(type, self.cells)
-
-    def rows_with(self, test: Callable[[Any], object]) -> list[int]:
-        return list(compress(range(len(self)), self.mapped(test)))
+        return map(self.values.__getitem__, self.codes.tolist())
 
     def mapped(self, read: Callable[[Any], Any]) -> "Column":
-        """Each distinct cell is read once."""
-        results = {cell: read(cell) for cell in self.distinct()}
-        return Column(list(map(results.__getitem__, self.cells)))
+        results = list(map(read, self.values))
+        if len(results) < 2 or len(set(results)) == len(results):
+            return Column(results, self.codes)
+        merged = Column.of(results)
+        return Column(merged.values, merged.codes[self.codes])
 
-    def filled(self, value: object) -> "Column":
-        return Column([value] * len(self))
+    def holds(self, test: Callable[[Any], object]) -> Flags:
+        if len(self.values) == 1:
+            return np.ones(len(self), bool) if test(self.values[0]) else np.zeros(len(self), bool)
+        return np.fromiter(map(bool, map(test, self.values)), bool, len(self.values)).take(self.codes)
 
-    def kept(self, flags: Sequence[bool]) -> "Column":
-        return Column(list(compress(self.cells, flags)))
+    def among(self, *values: object) -> Flags:
+        return self.holds(set(values).__contains__)
 
-    def marked_texts(self) -> list[str]:
-        """The cells that may show a decimal mark."""
-        return [cell for cell in self.cells if type(cell) is str and ("." in cell or "," in cell)]
+    def replaced(self, rows: Flags, value: object) -> "Column":
+        if not np.count_nonzero(rows):
+            return self
+        values = self.values if value in self.values else [*self.values, value]
+        return Column(values, np.where(rows, np.int32(values.index(value)), self.codes))
 
-    def numbers(self, kind: type, plain: str, read: Callable[[int], Any], scale: float = 1) -> "Column":
-        """`read` of each row. A cell that matches the pattern `plain` is that number times `scale`."""
-        return Column(list(map(read, range(len(self)))))
+
+class Joined:
+    """Texts that are made of other columns' and fixed ones, only when they are needed. None adds nothing."""
+
+    def __init__(self, *parts: "Column | Joined | str | None", trailing: str = "") -> None:
+        self.parts, self.trailing = parts, trailing  # the characters that are cut from the end
+
+    def __getitem__(self, index: int) -> str:
+        texts = [part if part is None or isinstance(part, str) else part[index] for part in self.parts]
+        return "".join(filter(None, texts)).rstrip(self.trailing)
+
+
+class Groups:
+    """The rows that are equal in some columns, and in one group of `within`."""
+
+    def __init__(self, length: int, columns: Iterable[Column], within: "Groups | None" = None) -> None:
+        keys, size = (within.keys, within.size) if within else (np.zeros(length, np.int64), 1)
+        for column in columns:
+            if len(column.values) > 1:
+                keys, size = keys * len(column.values) + column.codes, size * len(column.values)
+            if size > 4 * length:
+                distinct, keys = np.unique(keys, return_inverse=True)
+                size = len(distinct)
+        self.keys: Positions = keys
+        self.size: int = size
+
+    @cached_property
+    def first(self) -> Positions:
+        """For each row, the first of its group."""
+        firsts = np.full(self.size, len(self.keys))
+        np.minimum.at(firsts, self.keys, np.arange(len(self.keys)))
+        return firsts[self.keys]
+
+    @cached_property
+    def is_first(self) -> Flags:
+        return np.equal(self.first, np.arange(len(self.keys)))
+
+    def count(self, flags: Flags | None = None) -> Positions:
+        """For each row, how many of its group there are, or how many are flagged."""
+        return np.bincount(self.keys if flags is None else self.keys[flags], minlength=self.size)[self.keys]
+
+    def rows(self, index: int) -> list[int]:
+        """This row's group, in order."""
+        order, starts = self._sorted
+        key = self.keys[index]
+        return list(order[starts[key] : starts[key + 1]].tolist())
+
+    @cached_property
+    def _sorted(self) -> tuple[Positions, Positions]:
+        return np.argsort(self.keys, kind="stable"), np.bincount(self.keys + 1, minlength=self.size + 1).cumsum()
+
+
+def rows_with(flags: Flags) -> list[int]:
+    return list(flags.nonzero()[0].tolist())
+
+
+def known(numbers: Numbers) -> Flags:
+    return ~np.isnan(numbers)

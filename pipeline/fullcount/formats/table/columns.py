@@ -51,12 +51,16 @@ FIGURES = SPEND + RESULTS
 REPEAT = re.compile(r".*seed|(run|sample|trial|attempt|rep|replicate|iteration)(id|uuid|idx|index|no|num|number)?")
 NEEDED: dict[str | None, tuple[str, ...]] = {"usage": SPEND, "outcomes": RESULTS, "instances": ("instance",)}
 NEEDED[None] = NEEDED["transcripts"] = FIGURES
+SERIES_MARK = "\x1f"  # between the names in the series of a row's total
+PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 @lru_cache(maxsize=4096, typed=True)
 def plain(name: object) -> str:
     """Other currencies keep their signs, so that `Cost (€)` is not read as dollars."""
-    return re.sub(r"[^\w€£¥¢₹]|_", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    if (text := str(name)).isascii():  # quicker, for the names of many instances
+        return text.encode().translate(None, PUNCTUATION).decode().lower()
+    return re.sub(r"[^\w€£¥¢₹]|_", "", unicodedata.normalize("NFKC", text).casefold())
 
 
 OURS = {plain(name): ours for ours, others in SPELLINGS.items() for name in (ours, *others.split())}

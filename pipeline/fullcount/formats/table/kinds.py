@@ -1,37 +1,46 @@
 """What a row's counts say about each kind of token: split, unsplit, or both and checked against each other."""
 
 import re
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from fullcount.common.errors import InputError
-from fullcount.formats.evidence import Basis, Total
+from fullcount.formats.evidence import Basis
 from fullcount.formats.kit import writers
 from fullcount.formats.table import columns
+from fullcount.formats.table.column import Column, Flags, Joined, Numbers, known, rows_with
 from fullcount.formats.table.sheet import Sheet
 
-Kinds = list[int | None]
-INPUT, WRITE, READ, OUTPUT = range(len(columns.KINDS))
-BASES: dict[Basis, tuple[int, ...]] = {
-    "total": (INPUT, WRITE, READ, OUTPUT),
-    "io": (INPUT, OUTPUT),
-    "processed": (INPUT, WRITE, READ),
+INPUT, WRITE, READ, OUTPUT, WRITE_1H, REASONING, TOKENS = range(len(columns.COUNTS))
+BASES: dict[Basis, list[int]] = {
+    "total": [INPUT, WRITE, READ, OUTPUT],
+    "io": [INPUT, OUTPUT],
+    "processed": [INPUT, WRITE, READ],
 }
+UNKNOWN = np.nan
 LIKE_WRITES = re.compile(r"(?=.*cach)(?=.*(?:writ|creat))(?!.*(?:cost|usd|price))")
 LIKE_OTHERS = re.compile(r"(?=.*(?:worker|child|subagent|judge|grader))(?=.*tokens)(?!.*(?:max|limit|per|cost))")
 BILLS_WRITES = re.compile(r"claude|anthropic|opus|sonnet|haiku|\bnova\b", re.IGNORECASE)
 
 
 class Counts:
+    """A table's counts as it states them, and what its header and options say of them."""
+
     def __init__(self, sheet: Sheet) -> None:
         self.sheet = sheet
         # A column that the study file names and this file lacks is as good as blank.
         expected = sheet.found.keys() | sheet.entry.columns.keys()
         self.counts_cache = "cache_read_tokens" in expected or "cache_write_tokens" in expected
         self.has_no_writes = self.counts_cache and "cache_write_tokens" not in expected and not self._unread_writes()
-        self.columns: list[Sequence[int | None]] = list(map(sheet.counts, columns.COUNTS))
+        self.stated = np.full((len(columns.COUNTS), len(sheet.lines)), UNKNOWN)
+        for kind, name in enumerate(columns.COUNTS):
+            if name in sheet.found:
+                self.stated[kind] = sheet.counts(name)
         if self.has_no_writes:
-            self.columns[WRITE] = self._absent_writes(self.columns[READ])
+            self.stated[WRITE] = self._absent_writes()
         self.holds_cache = writers.find("table", vouched=sheet.options.writers).input_holds_cache
         self.seems_to_hold_cache = not self.holds_cache and self._seems_to_hold_cache()
         is_total = "tokens" in sheet.found and columns.plain(sheet.name("tokens")) == "totaltokens"
@@ -53,13 +62,10 @@ class Counts:
                     f' the study file: columns = {{ {read} = "{sheet.name(read)}" }}'
                 )
 
-    def row(self, index: int) -> Kinds:
-        return [column[index] for column in self.columns]
-
-    def size(self, index: int) -> int:
-        """The row's tokens, as far as it gives them."""
-        *kinds, _, _, tokens = self.row(index)
-        return max(_added(kinds, "total"), tokens or 0)
+    @cached_property
+    def sizes(self) -> Numbers:
+        """Each row's tokens, as far as it gives them."""
+        return np.asarray(np.fmax(_sum(self.stated, BASES["total"]), self.stated[TOKENS]))
 
     def _unread_writes(self) -> bool:
         grid = self.sheet.grid
@@ -70,17 +76,16 @@ class Counts:
                 return True
         return False
 
-    def _absent_writes(self, reads: Sequence[int | None]) -> Kinds:
+    def _absent_writes(self) -> Numbers:
         """A table of reads alone has no writes, unless it shows a cache in use with a model that bills them."""
         sheet = self.sheet
-        sellers = list(zip(sheet.labels("provider"), sheet.labels("model", sheet.entry.model), strict=True))
-        billing = {
-            seller for seller in set(compress(sellers, reads)) if any(map(BILLS_WRITES.search, filter(None, seller)))
-        }
-        if billing and "tokens" not in sheet.found:
+        names = sheet.labels("provider"), sheet.labels("model", sheet.entry.model)
+        provider_bills, model_bills = (name.holds(lambda text: BILLS_WRITES.search(text or "")) for name in names)
+        is_billed = sheet.groups(names).count((provider_bills | model_bills) & (self.stated[READ] > 0)) > 0
+        if is_billed.any() and "tokens" not in sheet.found:
             detail = "its models bill cache writes, which it has no column for; add cache_write_tokens, even if 0"
             sheet.evidence.problem("invalid_value", detail, sheet.grid.header_line)
-        return [None if seller in billing else 0 for seller in sellers]
+        return np.where(is_billed, UNKNOWN, 0)
 
     def _seems_to_hold_cache(self) -> bool:
         """Whether the input column may be the whole prompt. A user who names it in `columns` says that it is not."""
@@ -95,129 +100,153 @@ class Counts:
         )
         if columns.plain(name) == "prompttokens":
             raise InputError(f"{sheet.place(sheet.grid.header_line)}: {detail}")
-        pairs = []
-        for row in zip(*self.columns[:OUTPUT], strict=True):
-            if row[INPUT] is not None and (cached := _cached(row)):
-                if row[INPUT] < cached:
-                    return False
-                pairs.append((row[INPUT], cached))
+        prompts, cached = self.stated[INPUT], _cached(self.stated)
+        rows = np.count_nonzero(known(prompts) & (cached > 0))
+        if not rows or "tokens" in sheet.found or (prompts < cached).any():
+            return False
         # Uncached input would not stay just above the cached on row after row.
-        close = sum(1000 < cached >= 0.75 * prompt for prompt, cached in pairs)
-        is_named_a_part = "cached" in columns.plain(sheet.name("cache_read_tokens"))
-        seems = bool(pairs) and (is_named_a_part or close > max(2, len(pairs) / 2)) and "tokens" not in sheet.found
+        close = np.count_nonzero((cached > 1000) & (cached >= 0.75 * prompts))
+        seems = "cached" in columns.plain(sheet.name("cache_read_tokens")) or bool(close > max(2, rows / 2))
         if seems:
             sheet.evidence.problem("invalid_value", detail, sheet.grid.header_line)
         return seems
 
-    def fill(self, total: Total, index: int) -> None:
-        """`total.true_zero` says whether the row's zeros are vouched for."""
-        *kinds, write_1h, reasoning, tokens = self.row(index)
-        if not (total.true_zero or kinds[INPUT] or tokens or _cached(kinds)) and 0 in (kinds[INPUT], tokens):
+
+class Kinds:
+    """The counts of the rows' totals. `true_zero` flags the rows whose zeros are vouched for."""
+
+    def __init__(self, counts: Counts, rows: Flags, true_zero: Flags, agent_ids: Joined) -> None:
+        self.counts, self.sheet, self.agent_ids = counts, counts.sheet, agent_ids
+        stated = counts.stated
+        most = np.fmax(stated[INPUT], stated[TOKENS])
+        is_blank = rows & ~true_zero & (most == 0) & (_cached(stated) == 0)
+        for index in rows_with(is_blank):
             detail = "no work is done on 0 tokens, so they are unknown; if 0 is right, say why in a caveat column"
-            self.sheet.evidence.problem("invalid_value", detail, total.line)
-            total.output_tokens = kinds[OUTPUT] or None
-            return
-        stated = self.may_hold_cache[index]
-        if self.holds_cache or stated or (self.seems_to_hold_cache and stated is None):
-            self._take_cache_out(total, kinds, tokens)
-        if tokens is not None or None in kinds:
-            kinds = self._split(total, index, kinds, tokens)
-        total.input_tokens, total.cache_write_tokens, total.cache_read_tokens, total.output_tokens = kinds
-        if write_1h is not None:
-            total.cache_write_1h_tokens = self._part(total, "cache_write_1h_tokens", write_1h, kinds[WRITE])
-        if reasoning is not None:
-            total.reasoning_tokens = self._part(total, "reasoning_tokens", reasoning, kinds[OUTPUT])
+            self.sheet.evidence.problem("invalid_value", detail, self.sheet.lines[index])
+        self.kinds = stated.copy()
+        self.kinds[:, is_blank | ~rows] = UNKNOWN
+        self.unsplit, self.basis = np.full(len(rows), UNKNOWN), self.sheet.filled(None)
+        self.may_hold_cache = np.zeros(len(rows), bool)
+        self._take_cache_out()
+        self._split()
+        self._check_part(WRITE_1H, WRITE)
+        self._check_part(REASONING, OUTPUT)
+        np.copyto(self.kinds[OUTPUT], stated[OUTPUT], where=is_blank & (stated[OUTPUT] > 0))
 
-    def _take_cache_out(self, total: Total, kinds: Kinds, tokens: int | None) -> None:
+    def fields(self) -> dict[str, Any]:
+        found: dict[str, Any] = dict(zip(columns.COUNTS[:TOKENS], self.kinds, strict=False))
+        return found | {
+            "unsplit_tokens": self.unsplit,
+            "unsplit_basis": self.basis,
+            "may_hold_cache": self.may_hold_cache,
+        }
+
+    def _take_cache_out(self) -> None:
         """Where the input only may hold the cache, what is left is a lower bound."""
-        prompt, cached = kinds[INPUT], _cached(kinds)
-        if prompt is None or not cached:
+        counts, prompts = self.counts, self.kinds[INPUT]
+        if not (counts.holds_cache or counts.seems_to_hold_cache or True in counts.may_hold_cache.values):
             return
-        if prompt < cached and self.holds_cache:
-            self._doubt(total, f"{cached:,} cached tokens in an input of {prompt:,}")
-        elif self.holds_cache or (prompt >= cached and tokens is None):
-            kinds[INPUT] = prompt - cached
-            if not self.holds_cache:
-                self._add_gap(total, "the input count may hold the cached tokens too")
+        cached = _cached(self.kinds)
+        rows = (cached > 0) & (prompts >= cached)
+        if counts.holds_cache:
+            self._doubt(
+                prompts < cached, lambda at: f"{cached[at]:,.0f} cached tokens in an input of {prompts[at]:,.0f}"
+            )
+        else:
+            rows &= counts.may_hold_cache.holds(lambda may: counts.seems_to_hold_cache if may is None else may)
+            rows &= ~known(self.kinds[TOKENS])
+            self._add_gaps(rows, "the input count may hold the cached tokens too")
+        np.subtract(prompts, cached, out=prompts, where=rows)
 
-    def _split(self, total: Total, index: int, kinds: Kinds, tokens: int | None) -> Kinds:
-        """The kinds that are known apart. What is known only together goes into the total's unsplit count."""
-        may_hold_cache = self.may_hold_cache[index] is not False
-        is_total = tokens is not None and self.bases[index] == "total"
-        if tokens is not None and not self._kinds_stand(total, index, kinds, tokens):
-            basis = self._basis(index)
-            has_cache_counts = kinds[READ] is not None or (kinds[WRITE] is not None and not self.has_no_writes)
-            total.unsplit_tokens, total.unsplit_basis = tokens, basis
-            total.may_hold_cache = basis == "io" and may_hold_cache and not has_cache_counts
-            kinds = [None if kind in BASES[basis] else count for kind, count in enumerate(kinds)]
-        elif self.counts_cache:
-            if is_total and tokens == _added(kinds, "total"):  # nothing is left for a blank cache count
-                kinds = [count or 0 for count in kinds]
-        elif is_total:  # input and output make up the total, so any cached tokens are in the input
-            total.unsplit_tokens, total.unsplit_basis = kinds[INPUT], "processed"
-            kinds[INPUT] = None
-        elif not may_hold_cache and _has_io(kinds):
-            total.unsplit_tokens, total.unsplit_basis = _added(kinds, "io"), "io"
-            kinds = [None] * 4
-        elif kinds != [None] * 4:
-            total.may_hold_cache = may_hold_cache
+    def _split(self) -> None:
+        """Keep the kinds that are known apart. What is known only together goes into the unsplit count."""
+        counts, kinds, tokens = self.counts, self.kinds[:WRITE_1H], self.kinds[TOKENS]
+        may_hold_cache = ~counts.may_hold_cache.among(False)
+        is_total = has_tokens = known(tokens)
+        if has_tokens.any():
+            rows = has_tokens & ~self._kinds_stand()
+            has_cache_counts = known(kinds[READ]) | (known(kinds[WRITE]) & (not counts.has_no_writes))
+            self.may_hold_cache = rows & counts.bases.among("io") & may_hold_cache & ~has_cache_counts
+            for basis in BASES:
+                self._fold(rows & counts.bases.among(basis), tokens, basis)
+            is_total = has_tokens & ~rows & counts.bases.among("total")
+            if counts.counts_cache:  # nothing is left for a blank cache count
+                kinds[np.isnan(kinds) & is_total & (tokens == _sum(kinds, BASES["total"]))] = 0
+            else:  # input and output make up the total, so any cached tokens are in the input
+                self._fold(is_total, kinds[INPUT], "processed")
+        if not counts.counts_cache:
+            rest = self.basis.among(None)
+            self._fold(rest & ~may_hold_cache & _has_io(kinds), _sum(kinds, BASES["io"]), "io")
+            self.may_hold_cache |= rest & may_hold_cache & known(kinds).any(axis=0)
 
-        is_zero = total.unsplit_tokens == 0 or kinds[INPUT] == kinds[OUTPUT] == 0
-        if is_zero and not any(kinds):  # no call was made, so no cache was used either
-            total.unsplit_tokens, total.unsplit_basis, total.may_hold_cache = None, None, False
-            return [0] * 4
-        return kinds
+        is_zero = (self.unsplit == 0) | (kinds[INPUT] + kinds[OUTPUT] == 0)
+        if is_zero.any():  # where no call was made, no cache was used either
+            is_zero &= _sum(kinds, BASES["total"]) == 0
+            kinds[:, is_zero], self.unsplit[is_zero], self.may_hold_cache[is_zero] = 0, UNKNOWN, False
+            self.basis = self.basis.replaced(is_zero, None)
 
-    def _kinds_stand(self, total: Total, index: int, kinds: Kinds, tokens: int) -> bool:
-        """Whether a row that has an unsplit count as well is better read by its kinds."""
-        if self.bases[index] is None and _has_io(kinds):
-            if all(tokens != _added(kinds, basis) for basis in BASES):
-                self._disagree(total, _added(kinds, "total"), tokens)
-            return True
-        basis = self._basis(index)
-        added = _added(kinds, basis)
-        has_blanks = not _has_io(kinds) or (basis != "io" and None in kinds)
-        if added > tokens or (added < tokens and not has_blanks):
-            self._disagree(total, added, tokens)
-            return added < tokens  # the smaller is the lower bound
-        return added == tokens and _has_io(kinds)
+    def _fold(self, rows: Flags, count: Numbers, basis: Basis) -> None:
+        if rows.any():
+            self.unsplit[rows], self.basis = count[rows], self.basis.replaced(rows, basis)
+            for kind in BASES[basis]:
+                self.kinds[kind, rows] = UNKNOWN
 
-    def _part(self, total: Total, column: str, part: int, whole: int | None) -> int | None:
-        if whole is None:
-            return None
-        if part > whole:
-            self._doubt(total, f"{self.sheet.name(column)} is more than the count that should include it")
-            return None
-        return part
+    def _kinds_stand(self) -> Flags:
+        """Which of the rows that have an unsplit count as well are better read by their kinds."""
+        kinds, tokens, bases = self.kinds[:WRITE_1H], self.kinds[TOKENS], self.counts.bases
+        has_io, sums = _has_io(kinds), {basis: _sum(kinds, which) for basis, which in BASES.items()}
+        any_basis = has_io & bases.among(None)  # any sum will do
+        for index in rows_with(known(tokens) & ~any_basis & ~bases.among(*BASES))[:1]:
+            _refuse_basis(self.sheet, bases, index)
+        added = np.where(
+            bases.among("io"), sums["io"], np.where(bases.among("processed"), sums["processed"], sums["total"])
+        )
+        has_blanks = ~has_io | (~bases.among("io") & np.isnan(kinds).any(axis=0))
+        fits_none = known(tokens) & np.all([tokens != each for each in sums.values()], axis=0)
+        disagree = np.where(any_basis, fits_none, (added > tokens) | ((added < tokens) & ~has_blanks))
+        name = self.sheet.name("tokens")
+        self._doubt(
+            disagree, lambda at: f"the kinds add up to {added[at]:,.0f} tokens, but {name} is {tokens[at]:,.0f}"
+        )
+        # Of two that disagree, the smaller is the lower bound.
+        return np.logical_or(any_basis, np.where(disagree, added < tokens, (added == tokens) & has_io))
 
-    def _disagree(self, total: Total, added: int, tokens: int) -> None:
-        self._doubt(total, f"the kinds add up to {added:,} tokens, but {self.sheet.name('tokens')} is {tokens:,}")
+    def _check_part(self, part: int, whole: int) -> None:
+        if (column := columns.COUNTS[part]) in self.sheet.found:
+            parts, wholes = self.kinds[part], self.kinds[whole]
+            self._doubt(
+                parts > wholes, lambda _: f"{self.sheet.name(column)} is more than the count that should include it"
+            )
+            parts[~(parts <= wholes)] = UNKNOWN
 
-    def _doubt(self, total: Total, detail: str) -> None:
-        self.sheet.evidence.problem("disagreement", detail, total.line)
-        self._add_gap(total, "counts disagree with their total")
+    def _doubt(self, rows: Flags, detail: Callable[[int], str]) -> None:
+        for index in rows_with(rows):
+            self.sheet.evidence.problem("disagreement", detail(index), self.sheet.lines[index])
+        self._add_gaps(rows, "counts disagree with their total")
 
-    def _add_gap(self, total: Total, reason: str) -> None:
-        self.sheet.evidence.gap(total.agent_id, reason, total.line, closable=False)
-
-    def _basis(self, index: int) -> Basis:
-        basis: Basis | None = self.bases[index]
-        if basis is None:
-            fix = 'add a basis column, or basis = "total", "io" or "processed" to its entry in the study file'
-            self.sheet.stop("tokens", index, f"with nothing to say which kinds of token it counts; {fix}")
-        if basis not in BASES:
-            self.sheet.stop("basis", index, f"not one of {', '.join(BASES)}")
-        return basis
-
-
-def _cached(kinds: Sequence[int | None]) -> int:
-    return (kinds[WRITE] or 0) + (kinds[READ] or 0)
-
-
-def _has_io(kinds: Kinds) -> bool:
-    return kinds[INPUT] is not None and kinds[OUTPUT] is not None
+    def _add_gaps(self, rows: Flags, reason: str) -> None:
+        for index in rows_with(rows):
+            self.sheet.evidence.gap(self.agent_ids[index], reason, self.sheet.lines[index], closable=False)
 
 
-def _added(kinds: Kinds, basis: Basis) -> int:
-    """The known part of what the basis counts."""
-    return sum(kinds[kind] or 0 for kind in BASES[basis])
+def _refuse_basis(sheet: Sheet, bases: Column, index: int) -> None:
+    if bases[index] is None:
+        fix = 'add a basis column, or basis = "total", "io" or "processed" to its entry in the study file'
+        sheet.stop("tokens", index, f"with nothing to say which kinds of token it counts; {fix}")
+    sheet.stop("basis", index, f"not one of {', '.join(BASES)}")
+
+
+def _cached(kinds: Numbers) -> Numbers:
+    return _sum(kinds, [WRITE, READ])
+
+
+def _has_io(kinds: Numbers) -> Flags:
+    return known(kinds[INPUT] + kinds[OUTPUT])
+
+
+def _sum(kinds: Numbers, which: list[int]) -> Numbers:
+    """Of those that are known."""
+    added = np.zeros(kinds.shape[1])
+    for kind in which:
+        np.fmax(added, added + kinds[kind], out=added)
+    return added

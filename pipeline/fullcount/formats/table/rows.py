@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from fullcount.common.errors import InputError
 from fullcount.formats.table import cells, columns
-from fullcount.formats.table.grid import is_blank, lone_text
+from fullcount.formats.table.column import rows_with
+from fullcount.formats.table.delimited import lone_text
+from fullcount.formats.table.grid import is_blank
 from fullcount.formats.table.sheet import Sheet
 from fullcount.formats.table.summaries import drop_summaries
 
@@ -17,10 +19,10 @@ def keep_data_rows(sheet: Sheet) -> None:
     keys = [name for name in KEYS if name in sheet.found and name not in sheet.options.placed]
     if grid.header_line and len(grid.header) > 1:
         _drop_text(sheet)
-    grid.drop({index for index in _odd_rows(sheet, keys) if not _is_data(sheet, keys, index)})
+    sheet.drop({index for index in _odd_rows(sheet, keys) if not _is_data(sheet, keys, index)})
     drop_summaries(sheet)
     for column in keys:
-        if None in (names := sheet.labels(column)).distinct():
+        if None in (names := sheet.labels(column)).values:
             place = sheet.place(sheet.lines[names.index(None)])
             raise InputError(f"{place}: {sheet.name(column)} is blank; fill it in on every row")
 
@@ -36,29 +38,29 @@ def keep_data_rows(sheet: Sheet) -> None:
 def _drop_text(sheet: Sheet) -> None:
     """A spreadsheet pads a note, or a row that was pasted into one cell, with empty cells."""
     grid, texts = sheet.grid, sheet.texts(0)
-    worded = {text for text in texts.distinct() if text and cells.SEPARATOR.search(text.strip())}
+    worded = {text for text in texts.values if text and cells.SEPARATOR.search(text.strip())}
     if not worded:
         return
-    rows = texts.rows_with(worded.__contains__)
+    rows = rows_with(texts.among(*worded))
     alone = [index for index in rows if is_blank(grid.row(index)[1:])]
     found = {index: lone_text(str(texts[index]), sheet.lines[index], len(grid.header)) for index in alone}
     # Where other names have several words too, a name with nothing beside it is a run with no figures.
     if sheet.found.get("instance") == 0 and (len(alone) < len(rows) or len(alone) == len(texts)):
         found = {index: damage for index, damage in found.items() if not damage.is_note}
     grid.damage += found.values()
-    grid.drop(found)
+    sheet.drop(found)
 
 
 def _odd_rows(sheet: Sheet, keys: list[str]) -> Iterable[int]:
     """The rows that need a closer look, because their arm or instance is blank or a heading."""
     if not keys:  # then only empty rows and headers are no data, and neither begins with a number
-        return sheet.texts(0).rows_with(lambda text: not (text and text.isdecimal()))
+        return rows_with(~sheet.texts(0).holds(lambda text: text and text.isdecimal()))
     rows: set[int] = set()
     for column in keys:
         texts = sheet.texts(sheet.found[column])
         headings = {columns.plain(sheet.name(column)), *columns.OURS}
-        if odd := {text for text in texts.distinct() if not cells.label(text) or columns.plain(text) in headings}:
-            rows.update(texts.rows_with(odd.__contains__))
+        if odd := {text for text in texts.values if not cells.label(text) or columns.plain(text) in headings}:
+            rows.update(rows_with(texts.among(*odd)))
     return sorted(rows)
 
 

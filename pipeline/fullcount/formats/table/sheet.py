@@ -2,28 +2,32 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
-from functools import cached_property, partial
-from typing import NamedTuple, NoReturn
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+
+import numpy as np
 
 from fullcount.common import limits
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.source import Source
 from fullcount.formats.table import cells, columns, propose
-from fullcount.formats.table.column import Column
-from fullcount.formats.table.grid import Damage, Grid
+from fullcount.formats.table.column import Column, Flags, Groups, Numbers, Positions, known, rows_with
+from fullcount.formats.table.grid import Damage, Grid, LargeCells
 from fullcount.study import Table
 
+Made = TypeVar("Made")
 Number = int | float | Decimal
 RunKey = tuple[str | None, ...]  # arm, instance, attempt and try
 UNIT = dict.fromkeys(columns.COUNTS, "tokens") | {"cost_usd": "usd", "wall_s": "s", "wait_s": "s"}
 SECONDS = {"ms": 0.001, "millis": 0.001, "milliseconds": 0.001, "min": 60, "mins": 60, "minutes": 60, "hours": 3600}
-WHOLE, POINTED = "[0-9]{1,12}", r"[0-9]{1,14}(?:\.[0-9]+)?(?:[eE]-[0-9]+)?"
 SHOWN = ("arm", "instance", "role", "agent_id", "model")  # in published tables, which must hold no prompt
 LONGEST_NAME = 250
+LARGEST = 10**300  # of a float
 
 
 class Doubt(NamedTuple):
@@ -41,6 +45,7 @@ class Sheet:
         self.evidence = evidence
         self.grid = grid
         self.doubts: list[Doubt] = []
+        self._made: dict[object, Any] = {}  # columns, until rows are dropped
         self.entry = source.options.table or Table(path=source.label)  # with no study file, the defaults
         self.found = columns.match(grid.header, source.options)
         columns.check(grid.header, self.found, source.options, self.place(grid.header_line))
@@ -51,6 +56,16 @@ class Sheet:
     @property
     def lines(self) -> Sequence[int]:
         return self.grid.lines
+
+    def drop(self, rows: Collection[int]) -> None:
+        if rows:
+            self.grid.drop(rows)
+            self._made.clear()
+
+    def _once(self, key: object, make: Callable[[], Made]) -> Made:
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(Made, self._made[key])
 
     def place(self, line: int | None) -> str:
         return f"{self.file}:{line}" if line else self.file
@@ -65,7 +80,7 @@ class Sheet:
 
     def refuse_twins(self, first: int, index: int, differ: str) -> NoReturn:
         """For two rows of one run that can be neither added nor counted once."""
-        run = ", ".join(f"{name} {value}" for name, value in zip(columns.RUN, self.runs[index], strict=True) if value)
+        run = ", ".join(f"{name} {value}" for name, value in zip(columns.RUN, self.run(index), strict=True) if value)
         fix = "tell them apart with an attempt, try, role, agent_id or call_id column"
         if repeat := self.differing(first, index, columns.repeat_columns(self.grid.header, self.found)):
             fix = f'if `{repeat}` numbers attempts, rename it `attempt` or write columns = {{ attempt = "{repeat}" }}'
@@ -84,15 +99,14 @@ class Sheet:
                 return str(self.grid.header[position]).strip()[:40] or f"column {position + 1}"
         return None
 
-    def raw(self, column: str) -> Column:
-        return self.grid.column(self.found[column])
+    def raw(self, column: str) -> Sequence[Any]:
+        return self.grid.columns[self.found[column]]
 
     def filled(self, value: object) -> Column:
-        return self.grid.column(next(iter(self.found.values()))).filled(value)
+        return Column.filled(value, len(self.lines))
 
     def texts(self, position: int) -> Column:
-        raw = self.grid.column(position)
-        return raw if self.grid.separator else raw.texts()
+        return self._once(position, lambda: _texts(self.grid.columns[position]))
 
     def labels(self, column: str, default: str | None = None) -> Column:
         def read(text: str | None) -> str | None:
@@ -101,7 +115,7 @@ class Sheet:
                 raise ValueError("which is too long for a name; give the column that has the ids")
             return name
 
-        return self.each(column, read)
+        return self._once((column, default), lambda: self.each(column, read))
 
     def keywords(self, column: str, default: str | None = None) -> Column:
         return self.each(column, lambda text: cells.keyword(text) or default)
@@ -129,8 +143,26 @@ class Sheet:
         return [self.labels("arm"), self.labels("instance"), attempts, tries]
 
     @cached_property
-    def runs(self) -> list[RunKey]:
-        return list(zip(*self.run_columns, strict=True))
+    def line_numbers(self) -> Positions:
+        lines = self.lines
+        return np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.array(lines, int)
+
+    @property
+    def run_fields(self) -> dict[str, Any]:
+        """What places a record."""
+        return dict(
+            zip(("arm", "instance", "attempt", "try_label"), self.run_columns, strict=True), line=self.line_numbers
+        )
+
+    @cached_property
+    def runs(self) -> Groups:
+        return self.groups(self.run_columns)
+
+    def groups(self, by: Iterable[Column], within: Groups | None = None) -> Groups:
+        return Groups(len(self.lines), by, within)
+
+    def run(self, index: int) -> RunKey:
+        return tuple(column[index] for column in self.run_columns)
 
     def run_of(self, damage: Damage) -> RunKey | None:
         """The run of a damaged row, if its names come before the damage."""
@@ -144,59 +176,77 @@ class Sheet:
         attempt, try_label = cells.ordinal(names.get("attempt")), cells.ordinal(names.get("try"))
         return names.get("arm"), names.get("instance"), attempt, try_label
 
-    def counts(self, column: str) -> Column:
+    def counts(self, column: str) -> Numbers:
         if column not in self.found:
-            return self.filled(None)
-        plain = WHOLE if self.entry.decimal == "," else rf"{WHOLE}(?:\.0)?"  # pandas, where a column has blanks
-        return self.raw(column).numbers(int, plain, partial(self._count, column))
+            return np.full(len(self.lines), np.nan)
+        values, odd = self.numbers(column)
+        is_count = (values >= 0) & (values <= limits.COUNT) & (np.floor(values) == values)
+        counts = self._only(is_count, column, "invalid_count", "not a count of tokens")
+        for index in odd:
+            if is_count[index] and cells.is_rounded(self.raw(column)[index]):
+                self._list_invalid("invalid_count", column, index, "as a spreadsheet rounded it to fit its column")
+                counts[index] = np.nan
+        return counts
 
-    def _count(self, column: str, index: int) -> int | None:
-        cell = self.raw(column)[index]
-        if cell is None or cell == "":
-            return None
-        if type(cell) is str and len(cell) <= 12 and cell.isdecimal():
-            return int(cell)
-        value = self.number(column, index)
-        if value is None or not 0 <= value <= limits.COUNT or value != int(value):
-            self._list_invalid("invalid_count", column, index, value, "not a count of tokens")
-        elif cells.is_rounded(cell):
-            self._list_invalid("invalid_count", column, index, value, "as a spreadsheet rounded it to fit its column")
-        else:
-            return int(value)
-        return None
-
-    def amounts(self, column: str) -> Column:
+    def amounts(self, column: str) -> Numbers:
         if column not in self.found:
-            return self.filled(None)
-        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.name(column))
-        scale = SECONDS.get(words[-1].lower(), 1) if words and UNIT.get(column) == "s" else 1
-        raw = self.raw(column)
-        plain = POINTED if self.decimal == "." or type(raw[0] if raw else None) is float else WHOLE
-        return raw.numbers(float, plain, partial(self._amount, column, scale), scale)
+            return np.full(len(self.lines), np.nan)
+        values, odd = self.numbers(column)
+        scale = np.ones(len(values))
+        if UNIT.get(column) == "s":
+            words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.name(column))
+            scale *= SECONDS.get(words[-1].lower(), 1) if words else 1
+            scale[[index for index in odd if isinstance(self.raw(column)[index], timedelta)]] = 1
+        is_amount = (np.abs(values) < 1e15) & ((values >= 0) | (column == "score"))
+        return self._only(is_amount, column, "invalid_value", "not an amount that can be used") * scale
 
-    def _amount(self, column: str, scale: float, index: int) -> float | None:
-        value, cell = self.number(column, index), self.raw(column)[index]
-        if isinstance(cell, timedelta) and UNIT.get(column) == "s":
-            value, scale = cell.total_seconds(), 1
-        if value is not None and -1e15 < value < 1e15 and (value >= 0 or column == "score"):
-            return float(value) * scale
-        self._list_invalid("invalid_value", column, index, value, "not an amount that can be used")
-        return None
+    def _only(self, is_valid: Flags, column: str, kind: str, cause: str) -> Numbers:
+        """The other cells are unknown, and listed unless they say so."""
+        values, odd = self.numbers(column)
+        is_filled = known(values)
+        is_filled[odd] = True
+        for index in rows_with(is_filled & ~is_valid):
+            self._list_invalid(kind, column, index, cause)
+        return np.where(is_valid, values, np.nan)
 
-    def _list_invalid(self, kind: str, column: str, index: int, value: Number | None, cause: str) -> None:
+    def _list_invalid(self, kind: str, column: str, index: int, cause: str) -> None:
         if cells.keyword(self.raw(column)[index]) is not None:
+            value = self._number(column, index)
             shown = "no number" if value is None else f"{value:.15g}"
             self.evidence.problem(kind, f"{self.name(column)} is {shown}, {cause}", self.lines[index])
 
     @cached_property
     def decimal(self) -> str | None:
         """The decimal mark, if the study file states it or the numbers prove it."""
+        if self.entry.decimal:
+            return self.entry.decimal
         numeric = [column for column in (*columns.AMOUNTS, *columns.COUNTS) if column in self.found]
-        texts = ((self.raw(name).marked_texts(), UNIT.get(name)) for name in numeric)
-        return self.entry.decimal or cells.decimal_mark(texts)
+        proved = [
+            mark
+            for mark, sign in cells.SIGN_OF.items()
+            if any(
+                cells.proves(text, UNIT.get(name), mark) for name in numeric for text in _having(self.raw(name), sign)
+            )
+        ]
+        return proved[0] if len(proved) == 1 else None
 
-    def number(self, column: str, index: int) -> Number | None:
+    def numbers(self, column: str) -> tuple[Numbers, list[int]]:
+        """Each cell's number, if it is one, and the rows that had to be read one by one."""
+
+        def read() -> tuple[Numbers, list[int]]:
+            raw = self.raw(column)
+            values, odd = raw.numbers(self.decimal, UNIT.get(column)) if isinstance(raw, LargeCells) else _numbers(raw)
+            for index in odd:
+                if (number := self._number(column, index)) is not None:
+                    values[index] = max(-LARGEST, min(number, LARGEST))
+            return values, odd
+
+        return self._once(("numbers", column), read)
+
+    def _number(self, column: str, index: int) -> Number | None:
         cell = self.raw(column)[index]
+        if isinstance(cell, timedelta) and UNIT.get(column) == "s":
+            return cell.total_seconds()
         if type(cell) is int:
             return cell
         if isinstance(cell, float | Decimal):
@@ -226,3 +276,28 @@ class Sheet:
         if has_semicolons:
             return ","
         return None if readings["."] % 1 == 0 else "."
+
+
+def _texts(raw: Sequence[Any]) -> Column:
+    if isinstance(raw, LargeCells):
+        return raw.texts()
+    types = set(map(type, raw)) - {type(None)}
+    if types <= {str}:
+        return Column.of(raw)
+    if types in ({int}, {bool}):  # Python takes True and 1 for the same
+        return Column.of(raw).mapped(cells.label)
+    return Column.of([cell if type(cell) is str else cells.label(cell) for cell in raw])
+
+
+def _having(raw: Sequence[Any], pattern: re.Pattern[str]) -> Iterator[str]:
+    if isinstance(raw, LargeCells):
+        return raw.having(pattern)
+    return (cell for cell in raw if type(cell) is str and pattern.search(cell)) if str in map(type, raw) else iter(())
+
+
+def _numbers(raw: Sequence[Any]) -> tuple[Numbers, list[int]]:
+    """As `LargeCells.numbers`, of the cells that are numbers already."""
+    if set(map(type, raw)) <= {int, float, type(None)}:
+        with suppress(OverflowError):
+            return np.array(raw, float), []
+    return np.full(len(raw), np.nan), [index for index, cell in enumerate(raw) if cell is not None and cell != ""]

@@ -3,15 +3,16 @@
 import re
 import statistics
 from bisect import bisect
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from operator import not_
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from fullcount.common.errors import InputError
 from fullcount.formats.table import cells, columns
-from fullcount.formats.table.sheet import Doubt, Number, Sheet
+from fullcount.formats.table.column import Groups, Numbers, rows_with
+from fullcount.formats.table.sheet import Doubt, Sheet
 
 Statistic = Callable[[list[float]], float]
 Kind = Literal["data", "summary", "unsure"]
@@ -26,7 +27,6 @@ STATISTICS: dict[str, tuple[Statistic, ...]] = {
     **dict.fromkeys(("std", "stdev", "stddev", "sd"), (statistics.stdev, statistics.pstdev)),
 }
 FILLERS = {"grand", "sub", "dev", "of", "for", "per", "run", "runs", "task", "tasks", "instance", "instances", "tokens"}
-ANY_WORD = re.compile("|".join(STATISTICS), re.IGNORECASE)
 PARTS = ("role", "agent_id", "call_id", "provider", "model")
 MOST_ROUNDING = 0.05  # of an average; 1,000 does not stand for 1,400
 
@@ -54,7 +54,7 @@ def drop_summaries(sheet: Sheet) -> None:
             sheet.evidence.problem("skipped", "a summary of other rows, which are read instead", sheet.lines[index])
         elif kind == "unsure":
             _doubt(sheet, index, judge.group(index) or judge.rows)
-    sheet.grid.drop({index for index, kind in kinds.items() if kind != "data"})
+    sheet.drop({index for index, kind in kinds.items() if kind != "data"})
 
 
 def _doubt(sheet: Sheet, index: int, rows: list[int]) -> None:
@@ -74,16 +74,18 @@ def _marks(sheet: Sheet) -> dict[int, Mark]:
     marks: dict[int, Mark] = {}
     for position in sorted(positions):
         texts = sheet.texts(position)
-        distinct = texts.distinct()
-        if worded := {text for text in distinct if text and ANY_WORD.search(text)}:
-            arms = {word for arm in sheet.labels("arm").distinct() for word in _words(arm or "")}
+        everything = "\n".join(filter(None, texts.values)).casefold()
+        if words := [word for word in STATISTICS if word in everything]:
+            has_word = re.compile("|".join(map(re.escape, words))).search
+            arms = {word for arm in sheet.labels("arm").values for word in _words(arm or "")}
+            worded = (text for text in texts.values if text and has_word(text.casefold()))
             named = {text: mark for text in worded if (mark := _mark(sheet, position, text, arms))}
-            for index in texts.rows_with(named.get):
+            for index in rows_with(texts.among(*named)):
                 marks[index] = _both(named[texts[index]], marks.get(index, named[texts[index]]))
-        if position in map(sheet.found.get, PARTS[1:]) and len(distinct) > 1 and not all(distinct):
-            for index in texts.rows_with(not_):
-                if index > 1 and texts[index - 1] and texts[index - 2]:
-                    marks.setdefault(index, Mark(frozenset([position]), frozenset(), is_bare=False))
+        if position in map(sheet.found.get, PARTS[1:]) and not all(texts.values):
+            is_named = texts.holds(bool)
+            for index in rows_with(is_named[:-2] & is_named[1:-1] & ~is_named[2:]):
+                marks.setdefault(index + 2, Mark(frozenset([position]), frozenset(), is_bare=False))
     return dict(sorted(marks.items()))
 
 
@@ -133,17 +135,20 @@ class Sample:
 
     @cached_property
     def rounding(self) -> float:
-        return min(map(cells.last_digit, self.values)) * len(self.values)
+        return min(map(cells.last_digit, set(self.values))) * len(self.values)
 
 
 class Judge:
     def __init__(self, sheet: Sheet, marks: dict[int, Mark]) -> None:
         self.sheet, self.marks = sheet, marks
         self.marked = [index for index, mark in marks.items() if mark.words]
-        self.rows = sorted(set(range(len(sheet.lines))) - set(self.marked))
+        self.is_unmarked = np.ones(len(sheet.lines), bool)
+        self.is_unmarked[self.marked] = False
+        self.rows = rows_with(self.is_unmarked)
         self.names = {sheet.found[name]: sheet.labels(name) for name in (*columns.RUN, *PARTS) if name in sheet.found}
-        self.groups: dict[tuple[int, ...], dict[object, list[int]]] = {}
-        self.numbers: dict[str, list[float | None]] = {}
+        self.groups: dict[tuple[int, ...], Groups] = {}  # by the positions of their names
+        self.members: dict[object, list[int]] = {}
+        self.numbers: dict[str, Numbers] = {}
         self.samples: dict[object, Sample] = {}
 
     def kind(self, index: int) -> Kind:
@@ -196,17 +201,19 @@ class Judge:
     @cached_property
     def has_capitals(self) -> bool:
         instances = self.names[self.sheet.found["instance"]]
-        return any((instances[row] or "").istitle() and (instances[row] or "").isalpha() for row in self.rows)
+        return bool((instances.holds(lambda name: name and name.istitle() and name.isalpha()) & self.is_unmarked).any())
 
     def group(self, index: int) -> list[int]:
         """The rows that agree with this one in the other names that it gives."""
         marked = self.marks[index].positions
         given = tuple(position for position, names in self.names.items() if position not in marked and names[index])
         if given not in self.groups:
-            self.groups[given] = defaultdict(list)
-            for row in self.rows:
-                self.groups[given][tuple(self.names[position][row] for position in given)].append(row)
-        return self.groups[given][tuple(self.names[position][index] for position in given)]
+            self.groups[given] = self.sheet.groups(self.names[position] for position in given)
+        groups = self.groups[given]
+        if (key := (given, groups.keys[index])) not in self.members:
+            rows = np.array(groups.rows(index))
+            self.members[key] = rows[self.is_unmarked[rows]].tolist()
+        return self.members[key]
 
     def _restates(self, index: int, group: list[int]) -> bool:
         mark, figures = self.marks[index], self._figures(index)
@@ -244,7 +251,7 @@ class Judge:
 
     def _could_be(self, index: int, column: str, group: list[int]) -> bool:
         """Whether it could be a sum or an average that was not brought up to date."""
-        stated, values = self._column(column)[index] or 0, self._values(column, group or self.rows) or [0]
+        stated, values = self._figures(index)[column], self._values(column, group or self.rows) or [0]
         allowed = {statistic for word in self.marks[index].words for statistic in STATISTICS[word]}
         if sum in allowed and stated > max(values):
             return True
@@ -254,22 +261,19 @@ class Judge:
         """The row's counts; failing those its dollars, and so on. Beside a sum of counts, a score may be anything."""
         for names in (columns.COUNTS, ("cost_usd",), ("score",), ("wall_s",), ("resolved",)):
             present = (name for name in names if name in self.sheet.found)
-            if figures := {name: value for name in present if (value := self._column(name)[index]) is not None}:
+            if figures := {name: value for name in present for value in self._values(name, [index])}:
                 return figures
         return {}
 
     def _values(self, column: str, rows: list[int]) -> list[float]:
-        return [value for value in map(self._column(column).__getitem__, rows) if value is not None]
-
-    def _column(self, column: str) -> list[float | None]:
         if column not in self.numbers:
-            values: Iterable[Number | None]
             if column == "resolved":
-                values = map(cells.verdict, self.sheet.raw(column))
+                verdicts = self.sheet.each(column, cells.verdict)
+                self.numbers[column] = np.array(verdicts.values, float)[verdicts.codes]
             else:
-                values = (self.sheet.number(column, row) for row in range(len(self.sheet.lines)))
-            self.numbers[column] = [None if value is None else float(value) for value in values]
-        return self.numbers[column]
+                self.numbers[column] = self.sheet.numbers(column)[0]
+        values = self.numbers[column][rows]
+        return list(values[np.isfinite(values)].tolist())
 
     def _cell(self, column: str, index: int) -> str | None:
         if column not in self.sheet.found:
