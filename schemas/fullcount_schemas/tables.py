@@ -37,7 +37,7 @@ class TablesDisagree(ValueError):
 def check_ledger(tables: Mapping[str, pl.DataFrame]) -> None:
     """Known subtotals add up from the ledger to each run and its roles."""
     run, figures = ["study", "run_id"], pl.col("tokens_known", "cost_known_usd", "missing")
-    ledger = tables["ledger"].select(*run, "role", figures).group_by(*run, "role").agg(figures.sum())
+    ledger = tables["ledger"].select(*run, "role", figures)
     _add_up(ledger, tables["runs"], run, "ledger and runs", "missing")
     _add_up(ledger, tables["run_roles"], [*run, "role"], "ledger and run_roles")
 
@@ -52,8 +52,9 @@ def check_arms(tables: Mapping[str, pl.DataFrame]) -> None:
 def _add_up(parts: pl.DataFrame, wholes: pl.DataFrame, on: list[str], names: str, *counts: str) -> None:
     whole_numbers = ("tokens_known", *counts)
     columns = pl.col(*whole_numbers, "cost_known_usd")
-    both = pl.concat([parts.select(*on, columns), wholes.select(*on, -columns)])
-    differences = both.group_by(key_hash(on).alias("key")).agg(pl.col(on).first(), columns.sum()).drop("key")
+    both = pl.concat([parts.select(*on, columns), wholes.select(*on, -columns)]).with_columns(key=key_hash(on))
+    differences = both.drop(on).group_by("key").sum()
     wrong = differences.filter(pl.any_horizontal(pl.col(whole_numbers) != 0, pl.col("cost_known_usd").abs() > 1e-3))
     if wrong.height:
-        raise TablesDisagree(f"{names} do not add up: {wrong.row(0, named=True)}")
+        named = both.select("key", *on).join(wrong, on="key", validate="m:1").drop("key")
+        raise TablesDisagree(f"{names} do not add up: {named.row(0, named=True)}")

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from fullcount.stages import frames
 from fullcount.stages.identify.dedupe import Deduped
 from fullcount.stages.identify.link import Linked
-from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.keys import look_up, merged, positions
 from fullcount_schemas.base import Frame
 
 
@@ -33,25 +34,24 @@ def without_copied_history(linked: Linked, deduped: Deduped) -> Linked:
 def present_agents(linked: Linked, calls: Frame[frames.Calls]) -> Frame[frames.Agents]:
     """The nodes that still have evidence, with what their rows say together."""
     nodes, finished, logged = linked.nodes, pl.col("finished"), pl.col("logged")
-    described = (
-        linked.agents.with_columns(own=pl.when(logged).then(finished))
-        .group_by("node")
-        .agg(
-            pl.col("rework", "duration_s").max(),
-            pl.col("unlogged", "line").min(),
+
+    def together(agents: pl.DataFrame) -> pl.DataFrame:
+        return agents.group_by("node").agg(
+            pl.col("rework", "duration_s", "end").max(),
+            pl.col("unlogged", "line", "start").min(),
             ending=pl.col("ending").sort_by("ended", maintain_order=True).last(ignore_nulls=True),
             logged=logged.any(),
-            finished=pl.coalesce(pl.col("own").min(), finished.min()),
-            start=pl.col("started").min(),
-            end=pl.max_horizontal(pl.col("ended").max(), pl.col("started").max()),
+            finished=pl.coalesce(finished.filter(logged).min(), finished.min()),
         )
-    )
-    active = pl.concat([rows["node"] for rows in (described, calls, linked.totals, linked.gaps)]).unique()
-    parents = nodes[active].select("place", agent_id="parent_id").join(nodes, on=["place", "agent_id"], **MATCH)["node"]
-    present = pl.concat([active, parents, nodes["session"].gather(active)])
+
+    spans = linked.agents.with_columns(start="started", end=pl.max_horizontal("ended", "started"))
+    described = merged(spans, ["node"], together)
+    active = pl.concat([rows["node"] for rows in (described, calls, linked.totals, linked.gaps)])
+    parents = positions(nodes.select("place", agent_id="parent_id"), nodes, ["place", "agent_id"])
+    present = pl.concat([active, parents.gather(active).drop_nulls(), nodes["session"].gather(active)])
+    is_present = pl.Series(np.bincount(present.to_numpy(), minlength=nodes.height) > 0)
     return (
-        nodes.filter(pl.col("node").is_in(present.implode()))
-        .join(described, on="node", **LOOK_UP)
+        look_up(nodes.filter(is_present), described, ["node"])
         .with_columns(logged.fill_null(False))
         .with_columns(ending=pl.when((pl.col("ending") != "finished") | finished.fill_null(True)).then("ending"))
     )

@@ -12,6 +12,8 @@ FILE = ["place", "file"]
 
 def without_earlier_copies(stated: Stated) -> Stated:
     """Drop a file's calls, agents and gaps if a longer log of its agents begins with it and holds all its calls."""
+    if not stated.agents["started"].count():
+        return stated
     logs = (
         stated.agents.filter("logged")
         .group_by(*FILE, "agent_id", "harness")

@@ -7,10 +7,12 @@ import polars as pl
 from fullcount.read.frames import PLACE_KEYS, Stated
 from fullcount.stages import frames
 from fullcount.stages.joins import LOOK_UP
+from fullcount.stages.keys import look_up, merged, positions
 from fullcount.stages.order import ordered
 from fullcount_schemas.base import Frame
 
 IDENTITY = ["place", "agent_id"]
+ORIGIN = ["study", "harness", "entry_role", "file"]
 MAX_DEPTH_DOUBLINGS = 20
 
 
@@ -30,13 +32,13 @@ def link(stated: Stated) -> Linked:
     lookup = nodes.select(*IDENTITY, "node", "session", agent_role="role", session_role="entry_role")
 
     def attach(rows: pl.DataFrame) -> pl.DataFrame:
-        joined = rows.join(lookup if rows.height else lookup.clear(), on=IDENTITY, **LOOK_UP)
+        joined = look_up(rows, lookup, IDENTITY)
         # A reader calls its own top agent the driver, not knowing that it worked for another.
         own = pl.when(pl.col("role") != "driver").then("role")
         role = _under_entry(pl.coalesce(own, "agent_role"), pl.col("session_role"))
         return joined.with_columns(role=role).drop("agent_role", "session_role", "entry_role")
 
-    outcomes = stated.outcomes.join(lookup.select(*IDENTITY, "session"), on=IDENTITY, **LOOK_UP)
+    outcomes = look_up(stated.outcomes, lookup.select(*IDENTITY, "session"), IDENTITY)
     calls, agents, totals, gaps = map(attach, (stated.calls, agents, stated.totals, stated.gaps))
     return Linked(nodes.drop("entry_role"), calls, agents, totals, gaps, outcomes.drop("entry_role"))
 
@@ -48,6 +50,8 @@ def _under_entry(role: pl.Expr, entry_role: pl.Expr) -> pl.Expr:
 
 def _one_id_per_spawn(agents: pl.DataFrame) -> pl.DataFrame:
     """A parent may know a child only by the tool call that spawned it."""
+    if not agents["spawn_id"].count():
+        return agents
     spawn = ["place", "spawn_id"]
     best = (
         agents.drop_nulls("spawn_id")
@@ -65,28 +69,33 @@ def _one_id_per_spawn(agents: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _tree(agents: pl.DataFrame, stated: Stated) -> pl.DataFrame:
-    origin = ["study", "harness", "entry_role", "file"]
-    described = (
+def _described(agents: pl.DataFrame) -> pl.DataFrame:
+    """What the rows of each agent say together."""
+    return (
         # A parent's word comes first. A forked child replays its parent's spawns; the real parent has the shorter id.
-        agents.with_columns(parent_id=pl.when(pl.col("parent_id") != pl.col("agent_id")).then("parent_id"))
-        .sort("logged", pl.col("parent_id").str.len_bytes(), "file", nulls_last=True, maintain_order=True)
-        .group_by(IDENTITY, maintain_order=True)
+        agents.sort("has_log", pl.col("parent_id").str.len_bytes(), "file", nulls_last=True, maintain_order=True)
+        .group_by(IDENTITY)
         .agg(
             pl.col("parent_id", "role", "name", *PLACE_KEYS, "variant", "suite", "batch").first(ignore_nulls=True),
-            pl.col(origin).last(),
-            opened=pl.col("started").first(ignore_nulls=True),
-            has_log=pl.col("logged").any(),
+            pl.col(ORIGIN).last(),
+            pl.col("opened").first(ignore_nulls=True),
+            pl.col("has_log").any(),
         )
     )
-    mentions = [rows.select(*IDENTITY, *origin) for rows in (stated.calls, stated.totals, stated.gaps)]
-    mentions.append(described.select("place", pl.col("parent_id").alias("agent_id"), *origin).drop_nulls("agent_id"))
-    undescribed = pl.concat(mentions).join(described, on=IDENTITY, how="anti", maintain_order="left")
-    nodes = pl.concat([described, undescribed.unique(IDENTITY, keep="first", maintain_order=True)], how="diagonal")
-    nodes = ordered(nodes, *IDENTITY).with_row_index("node")
-    parents = nodes.select("place", parent_id="agent_id", parent="node")
-    parents = parents.filter(pl.col("parent_id").is_in(nodes["parent_id"].drop_nulls().implode()))
-    nodes = nodes.join(parents, on=["place", "parent_id"], **LOOK_UP)
+
+
+def _tree(agents: pl.DataFrame, stated: Stated) -> pl.DataFrame:
+    agents = agents.with_columns(parent_id=pl.when(pl.col("parent_id") != pl.col("agent_id")).then("parent_id"))
+    described = merged(agents.rename({"started": "opened", "logged": "has_log"}), IDENTITY, _described)
+
+    def parents_of(children: pl.DataFrame) -> pl.DataFrame:
+        return children.select("place", pl.col("parent_id").alias("agent_id"), *ORIGIN)
+
+    parents = parents_of(described.drop_nulls("parent_id").sort("has_log", "file"))
+    mentions = pl.concat(rows.select(parents.columns) for rows in (stated.calls, stated.totals, stated.gaps, parents))
+    undescribed = mentions.filter(positions(mentions, described, IDENTITY).is_null()).unique(IDENTITY, keep="first")
+    nodes = ordered(pl.concat([described, undescribed], how="diagonal"), *IDENTITY).with_row_index("node")
+    nodes = nodes.with_columns(parent=positions(parents_of(nodes), nodes, IDENTITY))
 
     parent = nodes.select(pl.coalesce("parent", "node")).to_series()
     top = parent

@@ -8,6 +8,7 @@ from fullcount.read.frames import looked_up
 from fullcount.stages import frames
 from fullcount.stages.identify import Identified
 from fullcount.stages.joins import LOOK_UP
+from fullcount.stages.keys import positions
 from fullcount.stages.ledger.billed import with_billed, without_billed
 from fullcount.stages.ledger.caps import with_caps
 from fullcount.stages.ledger.estimate import estimate
@@ -82,7 +83,7 @@ def make_ledger(found: Identified, group: Group) -> Ledger:
 
 def _with_sessions(runs: pl.DataFrame, found: Identified, members: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """The runs that are more than copies of others' calls, numbered anew, and the run of each session."""
-    run = found.nodes.join(members, on=["place", "agent_id"], **LOOK_UP)["run"]
+    run = members["run"].gather(positions(found.nodes, members, ["place", "agent_id"]))
     is_real = runs["promised"] | runs["run"].is_in(run.gather(found.agents["session"]).implode())
     number = (is_real.cum_sum() - 1).set(~is_real, None)
     return runs.with_columns(run=number).filter(is_real), number.gather(run)

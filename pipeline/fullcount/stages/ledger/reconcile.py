@@ -19,6 +19,7 @@ from fullcount.stages.counts import (
     stated_total,
 )
 from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.keys import look_up, merged, numbered
 from fullcount.stages.ledger.gaps import as_gaps, at_end, usage_gaps
 from fullcount_schemas.base import Frame
 
@@ -64,25 +65,26 @@ def reconcile(calls: Frame[frames.RunCalls], gaps: Frame[frames.Gaps], totals: F
 def _one_scope(
     rows: pl.DataFrame, gaps: pl.DataFrame, totals: pl.DataFrame, scope: str, keys: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    groups = (
-        totals.group_by(keys, maintain_order=True)
-        .agg(
-            until=pl.when(pl.col("until").null_count() == 0).then(pl.col("until").max()),
-            final=pl.col("final").all(),
-            trusted=pl.col("doubt").is_null().all(),
-            closes=(on_basis(complete, pl.col("basis")) & ~pl.col("fallback")).all(),
-        )
-        .with_row_index("group")
+    group, first = numbered(totals.select(keys))
+    totals = totals.with_columns(group=group)
+    facts = totals.select(
+        "group",
+        "until",
+        "final",
+        trusted=pl.col("doubt").is_null(),
+        closes=on_basis(complete, pl.col("basis")) & ~pl.col("fallback"),
     )
+    until = pl.when(pl.col("until").null_count() == 0).then(pl.col("until").max())
+    facts = merged(facts, ["group"], lambda rows: rows.group_by("group").agg(until, pl.col(pl.Boolean).all()))
+    groups = facts.hstack(totals.select(keys)[first.gather(facts["group"])])
 
     def covered(frame: pl.DataFrame) -> pl.DataFrame:
         near = frame.filter(pl.col(keys[0]).is_in(groups[keys[0]].implode()))
         in_time = pl.col("until").is_null() | (pl.col("timestamp") < pl.col("until"))
-        return near.join(groups, on=keys, **MATCH).filter(in_time)
+        return look_up(near, groups, keys).filter(pl.col("group").is_not_null(), in_time)
 
     explained = covered(rows).filter(has_counts)
     has_usage = pl.col("group").is_in(explained["group"].implode())
-    totals = totals.join(groups.select(*keys, "group"), on=keys, **MATCH)
     totals = totals.filter(~(pl.col("fallback") & has_usage))
     whole = totals.filter(~has_usage).with_columns(
         reason=pl.lit("a total with no calls on disk"), largest_prompt=known("processed"), mixed_modes=False
@@ -95,27 +97,18 @@ def _one_scope(
         pl.col("stated", "logged").sum(),
         pl.col("over").any(),
     )
-    agreed = totals.join(disputed, on="group", how="anti")
-    rest = compared.join(disputed, on="group", how="anti").filter((known("total") > 0) | (pl.col("web_searches") > 0))
+    agrees = ~pl.col("group").is_in(disputed["group"].implode())
+    agreed = totals.filter(agrees)
+    rest = compared.filter(agrees, (known("total") > 0) | (pl.col("web_searches") > 0))
     aggregates = pl.concat([whole, rest], how="diagonal_relaxed")
 
     gaps = gaps.with_row_index("gap")
     still_open = covered(gaps.filter(pl.col("closed_for").is_null()))
-    # A call or child that is wholly missing spent something, so a total with nothing left over does not hold it.
-    spent = (pl.col("unknown") == ALL_KINDS) & (pl.col("call_id").is_not_null() | (pl.col("unit") == "worker"))
-    spent &= ~at_end
-    least = pl.when(~spent).then(0).when(pl.col("unit") == "worker").then(LEAST_CHILD).otherwise(LEAST_CALL)
-    left_over = aggregates.group_by("group").agg(left_over=known("total").sum())
-    has_room = pl.col("left_over").fill_null(0) >= (least * pl.col("closable")).sum().over("group").clip(1)
-    closing = still_open.join(left_over, on="group", **LOOK_UP).filter(
-        (~spent & pl.col("trusted")) | has_room | pl.col("final"),
-        "closes",
-        pl.col("closable") | pl.col("final"),
-        pl.col("group").is_in(agreed["group"].implode()),
-    )
-    if scope in ("session", "run"):
-        aggregates = _attribute(aggregates, still_open.filter(~at_end | ~pl.col("closable")))
-    gaps = _close(gaps, closing, aggregates, totals, scope)
+    if still_open.height:
+        closing = _held(still_open, aggregates, agreed)
+        if scope in ("session", "run"):
+            aggregates = _attribute(aggregates, still_open.filter(~at_end | ~pl.col("closable")))
+        gaps = _close(gaps, closing, aggregates, totals, scope)
     if rows["doubt"].count():  # a trusted total that holds these calls makes their sum right
         rows = rows.with_row_index("row")
         held = covered(rows).filter("trusted", "closes", pl.col("group").is_in(agreed["group"].implode()))["row"]
@@ -123,7 +116,9 @@ def _one_scope(
 
     # A harness's total that is below its calls throughout is only stale. Any other means that something is missing.
     doubted = disputed if scope in STATED_SCOPES else disputed.filter("over")
-    gaps = pl.concat([gaps, as_gaps(doubted, reason=pl.lit("a total disagrees with its calls"), unit=pl.lit("run"))])
+    gaps = frames.Gaps.stack(
+        gaps, as_gaps(doubted, reason=pl.lit("a total disagrees with its calls"), unit=pl.lit("run"))
+    )
     detail = pl.format("a total of {} tokens is, in some kind, below its calls, which have {}", "stated", "logged")
     return (
         rows,
@@ -131,6 +126,22 @@ def _one_scope(
         gaps,
         agreed,
         disputed.select("study", "file", "line", kind=pl.lit("disagreement"), detail=detail),
+    )
+
+
+def _held(still_open: pl.DataFrame, aggregates: pl.DataFrame, agreed: pl.DataFrame) -> pl.DataFrame:
+    """The gaps that their totals hold."""
+    # A call or child that is wholly missing spent something, so a total with nothing left over does not hold it.
+    spent = (pl.col("unknown") == ALL_KINDS) & (pl.col("call_id").is_not_null() | (pl.col("unit") == "worker"))
+    spent &= ~at_end
+    least = pl.when(~spent).then(0).when(pl.col("unit") == "worker").then(LEAST_CHILD).otherwise(LEAST_CALL)
+    left_over = aggregates.group_by("group").agg(left_over=known("total").sum())
+    has_room = pl.col("left_over").fill_null(0) >= (least * pl.col("closable")).sum().over("group").clip(1)
+    return still_open.join(left_over, on="group", **LOOK_UP).filter(
+        (~spent & pl.col("trusted")) | has_room | pl.col("final"),
+        "closes",
+        pl.col("closable") | pl.col("final"),
+        pl.col("group").is_in(agreed["group"].implode()),
     )
 
 
@@ -266,7 +277,5 @@ def _close(
     )
     levels = closing.join(holders, on="group", **MATCH).select("gap", level=level)
     return (
-        gaps.join(levels, on="gap", **LOOK_UP)
-        .with_columns(closed_for=pl.coalesce("closed_for", "level"))
-        .drop("gap", "level")
+        gaps.join(levels, on="gap", **LOOK_UP).with_columns(closed_for=pl.coalesce("closed_for", "level")).drop("level")
     )

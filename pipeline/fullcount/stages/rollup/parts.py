@@ -3,6 +3,7 @@
 import polars as pl
 
 from fullcount.stages.counts import KINDS, KINDS_IN, dollars, known_part, nanodollars
+from fullcount.stages.keys import sums_by
 from fullcount.stages.ledger import Ledger
 from fullcount_schemas.spend import PART_KINDS
 
@@ -22,7 +23,7 @@ def run_parts(ledger: Ledger) -> pl.DataFrame:
         wholes = {"tokens": pl.col("tokens_known"), "usd": nanodollars("cost_estimate_usd")}
         return rows.select("run", "role", "model", name=named, **figures, **wholes)
 
-    sums = pl.concat(map(parts, (ledger.rows, ledger.estimates))).group_by("run", "role", "name", "model").sum()
+    sums = sums_by(pl.concat(map(parts, (ledger.rows, ledger.estimates))), ["run", "role", "name", "model"])
     others = {
         f"other_{unit}_estimate": (pl.col(unit) - pl.sum_horizontal(f"^.*_{unit}_estimate$")).clip(0)
         for unit in ("tokens", "usd")

@@ -48,7 +48,7 @@ def publish(ledger: Ledger, rolled: Rolled) -> dict[str, pl.DataFrame]:
         "ledger": _ledger(rows, named(gaps.filter(pl.col("closed_for").is_null(), "in_basis"))),
         "runs": runs,
         "run_roles": rolled.run_roles,
-        "run_parts": of_runs(run_parts(ledger).sort("run", role_order, "name", "model")),
+        "run_parts": of_runs(ordered(run_parts(ledger), "run", role_order, "name", "model")),
         "run_tools": of_runs(rolled.run_tools.sort("run", "tool")),
     }
 

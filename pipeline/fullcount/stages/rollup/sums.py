@@ -7,6 +7,7 @@ import polars as pl
 from fullcount.common.errors import InputError
 from fullcount.stages.counts import KINDS, READ, dollars, nanodollars, stated_total, total_or_null
 from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.keys import look_up
 from fullcount.stages.ledger.price import price_status
 from fullcount.stages.rollup.by_run import confidence, role_order, unlogged_names
 from fullcount_schemas.spend import Spend
@@ -80,7 +81,7 @@ def call_dates(ledger: pl.DataFrame) -> pl.DataFrame:
 def above_runs(tables: Mapping[str, pl.DataFrame], dates: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """`roles`, `arms`, and `studies` with its figures."""
     current = tables["runs"].filter(~pl.col("superseded")).select(*ARM, "run_id")
-    by_role = tables["run_roles"].join(current, on=["study", "run_id"], **MATCH)
+    by_role = look_up(tables["run_roles"], current, ["study", "run_id"]).drop_nulls("arm")
     arms = _arms(tables["runs"], by_role)
     roles = add_up(by_role, [*ARM, "role"]).drop("unlogged").join(arms.select(*ARM, "unlogged"), on=ARM, **MATCH)
     return {"roles": roles.sort(*ARM, role_order), "arms": arms, "studies": _studies(tables, arms, dates)}

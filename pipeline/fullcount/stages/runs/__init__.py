@@ -7,7 +7,7 @@ import polars as pl
 from fullcount.read.frames import Places
 from fullcount.stages import frames
 from fullcount.stages.identify.link import Linked
-from fullcount.stages.joins import MATCH
+from fullcount.stages.keys import look_up
 from fullcount.stages.refusal import refuse
 from fullcount.stages.runs.grade import grade
 from fullcount.stages.runs.place import place
@@ -30,5 +30,5 @@ def find_runs(linked: Linked, places: Frame[Places], settings: Frame[frames.Sett
         pl.format("nothing usable in {}: its files name no run", "study"),
     )
     graded = grade(placed.runs, placed.outcomes, settings)
-    members = frames.Members.stack(linked.nodes.join(placed.sessions, on="session", **MATCH))
+    members = frames.Members.stack(look_up(linked.nodes, placed.sessions, ["session"]))
     return Runs(graded.runs, members, graded.exclusions, placed.problems)

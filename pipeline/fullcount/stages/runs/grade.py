@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from fullcount.stages import frames
-from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.joins import MATCH
+from fullcount.stages.keys import look_up, merged
 from fullcount.stages.refusal import refuse, where
 from fullcount_schemas.base import Frame
 from fullcount_schemas.records import Exclusions
@@ -27,10 +28,7 @@ def grade(
 
     grades = of_kind("grade")
     _refuse_conflicts(grades, runs)
-    stated = grades.group_by("run").agg(
-        pl.col("resolved", "score", "wait_s", "reason").first(ignore_nulls=True),
-        stated_wall_s=pl.col("wall_s").last(ignore_nulls=True),
-    )
+    stated = merged(grades.rename({"wall_s": "stated_wall_s"}), ["run"], _together)
     default = (
         of_kind("default")
         .group_by("run")
@@ -51,8 +49,8 @@ def grade(
     ungradeable = of_kind("exclude_instance").join(runs.select("run", "instance"), on="run", **MATCH)
     ungradeable = ungradeable.group_by("study", "instance").agg(ungradeable=_reason().last())
     for statements in (stated, default, rejudged, failed, endings):
-        runs = runs.join(statements, on="run", **LOOK_UP)
-    runs = runs.join(ungradeable, on=["study", "instance"], **LOOK_UP)
+        runs = look_up(runs, statements, ["run"])
+    runs = look_up(runs, ungradeable, ["study", "instance"])
 
     overridden = pl.col("rejudged").is_not_null()
     runs = runs.with_columns(
@@ -82,6 +80,11 @@ def grade(
     return Graded(
         frames.GradedRuns.stack(runs.join(settings.select("study", "basis"), on="study", **MATCH)), exclusions
     )
+
+
+def _together(grades: pl.DataFrame) -> pl.DataFrame:
+    first = pl.col("resolved", "score", "wait_s", "reason").first(ignore_nulls=True)
+    return grades.group_by("run").agg(first, pl.col("stated_wall_s").last(ignore_nulls=True))
 
 
 def _reason() -> pl.Expr:

@@ -8,8 +8,10 @@ from fullcount import formats
 from fullcount.read.frames import PLACE_KEYS, Places
 from fullcount.stages import frames
 from fullcount.stages.joins import MATCH
+from fullcount.stages.keys import numbered
+from fullcount.stages.order import ordered, ranked
 from fullcount.stages.refusal import refuse, where
-from fullcount.stages.runs.spelling import plain_number, respell
+from fullcount.stages.runs.spelling import plain_numbers, respell
 from fullcount.stages.runs.tell_apart import tell_apart
 from fullcount_schemas.base import Frame
 
@@ -54,12 +56,15 @@ def place(nodes: Frame[frames.Nodes], outcomes: Frame[frames.LinkedOutcomes], pl
         "statement", "study", "file", "line", *PLACE_KEYS, table="file", named=True, creates=pl.col("kind") == "grade"
     )
     mentions = pl.concat([logged, stated], how="diagonal")
-    mentions = mentions.with_columns(plain_number("attempt"), plain_number("try_label"))
+    mentions = mentions.with_columns(map(plain_numbers, mentions.select("attempt", "try_label")))
     if FRAME not in nodes["harness"]:
         mentions = respell(mentions)
     makers, others = _fill_blanks(mentions.filter("creates")), mentions.filter(~pl.col("creates"))
-    runs = _number(makers.group_by(RUN).agg(pl.col("file").min(), promised=pl.col("session").has_nulls()))
-    makers = makers.join(runs.select(*RUN, "run"), on=RUN, **MATCH)
+    number, first = numbered(makers.select(RUN))
+    makers = makers.with_columns(number=number)
+    of_run = makers.group_by("number").agg(pl.col("file").min(), promised=pl.col("session").has_nulls())
+    runs = _number(of_run.hstack(makers.select(RUN)[first.gather(of_run["number"])]))
+    makers = makers.with_columns(run=runs["number"].arg_sort().gather(number))
     session_runs = makers.drop_nulls("session").select("session", "run")
 
     statements = pl.concat([makers.drop_nulls("statement").select("statement", "run"), _covered_runs(others, runs)])
@@ -78,7 +83,7 @@ def place(nodes: Frame[frames.Nodes], outcomes: Frame[frames.LinkedOutcomes], pl
         [by_name.drop_nulls("run"), by_session.join(session_runs, on="session", **MATCH)], how="diagonal"
     )
     return Placed(
-        runs.with_columns(attempt="attempt_number").drop("attempt_number", "try_label"),
+        runs.with_columns(attempt="attempt_number").drop("number", "attempt_number", "try_label"),
         session_runs,
         frames.RunOutcomes.stack(
             placed.sort(pl.col("harness") == "study", "statement", "run")
@@ -134,19 +139,21 @@ def _natural(label: str) -> pl.Expr:
 
 
 def _number(runs: pl.DataFrame) -> pl.DataFrame:
-    def numbered(label: str, within: list[str]) -> pl.Expr:
+    def number_of(label: str, within: list[str]) -> pl.Expr:
         number = pl.col(label).cast(pl.Int64, strict=False)
         if not runs.select(number.null_count()).item():
             return number
         order = pl.concat_str(_natural(label), label, separator="\0").rank("dense").over(within)
         return pl.when(number.null_count().over(within) == 0).then(number).otherwise(order)
 
-    runs = runs.with_columns(attempt_number=numbered("attempt", RUN[:3]), try_number=numbered("try_label", RUN[:4]))
-    superseded = pl.col("try_number") < pl.col("try_number").max().over(RUN[:4])
-    earlier_try = pl.when(superseded).then(pl.format("#try{}", "try_number")).otherwise(pl.lit(""))
+    runs = runs.with_columns(attempt_number=number_of("attempt", RUN[:3]), try_number=number_of("try_label", RUN[:4]))
+    order = [*RUN[:3], "attempt_number"]
+    superseded = pl.all_horizontal(pl.col(order) == pl.col(order).shift(-1)).fill_null(False)
+    earlier_try = pl.when("superseded").then(pl.format("#try{}", "try_number")).otherwise(pl.lit(""))
     return (
-        runs.with_columns(superseded=superseded, run_id=run_id("attempt_number") + earlier_try)
-        .sort("study", "arm", "instance", "attempt_number", "try_number")
+        ordered(runs, *(ranked(runs[name]) for name in RUN[:3]), "attempt_number", "try_number")
+        .with_columns(superseded=superseded)
+        .with_columns(run_id=run_id("attempt_number") + earlier_try)
         .with_row_index("run")
     )
 

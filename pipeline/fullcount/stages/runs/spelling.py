@@ -6,7 +6,13 @@ from fullcount.stages.joins import LOOK_UP, MATCH
 
 
 def plain_number(label: str) -> pl.Expr:
-    return pl.col(label).str.replace(r"^0*(\d+?)(\.0+)?$", "${1}")
+    return pl.col(label).str.replace(r"^\+?0*(\d+?)(\.0+)?$", "${1}")
+
+
+def plain_numbers(labels: pl.Series) -> pl.Series:
+    distinct = labels.drop_nulls().unique()
+    plain = distinct.to_frame().select(plain_number(labels.name)).to_series()
+    return labels if plain.equals(distinct) else labels.replace(distinct, plain)
 
 
 def respell(mentions: pl.DataFrame) -> pl.DataFrame:
