@@ -86,10 +86,10 @@ SUMMARY = msgspec.json.Decoder(Summary | None)
 
 
 def recognises(source: Source) -> bool:
-    head = source.head
-    return bool(
-        HEADER.search(head, 0, 4096) or (has_any(head, (b"cacheWrite", b"tokensBefore")) and RECORD.search(head))
-    )
+    head, start = source.head, source.head[:4096]
+    if b'"session"' in start and HEADER.search(start):
+        return True
+    return has_any(head, (b'cacheWrite":', b'tokensBefore":')) and RECORD.search(head) is not None
 
 
 def read(source: Source, evidence: Evidence) -> None:

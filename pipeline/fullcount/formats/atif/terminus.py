@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from fullcount.formats.atif.document import Step
 from fullcount.formats.evidence import Gap, Role
+from fullcount.formats.kit.documents import extract_once
 from fullcount.formats.kit.failures import MAY_BE_BILLED, was_free
 from fullcount.formats.kit.gaps import lines_matching
 from fullcount.formats.source import Source
@@ -38,7 +39,11 @@ def uncounted_calls(log: Source, agent_id: str, turns: int = 0) -> Iterator[Gap]
 def _logs_saves(trial: Source) -> bool:
     """The job's log repeats those of its trials, so it tells an emptied log from one that was never written to."""
     job = trial.find("../job.log")
-    return job is not None and SAVED in b"\n" + job.read()
+    return bool(job and job.head and extract_once(job, _has_saves))
+
+
+def _has_saves(log: Source) -> bool:
+    return SAVED in b"\n" + log.read()
 
 
 def has_finished(replies: list[Step], finishing_tools: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """Decoding whole JSON documents."""
 
 import re
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +17,7 @@ ANYTHING = msgspec.json.Decoder()
 OBJECT = msgspec.json.Decoder(dict[str, Any])
 # Python writes these for floats, and JSON has no such values. Changing one inside a text does no harm here.
 NOT_FINITE = re.compile(rb"(?:NaN|-?Infinity)(?=\s*[,\]}])")
+_extracts: dict[tuple[str, object], tuple[str, Any]] = {}
 
 
 def parse(decoder: msgspec.json.Decoder[T], content: bytes | msgspec.Raw) -> T:
@@ -49,3 +51,13 @@ def load_object(file: Source | None, evidence: Evidence) -> dict[str, Any]:
         cause = files.cause(error)
     evidence.problem("unreadable", cause, file=file.label if file else None)
     return {}
+
+
+def extract_once(file: Source, extract: Callable[[Source], T]) -> T:
+    """For a file that many others consult: each process reads it once, for as long as it stays the same."""
+    file.status()
+    key, version = (file.path, extract), file.seen[file.path]
+    if key not in _extracts or _extracts[key][0] != version:
+        _extracts[key] = version, extract(file)
+    found: T = _extracts[key][1]
+    return found

@@ -29,12 +29,13 @@ def formats_in(source: Source, own: str | None) -> tuple[list[str], bool]:
             owners[record] = _format_of(record, names, source)
             session = SESSION.search(record) if owners[record] else session
     found = [name for name in names if name == own or name in owners.values()]
-    unknown = [record for record, name in owners.items() if name is None and has_counts(record)]
+    unknown = [record for record, name in owners.items() if name is None]
     if not unknown:
         return found, False
     # A format is not recognised by each of its records, but they have fields in common.
     known = {field for record, name in owners.items() if name for field in _fields(record)} - IN_MANY_FORMATS
-    return found, bool(known) and any(known.isdisjoint(fields) for fields in map(_fields, unknown) if fields)
+    foreign = (record for record in unknown if (fields := _fields(record)) and known.isdisjoint(fields))
+    return found, bool(known) and any(map(has_counts, foreign))
 
 
 def read_share(source: Source, evidence: Evidence, name: str, names: Sequence[str]) -> None:

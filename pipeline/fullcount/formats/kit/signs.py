@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from itertools import islice
+from itertools import islice, repeat
 
 import stringzilla
 
@@ -12,7 +12,7 @@ STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 
 
 def has_any(head: bytes, words: tuple[bytes, ...]) -> bool:
-    return any(stringzilla.contains(head, word) for word in words)
+    return any(map(stringzilla.contains, repeat(head), words))
 
 
 class Sign:

@@ -43,11 +43,11 @@ def is_output(source: Source) -> bool:
 def read_output(source: Source, evidence: Evidence) -> None:
     """A critic may send an instance round again. Its tries are one run, graded by the one that was kept."""
     folder = source.parent
-    tries = {found[1]: file for file in folder.children() if (found := TRY.fullmatch(file.name))}
-    is_plain = re.fullmatch(r"output[._].*", source.name)
+    is_plain = source.name.startswith(("output.", "output_"))
+    beside = folder.children() if is_plain else []
+    tries = {found[1]: file for file in beside if (found := TRY.fullmatch(file.name))}
     arm = arm_of(folder) if is_plain else source.name.removesuffix(".jsonl")
-    if is_plain:
-        evidence.follow += [file.path for file in tries.values()]
+    evidence.follow += [file.path for file in tries.values()]
     for line, row in source.records(DECODER, lambda line, _, cause: evidence.problem("unplaced", cause, line)):
         instance, resolved = str(row.instance_id), _verdict(row)
         if resolved is not None and not TRY.fullmatch(source.name):

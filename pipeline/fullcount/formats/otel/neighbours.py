@@ -1,19 +1,20 @@
 """The other files that hold part of a run. A collector rotates files in mid-trace."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from fullcount.formats.kit.documents import extract_once
 from fullcount.formats.otel import spans
 from fullcount.formats.otel.spans import Span, Times, Traces
-from fullcount.formats.source import UNREADABLE, Source, state
+from fullcount.formats.source import UNREADABLE, Source
 
 T = TypeVar("T")
 NEIGHBOURS = 128  # how many files on either side are searched, which keeps a large folder linear
 _crowded: set[str] = set()
-_indexes: dict[tuple[str, object], tuple[str, Any]] = {}
 
 
 def complete(source: Source, traces: Traces, wanted: set[str]) -> None:
@@ -43,27 +44,29 @@ def is_crowded(source: Source) -> bool:
 
 
 def _indexed(source: Source, index: Callable[[Source], T]) -> Iterator[tuple[Source, T]]:
-    """Each neighbour that holds spans, with its index, which is made once for as long as the file stays the same."""
-    siblings = source.parent.children()
-    here = next((number for number, sibling in enumerate(siblings) if sibling.path == source.path), 0)
-    for sibling in siblings[max(here - NEIGHBOURS, 0) : here + NEIGHBOURS + 1]:
-        try:
-            status = sibling.status()
-            if sibling.path == source.path or status is None or status.is_folder:
-                continue
-            key, version = (sibling.path, index), state(sibling.path, status)
-            if _indexes.get(key, ("",))[0] != version:
-                _indexes[key] = version, index(sibling) if spans.SIGN.search(sibling.head) else None
-        except UNREADABLE:
-            continue  # that file's own reading reports it
-        if _indexes[key][1]:
-            yield sibling, _indexes[key][1]
+    """Each neighbour that holds spans, with its index."""
+    folder = source.parent
+    names = extract_once(folder, _names)
+    here = bisect_left(names, source.path.rpartition("/")[2])
+    for sibling in (folder / name for name in names[max(here - NEIGHBOURS, 0) : here + NEIGHBOURS + 1]):
+        with suppress(*UNREADABLE):  # that file's own reading reports it
+            if sibling.path != source.path and (found := extract_once(sibling, index)):
+                yield sibling, found
+
+
+def _names(folder: Source) -> list[str]:
+    return [child.path.rpartition("/")[2] for child in folder.children()]
+
+
+def _has_spans(source: Source) -> bool:
+    status = source.status()
+    return status is not None and not status.is_folder and spans.SIGN.search(source.head) is not None
 
 
 def _trace_ids(source: Source) -> frozenset[str]:
     found: set[bytes] = set()
     tail = b""
-    for chunk in source.chunks():
+    for chunk in source.chunks() if _has_spans(source) else ():
         found.update(spans.TRACE_ID.findall(tail + chunk[:100]), spans.TRACE_ID.findall(chunk))
         tail = chunk[-100:]
     return frozenset(name.decode("latin-1") for name in found)
@@ -71,7 +74,8 @@ def _trace_ids(source: Source) -> frozenset[str]:
 
 def _call_times(source: Source) -> dict[str, list[tuple[int, int, str]]]:
     traces: Traces = {}
-    spans.load(source, traces, lambda *_: None)
+    if _has_spans(source):
+        spans.load(source, traces, lambda *_: None)
     times = defaultdict(list)
     for trace_id, members in traces.items():
         for span in members.values():
