@@ -193,3 +193,39 @@ def test_long_numbers_name_different_instances(read):
         chat(name, None, 100, 10, {"experiment.instance": float(name)}, trace=name) for name in ("1234567", "1234568")
     ]
     assert read(*spans).runs["instance"].to_list() == ["1234567", "1234568"]
+
+
+TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "ls"}
+ASKED = TOOL | {"gen_ai.tool.call.id": "call_1"}
+TOOL_RESULT = {"role": "tool", "parts": [{"type": "tool_call_response"}]}
+
+
+@pytest.mark.parametrize(
+    ("before", "prompt", "tokens"),
+    [
+        (ASKED, {}, None),
+        (TOOL, {}, 110),
+        ({}, {"llm.input_messages.10.message.role": "tool", "llm.input_messages.9.message.role": "assistant"}, None),
+        ({}, {"llm.input_messages.10.message.role": "user", "llm.input_messages.9.message.role": "tool"}, 110),
+        ({}, {"gen_ai.input.messages": json.dumps([{"role": "user"}, TOOL_RESULT])}, None),
+        ({}, {"gen_ai.input.messages": json.dumps([TOOL_RESULT, {"role": "user"}])}, 110),
+    ],
+)
+def test_a_run_that_begins_with_a_tool_that_a_model_asked_for_has_lost_calls(read, before, prompt, tokens):
+    spans = span("root", during=(0, 9)), span("tool", "root", before, during=(2, 3))
+    later = chat("b", "root", 100, 10, prompt, during=(4, 5))
+    assert read(*spans, later).runs["tokens"].item() == tokens
+    assert read(*spans, chat("a", "root", 50, 5), later).runs["tokens"].item() == 165
+
+
+def test_a_run_may_go_on_in_a_second_trace_once_a_tool_is_approved(read):
+    run = {"experiment.instance": "q1"}
+    first = span("root", None, run), chat("a", "root", 50, 5)
+    second = span("again", None, run, "u", (2, 9)), span("tool", "again", ASKED, "u", (2, 3))
+    assert read(*first, *second, chat("b", "again", 100, 10, trace="u", during=(4, 5))).runs["tokens"].item() == 165
+
+
+@pytest.mark.parametrize(("error", "tokens"), [("ModelConnectionError", None), ("ValueError", 110)])
+def test_an_agent_that_lost_its_connection_made_a_request_that_may_have_no_span(read, error, tokens):
+    stopped = agent("solo", None, {"error.type": error, **usage(100, 10)})
+    assert read(stopped, chat("a", "solo", 100, 10)).runs["tokens"].item() == tokens

@@ -8,6 +8,7 @@ from fullcount.formats.kit.fields import seconds
 from fullcount.formats.source import UNREADABLE, Source
 from fullcount.storage.console import JSON_PIECE as JSON_PIECE
 
+LATE_START = "the log begins in mid-work, so its first calls are missing"
 TIMESTAMP = re.compile(rb'"timestamp": ?"([-+:.0-9TZ]+)"')
 
 

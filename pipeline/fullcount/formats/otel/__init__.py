@@ -36,6 +36,7 @@ def read(source: Source, evidence: Evidence) -> None:
     across.flag_unread_spans(traces)
     runs = across.join_twins(list(traces.values()))
     across.flag_strays(runs)
+    across.flag_late_starts(runs)
     across.adopt_response_ids(
         [(trace.add_call(stack), trace.naming_span(stack)) for trace in runs for stack in trace.stacks]
     )

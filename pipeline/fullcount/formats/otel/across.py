@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from fullcount.formats.evidence import Call
 from fullcount.formats.kit.fields import unique_id
+from fullcount.formats.kit.gaps import LATE_START
 from fullcount.formats.otel import calls
 from fullcount.formats.otel.spans import Span, Times
 from fullcount.formats.otel.trace import UNREAD, Trace
@@ -29,11 +30,12 @@ def join_twins(traces: list[Trace]) -> list[Trace]:
     if len(traces) < 2:
         return traces
     readings = traces[0].readings
+    stacks = [stack for trace in traces for stack in trace.stacks]
     home = {id(stack): trace for trace in traces for stack in trace.stacks}
     # A call belongs where the most is known of it: in a trace that names its run, and last of all in a bare one.
     rank = {trace: 2 if trace.names_a_run else not trace.is_bare for trace in traces}
     emptied, echoing = set(), set()
-    for stack, twin in calls.twins([stack for trace in traces for stack in trace.stacks], readings):
+    for stack, twin in calls.twins(stacks, readings):
         if not twin or not calls.writers_differ(twin, stack):
             continue
         earlier, later = home[id(twin)], home[id(stack)]
@@ -42,18 +44,20 @@ def join_twins(traces: list[Trace]) -> list[Trace]:
             continue
         if rank[later] > rank[earlier]:
             twin[:], stack[:] = stack[:], twin[:]
-            earlier.stacks[:] = [stack if other is twin else other for other in earlier.stacks]
-            later.stacks[:] = [twin if other is stack else other for other in later.stacks]
             home[id(twin)], later = later, earlier
         twin += stack
-        later.stacks[:] = [other for other in later.stacks if other is not stack]
+        del home[id(stack)]
         emptied.add(later)
         echoing.add(stack[0].instrumentation)
 
-    has_calls = any(trace.stacks for trace in traces)
+    for trace in traces:
+        trace.stacks = []
+    for stack in stacks:
+        if id(stack) in home:
+            home[id(stack)].stacks.append(stack)
     runs = []
     for trace in traces:
-        is_echo = rank[trace] < 2 and not trace.evidence.gaps and (trace in emptied or (has_calls and not rank[trace]))
+        is_echo = rank[trace] < 2 and not trace.evidence.gaps and (trace in emptied or (stacks and not rank[trace]))
         if trace.stacks and not rank[trace] and trace.stacks[0][0].instrumentation in echoing:
             trace.gap(trace.stacks[0][0], "a request has no trace around it, where its like have; spans were lost")
         if trace.stacks or not is_echo:
@@ -74,6 +78,20 @@ def flag_strays(runs: list[Trace]) -> None:
             starts = strays.get(str(span.resource.get("process")), []) if "instance" in span.values else []
             if bisect_right(starts, span.start) < bisect_right(starts, span.end):
                 trace.gap(span, "the same process made a call outside any run, while this run was under way")
+
+
+def flag_late_starts(runs: list[Trace]) -> None:
+    """A run that paused for a tool's approval goes on in a new trace. Any other has lost its first calls."""
+    began: dict[object, int] = {}
+    for trace in runs if any(trace.late_starts for trace in runs) else ():
+        for stack in trace.stacks:
+            run = frozenset(trace.run_of(stack).items())
+            began[run] = min(began.get(run, stack[0].start), stack[0].start)
+    for trace in runs:
+        for span in trace.late_starts:
+            labels = trace.run_of([span])
+            if "instance" not in labels or began.get(frozenset(labels.items()), span.start) >= span.start:
+                trace.gap(span, LATE_START)
 
 
 def adopt_response_ids(requests: list[tuple[Call, Span]]) -> None:

@@ -46,6 +46,7 @@ ATTRIBUTES = {
     "reply": ("output.value",),
     "parameters": ("llm.invocation_parameters",),
     "metadata": ("metadata",),
+    "messages": ("gen_ai.input.messages",),
     # OpenInference's counts come first: where it writes on another's span, they are the ones that it answers for.
     "prompt": (
         "llm.token_count.prompt",
@@ -105,7 +106,9 @@ ATTRIBUTES = {
     "searches": ("gen_ai.usage.details.web_search_requests",),
 }
 EXPERIMENT = ("arm", "instance", "attempt", "resolved", "score")
-UNDECODED = ("reply", "tool_result", "parameters", "metadata")  # long texts, which only some spans have use for
+# Long texts, which only some spans have use for.
+UNDECODED = ("reply", "tool_result", "parameters", "metadata", "messages")
+MESSAGE_ROLE = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt)\.(\d{1,9})\.(?:message\.)?role")
 
 USAGE = r"(?:gen_ai\.(?:aggregated_)?usage|llm\.token_count|llm\.usage|ai\.usage|anthropic\.usage)\."
 NO_SPEND = r"max|limit|budget|remaining|per_?(?:sec|min|output)|time|latency|cost|price|count_tokens|\.request\.|schema"
@@ -139,6 +142,8 @@ class Meanings(dict[str, list[tuple[str, int]]]):
                 self.setdefault(key, []).append((name, rank))
 
     def __missing__(self, key: str) -> list[tuple[str, int]]:
+        if message := MESSAGE_ROLE.fullmatch(key):  # a later message outranks an earlier one
+            return self.setdefault(key, [("last_role", OTHER_RANK - 1 - int(message[1]))])
         name = (found := OTHER.match(key)) and found.lastgroup
         return self.setdefault(key, [(name, OTHER_RANK)] if name and name not in ("none", "part") else [])
 

@@ -15,7 +15,8 @@ Stack = list[Span]  # the spans of one request, outermost first
 # Ids that a framework makes up where it has not the provider's.
 MADE_UP_ID = re.compile(r"aitxt-|aiobj-|run-|lc_run|chatcmpl-[0-9a-f]{8}-[0-9a-f]{4}-|__fake_id__")
 NEVER_SENT = "Streaming is required for operations"  # Anthropic's SDK says so before it sends anything
-BROKE_OFF = re.compile(r"MidStream|ConnectionError|Connection error")  # whatever status the wrapper then gives it
+# Whatever status the wrapper then gives it.
+BROKE_OFF = re.compile(r"MidStream|ConnectionError|Connection error|peer closed connection")
 PLACEHOLDER = 50  # the most output that a stream of Claude's states when it opens
 
 

@@ -1,4 +1,4 @@
-"""What a call's span holds as text: the provider's reply, its raw usage, and the request's parameters."""
+"""What a call's span holds as text: the provider's reply, its raw usage, and the request."""
 
 import ast
 import re
@@ -35,6 +35,8 @@ def unpack(values: dict[str, Any]) -> None:
         for name, value in PARAMETER.findall(parameters):
             if value not in ("null", "false"):
                 values.setdefault(PARAMETERS[name], True if value == "true" else value)
+    if b"tool_call_response" in bytes(values.get("messages", b"")).rpartition(b'"role')[2]:
+        values["last_role"] = "tool"
     usage = mapping(_decoded(ANYTHING, values.pop("raw_usage", None)))
     if "reply" in values and isinstance(text := unwrap(values["reply"]), str):
         values["ids_in_reply"] = RESPONSE_ID.findall(text)

@@ -50,6 +50,9 @@ class Trace:
         self._find_requests()
         self._check_retries()
         self._check_totals()
+        self._check_failures()
+        self.late_starts = self._late_starts()
+        self.is_incomplete |= bool(self.late_starts)
         for span in (span for span in self.places if span.kind == "silent"):
             self.is_incomplete = True
             self.gap(span, "a step that calls a model has no span for the call", "call")
@@ -272,6 +275,31 @@ class Trace:
             detail = f"a span states {stated:,} tokens, and the calls under it hold {tokens:,}"
             self.evidence.problem("disagreement", detail, span.line, span.file)
             self.gap(span, "an agent's total is more than its calls")
+
+    def _check_failures(self) -> None:
+        """A lost connection that stopped an agent, and that no call or tool shows, was in a request with no span."""
+        stopped = [span for span in self.agents if calls.BROKE_OFF.search(span.error or "")]
+        if stopped and not any(span.error is not None for span in self.places if span.kind in ("call", "tool")):
+            self.is_incomplete = True
+            self.gap(stopped[-1], "a request broke off, and no span shows which", "call")
+
+    def _late_starts(self) -> list[Span]:
+        """Where a run's first work is to run or answer a tool that a model asked for. That call has no span."""
+        asked = list(filter(self._was_asked_for, self.places))
+        answers = [stack[0] for stack in self.stacks if billing.first(stack, "last_role") == "tool"]
+        first: dict[str, Span] = {}
+        work = (*(stack[0] for stack in self.stacks), *self.totals_only, *asked)
+        for span in sorted(work, key=lambda span: span.start) if asked or answers else ():
+            first.setdefault(self.places[span].session, span)
+        late = {*asked, *answers}
+        return [span for span in first.values() if span in late]
+
+    def _was_asked_for(self, span: Span) -> bool:
+        """Code may run a tool unasked. LangGraph has a step for those that a reply names; OpenAI's Agents, a turn."""
+        if span.name == "tools" and span.values.get("operation") == "CHAIN":
+            return True
+        above = self.spans.get(span.parent_id or "")
+        return span.kind == "tool" and ("tool_use" in span.values or (above is not None and above.name == "turn"))
 
     def unread_spans(self) -> list[Span]:
         """Those that show a model at work in a way that we do not read, with no call above or below them."""
