@@ -14,6 +14,7 @@ from fullcount.formats.evidence import Agent, Call
 from support import CAPTURES, analyse, write
 
 SEEDED, STEPS = CAPTURES / "harbor/seeded", CAPTURES / "harbor/steps"
+USAGE = {"prompt_tokens": 90, "completion_tokens": 10}
 AGENTS = {
     "claude-code": "claude-code/subagents",
     "codex": "codex/subagents",
@@ -218,3 +219,23 @@ def test_a_verifiers_own_logs_are_a_judges(tmp_path):
     assert result.tables["roles"].filter(role="judge")["tokens"].to_list() == [100]
     write(trial / "verifier/second-opinion.json", [{"verdict": "pass", "tokens_used": 500}])
     assert spend(trial) == [(None, tokens + 100)]
+
+
+@pytest.mark.parametrize(
+    ("name", "record", "is_exact"),
+    [
+        ("helper.jsonl", {"object": "chat.completion", "created": 1_798_761_610, "usage": USAGE}, False),
+        ("helper.jsonl", {"role": "assistant", "usage": USAGE}, False),
+        ("given.jsonl", {"object": "chat.completion", "created": 1_700_000_000, "usage": USAGE}, True),
+        ("app/tests/reply.jsonl", {"object": "chat.completion", "usage": USAGE}, True),
+        ("dataset.jsonl", {"role": "assistant", "content": "hello"}, True),
+    ],
+)
+def test_calls_that_only_the_artifacts_hold_are_a_gap(tmp_path, name, record, is_exact):
+    trial = trial_of(tmp_path, "codex")
+    with editing(trial / "result.json") as result:
+        result["started_at"] = "2027-01-01T00:00:00Z"
+    tokens = with_logs(trial, "codex")
+    shutil.copytree(trial / "agent", trial / "artifacts/copy")
+    write(trial / "artifacts" / name, [record])
+    assert spend(trial) == [(tokens if is_exact else None, tokens)]

@@ -9,13 +9,14 @@ from fullcount.formats.atif.converters import TERMINUS
 from fullcount.formats.atif.terminus import uncounted_calls
 from fullcount.formats.evidence import Agent, Evidence, Outcome
 from fullcount.formats.harbor import native
+from fullcount.formats.harbor.artifacts import check_artifacts
 from fullcount.formats.harbor.converted import read_converted
 from fullcount.formats.harbor.judge import read_verifier
 from fullcount.formats.harbor.results import CONFIG, TRIAL, Stage, Trial, duration, ending_of, outcome_of
 from fullcount.formats.harbor.seeds import drop_seed, starts_with_resume
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import has_usage, zero_total
-from fullcount.formats.kit.documents import parse
+from fullcount.formats.kit.documents import extract_once, parse
 from fullcount.formats.kit.fields import digest, seconds
 from fullcount.formats.kit.nested import adopt, give_role
 from fullcount.formats.kit.runs import variant
@@ -68,6 +69,9 @@ def read_trial(source: Source, evidence: Evidence) -> None:
     for stage, place in stages:
         name = "/".join(filter(None, (run.agent_id, stage.step_name, "judge")))
         read_verifier(place / "verifier", replace(run, agent_id=name, role="judge", unlogged=None), evidence)
+    if not config.source_trial:
+        for place in {place.path: place for place in (folder, *(place for _, place in stages))}.values():
+            check_artifacts(place / "artifacts", run, seconds(trial.started_at), evidence)
     outcome = outcome_of(trial) if concluded else Outcome(agent_id=trial.trial_name, reason="no result")
     if concluded and not config.source_trial:
         drivers = [agent for agent in evidence.agents if not (agent.parent_id or agent.role == "judge")]
@@ -175,5 +179,9 @@ def _was_retried(folder: Source, trial: Trial) -> bool:
     if not (job and HAD_RETRIES.search(job.head)):
         return False
     log = folder.find("../job.log")
-    retried = RETRY.findall(log.read()) if log else []
+    retried = extract_once(log, _retried) if log and log.head else None
     return not retried or trial.trial_name.encode() in retried
+
+
+def _retried(job_log: Source) -> frozenset[bytes]:
+    return frozenset(RETRY.findall(job_log.read()))
