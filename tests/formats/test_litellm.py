@@ -70,18 +70,64 @@ def test_one_gateway_log_serves_the_runs_that_the_study_file_places(tmp_path):
     assert result.runs["tokens_known"][0] == analyse(BESIDE / "logs").runs["tokens_known"][0]
 
 
-def test_calls_with_other_ids_and_no_session_join_by_counts_and_time(tmp_path):
-    logs = shutil.copytree(CAPTURES / "gemini/solo/logs", tmp_path / "logs")
-    before = analyse(logs)
+def relayed(logs, session=None):
+    """The harness's calls as a gateway would have seen them, under ids of its own."""
     records = []
-    for number, call in enumerate(before.calls.iter_rows(named=True)):
-        prompt = call["total_tokens"] - call["output_tokens"]
-        usage = {"prompt_tokens": prompt, "completion_tokens": call["output_tokens"]}
-        changes = {"startTime": call["timestamp"].timestamp() - 2, "model": call["model"]}
-        records.append(payload(number, session=None, metadata={"usage_object": usage}, **changes))
-    records.append(payload(50, session=None, startTime=records[0]["startTime"] - 1))
-    assert before.runs["unlogged"][0]
-    assert runs(logs, records, "tokens", "unlogged") == [(before.runs["tokens"][0] + 160, None)]
+    for number, call in enumerate(analyse(logs).calls.drop_nulls(["total_tokens", "call_id"]).iter_rows(named=True)):
+        details = {"cached_tokens": call["cache_read_tokens"], "cache_write_tokens": call["cache_write_tokens"]}
+        usage = {"prompt_tokens": call["total_tokens"] - call["output_tokens"], "prompt_tokens_details": details}
+        metadata = {"usage_object": usage | {"completion_tokens": call["output_tokens"]}}
+        changes = {"startTime": call["timestamp"].timestamp() - 2, "model": call["model"], "id": f"gate-{number:020}"}
+        records.append(payload(number, session=None, session_id=session, metadata=metadata, **changes))
+    return records
+
+
+def copied(name, tmp_path):
+    """A capture's logs, its one run, and the name of that run's session."""
+    logs = shutil.copytree(CAPTURES / name / "logs", tmp_path / "logs")
+    result = analyse(logs)
+    [run] = result.runs.iter_rows(named=True)
+    return logs, run, result.calls.filter(role="driver")["agent_id"][0]
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_calls_with_other_ids_join_exactly_only_in_a_named_session(tmp_path, is_named):
+    logs, before, session = copied("gemini/solo", tmp_path)
+    session = session if is_named else None
+    records = relayed(logs, session)
+    records.append(payload(50, session=None, session_id=session, startTime=records[0]["startTime"] - 1))
+    assert before["unlogged"]
+    sure, guessed = (before["tokens"] + 160, before["tokens"] + 160, None), (None, before["tokens"], before["unlogged"])
+    assert runs(logs, records, "tokens", "tokens_known", "unlogged") == [sure if is_named else guessed]
+
+
+def test_a_call_whose_counts_differ_in_the_two_logs_does_not_count_twice(tmp_path):
+    logs, before, session = copied("gemini/solo", tmp_path)
+    records = relayed(logs, session)
+    records[-1]["metadata"]["usage_object"]["completion_tokens"] += 1
+    assert runs(logs, records) == [(None, before["tokens"])]
+
+
+def test_a_guess_leaves_a_gap_in_both_of_the_runs_that_it_joins(tmp_path):
+    logs, before, _ = copied("gemini/solo", tmp_path)
+    records = [*relayed(logs)[:1], payload(50, "ls", None), payload(51, None, None, startTime=1_900_000_000)]
+    assert sorted(runs(logs, records), key=str) == sorted([(None, before["tokens"]), (None, 321)], key=str)
+
+
+@pytest.mark.parametrize("last", [{"role": "tool"}, {"role": "user", "content": [{"type": "tool_result"}]}])
+def test_a_session_whose_first_call_answers_a_tool_has_lost_calls(tmp_path, last):
+    second = payload(2, messages=[{"role": "user", "content": "go"}, last])
+    assert runs(tmp_path, [second]) == [(None, 112)]
+    write(tmp_path / "rotated.jsonl", [payload(1, "ls", messages=[{"role": "user", "content": "go"}])])
+    assert runs(tmp_path, [second]) == [(223, 223)]
+
+
+def test_a_session_that_begins_with_a_child_has_lost_calls(tmp_path):
+    headers = {"x-claude-code-session-id": "session-0001", "x-claude-code-agent-id": "a1"}
+    child = payload(2)
+    child["metadata"]["requester_custom_headers"] = headers
+    assert runs(tmp_path, [child, payload(3)]) == [(None, 225)]
+    assert runs(tmp_path, [payload(1, "Task"), child, payload(3)]) == [(336, 336)]
 
 
 def test_a_torn_gateway_line_is_no_gap_in_a_session_that_has_its_own_log(tmp_path):
@@ -146,14 +192,8 @@ def test_a_total_is_never_added_to_the_calls_that_it_may_hold(tmp_path, is_named
 
 
 @pytest.mark.parametrize("name", ["claude-code/v2.1.76-compact-manual", "opencode/subagents", "codex/subagents"])
-def test_a_gateway_that_saw_just_the_logged_calls_changes_no_total(tmp_path, name):
-    logs = shutil.copytree(CAPTURES / name / "logs", tmp_path / "logs")
-    before = analyse(logs)
-    records = []
-    for number, call in enumerate(before.calls.drop_nulls(["total_tokens", "call_id"]).iter_rows(named=True)):
-        details = {"cached_tokens": call["cache_read_tokens"], "cache_write_tokens": call["cache_write_tokens"]}
-        usage = {"prompt_tokens": call["total_tokens"] - call["output_tokens"], "prompt_tokens_details": details}
-        metadata = {"usage_object": usage | {"completion_tokens": call["output_tokens"]}}
-        changes = {"startTime": call["timestamp"].timestamp(), "model": call["model"], "id": f"gate-{number:020}"}
-        records.append(payload(number, session=None, metadata=metadata, **changes))
-    assert runs(logs, records) == before.runs["tokens", "tokens_known"].rows()
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_gateway_that_saw_just_the_logged_calls_changes_no_count(tmp_path, name, is_named):
+    logs, before, session = copied(name, tmp_path)
+    records = relayed(logs, session if is_named else None)
+    assert runs(logs, records) == [(before["tokens"] if is_named else None, before["tokens_known"])]

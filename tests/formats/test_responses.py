@@ -117,3 +117,10 @@ def test_only_a_worker_of_the_same_run_stands_for_a_spawned_child(tmp_path, name
     entries = (f'[[transcripts]]\npath = "{role}.jsonl"\nrole = "{role}"\n{names}' for role in ("driver", "worker"))
     write(tmp_path / "study.toml", "".join(entries))
     assert ("child has no log" not in analyse(tmp_path).ledger["reason"]) == is_exact
+
+
+def test_a_response_that_goes_on_from_one_that_is_not_saved_is_a_gap(tmp_path):
+    write(tmp_path / "later.jsonl", [chat(2) | {"previous_response_id": chat(1)["id"]}])
+    assert tokens(tmp_path) == [(None, 110)]
+    write(tmp_path / "earlier.jsonl", [chat(1)])
+    assert tokens(tmp_path) == [(110, 110)] * 2

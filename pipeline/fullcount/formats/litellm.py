@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,18 +11,20 @@ from msgspec import Raw, Struct, field
 from fullcount.formats.claude_code.records import child_id
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, amount, iso_time
 from fullcount.formats.kit import writers
+from fullcount.formats.kit.documents import OBJECT
 from fullcount.formats.kit.failures import was_free
-from fullcount.formats.kit.fields import digest, mapping, text, unique_id
-from fullcount.formats.kit.gaps import JSON_PIECE
+from fullcount.formats.kit.fields import digest, mapping, objects, text, unique_id
+from fullcount.formats.kit.gaps import JSON_PIECE, LATE_START
 from fullcount.formats.kit.relayed import records, unnamed_session
 from fullcount.formats.kit.responses import Response, add_response
 from fullcount.formats.kit.sellers import seller
-from fullcount.formats.source import Source
+from fullcount.formats.source import UNDECODABLE, Source
 
 SIGNS = re.compile(rb'\s*\[?\s*\{[^{]*"call_type":[^{]*(?:\{[^{}]*\}[^{]*)?"startTime":')
 TRACE_ID = re.compile(rb'"trace_id": ?"([^"\\]+)"')
 # The kinds of request that are billed by the token. Others, such as listing files or tools, are passed over.
 BY_TOKEN = re.compile(r"completion|messages|^_?a?responses|generate_content|embedding|compact|realtime")
+TOOL_RESULTS = ("tool", "tool_result", "function_call_output")
 STREAM_GUESS = "LiteLLM counts a stream with its own tokenizer when the provider gives no usage, as may be so here"
 
 
@@ -55,6 +58,7 @@ class Payload(Struct, gc=False):
     completion_tokens: Any = None
     total_tokens: Any = None
     response_cost: Any = None
+    messages: list[Raw] | dict[str, Any] | str | None = None
     response: Any = None
     metadata: Metadata | None = None
     model_parameters: Parameters | None = None
@@ -69,6 +73,7 @@ class Request(NamedTuple):
     start: float
     end: float
     finished: bool | None  # whether an agent's work can end on it; None for a failure or a side call
+    is_mid_work: bool  # it is a child's, or answers a tool, so another request came before it
     notes: Evidence  # its calls, and the gaps in them
 
 
@@ -118,7 +123,17 @@ def _request(payload: Payload, line: int, source: Source) -> Request:
         notes = Evidence()
         notes.problem("skipped", "LiteLLM answered from its own cache, which costs no tokens", line)
     child = text(headers.get("x-claude-code-agent-id"))
-    return Request(trace, session, child, start, amount(payload.end) or start, finished, notes)
+    is_mid_work = bool(child) or _answers_a_tool(payload.messages)
+    return Request(trace, session, child, start, amount(payload.end) or start, finished, is_mid_work, notes)
+
+
+def _answers_a_tool(messages: object) -> bool:
+    if isinstance(messages, list) and messages:
+        with suppress(*UNDECODABLE):
+            last = OBJECT.decode(messages[-1])
+            kinds = (last.get("role"), *(part.get("type") for part in (last, *objects(last.get("content")))))
+            return any(kind in TOOL_RESULTS for kind in kinds)
+    return False
 
 
 def _call(payload: Payload, line: int, source: Source, notes: Evidence) -> Call | None:
@@ -169,6 +184,7 @@ def _add_sessions(requests: list[Request], source: Source, evidence: Evidence) -
     first = next((call.call_id for request in requests for call in request.notes.calls), source.label)
     unnamed = unnamed_session(source, first, len(requests))
     agents: dict[str, Agent] = {}
+    begun: set[str] = set()
     for request in requests:
         evidence.merge(request.notes)
         if not request.notes.calls and request.finished is None:
@@ -185,5 +201,10 @@ def _add_sessions(requests: list[Request], source: Source, evidence: Evidence) -
         rows: list[Call | Gap] = [*request.notes.calls, *request.notes.gaps]
         for row in rows:
             row.agent_id = agent_id
+        if request.finished is not None and session not in begun:
+            begun.add(session)
+            if request.is_mid_work and request.notes.calls:  # a later stage looks for earlier calls in other files
+                call = request.notes.calls[0]
+                evidence.gap(session, LATE_START, call.line, unit="run").via_call = call.call_id
     evidence.agents += agents.values()
     return list(dict.fromkeys(agent.parent_id or agent.agent_id for agent in agents.values()))

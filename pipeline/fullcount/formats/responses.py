@@ -8,13 +8,13 @@ from typing import Any
 
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.kit import responses
-from fullcount.formats.kit.counts import known_tokens, zero_total
+from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.documents import OBJECT
-from fullcount.formats.kit.fields import digest, mapping, objects, text
+from fullcount.formats.kit.fields import digest, mapping, objects, text, unique_id, whole
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.kit.relayed import records, unnamed_session
 from fullcount.formats.kit.signs import has_any
-from fullcount.formats.kit.usage import PROVIDER
+from fullcount.formats.kit.usage import PROVIDER, read_counts
 from fullcount.formats.source import Source
 
 WORDS = (b'"object"', b'"choices"', b'"msg_', b'"stop_reason"', b'"stopReason"', b'"candidates"', b'"usageMetadata"')
@@ -66,6 +66,7 @@ class Log:
         self.source, self.evidence = source, evidence
         self.agents: dict[str, Agent] = {}
         self.streams: dict[str | None, Call] = {}  # by the response's id: its latest piece
+        self.continued: dict[str, int] = {}  # the responses that others go on from, each with such a line
         self.superseded: set[int] = set()
         self.alike: Counter[str] = Counter()
 
@@ -79,6 +80,8 @@ class Log:
         agent = self._agent(request, line)
         if response:
             call = self._call(response, agent, line)
+            if not request and (previous := unique_id(response.body.get("previous_response_id"))):
+                self.continued.setdefault(previous, line)
             agent.finished, agent.ending = bool(request) or not (call.tools or call.cut), None
         elif TIMEOUT.search(str(error)):
             call_id = digest(self.source.label, line)
@@ -96,30 +99,38 @@ class Log:
         return self.agents[name]
 
     def _call(self, response: responses.Response, agent: Agent, line: int) -> Call:
+        """A stream is one call, with all its pieces' tools and the counts of the last that has any."""
+        name, is_piece = response.id, _is_piece(response)
+        call = earlier = self.streams.pop(name, None)
+        if call is None or any(read_counts(response.usage, lambda count, _: whole(count))):
+            call = responses.add_response(self.evidence, response, agent.agent_id, self._call_id(response), line=line)
+            assert call is not None
+            call.reusable_id = True
+            if is_piece and response.api == "google":  # each piece has the counts so far
+                call.mark_cut()
+        if earlier:
+            call.tools = "\n".join(filter(None, (earlier.tools, *responses.tool_names(response)))) or None
+            if call is not earlier:
+                self.superseded.add(id(earlier))
+        if is_piece:
+            self.streams[name] = call
+        return call
+
+    def _call_id(self, response: responses.Response) -> str:
+        if name := unique_id(response.id):
+            return name
         # With neither an id nor a time, equal responses in two files need not be copies.
         content = digest(response.body, None if response.id or response.field("created") else self.source.label)
         self.alike[content] += 1
-        fallback = f"{content}:{self.alike[content]}"
-        call = responses.add_response(self.evidence, response, agent.agent_id, fallback, line=line)
-        assert call is not None
-        call.reusable_id = True
-        if not _is_piece(response) and response.id not in self.streams:
-            return call
-        earlier = self.streams.pop(response.id, None)
-        if earlier and not known_tokens(call):
-            earlier, call = call, earlier
-        if earlier:
-            call.tools = "\n".join(filter(None, (earlier.tools, call.tools))) or None
-            self.superseded.add(id(earlier))
-        if response.api == "google" and _is_piece(response):  # each piece has the counts so far
-            call.cut, call.output_floor, call.output_tokens = True, call.output_tokens or 0, None
-        if _is_piece(response):
-            self.streams[response.id] = call
-        return call
+        return f"{content}:{self.alike[content]}"
 
     def close(self) -> None:
         evidence = self.evidence
         evidence.calls[:] = [call for call in evidence.calls if id(call) not in self.superseded]
+        saved = {call.call_id for call in evidence.calls}
+        for previous, line in self.continued.items():
+            if previous not in saved:
+                evidence.gap("", "a response goes on from one that is not saved", line).unless_call = previous
         if unnamed := self.agents.get(""):
             first = evidence.calls[0].call_id if evidence.calls else self.source.label
             unnamed.agent_id = unnamed_session(self.source, first, len(evidence.calls) + len(evidence.totals))

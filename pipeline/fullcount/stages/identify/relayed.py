@@ -1,31 +1,30 @@
-"""Join the logs of bare calls, such as a gateway's, to the harnesses' own logs of the same sessions.
+"""Join the logs of bare calls, such as a gateway's, to the harnesses' own logs, as `matching` pairs them.
 
-A call that both hold becomes the harness's, and `dedupe` then counts it once. The session's other calls are added
-to it. A session that no harness logged stays as the gateway saw it.
+A call that both hold becomes a copy of the harness's, and `dedupe` then counts it once. A session that no harness
+logged stays as the gateway saw it. Each session that a guess touches gets a gap.
 """
 
 from dataclasses import replace
-from datetime import timedelta
 
 import polars as pl
 
 from fullcount import formats
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.relayed import UNNAMED
+from fullcount.formats.kit.gaps import LATE_START
 from fullcount.read.frames import Stated
 from fullcount.stages import frames
-from fullcount.stages.counts import OUTPUT, STATED_SCOPES, complete, has_counts, known
+from fullcount.stages.counts import complete, has_counts
 from fullcount.stages.identify.link import IDENTITY, Linked, link
+from fullcount.stages.identify.matching import CALL, LOG_CALL, among, match, matched
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount_schemas.base import Frame
 
 KINDS = ("calls", "agents", "totals", "gaps")
-CLOCKS_APART = timedelta(minutes=15)  # a gateway dates a call by its start, and a harness by its end
 AS_GIVEN = pl.col("entry_role").alias("given_role")  # `link` uses the column up
 GAP = ("study", *IDENTITY, "session", "harness", "given_role", "file", "line", "timestamp")
-UNSURE = "nothing shows whether the harness's total holds the calls that are logged beside it"
-SAME = ["study", "call_id"]
-matched = pl.col("log_call").is_not_null()
+LOST_RECORDS = ("unreadable line", LATE_START)
+GUESSED = "no id shows which of the gateway's calls the harness logged too"
+alone = pl.col("host").is_null()
 
 
 def join_relayed(stated: Stated, members: Frame[frames.Members]) -> Stated:
@@ -36,45 +35,31 @@ def join_relayed(stated: Stated, members: Frame[frames.Members]) -> Stated:
         replace(stated, **{kind: getattr(stated, kind).filter(side).with_columns(AS_GIVEN) for kind in KINDS})
         for side in (~is_relayed, is_relayed)
     )
-    logs, relay = link(own), link(seen)
-    calls = _matched(relay.calls, logs.calls)
-    hosts = _hosts(calls, relay, logs, members)
-    calls = calls.join(hosts, on="session", **LOOK_UP)
-    spare = calls.filter(~matched).unique(SAME, maintain_order=True)
-    own, lacked_side_calls = _completed(own, logs, calls, _covered(logs, relay, calls, hosts))
+    logs, relay = link(own), _across_files(link(seen))
+    calls, hosts = match(relay, logs, members)
+    spare = calls.filter(~matched).unique(CALL, maintain_order=True)
+    strays = spare.filter(alone, among("session", calls.filter(matched)["session"]))
+    own, lacked_side_calls = _made_good(own, logs, calls, _covered(logs, relay, calls, hosts))
 
-    # The harness knows best how its agents ended, unless they went on after its log did.
-    agents = _whole_agents(relay).join(hosts, on="session", **LOOK_UP)
-    is_left = pl.col("node").is_in(spare["node"].implode()) | ~pl.col("node").is_in(calls["node"].implode())
-    went_on = pl.col("last_call").is_in(spare["call_id"].implode()) & pl.col("finished").eq_missing(False)
-    logged = logs.nodes.filter("has_log").select(*IDENTITY, has_log=True)
-    agents = _moved(agents.filter(is_left)).join(logged, on=IDENTITY, **LOOK_UP)
-    agents = agents.filter(pl.col("has_log").is_null() | went_on)
+    agents = _agents(relay, logs, calls, hosts)
+    agents = agents.with_columns(role=pl.when(among("session", strays["session"])).then(pl.lit("unattributed")))
+    gaps = _stacked_gaps(relay.gaps, _lost_children(spare.filter(alone), relay, logs, members), _guesses(calls))
+    # What the gateway's log lost is in the host's, or is named there as unlogged.
+    stands = pl.when(alone).then(among("session", agents["session"])).otherwise(~pl.col("reason").is_in(LOST_RECORDS))
+    gaps = _moved(gaps.join(hosts, on="session", **LOOK_UP).filter(stands))
+    in_logs = _guesses(calls.filter(matched, alone).with_columns(_as_logged(*IDENTITY, "session")))
 
-    alone = pl.col("host").is_null()
-    strays = spare.filter(alone, pl.col("session").is_in(calls.filter(matched)["session"].implode()))
-    is_stray = pl.col("session").is_in(strays["session"].implode())
-    agents = agents.with_columns(role=pl.when(is_stray).then(pl.lit("unattributed")).otherwise("role"))
-    gaps = pl.concat([relay.gaps, _lost_children(spare.filter(alone), relay, logs, members)], how="diagonal_relaxed")
-    # What an unreadable line held is in the harness's log too, or is named as unlogged.
-    has_no_log = alone & pl.col("session").is_in(agents["session"].implode())
-    gaps = gaps.join(hosts, on="session", **LOOK_UP).filter(
-        has_no_log | (~alone & pl.col("lost").ne_missing("line") & (pl.col("reason") != "unreadable line"))
-    )
+    may_count_twice = ~matched & pl.col("is_guess") & among("host", logs.calls.filter(has_counts)["session"])
+    is_side = (pl.col("role") == "side") | among("host", lacked_side_calls)
     calls = _moved(calls).with_columns(
-        *(pl.coalesce(f"log_{name}", name).alias(name) for name in IDENTITY),
+        *_as_logged(*IDENTITY),
         call_id=pl.coalesce("log_call", "call_id"),
-        role=pl.when(matched)
-        .then("log_role")
-        .when((pl.col("role") == "side") | pl.col("host").is_in(lacked_side_calls.implode()))
-        .then(pl.lit("side")),
+        role=pl.when(matched).then("log_role").when(is_side).then(pl.lit("side")),
         copy=matched,
+        doubt=pl.when(may_count_twice).then(pl.lit(GUESSED)).otherwise("doubt"),
     )
-    unsure = spare.filter("is_guess").unique("session", keep="first").select(*GAP, "relay_id", "host_id", "host_place")
-    unsure = unsure.with_columns(reason=pl.lit(UNSURE), unit=pl.lit("run"), closable=False)
-    gaps = pl.concat([gaps, unsure], how="diagonal_relaxed")
     totals = _moved(relay.totals.join(hosts, on="session", **LOOK_UP))
-    joined = {"calls": calls, "agents": agents, "totals": totals, "gaps": _moved(gaps)}
+    joined = {"calls": calls, "agents": agents, "totals": totals, "gaps": _stacked_gaps(gaps, in_logs)}
     problems = strays.group_by("study", "file", "place", "harness", maintain_order=True).agg(
         pl.col("line").min(),
         kind=pl.lit("unmatched"),
@@ -87,9 +72,17 @@ def join_relayed(stated: Stated, members: Frame[frames.Members]) -> Stated:
     )
 
 
+def _stacked_gaps(*parts: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(parts, how="diagonal_relaxed")
+
+
 def _stacked(rows: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
     more = more.rename({"given_role": "entry_role"}, strict=False)
     return pl.concat([rows, more], how="diagonal_relaxed").select(rows.columns).cast(rows.schema)
+
+
+def _as_logged(*names: str) -> list[pl.Expr]:
+    return [pl.coalesce(f"log_{name}", name).alias(name) for name in names]
 
 
 def _moved(rows: pl.DataFrame) -> pl.DataFrame:
@@ -102,150 +95,82 @@ def _moved(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(*map(renamed, names), place=pl.coalesce("host_place", "place"))
 
 
-def _matched(relayed: pl.DataFrame, logged: pl.DataFrame) -> pl.DataFrame:
-    """The relayed calls, each with the harness's record of it: by id, or else by its counts and its time."""
-    size = {"prompt": known("processed"), "output": pl.col(OUTPUT)}
-    logged = logged.sort("copy", "timestamp", nulls_last=True, maintain_order=True).unique(SAME, keep="first")
-    logged = logged.select(
-        *SAME,
-        "timestamp",
-        **size,
-        **{f"log_{name}": name for name in (*IDENTITY, "role", "session")},
-        log_call="call_id",
-    )
-    found = ["log_call", "log_place", "log_agent_id", "log_role", "log_session"]
-    pairs = [logged.join(relayed, on=SAME, how="semi").select(*SAME, *found)]
-    ours = relayed.join(logged, on=SAME, how="anti").select(*SAME, "agent_id", "timestamp", **size)
-    theirs = logged.join(relayed, on=SAME, how="anti").drop("call_id")
-    ours, theirs = (rows.drop_nulls(["timestamp", "output"]).sort("timestamp") for rows in (ours, theirs))
-    # Two ids of one kind that differ are two calls, unless the gateway rewrote one.
-    may_be_one = (pl.col("call_id").str.head(4) != pl.col("log_call").str.head(4)) | (
-        pl.col("agent_id") == pl.col("log_agent_id")
-    )
-    while ours.height and theirs.height:
-        near = ours.join_asof(
-            theirs.with_columns(log_time="timestamp"),
-            on="timestamp",
-            by=["study", *size],
-            strategy="nearest",
-            tolerance=CLOCKS_APART,
-            check_sortedness=False,
-        )
-        near = near.filter(matched, may_be_one).sort((pl.col("timestamp") - pl.col("log_time")).abs(), "call_id")
-        near = near.unique(["study", "log_call"], keep="first", maintain_order=True).unique(SAME, keep="first")
-        if near.is_empty():
-            break
-        pairs.append(near.select(*SAME, *found))
-        ours = ours.join(near, on=SAME, how="anti", maintain_order="left")
-        theirs = theirs.join(near, on=["study", "log_call"], how="anti", maintain_order="left")
-    return relayed.join(pl.concat(pairs), on=SAME, **LOOK_UP)
+def _guesses(calls: pl.DataFrame) -> pl.DataFrame:
+    """A gap for each session that has one."""
+    first = calls.filter("is_guess").unique("session", keep="first", maintain_order=True)
+    return first.select(*GAP, reason=pl.lit(GUESSED), unit=pl.lit("run"), closable=False)
 
 
-def _hosts(calls: pl.DataFrame, relay: Linked, logs: Linked, members: pl.DataFrame) -> pl.DataFrame:
-    """The harness's session that each relayed one is: the one of its name, the only one that shares its calls, or
-    the only one in its run, if that has only totals.
-
-    Calls that name no session may be anyone's, if they do work of their own.
-    """
-    is_session = pl.col("node") == pl.col("session")
-    sessions = relay.nodes.filter(is_session).select("study", "place", "session", relay_id="agent_id")
-    hosts = logs.nodes.select("study", host="session", host_place="place", host_id="agent_id")
-    tops = hosts.filter(logs.nodes.select(is_session).to_series())
-    by_name = sessions.join(hosts.with_columns(relay_id="host_id"), on=["study", "relay_id"], validate="m:m")
-    at_work = pl.col("agent_id").str.starts_with(UNNAMED) & ~matched & pl.col("tools").is_not_null()
-    sharing = calls.group_by("session").agg(
-        host=pl.col("log_session").max(),
-        is_sure=(pl.col("log_session").max() == pl.col("log_session").min()) & ~at_work.any(),
-    )
-    by_calls = sessions.join(sharing.filter("is_sure"), on="session", **MATCH).join(tops, on=["study", "host"], **MATCH)
-    only = tops.join(
-        members.select("run", host_place="place", host_id="agent_id"), on=["host_place", "host_id"], **MATCH
-    )
-    only = only.filter(pl.col("host").is_in(logs.nodes.filter(role="driver")["node"].implode())).filter(
-        pl.col("run").is_unique(),
-        pl.col("host").is_in(logs.totals.filter(~pl.col("scope").is_in(STATED_SCOPES))["session"].implode()),
-        ~pl.col("host").is_in(logs.calls.filter(has_counts)["session"].implode()),
-    )
-    drivers = sessions.join(relay.nodes.filter(role="driver").select(session="node"), on="session", how="semi")
-    drivers = drivers.join(members, left_on=["place", "relay_id"], right_on=IDENTITY, **MATCH)
-    by_run = drivers.join(only, on=["study", "run"], **MATCH)
-    columns = ["session", "relay_id", "host", "host_place", "host_id"]
-    ranked = [rows.select(*columns, is_guess=rows is by_run).sort("host") for rows in (by_name, by_calls, by_run)]
-    return pl.concat(ranked).unique("session", keep="first")
-
-
-def _covered(logs: Linked, relay: Linked, calls: pl.DataFrame, hosts: pl.DataFrame) -> pl.Series:
-    """The sessions that went through the gateway from first to last."""
-    counted = logs.calls.filter(has_counts)
-    missed = counted.join(calls.select("study", call_id="log_call"), on=SAME, how="anti")["session"]
-    damaged = hosts.join(relay.gaps, on="session", how="semi")["host"]
-    host = pl.col("host")
-    return hosts.filter(host.is_in(counted["session"].implode()), ~host.is_in(pl.concat([missed, damaged]).implode()))[
-        "host"
-    ]
-
-
-def _completed(own: Stated, logs: Linked, calls: pl.DataFrame, covered: pl.Series) -> tuple[Stated, pl.Series]:
-    """The harnesses' evidence, less what the gateway makes good; and the sessions that lacked only side calls."""
-    whole = calls.filter(matched).unique(["study", "log_call"], keep="first", maintain_order=True)
-    whole = whole.select(
-        "study",
-        call_id="log_call",
-        served="model",
-        is_whole=complete("total") & ~pl.col("cut") & pl.col("doubt").is_null(),
-    )
-    is_alias = ~(pl.col("model").str.contains(pl.col("served"), literal=True))
-    logged = logs.calls.join(whole, on=SAME, **LOOK_UP)
-
-    # Calls and gaps for which the harness has no counts are among the gateway's spare calls, if there are enough.
-    in_covered = pl.col("session").is_in(covered.implode())
-    lacks = in_covered & ~has_counts & ~pl.col("cut") & pl.col("is_whole").is_null()
-    is_open = in_covered & pl.col("closable") & (pl.col("unit") == "call") & pl.col("unless_call").is_null()
-    wanted = (
-        pl.concat([logged.filter(lacks)["session", "role"], logs.gaps.filter(is_open)["session", "role"]])
-        .group_by("session")
-        .agg(count=pl.len(), are_side=(pl.col("role") == "side").all())
-    )
-    spare = calls.filter(~matched).group_by(session="host").agg(spare=pl.col("call_id").n_unique())
-    enough = wanted.join(spare, on="session", **MATCH).filter(pl.col("spare") >= pl.col("count"))
-    is_filled = pl.col("session").is_in(enough["session"].implode())
-
-    inside = logs.nodes.filter(in_covered).select(*IDENTITY, inside=True)
-    completed = replace(
-        own,
-        calls=own.calls.with_columns(
-            logged.select(
-                model=pl.when(is_alias).then("served").otherwise("model"),
-                provider=pl.when(~is_alias.fill_null(False)).then("provider"),
-                cut=pl.col("cut") & ~pl.col("is_whole").fill_null(False),
-            )
-        ).filter(logged.select(~(lacks & is_filled)).to_series()),
-        gaps=own.gaps.filter(logs.gaps.select(~(is_open & is_filled)).to_series()),
-        agents=own.agents.join(inside, on=IDENTITY, **LOOK_UP)
-        .with_columns(unlogged=pl.when(pl.col("inside").is_null()).then("unlogged"))
-        .drop("inside"),
-    )
-    return completed, enough.filter("are_side")["session"]
-
-
-def _whole_agents(relay: Linked) -> pl.DataFrame:
-    """An agent's calls may lie in many files. It spans them all, and ends as the last one says."""
+def _across_files(relay: Linked) -> Linked:
+    """An agent's calls may lie in many files. It spans them all, begins as the first says, and ends as the last."""
     order = ["timestamp", pl.col("file").str.len_bytes(), "file", "line"]
-    last = relay.calls.filter(pl.col("role") != "side").sort(order).unique("node", keep="last")
-    agents = relay.agents.join(last.select("node", last_call="call_id", last_file="file"), on="node", **LOOK_UP)
-    is_last = (pl.col("file") == pl.col("last_file")).fill_null(True)
-    return agents.with_columns(
-        pl.when(is_last).then(pl.col("finished", "ending")),
-        role=pl.lit(None, pl.String),
+    work = relay.calls.filter(pl.col("role") != "side").sort(order)
+    last = work.unique("node", keep="last").select("node", last_call="call_id", last_file="file")
+    agents = relay.agents.join(last, on="node", **LOOK_UP).with_columns(
+        pl.when((pl.col("file") == pl.col("last_file")).fill_null(True)).then(pl.col("finished", "ending")),
         started=pl.col("started").min().over("node"),
         ended=pl.col("ended").max().over("node"),
     )
+    is_first = among("via_call", work.unique("session", keep="first")["call_id"])
+    return replace(relay, agents=agents, gaps=relay.gaps.filter((pl.col("reason") != LATE_START) | is_first))
+
+
+def _agents(relay: Linked, logs: Linked, calls: pl.DataFrame, hosts: pl.DataFrame) -> pl.DataFrame:
+    """The gateway's agents that no harness logged. It knows best how its own ended, unless they went on after it."""
+    spare = calls.filter(~matched)
+    agents = relay.agents.filter(among("node", spare["node"]) | ~among("node", calls["node"]))
+    logged = logs.nodes.filter("has_log").select(*IDENTITY, has_log=True)
+    agents = _moved(agents.join(hosts, on="session", **LOOK_UP)).join(logged, on=IDENTITY, **LOOK_UP)
+    went_on = among("last_call", spare["call_id"]) & pl.col("finished").eq_missing(False)
+    return agents.filter(pl.col("has_log").is_null() | went_on)
+
+
+def _covered(logs: Linked, relay: Linked, calls: pl.DataFrame, hosts: pl.DataFrame) -> pl.Series:
+    """The sessions that are shown to have gone through the gateway from first to last."""
+    counted = logs.calls.filter(has_counts)
+    missed = counted.join(calls, left_on=CALL, right_on=LOG_CALL, how="anti")["session"]
+    damaged = hosts.join(relay.gaps, on="session", how="semi")["host"]
+    in_doubt = pl.concat([missed, damaged, calls.filter("is_guess")["host"]])
+    return hosts.filter(among("host", counted["session"]), ~among("host", in_doubt))["host"]
+
+
+def _made_good(own: Stated, logs: Linked, calls: pl.DataFrame, covered: pl.Series) -> tuple[Stated, pl.Series]:
+    """The harnesses' evidence, less what the gateway makes good; and the sessions that lacked only side calls."""
+    is_whole = complete("total") & ~pl.col("cut") & pl.col("doubt").is_null()
+    pairs = calls.filter(matched).unique(LOG_CALL, keep="first")
+    logged = logs.calls.join(
+        pairs.select("study", call_id="log_call", served="model", is_whole=is_whole), on=CALL, **LOOK_UP
+    )
+    is_alias = ~pl.col("model").str.contains(pl.col("served"), literal=True).fill_null(True)
+    mended = logged.select(
+        model=pl.when(is_alias).then("served").otherwise("model"),
+        provider=pl.when(~is_alias).then("provider"),
+        cut=pl.col("cut") & ~pl.col("is_whole").fill_null(False),
+    )
+
+    # Calls and gaps for which the harness has no counts are among the gateway's spare calls, if there are enough.
+    is_covered = among("session", covered)
+    is_blank = is_covered & ~has_counts & ~pl.col("cut") & pl.col("is_whole").is_null()
+    is_open = is_covered & pl.col("closable") & (pl.col("unit") == "call") & pl.col("unless_call").is_null()
+    lacking = pl.concat([logged.filter(is_blank)["session", "role"], logs.gaps.filter(is_open)["session", "role"]])
+    lacking = lacking.group_by("session").agg(count=pl.len(), are_side=(pl.col("role") == "side").all())
+    spare = calls.filter(~matched).group_by(session="host").agg(spare=pl.col("call_id").n_unique())
+    filled = lacking.join(spare, on="session", **MATCH).filter(pl.col("spare") >= pl.col("count"))
+    is_filled = among("session", filled["session"])
+
+    made_good = replace(
+        own,
+        calls=own.calls.with_columns(mended).filter(logged.select(~(is_blank & is_filled)).to_series()),
+        gaps=own.gaps.filter(logs.gaps.select(~(is_open & is_filled)).to_series()),
+        agents=own.agents.with_columns(logs.agents.select(pl.when(~is_covered).then("unlogged"))),
+    )
+    return made_good, filled.filter("are_side")["session"]
 
 
 def _lost_children(calls: pl.DataFrame, relay: Linked, logs: Linked, members: pl.DataFrame) -> pl.DataFrame:
     """A gap for each call of a tool that starts a child, beyond the workers that its run is known to have."""
     spawning = {tool for row in writers.table() for tool in row.spawning_tools}
-    spawns = calls.with_columns(tool=pl.col("tools").str.split("\n")).explode("tool")
+    spawns = calls.select(*GAP, tool=pl.col("tools").str.split("\n")).explode("tool")
     workers = pl.concat([nodes.filter(role="worker") for nodes in (relay.nodes, logs.nodes)], how="diagonal_relaxed")
     children = relay.nodes.filter(pl.col("node") != pl.col("session")).group_by("session").agg(children=pl.len())
     apart = workers.filter(pl.col("parent_id").is_null()).join(members, on=IDENTITY, **MATCH)
@@ -255,11 +180,5 @@ def _lost_children(calls: pl.DataFrame, relay: Linked, logs: Linked, members: pl
         .join(members.select(*IDENTITY, "run"), on=IDENTITY, **LOOK_UP)
         .join(apart.group_by("run").agg(apart=pl.len()), on="run", **LOOK_UP)
         .filter(pl.int_range(pl.len()).over("session") >= pl.sum_horizontal("children", "apart"))
-        .select(
-            *GAP,
-            reason=pl.lit("child has no log"),
-            role=pl.lit("worker"),
-            unit=pl.lit("worker"),
-            closable=True,
-        )
+        .select(*GAP, reason=pl.lit("child has no log"), role=pl.lit("worker"), unit=pl.lit("worker"), closable=True)
     )
