@@ -37,7 +37,9 @@ from fullcount.study import ReadOptions
 T = TypeVar("T")
 
 UNREADABLE = (OSError, EOFError, zlib.error, zstd.ZstdError)
-BLOCK_BYTES = 2**18  # fits the processor's cache, and is reused by the allocator without page faults
+BLOCK_BYTES = 2**18  # fits the processor's cache
+# Once glibc has seen this much freed at once, it reuses blocks instead of handing them back and faulting them in again.
+bytes(32 * BLOCK_BYTES)
 HEAD_BYTES = 2**16
 LARGE_BYTES = 64 * 2**20  # a document is measured before more of it is held
 # A record's first key and, if that is its type, the type and the next key: enough to tell harnesses apart.
@@ -298,7 +300,7 @@ class Source:
     @staticmethod
     def line_blocks(chunks: Iterator[bytes]) -> Iterator[bytes | memoryview]:
         """The content in pieces that end with a line, copying only the lines that straddle two chunks."""
-        pending: list[bytes] = []
+        pending: list[bytes | memoryview] = []
         held = 0
         for chunk in chunks:
             start, end = chunk.find(b"\n") + 1, chunk.rfind(b"\n") + 1
@@ -308,12 +310,15 @@ class Source:
             if not end:
                 pending.append(chunk)
                 continue
-            yield b"".join((*pending, chunk[:start]))
-            if end > start:
-                yield memoryview(chunk)[start:end]
-            pending, held = [chunk[end:]], len(chunk) - end
-        if rest := b"".join(pending):
-            yield rest
+            view = memoryview(chunk)
+            if pending:
+                yield b"".join((*pending, view[:start]))
+            if rest := view[start if pending else 0 : end]:
+                yield rest
+            held = len(chunk) - end
+            pending = [view[end:]] if held else []
+        if pending:
+            yield b"".join(pending)
 
 
 def state(path: str, found: files.Status | None) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
+from itertools import chain, product
 from operator import attrgetter
 from typing import Any
 
@@ -161,26 +162,27 @@ def pack(format_name: str | None, label: str, evidence: Evidence) -> Part:
 
 def _hide_folders(evidence: Evidence) -> None:
     """Readers take names from folders and from logs, and any of them may be a path on someone's machine."""
-    for usage in (evidence.calls, evidence.totals):
-        if paths := {model for model in set(map(attrgetter("model"), usage)) if without_folders(model) != model}:
-            for row in (row for row in usage if row.model in paths):
-                is_remote = re.match(r"(?!file)\w+://", row.model or "")
-                row.model, row.provider = without_folders(row.model), row.provider if is_remote else "local"
-    for name in ("arm", "instance", "attempt"):
-        _rewrite((*evidence.agents, *evidence.outcomes), name, hide_value)
-    for name in ("suite", "name"):
-        _rewrite(evidence.agents, name, hide_value)
-    if _rewrite(evidence.agents, "agent_id", hide_value) | _rewrite(evidence.agents, "parent_id", hide_value):
-        _rewrite((*evidence.calls, *evidence.totals, *evidence.gaps, *evidence.outcomes), "agent_id", hide_value)
-        _rewrite(evidence.totals, "series", hide_value)
-    _rewrite(evidence.labels, "instance", hide_value)
-    _rewrite(evidence.problems, "detail", hide_text)
-    _rewrite((*evidence.gaps, *evidence.outcomes), "reason", hide_text)
+    usage = evidence.calls + evidence.totals
+    if paths := {model for model in {row.model for row in usage} if without_folders(model) != model}:
+        for row in (row for row in usage if row.model in paths):
+            is_remote = re.match(r"(?!file)\w+://", row.model or "")
+            row.model, row.provider = without_folders(row.model), row.provider if is_remote else "local"
+    if _rewrite(evidence.agents, hide_value, "agent_id", "parent_id", "arm", "instance", "attempt", "suite", "name"):
+        _rewrite((*usage, *evidence.gaps, *evidence.outcomes), hide_value, "agent_id")
+        _rewrite(evidence.totals, hide_value, "series")
+    _rewrite(evidence.outcomes, hide_value, "arm", "instance", "attempt")
+    _rewrite(evidence.labels, hide_value, "instance")
+    _rewrite(evidence.problems, hide_text, "detail")
+    _rewrite((*evidence.gaps, *evidence.outcomes), hide_text, "reason")
 
 
-def _rewrite(rows: Sequence[Record], name: str, hide: Callable[[str], str | None]) -> bool:
-    values = set(map(attrgetter(name), rows))
-    if changed := {value: hidden for value in values if value and (hidden := hide(value)) != value}:
-        for row in rows:
-            setattr(row, name, changed.get(value := getattr(row, name), value))
+def _rewrite(rows: Sequence[Record], hide: Callable[[str], str], *names: str) -> bool:
+    """Whether anything was hidden in these fields."""
+    if not rows:
+        return False
+    found = set(map(attrgetter(*names), rows))
+    values = set(chain.from_iterable(found)) if len(names) > 1 else found
+    changed = {value: hidden for value in values if value and (hidden := hide(value)) != value}
+    for row, name in product(rows, names) if changed else ():
+        setattr(row, name, changed.get(value := getattr(row, name), value))
     return bool(changed)

@@ -21,6 +21,7 @@ NEVER_STARTED = re.compile(rb"<tool_use_error>|Agent type .{0,80} not found|[pP]
 NOTIFICATION = re.compile(rb"<task[-_]id>([\w-]+)</task[-_]id>.*?<status>(\w+)</status>", re.DOTALL)
 AGENTS_DONE = re.compile(rb"<agents_done>(\d{1,9})<")
 ENDED_BY_ITSELF = ("completed", "failed")
+SHORT_CHILD_ID = 8  # the clients that give such ids may keep children beside the session
 
 
 class Meta(Struct):
@@ -125,9 +126,22 @@ class Spawns:
             self.awaited.discard(name)
             self.teammates[name] = time or self.teammates.get(name, "")
 
-    def find_teammates(self, lead: Source, evidence: Evidence) -> None:
+    def report(self, source: Source, evidence: Evidence, inline: int) -> None:
+        """Add the children. Those that are `inline` have no id to match, so each stands for an answered spawn."""
+        asked = self.by_tool_use.values()
+        evidence.agents += [agent for agent in reversed(asked) if agent.finished][inline:]
+        copied = {call.call_id for call in evidence.calls if call.origin} if self.in_panes else ()
+        evidence.agents += [
+            agent for agent in asked if not agent.finished and (agent.parent_id or agent.via_call not in copied)
+        ]
+        for workflow in self.workflows.values():
+            evidence.agents += workflow.agents()
+        if self.in_panes:
+            self._find_teammates(source, evidence)
+
+    def _find_teammates(self, lead: Source, evidence: Evidence) -> None:
         """Names come round again, so each spawn takes the first session of its name that began after it."""
-        sessions = teammates.beside(lead) if self.in_panes else []
+        sessions = teammates.beside(lead)
         names = {teammate.name for teammate in sessions}
         for name, agent in self.in_panes:
             if name in names:

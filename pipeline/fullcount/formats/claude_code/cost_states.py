@@ -1,7 +1,6 @@
 """A session's `cost-state` lines: what each total covers, and what a fork's took over from its origin."""
 
 import re
-from collections.abc import Iterable
 from functools import cached_property
 from itertools import takewhile
 
@@ -66,12 +65,12 @@ class CostStates:
             return False
         return bool(call.origin or (PROMPTED.match(self.source.head) and call is self._last_call_before_opening()))
 
-    def drop_if_origin_unknown(self, damaged: list[int], broken_lines_are_copies: Iterable[bool]) -> None:
+    def drop_if_origin_unknown(self, damaged: list[int], has_broken_copy: bool) -> None:
         """A fork's total begins at its origin's, as of the last copied call. Without that call, it is no use."""
         if not (damaged and self.evidence.totals):
             return
         copied = [call.line or 0 for call in self.evidence.calls if call.origin]
-        if copied or any(broken_lines_are_copies):
+        if copied or has_broken_copy:
             last_copied = max(copied, default=0)
             first_own = min((call.line or 0 for call in self.evidence.calls if not call.copy), default=max(damaged))
             if any(last_copied < number <= first_own for number in damaged):

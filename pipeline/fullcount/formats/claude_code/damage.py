@@ -4,6 +4,12 @@ import re
 from bisect import bisect
 from typing import NamedTuple
 
+from fullcount.formats.claude_code.agents import Agents
+from fullcount.formats.claude_code.cost_states import CostStates
+from fullcount.formats.claude_code.records import CUT_OFF_NOTE, Line
+from fullcount.formats.claude_code.thread import Stop, Thread
+from fullcount.formats.evidence import Evidence
+
 # What a broken line must still show, near its start, to be ruled out as a carrier of usage.
 NO_USAGE_TYPE = re.compile(
     rb'"type": ?"(?:user|system|summary|attachment|queue-operation|file-history-snapshot|last-prompt|rate_limit_event'
@@ -45,48 +51,88 @@ class BrokenLine(NamedTuple):
     parent: str | None
     tool_caller: str | None
     has_an_end: bool
-    is_copied_history: bool
+    is_copy: bool  # of history that a fork took over
 
 
-class Chain:
+class Damage:
     """Each line names the one before it, so lines cannot go missing unseen. The reader fills it as it goes."""
 
-    def __init__(self) -> None:
-        self.ids: set[str | None] = {None}
+    def __init__(self, agents: Agents, evidence: Evidence) -> None:
+        self.agents = agents
+        self.evidence = evidence
+        self.ids: set[str | None] = {None}  # of the whole lines
         self.orphans: dict[str | None, int] = {}  # a parent that had not been seen: the line that names it
-        self.broken: dict[int, BrokenLine] = {}
-        self.begins_late = 0  # the first line, if it names a parent
+        self.begins_late = 0  # the line which shows that others stood before the first, as after `tail`
+        self.lines: dict[int, BrokenLine] = {}
+        self.unreadable: dict[int, Thread | None] = {}  # the lines that may have held usage, and whose they were
+        self.harmless: dict[int, Thread | None] = {}  # the other broken lines
 
-    def add_broken(self, number: int, text: bytes) -> None:
+    def lacks_parent(self, number: int, line: Line, *, is_first: bool) -> None:
+        if self.harmless or not is_first:
+            self.orphans[line.parentUuid] = number
+        elif line.parentUuid and not (self.unreadable or _opens_sidechain(line)):
+            self.begins_late = number
+
+    def broken(self, number: int, text: bytes, cause: str) -> None:
+        self.evidence.problem("broken_line", cause, number)
         links = {name: value.decode() for name, value in LINK.findall(text)}
         ids = links.get(b"uuid"), links.get(b"parentUuid"), links.get(b"sourceToolAssistantUUID")
-        self.broken[number] = BrokenLine(*ids, _has_an_end(text), b'"requestSessionId"' in text)
+        self.lines[number] = BrokenLine(*ids, _has_an_end(text), b'"requestSessionId"' in text)
+        thread = self.agents.current
+        if thread is not None and FAILURE_SIGN.search(text):
+            thread.failed(number, free=False)  # its status cannot be trusted, and no total would hold it
+        if may_hold_usage(text):
+            self.unreadable[number] = thread
+            if thread is not None:
+                thread.settle_requests(1)  # the line may have been the answer, and is a gap itself
+                thread.stop = Stop.UNKNOWN
+        else:
+            self.harmless[number] = thread
+            if thread is not None and thread.last_call is not None and CUT_OFF_NOTE.encode() in text:
+                thread.last_call.mark_cut()
 
-    def _known_ids(self) -> set[str | None]:
-        return self.ids | {line.id for line in self.broken.values()} if self.broken else self.ids
+    def report(self, last_whole_line: int, totals: CostStates) -> None:
+        """Leave a gap for each loss, and drop the totals that it puts in doubt."""
+        if not (self.orphans or self.begins_late or self.lines or self.unreadable):
+            return
+        self.ids.update(line.id for line in self.lines.values())
+        if self.harmless:
+            doubtful = self._unlinked()
+            if (last := max(self.lines)) > last_whole_line:
+                doubtful.add(last)  # whatever a cut last line was, the rest of the log is lost or not yet written
+            self.unreadable |= {number: thread for number, thread in self.harmless.items() if number in doubtful}
+        if not (self.agents.threads or self.unreadable):
+            return
+        first = next(iter(self.agents.threads.values()), None) or self.agents.by_file_name()
+        for number, thread in self.unreadable.items():
+            (thread or first).gap(UNREADABLE_LINE, number, "line")
+        breaks = [number for parent, number in self.orphans.items() if parent not in self.ids]
+        keeps_chain = 4 * len(breaks) < len(self.ids)  # where the writer never did, a break shows nothing
+        lost = self._unexplained(breaks) if keeps_chain else []
+        for number in lost:
+            self.evidence.problem("broken_line", "the line that this one follows is not in the file", number)
+            first.gap("lines are missing from the log", number)
+        if self.begins_late and keeps_chain:
+            first.gap("the log's first lines are missing", self.begins_late)
+            self.evidence.totals.clear()  # those lines would show whether a total began at another session's
+        totals.drop_if_origin_unknown([*self.unreadable, *lost], any(line.is_copy for line in self.lines.values()))
 
-    def unlinked(self) -> set[int]:
+    def _unlinked(self) -> set[int]:
         """The broken lines that do not fit between their neighbours, and so may stand for several."""
-        ids, parents = self._known_ids(), {None, *self.orphans, *(line.parent for line in self.broken.values())}
+        parents = {None, *self.orphans, *(line.parent for line in self.lines.values())}
 
         def fits(line: BrokenLine) -> bool:
             is_chained = bool(line.parent or self.orphans)
-            return line.tool_caller in ids and (line.id in parents or not is_chained)
+            return line.tool_caller in self.ids and (line.id in parents or not is_chained)
 
-        return {number for number, line in self.broken.items() if line.has_an_end and not fits(line)}
+        return {number for number, line in self.lines.items() if line.has_an_end and not fits(line)}
 
-    def _breaks(self) -> list[int] | None:
-        """None if the writer never kept the chain, so that a break shows nothing."""
-        ids = self._known_ids()
-        orphans = [number for parent, number in self.orphans.items() if parent not in ids]
-        return orphans if 4 * len(orphans) < len(ids) else None
-
-    def lost_start(self) -> int:
-        """The first line, if others stood before it, as after `tail`."""
-        return self.begins_late if self.begins_late and self._breaks() is not None else 0
-
-    def after_lost_lines(self) -> list[int]:
+    def _unexplained(self, breaks: list[int]) -> list[int]:
         """The lines whose parent is gone, unless a broken line just before them may be that parent."""
-        orphans = self._breaks() or []
-        last_broken = {bisect(orphans, number): number for number, line in self.broken.items() if line.id is None}
-        return [n for position, n in enumerate(orphans) if n - last_broken.get(position, -NEARBY_LINES) > NEARBY_LINES]
+        last_broken = {bisect(breaks, number): number for number, line in self.lines.items() if line.id is None}
+        return [n for position, n in enumerate(breaks) if n - last_broken.get(position, -NEARBY_LINES) > NEARBY_LINES]
+
+
+def _opens_sidechain(line: Line) -> bool:
+    """A child's prompt may follow on from a line of its parent's log."""
+    return bool(line.isSidechain) and line.type == "user" and not any(block.tool_use_id for block in line.blocks)

@@ -31,6 +31,10 @@ class Message(Struct, gc=False):
     stop_reason: str | None = None
     usage: Raw = ABSENT
 
+    @property
+    def blocks(self) -> list[Block]:
+        return self.content if isinstance(self.content, list) else []
+
     def whole_text(self) -> str:
         """Of a user message, or of its first block."""
         if isinstance(self.content, list):
@@ -88,6 +92,10 @@ class Line(Struct, gc=False):
     provider: Any = None
     retractedMessageUuids: Any = None
     operation: Any = None  # on the queue of prompts
+
+    @property
+    def blocks(self) -> list[Block]:
+        return self.message.blocks if isinstance(self.message, Message) else []
 
 
 class Progress(Struct, gc=False):

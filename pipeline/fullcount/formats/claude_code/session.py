@@ -1,22 +1,20 @@
 """One session or child transcript, read line by line."""
 
 import re
-from itertools import chain
-from operator import attrgetter
 
-from fullcount.formats.claude_code import client, records, teammates
+from fullcount.formats.claude_code import client, records
+from fullcount.formats.claude_code.agents import Agents
 from fullcount.formats.claude_code.calls import CallLog
-from fullcount.formats.claude_code.children import Spawns, apply_meta
+from fullcount.formats.claude_code.children import SHORT_CHILD_ID, Spawns
 from fullcount.formats.claude_code.client import SYNTHETIC
 from fullcount.formats.claude_code.cost_states import CostStates
-from fullcount.formats.claude_code.damage import FAILURE_SIGN, UNREADABLE_LINE, Chain, may_hold_usage
+from fullcount.formats.claude_code.damage import Damage
 from fullcount.formats.claude_code.records import LINE, Block, Line, Message, Progress, ToolResult, child_id, value
 from fullcount.formats.claude_code.sellers import name_profile
 from fullcount.formats.claude_code.side_calls import RECORDER, SideCalls
 from fullcount.formats.claude_code.thread import Stop, Thread
-from fullcount.formats.evidence import Agent, Call, Evidence
+from fullcount.formats.evidence import Call, Evidence
 from fullcount.formats.kit.clearing import has_counts
-from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause
@@ -25,19 +23,11 @@ QUEUED_COMMAND = re.compile(rb'\{"type": ?"queued_command"')
 # A notification may never be delivered, and a command may leave the session or call no model.
 NO_PROMPT = re.compile(rb'"(?!/compact)[</!]')
 STOPPED = re.compile(rb'\{"type": ?"(?:(max_turns_reached)|hook_stopped_continuation|hook_deferred_tool)"').match
-SHORT_CHILD_ID = 8  # the clients that give such ids may keep children beside the session
 OTHER_TYPES = frozenset(("system", "api-request", "api-request-route", "cost-state", "assistant", "queue-operation"))
 LOCAL_COMMAND = ("<command-name", "<local-command-", "<bash-", "Caveat:")
 NUDGES = ("Your response above", "Stop hook feedback")
 NO_CHILD = ToolResult()
 REPLY, TOOL_RESULT = Stop.REPLY, Stop.TOOL_RESULT  # an enum's members are slow to look up
-
-
-def opens_sidechain(line: Line) -> bool:
-    """A child's prompt may follow on from a line of its parent's log."""
-    content = line.message.content if isinstance(line.message, Message) else None
-    is_result = isinstance(content, list) and any(block.tool_use_id for block in content)
-    return bool(line.isSidechain) and line.type == "user" and not is_result
 
 
 class SessionReader:
@@ -48,28 +38,21 @@ class SessionReader:
         self.calls = CallLog(evidence, (*self.writer.spawning_tools, *self.writer.calling_tools))
         self.spawns = Spawns()
         self.side_calls = SideCalls(evidence)
-        self.threads: dict[str, Thread] = {}
-        self.current: Thread | None = None
-        self.inline_children: dict[str | None, str] = {}  # line uuid: child, for clients that give children no id
+        self.agents = Agents(source, evidence)
+        self.damage = Damage(self.agents, evidence)
         self.tool_calls: set[str | None] = set()
         self.totals = CostStates(source, self.calls, evidence)
         self.declined: dict[object, tuple[Thread, int]] = {}  # by request id
-        self.chain = Chain()
-        self.unreadable: dict[int, Thread | None] = {}  # the lines that may have held usage, and whose they were
-        self.harmless: dict[int, Thread | None] = {}  # the other broken lines
 
     def read(self) -> None:
         self.evidence.writer = self.writer.name
-        uuids, orphans, spawns = self.chain.ids, self.chain.orphans, self.spawns
+        agents, spawns, uuids = self.agents, self.spawns, self.damage.ids
         previous, number = None, 0
         try:
-            for number, line in self.source.records(LINE, self.broken):
+            for number, line in self.source.records(LINE, self.damage.broken):
                 if line.uuid is not None:
                     if line.parentUuid != previous and line.parentUuid not in uuids:
-                        if previous or self.harmless:
-                            orphans[line.parentUuid] = number
-                        elif line.parentUuid and not (self.unreadable or opens_sidechain(line)):
-                            self.chain.begins_late = number
+                        self.damage.lacks_parent(number, line, is_first=not previous)
                     previous = line.uuid
                     uuids.add(previous)
                 message, kind = line.message, line.type
@@ -85,14 +68,14 @@ class SessionReader:
                     ):
                         self.other(number, line)
                     continue
-                thread = self.current
+                thread = agents.current
                 if (
                     thread is None
                     or line.sessionId != thread.session
                     or line.agentId != thread.own_id
                     or line.isSidechain is not thread.is_child
                 ):
-                    thread = self.thread(number, line)
+                    thread = agents.thread(number, line)
                 if kind != "user":
                     if kind == "assistant" or len(message.usage):
                         self.assistant(number, line, message, thread)
@@ -108,10 +91,10 @@ class SessionReader:
                 thread.time = line.timestamp
                 if spawns.unanswered or spawns.awaited or (type(result) is ToolResult and result != NO_CHILD):
                     self.note_children(number, content if type(content) is list else [], result, thread)
-            if not (self.threads or self.evidence.calls) and any(map(has_counts, self.source.chunks())):
-                self.broken(1, b"", "its counts lie inside records of another kind")
+            if not (agents.threads or self.evidence.calls) and any(map(has_counts, self.source.chunks())):
+                self.damage.broken(1, b"", "its counts lie inside records of another kind")
         finally:
-            self.note_damage(number)
+            self.damage.report(number, self.totals)
             self.finish()
 
     def other(self, number: int, line: Line) -> None:
@@ -128,41 +111,22 @@ class SessionReader:
             elif line.type == "cost-state":
                 self.cost_state(number, line)
             elif line.type == "assistant":
-                self.broken(number, b"", "an assistant line has no message")
+                self.damage.broken(number, b"", "an assistant line has no message")
             elif stopped := STOPPED(line.attachment):
-                self.thread(number, line).end("limit" if stopped[1] else "finished")
+                self.agents.thread(number, line).end("limit" if stopped[1] else "finished")
             else:
                 self.queue(line)
         except UNDECODABLE as error:
-            self.broken(number, b"", decode_cause(error))
+            self.damage.broken(number, b"", decode_cause(error))
 
     def queue(self, line: Line) -> None:
         """Prompts and notifications wait in one queue."""
-        if line.operation and self.current is not None and line.sessionId == self.current.session:
-            self.current.queue(line.operation, is_prompt=not NO_PROMPT.match(line.content))
+        if line.operation and (thread := self.agents.current) and line.sessionId == thread.session:
+            thread.queue(line.operation, is_prompt=not NO_PROMPT.match(line.content))
         if self.spawns.awaited and (len(line.content) or QUEUED_COMMAND.match(line.attachment)):
             if self.spawns.teammates and len(line.attachment):
                 self.spawns.heard_from_teammates(str(mapping(value(line.attachment)).get("prompt")))
             self.spawns.notified(bytes(line.attachment) + bytes(line.content), delivered=not len(line.content))
-
-    def thread(self, number: int, line: Line) -> Thread:
-        current = self.current
-        session = line.sessionId or (current.session if current else self.source.name.removesuffix(".jsonl"))
-        child = line.agentId
-        if child is None and line.isSidechain:
-            if self.source.name.startswith("agent-"):
-                child = self.source.name.removeprefix("agent-").removesuffix(".jsonl")
-            else:
-                child = self.inline_children.get(line.parentUuid) or line.uuid or "sidechain"
-                if line.uuid:
-                    self.inline_children[line.uuid] = child
-        agent_id = child_id(session, child) if child else session
-        if agent_id not in self.threads:
-            self.threads[agent_id] = Thread(session, child, number, self.evidence)
-        if current and not (current.is_child or child) and line.parentUuid and agent_id != current.agent_id:
-            current.answered_locally()  # client 2.0 leaves the origin's id on the prompts that a fork copies
-        self.current = self.threads[agent_id]
-        return self.current
 
     def assistant(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         if message.model == SYNTHETIC:
@@ -193,13 +157,7 @@ class SessionReader:
         if failure := client.failure(*said):
             free, status = failure
             # A malformed request is refused on every retry, and those refusals are not logged.
-            self.failed(number, thread, free, len(thread.pending) if free and (status or 500) < 500 else 1)
-
-    def failed(self, number: int, thread: Thread, free: bool, requests: int = 1) -> None:
-        thread.settle_requests(requests)
-        thread.rejected |= free
-        if not free:
-            thread.before_next_call.append(thread.gap(client.FAILED, number, "reply", closable=False))
+            thread.failed(number, free, len(thread.pending) if free and (status or 500) < 500 else 1)
 
     def tool_use(self, number: int, block: Block, thread: Thread, call: Call) -> None:
         if block.name in self.writer.spawning_tools:
@@ -218,8 +176,9 @@ class SessionReader:
             spawns.launched(content[0].tool_use_id, result, thread.session, thread.agent_id, number, thread.last_call)
         if spawns.unanswered:
             for block in content:
-                if (child := spawns.answered(block, result, thread.session)) and len(child) <= SHORT_CHILD_ID:
-                    self.follow(f"../agent-{child}.jsonl")
+                child = spawns.answered(block, result, thread.session)
+                if child and len(child) <= SHORT_CHILD_ID and (log := self.source.find(f"../agent-{child}.jsonl")):
+                    self.evidence.follow.append(log.path)
 
     def said(self, number: int, line: Line, message: Message, thread: Thread) -> None:
         """A user line that is no tool result: a prompt, or a note from the client."""
@@ -254,102 +213,61 @@ class SessionReader:
 
     def request(self, number: int, line: Line) -> None:
         self.totals.resumed(line.timestamp)
-        self.thread(number, line).request(str(line.id or number), number, line.timestamp)
+        self.agents.thread(number, line).request(str(line.id or number), number, line.timestamp)
 
     def system(self, number: int, line: Line) -> None:
-        if self.current is not None:
-            self.current.queued_after = None  # as when a hook turns the prompt down
+        if self.agents.current is not None:
+            self.agents.current.queued_after = None  # as when a hook turns the prompt down
         if line.subtype == "compact_boundary":
-            thread = self.thread(number, line)
+            thread = self.agents.thread(number, line)
             thread.time = line.timestamp or thread.time
             thread.compacted(number)
         elif line.subtype == "api_error":
-            self.failed(number, self.thread(number, line), was_free(status=mapping(value(line.error)).get("status")))
+            self.agents.thread(number, line).failed(number, was_free(status=mapping(value(line.error)).get("status")))
         elif line.subtype == "model_fallback":  # after a refusal to serve, the last of which is not logged
-            self.thread(number, line).settle_requests(1)
+            self.agents.thread(number, line).settle_requests(1)
         elif line.subtype == "model_refusal_fallback" and line.retractedMessageUuids:
             if not self.calls.has_request(line.requestId):
-                self.declined[line.requestId] = (thread := self.thread(number, line)), number
+                self.declined[line.requestId] = (thread := self.agents.thread(number, line)), number
                 thread.settle_requests(1)
         elif line.subtype == "local_command":
-            self.thread(number, line).answered_locally()
+            self.agents.thread(number, line).answered_locally()
 
     def progress(self, number: int, line: Line, progress: Progress, inner: Line) -> None:
         """Client 2.1 relays some of a child's calls through its parent; the child's own file wins."""
         if inner.type == "assistant" and isinstance(inner.message, Message):
             if inner.message.model == SYNTHETIC:
                 return
-            thread = self.thread(number, line)
+            thread = self.agents.thread(number, line)
             child = str(progress.agentId or "relayed")
             agent_id = child_id(thread.session, child)
             call = self.calls.add(number, inner.message, agent_id, inner.timestamp, inner.requestId, inner.uuid)
             call.copy = True
             self.calls.notable.clear()  # they are for the child's own log to tell
-            if agent_id not in self.threads:
-                relayed = self.threads[agent_id] = Thread(thread.session, child, number, self.evidence)
+            if agent_id not in self.agents.threads:
+                relayed = self.agents.threads[agent_id] = Thread(thread.session, child, number, self.evidence)
                 relayed.agent.logged, relayed.stop = False, Stop.UNKNOWN
                 relayed.agent.via_call = self.evidence.calls[-1].call_id
         elif isinstance(inner.message, Message) and isinstance(inner.message.content, list):
             self.calls.add_results(inner.message.content)
 
     def cost_state(self, number: int, line: Line) -> None:
-        thread = self.thread(number, line)
+        thread = self.agents.thread(number, line)
         if self.totals.add(number, line, thread):
             thread.exit(self.writer.finishing_tools)
         else:
-            self.unreadable[number] = thread
-
-    def broken(self, number: int, text: bytes, cause: str) -> None:
-        self.evidence.problem("broken_line", cause, number)
-        self.chain.add_broken(number, text)
-        thread = self.current
-        if thread is not None and FAILURE_SIGN.search(text):
-            self.failed(number, thread, free=False)  # its status cannot be trusted, and no total would hold it
-        if may_hold_usage(text):
-            self.unreadable[number] = thread
-            if thread is not None:
-                thread.settle_requests(1)  # the line may have been the answer, and is a gap itself
-                thread.stop = Stop.UNKNOWN
-        else:
-            self.harmless[number] = thread
-            if thread is not None and thread.last_call is not None and records.CUT_OFF_NOTE.encode() in text:
-                thread.last_call.mark_cut()
-
-    def follow(self, relative: str) -> None:
-        if found := self.source.find(relative):
-            self.evidence.follow.append(found.path)
-
-    def note_damage(self, last_whole_line: int) -> None:
-        if self.harmless:
-            unlinked = self.chain.unlinked()
-            if (last := max(self.chain.broken)) > last_whole_line:
-                unlinked.add(last)  # whatever a cut last line was, the rest of the log is lost or not yet written
-            self.unreadable |= {number: thread for number, thread in self.harmless.items() if number in unlinked}
-        if not self.threads and self.unreadable:
-            session = self.source.path.rpartition("/subagents/")[0].rpartition("/")[2]
-            self.thread(1, Line(sessionId=session or None, isSidechain=self.source.name.startswith("agent-")))
-        if first := next(iter(self.threads.values()), None):
-            for number, thread in self.unreadable.items():
-                (thread or first).gap(UNREADABLE_LINE, number, "line")
-            for number in (lost := self.chain.after_lost_lines()):
-                self.evidence.problem("broken_line", "the line that this one follows is not in the file", number)
-                first.gap("lines are missing from the log", number)
-            if number := self.chain.lost_start():
-                first.gap("the log's first lines are missing", number)
-                self.evidence.totals.clear()  # those lines would show whether a total began at another session's
-            copies = (line.is_copied_history for line in self.chain.broken.values())
-            self.totals.drop_if_origin_unknown([*self.unreadable, *lost], copies)
+            self.damage.unreadable[number] = thread
 
     def finish(self) -> None:
-        evidence, spawns = self.evidence, self.spawns
+        evidence, spawns, threads = self.evidence, self.spawns, self.agents.threads
         self.side_calls.finish()
         self.calls.finish()
         for request, (thread, number) in self.declined.items():
             if not self.calls.has_request(request):  # the client takes its lines out of the log, but not its total
                 thread.gap(client.DECLINED, number, "reply")
-        sessions = [thread for thread in self.threads.values() if not thread.is_child]
-        for thread in self.threads.values():
+        for thread in threads.values():
             thread.finish(self.writer.finishing_tools)
+        sessions = [thread for thread in threads.values() if not thread.is_child]
         for thread in sessions:
             has_more_to_do = spawns.awaited or self.totals.is_bare_fork(thread)
             if thread is not sessions[-1] and self.source.find(f"../{thread.session}.jsonl"):
@@ -357,47 +275,7 @@ class SessionReader:
             elif thread.agent.finished and thread.stop is not Stop.END and has_more_to_do:
                 thread.end_is_unknown()
         for workflow in spawns.workflows.values():
-            workflow.read(self.source / f"../{self.source.name.removesuffix('.jsonl')}", evidence)
-        self.totals.finish(self.threads)
-
-        with_evidence = set(map(attrgetter("agent_id"), chain(evidence.calls, evidence.gaps, evidence.totals)))
-        for thread in self.threads.values():
-            if thread.rejected and thread.agent_id not in with_evidence:
-                evidence.totals.append(zero_total(thread.agent_id, line=thread.agent.line))
-            elif thread.agent_id not in with_evidence and thread.agent.finished is not False:
-                continue
-            self.describe(thread)
-        # Inline children have no id to match, so each one stands for a spawn that was answered.
-        inline = len(set(self.inline_children.values()))
-        evidence.agents += [agent for agent in reversed(spawns.by_tool_use.values()) if agent.finished][inline:]
-        copied = {call.call_id for call in evidence.calls if call.origin} if spawns.in_panes else ()
-        evidence.agents += [
-            agent
-            for agent in spawns.by_tool_use.values()
-            if not agent.finished and (agent.parent_id or agent.via_call not in copied)
-        ]
-        evidence.agents += [agent for workflow in spawns.workflows.values() for agent in workflow.agents()]
-        spawns.find_teammates(self.source, evidence)
-
-    def describe(self, thread: Thread) -> None:
-        stem = self.source.name.removesuffix(".jsonl")
-        if thread.is_child and thread.may_be_mid_reply and thread.agent.finished:
-            # As a mention, so that a parent who saw it killed has the last word.
-            self.evidence.agents.append(Agent(agent_id=thread.agent_id, logged=False, finished=True))
-            thread.agent.finished = None
-        if not thread.is_child:
-            if (children := self.source / f"../{stem}/subagents").status():
-                self.evidence.follow.append(children.path)
-            thread.agent.started = self.totals.opened
-            if teammate := teammates.identify(self.source):
-                thread.agent.role, thread.agent.name = "worker", teammate.name.partition("@")[0]
-                thread.agent.spawn_id = teammates.spawn_id(teammate.name)
-        elif stem.startswith("agent-") and thread.agent.logged:
-            is_beside_session = "/subagents/" not in self.source.path
-            if not is_beside_session or len(thread.own_id or "") > SHORT_CHILD_ID:
-                apply_meta(thread.agent, self.source.find(f"../{stem}.meta.json"), thread.session, self.evidence)
-            if is_beside_session and not thread.prompted and len(self.evidence.calls) == 1:
-                thread.agent.role = "side"  # client 2.0's warm-up, unless a parent claims it
-        for span in thread.spans:
-            span.parent_id = thread.agent.parent_id
-        self.evidence.agents += (thread.agent, *thread.spans)
+            workflow.read(self.source / f"../{self.agents.stem}", evidence)
+        self.totals.finish(threads)
+        self.agents.report(self.totals.opened)
+        spawns.report(self.source, evidence, inline=len(set(self.agents.inline_children.values())))

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from fullcount.formats.claude_code.client import UNLOGGED
+from fullcount.formats.claude_code.client import FAILED, UNLOGGED
 from fullcount.formats.claude_code.records import Block, Line, Message, child_id
 from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Lost
 
@@ -116,6 +116,12 @@ class Thread:
         """The latest requests that stay unanswered cost nothing, or are accounted for in another way."""
         if self.pending:
             self.settled.append((self.pending.copy(), count))
+
+    def failed(self, line: int, free: bool, requests: int = 1) -> None:
+        self.settle_requests(requests)
+        self.rejected |= free
+        if not free:
+            self.before_next_call.append(self.gap(FAILED, line, "reply", closable=False))
 
     def compacted(self, line: int) -> None:
         self.compactions += 1

@@ -1,7 +1,6 @@
 """The API's usage object as a call."""
 
 import re
-from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -65,30 +64,44 @@ decode_usage = msgspec.json.Decoder(ApiUsage).decode
 
 
 def read_usage(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
+    """What can be trusted of a usage object."""
     try:
         usage = decode_usage(raw)
-        if (
-            usage.input_tokens
-            and usage.cache_creation_input_tokens is not None
-            and usage.cache_read_input_tokens is not None
-        ):
-            return usage
     except UNDECODABLE:
-        pass
-    return _field_by_field(raw, line, evidence)
-
-
-def _field_by_field(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
-    """What can be trusted of a usage object that lacks a count or has a bad one."""
-    fields: Any = None
-    with suppress(*UNDECODABLE):
+        usage = None
+    if (
+        usage
+        and usage.input_tokens
+        and usage.cache_creation_input_tokens is not None
+        and usage.cache_read_input_tokens is not None
+    ):
+        return usage
+    try:
         fields = msgspec.json.decode(raw)
-    usage, billing_is_unreadable = ApiUsage(), False
+    except UNDECODABLE:
+        fields = None
     if not isinstance(fields, dict):
         if len(raw) and bytes(raw) != b"null":
             evidence.problem("invalid_count", "usage is not an object", line)
-        return usage
-    for name in fields.keys() & set(ApiUsage.__struct_fields__) - set(COUNTS):
+        return ApiUsage()
+    usage = usage or _field_by_field(fields, line, evidence)
+    if "input_tokens" in fields and not any(
+        type(count) is int and count and OTHER_CACHE_COUNT.fullmatch(name) for name, count in fields.items()
+    ):
+        # Many gateways have no cache, or one that is written for nothing. Whoever counts writes counts reads too.
+        split, written, read = map(fields.get, ("cache_creation", *COUNTS[1:3]))
+        if written is None and not (isinstance(split, dict) and any(split.values())):
+            usage.cache_creation_input_tokens = 0
+        if read is None and written is None and split is None:
+            usage.cache_read_input_tokens = 0
+    if usage.input_tokens == usage.cache_creation_input_tokens == usage.cache_read_input_tokens == 0:
+        return AllZero(output_tokens=usage.output_tokens or None)  # no real prompt is empty
+    return usage
+
+
+def _field_by_field(fields: dict[str, Any], line: int, evidence: Evidence) -> ApiUsage:
+    usage, billing_is_unreadable = ApiUsage(), False
+    for name in (name for name in ApiUsage.__struct_fields__ if name in fields and name not in COUNTS):
         try:
             setattr(usage, name, getattr(msgspec.convert({name: fields[name]}, ApiUsage), name))
         except msgspec.ValidationError as error:
@@ -101,19 +114,8 @@ def _field_by_field(raw: Raw, line: int, evidence: Evidence) -> ApiUsage:
                 billing_is_unreadable = True
     if billing_is_unreadable:
         usage.speed = UNREADABLE_MODE
-    fresh, written, read, output = (evidence.count(fields.get(name), name, line) for name in COUNTS)
-    renamed = any(type(value) is int and value and OTHER_CACHE_COUNT.fullmatch(name) for name, value in fields.items())
-    if "input_tokens" in fields and not renamed:
-        # Many gateways have no cache, or one that is written for nothing. Whoever counts writes counts reads too.
-        split = fields.get("cache_creation")
-        if fields.get(COUNTS[1]) is None and not (isinstance(split, dict) and any(split.values())):
-            written = 0
-        if fields.get(COUNTS[2]) is None and fields.get(COUNTS[1]) is None and split is None:
-            read = 0
-    if (fresh, written, read) == (0, 0, 0):  # no real prompt is empty
-        return AllZero(output_tokens=output or None)
-    usage.input_tokens, usage.output_tokens = fresh, output
-    usage.cache_creation_input_tokens, usage.cache_read_input_tokens = written, read
+    for name in COUNTS:
+        setattr(usage, name, evidence.count(fields.get(name), name, line))
     return usage
 
 
