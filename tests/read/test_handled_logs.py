@@ -1,8 +1,12 @@
 """Real logs after people have handled them: tailed, joined, packed into an array, or copied between systems."""
 
+import base64
 import gzip
+import html
 import json
+import pickle
 import shutil
+from urllib.parse import quote
 
 import pytest
 
@@ -115,3 +119,35 @@ def test_a_cut_stream_took_no_longer_than_the_whole_one_with_its_background_chil
     lines = lines_of(CAPTURES / "claude-code/stream-json/logs/run1.stream.jsonl")
     whole, cut = (analyse(write(tmp_path / "out.jsonl", "".join(part))).runs for part in (lines, lines[:-2]))
     assert whole["wall_s"].item() == cut["wall_known_s"].item() == 7.266  # the two turns alone took 5.735
+
+
+@pytest.mark.parametrize("stripped", ["7b670fcc", "2353d7f2", ""], ids=["fork", "origin", "both"])
+def test_a_session_with_only_its_totals_is_not_counted_twice(tmp_path, stripped):
+    logs = copy_of("claude-code/resume-fork", tmp_path)
+    whole = analyse(logs).studies["tokens"].item()
+    for log in logs.glob(f"*/{stripped}*.jsonl"):
+        write(log, "".join(line for line in lines_of(log) if '"cost-state"' in line))
+    study = analyse(logs).studies
+    assert study["tokens"].item() is None
+    assert 0 < study["tokens_known"].item() <= whole
+
+
+def test_a_log_that_was_escaped_or_pickled_is_a_gap_and_a_page_that_quotes_one_is_not(tmp_path):
+    text = (CAPTURES / "claude-code/stream-json/logs/run1.stream.jsonl").read_text()
+    records = list(map(json.loads, text.splitlines()))
+    forms = {
+        "named.log": html.escape(text).encode(),
+        "numbered.txt": text.replace('"', "&#34;").encode(),
+        "twice.xml": html.escape(html.escape(text)).encode(),
+        "page.html": f"<html><pre>{html.escape(text)}</pre></html>".encode(),
+        "url.log": quote(text).encode(),
+        "base64.log": base64.encodebytes(text.encode()),
+        "quoting.html": ("<p>Prose.</p>\n" * 200 + html.escape(text)).encode(),
+    } | {f"protocol{number}.pkl": pickle.dumps(records, number) for number in range(6)}
+    for name, content in forms.items():
+        (copy_of("claude-code/solo", tmp_path / name / "t") / name).write_bytes(content)
+        write(tmp_path / name / "study.toml", f'name = "{name}"\n{ONE_RUN}')
+    result = analyse(tmp_path)
+    assert len(result.runs) == len(forms)
+    assert result.runs.filter(confidence="exact")["study"].to_list() == ["quoting.html"]
+    assert "the file is HTML-escaped JSON; unescape it" in result.problems["detail"]

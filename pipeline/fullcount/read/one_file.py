@@ -63,7 +63,7 @@ def read_file(job: Job, hashed: bool) -> Part:
         else:
             name = _format_of(job, source)
             if name is None:
-                unread.add_unknown(job, source, evidence)
+                _add_unknown(job, source, evidence)
             shares = dispatch.read_as(source, name, evidence)
             name = shares[0] if shares else name
     except InputError as error:
@@ -96,6 +96,12 @@ def _format_of(job: Job, source: Source) -> str | None:
     name = dispatch.format_of(source, named=job.named, outright=job.fit == "outright")
     is_sample = name == "responses" and job.place.instance is not None and job.in_checkout and not job.named
     return None if is_sample else name
+
+
+def _add_unknown(job: Job, source: Source, evidence: Evidence) -> None:
+    if source.name.endswith((".html", ".htm")) and forms.is_log_as_page(source.start):
+        source.name += ".log"  # or its name would clear it
+    unread.add_unknown(job, source, evidence)
 
 
 def _add_failure(error: Exception, name: str | None, job: Job, source: Source, evidence: Evidence) -> None:

@@ -23,7 +23,16 @@ STARTS = (
     (rb"Rar!\x1a\x07", f"a RAR archive; {UNPACK}"),
     (rb"version https://git-lfs\.", "a Git LFS pointer, not its content; fetch it with `git lfs pull`"),
     (rb"(?:[./]*\.git)?/annex/objects/", NOT_FETCHED),
+    (rb"eyJ[\w+/\s]{1000}", "JSON in base 64; decode it"),
 )
+HTML = "HTML-escaped JSON; unescape it"
+# What stands between the name of a count and its digits.
+ESCAPES = (
+    (rb"\\*&(?:amp;)*(?:quot|#0*34|#[xX]0*22);: ?", HTML),
+    (rb"(?:%5[Cc])*%22(?:%3[Aa]|:)(?:%20|\+)?", "URL-encoded JSON; decode it"),
+    (rb"'?\np\d+\n[IL]", "a Python pickle; save its records as JSON lines"),  # later protocols are binary
+)
+ESCAPED_COUNT = re.compile(rb"okens(?<!max_tokens)(?:%b)\d" % b"|".join(b"(%b)" % escape for escape, _ in ESCAPES))
 FORM = re.compile(b"|".join(b"(%b)" % start for start, _ in STARTS))
 ZIP_START = b"PK\x03\x04"
 ZIP = f"a zip archive; {UNPACK}"  # not among the others, since Inspect's logs and spreadsheets are zip files
@@ -31,8 +40,16 @@ ZIP = f"a zip archive; {UNPACK}"  # not among the others, since Inspect's logs a
 
 def unread_form(start: bytes) -> str | None:
     """What a file that starts so is, and the fix."""
-    found = FORM.match(start)
-    return STARTS[found.lastindex - 1][1] if found and found.lastindex else None
+    if found := FORM.match(start):
+        return STARTS[(found.lastindex or 0) - 1][1]
+    if b'{"' not in start and (found := ESCAPED_COUNT.search(start)):  # a plain log may quote anything
+        return ESCAPES[(found.lastindex or 0) - 1][1]
+    return None
+
+
+def is_log_as_page(start: bytes) -> bool:
+    """Whether it is little but escaped records, as a web page that merely quotes some is not."""
+    return 2 * start.count(b"\n{&") > start.count(b"\n") and unread_form(start) == HTML
 
 
 def is_annex_link(path: str) -> bool:

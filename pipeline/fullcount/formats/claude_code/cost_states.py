@@ -14,6 +14,7 @@ from fullcount.formats.kit.gaps import TIMESTAMP
 from fullcount.formats.source import Source
 
 UNKNOWN_ORIGIN = "unknown"  # no total has this mark, so one is not used if its session turns out to hold copies
+NO_HISTORY = "a total with no messages before it, which may be a fork's and hold another session's spend"
 PROMPTED = re.compile(rb'\{"type": ?"queue-operation"')
 
 
@@ -38,6 +39,8 @@ class CostStates:
             total.timestamp = thread.time
             total.mark = thread.last_call.call_id if thread.last_call else None
             total.inherits = last_copied.call_id if last_copied else UNKNOWN_ORIGIN
+            if not (thread.prompted or thread.last_call):
+                total.doubt = NO_HISTORY
         self.evidence.totals += totals
         self.latest = totals
         return True
