@@ -293,3 +293,54 @@ def test_a_column_of_workers_tokens_is_not_left_out_in_silence(tmp_path):
 @pytest.mark.parametrize("name", ["aggregate", "合计"])
 def test_more_names_for_a_row_of_sums(tmp_path, name):
     assert analyse(write(tmp_path / "t.csv", f"{TASKS}x,{name},305\n")).arms["tokens"].item() == 305
+
+
+@pytest.mark.parametrize(
+    ("totals", "tokens"),
+    [
+        ("*,*,100", 100),
+        ("*,,100", 100),
+        ("*,total,100", 100),
+        ("x,*,30\ny,*,70", 100),
+        ("*,a,40\n*,b,60", 100),
+        ("***,***,100", 100),
+        ("*,*,120", None),
+        ("*,a,55", None),
+    ],
+)
+def test_a_star_stands_for_all(tmp_path, totals, tokens):
+    text = f"arm,instance,total_tokens\nx,a,10\nx,b,20\ny,a,30\ny,b,40\n{totals}\n"
+    result = analyse(write(tmp_path / "t.csv", text))
+    assert result.studies["tokens", "tokens_known"].row(0) == (tokens, 100)
+    assert result.runs.height == 4
+
+
+@pytest.mark.parametrize("name", ["A*", "a * b", "*args"])
+def test_a_name_with_a_star_is_a_name(tmp_path, name):
+    text = f"arm,instance,total_tokens\nx,a,10\nx,b,10\n{name},{name},20\n"
+    assert analyse(write(tmp_path / "t.csv", text)).studies["tokens"].item() == 40
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "settings"),
+    [
+        ("t.csv", "solo,secret,passed,1200\nsolo,b,failed,5\n", ""),
+        ("t.csv", "Dear Ann, my secret\n", ""),
+        ("t.csv", "total_tokens,Please keep this a secret from all,/srv/secret,secret@example.com\n5,a,b,c\n", ""),
+        ("t.csv", f"instance,total_tokens\n{'secret ' * 50},5\n", ""),
+        ("t.csv", "instance,total_tokens,resolved\na,5,I found the secret in the file\n", ""),
+        ("t.json", '{"What is the secret of this task?": 1}', 'rows = "runs.*"'),
+    ],
+)
+def test_an_error_quotes_no_free_text(tmp_path, name, text, settings):
+    """A failed study's error is published with the other studies' tables."""
+    write(tmp_path / name, text)
+    section = "runs" if "resolved" in text else "usage"
+    with pytest.raises(InputError, match=name) as raised:
+        analyse(write(tmp_path / "study.toml", f'[[{section}]]\npath = "{name}"\n{settings}'))
+    assert "secret" not in str(raised.value)
+
+
+def test_a_count_too_large_for_a_float_costs_only_its_row(tmp_path):
+    rows = [{"instance": "a", "total_tokens": 5}, {"instance": "b", "total_tokens": 10**400}]
+    assert analyse(write(tmp_path / "t.jsonl", rows)).runs["tokens"].to_list() == [5, None]

@@ -158,9 +158,9 @@ def _read_nothing(source: Source, loaded: records.Records, entry: Table, evidenc
     """One of several files may be that of a run that crashed. A lone file with no rows is wrongly described."""
     if loaded.numbered and not _is_one_of_several(entry):
         way = f"`rows = {entry.rows}`" if entry.rows else "the entry"
-        keys = ", ".join(list(first)[:20]) if isinstance(first := loaded.numbered[0][1], dict) else "none"
+        keys = ", ".join(cells.quotable(first)[:20]) if isinstance(first := loaded.numbered[0][1], dict) else ""
         raise InputError(
-            f"{source.label}: {way}{' with `where`' * bool(entry.where)} finds no row; its keys are {keys}"
+            f"{source.label}: {way}{' with `where`' * bool(entry.where)} finds no row; its keys are {keys or 'no names'}"
         )
     for damage in loaded.damage:
         evidence.problem("broken_line", damage.cause, damage.line)

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 
 UNKNOWN = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown"}
@@ -13,6 +14,8 @@ NO |= {"falsch", "faux", "falso", "onwaar", "not resolved", "timeout", "timed ou
 
 SEPARATOR = re.compile(r"[,;|\s]")
 CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff\u200b]")
+# Long text, a sentence, an address or a path. Errors are published with the tables, so they quote none of these.
+FREE_TEXT = re.compile(r".{41}|\n|(?:\S+\s+){4}|\w@[\w-]+\.|(?<![\w)])[/\\]\w|:[/\\]|\w=\w")
 UNITS = {
     "tokens": re.compile(r"\s*tokens?$", re.IGNORECASE),
     "usd": re.compile(r"^(?:us)?\$\s*|^usd\s*|\s*(?:\$|usd)$", re.IGNORECASE),
@@ -43,6 +46,11 @@ def label(cell: object) -> str | None:
     if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFC", CONTROL.sub("", text))
     return text.strip() or None
+
+
+def quotable(cells: Iterable[object]) -> list[str]:
+    """Those that a message may show."""
+    return [text for text in map(label, cells) if text and not FREE_TEXT.search(text)]
 
 
 def ordinal(cell: object) -> str | None:

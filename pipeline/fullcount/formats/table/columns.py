@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from fullcount.common.errors import InputError, suggestion
-from fullcount.formats.table import propose
+from fullcount.formats.table import cells, propose
 from fullcount.study import ReadOptions
 
 # Case, spaces and punctuation do not matter. Where a table has several spellings of a column, the first here wins.
@@ -120,26 +120,35 @@ def check_names(options: ReadOptions, place: str) -> None:
 
 def check(header: Sequence[object], found: dict[str, int], options: ReadOptions, place: str) -> None:
     """Stop where the header cannot be used, or could mean two things."""
-    names = [str(name).strip()[:40] for name in header if str(name).strip()]
-    listed = f"its columns are {', '.join(names[:30])}" if names else "it has no columns"
     check_names(options, place)
     for ours, theirs in stated(options).items():
         if ours not in found and "instance" not in options.placed:
-            close = difflib.get_close_matches(theirs, names, 1)
+            close = difflib.get_close_matches(theirs, cells.quotable(header), 1)
             line = propose.columns_line(
                 header, [] if close else [ours], stated(options), dict(zip([ours], close, strict=False))
             )
             fix = f". Try {line}" if line else ""
-            raise InputError(f"{place}: no column `{theirs}`, which the study file gives for {ours}; {listed}{fix}")
+            cause = f"no column `{theirs}`, which the study file gives for {ours}"
+            raise InputError(f"{place}: {cause}; {_listed(header, found)}{fix}")
     if not suffices(found, options):
         has_instance = "instance" in found or "instance" in options.placed
         wanted = NEEDED[options.section] if has_instance else ("instance",)
         line = mending(header, found, options) or f'columns = {{ {wanted[0]} = "..." }}'
-        fix = f"name it in the study file, as in {line}"
-        raise InputError(f"{place}: no column for {' or '.join(wanted)}; {listed}. If one has another name, {fix}")
+        fix = f"If one has another name, name it in the study file, as in {line}"
+        raise InputError(f"{place}: no column for {' or '.join(wanted)}; {_listed(header, found)}. {fix}")
     written = [str(name) for name in header]
     spelled = list(map(plain, written))
     for ours, index in found.items():
         is_singled_out = ours in stated(options) and written.count(stated(options)[ours]) == 1
         if spelled.count(spelled[index]) > 1 and not is_singled_out:
             raise InputError(f"{place}: two columns are called `{written[index].strip()}`; rename or remove one")
+
+
+def _listed(header: Sequence[object], found: dict[str, int]) -> str:
+    """A file with no header begins with its data, which a message must not show."""
+    filled, names = list(filter(None, map(cells.label, header))), cells.quotable(header)[:30]
+    has_number = any(cells.readings(name, "usd") for name in filled)
+    if len(found) < 2 and (has_number or not (found or any(map(propose.meaning, names)))):
+        return "its first row does not look like a header" if filled else "it has no columns"
+    others = f" and {len(filled) - len(names)} more" if len(filled) > len(names) else ""
+    return f"its columns are {', '.join(names)}{others}"

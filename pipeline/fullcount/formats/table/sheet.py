@@ -75,8 +75,9 @@ class Sheet:
         return str(self.grid.header[self.found[column]]).strip()
 
     def stop(self, column: str, index: int, cause: str) -> NoReturn:
-        shown = str(self.raw(column)[index]).strip()[:40]
-        raise InputError(f"{self.place(self.lines[index])}: {self.name(column)} is `{shown}`, {cause}")
+        text = cells.label(self.raw(column)[index])
+        shown = "blank" if text is None else f"`{text}`" if cells.quotable([text]) else "free text or a path"
+        raise InputError(f"{self.place(self.lines[index])}: {self.name(column)} is {shown}, {cause}")
 
     def refuse_twins(self, first: int, index: int, differ: str) -> NoReturn:
         """For two rows of one run that can be neither added nor counted once."""
@@ -212,7 +213,7 @@ class Sheet:
     def _list_invalid(self, kind: str, column: str, index: int, cause: str) -> None:
         if cells.keyword(self.raw(column)[index]) is not None:
             value = self._number(column, index)
-            shown = "no number" if value is None else f"{value:.15g}"
+            shown = "no number" if value is None else f"{value if abs(value) < LARGEST else Decimal(value):.15g}"
             self.evidence.problem(kind, f"{self.name(column)} is {shown}, {cause}", self.lines[index])
 
     @cached_property
@@ -239,6 +240,7 @@ class Sheet:
             for index in odd:
                 if (number := self._number(column, index)) is not None:
                     values[index] = max(-LARGEST, min(number, LARGEST))
+            values += 0  # -0 becomes 0
             return values, odd
 
         return self._once(("numbers", column), read)

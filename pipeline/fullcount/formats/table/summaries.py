@@ -16,7 +16,7 @@ from fullcount.formats.table.sheet import Doubt, Sheet
 
 Statistic = Callable[[list[float]], float]
 Kind = Literal["data", "summary", "unsure"]
-TOTALS = {"total", "totals", "subtotal", "gesamt", "totaal", "totale", "итого", "合计", "总计", "合計"}
+TOTALS = {"*", "total", "totals", "subtotal", "gesamt", "totaal", "totale", "итого", "合计", "总计", "合計"}
 MIDDLES: tuple[Statistic, ...] = (statistics.fmean, statistics.median)
 STATISTICS: dict[str, tuple[Statistic, ...]] = {
     **dict.fromkeys((*TOTALS, "sum", "summe", "\u03c3", "overall", "all", "aggregate", "combined"), (sum, *MIDDLES)),
@@ -92,7 +92,7 @@ def _marks(sheet: Sheet) -> dict[int, Mark]:
 def _mark(sheet: Sheet, position: int, text: str, arms: set[str]) -> Mark | None:
     words = _words(re.sub(r"(?<=.)\(.*\)", "", text))
     is_bare = all(word in STATISTICS or word in FILLERS or word in arms for word in words)
-    found = frozenset(STATISTICS.keys() & (words if is_bare else re.split(r"[\s():.]+", text.casefold())))
+    found = frozenset(STATISTICS.keys() & (words if is_bare else re.split(r"[\s():.*]+", text.casefold())))
     if position == sheet.found.get("role"):  # `total` there is the whole run, which later stages hold to its parts
         found -= {*TOTALS, "all"}
     # An arm or a model may well be called `all` or `max`.
@@ -105,7 +105,8 @@ def _both(one: Mark, other: Mark) -> Mark:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.casefold())
+    """Stars alone stand for all, as in a pattern."""
+    return re.findall(r"[^\W_]+", text.casefold()) or ["*"] * ("*" in text)
 
 
 class Sample:
