@@ -1,10 +1,13 @@
 """Any kind of frame as typed Polars columns. Libraries would cast a duration, a date or 2.5 to a count in silence."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 from uuid import UUID
 
 import numpy as np
@@ -17,6 +20,8 @@ from fullcount.formats.table import cells
 
 Cells = Any  # a list, or any library's column
 MOST = 1e15  # dollars or seconds
+PLAIN_TYPE = re.compile(r"u?int\d+|float|double|bool|(?:large_)?string(?:_view)?")  # of Arrow's
+REFUSED = (TypeError, ValueError, OverflowError, NotImplementedError)
 
 
 def columns_of(runs: Any) -> dict[str, Cells]:
@@ -37,10 +42,10 @@ def columns_of(runs: Any) -> dict[str, Cells]:
         length = next(iter(lengths), 1)
         return _by_name((name, [values] * length if _is_flat(values) else values) for name, values in runs.items())
     given = runs if isinstance(runs, Iterable) and not isinstance(runs, str) else [None]
-    rows: list[Any] = [row if isinstance(row, Mapping) else _fields(row) for row in given]
-    if not all(isinstance(row, Mapping) for row in rows):
+    rows: list[Any] = [row if isinstance(row, (dict, Mapping)) else _fields(row) for row in given]
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
         raise InputError(f"runs must be a frame, a dict of lists or a list of dicts, not {type(runs).__name__}")
-    return _by_name((name, [row.get(name) for row in rows]) for name in {name: 0 for row in rows for name in row})
+    return _by_name((name, [row.get(name) for row in rows]) for name in dict.fromkeys(chain.from_iterable(rows)))
 
 
 def _fields(row: Any) -> object:
@@ -63,23 +68,55 @@ def _by_name(columns: Iterable[tuple[object, Cells]]) -> dict[str, Cells]:
 def typed(name: str, column: Cells, kind: str) -> pl.Series:
     """`kind` is one of KINDS. A cell that is not of it is an error that names its row."""
     read, dtype, wanted = KINDS[kind]
-    if isinstance(column, pl.Series) and column.dtype == dtype and _is_sound(column, kind):
-        return column.alias(name)
+    with suppress(*REFUSED):  # each cell is read below, which finds the row
+        if (series := _as_series(column)) is not None:
+            return _whole_column(series, kind).alias(name)
     as_list = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
     values = []
     for line, cell in enumerate(as_list() if as_list else column, 1):
         plain = cell if cell is None or type(cell) in (str, int, bool) else _plain(cell)
         try:
             values.append(None if plain is None else read(plain))
-        except (TypeError, ValueError, OverflowError):
+        except REFUSED:
             raise InputError(f"runs, row {line}: {name} is {cell!r:.60}, but must be {wanted}") from None
     return pl.Series(name, values, dtype)
 
 
-def _is_sound(column: pl.Series, kind: str) -> bool:
-    """Of a column that has the right type: no cell needs a closer look."""
-    high = limits.COUNT if kind == "count" else MOST
-    return not column.dtype.is_numeric() or column.is_between(0, high).all()
+def _as_series(column: Cells) -> pl.Series | None:
+    """If all its cells are text, all numbers or all booleans."""
+    if not isinstance(column, pl.Series | pyarrow.ChunkedArray):
+        dtype: Any = getattr(column, "dtype", "object")
+        if str(dtype.categories.dtype if str(dtype) == "category" else dtype) == "object":  # Arrow takes True for 1.0
+            column = list(column)
+            types = set(map(type, column)) - {type(None)}
+            if types not in ({str}, {bool}, {int}, {float}):
+                return None
+        column = pyarrow.array(column, from_pandas=True)
+    if not isinstance(column, pl.Series):
+        kind = column.type.value_type if pyarrow.types.is_dictionary(column.type) else column.type
+        if not PLAIN_TYPE.fullmatch(str(kind)):
+            return None
+        column = pl.Series(column.cast(kind))
+    if column.dtype.is_float():
+        return cast(pl.Series, column.cast(pl.Float64).fill_nan(None))
+    is_plain = column.dtype.is_integer() or column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null)
+    return column if is_plain else None
+
+
+def _whole_column(series: pl.Series, kind: str) -> pl.Series:
+    """Python reads only the least and greatest of numbers, and the distinct values of anything else."""
+    read, dtype, _ = KINDS[kind]
+    filled = series.drop_nulls()
+    if filled.is_empty():
+        return unknown("", len(series), kind)
+    if series.dtype.is_numeric() and dtype.is_numeric():
+        fractions = filled.filter(filled % 1 != 0).head(1)
+        for number in (filled.min(), filled.max(), *fractions):
+            read(number)
+    elif not (dtype == pl.String and series.dtype in (pl.String, pl.Categorical, pl.Enum)):
+        distinct = filled.unique()
+        return series.replace_strict(distinct, pl.Series(list(map(read, distinct)), dtype=dtype), default=None)
+    return series.cast(dtype)
 
 
 def unknown(name: str, height: int, kind: str) -> pl.Series:

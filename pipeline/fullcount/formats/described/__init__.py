@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from fullcount.common.errors import InputError
 from fullcount.formats.described import records, rows
 from fullcount.formats.evidence import Evidence, Gap
+from fullcount.formats.kit.fields import mapping
 from fullcount.formats.source import Source
-from fullcount.formats.table import SUFFIXES, cells, columns, files, grid
+from fullcount.formats.table import SUFFIXES, cells, columns, grid, json_rows
 from fullcount.study import ReadOptions, Table, Writer, patterns
 
 if TYPE_CHECKING:
@@ -24,12 +25,12 @@ def recognises(source: Source) -> bool:
     entry = source.options.table
     if entry is not None and records.is_one_word(source):
         return True
-    if entry is None or not (source.name.lower().endswith(SUFFIXES) or files.JSON_START.match(source.head)):
+    if entry is None or not (source.name.lower().endswith(SUFFIXES) or json_rows.START.match(source.head)):
         return False
     is_worked_out = any(not name or WORKED_OUT.search(name) for name in entry.columns.values())
     has_meaning = entry.estimated or entry.resolved_if or entry.input_holds_cache is not None
     has_ways = entry.rows or entry.where or entry.calls or entry.transcripts or rows.made_names(entry, source.options)
-    is_own_json = entry.columns and files.JSON_START.match(source.head)  # though it may quote a harness's fields
+    is_own_json = entry.columns and json_rows.START.match(source.head)  # though it may quote a harness's fields
     are_runs = source.options.section is None and (_is_one_of_several(entry) or is_own_json)
     return bool(is_worked_out or has_meaning or has_ways or are_runs)
 
@@ -49,8 +50,8 @@ def read(source: Source, evidence: Evidence) -> None:
     entry = source.options.table
     assert entry is not None
     columns.check_names(source.options, source.label)
-    loaded = records.load(source) if source.head.strip() else records.Records([], [])
-    picked, lost = rows.pick(loaded, entry, source.options)
+    loaded = records.load(source) if source.head.strip() else records.Records(records.Nodes([]), [])
+    picked, lost = rows.pick(loaded.nodes, entry, source.options)
     if not picked.lines:
         _read_nothing(source, loaded, entry, evidence)
         return
@@ -100,7 +101,7 @@ def runs_by(source: Source, fields: list[str]) -> dict[tuple[str | None, ...], t
     """Each row's arm, instance, attempt and try, by its values of these fields."""
     entry = source.options.table
     assert entry is not None
-    picked, _ = rows.pick(records.load(source), entry, source.options)
+    picked, _ = rows.pick(records.load(source).nodes, entry, source.options)
     header = list(picked.columns)
     if picked.lines and (lacking := [name for name in fields if name not in header]):
         raise InputError(f"{source.label} has no field `{lacking[0]}`, which `transcripts` names")
@@ -156,22 +157,25 @@ def _runs(picked: rows.Rows, found: dict[str, str]) -> list[tuple[str | None, ..
 
 def _read_nothing(source: Source, loaded: records.Records, entry: Table, evidence: Evidence) -> None:
     """One of several files may be that of a run that crashed. A lone file with no rows is wrongly described."""
-    if loaded.numbered and not _is_one_of_several(entry):
-        way = f"`rows = {entry.rows}`" if entry.rows else "the entry"
-        keys = ", ".join(cells.quotable(first)[:20]) if isinstance(first := loaded.numbered[0][1], dict) else ""
-        raise InputError(
-            f"{source.label}: {way}{' with `where`' * bool(entry.where)} finds no row; its keys are {keys or 'no names'}"
-        )
+    if loaded.nodes and not _is_one_of_several(entry):
+        way = (f"`rows = {entry.rows}`" if entry.rows else "the entry") + " with `where`" * bool(entry.where)
+        raise InputError(f"{source.label}: {way} finds no row; {_what_it_has(loaded.nodes, source.options)}")
     for damage in loaded.damage:
         evidence.problem("broken_line", damage.cause, damage.line)
     if not loaded.damage:
         evidence.problem("empty_file", "it holds no row")
-    if source.options.section not in (None, "usage") or (entry.where and loaded.numbered and not loaded.damage):
+    if source.options.section not in (None, "usage") or (entry.where and loaded.nodes and not loaded.damage):
         return
     if "instance" in source.options.placed and not rows.made_names(entry, source.options):
         evidence.gaps.append(Gap(reason="a usage table has no counts", unit="run", closable=False))
     else:
         evidence.problem("unplaced", "it should hold runs, and none can be read")
+
+
+def _what_it_has(nodes: records.Nodes, options: ReadOptions) -> str:
+    if isinstance(nodes, records.TableRows):
+        return columns.listed(list(nodes.cells), columns.match(list(nodes.cells), options))
+    return f"its keys are {', '.join(cells.quotable(mapping(nodes.each[0].value))[:20]) or 'none'}"
 
 
 def _add_damage(loaded: records.Records, evidence: Evidence) -> None:

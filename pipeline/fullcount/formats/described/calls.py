@@ -1,12 +1,13 @@
 """The calls that an entry points at within its rows."""
 
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
 
 from fullcount.common.errors import InputError, suggestion
-from fullcount.formats.described.records import Node, follow
-from fullcount.formats.described.rows import Rows, cell
+from fullcount.formats.described.records import Node, Nodes, follow
+from fullcount.formats.described.rows import Rows, worked_out
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, amount, iso_time
 from fullcount.formats.kit import responses, writers
 from fullcount.formats.kit.counts import Counts, convert, zero_total
@@ -32,7 +33,7 @@ def add_calls(runs: list[Run], rows: Rows, entry: Table, options: ReadOptions, l
     agents: dict[Run, Agent] = {}
     seen: set[str] = set()
     kinds, lacking = set(), []
-    for run, line, row in zip(runs, rows.lines, rows.nodes, strict=True):
+    for run, line, row in zip(runs, rows.lines, rows.nodes.each, strict=True):
         if run not in agents:
             agents[run] = Agent(agent_id=f"calls-{digest(run, options.names)}", role=entry.role, finished=True)
             agents[run].arm, agents[run].instance, agents[run].attempt, agents[run].try_label = run
@@ -44,12 +45,15 @@ def add_calls(runs: list[Run], rows: Rows, entry: Table, options: ReadOptions, l
                 evidence.gaps.append(Gap(agent_id=agent_id, reason="a repeated row may be more spend", line=line))
             continue
         seen.add(row_id)
-        for number, node in enumerate(follow(row.value, entry.calls or "")):
+        items = Nodes(list(follow(row.value, entry.calls or "")))
+        named = {ours: worked_out(items, theirs, ours)[0] for ours, theirs in entry.call_columns.items()}
+        for number, node in enumerate(items.each):
             blank = Call(call_id=f"{row_id}-{number}", agent_id=agent_id, line=line)
             call = None
             if entry.call_columns.keys().isdisjoint(COUNTS) and entry.input_holds_cache is None:
                 call = responses.add_response(evidence, node.value, agent_id, blank.call_id, line=line)
-            stated = _stated(node, entry) if call is None or entry.call_columns else {}
+            stated = _stated(node) if call is None or named else {}
+            stated |= {ours: values[number] for ours, values in named.items()}
             if call is None and any(stated.get(name) is not None for name in COUNTS):
                 call = blank
                 counts = Counts(*(evidence.count(_whole(stated.get(name)), name, line) for name in COUNTS))
@@ -82,13 +86,16 @@ def add_calls(runs: list[Run], rows: Rows, entry: Table, options: ReadOptions, l
             evidence.gaps.append(Gap(agent_id=agent.agent_id, reason="its record lists no calls", unit="run"))
 
 
-def _stated(node: Node, entry: Table) -> dict[str, Any]:
-    """A call's fields under our names."""
+def _stated(node: Node) -> dict[str, Any]:
+    """Those of a call's fields that have one of our spellings."""
     flat = flatten(mapping(node.value)) | flatten(mapping(mapping(node.value).get("usage")))
-    found = columns.match(list(flat), ReadOptions())
-    values = list(flat.values())
-    stated = {name: values[at] for name, at in found.items() if name in COLUMNS and name not in ("call_id", "role")}
-    return stated | {ours: cell(node, theirs, ours)[0] for ours, theirs in entry.call_columns.items()}
+    return {ours: flat[theirs] for ours, theirs in _spellings(tuple(flat)).items()}
+
+
+@lru_cache(maxsize=256)
+def _spellings(fields: tuple[str, ...]) -> dict[str, str]:
+    found = columns.match(fields, ReadOptions())
+    return {name: fields[at] for name, at in found.items() if name in COLUMNS and name not in ("call_id", "role")}
 
 
 def _whole(value: Any) -> Any:

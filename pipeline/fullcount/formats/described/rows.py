@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import compress
 from typing import Any, NamedTuple
 
-from fullcount.formats.described.records import Node, Records, field, follow, is_wild, steps
+from fullcount.formats.described.records import Node, Nodes, TableRows, is_wild, steps, walk
 from fullcount.formats.kit.fields import short_digest
-from fullcount.formats.table import cells, columns
-from fullcount.formats.table.grid import flat_columns
+from fullcount.formats.table import cells, columns, grid
 from fullcount.study import ReadOptions, Table, Value, patterns
 
 NTH = "{nth}"  # in an attempt: 1 for a file's first row with these names, 2 for the next
@@ -21,11 +21,11 @@ MODEL_COUNT = re.compile(r"\b(?:input|output|cacheReadInput|cacheCreationInput)T
 
 class Rows(NamedTuple):
     lines: list[int]
-    nodes: list[Node]
-    columns: dict[str, list[Any]]  # by heading
+    nodes: Nodes
+    columns: dict[str, Sequence[Any]]  # by heading
     partial: set[int]  # the lines on which a sum lacks a part, and so is only a lower bound
 
-    def column(self, heading: str | None) -> list[Any]:
+    def column(self, heading: str | None) -> Sequence[Any]:
         return self.columns.get(heading or "") or [None] * len(self.lines)
 
 
@@ -40,78 +40,117 @@ def heading(name: str) -> str:
     return f"the {name}"
 
 
-def pick(records: Records, entry: Table, options: ReadOptions) -> tuple[Rows, list[int]]:
+def pick(records: Nodes, entry: Table, options: ReadOptions) -> tuple[Rows, list[int]]:
     """The rows, and the lines on which the way to a row breaks off."""
     names = {"nth": NTH} | options.names
-    found = [(line, node) for line, record in records.numbered for node in follow(record, entry.rows or "")]
+    nodes = Nodes(walk(records.each, entry.rows)) if entry.rows else records
     for name, wanted in entry.where.items():
-        is_wanted = _among(wanted)
-        found = [(line, node) for line, node in found if is_wanted(_value(node, name, names))]
-    lost = [line for line, node in found if not _is_row(node, entry)]
-    found = [(line, node) for line, node in found if _is_row(node, entry)] if lost else found
+        nodes = nodes.kept(_among(cells.labels(_values(nodes, name, entry, names)), wanted))
+    lost = []
+    if not isinstance(nodes, TableRows):
+        are_rows = [type(node.value) is dict or _is_row(node, entry) for node in nodes.each]
+        lost = [line for line, is_row in zip(nodes.lines, are_rows, strict=True) if not is_row]
+        nodes = nodes.kept(are_rows)
 
-    nodes, is_nested = [node for _, node in found], entry.rows is not None and len(records.numbered) == 1
-    flat = flat_columns([node.value if isinstance(node.value, dict) else {"value": node.value} for node in nodes])
-    rows = Rows(list(range(1, len(found) + 1)) if is_nested else [line for line, _ in found], nodes, flat, set())
+    is_nested = entry.rows is not None and len(records) == 1
+    rows = Rows(list(range(1, len(nodes) + 1)) if is_nested else nodes.lines, nodes, nodes.columns(), set())
     for ours, theirs in entry.columns.items():
-        if theirs and None in (values := rows.column(theirs)):
-            worked_out = {at: cell(nodes[at], theirs, ours) for at, value in enumerate(values) if value is None}
-            for at, (value, lacks_a_part) in worked_out.items():
-                if value is not None or lacks_a_part or " == " in theirs:
-                    flat[theirs], values[at] = values, value
-                if lacks_a_part:
-                    rows.partial.add(rows.lines[at])
-    flat |= {heading(name): _filled(template, nodes, names) for name, template in made_names(entry, options).items()}
+        if theirs and None in rows.column(theirs):
+            _work_out(rows, theirs, ours)
+    for name, template in made_names(entry, options).items():
+        rows.columns[heading(name)] = _filled(template, nodes, entry, names)
     return rows, lost
+
+
+def _work_out(rows: Rows, theirs: str, ours: str) -> None:
+    """For the rows that have no field of this very name."""
+    values = list(rows.column(theirs))
+    are_blank = [value is None for value in values]
+    found, lacking = worked_out(rows.nodes.kept(are_blank), theirs, ours)
+    if lacking or found.count(None) < len(found) or " == " in theirs:
+        blanks = list(compress(range(len(values)), are_blank))
+        for at, value in zip(blanks, found, strict=True):
+            values[at] = value
+        rows.columns[theirs] = values
+        rows.partial.update(rows.lines[blanks[at]] for at in lacking)
 
 
 def number_repeats(rows: Rows, names: list[str]) -> None:
     """Fill in `{nth}`. `names` are the headings of the run's names."""
-    attempts = rows.column(heading("attempt"))
+    attempts = list(rows.column(heading("attempt")))
     if any(NTH in attempt for attempt in set(attempts) if attempt):
         seen: Counter[object] = Counter()
-        runs = list(zip(*(map(cells.label, rows.column(name)) for name in names), strict=True))
+        runs = zip(*(cells.labels(rows.column(name)) for name in names), strict=True)
         for at, (attempt, run) in enumerate(zip(attempts, runs, strict=True)):
             if attempt and NTH in attempt:
                 seen[run] += 1
                 attempts[at] = attempt.replace(NTH, str(seen[run]))
+        rows.columns[heading("attempt")] = attempts
 
 
 def _is_row(node: Node, entry: Table) -> bool:
     """A bare value is a row where a column asks for it. A null under a run's own key is a run that left nothing."""
-    if isinstance(node.value, dict) or ("value" in entry.columns.values() and not isinstance(node.value, list)):
+    if "value" in entry.columns.values() and not isinstance(node.value, list):
         return True
     return node.value is None and entry.rows is not None and len(node.outer) > sum(map(is_wild, steps(entry.rows))) > 0
 
 
-def cell(node: Node, name: str, ours: str) -> tuple[Any, bool]:
-    """A column's value. With `*` or ` + ` in its name it is a sum, and the second value says if a part is unknown."""
-    if " or " in name and ours in (*columns.COUNTS, *columns.AMOUNTS) and field(node, name) is None:
-        found = [cell(node, term, ours) for term in name.split(" or ")]
-        return next((own for own in found if own[0] is not None), found[0])
+def worked_out(nodes: Nodes, name: str, ours: str) -> tuple[list[Any], set[int]]:
+    """A column's values. With `*` or ` + ` in its name they are sums, and the set has those with an unknown part."""
+    is_figure = ours in (*columns.COUNTS, *columns.AMOUNTS)
+    if is_figure and " or " in name:
+        return _first_known(nodes, name, ours)
     if ours == "resolved" and " == " in name:
-        first, second = (_number(field(node, term)) for term in name.split(" == ", 1))
-        return (first == second if first is not None and second else None), False
-    if ours not in (*columns.COUNTS, *columns.AMOUNTS) or not (" + " in name or "*" in name):
-        return field(node, name), False
-    parts = [
-        part.value
-        for term in name.split(" + ")
-        for part in (follow(node.value, term) if "*" in term else [Node(field(node, term), {})])
-    ]
-    known = [number for number in map(_number, parts) if number is not None]
-    if len(known) < len(parts) and ours not in columns.COUNTS:
-        return None, False
-    return sum(known) if known else None, 0 < len(known) < len(parts) or (not known and ours == "output_tokens")
+        pairs = zip(*(map(_number, nodes.field(term)) for term in name.split(" == ", 1)), strict=True)
+        return [first == second if first is not None and second else None for first, second in pairs], set()
+    return _sums(nodes, name, ours) if is_figure and (" + " in name or "*" in name) else (nodes.field(name), set())
+
+
+def cell(node: Node, name: str, ours: str) -> tuple[Any, bool]:
+    """`worked_out` for one."""
+    values, lacking = worked_out(Nodes([node]), name, ours)
+    return values[0], bool(lacking)
+
+
+def _first_known(nodes: Nodes, name: str, ours: str) -> tuple[list[Any], set[int]]:
+    terms = [worked_out(nodes, term, ours) for term in name.split(" or ")]
+    values, lacking = nodes.field(name), set()
+    for found, short in terms:
+        lacking |= {at for at in short if values[at] is None and found[at] is not None}
+        values = [new if value is None else value for value, new in zip(values, found, strict=True)]
+    return values, lacking | {at for at in terms[0][1] if values[at] is None}
+
+
+def _sums(nodes: Nodes, name: str, ours: str) -> tuple[list[Any], set[int]]:
+    """Counts that lack a part are a lower bound. Other figures are then unknown."""
+    sums: list[Any] = [None] * len(nodes)
+    short = set()
+    for term in name.split(" + "):
+        for at, part in _parts(nodes, term):
+            if (number := _number(part)) is None:
+                short.add(at)
+            else:
+                sums[at] = (sums[at] or 0) + number
+    if ours not in columns.COUNTS:
+        return [None if at in short else value for at, value in enumerate(sums)], set()
+    return sums, {at for at in short if sums[at] is not None or ours == "output_tokens"}
+
+
+def _parts(nodes: Nodes, term: str) -> Iterable[tuple[int, Any]]:
+    """Each with the position of its node."""
+    if "*" not in term:
+        return enumerate(nodes.field(term))
+    numbered = [Node(node.value, node.keys, line=at) for at, node in enumerate(nodes.each)]
+    return ((part.line, part.value) for part in walk(numbered, term))
 
 
 def quoted_tokens(rows: Rows) -> dict[int, int]:
     """By the line of a row that has it to itself: the most that a Claude Code result in it counts, even as text."""
-    texts = (column for column in rows.columns.values() if not {str, list}.isdisjoint(map(type, column)))
-    if not any(QUOTES_RESULT.search(repr(each)) for each in (list(rows.columns), *texts)):
+    if not any(map(_quotes_result, (list(rows.columns), *rows.columns.values()))):
         return {}
     on_line = Counter(rows.lines)
-    results = {line: MODEL_USAGE.findall(repr(node.value)) for line, node in zip(rows.lines, rows.nodes, strict=True)}
+    numbered = zip(rows.lines, rows.nodes.each, strict=True)
+    results = {line: MODEL_USAGE.findall(repr(node.value)) for line, node in numbered}
     return {
         line: max(sum(map(int, MODEL_COUNT.findall(result))) for result in found)
         for line, found in results.items()
@@ -119,29 +158,40 @@ def quoted_tokens(rows: Rows) -> dict[int, int]:
     }
 
 
+def _quotes_result(column: Sequence[Any]) -> bool:
+    if isinstance(column, grid.LargeCells):
+        return any(column.having(QUOTES_RESULT))
+    types = grid.types(column)
+    text = "\n".join(filter(None, column)) if types == {str} else repr(column) if types & {str, list} else ""
+    return QUOTES_RESULT.search(text) is not None
+
+
 def _number(value: Any) -> float | None:
-    if isinstance(value, str) and value.strip().isdecimal():
-        return int(value)
-    return value if type(value) in (int, float) and value >= 0 else None
+    if type(value) in (int, float):
+        return value if value >= 0 else None
+    return int(value) if isinstance(value, str) and value.strip().isdecimal() else None
 
 
-def _value(node: Node, name: str, names: dict[str, str]) -> Any:
-    """`names` are those that the file's path gives."""
-    return node.keys[name] if name in node.keys else names[name] if name in names else field(node, name)
+def _values(nodes: Nodes, name: str, entry: Table, names: dict[str, str]) -> list[Any]:
+    """A key on the way to the row wins over the `names` that the file's path gives, and those over a field."""
+    values = [names[name]] * len(nodes) if name in names else nodes.field(name)
+    if f"{{{name}}}" not in steps(entry.rows or ""):
+        return values
+    return [node.keys.get(name, value) for node, value in zip(nodes.each, values, strict=True)]
 
 
-def _among(wanted: Value | list[Value]) -> Callable[[Any], bool]:
+def _among(texts: list[str | None], wanted: Value | list[Value]) -> list[bool]:
     words = {str(cells.label(item)).casefold() for item in (wanted if isinstance(wanted, list) else [wanted])}
-    return lambda value: str(cells.label(value)).casefold() in words
+    return list(map({text for text in set(texts) if str(text).casefold() in words}.__contains__, texts))
 
 
-def verdicts(values: list[Any], entry: Table) -> list[bool | None]:
-    is_resolved, texts = _among(entry.resolved_if), list(map(cells.label, values))
-    found = {text: None if cells.keyword(text) is None else is_resolved(text) for text in set(texts)}
-    return list(map(found.__getitem__, texts))
+def verdicts(values: Sequence[Any], entry: Table) -> list[bool | None]:
+    texts = cells.labels(values)
+    known = list(filter(cells.keyword, set(texts)))
+    return list(map(dict(zip(known, _among(known, entry.resolved_if), strict=True)).get, texts))
 
 
-def _filled(template: str, nodes: list[Node], names: dict[str, str]) -> list[str | None]:
+def _filled(template: str, nodes: Nodes, entry: Table, names: dict[str, str]) -> list[str | None]:
     """None where all its fields are blank."""
     fields = patterns.FIELD.findall(template)
 
@@ -150,18 +200,18 @@ def _filled(template: str, nodes: list[Node], names: dict[str, str]) -> list[str
         named = {name: value or "none" for name, value in zip(fields, values, strict=True)}
         return patterns.fill(template, named) if any(values) or not fields else None
 
-    return list(map(fill, *(_texts(name, nodes, names) for name in fields))) if fields else [fill()] * len(nodes)
+    texts = [_texts(name, nodes, entry, names) for name in fields]
+    return list(map(fill, *texts)) if fields else [fill()] * len(nodes)
 
 
-def _texts(name: str, nodes: list[Node], names: dict[str, str]) -> list[str | None]:
+def _texts(name: str, nodes: Nodes, entry: Table, names: dict[str, str]) -> list[str | None]:
     """Of a template's field. `{#prompt}` is a digest, for text that must not be published."""
     shift, is_private = SHIFT.fullmatch(name), name.startswith("#")
-    source = shift[1] if shift else name.removeprefix("#")
-    values = [_value(node, source, names) for node in nodes]
+    values = _values(nodes, shift[1] if shift else name.removeprefix("#"), entry, names)
     if shift:
-        by = int(shift[2] + shift[3])
-        values = [int(text) + by if (text := cells.label(value) or "").isdecimal() else value for value in values]
-    return [
-        short_digest(value) if value is not None and (is_private or type(value) in (dict, list)) else cells.label(value)
-        for value in values
-    ]
+        by, texts = int(shift[2] + shift[3]), cells.labels(values)
+        shifted = {text: int(text) + by for text in set(texts) if text and text.isdecimal()}
+        values = list(map(shifted.get, texts, values))  # type: ignore[arg-type]
+    if is_private or grid.types(values) & {dict, list}:
+        values = [short_digest(v) if v is not None and (is_private or type(v) in (dict, list)) else v for v in values]
+    return cells.labels(values)

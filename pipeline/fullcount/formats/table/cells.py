@@ -3,8 +3,9 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from typing import Any
 
 UNKNOWN = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "unknown"}
 YES = {"true", "t", "yes", "y", "1", "pass", "passed", "resolved", "solved", "success", "correct", "ok", "✓", "✔", "✅"}
@@ -31,6 +32,7 @@ NUMBER = {
     for mark, group in (".,", ",.")
 }
 BARE = {mark: str.maketrans(mark, ".", group + GROUPING) for mark, group in (".,", ",.")}
+WHOLE = re.compile(r"0*(\d+?)(?:[.,]0+)?")
 SHORTENED = re.compile(r"\d[.,]?(\d*)E\+(\d\d)")
 # Without one of these, no number in a column can prove that mark.
 SIGN_OF = {".": re.compile(r"\.|,\d{3},"), ",": re.compile(r",|\.\d{3}\.")}
@@ -48,6 +50,16 @@ def label(cell: object) -> str | None:
     return text.strip() or None
 
 
+def labels(cells: Sequence[Any]) -> list[str | None]:
+    """`label` of each."""
+    types = set(map(type, cells))
+    if types == {int}:
+        return list(map(str, cells))
+    if types == {str} and (text := "".join(cells)).isascii() and text.isprintable():
+        return [name or None for name in map(str.strip, cells)]
+    return list(map(label, cells))
+
+
 def quotable(cells: Iterable[object]) -> list[str]:
     """Those that a message may show."""
     return [text for text in map(label, cells) if text and not FREE_TEXT.search(text)]
@@ -56,7 +68,7 @@ def quotable(cells: Iterable[object]) -> list[str]:
 def ordinal(cell: object) -> str | None:
     """1, 01 and 1.0 are one attempt."""
     text = label(cell)
-    return text and re.sub(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", text)
+    return found[1] if text and (found := WHOLE.fullmatch(text)) else text
 
 
 def keyword(cell: object) -> str | None:

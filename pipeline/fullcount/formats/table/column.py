@@ -25,7 +25,7 @@ class Column(Sequence[Any]):
 
     @classmethod
     def filled(cls, value: object, length: int) -> "Column":
-        return cls([value], np.zeros(length, np.int8))
+        return cls([value], np.broadcast_to(np.int8(0), length))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -37,8 +37,11 @@ class Column(Sequence[Any]):
         return map(self.values.__getitem__, self.codes.tolist())
 
     def mapped(self, read: Callable[[Any], Any]) -> "Column":
-        results = list(map(read, self.values))
-        if len(results) < 2 or len(set(results)) == len(results):
+        return self.renamed(list(map(read, self.values)))
+
+    def renamed(self, results: list[Any]) -> "Column":
+        """With one of these in place of each value. Some may be equal."""
+        if results == self.values or len(set(results)) == len(results):
             return Column(results, self.codes)
         merged = Column.of(results)
         return Column(merged.values, merged.codes[self.codes])
@@ -76,7 +79,8 @@ class Groups:
         keys, size = (within.keys, within.size) if within else (np.zeros(length, np.int64), 1)
         for column in columns:
             if len(column.values) > 1:
-                keys, size = keys * len(column.values) + column.codes, size * len(column.values)
+                keys, size = keys * len(column.values), size * len(column.values)
+                keys += column.codes
             if size > 4 * length:
                 distinct, keys = np.unique(keys, return_inverse=True)
                 size = len(distinct)
@@ -115,3 +119,8 @@ def rows_with(flags: Flags) -> list[int]:
 
 def known(numbers: Numbers) -> Flags:
     return ~np.isnan(numbers)
+
+
+def unknown(length: int) -> Numbers:
+    """Takes no memory, and cannot be written to."""
+    return np.broadcast_to(np.nan, length)

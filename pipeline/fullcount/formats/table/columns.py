@@ -67,6 +67,11 @@ OURS = {plain(name): ours for ours, others in SPELLINGS.items() for name in (our
 RANK = {name: rank for rank, name in enumerate(OURS)}
 
 
+def is_count(field: str) -> bool:
+    """Of a field of evidence."""
+    return field.endswith("_tokens")
+
+
 def stated(options: ReadOptions) -> dict[str, str]:
     """The study file's names for our columns."""
     return options.table.columns if options.table else {}
@@ -129,13 +134,13 @@ def check(header: Sequence[object], found: dict[str, int], options: ReadOptions,
             )
             fix = f". Try {line}" if line else ""
             cause = f"no column `{theirs}`, which the study file gives for {ours}"
-            raise InputError(f"{place}: {cause}; {_listed(header, found)}{fix}")
+            raise InputError(f"{place}: {cause}; {listed(header, found)}{fix}")
     if not suffices(found, options):
         has_instance = "instance" in found or "instance" in options.placed
         wanted = NEEDED[options.section] if has_instance else ("instance",)
         line = mending(header, found, options) or f'columns = {{ {wanted[0]} = "..." }}'
         fix = f"If one has another name, name it in the study file, as in {line}"
-        raise InputError(f"{place}: no column for {' or '.join(wanted)}; {_listed(header, found)}. {fix}")
+        raise InputError(f"{place}: no column for {' or '.join(wanted)}; {listed(header, found)}. {fix}")
     written = [str(name) for name in header]
     spelled = list(map(plain, written))
     for ours, index in found.items():
@@ -144,7 +149,7 @@ def check(header: Sequence[object], found: dict[str, int], options: ReadOptions,
             raise InputError(f"{place}: two columns are called `{written[index].strip()}`; rename or remove one")
 
 
-def _listed(header: Sequence[object], found: dict[str, int]) -> str:
+def listed(header: Sequence[object], found: dict[str, int]) -> str:
     """A file with no header begins with its data, which a message must not show."""
     filled, names = list(filter(None, map(cells.label, header))), cells.quotable(header)[:30]
     has_number = any(cells.readings(name, "usd") for name in filled)

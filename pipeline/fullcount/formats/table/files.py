@@ -1,29 +1,17 @@
 """Delimited text, JSON, Parquet and spreadsheets, each as a grid."""
 
 import io
-import json
-import re
 from contextlib import suppress
-from itertools import islice
 from typing import Any
-
-import msgspec
 
 from fullcount.common import limits
 from fullcount.common.errors import InputError, LimitError
-from fullcount.formats.kit.documents import OBJECT
-from fullcount.formats.source import UNDECODABLE, Source
-from fullcount.formats.table import columns, delimited, grid
-from fullcount.formats.table.grid import ABOVE_HEADER, Damage, Grid, above_header, find_header, flat_columns
+from fullcount.formats.source import Source
+from fullcount.formats.table import columns, delimited, grid, json_rows
+from fullcount.formats.table.grid import Grid, above_header, find_header
 from fullcount.study import ReadOptions
 
-Numbered = list[tuple[int, dict[str, Any]]]  # by line
-Broken = list[tuple[Damage, bytes]]
-JSON_LINES = (".jsonl", ".ndjson")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-FIELD = re.compile(rb'"([^"]+)"\s*:\s*("[^"\\]*"|\d+)\s*[,}]')
-COMMENT = re.compile(rb"\s*(?://|#|```)")
-JSON_START = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[{\]])')
 
 
 def load(source: Source, head_only: bool = False) -> Grid:
@@ -33,8 +21,8 @@ def load(source: Source, head_only: bool = False) -> Grid:
         return _parquet(source, head_only)
     if name.endswith(SPREADSHEETS) or source.head.startswith(b"PK\x03\x04"):
         return _spreadsheet(source)
-    if is_json(source):
-        return _json(source, head_only)
+    if json_rows.is_json(source):
+        return json_rows.read(source, head_only)
     content = source.head.decode(errors="replace").encode() if head_only else source.read()
     try:
         if not content.isascii():
@@ -43,64 +31,6 @@ def load(source: Source, head_only: bool = False) -> Grid:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{source.label}:{line}: not UTF-8 text; save it as CSV UTF-8") from None
     return delimited.read(content, source.options)
-
-
-def is_json(source: Source) -> bool:
-    return bool(JSON_START.match(source.head)) or source.name.lower().endswith((".json", *JSON_LINES))
-
-
-def _json(source: Source, head_only: bool) -> Grid:
-    """One object a line, a list of objects, or one object."""
-    first_line = source.head.lstrip().partition(b"\n")[0].strip()
-    if first_line == b"{" or first_line.startswith(b"[") or source.name.endswith(".json"):
-        match _lenient(source.read()):
-            case dict() as record:
-                return _from_records([(1, record)], [])
-            case list() as items if all(isinstance(item, dict) for item in items):
-                return _from_records(list(enumerate(items, 1)), [])
-        if not first_line.endswith(b"}"):
-            raise msgspec.DecodeError("not a JSON object or a list of them")
-    return _from_records(*json_lines(source, ABOVE_HEADER if head_only else None))
-
-
-def json_lines(source: Source, most: int | None = None) -> tuple[Numbered, Broken]:
-    records: Numbered = []
-    broken: Broken = []
-
-    def on_broken(line: int, text: bytes, cause: str) -> None:
-        if isinstance(record := _lenient(text.strip().removesuffix(b",")), dict):
-            records.append((line, record))
-        else:
-            broken.append((Damage(line, cause, is_note=bool(COMMENT.match(text))), text))
-
-    for numbered in islice(source.records(OBJECT, on_broken), most):
-        records.append(numbered)  # in turn with those that `on_broken` mends
-    return records, broken
-
-
-def parse(text: bytes) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except UNDECODABLE:  # Python writes an unknown float as NaN, which only its own parser reads
-        return json.loads(text)
-
-
-def _lenient(text: bytes) -> Any:
-    try:
-        return parse(text)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _from_records(records: Numbered, broken: Broken) -> Grid:
-    flat = flat_columns([record for _, record in records])
-    table = Grid(list(flat), None, list(flat.values()), [line for line, _ in records])
-    for damage, text in broken:
-        whole = {name.decode(errors="replace"): _lenient(value) for name, value in FIELD.findall(text)}
-        is_one_row = text.lstrip().startswith(b"{") and len(whole) == len(FIELD.findall(text))
-        damage.cells = [whole.get(name) for name in flat] if is_one_row else ()
-        table.damage.append(damage)
-    return table
 
 
 def _parquet(source: Source, head_only: bool) -> Grid:

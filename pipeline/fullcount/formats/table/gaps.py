@@ -1,14 +1,14 @@
 """Gaps for the spend that a usage table shows signs of, and has no usable row for."""
 
 from bisect import bisect
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from fullcount.formats.evidence import Agent, Role, Unit
 from fullcount.formats.table import columns
 from fullcount.formats.table.column import Column, Flags, Joined, rows_with
-from fullcount.formats.table.grid import LargeCells, flatten
+from fullcount.formats.table.grid import flatten, types
 from fullcount.formats.table.kinds import Counts
 from fullcount.formats.table.sheet import RunKey, Sheet
 
@@ -21,12 +21,12 @@ def add_lost_rows(sheet: Sheet) -> None:
         add_gaps(sheet, _first_of_arms(sheet, rows), doubt.line, doubt.reason)
 
 
-def check_listed_parts(sheet: Sheet, counts: Counts) -> None:
-    """A JSON record may list its phases, and give only the last one's counts at the top."""
+def rows_below_their_parts(sheet: Sheet, counts: Counts) -> Iterator[int]:
+    """A JSON record may list its phases, and give only the last one's counts at the top. Each is listed."""
     if sheet.grid.header_line:
         return
     names = [(at, sheet.name(name)) for at, name in enumerate(columns.COUNTS) if name in sheet.found]
-    for column in (c for c in sheet.grid.columns if not isinstance(c, LargeCells) and list in map(type, c)):
+    for column in (column for column in sheet.grid.columns if list in types(column)):
         for index, items in enumerate(column):
             parts = [flatten(item) for item in items if isinstance(item, dict)] if isinstance(items, list) else []
             for at, name in names if parts else ():
@@ -34,7 +34,7 @@ def check_listed_parts(sheet: Sheet, counts: Counts) -> None:
                 if added > (stated := counts.stated[at].item(index)):
                     detail = f"{name} is {stated:,.0f}, but the parts that the record lists add up to {added:,}"
                     sheet.evidence.problem("disagreement", detail, sheet.lines[index])
-                    add_gaps(sheet, [sheet.run(index)], sheet.lines[index], "counts disagree with their parts")
+                    yield index
                     break
 
 

@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, compress, islice, repeat
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fullcount.formats.table import cells, columns
@@ -38,7 +38,8 @@ class LargeCells(Sequence[Any]):
     def texts(self) -> "Column": ...
 
     @abstractmethod
-    def having(self, pattern: re.Pattern[str]) -> Iterator[str]: ...
+    def having(self, pattern: re.Pattern[str]) -> Iterator[str]:
+        """The texts that hold the pattern, which must need more than digits."""
 
     @abstractmethod
     def numbers(self, mark: str | None, unit: str | None) -> tuple["Numbers", list[int]]:
@@ -59,13 +60,25 @@ class Grid:
 
     def drop(self, rows: Collection[int]) -> None:
         if rows:
-            kept = [True] * len(self.lines)
+            flags = [True] * len(self.lines)
             for index in rows:
-                kept[index] = False
-            self.columns = [
-                c.kept(kept) if isinstance(c, LargeCells) else list(compress(c, kept)) for c in self.columns
-            ]
-            self.lines = list(compress(self.lines, kept))
+                flags[index] = False
+            self.columns, self.lines = [kept(column, flags) for column in self.columns], kept(self.lines, flags)
+
+
+def kept(column: Sequence[Any], flags: Sequence[bool]) -> Sequence[Any]:
+    return column.kept(flags) if isinstance(column, LargeCells) else list(compress(column, flags))
+
+
+def having(column: Sequence[Any], pattern: re.Pattern[str]) -> Iterable[str]:
+    if isinstance(column, LargeCells):
+        return column.having(pattern)
+    return (cell for cell in column if type(cell) is str and pattern.search(cell)) if str in types(column) else ()
+
+
+def types(column: Sequence[Any]) -> set[type]:
+    """Of the filled cells that Python holds."""
+    return set() if isinstance(column, LargeCells) else set(map(type, column)) - {type(None)}
 
 
 def is_blank(row: Iterable[Any]) -> bool:
@@ -116,21 +129,4 @@ def flatten(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in record.items():
         flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, dict) and value else {prefix + name: value}
-    return flat
-
-
-def flat_columns(records: Sequence[dict[str, Any]], prefix: str = "") -> dict[str, list[Any]]:
-    """The columns of the records, named as `flatten` names their fields."""
-    flat: dict[str, list[Any]] = {}
-    for name in dict.fromkeys(chain.from_iterable(records)):
-        values = list(map(dict.get, records, repeat(name)))
-        found = {prefix + name: values}
-        if dict in map(type, values):
-            inner = [value if type(value) is dict else {} for value in values]
-            found = flat_columns(inner, f"{prefix}{name}.")
-            if any(name in record for record, nested in zip(records, inner, strict=True) if not nested):
-                found[prefix + name] = [None if nested else value for value, nested in zip(values, inner, strict=True)]
-        for dotted, new in found.items():  # one record may have `a.b` where another has `b` in `a`
-            old = flat.get(dotted)
-            flat[dotted] = [b if b is not None else a for a, b in zip(old, new, strict=True)] if old else new
     return flat

@@ -81,11 +81,13 @@ class Counts:
         sheet = self.sheet
         names = sheet.labels("provider"), sheet.labels("model", sheet.entry.model)
         provider_bills, model_bills = (name.holds(lambda text: BILLS_WRITES.search(text or "")) for name in names)
-        is_billed = sheet.groups(names).count((provider_bills | model_bills) & (self.stated[READ] > 0)) > 0
-        if is_billed.any() and "tokens" not in sheet.found:
+        is_billed = (provider_bills | model_bills) & (self.stated[READ] > 0)
+        if not is_billed.any():
+            return np.zeros(1)
+        if "tokens" not in sheet.found:
             detail = "its models bill cache writes, which it has no column for; add cache_write_tokens, even if 0"
             sheet.evidence.problem("invalid_value", detail, sheet.grid.header_line)
-        return np.where(is_billed, UNKNOWN, 0)
+        return np.where(sheet.groups(names).count(is_billed) > 0, UNKNOWN, 0)
 
     def _seems_to_hold_cache(self) -> bool:
         """Whether the input column may be the whole prompt. A user who names it in `columns` says that it is not."""
@@ -113,17 +115,18 @@ class Counts:
 
 
 class Kinds:
-    """The counts of the rows' totals. `true_zero` flags the rows whose zeros are vouched for."""
+    """The counts of the rows' totals, which overwrite the stated ones. `true_zero` flags the zeros vouched for."""
 
     def __init__(self, counts: Counts, rows: Flags, true_zero: Flags, agent_ids: Joined) -> None:
         self.counts, self.sheet, self.agent_ids = counts, counts.sheet, agent_ids
         stated = counts.stated
-        most = np.fmax(stated[INPUT], stated[TOKENS])
-        is_blank = rows & ~true_zero & (most == 0) & (_cached(stated) == 0)
+        is_blank = rows & ~true_zero & ((stated[INPUT] == 0) | (stated[TOKENS] == 0))
+        is_blank[is_blank] = _sum(stated[:, is_blank], [INPUT, WRITE, READ, TOKENS]) == 0
         for index in rows_with(is_blank):
             detail = "no work is done on 0 tokens, so they are unknown; if 0 is right, say why in a caveat column"
             self.sheet.evidence.problem("invalid_value", detail, self.sheet.lines[index])
-        self.kinds = stated.copy()
+        has_output = is_blank & (stated[OUTPUT] > 0)
+        self.kinds, outputs = stated, stated[OUTPUT, has_output]
         self.kinds[:, is_blank | ~rows] = UNKNOWN
         self.unsplit, self.basis = np.full(len(rows), UNKNOWN), self.sheet.filled(None)
         self.may_hold_cache = np.zeros(len(rows), bool)
@@ -131,7 +134,7 @@ class Kinds:
         self._split()
         self._check_part(WRITE_1H, WRITE)
         self._check_part(REASONING, OUTPUT)
-        np.copyto(self.kinds[OUTPUT], stated[OUTPUT], where=is_blank & (stated[OUTPUT] > 0))
+        self.kinds[OUTPUT, has_output] = outputs
 
     def fields(self) -> dict[str, Any]:
         found: dict[str, Any] = dict(zip(columns.COUNTS[:TOKENS], self.kinds, strict=False))
@@ -179,7 +182,7 @@ class Kinds:
             self._fold(rest & ~may_hold_cache & _has_io(kinds), _sum(kinds, BASES["io"]), "io")
             self.may_hold_cache |= rest & may_hold_cache & known(kinds).any(axis=0)
 
-        is_zero = (self.unsplit == 0) | (kinds[INPUT] + kinds[OUTPUT] == 0)
+        is_zero = (self.unsplit == 0) | ((kinds[INPUT] == 0) & (kinds[OUTPUT] == 0))
         if is_zero.any():  # where no call was made, no cache was used either
             is_zero &= _sum(kinds, BASES["total"]) == 0
             kinds[:, is_zero], self.unsplit[is_zero], self.may_hold_cache[is_zero] = 0, UNKNOWN, False
@@ -241,12 +244,12 @@ def _cached(kinds: Numbers) -> Numbers:
 
 
 def _has_io(kinds: Numbers) -> Flags:
-    return known(kinds[INPUT] + kinds[OUTPUT])
+    return np.logical_and(known(kinds[INPUT]), known(kinds[OUTPUT]))
 
 
 def _sum(kinds: Numbers, which: list[int]) -> Numbers:
     """Of those that are known."""
     added = np.zeros(kinds.shape[1])
     for kind in which:
-        np.fmax(added, added + kinds[kind], out=added)
+        np.add(added, kinds[kind], out=added, where=known(kinds[kind]))
     return added

@@ -58,7 +58,7 @@ def _read_nothing(source: Source, evidence: Evidence, is_empty: bool) -> None:
 
 def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
     """With `repeats`, a run has a row for each role, and its outcome may stand on any or all of them."""
-    figures = {name: sheet.amounts(name) for name in ("score", "wall_s", "wait_s")}
+    figures = {name: sheet.amounts(name) for name in ("score", "wall_s", "wait_s") if name in sheet.found}
     resolved, runs = sheet.truths("resolved"), sheet.runs
     is_first = runs.is_first
     if not is_first.all():
@@ -95,7 +95,8 @@ def _read_labels(sheet: Sheet) -> None:
         name = cells.label(heading)
         if name is None or position == sheet.found["instance"]:
             continue
-        values = sheet.texts(position).mapped(cells.label)
+        texts = sheet.texts(position)
+        values = texts.renamed(cells.labels(texts.values))
         if any(map(NO_LABEL.match, filter(None, values.values))):
             sheet.evidence.problem("skipped", f"the column {name} holds free text or paths, which are no labels")
             continue

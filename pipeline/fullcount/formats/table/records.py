@@ -7,7 +7,7 @@ import numpy as np
 
 from fullcount.common.text import without_folders
 from fullcount.formats.evidence import Agent, Evidence, Label, Outcome, Total
-from fullcount.formats.table import grid
+from fullcount.formats.table import columns, grid
 from fullcount.formats.table.column import Column, Flags, Joined, rows_with
 from fullcount.storage.privacy import hide_value
 
@@ -30,12 +30,10 @@ def add_records(evidence: Evidence, rows: Flags, names: Iterable[Column], **kind
         if isinstance(model := kinds.get("totals", {}).get("model"), Column):
             in_blocks &= model.holds(lambda name: without_folders(name) == name)
         chosen, rows = np.flatnonzero(in_blocks), rows & ~in_blocks
-        for kind, fields in kinds.items() if len(chosen) else ():
-            packer = Packer(fields, list(filter(_is_count, fields)))
-            blocks = evidence.blocks.setdefault(kind, [])
-            blocks += [
-                packer.block(chosen[start : start + ROWS_AT_ONCE]) for start in range(0, len(chosen), ROWS_AT_ONCE)
-            ]
+        packer = Packer()
+        for start in range(0, len(chosen), ROWS_AT_ONCE):
+            for kind, block in packer.blocks(kinds, chosen[start : start + ROWS_AT_ONCE]):
+                evidence.blocks.setdefault(kind, []).append(block)
     single = rows_with(rows)
     for kind, fields in kinds.items() if single else ():
         values = zip(*(_listed(name, field, single) for name, field in fields.items()), strict=True)
@@ -46,10 +44,6 @@ def _is_private(name: str | None) -> bool:
     return name is not None and hide_value(name) != name
 
 
-def _is_count(name: str) -> bool:
-    return name.endswith("_tokens")
-
-
 def _listed(name: str, field: Any, rows: list[int]) -> list[Any]:
     if isinstance(field, Column) and len(field.values) == 1:
         return field.values * len(rows)
@@ -58,4 +52,4 @@ def _listed(name: str, field: Any, rows: list[int]) -> list[Any]:
     if not isinstance(field, np.ndarray):
         return [field] * len(rows)
     values = (field if len(rows) == len(field) else field[rows]).tolist()
-    return [None if value != value else int(value) if _is_count(name) else value for value in values]
+    return [None if value != value else int(value) if columns.is_count(name) else value for value in values]

@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -16,8 +15,8 @@ from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.source import Source
 from fullcount.formats.table import cells, columns, propose
-from fullcount.formats.table.column import Column, Flags, Groups, Numbers, Positions, known, rows_with
-from fullcount.formats.table.grid import Damage, Grid, LargeCells
+from fullcount.formats.table.column import Column, Flags, Groups, Numbers, Positions, known, rows_with, unknown
+from fullcount.formats.table.grid import Damage, Grid, LargeCells, having, types
 from fullcount.study import Table
 
 Made = TypeVar("Made")
@@ -76,7 +75,7 @@ class Sheet:
 
     def stop(self, column: str, index: int, cause: str) -> NoReturn:
         text = cells.label(self.raw(column)[index])
-        shown = "blank" if text is None else f"`{text}`" if cells.quotable([text]) else "free text or a path"
+        shown = "blank" if text is None else f"`{text}`" if cells.quotable([text]) else "free text"
         raise InputError(f"{self.place(self.lines[index])}: {self.name(column)} is {shown}, {cause}")
 
     def refuse_twins(self, first: int, index: int, differ: str) -> NoReturn:
@@ -110,13 +109,17 @@ class Sheet:
         return self._once(position, lambda: _texts(self.grid.columns[position]))
 
     def labels(self, column: str, default: str | None = None) -> Column:
-        def read(text: str | None) -> str | None:
-            name = cells.label(text) or default
-            if name and len(name) > LONGEST_NAME and column in SHOWN:
-                raise ValueError("which is too long for a name; give the column that has the ids")
-            return name
+        return self._once((column, default), lambda: self._labels(column, default))
 
-        return self._once((column, default), lambda: self.each(column, read))
+    def _labels(self, column: str, default: str | None) -> Column:
+        if column not in self.found:
+            return self.filled(default)
+        texts = self.texts(self.found[column])
+        names = cells.labels(texts.values)
+        if column in SHOWN and max(map(len, filter(None, names)), default=0) > LONGEST_NAME:
+            index = rows_with(texts.renamed(names).holds(lambda name: len(name or "") > LONGEST_NAME))[0]
+            self.stop(column, index, "which is too long for a name; give the column that has the ids")
+        return texts.renamed([name or default for name in names])
 
     def keywords(self, column: str, default: str | None = None) -> Column:
         return self.each(column, lambda text: cells.keyword(text) or default)
@@ -179,7 +182,7 @@ class Sheet:
 
     def counts(self, column: str) -> Numbers:
         if column not in self.found:
-            return np.full(len(self.lines), np.nan)
+            return unknown(len(self.lines))
         values, odd = self.numbers(column)
         is_count = (values >= 0) & (values <= limits.COUNT) & (np.floor(values) == values)
         counts = self._only(is_count, column, "invalid_count", "not a count of tokens")
@@ -191,15 +194,16 @@ class Sheet:
 
     def amounts(self, column: str) -> Numbers:
         if column not in self.found:
-            return np.full(len(self.lines), np.nan)
+            return unknown(len(self.lines))
         values, odd = self.numbers(column)
-        scale = np.ones(len(values))
-        if UNIT.get(column) == "s":
-            words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.name(column))
-            scale *= SECONDS.get(words[-1].lower(), 1) if words else 1
-            scale[[index for index in odd if isinstance(self.raw(column)[index], timedelta)]] = 1
         is_amount = (np.abs(values) < 1e15) & ((values >= 0) | (column == "score"))
-        return self._only(is_amount, column, "invalid_value", "not an amount that can be used") * scale
+        amounts = self._only(is_amount, column, "invalid_value", "not an amount that can be used")
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", self.name(column))
+        if UNIT.get(column) == "s" and words and (scale := SECONDS.get(words[-1].lower())):
+            is_bare = np.ones(len(values), bool)
+            is_bare[[index for index in odd if isinstance(self.raw(column)[index], timedelta)]] = False
+            amounts[is_bare] *= scale
+        return amounts
 
     def _only(self, is_valid: Flags, column: str, kind: str, cause: str) -> Numbers:
         """The other cells are unknown, and listed unless they say so."""
@@ -208,12 +212,14 @@ class Sheet:
         is_filled[odd] = True
         for index in rows_with(is_filled & ~is_valid):
             self._list_invalid(kind, column, index, cause)
-        return np.where(is_valid, values, np.nan)
+        del self._made["numbers", column]  # the caller has it now
+        values[~is_valid] = np.nan
+        return values
 
     def _list_invalid(self, kind: str, column: str, index: int, cause: str) -> None:
         if cells.keyword(self.raw(column)[index]) is not None:
             value = self._number(column, index)
-            shown = "no number" if value is None else f"{value if abs(value) < LARGEST else Decimal(value):.15g}"
+            shown = "no number" if value is None else f"{value if -LARGEST < value < LARGEST else Decimal(value):.15g}"
             self.evidence.problem(kind, f"{self.name(column)} is {shown}, {cause}", self.lines[index])
 
     @cached_property
@@ -226,7 +232,7 @@ class Sheet:
             mark
             for mark, sign in cells.SIGN_OF.items()
             if any(
-                cells.proves(text, UNIT.get(name), mark) for name in numeric for text in _having(self.raw(name), sign)
+                cells.proves(text, UNIT.get(name), mark) for name in numeric for text in having(self.raw(name), sign)
             )
         ]
         return proved[0] if len(proved) == 1 else None
@@ -283,23 +289,21 @@ class Sheet:
 def _texts(raw: Sequence[Any]) -> Column:
     if isinstance(raw, LargeCells):
         return raw.texts()
-    types = set(map(type, raw)) - {type(None)}
-    if types <= {str}:
+    held = types(raw)
+    if held <= {str}:
         return Column.of(raw)
-    if types in ({int}, {bool}):  # Python takes True and 1 for the same
+    if held in ({int}, {bool}):  # Python takes True and 1 for the same
         return Column.of(raw).mapped(cells.label)
     return Column.of([cell if type(cell) is str else cells.label(cell) for cell in raw])
 
 
-def _having(raw: Sequence[Any], pattern: re.Pattern[str]) -> Iterator[str]:
-    if isinstance(raw, LargeCells):
-        return raw.having(pattern)
-    return (cell for cell in raw if type(cell) is str and pattern.search(cell)) if str in map(type, raw) else iter(())
-
-
 def _numbers(raw: Sequence[Any]) -> tuple[Numbers, list[int]]:
     """As `LargeCells.numbers`, of the cells that are numbers already."""
-    if set(map(type, raw)) <= {int, float, type(None)}:
-        with suppress(OverflowError):
-            return np.array(raw, float), []
-    return np.full(len(raw), np.nan), [index for index, cell in enumerate(raw) if cell is not None and cell != ""]
+    numbers, odd = raw, []
+    if not types(raw) <= {int, float}:
+        numbers = [cell if type(cell) in (int, float) else None for cell in raw]
+        odd = [index for index, cell in enumerate(raw) if cell is not numbers[index] and cell != ""]
+    try:
+        return np.array(numbers, float), odd
+    except OverflowError:
+        return np.full(len(raw), np.nan), list(range(len(raw)))

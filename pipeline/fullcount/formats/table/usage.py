@@ -12,7 +12,7 @@ import numpy as np
 from fullcount.formats.evidence import Gap, Role
 from fullcount.formats.table import cells, columns
 from fullcount.formats.table.column import Column, Flags, Joined, rows_with
-from fullcount.formats.table.gaps import add_gaps, add_lost_rows, agent_id, check_listed_parts
+from fullcount.formats.table.gaps import add_gaps, add_lost_rows, agent_id, rows_below_their_parts
 from fullcount.formats.table.kinds import Counts, Kinds
 from fullcount.formats.table.records import add_records
 from fullcount.formats.table.sheet import Sheet
@@ -76,12 +76,14 @@ class UsageReader:
             self._settle_repeats(sheet.runs.rows(first))
         self.is_added = np.ones(len(sheet.lines), bool)
         self.is_added[list(self.repeated)] = False
+        below_parts = list(rows_below_their_parts(sheet, self.counts))
         self._add_rows()
         spawning = rows_with(self.is_added & (self.spawned > 0))
         for index in {sheet.runs.keys[index]: index for index in reversed(spawning)}.values():
             self._add_absent_workers(index)
         add_lost_rows(sheet)
-        check_listed_parts(sheet, self.counts)
+        for index in below_parts:
+            add_gaps(sheet, [sheet.run(index)], sheet.lines[index], "counts disagree with their parts")
 
     def add_gap(self, index: int, reason: str) -> None:
         """For a row that has been read."""
@@ -116,7 +118,7 @@ class UsageReader:
             "scope": sheet.filled("role").replaced(self.is_whole, "run"),
             "provider": self.providers,
             "model": self.models,
-            "cost_reported_usd": np.where(self.costs > 0, self.costs, np.nan),
+            "cost_reported_usd": np.where(self.costs > 0, self.costs, np.nan) if "cost_usd" in sheet.found else None,
             "timestamp": sheet.each("timestamp", _time),
             "true_zero": true_zero,
             "doubt": ESTIMATED if sheet.entry.estimated else None,
