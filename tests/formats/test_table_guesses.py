@@ -126,7 +126,7 @@ def test_a_task_with_any_name_or_a_summary_in_any_place_is_right_or_not_exact(tm
         ("instance,step,seed,total_tokens\na,1,1,5\na,1,2,5\n", "another `seed`"),
         ("instance,timestamp,total_tokens\na,2026-01-01,5\na,2026-01-02,5\n", "another `timestamp`"),
         ("instance,seed,resolved\na,1,true\na,2,true\n", 'an outcome each.*attempt = "seed"'),
-        ("instance,attempt,total_tokens\na,1,5\na,,6\n", "t.csv:3: attempt is ``, but line 2 has one"),
+        ("instance,attempt,total_tokens\na,1,5\na,,6\n", "t.csv:3: attempt is blank, but line 2 has one"),
         (TASKS + "max effort,add,5\nmax effort,,6\n", "t.csv:5: instance is blank"),
         ("instance,score\na,0.5\nb,0.7\nAverage,0.9\n", "t.csv:4: this row is named like a summary"),
     ],

@@ -1,7 +1,8 @@
 """SWE-bench's run reports and per-instance reports. A bad patch is a loss; only a failure of the grading excludes."""
 
 import re
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence, Outcome
@@ -10,6 +11,7 @@ from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.kit.runs import arm_of
 from fullcount.formats.source import Source
 
+Kind = Literal["grade", "default", "exclude_run"]
 RUN_REPORT = re.compile(rb'\A\s*\{[^{]*"(?:(?:resolved|submitted|completed)_ids"\s*:\s*\[|submitted_instances"\s*:)')
 INSTANCE_REPORT = re.compile(rb'\A\s*\{\s*"[^"]+"\s*:\s*\{[^{]*"patch_(?:is_None|exists|successfully_applied)"\s*:')
 # An instance's report without its id around it. The id is then its folder's name, or the file's.
@@ -19,7 +21,8 @@ UNNAMED = re.compile(r"(?:(?:output|eval|final|swebench)[._])?(?:report|results?
 INSTANCE_PATH = re.compile(r"/run_evaluation/([^/]+)/([^/]+)/[^/]+/[^/]+$")
 DIGITS = re.compile(r"\d+")
 REASON = re.compile(r"\w{1,40}")
-LOSSES = {"unresolved": None, "empty_patch": "empty patch", "error": "the patch could not be evaluated"}
+# Of the lists that name an instance, the first gives the reason.
+LOSSES = {"error": "the patch could not be evaluated", "empty_patch": "empty patch", "unresolved": None}
 
 
 def recognises(source: Source) -> bool:
@@ -50,20 +53,38 @@ class Grader:
             model, run_id = arm_of(home), None
         self.arm, self.attempt = (model, None) if run_id is None else _arm_and_attempt(home, model, run_id)
 
-    def add(self, instance: str, resolved: bool | None = None, reason: str | None = None) -> Outcome:
-        outcome = Outcome(arm=self.arm, attempt=self.attempt, instance=instance, resolved=resolved, reason=reason)
-        self.evidence.outcomes.append(outcome)
-        return outcome
+    def add(
+        self, instances: Iterable[str], resolved: bool | None = None, reason: str | None = None, kind: Kind = "grade"
+    ) -> None:
+        arm, attempt = self.arm, self.attempt
+        self.evidence.outcomes += [
+            Outcome(kind=kind, arm=arm, attempt=attempt, instance=instance, resolved=resolved, reason=reason)
+            for instance in sorted(instances)
+        ]
 
-    def exclude(self, instance: str, cause: object) -> None:
-        detail = f" ({cause.replace('_', ' ')})" if isinstance(cause, str) and REASON.fullmatch(cause) else ""
-        reason = f"the grading infrastructure failed{detail}"
-        self.add(instance, reason=reason)
-        self.add(instance, reason=reason).kind = "exclude_run"
+    def add_losses(self, instances: set[str], reason: str | None, failures: Mapping[str, object]) -> None:
+        """`failures` has the cause for each instance whose grading failed. Those runs are excluded, and not lost."""
+        causes: dict[str, object] = dict.fromkeys(instances & self.marked, "marked_in_the_study_file")
+        causes |= {instance: failures[instance] for instance in instances.intersection(failures)}
+        self.add(instances - causes.keys(), False, reason)
+        for instance, cause in sorted(causes.items()):
+            detail = f" ({cause.replace('_', ' ')})" if isinstance(cause, str) and REASON.fullmatch(cause) else ""
+            failure = f"the grading infrastructure failed{detail}"
+            self.add([instance], reason=failure)
+            self.add([instance], reason=failure, kind="exclude_run")
 
 
 def _read_run(source: Source, report: dict[str, Any], evidence: Evidence) -> None:
-    names = ("resolved", *LOSSES, "submitted", "completed", "incomplete", "infra_failure", "pending", "failed")
+    names = (
+        "resolved",
+        *reversed(LOSSES),
+        "submitted",
+        "completed",
+        "incomplete",
+        "infra_failure",
+        "pending",
+        "failed",
+    )
     ids = {name: _ids(report, name, evidence) for name in names}
     if not isinstance(report.get("resolved_ids"), list):
         raise InputError(f"{source.label}: this SWE-bench report has no list of resolved_ids, so it names no verdicts")
@@ -73,26 +94,19 @@ def _read_run(source: Source, report: dict[str, Any], evidence: Evidence) -> Non
         ids["unresolved"] = ids["completed"] - ids["resolved"]
 
     grader = Grader(source, evidence, source.parent, *_names(source))
-    reasons = mapping(report.get("failure_reasons"))
-    for instance in sorted(ids["resolved"]):
-        grader.add(instance, resolved=True)
-    losses = {instance: reason for name, reason in LOSSES.items() for instance in ids[name]}
-    for instance, reason in sorted(losses.items()):
-        if instance in ids["infra_failure"]:
-            grader.exclude(instance, reasons.get(instance))
-        elif instance in grader.marked and instance not in ids["empty_patch"]:
-            grader.exclude(instance, "marked_in_the_study_file")
-        else:
-            grader.add(instance, resolved=False, reason=reason)
-    graded = ids["resolved"] | losses.keys()
+    causes = mapping(report.get("failure_reasons"))
+    failures = {instance: causes.get(instance) for instance in ids["infra_failure"]}
+    grader.marked -= ids["empty_patch"]  # no grading could have passed it
+    grader.add(ids["resolved"], resolved=True)
+    graded = set(ids["resolved"])
+    for name, reason in LOSSES.items():
+        grader.add_losses(ids[name] - graded, reason, failures)
+        graded |= ids[name]
     ungraded = (ids["pending"] | ids["failed"]) - graded
-    for instance in sorted(ungraded):
-        grader.add(instance, reason="the evaluation did not finish")
-    for instance in sorted(ids["completed"] - graded - ungraded):
-        grader.add(instance, reason="its report has no verdict")
+    grader.add(ungraded, reason="the evaluation did not finish")
+    grader.add(ids["completed"] - graded - ungraded, reason="its report has no verdict")
     named = graded | ungraded | ids["completed"]
-    for instance in sorted(ids["incomplete"] - named - ids["submitted"]):
-        grader.add(instance, resolved=False, reason="no prediction was submitted").kind = "default"
+    grader.add(ids["incomplete"] - named - ids["submitted"], False, "no prediction was submitted", kind="default")
     if outside := ids["submitted"] - named:
         evidence.problem("skipped", f"{len(outside)} submitted instances were not evaluated, such as {min(outside)}")
 
@@ -103,18 +117,15 @@ def _read_leaderboard(source: Source, report: dict[str, Any], evidence: Evidence
     if not isinstance(report.get("resolved"), list):
         raise InputError(f"{source.label}: this SWE-bench result has no list of resolved instances")
     grader = Grader(source, evidence, source.parent, arm_of(source.parent), None)
-    for instance in sorted(ids["resolved"]):
-        grader.add(instance, resolved=True)
-    for instance in sorted(ids.get("generated", set()) - ids["resolved"]):
-        grader.add(instance, resolved=False)
+    grader.add(ids["resolved"], resolved=True)
+    grader.add(ids.get("generated", set()) - ids["resolved"], resolved=False)
     tried = {file.name.partition(".")[0] for file in (source / "../../trajs").children()}
-    for instance in sorted(tried.union(*ids.values()) - ids["resolved"] - {""}):
-        grader.add(instance, resolved=False).kind = "default"
+    grader.add(tried.union(*ids.values()) - ids["resolved"] - {""}, resolved=False, kind="default")
 
 
 def _ids(report: dict[str, Any], name: str, evidence: Evidence) -> set[str]:
     listed = report.get(f"{name}_ids")
-    ids = {item for item in listed if isinstance(item, str) and item} if isinstance(listed, list) else set()
+    ids = {item for item in listed if type(item) is str} - {""} if isinstance(listed, list) else set()
     stated = report.get(f"{name}_instances")
     if type(stated) is int and stated != len(ids):
         evidence.problem("disagreement", f"{name}_instances is {stated}, but {name}_ids lists {len(ids)}")
@@ -162,14 +173,11 @@ def _read_instances(source: Source, report: dict[str, Any], evidence: Evidence) 
     folder = source.parent.parent if has_own_folder else source.parent
     run_id, model = found.groups() if found else (None, arm_of(folder))
     grader = Grader(source, evidence, source / "../../../../../..", model, run_id)
-    for instance, result in report.items():
-        resolved = mapping(result).get("resolved")
-        if not isinstance(resolved, bool):
-            evidence.problem("invalid_value", "`resolved` is neither true nor false")
-            grader.add(instance, reason="its report has no verdict")
-        elif not resolved and result.get("infra_failure") is True:
-            grader.exclude(instance, result.get("infra_failure_reason"))
-        elif not resolved and instance in grader.marked:
-            grader.exclude(instance, "marked_in_the_study_file")
-        else:
-            grader.add(instance, resolved=resolved)
+    verdicts = {instance: mapping(result).get("resolved") for instance, result in report.items()}
+    resolved, lost = ({name for name, verdict in verdicts.items() if verdict is wanted} for wanted in (True, False))
+    failed = (instance for instance in lost if report[instance].get("infra_failure") is True)
+    grader.add(resolved, resolved=True)
+    grader.add_losses(lost, None, {instance: report[instance].get("infra_failure_reason") for instance in failed})
+    for instance in sorted(report.keys() - resolved - lost):
+        evidence.problem("invalid_value", "`resolved` is neither true nor false")
+        grader.add([instance], reason="its report has no verdict")

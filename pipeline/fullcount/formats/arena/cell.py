@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from fullcount.formats.evidence import Agent, Ending, Evidence, Outcome, amount
@@ -34,6 +33,9 @@ class Cell:
     attempt: str | None = None
     content: str = ""  # tells apart two experiments that use the same names
 
+    def __post_init__(self) -> None:
+        self.key = short_digest(self.arm, self.instance, self.attempt, self.content)
+
     @classmethod
     def at(cls, path: str, arm: str, instance: str, evidence: Evidence, file: str, content: str = "") -> "Cell":
         """Candidates are different designs under one arm name; repetitions are attempts."""
@@ -41,10 +43,6 @@ class Cell:
         candidate, repetition = found.groups() if found else (None, None)
         arm = f"{arm}@{candidate}" if candidate else arm
         return cls(arm, instance, evidence, file, attempt=repetition, content=content)
-
-    @cached_property
-    def key(self) -> str:
-        return short_digest(self.arm, self.instance, self.attempt, self.content)
 
     def agent(self, name: str, parent: Agent | None = None) -> Agent:
         agent_id = f"{name}@{self.instance}@{self.key}"
@@ -57,7 +55,7 @@ class Cell:
         return session
 
     def count(self, record: dict[str, Any], name: str) -> int | None:
-        return self.evidence.count(record.get(name), name, self.line, self.file)
+        return self.evidence.count(record[name], name, self.line, self.file) if name in record else None
 
     def problem(self, kind: str, detail: str) -> None:
         self.evidence.problem(kind, f"{self.arm}, {self.instance}: {detail}", self.line, self.file)

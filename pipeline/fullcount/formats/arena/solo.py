@@ -1,12 +1,13 @@
 """A solo run: OpenCode's or the bridge's logs where they survive, else the sums that the arena took from them."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from fullcount.formats import opencode
 from fullcount.formats.arena import bridge
 from fullcount.formats.arena.cell import ARENA, DATABASE, Cell, add_strays
-from fullcount.formats.evidence import Evidence, Total, amount
+from fullcount.formats.evidence import Agent, Call, Evidence, Total, amount
 from fullcount.formats.journal.members import WRITER as RUNTIME
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, known_tokens
@@ -17,39 +18,63 @@ from fullcount.formats.source import Source
 FIELDS = ("in", "out", "cache_r", "cache_w", "reasoning")
 
 
+class Logs(NamedTuple):
+    """What a run's folder holds. Most of a ledger's runs have no folder."""
+
+    found: Sequence[Evidence] = ()
+    session: Agent | None = None  # OpenCode's
+    steps: Sequence[Call] = ()  # of the stream
+    tokens: int = 0  # of the stream or the database, whichever has more
+    is_bridged: bool = False
+    bridge_totals: Sequence[Total] = ()
+    show_work: bool = False
+
+
 def read_solo(cell: Cell, folder: Source | None, usage: dict[str, Any], io_tokens: int | None = None) -> None:
     evidence, own = cell.evidence, cell.agent("solo")
-    stream, database, bridged = Evidence(), Evidence(), Evidence()
-    events = folder.find(bridge.EVENTS) if folder else None
-    if folder:
-        read_with(opencode.read, folder.find("oc.jsonl"), stream)
-        read_with(opencode.read_database, folder.find(DATABASE), database)
-    logged = [*stream.agents, *database.agents]
-    sessions = [cell.place(agent) for agent in logged if agent.parent_id is None]
-    if not sessions:
-        read_with(partial(bridge.read_events, own), events, bridged)
-        own.unlogged, sessions = UNLOGGED, [own]
+    logs = _read_logs(cell, folder, own) if folder else Logs()
+    if logs.session is None:
+        own.unlogged = UNLOGGED
         evidence.agents.append(own)
-    agent_id = sessions[0].agent_id
-    for found in (stream, database, bridged):
+    agent_id = (logs.session or own).agent_id
+    for found in logs.found:
         found.assign_gaps(agent_id)
         evidence.merge(found)
     add_strays(folder, agent_id, evidence)
 
-    total = _stated_total(cell, agent_id, usage, io_tokens, is_bridged=events is not None)
-    if own.finished is None and (total or not bridged.totals):
+    total = _stated_total(cell, agent_id, usage, io_tokens, logs.is_bridged)
+    if own.finished is None and (total or not logs.bridge_totals):
         own.finished = True  # the sums are taken once the run is over, and without any count there is a gap below
-    if bridged.totals:
-        if total and known_tokens(total) != sum(map(known_tokens, bridged.totals)):
+    if logs.bridge_totals:
+        if total and known_tokens(total) != sum(map(known_tokens, logs.bridge_totals)):
             _disagree(cell, agent_id, f"the usage and {bridge.EVENTS} have different counts")
         return
     # The sums came from the stream, so they know of nothing more unless it has lost steps since.
-    seen = max(sum(map(known_tokens, found.calls)) for found in (stream, database))
-    has_every_step = len(stream.calls) == usage.get("steps") and all(map(known_tokens, stream.calls))
-    if total and known_tokens(total) > seen and not has_every_step:
+    has_every_step = len(logs.steps) == usage.get("steps") and all(map(known_tokens, logs.steps))
+    if total and known_tokens(total) > logs.tokens and not has_every_step:
         evidence.totals.append(total)
-    elif not logged and not bridged.gaps:
+    elif not logs.show_work:
         evidence.gap(agent_id, "solo run has no token count", cell.line, unit="run", file=cell.file)
+
+
+def _read_logs(cell: Cell, folder: Source, own: Agent) -> Logs:
+    stream, database, bridged = Evidence(), Evidence(), Evidence()
+    events = folder.find(bridge.EVENTS)
+    read_with(opencode.read, folder.find("oc.jsonl"), stream)
+    read_with(opencode.read_database, folder.find(DATABASE), database)
+    logged = [*stream.agents, *database.agents]
+    sessions = [cell.place(agent) for agent in logged if agent.parent_id is None]
+    if not sessions:
+        read_with(partial(bridge.read_events, own), events, bridged)
+    return Logs(
+        found=(stream, database, bridged),
+        session=next(iter(sessions), None),
+        steps=stream.calls,
+        tokens=max(sum(map(known_tokens, found.calls)) for found in (stream, database)),
+        is_bridged=events is not None,
+        bridge_totals=bridged.totals,
+        show_work=bool(logged or bridged.gaps),
+    )
 
 
 def _stated_total(

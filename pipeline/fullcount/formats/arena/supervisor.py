@@ -79,12 +79,14 @@ def read_supervised(cell: Cell, folder: Source | None, summary: Summary) -> None
     _add_stated_total(cell, found, members, summary)
 
     _add_stated_workers(cell, members, summary)
-    launches = workers.assign(cell, members, found.starts)
+    launches = workers.assign(cell, members, found.starts) if found.starts else {}
     if len(members) == 1 and not found.members and summary.workers is None:
         members.append(workers.silent_worker(cell, driver.agent, 1))  # nothing shows that there were none
     database = folder.find(DATABASE) if folder else None
-    joined = workers.join(cell, members, launches, database) if database else None
-    members = joined or _with_summed_sessions(cell, members, launches, summary.sessions)
+    if database and (joined := workers.join(cell, members, launches, database)):
+        members = joined
+    elif summary.sessions:
+        members = _with_summed_sessions(cell, members, launches, summary.sessions)
 
     if total := summary.final_driver:
         total.agent_id = total.series = driver.agent.agent_id
@@ -154,9 +156,9 @@ def _damage(reason: str, source: Source, line: int | None = None) -> Gap:
 def _add_stated_total(cell: Cell, found: Workspace, members: list[Member], summary: Summary) -> None:
     """Keep what the stated total has beyond the journal. A stated zero is how early runs wrote "no winner"."""
     driver, stated = members[0], summary.tokens
-    logged = sum(member.tokens for member in members)
     if not stated or summary.final_driver:
         return
+    logged = sum(member.tokens for member in members)
     if found.members and stated != logged:
         cell.problem("disagreement", f"spentTokens is {stated:,}, but the journal adds up to {logged:,}")
     if stated >= logged:

@@ -99,6 +99,11 @@ def is_value(cell: object) -> bool:
     return verdict(cell) is not None or any(readings(label(cell) or "", unit) for unit in UNITS)
 
 
+def is_bare_value(text: str) -> bool:
+    """Quicker than `is_value`, and true of most of the same texts."""
+    return text.replace(".", "", 1).isdecimal() or text.lower() in ("true", "false")
+
+
 def last_digit(number: float) -> float:
     """What the last digit that is not 0 counts: 100 in 15,300, and 0.01 in 1.25."""
     return 10.0 ** int(Decimal(f"{number:.12g}").normalize().as_tuple().exponent)

@@ -1,7 +1,7 @@
 """Whole columns, on which the rules for tables are written. A column of numbers is an array, with NaN for unknown."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,6 @@ class Column(Sequence[Any]):
         positions = {cell: position for position, cell in enumerate(dict.fromkeys(cells))}
         return cls(list(positions), np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells)))
 
-    @classmethod
-    def filled(cls, value: object, length: int) -> "Column":
-        return cls([value], np.broadcast_to(np.int8(0), length))
-
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -35,6 +31,11 @@ class Column(Sequence[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.values.__getitem__, self.codes.tolist())
+
+    def at(self, rows: list[int]) -> list[Any]:
+        if len(self.values) == 1:
+            return self.values * len(rows)
+        return list(map(self.values.__getitem__, self.codes.take(rows).tolist()))
 
     def mapped(self, read: Callable[[Any], Any]) -> "Column":
         return self.renamed(list(map(read, self.values)))
@@ -66,10 +67,20 @@ class Joined:
 
     def __init__(self, *parts: "Column | Joined | str | None", trailing: str = "") -> None:
         self.parts, self.trailing = parts, trailing  # the characters that are cut from the end
+        self._rows: list[int] = []
+        self._texts: list[str] = []
 
     def __getitem__(self, index: int) -> str:
-        texts = [part if part is None or isinstance(part, str) else part[index] for part in self.parts]
-        return "".join(filter(None, texts)).rstrip(self.trailing)
+        return self.at([index])[0]
+
+    def at(self, rows: list[int]) -> list[str]:
+        if rows is not self._rows:  # several fields hold an agent's id
+            parts: list[list[Any]] = [
+                p.at(rows) if isinstance(p, Column | Joined) else [p] * len(rows) for p in self.parts
+            ]
+            texts = ["".join(filter(None, row)).rstrip(self.trailing) for row in zip(*parts, strict=True)]
+            self._rows, self._texts = rows, texts
+        return self._texts
 
 
 class Groups:
@@ -121,6 +132,7 @@ def known(numbers: Numbers) -> Flags:
     return ~np.isnan(numbers)
 
 
+@lru_cache(maxsize=64)
 def unknown(length: int) -> Numbers:
     """Takes no memory, and cannot be written to."""
     return np.broadcast_to(np.nan, length)

@@ -36,8 +36,10 @@ def add_records(evidence: Evidence, rows: Flags, names: Iterable[Column], **kind
                 evidence.blocks.setdefault(kind, []).append(block)
     single = rows_with(rows)
     for kind, fields in kinds.items() if single else ():
-        values = zip(*(_listed(name, field, single) for name, field in fields.items()), strict=True)
-        getattr(evidence, kind).extend(RECORDS[kind](**dict(zip(fields, row, strict=True))) for row in values)
+        record, listed = RECORDS[kind], {name: _listed(name, field, single) for name, field in fields.items()}
+        listed = {name: values for name, values in listed.items() if values.count(None) < len(values)}
+        values = zip(*listed.values(), strict=True)
+        getattr(evidence, kind).extend([record(**dict(zip(listed, row, strict=True))) for row in values])
 
 
 def _is_private(name: str | None) -> bool:
@@ -45,11 +47,10 @@ def _is_private(name: str | None) -> bool:
 
 
 def _listed(name: str, field: Any, rows: list[int]) -> list[Any]:
-    if isinstance(field, Column) and len(field.values) == 1:
-        return field.values * len(rows)
-    if isinstance(field, Column | Joined):
-        return [field[index] for index in rows]
+    if type(field) in (Column, Joined):
+        return list(field.at(rows))
     if not isinstance(field, np.ndarray):
         return [field] * len(rows)
     values = (field if len(rows) == len(field) else field[rows]).tolist()
-    return [None if value != value else int(value) if columns.is_count(name) else value for value in values]
+    is_count = columns.is_count(name)
+    return [None if value != value else int(value) if is_count else value for value in values]

@@ -53,8 +53,9 @@ def _drop_text(sheet: Sheet) -> None:
 
 def _odd_rows(sheet: Sheet, keys: list[str]) -> Iterable[int]:
     """The rows that need a closer look, because their arm or instance is blank or a heading."""
-    if not keys:  # then only empty rows and headers are no data, and neither begins with a number
-        return rows_with(~sheet.texts(0).holds(lambda text: text and text.isdecimal()))
+    if not keys:  # then only empty rows and headers are no data, and neither has a figure
+        position = next((sheet.found[name] for name in columns.FIGURES if name in sheet.found), 0)
+        return rows_with(~sheet.texts(position).holds(lambda text: text and cells.is_bare_value(text)))
     rows: set[int] = set()
     for column in keys:
         texts = sheet.texts(sheet.found[column])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -64,7 +64,8 @@ class Sheet:
     def _once(self, key: object, make: Callable[[], Made]) -> Made:
         if key not in self._made:
             self._made[key] = make()
-        return cast(Made, self._made[key])
+        made: Made = self._made[key]
+        return made
 
     def place(self, line: int | None) -> str:
         return f"{self.file}:{line}" if line else self.file
@@ -103,17 +104,17 @@ class Sheet:
         return self.grid.columns[self.found[column]]
 
     def filled(self, value: object) -> Column:
-        return Column.filled(value, len(self.lines))
+        return Column([value], np.zeros(len(self.lines), np.int8))
 
     def texts(self, position: int) -> Column:
         return self._once(position, lambda: _texts(self.grid.columns[position]))
 
     def labels(self, column: str, default: str | None = None) -> Column:
+        if column not in self.found:
+            return self.filled(default)
         return self._once((column, default), lambda: self._labels(column, default))
 
     def _labels(self, column: str, default: str | None) -> Column:
-        if column not in self.found:
-            return self.filled(default)
         texts = self.texts(self.found[column])
         names = cells.labels(texts.values)
         if column in SHOWN and max(map(len, filter(None, names)), default=0) > LONGEST_NAME:
@@ -261,8 +262,6 @@ class Sheet:
             return cell if math.isfinite(cell) else None
         if not isinstance(cell, str):
             return None
-        if len(cell) < 15 and cell.isdecimal():
-            return int(cell)
         readings = cells.readings(cell, UNIT.get(column))
         if self.entry.decimal:
             return readings.get(self.entry.decimal)
@@ -298,12 +297,18 @@ def _texts(raw: Sequence[Any]) -> Column:
 
 
 def _numbers(raw: Sequence[Any]) -> tuple[Numbers, list[int]]:
-    """As `LargeCells.numbers`, of the cells that are numbers already."""
+    """As `LargeCells.numbers`, of the cells that are numbers already or a few digits."""
     numbers, odd = raw, []
     if not types(raw) <= {int, float}:
-        numbers = [cell if type(cell) in (int, float) else None for cell in raw]
-        odd = [index for index, cell in enumerate(raw) if cell is not numbers[index] and cell != ""]
+        numbers = list(map(_plain_number, raw))
+        odd = [index for index, cell in enumerate(raw) if numbers[index] is None and cell is not None and cell != ""]
     try:
         return np.array(numbers, float), odd
     except OverflowError:
         return np.full(len(raw), np.nan), list(range(len(raw)))
+
+
+def _plain_number(cell: Any) -> float | None:
+    if type(cell) is str:
+        return int(cell) if len(cell) < 15 and cell.isdecimal() else None
+    return cell if type(cell) in (int, float) else None
