@@ -244,7 +244,8 @@ def _cached(kinds: Numbers) -> Numbers:
 
 
 def _has_io(kinds: Numbers) -> Flags:
-    return np.logical_and(known(kinds[INPUT]), known(kinds[OUTPUT]))
+    has_both: Flags = known(kinds[INPUT]) & known(kinds[OUTPUT])
+    return has_both
 
 
 def _sum(kinds: Numbers, which: list[int]) -> Numbers:
