@@ -19,7 +19,7 @@ from fullcount.report import macros
 from fullcount.summary import cells, why
 from fullcount.summary.document import Table
 from fullcount.summary.pairs import pairs_of
-from fullcount.tools.init.logs import arm_folders
+from fullcount.tools.init.advice import arm_folders
 from support import CAPTURES, EXAMPLE, write
 
 NUMBER = re.compile(r"(?<![\w.])[-+]?\d[\d,]*(?:\.\d+)?")

@@ -9,7 +9,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from fullcount.tools.init import example
+    from fullcount.tools.example import example
 
     folder = shlex.quote(str(example(arguments.folder)))
     print(f"Copied the SWE replay study to {folder}. Next: fullcount run {folder}")

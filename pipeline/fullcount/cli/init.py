@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from fullcount.common.text import printable
     from fullcount.summary.cells import listing, plural
-    from fullcount.tools.init import init
+    from fullcount.tools.init.start import init
 
     started = init(arguments.path, out=arguments.out, force=arguments.force)
     formats = [f"{name.replace('_', ' ')} ({plural(count, 'file')})" for name, count in started.formats.items()]

@@ -50,9 +50,9 @@ def main(arguments: argparse.Namespace) -> int:
     if not (arguments.json or arguments.full or result.studies.height > 1):
         print("Add --full for the rest: reasons, tests, budgets, incomplete runs and prices.", file=sys.stderr)
     if folder is not None:
-        from fullcount.tools.init import advice
+        from fullcount.tools.init.advice import advice
 
-        if said := advice(result):
+        if said := advice(result, arguments.paths[0]):
             print(printable(f"{said} Next: fullcount init {folder}"), file=sys.stderr)
     return 0
 

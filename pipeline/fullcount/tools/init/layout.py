@@ -30,6 +30,11 @@ def literal(text: str) -> str:
     return re.sub(r"[*?\[{}]", lambda found: f"[{found[0]}]", text)
 
 
+def covering(paths: Sequence[Sequence[str]]) -> list[str]:
+    """The names of a pattern that fits these paths, with `*` wherever they differ."""
+    return [literal(names[0]) if len(set(names)) == 1 else "*" for names in zip(*paths, strict=True)]
+
+
 class Layout:
     """Of paths with the same number of names."""
 
@@ -49,9 +54,11 @@ class Layout:
         return "/".join(re.sub(r"(?<!\[)\*+", "*", "".join(map(text, level))) for level in self.levels)
 
     def _level(self, names: Sequence[str]) -> list[Piece]:
+        if len(set(names)) == 1:
+            return self._split(names)
         stems = [SUFFIX.sub("", name) for name in names]
         suffixes = {name[len(stem) :] for name, stem in zip(names, stems, strict=True)}
-        if "" in suffixes or len(set(names)) == 1:
+        if "" in suffixes:
             return self._split(names)
         ending: list[Piece] = [*suffixes] if len(suffixes) == 1 else [".", Factor([""] * len(names), hint="position")]
         return [*self._split(stems), *ending]

@@ -1,32 +1,23 @@
-"""The entries for a folder's logs: where one run's files end, and which names on the way there say whose it is."""
+"""The entries for a folder's logs: which names in their paths say whose run each is."""
 
 import posixpath
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
 from typing import NamedTuple
 
 from fullcount.formats.described import last_name
 from fullcount.formats.table.grid import flatten
 from fullcount.study.patterns import PLACEHOLDERS
+from fullcount.tools.init.documents import Document
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.families import Document, Family, as_factor
-from fullcount.tools.init.layout import NUMBERED, STAMP, SUFFIX, Layout, literal, placeholders
-from fullcount.tools.init.naming import ARM_WORDS, TASK_WORDS, Factor, Known, name_runs
+from fullcount.tools.init.factors import as_factor
+from fullcount.tools.init.families import Family
+from fullcount.tools.init.layout import SUFFIX, Layout, covering, placeholders
+from fullcount.tools.init.naming import ARM_WORDS, TASK_WORDS, Factor, Known, Naming, name_runs
+from fullcount.tools.init.run_paths import Path, run_paths
 from fullcount.tools.init.survey import Log
 
-Path = tuple[str, ...]
-# Where a run's own path ends and the harness's layout begins.
-HOME = re.compile(
-    r"(?:^|/)(?:\.(?:claude|codex|gemini|local|pi|copilot)/|xdg/|(?:projects/)?-[^/]*/|sessions/\d{4}/\d\d/"
-    r"|tmp/[^/]+/chats/|chats/|subagents/|opencode\.db|storage/(?:session|message|part)/).*"
-)
-ROLES = re.compile(
-    r"(?<![a-z])(?:driver|worker|supervisor|orchestrator|judge|grader|phase|step|turn|stage|plan(?:ner)?|review(?:er)?"
-    r"|implement|subagent|child|lead|main|resume|stdout|stream|transcript|output)(?![a-z])|^agent$"
-)
 JUDGE = re.compile(r"judge|grader")
-ATTEMPT = re.compile(rf"(?:.*[-_.])?{NUMBERED}\d+|\d{{1,2}}", re.IGNORECASE)
 OWN_RUNS = 'Each session is a run of its own. To compare arms, use a path such as "{arm}/{instance}/{attempt}".'
 
 
@@ -35,27 +26,28 @@ class Placing(NamedTuple):
     runs: int = 0  # how many they must give; with 0, as many as the logs give by themselves
 
 
-def placings(logs: list[Log], known: Known, documents: list[Document], others: list[str]) -> Iterator[Placing]:
-    """Ways to read the logs, the best first. `others` are home-made files that each hold one run."""
+def placing(logs: list[Log], known: Known, documents: list[Document], others: list[str]) -> Placing | None:
+    """How the logs' paths name their runs, if they do. `others` are home-made files that each hold one run."""
     own = [log for log in logs if log.runs]
     tops = {log.label.partition("/")[0] for log in own}
-    plain = [log for log in logs if log.sessions and not log.runs and log.label.partition("/")[0] not in tops]
-    rest = [Entry("transcripts", top) for top in sorted(tops)] if plain else []
-    if plain:
-        paths = run_paths(plain, known)
-        if placing := _by_path(paths, known, documents, others):
-            judges = {
-                log.label for log, path in paths.items() if JUDGE.search("/".join(log.label.split("/")[len(path) :]))
-            }
-            entries = placing.entries + _judges(placing.entries, judges)
-            yield Placing(entries + rest, placing.runs + len(set().union(*(log.runs for log in own))))
-    elif own and (entry := _arm_folders(own)):
-        yield Placing([entry])
-    yield Placing([Entry("transcripts", ".", comments=_launches(own) if own else [OWN_RUNS])])
+    plain = {log.label: log.sessions for log in logs if log.sessions and log.label.partition("/")[0] not in tops}
+    if not plain:
+        return Placing([entry]) if own and (entry := _arm_folders(own)) else None
+    paths = run_paths(plain, known)
+    sessions: dict[Path, set[str]] = defaultdict(set)
+    for label, path in paths.items():
+        sessions[path] |= plain[label]
+    if (found := _by_path(sessions, known, documents, others)) is None:
+        return None
+    judges = {label for label, path in paths.items() if JUDGE.search("/".join(label.split("/")[len(path) :]))}
+    entries = [*found.entries, *_judges(found.entries, judges), *(Entry("transcripts", top) for top in sorted(tops))]
+    return Placing(entries, found.runs + len(set().union(*(log.runs for log in own))))
 
 
-def _launches(logs: list[Log]) -> list[str]:
-    """Launches that name their runs alike are read as repeats, though what differed may be in no log."""
+def doubts_about_all(logs: list[Log]) -> list[str]:
+    """For logs read as they are. Launches that name their runs alike are repeats, yet may differ in what none logs."""
+    if not any(log.runs for log in logs):
+        return [OWN_RUNS]
     batches: dict[object, dict[str, str]] = defaultdict(dict)
     for log in logs:
         for run in log.runs:
@@ -69,90 +61,25 @@ def _launches(logs: list[Log]) -> list[str]:
 def logs_named_in(family: Family, logs: list[Log]) -> str | None:
     """The pattern of logs that are named by a field of the rows, such as a session's or a run's id."""
     paths = [log.label.split("/") for log in logs if log.sessions and not log.runs]
+    without_suffix = {part: SUFFIX.sub("", part) for part in set().union(*paths)}
     for name, values in family.fields.items():
         ids = [last_name(value) for value in values if isinstance(value, str) and value]
         if not name.isidentifier() or name in PLACEHOLDERS or len(own := set(ids)) < len(ids):
             continue
-        stem = {part: part if part in own else SUFFIX.sub("", part) for path in paths for part in path}
+        stem = {part: part if part in own else bare for part, bare in without_suffix.items()}
         found = [path[: at + 1] for path in paths for at, part in enumerate(path) if stem[part] in own]
         stems = {stem[path[-1]] for path in found}
         endings = {(len(path), path[-1].removeprefix(stem[path[-1]])) for path in found}
         homes = {"/".join(path if not SUFFIX.search(path[-1]) else path[:-1]) for path in found}
         is_beside = family.is_one_run_a_file and not homes.isdisjoint(map(posixpath.dirname, family.labels))
         if len(endings) == 1 and 2 * len(stems) > len(values) and not is_beside:
-            folders = list(zip(*found, strict=True))[:-1]
-            above = (literal(names[0]) if len(set(names)) == 1 else "*" for names in folders)
-            return "/".join((*above, f"{{{name}}}{endings.pop()[1]}"))
+            return "/".join((*covering(found)[:-1], f"{{{name}}}{endings.pop()[1]}"))
     return None
 
 
-def arm_folders(labels: list[str]) -> list[str]:
-    """The names that look like arms in the paths of some sessions' logs."""
-    paths = set(run_paths([Log(label, frozenset([label]), set()) for label in labels], Known()).values())
-    depths = Counter(map(len, paths))
-    depth = min((depth for depth, count in depths.items() if 10 * count >= len(paths)), default=0)
-    heads = sorted({path[:depth] for path in paths if len(path) >= depth})
-    naming = name_runs(len(heads), Layout(heads, Known()).factors, Known())
-    pairs = {(arm, task) for arm, task, _ in naming.runs() if task}
-    is_repeated = len({task for _, task in pairs}) < 0.8 * len(pairs) or any(
-        f.hint == "attempt" for f in naming.attempt
-    )
-    has_design = is_repeated or all(factor.reads_like(ARM_WORDS) for factor in naming.arm)
-    arms = sorted({arm for arm, *_ in naming.runs() if arm})
-    return arms if has_design and len(arms) > 1 else []
-
-
-def run_paths(logs: Sequence[Log], known: Known) -> dict[Log, Path]:
-    """The folder of each log's run, or the log itself where a folder holds several runs."""
-    paths = {log: tuple(filter(None, HOME.sub("", log.label).split("/"))) for log in logs}
-    folders = defaultdict(list)
-    for log, path in paths.items():
-        if "/".join(path) == log.label:
-            folders[len(path)].append(log)
-    for alike in folders.values():
-        if _is_one_run_a_folder(alike, known):
-            paths |= {log: paths[log][:-1] for log in alike}
-    ends = set(paths.values())
-    paths = {
-        log: next(path[:n] for n in range(len(path) + 1) if path[:n] in ends and (n or not path))
-        for log, path in paths.items()
-    }
-    # A last folder that every run has, such as `logs`, names nothing.
-    while len(set(paths.values())) > 1 and len({path[-1:] for path in paths.values()}) == 1:
-        if Factor(next(iter(paths.values()))[-1:]).share(known.arms | known.instances):
-            break
-        paths = {log: path[:-1] for log, path in paths.items()}
-    return paths
-
-
-def _is_one_run_a_folder(logs: list[Log], known: Known) -> bool:
-    folders = defaultdict(list)
-    for log in logs:
-        folders[posixpath.dirname(log.label)].append(log)
-    stems = Factor([SUFFIX.sub("", posixpath.basename(log.label)) for log in logs])
-    if len(folders) == 1 or stems.share(known.arms | known.instances) >= 0.5:
-        return False
-    are_ids = all(re.search(STAMP, stem) for stem in stems.distinct)
-    is_named = (
-        stems.reads_like(TASK_WORDS) or stems.reads_like(ARM_WORDS) or all(map(ATTEMPT.fullmatch, stems.distinct))
-    )
-    if all(len({log.sessions for log in own}) == 1 for own in folders.values()):
-        return are_ids or len(stems.distinct) == 1 or stems.reads_like(ROLES) or not is_named
-    if are_ids:  # several sessions are one run's only where its folder says that it is one
-        names = Factor([posixpath.basename(folder) for folder in folders])
-        is_graded_once = names.share(known.arms | known.instances) >= 0.5 and known.instances and not known.attempts
-        return all(map(ATTEMPT.fullmatch, names.distinct)) or bool(is_graded_once)
-    return (
-        all(map(ROLES.search, stems.distinct))
-        and not stems.reads_like(TASK_WORDS)
-        and not any(map(ATTEMPT.fullmatch, stems.distinct))
-    )
-
-
-def _by_path(paths: dict[Log, Path], known: Known, documents: list[Document], others: list[str]) -> Placing | None:
-    sessions: dict[Path, set[str]] = defaultdict(set)
-    for log, path in paths.items():
-        sessions[path] |= log.sessions
+def _by_path(
+    sessions: dict[Path, set[str]], known: Known, documents: list[Document], others: list[str]
+) -> Placing | None:
     by_depth = defaultdict(list)
     for path in sessions:
         by_depth[len(path)].append(path)
@@ -214,11 +141,9 @@ def _side_factors(folders: list[Path], documents: list[Document]) -> list[Factor
                 values = [
                     record.get(key, None if record else path[-1]) for record, path in zip(flat, folders, strict=True)
                 ]
-                if (factor := as_factor(key, values, f"{name}:")) and factor.hint and "#" not in factor.template:
-                    factors += (
-                        [factor] if factor.hint not in ("id", "suite", "number") and len(factor.distinct) > 1 else []
-                    )
-    return factors
+                if (factor := as_factor(key, values, f"{name}:")) and "#" not in factor.template:
+                    factors.append(factor)
+    return [f for f in factors if f.hint in ("arm", "instance", "attempt", "model") and len(f.distinct) > 1]
 
 
 def _judges(entries: list[Entry], labels: set[str]) -> list[Entry]:
@@ -279,8 +204,7 @@ def _arm_folders(logs: list[Log]) -> Entry | None:
         return None  # each is one trial's folder
     arms = [factor for factor in layout.factors if factor.hint is None]
     is_told_apart = any(run[3] or run[4] for own in runs.values() for run in own)
-    naming = name_runs(len(folders), [], Known())
-    naming.arm, naming.attempt = arms, [] if is_told_apart else [f for f in layout.factors if f not in arms]
+    naming = Naming(len(folders), arms, attempt=[] if is_told_apart else [f for f in layout.factors if f not in arms])
     if not naming.used:
         return None
     given, templates = placeholders(naming)

@@ -42,12 +42,16 @@ class Factor:
         return {value for value in self.values if value is not None}
 
     @cached_property
+    def folded(self) -> set[str]:
+        return {value.casefold() for value in self.distinct}
+
+    @cached_property
     def is_complete(self) -> bool:
         return None not in self.values
 
     def share(self, names: set[str]) -> float:
         """How far its values are these names, or these names its values."""
-        common = len({value.casefold() for value in self.distinct} & names)
+        common = len(self.folded & names)
         return common and common / min(len(names), len(self.distinct))
 
     def reads_like(self, words: re.Pattern[str]) -> bool:
@@ -95,11 +99,10 @@ class Naming:
     arm: list[Factor] = field(default_factory=list)
     instance: list[Factor] = field(default_factory=list)
     attempt: list[Factor] = field(default_factory=list)
-    parts: list[Factor] = field(default_factory=list)  # these tell apart the rows of one run
 
     @property
     def used(self) -> list[Factor]:
-        return [*self.arm, *self.instance, *self.attempt, *self.parts]
+        return [*self.arm, *self.instance, *self.attempt]
 
     def groups(self, *more: Factor) -> Counter[tuple[str | None, ...]]:
         factors = [*self.used, *more]
@@ -124,13 +127,14 @@ class Naming:
         return repeated >= FEWEST_TO_MATCH and sum(len(values) * count for values, count in usual) >= 0.8 * self.size
 
     def runs(self) -> list[tuple[str | None, ...]]:
-        def joined(factors: list[Factor], index: int) -> str | None:
-            return "/".join(factor.values[index] or "none" for factor in factors) or None
+        def joined(factors: list[Factor]) -> Iterable[str | None]:
+            names = ([value or "none" for value in factor.values] for factor in factors)
+            return map("/".join, zip(*names, strict=True)) if factors else [None] * self.size
 
-        return [tuple(joined(own, i) for own in (self.arm, self.instance, self.attempt)) for i in range(self.size)]
+        return list(zip(*map(joined, (self.arm, self.instance, self.attempt)), strict=True))
 
 
-def name_runs(size: int, factors: list[Factor], known: Known, parts: Sequence[Factor] = ()) -> Naming:
+def name_runs(size: int, factors: list[Factor], known: Known) -> Naming:
     """Every part of the path and every key that tells two runs apart is used, so that none are merged."""
     naming = Naming(size)
     factors = sorted(factors, key=lambda factor: factor.rank)
@@ -149,7 +153,6 @@ def name_runs(size: int, factors: list[Factor], known: Known, parts: Sequence[Fa
         if factor.hint == "suite" and naming.instance and factor.is_complete and naming.is_split_by(factor):
             is_compared = not naming.arm and naming.is_crossed_with(factor)
             (naming.arm if is_compared else naming.instance).insert(0, factor)
-    naming.parts = list(parts)
     repeats = [factor for factor in factors if factor.hint == "attempt" and factor.is_complete]
     repeats.sort(key=lambda factor: (not factor.share(known.attempts), not all(map(str.isdigit, factor.distinct))))
     rest = [factor for factor in factors if not factor.template and factor.hint != "position"]

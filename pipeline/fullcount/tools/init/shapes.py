@@ -49,6 +49,11 @@ class Level:
         return self.above.depth + 1 if self.above else 0
 
     @property
+    def chain(self) -> list["Level"]:
+        """The levels on the way here, from the top's first list or map to this one."""
+        return [*self.above.chain, self] if self.above else []
+
+    @property
     def name(self) -> tuple[str, ...]:
         return words(self.way[-2]) if len(self.way) > 1 and not self.way[-2].startswith("{") else ()
 
@@ -147,7 +152,8 @@ def run_level(
     records: list[Any], figures: Collection[str] = (*COUNTS, "cost_usd", "resolved", "score")
 ) -> Level | None:
     """Of the levels with figures, the one that names instances and has usage; failing that, the one with most rows."""
-    top = _level((), [record for record in records if isinstance(record, dict)], None)
+    top = Level((), [record for record in records if isinstance(record, dict)])
+    _gather(top, (), top.items)
 
     def is_open(level: Level | None) -> bool:
         return level is None or (level.kind == "runs" and is_open(level.above))
@@ -168,12 +174,6 @@ def run_level(
         best.kind = "parts"
         return best.above
     return best
-
-
-def _level(way: tuple[str, ...], items: list[dict[str, Any]], above: Level | None) -> Level:
-    level = Level(way, items, above)
-    _gather(level, (), items)
-    return level
 
 
 def _gather(level: Level, inner: tuple[str, ...], objects: list[dict[str, Any]]) -> None:

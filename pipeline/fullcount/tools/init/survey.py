@@ -4,6 +4,8 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, compress
 from typing import Any
 
 from fullcount import formats
@@ -13,12 +15,13 @@ from fullcount.formats.kit.clearing import TEST_DATA
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
 from fullcount.formats.table import SUFFIXES
 from fullcount.formats.table.propose import candidates
-from fullcount.read.discover import STUDY_FILE, Job, files_below
+from fullcount.read.discover import STUDY_FILE, Job, jobs_below
 from fullcount.read.one_file import Part
 from fullcount.read.workers import reading
 from fullcount.storage import files
+from fullcount.storage.privacy import hide_path
 from fullcount.study import ReadOptions
-from fullcount.tools.init.families import Document
+from fullcount.tools.init.documents import Document
 
 NO_RESULTS = re.compile(r"(?:^|/)(?:package(?:-lock)?|tsconfig.*|\.(?!.*result).*|.*\.schema)\.json$|(?:^|/)schemas?/")
 LONGEST_TEXT = 400  # more of a string tells nothing of a file's shape
@@ -30,51 +33,68 @@ class Log:
     sessions: frozenset[str]
     # What each session says of its run: arm, set-up, instance, attempt and batch.
     runs: set[tuple[str | None, ...]]
+    job: Job
+    part: Part
 
 
 @dataclass
 class Survey:
+    """A label is a file's true path within the folder."""
+
+    folder: str
     labels: list[str]
     logs: list[Log] = field(default_factory=list)
     reports: dict[str, set[tuple[str | None, ...]]] = field(default_factory=dict)  # the runs that each grades
     documents: list[Document] = field(default_factory=list)
     fixtures: list[str] = field(default_factory=list)  # folders of a project's own test data
 
+    @property
+    def logs_name_runs(self) -> bool:
+        return any(log.runs for log in self.logs)
 
-def survey(folder: str) -> Survey:
-    options = ReadOptions()
-    jobs = [Job(*item, options) for item in files_below(folder, "", options) if item[1] != STUDY_FILE]
+
+def survey(folder: str, home: str) -> Survey:
+    """`home` is the study file's folder. Files are read under the names that they have from there."""
+    shown = files.relative(hide_path(folder), hide_path(home))
+    jobs = jobs_below(Job(folder, "" if shown == "." else shown, ReadOptions()))
     with reading(jobs, False, None, None) as batches:
-        reads = list(zip(jobs, (part for batch in batches for part in batch), strict=True))
-    found = _sort([read for read in reads if not TEST_DATA.search(f"/{read[0].label}")])
-    if found.logs or found.reports or any(document.level for document in found.documents):
-        fixtures = (re.match(rf".*?{TEST_DATA.pattern}", f"/{job.label}") for job, part in reads if part.usable)
-        found.fixtures = sorted({fit[0].strip("/") for fit in fixtures if fit})
-        return found
-    return _sort(reads)
+        parts = zip(jobs, chain.from_iterable(batches), strict=True)
+        reads = {job.path[len(folder) :].lstrip("/"): (job, part) for job, part in parts}
+    reads.pop(STUDY_FILE, None)
+    found = _sort(folder, {label: read for label, read in reads.items() if not TEST_DATA.search(f"/{label}")})
+    if not (found.logs or found.reports or any(document.level for document in found.documents)):
+        return _sort(folder, reads)
+    fixtures = (f"/{label}" for label in reads.keys() - found.labels if reads[label][1].usable)
+    found.fixtures = sorted({path[: fit.end()].strip("/") for path in fixtures if (fit := TEST_DATA.search(path))})
+    return found
 
 
-def _sort(reads: list[tuple[Job, Part]]) -> Survey:
-    found = Survey([job.label for job, _ in reads])
-    taken = {files.join(job.path, path) for job, part in reads for path in part.taken}
-    for job, part in reads:
+def _sort(folder: str, reads: dict[str, tuple[Job, Part]]) -> Survey:
+    found = Survey(folder, list(reads))
+    taken = {files.join(job.path, path) for job, part in reads.values() for path in part.taken}
+    for label, (job, part) in reads.items():
         if part.format is None or part.format in formats.by_hand() or _borrows_fields(job, part):
             if job.path not in taken:
-                found.documents += _document(job)
+                found.documents += _document(label, job)
         elif part.rows.keys() & {"calls", "totals", "gaps", "agents"}:
-            names = ("parent_id", "agent_id", "arm", "variant", "instance", "attempt", "batch")
-            rows = list(zip(*(part.column("agents", name) for name in names), strict=True))
-            children = {row[1] for row in rows if row[0]}
-            tops = [row for row in rows if row[1] not in children]
-            found.logs.append(Log(job.label, frozenset(row[1] for row in tops), {row[2:] for row in tops if row[4]}))
+            found.logs.append(_log(label, job, part))
         elif "outcomes" in part.rows:
-            found.reports[job.label] = set(zip(*(part.column("outcomes", k) for k in ("arm", "instance")), strict=True))
+            found.reports[label] = set(zip(*(part.column("outcomes", k) for k in ("arm", "instance")), strict=True))
     return found
+
+
+def _log(label: str, job: Job, part: Part) -> Log:
+    column = partial(part.column, "agents")
+    ids = column("agent_id")
+    sessions = frozenset(ids) - set(compress(ids, column("parent_id")))
+    names = map(column, ("arm", "variant", "instance", "attempt", "batch"))
+    runs = zip(ids, zip(*names, strict=True), strict=True) if any(column("instance")) else ()
+    return Log(label, sessions, {run for agent, run in runs if agent in sessions and run[2]}, job, part)
 
 
 def _borrows_fields(job: Job, part: Part) -> bool:
     """A record of one's own may copy fields from Claude Code's result. It has no `type`, and names its task."""
-    if part.format == "claude_code":
+    if part.format == "claude_code" and "calls" not in part.rows:
         with suppress(*UNREADABLE, *UNDECODABLE, ValueError):
             head = Source(job.path, job.label, job.options).head.decode(errors="replace").lstrip("[ \t\r\n")
             first = json.JSONDecoder().raw_decode(head)[0]
@@ -82,12 +102,12 @@ def _borrows_fields(job: Job, part: Part) -> bool:
     return False
 
 
-def _document(job: Job) -> list[Document]:
+def _document(label: str, job: Job) -> list[Document]:
     source = Source(job.path, job.label, job.options)
     with suppress(*UNREADABLE, *UNDECODABLE, InputError):
         is_data = source.name.lower().endswith(SUFFIXES) or records.is_one_word(source)
-        if is_data and not NO_RESULTS.search(job.label) and b"tokens_known" not in source.start:  # not our own output
-            return [Document(job.label, [_short(record) for _, record in records.load(source).numbered])]
+        if is_data and not NO_RESULTS.search(label) and b"tokens_known" not in source.start:  # not our own output
+            return [Document(label, [_short(record) for _, record in records.load(source).numbered])]
     return []
 
 
