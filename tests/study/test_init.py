@@ -117,8 +117,8 @@ def logs_named_by_ids_in_a_file_per_run(folder, runs):
 
 
 def bare_names_and_checks_passed(folder, runs):
-    rows = (f"{run.arm},{run.task},{run.fresh},{run.fresh + 5},{6 + run.passed},7\n" for run in runs)
-    write(folder / "all.csv", "arm,task,input_sum,out,hidden_pass,hidden_total\n" + "".join(rows))
+    rows = (f"{r.arm},{r.task},{r.fresh},{r.fresh + 5},0,{6 + r.passed},7\n" for r in runs)
+    write(folder / "all.csv", "arm,task,input_sum,out,cache_read,hidden_pass,hidden_total\n" + "".join(rows))
 
 
 def records_with_fields_of_a_clients_result(folder, runs):
@@ -140,11 +140,6 @@ def quoting(run):
 
 def one_arm_quotes_a_fuller_result(folder, runs):
     write(folder / "all.jsonl", [quoting(run) if run.arm == ARMS[0] else run.record for run in runs])
-
-
-def a_judges_result_is_not_the_agents(folder, runs):
-    judged = {"modelUsage": {"large-1": {"inputTokens": 3, "outputTokens": 1}}}
-    write(folder / "all.jsonl", [{"judge": judged} | quoting(run) for run in runs])
 
 
 def chunks_of_a_run(folder, runs):
@@ -206,7 +201,6 @@ def medians_beside_the_runs(folder, runs):
         attempts_from_zero_and_from_one,
         ids_that_sound_like_arms_and_calls,
         one_arm_quotes_a_fuller_result,
-        a_judges_result_is_not_the_agents,
         chunks_of_a_run,
         a_verdict_under_any_name,
         a_match_as_the_verdict,
@@ -312,12 +306,61 @@ def test_rows_that_sum_up_runs_are_arms_and_never_exact(tmp_path, sign):
         ({"again": {"input_tokens": 940}, "cache_read_tokens": 900}, 949),
         ({"cache_read_tokens": 900, "served_model": "claude-x"}, None),
         ({"cache_read_tokens": 900, "served_model": "other-x"}, 949),
+        ({"helper": {"input_tokens": 7, "output_tokens": 2}}, None),
+        ({"plan_output_tokens": 4, "edit_output_tokens": 5}, 49),
+        ({"judge": {"modelUsage": {"large-1": {"inputTokens": 3, "outputTokens": 1}}}}, None),
+        ({"subagents": [{"input_tokens": 7, "output_tokens": 2}]}, None),
+        ({"subagents": [{"input_tokens": 700, "output_tokens": 20}]}, None),
+        ({"steps": [{"input_tokens": 30, "output_tokens": 5}, {"input_tokens": 10, "output_tokens": 4}]}, 49),
+        ({"steps": [{"input_tokens": 30, "output_tokens": 20}, {"input_tokens": 40, "output_tokens": 9}]}, 99),
+        ({"steps": [{"input_tokens": 30, "output_tokens": 20}, {"input_tokens": 40, "output_tokens": 8}]}, None),
     ],
 )
 def test_counts_are_exact_unless_the_record_casts_doubt(tmp_path, more, tokens):
     write(tmp_path / "all.jsonl", [{"task": task, "input_tokens": 40, "output_tokens": 9} | more for task in TASKS])
     fullcount.init(tmp_path)
     assert analyse(tmp_path).runs["tokens"].to_list() == [tokens] * 3
+
+
+@pytest.mark.parametrize(
+    ("counts", "tokens"),
+    [
+        (lambda n: {"total_tokens": n}, 40),
+        (lambda n: {"tokens_used": n}, None),
+        (lambda n: {"input": n, "output": n + 1}, None),
+        (
+            lambda n: {"planner_tokens_in": n, "planner_tokens_out": 2, "coder_tokens_in": 7, "coder_tokens_out": 3},
+            None,
+        ),
+        (lambda n: {"steps": [{"input_tokens": n * step, "output_tokens": step} for step in (1, 2)]}, None),
+    ],
+)
+def test_a_guess_at_what_counts_mean_is_not_exact(tmp_path, counts, tokens):
+    write(tmp_path / "all.jsonl", [{"task": f"t{n}"} | counts(40 + n) for n in range(3)])
+    fullcount.init(tmp_path)
+    first = analyse(tmp_path).runs.row(0, named=True)
+    assert (first["tokens"], first["tokens_estimate"] >= 40) == (tokens, True)
+
+
+@pytest.mark.parametrize("first", ["records", "logs by path", "logs by id"])
+@pytest.mark.parametrize(("counts", "tokens"), [((10, 5), 15), ((100, 50), None)])
+def test_a_second_account_with_other_counts_is_not_passed_over(tmp_path, first, counts, tokens):
+    rows = [{"arm": arm, "task": task, "thread": f"{len(arm)}x{len(task)}"} for arm in ARMS for task in TASKS]
+    for row in rows if first != "records" else ():
+        folder = f"logs/{row['arm']}/{row['task']}" if first == "logs by path" else "logs"
+        session_file(tmp_path / folder, row["thread"] + "s" * (first == "logs by path"), usage())
+    if first == "records":
+        write(tmp_path / "a.jsonl", [row | {"input_tokens": 10, "output_tokens": 5, "passed": True} for row in rows])
+    write(tmp_path / "b/more.jsonl", [row | {"tokens_in": counts[0], "tokens_out": counts[1]} for row in rows])
+    fullcount.init(tmp_path)
+    assert analyse(tmp_path).runs["tokens"].to_list() == [tokens] * 6
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("elapsed", None), ("elapsed_ms", 4.5), ("elapsed_sec", 4500)])
+def test_a_time_is_read_only_in_a_stated_unit(tmp_path, name, seconds):
+    write(tmp_path / "all.jsonl", [{"task": task, "total_tokens": 5, name: 4500} for task in TASKS])
+    is_asked = any("names no unit" in question for question in fullcount.init(tmp_path).questions)
+    assert (analyse(tmp_path).runs["wall_s"].to_list(), is_asked) == ([seconds] * 3, seconds is None)
 
 
 @pytest.mark.parametrize("kept_as", [json.dumps, lambda reply: [{"type": "system"}, reply]])

@@ -20,8 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--detect", type=float, metavar="DIFF", help="give the instances needed to detect this difference, such as 0.1")
     add("--pool", action="store_true", help="analyse several studies as one")
     add("--no-cache", dest="cache", action="store_false", help="read every file again, and store no cache")
-    add("--workers", type=int, metavar="N", help="processes that read files (default: one per core)")
-    add("--cluster", metavar="ADDRESS", help="read files on this Dask scheduler")
+    add("--workers", type=int, metavar="N", help="how many cores read and count (default: all; up to 4 count)")
+    add("--cluster", metavar="ADDRESS", help="read and count on the workers of this Dask scheduler")
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from fullcount.formats.table import cells
 from fullcount.formats.table.columns import COUNTS, KINDS
 from fullcount.formats.table.propose import candidates, meaning, words
+from fullcount.tools.init.draft import as_doubt
 from fullcount.tools.init.shapes import BARE, bare_count, is_verdict, number
 
 Fields = Mapping[str, Sequence[Any]]  # a value for each row
@@ -23,8 +24,8 @@ SIZE = re.compile(
 )
 RATE = re.compile(r"(?:solve|success|resolve|resolution|win) rate")
 NEARLY_ALL = 0.9
-FEWEST_RISES = 8  # fewer steps than these can all go up by chance
-OTHERS = {"subagent", "subagents", "worker", "workers", "judge", "grader"}
+JUDGES = {"judge", "grader"}
+OTHERS = {"subagent", "subagents", "worker", "workers", *JUDGES}
 
 
 class Counts(NamedTuple):
@@ -48,13 +49,17 @@ class Figures:
     questions: list[str] = field(default_factory=list)
     is_running: bool = False  # each count may include the ones before it
 
+    @property
+    def size(self) -> str:
+        """Which of our columns two accounts are compared by, if any. All writers mean much the same by output."""
+        return next((ours for ours in ("output_tokens", "tokens") if ours in self.columns), "")
+
     def doubt(self, question: str) -> None:
         self.keys["estimated"] = True
         self.questions.append(as_doubt(question))
 
-
-def as_doubt(question: str) -> str:
-    return f"{question} The counts are estimates until you remove `estimated`."
+    def doubt_more(self, unread: str) -> None:
+        self.doubt(f"Do the counts include {unread}? If not, give that a [[usage]] entry.")
 
 
 def usage_in(fields: Fields) -> Figures:
@@ -78,7 +83,11 @@ def usage_in(fields: Fields) -> Figures:
     if not {"input_tokens", "output_tokens"} <= found.columns.keys() and "tokens" in found.columns:
         found.columns = {ours: name for ours, name in found.columns.items() if ours in ("tokens", "cost_usd")}
         found.keys["basis"] = "total"
-        found.doubt(f'Does {found.columns["tokens"]} count cached tokens too? If not, write basis = "io".')
+        question = f'Does {found.columns["tokens"]} count cached tokens too? If not, write basis = "io".'
+        if "total" in words(found.columns["tokens"]):  # which says so, as in any table
+            found.questions.append(question)
+        else:
+            found.doubt(question)
     elif "input_tokens" in found.columns:
         _settle_counts(found, fields)
     if any(GUESSED & set(words(name)) for ours, name in found.columns.items() if ours in COUNTS):
@@ -157,7 +166,7 @@ def _shares(rows: list[Counts], test: Callable[[Counts], bool]) -> list[float]:
 def doubt_running_totals(found: Figures, runs: Iterable[list[Any]]) -> None:
     """`runs` has the output of each run's calls or parts, in order. Each one's own would fall now and then."""
     steps = [after - before for run in runs for before, after in pairwise(filter(None, map(number, run)))]
-    if min(steps, default=0) >= 0 and sum(step > 0 for step in steps) >= FEWEST_RISES:
+    if any(steps) and min(steps) >= 0:
         found.is_running = True
         found.doubt("Within a run the counts only rise, as running totals would, and are added. Is each its own?")
 
@@ -171,8 +180,11 @@ def add_doubts(found: Figures, fields: Fields) -> None:
         if is_on_counts and any(TOKENIZERS.search(f"{name if v is True else v}") for v in values if v):
             return found.doubt(f"{name} says that they may not be the provider's. Are they?")
         is_of_others = own & OTHERS and "tokens" in own and own.isdisjoint(("max", "limit", "budget"))
-        if name not in read and ((is_of_others and any(map(number, values))) or _is_more(name, found, fields)):
-            return found.doubt(f"Do they include {name}? If not, give that a [[usage]] entry.")
+        if is_of_others and name not in read and any(map(number, values)):
+            return found.doubt_more(name)
+    for ours in (*BARE, "tokens"):
+        if name := _unexplained(ours, found, fields):
+            return found.doubt_more(name)
     reads = found.columns.get("cache_read_tokens", "")
     lacks_writes = "read" in words(reads) and found.columns.keys().isdisjoint(("cache_write_tokens", "tokens"))
     if lacks_writes and found.keys.get("input_holds_cache") is False:
@@ -183,18 +195,21 @@ def add_doubts(found: Figures, fields: Fields) -> None:
     return None
 
 
-def _is_more(name: str, found: Figures, fields: Fields) -> bool:
-    """Whether another object in the rows has a count that is too large to be in ours, and is no sum of ours."""
-    ours = (meaning(name) or ("",))[0]
-    read = found.columns.get(ours, "")
-    if ours not in BARE or read not in fields or name.rpartition(".")[0] in ("", read.rpartition(".")[0]):
-        return False
-    others = [fields[found.columns[kind]] for kind in COUNTS if kind != ours and found.columns.get(kind) in fields]
-    for row in zip(fields[name], fields[read], *others, strict=False):
-        theirs, own, *rest = (number(value) or 0 for value in row)
-        if own and theirs > own and theirs - own not in map(sum, product(*((0, count) for count in rest))):
-            return True
-    return False
+def _unexplained(ours: str, found: Figures, fields: Fields) -> str | None:
+    """Another count of this kind, unless each is ours again, give or take other kinds, or they add up to ours."""
+    read = found.columns.get(ours, "").partition(" + ")[0]
+    rivals = [name for name in candidates(fields, ours) if name != read]
+    if read not in fields or not rivals:
+        return None
+    kinds = (found.columns.get(kind) for kind in (*KINDS, "reasoning_tokens") if kind != ours)
+    columns = (fields[name] for name in (read, *rivals, *kinds) if name in fields)
+    for row in zip(*columns, strict=False):
+        own, *rest = (number(value) or 0 for value in row)
+        margins = set(map(sum, product(*((0, count) for count in rest[len(rivals) :]))))
+        other = {name: n for name, n in zip(rivals, rest, strict=False) if n and abs(n - own) not in margins}
+        if own and other and abs(sum(other.values()) - own) not in margins:
+            return next(iter(other))
+    return None
 
 
 def sign_of_a_summary(fields: Fields, are_distinct: bool) -> str | None:

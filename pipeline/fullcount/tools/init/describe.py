@@ -39,9 +39,8 @@ def describe(family: Family, known: Known) -> tuple[Entry, Naming]:
         if factor.is_guess
     ]
     has_twins = len(naming.groups()) < naming.size
-    if is_merged := has_twins and bool(family.starts):
-        questions.append("Some runs have the same names, and are added. Which field tells them apart?")
-    elif has_twins and not are_parts and not (family.has_usage and _is_pasted_twice(naming, rows)):
+    is_merged = has_twins and bool(family.starts)
+    if has_twins and not (is_merged or are_parts) and not (family.has_usage and _is_pasted_twice(naming, rows)):
         seen: Counter[object] = Counter()
         naming.attempt.append(Factor([str(seen.update([run]) or seen[run]) for run in naming.runs()], NTH))
         questions.append("Several records name the same run, and each is read as an attempt. Are they repeats?")
@@ -57,7 +56,8 @@ def describe(family: Family, known: Known) -> tuple[Entry, Naming]:
     }
     entry = entry_for(family, layout.pattern(given), templates, ways, has_roles)
     entry.comments += questions
-    entry.keys |= {"estimated": True} if is_merged else {}
+    if is_merged:
+        entry.doubt("Some runs have the same names, and are added. Which field tells them apart?")
     return entry, naming
 
 

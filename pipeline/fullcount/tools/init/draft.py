@@ -46,6 +46,14 @@ class Entry:
     wanted: list[str] = field(default_factory=list)  # the files or folders that the path was made for
     skip: list[str] = field(default_factory=list)
 
+    def doubt(self, question: str) -> None:
+        self.keys["estimated"] = True
+        self.comments.append(as_doubt(question))
+
+
+def as_doubt(question: str) -> str:
+    return f"{question} The counts are estimates until you remove `estimated`."
+
 
 def draft(entries: list[Entry], prefix: str, notes: list[str] | None = None, closing: str = "") -> str:
     """`prefix` leads from the study file to the folder."""

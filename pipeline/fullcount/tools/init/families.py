@@ -137,18 +137,24 @@ class Family:
         return len(self.rows) <= len(self.documents) or (self.are_calls and not candidates(self.fields, "instance"))
 
     @cached_property
+    def sizes(self) -> set[float]:
+        """Each run's output, or else its tokens."""
+        if not self.are_calls:
+            return self._figures(self.usage.size)
+        sums: Counter[str] = Counter()
+        for name in candidates(self.fields, "output_tokens")[:1]:
+            for row, value in zip(self.rows, self.fields[name], strict=True):
+                sums[row.label] += int(number(value) or 0)
+        return set(filter(None, sums.values()))
+
+    @cached_property
     def spend(self) -> set[float]:
         """Figures by which to recognise the same runs in another file."""
-        if self.are_calls:
-            sums: Counter[str] = Counter()
-            for name in candidates(self.fields, "output_tokens")[:1]:
-                for row, value in zip(self.rows, self.fields[name], strict=True):
-                    sums[row.label] += int(number(value) or 0)
-            return set(filter(None, sums.values()))
-        names = [self.usage.columns.get(ours) for ours in ("output_tokens", "tokens", "cost_usd")]
-        values = (
-            cell(row.node, self.written.get(name, name), "tokens")[0] for name in names if name for row in self.rows
-        )
+        return self.sizes | self._figures("tokens") | self._figures("cost_usd")
+
+    def _figures(self, ours: str) -> set[float]:
+        name = self.usage.columns.get(ours, "")
+        values = (cell(row.node, self.written.get(name, name), "tokens")[0] for row in self.rows) if name else ()
         return {round(value, 4) for value in map(number, values) if value}
 
     def is_copy_of(self, others: list["Family"]) -> bool:
@@ -194,7 +200,7 @@ class Family:
 
     def _output_by_run(self) -> list[list[Any]]:
         """Of rows that are calls."""
-        values = self.fields.get(self.usage.columns.get("output_tokens") or self.usage.columns.get("tokens", ""), [])
+        values = self.fields.get(self.usage.columns.get(self.usage.size, ""), [])
         firsts = [next(own)[0] for _, own in groupby(enumerate(self.rows), lambda item: item[1].label)]
         return [values[start:end] for start, end in pairwise([*(self.starts or firsts), len(values)])]
 

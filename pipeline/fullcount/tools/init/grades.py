@@ -3,16 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from statistics import median
 from typing import Any
 
 from fullcount.formats.table import cells
 from fullcount.formats.table.propose import candidates, words
+from fullcount.formats.table.sheet import SECONDS
 from fullcount.tools.init.counts import Fields, Figures
 from fullcount.tools.init.shapes import is_verdict, number, unnamed_verdicts
 
 EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code", "exit", "rc", "is_error")
-LONGEST_RUN_S = 20_000  # a typical time above this, in no stated unit, is in milliseconds
+TIME_UNITS = {"s", "sec", "secs", "seconds", *SECONDS}
 
 
 def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
@@ -58,11 +58,11 @@ def outcome_in(fields: Fields, is_a_log: bool) -> Figures:
             is_a_verdict = scores <= {0, 1} and "resolved" not in found.columns
             found.columns["resolved" if is_a_verdict else "score"] = name
             break
-    for name in candidates(fields, "wall_s"):
-        times = [time for time in map(number, fields[name]) if time]
-        if times and (median(times) < LONGEST_RUN_S or words(name)[-1].startswith("m")):
-            found.columns["wall_s"] = name
-            break
+    times = [name for name in candidates(fields, "wall_s") if any(map(number, fields[name]))]
+    if in_units := [name for name in times if words(name)[-1] in TIME_UNITS]:
+        found.columns["wall_s"] = in_units[0]
+    elif times:
+        found.questions.append(f'{times[0]} names no unit. If it is a run\'s seconds, add wall_s = "{times[0]}".')
     return found
 
 

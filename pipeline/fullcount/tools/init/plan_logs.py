@@ -11,6 +11,7 @@ from fullcount.tools.init.layout import literal
 from fullcount.tools.init.logs import doubts_about_all, logs_named_in, placing
 from fullcount.tools.init.naming import Known
 from fullcount.tools.init.plan import Plan
+from fullcount.tools.init.plan_records import above_logs
 from fullcount.tools.init.trial import Trial
 
 
@@ -47,10 +48,17 @@ def _add_by_id(plan: Plan, family: Family, pattern: str, holds: Callable[[int, T
     plan.ready(entry, family)
     if not (naming.instance and plan.keep([outcomes_only(entry, family)], partial(holds, len(naming.groups())))):
         return False
-    if family.has_tokens and (logs := plan.kept) and len(logs.with_usage) < logs.counted.height:  # some logs are lost
-        plan.keep([entry], partial(_agrees, logs))
+    if family.has_tokens and (logs := plan.kept):
+        are_lost = len(logs.with_usage) < logs.counted.height
+        is_read = are_lost and plan.keep([entry], partial(_agrees, logs))
+        if not is_read and not logs.accounts_for(family.sizes):
+            plan.keep([above_logs(entry)], partial(_adds_to, logs))
     plan.read.append(family)
     return True
+
+
+def _adds_to(logs: Trial, both: Trial) -> bool:
+    return any(own.tokens > logs.sizes[run].tokens for run, own in both.sizes.items() if run in logs.sizes)
 
 
 def _agrees(logs: Trial, records: Trial) -> bool:

@@ -7,10 +7,7 @@ import posixpath
 import re
 from dataclasses import replace
 
-import polars as pl
-
 from fullcount.study import patterns
-from fullcount.tools.init.counts import as_doubt
 from fullcount.tools.init.describe import describe, entry_for, outcomes_only
 from fullcount.tools.init.draft import Entry
 from fullcount.tools.init.families import Family
@@ -39,11 +36,10 @@ def _add_beside(plan: Plan, family: Family, place: Entry) -> str | None:
     logs = [other for other in plan.entries if other.section == "transcripts"]
     lacks_usage = family.has_usage and len(kept.with_usage) <= kept.counted.height - len(family.labels) / 2
     if family.has_tokens and not lacks_usage:
-        outputs = kept.tables["ledger"].group_by("run_id").agg(pl.col("output_tokens").sum())["output_tokens"]
-        is_summary = len(family.spend & {*outputs, *kept.counted["tokens_known"]}) >= 0.9 * len(family.labels)
+        is_summary = kept.accounts_for(family.sizes)
         if not is_summary and GRADING.search(posixpath.basename(place.path)):
-            entry.keys |= {"role": "judge", "columns": entry.keys["columns"] | {"wall_s": ""}, "estimated": True}
-            entry.comments.append(as_doubt(f"The counts in {some(family.labels)} are read as the judge's. Are they?"))
+            entry.keys |= {"role": "judge", "columns": entry.keys["columns"] | {"wall_s": ""}}
+            entry.doubt(f"The counts in {some(family.labels)} are read as the judge's. Are they?")
             return None if plan.join(entry) else UNMATCHED
         if is_summary and logs and not family.has_grades:
             for other in logs:
@@ -105,8 +101,7 @@ def _replace_logs(plan: Plan, entry: Entry, runs: int, logged: int) -> str | Non
         return reason
     plan.leave([log.label for log in plan.found.logs], "their paths name no run, and records do")
     if plan.kept and plan.kept.spent < logged:
-        entry.keys["estimated"] = True
-        entry.comments.append(f"The logs hold {logged:,} tokens, which is more. Do these leave some out?")
+        entry.doubt(f"The logs hold {logged:,} tokens, which is more. Do these leave some out?")
     return None
 
 
@@ -114,13 +109,35 @@ def _add_what_is_lacking(
     plan: Plan, entry: Entry, family: Family, usage: bool, grades: bool = False, more: int = 0
 ) -> str | None:
     grades = family.has_grades and (grades or sum(run.is_graded for run in plan.runs) < 0.9 * len(plan.runs))
+    if usage and family.has_grades and not grades:
+        entry.section = "usage"
+    if family.has_tokens and not usage and _may_be_more_spend(plan, entry, family, grades, more):
+        return None
     if not (usage or grades):
         return SAME_RUNS
-    if not usage:
-        entry = outcomes_only(entry, family)
-    elif family.has_grades and not grades:
-        entry.section = "usage"
-    return None if plan.join(entry, more) else UNMATCHED
+    return None if plan.join(entry if usage else outcomes_only(entry, family), more) else UNMATCHED
+
+
+def _may_be_more_spend(plan: Plan, entry: Entry, family: Family, grades: bool, more: int) -> bool:
+    """Counts that differ from those read may be a worker's or a judge's. True if they were added to the logs'."""
+    assert plan.kept
+    ours, alone = plan.kept.sizes, plan.trial([entry])
+    pairs = [(own, ours[run]) for run, own in (alone.sizes if alone else {}).items() if run in ours]
+    if not (unlike := [(theirs, own) for theirs, own in pairs if not theirs.is_like(own)]):
+        return False
+    if records := [other for other in plan.entries if other.section in ("runs", "usage")]:
+        for other in records:
+            other.doubt(f"{some(family.labels)} gives these runs other counts. Are those within these?")
+        plan.keep(plan.entries)
+        return False
+    is_fuller = any(theirs.tokens > own.tokens for theirs, own in unlike)
+    return is_fuller and plan.join(above_logs(replace(entry, section="runs" if grades else "usage")), more)
+
+
+def above_logs(entry: Entry) -> Entry:
+    doubted = replace(entry, keys=dict(entry.keys), comments=list(entry.comments))
+    doubted.doubt("These records give some runs more tokens than their logs do. Are they the provider's?")
+    return doubted
 
 
 def _number_alike(entry: Entry, naming: Naming, known: Known) -> None:

@@ -32,6 +32,15 @@ class Run(NamedTuple):
     is_graded: bool
 
 
+class Size(NamedTuple):
+    output: int
+    tokens: int
+
+    def is_like(self, other: "Size") -> bool:
+        """Two accounts of one run may differ over the cache, but then agree on output."""
+        return self.tokens == other.tokens or self.output == other.output > 0
+
+
 class Trial:
     def __init__(self, studies: list[Study], reads: list[Read]) -> None:
         self.studies, self.stated = studies, to_frames(studies, reads)
@@ -51,6 +60,17 @@ class Trial:
     @property
     def spent(self) -> int:
         return int(self.counted["tokens_known"].sum())
+
+    @cached_property
+    def sizes(self) -> dict[str, Size]:
+        """Of each run that has tokens, by its id."""
+        outputs = dict(self.tables["ledger"].group_by("run_id").agg(pl.col("output_tokens").sum()).iter_rows())
+        tokens = self.counted.select("run_id", pl.coalesce("tokens_estimate", "tokens_known"))
+        return {run: Size(outputs.get(run, 0), own) for run, own in tokens.iter_rows() if own}
+
+    def accounts_for(self, counts: set[float]) -> bool:
+        """Whether each of these is some run's output or tokens."""
+        return bool(counts) and counts <= set().union(*self.sizes.values())
 
     @cached_property
     def with_usage(self) -> list[tuple[str, str, int]]:
