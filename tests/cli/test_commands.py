@@ -196,3 +196,14 @@ def test_reading_a_stored_result_does_not_wait_for_pandera(tmp_path):
     fullcount.run(EXAMPLE, out=tmp_path, report=False)
     code = "import fullcount as f, sys; r = f.load(sys.argv[1]); f.check(r), str(r); print('pandera' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("command", ["check out", "explain out", "diff out out", "report out"])
+def test_damage_to_a_table_is_named_though_tables_are_decoded_late(tmp_path, capsys, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    fullcount.run(EXAMPLE, out="out", report=False)
+    table = tmp_path / "out/derived/ledger.parquet"
+    data = table.read_bytes()
+    table.write_bytes(data[:4] + b"\xff" * 200 + data[204:])
+    assert main(command.split()) == 2
+    assert "ledger.parquet cannot be read" in capsys.readouterr().err

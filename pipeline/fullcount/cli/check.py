@@ -42,12 +42,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from fullcount.api import load
     from fullcount.common.text import printable
     from fullcount.tools.check import check
+    from fullcount.tools.stored import stored
 
     verdict = check(
-        load(arguments.result),
+        stored(arguments.result)[0],
         allow=arguments.allow,
         budgets={metric: most for metric in BUDGETS if (most := getattr(arguments, metric)) is not None},
         ratios=dict(arguments.max_ratio),

@@ -13,9 +13,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from fullcount.api import load
     from fullcount.tools.explain import explain
+    from fullcount.tools.stored import stored
 
     options = {name: value for name, value in vars(arguments).items() if name not in ("result", "main")}
-    print(explain(load(arguments.result), **options))
+    print(explain(stored(arguments.result)[0], **options))
     return 0

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import get_args
 
 import polars as pl
@@ -26,8 +27,13 @@ class Explanation:
 
     runs: pl.DataFrame
     agents: pl.DataFrame
-    ledger: pl.DataFrame
+    _entries: pl.LazyFrame
     document: Document
+
+    @cached_property
+    def ledger(self) -> pl.DataFrame:
+        """Decoded when it is first used, since it may have millions of calls."""
+        return self._entries.collect()
 
     def __repr__(self) -> str:
         return terminal(self.document)
@@ -63,10 +69,7 @@ def explain(
     runs = result.runs.filter(True, **{column: name for column, name in chosen.items() if column != "role"})
     if runs.is_empty():
         raise InputError(f"no run fits {' and '.join(chosen.values())}")
-    agents, ledger = (
-        result.scan(name).join(runs.lazy(), on=RUN, how="semi", maintain_order="left").collect()
-        for name in ("agents", "ledger")
-    )
+    agents, ledger = _of(runs, result.scan("agents")).collect(), _of(runs, result.scan("ledger"))
     if role is not None:
         # Spend of no known role may be this role's.
         ledger = ledger.filter(pl.col("role").is_in([role, "unattributed"]))
@@ -78,6 +81,12 @@ def explain(
     ]
     title = ", ".join(f"{column.removesuffix('_id')} {name}" for column, name in chosen.items()) or result.name
     return Explanation(runs, agents, ledger, Document(title, [section for section in sections if section.blocks]))
+
+
+def _of(runs: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
+    """The filter lets Parquet's reader pass over other runs' rows, which a join alone would decode."""
+    likely = rows.filter(pl.col("run_id").is_in(runs["run_id"].implode()))
+    return likely.join(runs.lazy().select(RUN), on=RUN, how="semi", maintain_order="left")
 
 
 def _not_found(what: str, name: str, known: list[str]) -> InputError:
@@ -131,8 +140,8 @@ def _estimate(gap: Row) -> Cell:
     return cells.amount(gap["tokens_estimate"], "tokens", "≈")
 
 
-def _gaps(ledger: pl.DataFrame, everything: bool) -> Section:
-    gaps = ledger.filter(kind="gap")
+def _gaps(ledger: pl.LazyFrame, everything: bool) -> Section:
+    gaps = ledger.filter(kind="gap").collect(engine="streaming")
     if gaps.is_empty():
         return Section("gaps", "Gaps", ["None."])
     shown = gaps if everything else gaps.head(MOST_ROWS)
@@ -149,24 +158,26 @@ def _gaps(ledger: pl.DataFrame, everything: bool) -> Section:
 
 
 def _trees(
-    runs: pl.DataFrame, agents: pl.DataFrame, ledger: pl.DataFrame, role: str | None, everything: bool
+    runs: pl.DataFrame, agents: pl.DataFrame, ledger: pl.LazyFrame, role: str | None, everything: bool
 ) -> Iterator[Section]:
     if role is not None:
-        runs = runs.join(ledger, on=RUN, how="semi", maintain_order="left")
+        with_role = ledger.select(RUN).unique().collect(engine="streaming")
+        runs = runs.join(with_role, on=RUN, how="semi", maintain_order="left")
     shown = runs if everything else runs.head(MOST_RUNS)
-    agents, ledger = (rows.join(shown, on=RUN, how="semi", maintain_order="left") for rows in (agents, ledger))
-    with_calls = everything or shown.height == 1 or ledger.height <= MOST_ROWS
+    agents, ledger = _of(shown, agents.lazy()).collect(), _of(shown, ledger)
+    with_calls = everything or shown.height == 1 or ledger.select(pl.len()).collect().item() <= MOST_ROWS
     agents_of = {
         key: tree
         for study in agents.partition_by("study")
         for key, tree in in_order(study).partition_by(RUN, as_dict=True).items()
     }
-    entries_of = (ledger if with_calls else ledger.filter(pl.col("kind") != "call")).partition_by(RUN, as_dict=True)
+    entries = (ledger if with_calls else ledger.filter(pl.col("kind") != "call")).collect(engine="streaming")
+    entries_of = entries.partition_by(RUN, as_dict=True)
     for run in shown.iter_rows(named=True):
         key = run["study"], run["run_id"]
         rows = _tree(
             agents_of.get(key, agents.clear()).to_dicts(),
-            entries_of.get(key, ledger.clear()).to_dicts(),
+            entries_of.get(key, entries.clear()).to_dicts(),
             role,
             not run["missing"],
         )

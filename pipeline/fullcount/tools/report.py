@@ -1,17 +1,15 @@
 """Reports from the stored tables alone."""
 
 import contextlib
-import os
 from collections.abc import Iterable
 
 from fullcount import output
-from fullcount.analysis.tables import Tables
 from fullcount.common.errors import InputError, suggestion
-from fullcount.output import Target, folders, parquet
+from fullcount.output import Target, folders
 from fullcount.report import bundle, manifest, render
 from fullcount.storage import files
-from fullcount.storage.content import Content
 from fullcount.storage.files import PathLike
+from fullcount.tools.stored import stored
 
 
 def write_report(
@@ -23,7 +21,7 @@ def write_report(
     for `studies` (with any that it has already) or for `every_study`.
     """
     source = Target.around(path)
-    result, tables = stored(source, os.fspath(path))
+    result, tables = stored(path)
     target = source if out is None else Target.of(result.name, out)
     asked = [studies] if isinstance(studies, str) else list(studies)
     errors = dict(result.studies["study", "error"].iter_rows())
@@ -41,12 +39,6 @@ def write_report(
         output.write(result, target, origin, render=lambda *_: reports, tables=tables, copy_of=[source.derived])
     folder_of = bundle.folders(result)
     return [f"{target.reports}/{folder}report.html" for folder in [folder_of[name] for name in asked] or [""]]
-
-
-def stored(target: Target, shown: str) -> tuple[Tables, dict[str, Content]]:
-    """A result and its Parquet files, from one moment."""
-    tables = folders.read_whole(target.derived, lambda folder: parquet.read_files(folder, shown))
-    return parquet.decode(tables, shown), tables
 
 
 def _reported(target: Target) -> list[str]:

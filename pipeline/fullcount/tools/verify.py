@@ -1,19 +1,23 @@
 """Whether a result still follows from its inputs: inputs to tables, and tables to reports."""
 
+import operator
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
 import polars as pl
 
-from fullcount.analysis import compute
+from fullcount import analysis
 from fullcount.analysis.tables import SOURCE, Tables
+from fullcount.common.collector import rare_collections
 from fullcount.common.errors import InputError
 from fullcount.common.text import printable
 from fullcount.output import Target, read_origin
 from fullcount.output.edits import DRAFT, FRESH_DRAFT
+from fullcount.output.stream import Stream
 from fullcount.read.discover import Study, discover
 from fullcount.read.one_file import sha256
 from fullcount.read.schedule import Reading
@@ -23,7 +27,7 @@ from fullcount.storage import files
 from fullcount.storage.files import PathLike
 from fullcount.study.options import Options
 from fullcount.summary.cells import listing, plural
-from fullcount.tools.report import stored
+from fullcount.tools.stored import stored
 
 Status = Literal["verified", "differs", "unchecked"]
 HEADLINES = {
@@ -94,7 +98,7 @@ def verify(path: PathLike, *inputs: PathLike) -> Verification:
     result = None
     if has_tables:
         try:
-            result, _ = stored(target, os.fspath(path))
+            result, _ = stored(path)
         except InputError:
             if not any(item.what == "table" for item in found.differences):
                 raise
@@ -180,7 +184,7 @@ def _recompute(
         studies[0].name = before[0]
     fresh, places = None, _places(studies)
     try:
-        fresh = compute(name, studies, settings, Reading(hashed=True))
+        fresh = _streamed(name, studies, settings)
         now = manifest.inputs(fresh)
     except InputError as error:
         found.differences.append(Difference("table", "all", f"cannot be made again: {error}"))
@@ -189,12 +193,22 @@ def _recompute(
     found.recomputed = fresh is not None
     if fresh and any(item.sha256 is None for item in recorded):
         fresh = Tables(
-            name, fresh.tables | {"inputs": fresh.inputs.with_columns(sha256=pl.lit(None, pl.String))}, fresh.options
+            name, fresh.sources | {"inputs": fresh.inputs.with_columns(sha256=pl.lit(None, pl.String))}, fresh.options
         )
         found.notes.append(
             "The run stored no input hashes (--no-report), so inputs were held to their sizes and figures."
         )
     return fresh
+
+
+@rare_collections()
+def _streamed(name: str, studies: list[Study], options: Options) -> Tables:
+    """As `run` makes them, with the large tables kept out of memory."""
+    how = Reading(hashed=True)
+    studies, reads = analysis.read(studies, options, how)
+    with closing(Stream(None, {})) as stream:
+        around = operator.call if options.pool else stream.around
+        return stream.finish(analysis.tabulate(name, studies, reads, options, how, around))[0]
 
 
 def _places(studies: list[Study]) -> dict[tuple[str, str], str]:
@@ -232,29 +246,33 @@ def _hold_inputs(
 
 
 def _hold_tables(found: Verification, result: Tables, fresh: Tables) -> None:
-    for name, table in result.tables.items():
-        ours, theirs = (frame.drop(MADE_WITH, strict=False) for frame in (table, fresh.tables[name]))
+    for name in result.sources:
+        ours, theirs = (side.scan(name).drop(MADE_WITH, strict=False) for side in (result, fresh))
         if name != "inputs" and (change := _change(ours, theirs)):
             found.differences.append(Difference("table", name, f"made again, it {change}"))
-    found.checked.append(f"{plural(len(result.tables), 'table')} made again")
+    found.checked.append(f"{plural(len(result.sources), 'table')} made again")
     for column in MADE_WITH:
         if (then := result.studies[column][0]) != (now := fresh.studies[column][0]):
             found.notes.append(f"The tables have {column} {then}; this check used {now}.")
 
 
-def _change(old: pl.DataFrame, new: pl.DataFrame) -> str | None:
-    if old.height != new.height:
-        return f"has {plural(new.height, 'row')} and not {old.height:,}"
+def _change(old: pl.LazyFrame, new: pl.LazyFrame) -> str | None:
+    """A column at a time, since a table may not fit in memory."""
+    then, now = (table.select(pl.len()).collect().item() for table in (old, new))
+    if then != now:
+        return f"has {plural(now, 'row')} and not {then:,}"
+    old_types, new_types = old.collect_schema(), new.collect_schema()
 
     def same(name: str) -> bool:
-        if old.schema.get(name) != new.schema.get(name):
+        if old_types.get(name) != new_types.get(name):
             return False
-        equal = old[name].eq_missing(new[name])
-        if old[name].dtype.is_float():  # the last digits depend on the processor
-            equal |= old[name].is_close(new[name], rel_tol=1e-9, abs_tol=1e-12).fill_null(False)
+        first, second = (table.select(name).collect().to_series() for table in (old, new))
+        equal = first.eq_missing(second)
+        if first.dtype.is_float() and not equal.all():  # the last digits depend on the processor
+            equal |= first.is_close(second, rel_tol=1e-9, abs_tol=1e-12).fill_null(False)
         return equal.all()
 
-    columns = [name for name in dict.fromkeys([*old.columns, *new.columns]) if not same(name)]
+    columns = [name for name in dict.fromkeys([*old_types, *new_types]) if not same(name)]
     return f"differs in {listing(columns, 4)}" if columns else None
 
 

@@ -9,7 +9,6 @@ import polars as pl
 from fullcount import output, summary
 from fullcount.analysis.count import summed
 from fullcount.analysis.tables import SOURCE, Tables
-from fullcount.api import load
 from fullcount.common.errors import InputError
 from fullcount.report import render
 from fullcount.result import Result
@@ -18,6 +17,7 @@ from fullcount.storage.files import PathLike
 from fullcount.summary.changes import FAILING
 from fullcount.tools.diff import findings
 from fullcount.tools.diff.sides import combined
+from fullcount.tools.stored import stored
 
 
 class Diff(Result):
@@ -44,19 +44,19 @@ def diff(old: Tables | PathLike, new: Tables | PathLike, *, tolerance: float = 0
     """
     if not 0 <= tolerance < float("inf"):
         raise InputError(f"the tolerance cannot be {tolerance}; give a share such as 0.05")
-    stored = [side for side in (old, new) if not isinstance(side, Tables)]
-    before, after = (side if isinstance(side, Tables) else load(side) for side in (old, new))
+    paths = [side for side in (old, new) if not isinstance(side, Tables)]
+    before, after = (side if isinstance(side, Tables) else stored(side)[0] for side in (old, new))
     target = None if out is None else output.Target.of("diff", out)
-    for path in stored:
+    for path in paths:
         if target and files.real(output.Target.around(path).derived) == files.real(target.derived):
             raise InputError(f"{os.fspath(path)} is an input, and the diff would replace it; use another --out")
-    sides, unmatched = combined(before, after)
-    compared = Tables("diff", summed(sides), {})
+    small, large, unmatched = combined(before, after)
+    compared = Tables("diff", summed(small) | large, {})
     more = {"flips": findings.flips(compared), "changes": findings.changes(compared, unmatched, tolerance)}
     if not (before.run_parts.height and after.run_parts.height):  # then one side's dollars have no kind
         more["differences"] = compared.differences.filter((pl.col("metric") == "tokens") | (pl.col("by") != "kind"))
     source = f"the instances that the stored results {before.name} (old) and {after.name} (new) share"
-    result = Diff("diff", compared.tables | more, {SOURCE: source})
+    result = Diff("diff", compared.sources | more, {SOURCE: source})
     if target:
         output.write(result, target, [], render=partial(render, studies=result.studies["study"].to_list()))
     return result

@@ -79,12 +79,13 @@ def _losses(study: Tables, tolerance: float) -> Iterator[tuple[str, str]]:
 
 
 def _set_up(result: Tables) -> Iterator[Change]:
-    spent = result.ledger.filter(pl.col("kind") != "gap").select(
-        "study", "run_id", "role", "model", "mode", "price_source", "cost_usd", *BILLED
-    )
-    rows = spent.join(result.runs.select("study", "run_id", "arm"), on=["study", "run_id"], **MATCH)
     model = pl.when(pl.col("mode").is_null()).then("model").otherwise(pl.format("{} ({})", "model", "mode"))
-    rows = rows.with_columns(model=model)
+    arms = result.scan("runs").select("study", "run_id", "arm")
+    spent = result.scan("ledger").filter(pl.col("kind") != "gap").with_columns(model=model)
+    spent = spent.join(arms, on=["study", "run_id"], maintain_order="left")
+    is_rated = pl.col("price_source").is_in(["user", "list"]) & pl.col("cost_usd").is_not_null()
+    kinds = spent.select("study", "arm", "role", "model", "price_source").unique(maintain_order=True)
+    rows = kinds.collect(engine="streaming")
     for (arm, role), part in rows.sort("study", "role", maintain_order=True).group_by(
         "study", "role", maintain_order=True
     ):
@@ -97,8 +98,8 @@ def _set_up(result: Tables) -> Iterator[Change]:
         first, second = (price_sources(part.filter(arm=side)["price_source"]) for side in ("old", "new"))
         if first != second:
             yield str(arm), "prices", f"dollars came from {first or 'nowhere'}, and now from {second or 'nowhere'}"
-    rated = rows.filter(pl.col("price_source").is_in(["user", "list"])).drop_nulls(["model", "cost_usd"])
-    for (arm, name), part in rated.group_by("study", "model", maintain_order=True):
+    rated = spent.filter(is_rated).drop_nulls("model").select("study", "model", "arm", "cost_usd", *BILLED)
+    for (arm, name), part in rated.collect(engine="streaming").group_by("study", "model", maintain_order=True):
         if factor := _price_factor(part):
             yield (
                 str(arm),

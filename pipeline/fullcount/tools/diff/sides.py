@@ -4,6 +4,7 @@ import polars as pl
 
 from fullcount.analysis.tables import Tables
 from fullcount.common.errors import InputError
+from fullcount.output.stream import LARGE
 from fullcount.stages.counts import KINDS, KINDS_IN
 from fullcount.stages.joins import LOOK_UP, MATCH
 from fullcount.summary.cells import listing, plural
@@ -14,8 +15,8 @@ OF_RUNS = ("calls", "agents", "ledger", "runs", "run_roles", "run_parts", "run_t
 Change = tuple[str, str, str]  # an arm, the kind of change, and what it was
 
 
-def combined(old: Tables, new: Tables) -> tuple[dict[str, pl.DataFrame], list[Change]]:
-    """The tables, and how the two results differ in their arms, instances and price lists."""
+def combined(old: Tables, new: Tables) -> tuple[dict[str, pl.DataFrame], dict[str, pl.LazyFrame], list[Change]]:
+    """The small tables, the large ones as queries, and how the results differ in arms, instances and price lists."""
     is_batch = max(old.studies.height, new.studies.height) > 1
     name = pl.format("{}/{}", "study", "arm") if is_batch else pl.col("arm")
     before, after = (side.runs.with_columns(name=name) for side in (old, new))
@@ -28,7 +29,7 @@ def combined(old: Tables, new: Tables) -> tuple[dict[str, pl.DataFrame], list[Ch
         _side(tables, runs.join(shared, on=key, how="semi", maintain_order="left"), side)
         for tables, runs, side in ((old, before, "old"), (new, after, "new"))
     ]
-    settings = sides[0]["studies"].join(sides[1]["studies"], on="study", suffix="_new", **MATCH)
+    settings = sides[0]["studies"].join(sides[1]["studies"], on="study", suffix="_new", **MATCH).collect()
     for arm, first, second in settings.filter(pl.col("basis") != pl.col("basis_new"))[
         "study", "basis", "basis_new"
     ].rows():
@@ -36,41 +37,51 @@ def combined(old: Tables, new: Tables) -> tuple[dict[str, pl.DataFrame], list[Ch
             f"{arm} is on the {first} basis in the old result and {second} in the new; run both with one --basis"
         )
 
-    tables = {name: pl.concat([side[name] for side in sides]) for name in sides[0]}
-    tables["ledger"] = tables["ledger"].with_columns(entry=pl.int_range(pl.len()).over("study"))
+    last = old.scan("ledger").select(pl.col("entry").max().fill_null(0)).collect().item()
+    sides[1]["ledger"] = sides[1]["ledger"].with_columns(pl.col("entry") + last + 1)
+    queries = {name: pl.concat([side[name] for side in sides]) for name in sides[0]}
+    large = {name: queries[name] for name in LARGE}
+    tables = {name: (query.clear() if name in large else query).collect() for name, query in queries.items()}
+    times = pl.col("timestamp")
+    spent = large["ledger"].group_by("study").agg(
+        first_call=times.min(), last_call=times.max(), is_listed=(pl.col("price_source") == "list").any()
+    ).collect(engine="streaming")  # fmt: skip
+    tables["dates"] = spent.drop("is_listed")
     tables["exclusions"] = tables["exclusions"].unique(
         ["study", "instance", "arm", "attempt"], keep="last", maintain_order=True
     )
     tables["instances"] = tables["instances"].unique(["study", "instance", "name"], keep="last", maintain_order=True)
-    tables["studies"] = sides[1]["studies"].with_columns(baseline=pl.lit("old"), all_pairs=False)
+    tables["studies"] = sides[1]["studies"].with_columns(baseline=pl.lit("old"), all_pairs=False).collect()
     tables["inputs"] = new.inputs.clear()
-    return tables, [*_unmatched(before, after, shared), *_price_lists(settings, tables["ledger"])]
+    listed = set(spent.filter("is_listed")["study"])
+    return tables, large, [*_unmatched(before, after, shared), *_price_lists(settings, listed)]
 
 
-def _side(result: Tables, runs: pl.DataFrame, side: str) -> dict[str, pl.DataFrame]:
+def _side(result: Tables, runs: pl.DataFrame, side: str) -> dict[str, pl.LazyFrame]:
     """`runs` has each run's arm as `name`. Ids and files get the side in front."""
-    stored = result.tables | ({} if result.run_parts.height else _without_parts(result))
+    if not result.run_parts.height:
+        result = Tables(result.name, result.sources | _without_parts(result), result.options)
     owners = runs.select(*RUN, "instance", owner="name", own_arm="arm")
 
-    def moved(table: pl.DataFrame, on: list[str]) -> pl.DataFrame:
+    def moved(name: str, on: list[str]) -> pl.LazyFrame:
+        table = result.scan(name)
+        columns = table.collect_schema().names()
         kept = owners.select(*dict.fromkeys((*on, "owner", "own_arm"))).unique(maintain_order=True)
-        rows = table.join(kept, on=on, maintain_order="left_right", validate="m:m")
-        if "arm" in table.columns:
+        rows = table.join(kept.lazy(), on=on, maintain_order="left_right", validate="m:m")
+        if "arm" in columns:
             rows = rows.filter(pl.col("arm").fill_null(pl.col("own_arm")) == pl.col("own_arm"))
             rows = rows.with_columns(arm=pl.when(pl.col("arm").is_not_null()).then(pl.lit(side)))
-        prefixed = (
-            (f"{side}/" + pl.col(name)).alias(name) for name in ("run_id", "call_id", "file") if name in table.columns
-        )
-        return rows.with_columns(*prefixed, study="owner").select(table.columns)
+        prefixed = ((f"{side}/" + pl.col(own)).alias(own) for own in ("run_id", "call_id", "file") if own in columns)
+        return rows.with_columns(*prefixed, study="owner").select(columns)
 
-    tables = {name: moved(stored[name], RUN) for name in OF_RUNS}
-    tables |= {name: moved(stored[name], ["study", "instance"]) for name in ("exclusions", "instances")}
-    tables["studies"] = moved(stored["studies"], ["study"])
-    problems = moved(stored["problems"].filter(pl.col("kind").is_in(["unplaced", "caveat"])), ["study"])
-    on_a_row = problems.filter(kind="caveat").join(
-        tables["ledger"], on=["study", "file", "line"], how="semi", maintain_order="left"
-    )
-    return tables | {"problems": pl.concat([problems.filter(kind="unplaced"), on_a_row])}
+    tables = {name: moved(name, RUN) for name in OF_RUNS}
+    tables |= {name: moved(name, ["study", "instance"]) for name in ("exclusions", "instances")}
+    tables["studies"] = moved("studies", ["study"])
+    problems = moved("problems", ["study"])
+    caveats = problems.filter(kind="caveat")
+    if "caveat" in result.distinct("problems", "kind"):
+        caveats = caveats.join(tables["ledger"], on=["study", "file", "line"], how="semi", maintain_order="left")
+    return tables | {"problems": pl.concat([problems.filter(kind="unplaced"), caveats])}
 
 
 def _without_parts(result: Tables) -> dict[str, pl.DataFrame]:
@@ -119,8 +130,8 @@ def _unmatched(before: pl.DataFrame, after: pl.DataFrame, shared: pl.DataFrame) 
     return changes
 
 
-def _price_lists(settings: pl.DataFrame, ledger: pl.DataFrame) -> list[Change]:
-    listed = set(ledger.filter(price_source="list")["study"].unique())
+def _price_lists(settings: pl.DataFrame, listed: set[str]) -> list[Change]:
+    """`listed` has the arms with some dollars at list prices."""
     changes = []
     for row in settings.iter_rows(named=True):
         first, second = (

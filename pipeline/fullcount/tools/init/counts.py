@@ -183,8 +183,8 @@ def add_doubts(found: Figures, fields: Fields) -> None:
         if is_of_others and name not in read and any(map(number, values)):
             return found.doubt_more(name)
     for ours in (*BARE, "tokens"):
-        if name := _unexplained(ours, found, fields):
-            return found.doubt_more(name)
+        if rival := _unexplained(ours, found, fields):
+            return found.doubt_more(rival)
     reads = found.columns.get("cache_read_tokens", "")
     lacks_writes = "read" in words(reads) and found.columns.keys().isdisjoint(("cache_write_tokens", "tokens"))
     if lacks_writes and found.keys.get("input_holds_cache") is False:
@@ -201,7 +201,7 @@ def _unexplained(ours: str, found: Figures, fields: Fields) -> str | None:
     rivals = [name for name in candidates(fields, ours) if name != read]
     if read not in fields or not rivals:
         return None
-    kinds = (found.columns.get(kind) for kind in (*KINDS, "reasoning_tokens") if kind != ours)
+    kinds = (found.columns.get(kind, "") for kind in (*KINDS, "reasoning_tokens") if kind != ours)
     columns = (fields[name] for name in (read, *rivals, *kinds) if name in fields)
     for row in zip(*columns, strict=False):
         own, *rest = (number(value) or 0 for value in row)
