@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -129,12 +130,12 @@ class BureauRun:
         for reason in event.missing:
             self.roster.gap(agent.agent_id, reason)
         parts = (total.input_tokens, total.cache_write_tokens, total.cache_read_tokens)
-        stated = _field(event.tokens, "processed")
+        stated, processed = _field(event.tokens, "processed"), _processed(event.tokens)
         if parts == (None, None, None) and self.evidence.count(stated, "processed", event.line):
             total.unsplit_tokens, total.unsplit_basis = stated, "processed"
-        elif None not in parts and stated not in (None, _processed(event.tokens)):
+        elif None not in parts and stated not in (None, processed):
             self.evidence.problem("disagreement", "`processed` is not the sum of its parts, which are used", event.line)
-        if not _processed(event.tokens):
+        if not processed:
             self.roster.gap(agent.agent_id, "Bureau recorded no tokens for work that happened", event.line)
         elif total.output_tokens is not None:
             # Bureau keeps each message's first output count, which may be a placeholder. The prompt's counts are final.
@@ -147,12 +148,13 @@ class BureauRun:
 def _largest(events: Sequence[TokenEvent], key: str) -> dict[str, TokenEvent]:
     """Each agent's highest running total, in order of first appearance."""
     largest: dict[str, TokenEvent] = {}
+    most: Counter[str] = Counter()
     for position, event in enumerate(events):
         # With no id, children's lines are taken as apart, and a session's as states of one total.
         name = getattr(event, key) or ("unnamed" if key == "session_id" else f"unnamed-{position}")
         earlier = largest.setdefault(name, event)
-        if _processed(event.tokens) and _processed(event.tokens) >= _processed(earlier.tokens):
-            largest[name] = event
+        if (processed := _processed(event.tokens)) and processed >= most[name]:
+            largest[name], most[name] = event, processed
         elif earlier is not event and not isinstance(event.tokens, dict):
             earlier.missing = ["a later count is unreadable"]
     return largest

@@ -4,7 +4,6 @@ import re
 from itertools import product
 
 from fullcount.formats.evidence import Evidence, Total
-from fullcount.formats.evidence import Gap as Gap
 from fullcount.formats.journal.ending import Close, read_close
 from fullcount.formats.journal.events import parse
 from fullcount.formats.journal.members import WRITER, Accountant, Member

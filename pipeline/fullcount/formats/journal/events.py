@@ -12,7 +12,7 @@ from fullcount.formats.kit.fields import mapping
 from fullcount.formats.source import Source
 
 HARMLESS = re.compile(rb'[^{}":\0]*')  # text that is no piece of JSON held no usage
-CACHE_FIELDS = ("freshInput", "cacheRead", "cacheWrite", "cacheBreakdownKnown")
+CACHE_FIELDS = frozenset(("freshInput", "cacheRead", "cacheWrite", "cacheBreakdownKnown"))
 
 
 class Event(Struct, rename="camel", gc=False):
@@ -34,23 +34,20 @@ class Event(Struct, rename="camel", gc=False):
     root: str | None = None
     event: "Event | None" = None
     events: "list[Event] | None" = None
+    # Set on reading.
     line: Any = None
+    amounts: Any = None  # `spent` or `spend`, as an object
+    tokens: Any = None  # of those
+    model: Any = None  # the one that the event names, with any route before it
 
-    @property
-    def amounts(self) -> dict[str, Any]:
-        return mapping(self.spend if self.spent is None else self.spent)
-
-    @property
-    def tokens(self) -> dict[str, Any]:
-        return mapping(self.amounts.get("tokens"))
-
-    @property
-    def model(self) -> str | None:
-        """The one model that the event names, with any route before it."""
-        match self.provider_model, self.receipt:
-            case ({"models": [str(name)]}, _) | (_, {"model": {"id": str(name)}}):
-                return name
-        return None
+    def complete(self, line: int) -> None:
+        self.line, self.model = line, None
+        self.amounts = mapping(self.spend if self.spent is None else self.spent)
+        self.tokens = mapping(self.amounts.get("tokens"))
+        if self.provider_model or self.receipt:
+            match self.provider_model, self.receipt:
+                case ({"models": [str(name)]}, _) | (_, {"model": {"id": str(name)}}):
+                    self.model = name
 
 
 @dataclass
@@ -77,7 +74,7 @@ def parse(source: Source, evidence: Evidence) -> list[Events]:
             launches[-1].broken.append(number)
 
     for line, record in source.records(DECODER, on_broken):
-        if start := _start(record, launches[-1]):
+        if record.kind in ("begin", "spawned") and (start := _start(record, launches[-1])):
             if begun.get(record.root, start) != start:
                 launches.append(Events())
                 begun.clear()
@@ -88,6 +85,7 @@ def parse(source: Source, evidence: Evidence) -> list[Events]:
         if record.kind == "begin":
             continue
         for event in record.events or [record.event or record]:
+            event.complete(line)
             if event.id is None:
                 if event.amounts or event.kind in ("event", "events", "spawned", "metered", "settled"):
                     on_broken(line, b"{", "the event has no id")
@@ -95,15 +93,16 @@ def parse(source: Source, evidence: Evidence) -> list[Events]:
             identity = (record.root, event.kind, event.id, msgspec.json.encode((event.seq, event.at, event.amounts)))
             if identity not in seen:
                 seen.add(identity)
-                event.line = line
                 tree.append(event)
-                found.counts_cache = found.counts_cache or any(name in event.tokens for name in CACHE_FIELDS)
+                found.counts_cache = found.counts_cache or not CACHE_FIELDS.isdisjoint(event.tokens)
     return launches
 
 
 def _start(record: Event, found: Events) -> tuple[object, ...] | None:
     """What names the tree that this line begins, if it begins one. With no envelopes, the root's spawn does."""
-    if record.kind == "spawned" and record.parent is None and record.label in ("root", None):
-        is_child = any(event.id == record.id and event.parent for event in found.trees.get(None, ()))
-        return None if is_child else (record.id, record.at)
-    return (record.root, record.at) if record.kind == "begin" else None
+    if record.kind == "begin":
+        return record.root, record.at
+    if record.parent is not None or record.label not in ("root", None):
+        return None
+    is_child = any(event.id == record.id and event.parent for event in found.trees.get(None, ()))
+    return None if is_child else (record.id, record.at)

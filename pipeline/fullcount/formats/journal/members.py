@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total, amount
 from fullcount.formats.journal.ending import CLOSES, Close, stops_at_an_end
@@ -16,7 +17,7 @@ WRITER = "agent-runtime"
 NAME = re.compile(r"[\w.:-]{1,64}")
 IN_PROCESS = (None, "inline", "driver")  # these meter each call; other runtimes meter a whole session
 RESTATING = ("progress", "execution-result")
-FIELDS = ("input", "output", "freshInput", "cacheRead", "cacheWrite")
+FIELDS = [(name, f"tokens.{name}") for name in ("input", "output", "freshInput", "cacheRead", "cacheWrite")]
 COUNTED = ("metered", "settled", "cancelled", "reconciled")
 LOSSES = {
     "execution-abandoned": "an invocation was abandoned, and its spend is unknown",
@@ -210,20 +211,20 @@ class Accountant:
 
     def add_spend(self, member: Member, event: Event, model: str | None, is_call: bool) -> None:
         tokens, amounts, agent_id = event.tokens, event.amounts, member.agent.agent_id
-        counts = [self.evidence.count(tokens.get(name), f"tokens.{name}", event.line, self.file) for name in FIELDS]
-        prompt, output, *parts = counts
+        count, line, file = self.evidence.count, event.line, self.file
+        prompt, output, *parts = [count(tokens.get(name), path, line, file) for name, path in FIELDS]
         is_floor = amounts.get("tokensKnown") is False or tokens.get("tokensKnown") is False
         if is_floor:
-            member.gap("the runtime marks its count as incomplete", event.line, is_call=is_call and not prompt)
+            member.gap("the runtime marks its count as incomplete", line, is_call=is_call and not prompt)
         if not prompt and not output:
             is_inference = event.kind == "metered" and not event.accounting_only
             if not is_floor and (prompt is None or output is None or is_inference):
-                member.gap("event has no usable counts", event.line, is_call=is_call)
+                member.gap("event has no usable counts", line, is_call=is_call)
             return
 
         identity = f"{agent_id}/{digest(event.kind, event.seq, event.at, tokens)}"
         row = Call(call_id=identity, agent_id=agent_id) if is_call else Total(agent_id=agent_id, series=identity)
-        row.file, row.line, row.timestamp = self.file, event.line, text(event.at)
+        row.file, row.line, row.timestamp = file, line, text(event.at)
         row.provider, row.model = provider_and_model(event.model or model)
         # A figure that is neither a receipt nor an estimate covers an unknown part of the work.
         if amounts.get("usdKnown") is not False or amounts.get("usdEstimated"):
@@ -254,6 +255,7 @@ def _owned_tree(name: str | None, node: str, spawn: Event | None) -> str:
     return spawn.owned_tree_root if spawn and spawn.owned_tree_root else f"{name}/{node}"
 
 
+@cache
 def provider_and_model(route: str | None) -> tuple[str | None, str | None]:
     """From `model`, `provider/model` or `router/provider/model`."""
     before, _, model = (route or "").rpartition("/")
@@ -273,5 +275,5 @@ def _root_of(name: str | None, events: list[Event]) -> str:
 
 
 def _model(events: list[Event]) -> str | None:
-    models = {model for event in events if (model := event.model)}
+    models = {event.model for event in events if event.model}
     return models.pop() if len(models) == 1 else None
