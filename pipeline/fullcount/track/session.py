@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import stringzilla
 
@@ -17,6 +17,7 @@ from fullcount.formats.claude_code.children import apply_meta
 from fullcount.formats.claude_code.records import Line, Message
 from fullcount.formats.evidence import Agent, Evidence
 from fullcount.formats.kit.fields import moment
+from fullcount.storage import files
 from fullcount.track import markers
 from fullcount.track.run import RECEIPT, local, read_log, receipt_digest
 
@@ -56,9 +57,8 @@ class Session:
 
     def _teammates(self) -> dict[str, str]:
         """The transcripts of those that have sessions of their own."""
-        with live.mapped(self.transcript) as content:
-            if next(_lines_with(content, b'"teammate_spawned"'), None) is None:
-                return {}
+        if not self._lines_with(b'"teammate_spawned"'):
+            return {}
         found = self.evidence()
         paths = {os.path.basename(path).removesuffix(".jsonl"): path for path in found.follow}
         return {row.agent_id: paths[row.agent_id] for row in found.agents if row.instance and row.agent_id in paths}
@@ -92,7 +92,7 @@ class Session:
 
     def call_times(self) -> list[tuple[datetime, str]]:
         calls = (call for call in self.evidence().calls if "/" not in call.agent_id)
-        return sorted((time, call.call_id) for call in calls if (time := moment(call.timestamp)))
+        return [(time, call.call_id) for call in calls if (time := moment(call.timestamp))]
 
     def cause_of(self, time: datetime, *, only_track: bool = False) -> datetime:
         """The start of the model call whose tool was running at this time; else the time itself."""
@@ -107,8 +107,9 @@ class Session:
     def receipts(self, commands: list[Command]) -> Iterator[tuple[Command, datetime]]:
         """The commands that this session ran, each with when its output came back."""
         by_digest = {command.receipt: command for command in commands}
+        lines = self._lines_with(RECEIPT.encode())
         with live.mapped(self.transcript) as content:
-            for start, end in _lines_with(content, RECEIPT.encode()):
+            for start, end in lines:
                 for secret in SECRET.findall(content[start:end]):
                     command = by_digest.pop(receipt_digest(secret.decode()), None)
                     if command and (time := _printed_at(content, end, command)):
@@ -117,9 +118,13 @@ class Session:
     @cached_property
     def prompts(self) -> list[markers.Prompt]:
         """The user's own prompts that name a run."""
+        spans = self._lines_with(b"RUN_DIR")
         with live.mapped(self.transcript) as content:
-            lines = (content[start:end] for start, end in _lines_with(content, b"RUN_DIR"))
+            lines = (content[start:end] for start, end in spans)
             return [markers.of_line(line) for line in lines if b'"tool_use_id"' not in line]
+
+    def _lines_with(self, sign: bytes) -> list[tuple[int, int]]:
+        return _lines_with(sign, self.transcript, files.status(self.transcript))
 
 
 def _child(name: str, transcript: str, session: str) -> Child:
@@ -183,15 +188,15 @@ def _line_end(content: live.Content, position: int) -> int:
     return len(content) if end < 0 else end
 
 
-def _lines_with(content: live.Content, needle: bytes) -> Iterator[tuple[int, int]]:
-    end = 0
-    while end < len(content):
-        with memoryview(content) as view:
-            position = stringzilla.find(view, needle, end)
-        if position < 0:
-            return
-        end = _line_end(content, position)
-        yield content.rfind(b"\n", 0, position) + 1, end
+@lru_cache
+def _lines_with(sign: bytes, transcript: str, status: files.Status | None) -> list[tuple[int, int]]:
+    """Where each begins and ends. A hook asks several times, and `status` makes a changed file a new question."""
+    lines, end = [], 0
+    with live.mapped(transcript) as content, memoryview(content) as view:
+        while end < len(content) and (position := stringzilla.find(view, sign, end)) >= 0:
+            end = _line_end(content, position)
+            lines.append((content.rfind(b"\n", 0, position) + 1, end))
+    return lines
 
 
 def find_transcript(session_id: str) -> str | None:

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -88,7 +89,7 @@ class LegEvent(Event):
         return within(time, self.windows)
 
     def owns(self, time: datetime) -> bool:
-        return self.spans(time) and not any(within(time, windows) for windows in self.later_runs.values())
+        return self.spans(time) and not (self.later_runs and within(time, chain(*self.later_runs.values())))
 
 
 class ChildEvent(Event):
@@ -289,5 +290,5 @@ def _intervals(events: Iterable[tuple[str, bool, E]]) -> dict[str, Interval[E]]:
     return found
 
 
-def within(time: datetime, windows: list[Window]) -> bool:
+def within(time: datetime, windows: Iterable[Window]) -> bool:
     return any(since <= time and (until is None or time < until) for since, until in windows)

@@ -131,16 +131,17 @@ class Share:
         def renamed(agent_id: str | None) -> str:
             return self.roster.id(self.session, who(agent_id))
 
-        owned = {call.call_id: self._owns(who(call.agent_id), call.timestamp) for call in found.calls}
+        names = {agent_id: who(agent_id) for agent_id in {call.agent_id for call in found.calls}}
+        owned = {call.call_id: self._owns(names[call.agent_id], call.timestamp) for call in found.calls}
         self.whole &= all(owned.values())
         if not name:
             self.owned_calls.update(call_id for call_id, is_owned in owned.items() if is_owned)
-        ids = {agent_id: renamed(agent_id) for agent_id in {call.agent_id for call in found.calls}}
+        ids = {agent_id: renamed(agent_id) for agent_id in names}
         self.evidence.calls += [
             replace(call, agent_id=ids[call.agent_id], file=file.label) for call in found.calls if owned[call.call_id]
         ]
-        near_own_call = _beside(found.calls, owned)
         damaged = {problem.line for problem in found.problems}
+        near_own_call = _beside(found.calls if damaged else [], owned)
         for gap in found.gaps:
             if gap.line in damaged and found.calls:
                 is_ours = near_own_call(gap.line or 0)
