@@ -455,6 +455,7 @@ def test_a_rollout_named_alone_brings_the_thread_that_approved_its_commands(tmp_
     parent.write_text(parent.read_text().replace('"approvals_reviewer":"user"', '"approvals_reviewer":"auto_review"'))
     thread, guardian = load(parent)[0]["payload"]["id"], "01a2d537-a700-7000-8000-000000000000"
     header = line("session_meta", id=guardian, parent_thread_id=thread, source={"subagent": {"other": "guardian"}})
+    assert exact(count(parent)) == 40_523  # and the folder's listing must not outlive the next change
     write(parent.with_name(parent.name.replace(thread, guardian)), [header, ANSWER, TWO_CALLS[0]])
     result = count(parent)
     assert (exact(result), by_role(result)) == (41_623, {"driver": 40_523, "side": 1100})

@@ -4,9 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from fullcount.formats.kit.fields import seconds
 from fullcount.formats.source import COMPRESSED, UNREADABLE, Source
+from fullcount.storage import files
+from fullcount.storage.forms import SYSTEM_FILE
 
 UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
 NAME = re.compile(r"rollout-(\d{4})-(\d\d)-(\d\d)T(\d\d)-(\d\d)-(\d\d)-(.+)\.jsonl")
@@ -35,7 +38,8 @@ def find_rollout(source: Source, thread_id: str) -> Source | None:
             folder = f"../../../../{moment:%Y/%m/%d}" if IN_TREE.search(source.path) else ".."
             if found := source.find(f"{folder}/rollout-{moment:%Y-%m-%dT%H-%M-%S}-{thread_id}.jsonl"):
                 return found
-    candidates = (file for folder in _folders(source, time) for file in folder.children())
+    listed = ((folder, *entry) for folder in _folders(source, time) for entry in _listing(folder))
+    candidates = (folder / name for folder, name, made in listed if made is None or thread_id in name)
     return next((file for file in candidates if file.path != source.path and _is_of(file, thread_id)), None)
 
 
@@ -45,10 +49,9 @@ def reviewers(source: Source, thread_id: str, start: float, end: float) -> Itera
     days = range(int(end - start) // 86_400 + 2) if began and IN_TREE.search(source.path) else ()
     folders = [source / f"../../../../{began + timedelta(days=day):%Y/%m/%d}" for day in days if began]
     mention = re.compile(rb'"parent_thread_id"\s*:\s*"%b"' % re.escape(thread_id).encode())
-    for file in (file for folder in folders or [source.parent] for file in folder.children()):
-        name = NAME.fullmatch(file.name)
-        if name and start <= (created_ms(name[7]) or 0) / 1000 <= end and mention.search(_header(file)):
-            yield file
+    for folder in folders or [source.parent]:
+        meanwhile = (folder / name for name, made in _listing(folder) if made and start <= made <= end)
+        yield from (file for file in meanwhile if mention.search(_header(file)))
 
 
 def stops_before(rollout: Source | None, time: object) -> bool:
@@ -89,6 +92,21 @@ def _folders(source: Source, time: datetime | None) -> Iterator[Source]:
         else:
             yield from (day for year in root.children() for month in year.children() for day in month.children())
         yield root / "../archived_sessions"
+
+
+def _listing(folder: Source) -> list[tuple[str, float | None]]:
+    """Each file's name, and when its thread was made if the name says. Every rollout in the folder may ask."""
+    status = folder.status()
+    return _listing_in_state(folder.path, folder.seen[folder.path]) if status and status.is_folder else []
+
+
+@lru_cache(maxsize=16)
+def _listing_in_state(path: str, state: str) -> list[tuple[str, float | None]]:
+    def made(name: str) -> float | None:
+        found = NAME.fullmatch(name.rpartition(".")[0] if name.endswith(COMPRESSED) else name)
+        return milliseconds / 1000 if found and (milliseconds := created_ms(found[7])) else None
+
+    return [(entry.name, made(entry.name)) for entry in files.entries(path) if not SYSTEM_FILE.fullmatch(entry.name)]
 
 
 def _is_of(file: Source, thread_id: str) -> bool:
