@@ -68,7 +68,7 @@ def codex_rollouts(root: Path) -> Iterator[tuple[Path, Records]]:
     kinds = [line["payload"].get("type", line["type"]) for line in lines]
     start, end = kinds.index("reasoning") - 1, kinds.index("token_count") + 1
     answer = next(line for line in lines if line["payload"].get("role") == "assistant")
-    captured_id = lines[0]["payload"]["id"]
+    captured_id, info = lines[0]["payload"]["id"], lines[end - 1]["payload"]["info"]
     for number in count():
         thread_id = f"{captured_id[:-8]}{number:08x}"
         # Other tools take the model from the turn, and price only one that they know.
@@ -82,16 +82,18 @@ def codex_rollouts(root: Path) -> Iterator[tuple[Path, Records]]:
             usage |= {"output_tokens": 400 + call, "reasoning_output_tokens": 250, "total_tokens": prompt + 400 + call}
             total = {kind: total.get(kind, 0) + tokens for kind, tokens in usage.items()}
             totals = {"turn_token_usage": total, "thread_token_usage": total}
+            call_id = f"call_{number}_{call}"
             fields = {
                 "reasoning": {"encrypted_content": filler.encrypted()},
-                "function_call_output": {"output": output},
+                "function_call": {"call_id": call_id},
+                "function_call_output": {"call_id": call_id, "output": output},
                 "token_usage_record": {"response_id": f"resp_{number}_{call}", "model": "gpt-5", "usage": usage}
                 | totals,
-                "token_count": {"info": {"total_token_usage": total, "last_token_usage": usage}},
+                "token_count": {"info": info | {"total_token_usage": total, "last_token_usage": usage}},
             }
             for kind, line in zip(kinds[start:end], template[start:end], strict=True):
                 if line["payload"].get("item", {}).get("type") == "CommandExecution":
-                    line = line | {"payload": changed(line["payload"], "item", aggregated_output=output)}
+                    line = line | {"payload": changed(line["payload"], "item", id=call_id, aggregated_output=output)}
                 elif kind == "function_call" and call == CALLS_PER_SESSION - 1:
                     records.append(template[-2])
                     continue
