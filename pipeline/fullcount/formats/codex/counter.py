@@ -66,12 +66,15 @@ class Counter:
         total, last = counts_of(info.total_token_usage), counts_of(info.last_token_usage)
         if total is None:
             return self.add_unsound_snapshot(info, last, line, time)
-        if self.total is not None and size(total) == size(self.total):  # only its split differs, so it has not moved
+        if self.total is not None and size(total) == size(self.total):  # it has not moved, though its split may have
             self.total = total
             self.states.add(total)
-        if total == self.total or (total, time) in self.snapshots:
+            self.snapshots.setdefault((total, time), False)
             self.repeat(self.latest, last)
-            return self.snapshots.setdefault((total, time), False) and total != self.total
+            return False
+        if (total, time) in self.snapshots:
+            self.repeat(self.latest, last)
+            return self.snapshots[total, time]
         if total == ZERO:  # a full context window wipes the total
             self.total = total
             return False

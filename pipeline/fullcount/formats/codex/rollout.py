@@ -95,7 +95,7 @@ def _add_relatives(thread: Thread, meta: Payload, source: Source, evidence: Evid
     agent, reason = thread.agent, "rollout lacks its last turns"
     if agent.parent_id and agent.role is None and stops_before(find_rollout(source, agent.parent_id), meta.timestamp):
         evidence.gap(agent.parent_id, reason, unit="worker", closable=False)
-    for child_id, woken in thread.children.items():
+    for child_id, woken in thread.children.woken.items():
         if rollout := find_rollout(source, child_id):
             evidence.follow.append(rollout.path)
             if woken and stops_before(rollout, woken):

@@ -1,4 +1,4 @@
-"""Follow a thread's own lines, to find its children and the calls that left no usage behind."""
+"""Follow a thread's own lines, to find the calls that left no usage behind."""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from typing import Literal
 import msgspec
 from msgspec import Raw
 
+from fullcount.formats.codex.children import Children
 from fullcount.formats.codex.counter import Counter
-from fullcount.formats.codex.lines import NO_PAYLOAD, TURN_ENDS, Item, Payload
-from fullcount.formats.codex.related import first_child
+from fullcount.formats.codex.lines import NO_PAYLOAD, TURN_ENDS, Payload
 from fullcount.formats.codex.replay import Numbered
 from fullcount.formats.codex.usage import ZERO, was_free
 from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Lost, Role
@@ -19,12 +19,10 @@ from fullcount.formats.kit.tools import ToolLog, Use
 
 TOOL_CALLS = frozenset(("function_call", "custom_tool_call", "local_shell_call", "tool_search_call"))
 TOOL_OUTPUTS = frozenset(("function_call_output", "custom_tool_call_output", "tool_search_output"))
-WAKING_TOOLS = ("send_input", "followup_task")  # the child that is sent one takes another turn
 HOSTED_TOOLS = frozenset(("web_search_call", "image_generation_call"))
 PLAIN_ITEMS = frozenset(("Reasoning", "CommandExecution", "AgentMessage", "FileChange"))  # they tell of no child
 MODES = {"fast": "priority", "default": None, "auto": None, "": None}  # any other tier is a mode under its own name
 UNBILLED_ACTION = re.compile(rb'"type": ?"(?:open_page|find_in_page)"')
-SPAWNED = re.compile(rb'"agent_id\\?"\s*:\s*\\?"([\w-]+)')
 SHORT_OUTPUT_BYTES = 200
 
 
@@ -44,17 +42,15 @@ class Thread:
         self.counter = counter
         self.evidence = evidence
         self.doubts = doubts  # lines where something is broken, until a running total vouches for them
-        self.children: dict[str, str | None] = {}  # with the time at which each was last given more to do
-        self.wakes: set[str | None] = set()  # the ids of the tool calls that did so
-        self.spawns: dict[str | None, int] = {}  # the line of each spawn that has named no child yet
+        self.children = Children(agent.agent_id, counter.writer, evidence)
         # A fork restates its source's counter before its first request. Without marked turns that cannot be seen.
         self.may_inherit = False
         self.logs_responses = False
         # A fork's usage before any response of its own.
         self.inherited_at: int | None = None  # where its counter was unknown
         self.early: Call | None = None  # where it moved the counter
-        self.unpaid: int | None = None  # the first line of a response whose usage has not come
-        self.prepaid: Literal["no", "yes", "used"] = "no"  # old versions write usage first, then the response
+        self.pending: int | None = None  # the first line of a response whose usage has not come
+        self.usage_first: Literal["no", "yes", "used"] = "no"  # as old versions write it: before its response
         self.next: Literal["request", "tools", "nothing"] = "request"
         self.answer: Raw | None = None  # the latest assistant message, while it ends the latest response
         # Without marked turns, only these two show that a thread stopped in the middle of one.
@@ -64,14 +60,13 @@ class Thread:
         self.answers_told = 0  # by events, less those that came as items
         self.searches = 0
         self.tools = ToolLog()
-        self.unpaid_uses: list[Use] = []
-        self.unpaid_bytes = 0
+        self.pending_uses: list[Use] = []
+        self.pending_bytes = 0
         self.ending: Ending | None = "finished"  # of the latest turn
         self.turn: Agent | None = None
         self.has_turns = False
         self.rejected = False
         self.dropped: dict[int, int] = {}  # the line of a stream that gave nothing, by the number of records before it
-        self.review: Literal["no", "begun", "delegated"] = "no"  # of this turn; a thread of its own does the work
         self.has_reviewer = False  # a model may have been asked to approve commands
         self.last_time: str | None = None
 
@@ -91,8 +86,8 @@ class Thread:
                 self.add_item(payload, number)
             elif kind == "event_msg":
                 if (item := payload.item) is not None:
-                    if item.type not in PLAIN_ITEMS or self.review == "begun":
-                        self.add_item_event(payload, item, number, time)
+                    if item.type not in PLAIN_ITEMS or self.children.review == "begun":
+                        self.children.add_item_event(payload, item, number, time)
                 elif payload.type == "token_count":
                     self.add_snapshot(payload, number, time)
                 else:
@@ -100,7 +95,7 @@ class Thread:
             elif kind == "token_usage_record":
                 if payload.thread_id in (None, self.agent.agent_id):
                     self.counter.add_record(payload, number, time)
-                    self.paid(first=False)
+                    self.got_usage(first=False)
             elif kind == "turn_context":
                 self.add_context(payload, number)
             elif kind == "compacted":
@@ -130,31 +125,28 @@ class Thread:
             aborted = len(item.output) < SHORT_OUTPUT_BYTES and b"aborted" in bytes(item.output)
             self.next = "tools" if aborted else "request"
             self.tools.answered(item.call_id, len(item.output))
-            if item.call_id in self.spawns:
-                self.add_spawn_result(item, line)
+            if item.call_id in self.children.spawns:
+                self.children.add_spawn_result(item, line)
             return
         if kind in TOOL_CALLS:
             self.next, self.answer = "tools", None
-            self.unpaid_bytes += len(item.arguments) or len(item.input)
-            self.unpaid_uses.append(self.tools.used(None, item.call_id, item.name or kind.removesuffix("_call")))
-            if item.name in self.counter.writer.spawning_tools:
-                self.spawns[item.call_id] = line
-            elif item.name in WAKING_TOOLS:
-                self.wakes.add(item.call_id)
-            elif item.name in self.counter.writer.calling_tools:
+            self.pending_bytes += len(item.arguments) or len(item.input)
+            self.pending_uses.append(self.tools.used(None, item.call_id, item.name or kind.removesuffix("_call")))
+            self.children.add_tool_call(item, line)
+            if item.name in self.counter.writer.calling_tools:
                 self.gap("image model's call has no usage", line, role="side")
         elif item.role == "assistant":
-            if self.review == "delegated":  # the reviewer's answer, written again
+            if self.children.review == "delegated":  # the reviewer's answer, written again
                 self.next = "nothing"
                 return
             self.next, self.answer = "nothing", item.content
-            self.unpaid_bytes += len(item.content)
+            self.pending_bytes += len(item.content)
             if self.answers_told:
                 self.answers_told -= 1
-            elif self.narrates and self.prepaid != "no":  # the usage that came first was another response's
+            elif self.narrates and self.usage_first != "no":  # the usage that came first was another response's
                 self.gap("lines are unreadable or missing", line, closable=True)
         elif kind in HOSTED_TOOLS:
-            self.unpaid_uses.append(self.tools.used(None, None, kind.removesuffix("_call")))
+            self.pending_uses.append(self.tools.used(None, None, kind.removesuffix("_call")))
             if kind == "web_search_call":
                 self.searches += not UNBILLED_ACTION.search(bytes(item.action))
             else:
@@ -165,28 +157,19 @@ class Thread:
             return
         self.may_inherit, self.logs_responses = False, True
         self.goes_on, self.announced = item.role != "assistant", False
-        if self.prepaid == "no":
-            self.unpaid = self.unpaid or line
+        if self.usage_first == "no":
+            self.pending = self.pending or line
         else:
-            self.prepaid = "used"
-            self.book(self.counter.latest)
+            self.usage_first = "used"
+            self.assign_items(self.counter.latest)
 
-    def book(self, call: Call | None) -> None:
+    def assign_items(self, call: Call | None) -> None:
         """The items since the last usage are this call's, or those of one that has none."""
-        if call and self.unpaid_bytes:
-            call.reply_bytes = (call.reply_bytes or 0) + self.unpaid_bytes
-        self.unpaid_bytes = 0
-        while self.unpaid_uses:
-            self.unpaid_uses.pop().call = call
-
-    def add_item_event(self, event: Payload, item: Item, line: int, time: str | None) -> None:
-        if item.agent_thread_id or item.receiver_thread_ids:
-            self.add_activity(item, line, time)
-        elif item.type == "EnteredReviewMode":
-            self.review = "begun"
-        elif self.review == "begun" and event.thread_id and self.is_other(event.thread_id):
-            self.review = "delegated"
-            self.add_child(event.thread_id, None, line)
+        if call and self.pending_bytes:
+            call.reply_bytes = (call.reply_bytes or 0) + self.pending_bytes
+        self.pending_bytes = 0
+        while self.pending_uses:
+            self.pending_uses.pop().call = call
 
     def add_event(self, event: Payload, line: int, time: str | None, previous_time: str | None) -> None:
         kind = event.type
@@ -197,7 +180,7 @@ class Thread:
         elif kind in ("task_started", "turn_started"):
             if self.turn:
                 self.turn.ended = previous_time
-                self.gap("turn never ended", line, "reply" if self.next == "request" or self.unpaid else "end")
+                self.gap("turn never ended", line, "reply" if self.next == "request" or self.pending else "end")
             self.turn = Agent(agent_id=self.agent.agent_id, parent_id=self.agent.parent_id, started=time, line=line)
             self.evidence.agents.append(self.turn)
             self.has_turns, self.next = True, "request"
@@ -208,33 +191,29 @@ class Thread:
             self.counter.model = settings.model or self.counter.model
             self.counter.provider = seller(settings.model_provider_id) or self.counter.provider
             self.counter.mode = MODES.get(settings.service_tier or "", settings.service_tier)
-        elif event.agent_thread_id:
-            self.add_activity(
-                Item(id=event.event_id, kind=event.kind, agent_thread_id=event.agent_thread_id), line, time
-            )
-        elif event.new_thread_id:
-            self.add_child(event.new_thread_id, event.call_id, line)
+        else:
+            self.children.add_event(event, line, time)
 
     def add_snapshot(self, event: Payload, line: int, time: str | None) -> None:
         counter = self.counter
         vouches = counter.total is not None
         if not self.doubts and counter.restates_record(event.info, time):
-            self.settle()
+            self.end_response()
             return
-        is_bare = self.next == "request" and not (counter.recorded or self.unpaid or self.may_inherit)
+        is_bare = self.next == "request" and not (counter.recorded or self.pending or self.may_inherit)
         if event.info and self.may_inherit and not vouches:
             counter.inherit(event.info)
             self.inherited_at = line
         elif event.info and counter.add_snapshot(event.info, line, time):
             if self.may_inherit:
                 self.early = counter.latest
-            if counter.has_restarted and self.goes_on and not (self.has_turns or self.unpaid):
+            if counter.has_restarted and self.goes_on and not (self.has_turns or self.pending):
                 self.gap("turn never ended", line, "end")
-            self.paid(first=not self.unpaid and not counter.records)
+            self.got_usage(first=not self.pending and not counter.records)
         else:
             if is_bare and self.turn and (counter.last != ZERO or not event.info):
                 self.dropped.setdefault(len(counter.records), line)
-            self.settle()
+            self.end_response()
             if counter.total == ZERO and counter.latest:  # wiped by a request that was refused as too long
                 self.goes_on = False
         if self.doubts and event.info:
@@ -243,79 +222,54 @@ class Thread:
                 self.gap("lines are unreadable or missing", self.doubts[0], closable=True)
             self.doubts[:] = [doubt for doubt in self.doubts if doubt > line]
 
-    def paid(self, first: bool) -> None:
+    def got_usage(self, first: bool) -> None:
+        """`first`: before any of its response's items."""
         self.may_inherit = False
-        if not self.unpaid:
+        if not self.pending:
             self.next = "nothing"
-        self.unpaid, self.prepaid = None, "yes" if first else "no"
-        self.book(self.counter.latest)
+        self.pending, self.usage_first = None, "yes" if first else "no"
+        self.assign_items(self.counter.latest)
         if self.searches and self.counter.latest:
             self.counter.latest.web_searches, self.searches = self.searches, 0
 
-    def settle(self) -> None:
+    def end_response(self) -> None:
         """No more usage can come for the response so far."""
-        if self.unpaid:
-            self.gap("response has no usage", self.unpaid, "reply")
-            self.book(None)
-        self.unpaid = None
-        if self.prepaid == "used":
-            self.prepaid = "no"
+        if self.pending:
+            self.gap("response has no usage", self.pending, "reply")
+            self.assign_items(None)
+        self.pending = None
+        if self.usage_first == "used":
+            self.usage_first = "no"
 
     def end_turn(self, event: Payload, line: int, time: str | None) -> None:
         self.rejected = bool(event.error) and was_free(event.error)
         self.ending = ending_after(event.error) if event.error else None if event.type == "turn_aborted" else "finished"
         says_how = event.type == "turn_aborted" or event.error or len(event.last_agent_message)
-        if self.next == "request" and says_how and not (self.rejected or self.unpaid):
+        if self.next == "request" and says_how and not (self.rejected or self.pending):
             self.gap("request was not answered", line, "reply")
         elif self.next == "tools" and len(event.last_agent_message) > len(b"null"):  # an answer, after a tool call
             self.gap("lines are unreadable or missing", line, closable=True)
-        self.settle()
+        self.end_response()
         if self.turn:
             self.turn.ended = time
-        self.turn, self.answer, self.next, self.prepaid = None, None, "nothing", "no"
-        self.goes_on, self.announced, self.review = False, False, "no"
+        self.turn, self.answer, self.next, self.usage_first = None, None, "nothing", "no"
+        self.goes_on, self.announced, self.children.review = False, False, "no"
         self.dropped.pop(len(self.counter.records), None)  # the turn's end tells what became of that request
 
     def add_compaction(self, compacted: Payload, line: int, time: str | None) -> None:
         call = self.counter.records.get(compacted.compaction_response_id or "")
         # Without records, a compaction that ran as an ordinary call is the latest one. It left either its answer,
         # or usage with no response at all. A remote compaction has no summary to show, and no call.
-        is_bare = self.prepaid == "yes" and self.logs_responses and len(compacted.message) > len(b"null")
-        if call is None and not self.unpaid and (is_bare or _is_summary(self.answer, compacted.message)):
+        is_bare = self.usage_first == "yes" and self.logs_responses and len(compacted.message) > len(b"null")
+        if call is None and not self.pending and (is_bare or _is_summary(self.answer, compacted.message)):
             call = self.counter.latest
         if call:
             call.role = "side"
             self.dropped.pop(len(self.counter.records) - 1, None)  # a compaction begins with such a snapshot
         else:
             self.gap("compaction has no usage", line, "compaction", role="side")
-            self.unpaid = None
-        self.answer, self.next, self.prepaid = None, "nothing", "no"
-
-    def add_activity(self, item: Item, line: int, time: str | None) -> None:
-        """Only a spawn makes a child: a thread also writes to its parent and its siblings."""
-        if item.agent_thread_id and item.kind == "started":
-            self.add_child(item.agent_thread_id, item.id, line)
-        elif item.tool in self.counter.writer.spawning_tools:
-            for child_id in item.receiver_thread_ids or ():
-                self.add_child(child_id, item.id, line)
-        elif item.id in self.wakes and item.status != "failed":
-            for child_id in self.children.keys() & {item.agent_thread_id, *(item.receiver_thread_ids or ())}:
-                self.children[child_id] = time
-
-    def add_spawn_result(self, result: Payload, line: int) -> None:
-        output = bytes(result.output)
-        if child := SPAWNED.search(output):
-            self.add_child(child[1].decode(), result.call_id, line)
-        elif not output.startswith(b'"{'):  # a refusal is plain text
-            del self.spawns[result.call_id]
-
-    def add_child(self, child_id: str, call_id: str | None, line: int) -> None:
-        self.spawns.pop(call_id, None)
-        if child_id not in self.children:
-            child = Agent(agent_id=child_id, parent_id=self.agent.agent_id, logged=False, line=line)
-            child.spawn_id = None if self.children else first_child(self.agent.agent_id)
-            self.children[child_id] = None
-            self.evidence.agents.append(child)
+            self.pending = None
+        self.answer, self.next, self.usage_first = None, "nothing", "no"
 
     def gap(
         self, reason: str, line: int | None, lost: Lost | None = None, role: Role | None = None, closable: bool = False
@@ -337,9 +291,9 @@ class Thread:
         agent.finished = self.turn is None and (self.has_turns or is_idle)
         if agent.finished:
             agent.ending = self.ending
-            self.settle()
-        elif self.unpaid:
-            self.gap("response has no usage", self.unpaid, "reply")
+            self.end_response()
+        elif self.pending:
+            self.gap("response has no usage", self.pending, "reply")
         self.tools.finish()
         if self.turn:
             self.turn.ended = last_time
@@ -353,10 +307,9 @@ class Thread:
         for records, line in self.dropped.items():
             if records < len(self.counter.records):
                 self.gap("stream broke off", line, "reply")
-        for line in self.spawns.values():
-            self.evidence.gap(agent.agent_id, "spawn names no child", line, role="worker", unit="worker")
+        self.children.close()
         if self.counter.latest is None and agent.finished:
-            if self.rejected or (self.children and not self.logs_responses):  # or it only asked for a review
+            if self.rejected or (self.children.woken and not self.logs_responses):  # or it only asked for a review
                 self.evidence.totals.append(zero_total(agent.agent_id))
             elif not any(gap.agent_id == agent.agent_id for gap in self.evidence.gaps):
                 self.gap("no usage recorded", 1, closable=True)

@@ -1,7 +1,7 @@
 """Codex's token counts, which are OpenAI's: input holds both cache kinds, and output holds reasoning."""
 
 import re
-from operator import sub
+from functools import cache
 
 import msgspec
 from msgspec.structs import astuple
@@ -24,8 +24,6 @@ STATUSES = {
     500: re.compile("experiencing high demand"),
     503: re.compile("model is at capacity"),
 }
-# Old versions have no count of cache writes. These models make some all the same.
-WRITES_CACHE = re.compile(r"gpt-(?:5\.[6-9]|[6-9])|claude")
 encode = msgspec.json.Encoder().encode
 
 
@@ -61,11 +59,17 @@ def plus(left: Counts, right: Counts) -> Counts:
 
 
 def minus(left: Counts, right: Counts) -> Counts:
-    return tuple(map(sub, left, right))
+    return left[0] - right[0], left[1] - right[1], left[2] - right[2], left[3] - right[3], left[4] - right[4]
 
 
 def size(counts: Counts) -> int:
     return counts[0] + counts[3]
+
+
+@cache
+def _writes_cache(model: str | None) -> bool:
+    """Old versions have no count of cache writes. These models make some all the same."""
+    return re.search(r"gpt-(?:5\.[6-9]|[6-9])|claude", model or "") is not None
 
 
 def add_usage(row: Call | Total, usage: TokenUsage, counts: Counts | None, writer: Writer, evidence: Evidence) -> None:
@@ -77,7 +81,7 @@ def add_usage(row: Call | Total, usage: TokenUsage, counts: Counts | None, write
     prompt, cached, written, output, reasoning, total = astuple(usage)
     if not (prompt or output):  # Codex's way to say that no usage came
         return
-    if not (has_writes or WRITES_CACHE.search(row.model or "")):
+    if not (has_writes or _writes_cache(row.model)):
         written = 0
     is_plain = counts and cached is not None and written is not None and total == prompt + output
     if is_plain and prompt > cached + written and (reasoning or 0) <= output:

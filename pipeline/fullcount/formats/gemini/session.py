@@ -199,11 +199,8 @@ class Session:
         # Else only stdout can say whether the process was killed, or stopped itself, as at its limit of turns.
         if breach := self.order.broken_at():
             self.gap("lines are unreadable or missing", breach, closable=False)
-        totals = [(UUID.fullmatch(key), _total(message)) for key, (_, message) in self.responses.items()]
-        if {total for is_uuid, total in totals if is_uuid} & {
-            total for is_uuid, total in totals if total and not is_uuid
-        }:
-            self.gap("usage on a damaged message", None, closable=False)  # under a cut id it counts a second time
+        if self.has_cut_id():
+            self.gap("usage on a damaged message", None, closable=False)
         unnamed: list[Gap] = []
         for call, message in self.responses.values():
             if isinstance(message.tokens, dict):
@@ -218,6 +215,12 @@ class Session:
         if self.agent.ending and any(map(self.began_after_end, self.child_files.values())):
             self.agent.finished, self.agent.ending = False, None
 
+    def has_cut_id(self) -> bool:
+        """Whether a response is there under its UUID and again under something else, so that it counts twice."""
+        totals = {key: _total(message) for key, (_, message) in self.responses.items()}
+        damaged = {total for key, total in totals.items() if total and not UUID.fullmatch(key)}
+        return any(total in damaged and UUID.fullmatch(key) for key, total in totals.items())
+
     def began_after_end(self, child: Source) -> bool:
         """Then the last reply was no answer: its text is written before its tool calls, which are lost."""
         with suppress(*UNREADABLE):
@@ -227,7 +230,6 @@ class Session:
 
     def add_tools(self, call: Call, message: Record) -> list[Gap]:
         """Returns a gap for each child that has no id, and takes those with one out of `child_files`."""
-
         tools = message.tool_calls or []
         for tool in tools:
             if tool.agent_id and call.copy:  # the child stays with the original

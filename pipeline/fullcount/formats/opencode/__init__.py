@@ -2,7 +2,7 @@
 
 import re
 
-from fullcount.formats.evidence import Evidence, Gap
+from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit import sqlite
 from fullcount.formats.kit.signs import SideFiles, Sign
 from fullcount.formats.opencode import storage
@@ -10,7 +10,7 @@ from fullcount.formats.opencode.database import add_sessions, holds_sessions, re
 from fullcount.formats.opencode.stdout import read_stdout
 from fullcount.formats.source import Source
 
-__all__ = ["Gap", "entry", "read", "read_database", "recognises"]
+__all__ = ["entry", "read", "read_database", "recognises"]
 
 EVENT = Sign(
     rb'"(?:sessionID": ?"ses|type": ?"step_(?:start|finish)"|part": ?\{[^{}]*"tokens":)',
