@@ -4,8 +4,11 @@ import os
 import signal
 import socket
 import sys
+import time
 
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import fullcount
 from fullcount.common.errors import InputError
@@ -55,6 +58,7 @@ def die_on(client, label, deaths, times):
             def read(job, hashed):
                 if job.label == label and len(os.listdir(deaths)) < times:
                     (deaths / str(os.getpid())).touch()
+                    time.sleep(1)  # Dask does not replace a worker that dies while it is still starting
                     os.kill(os.getpid(), signal.SIGKILL)
                 return original(job, hashed)
 
@@ -155,3 +159,12 @@ def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r"pip install distributed"):
         analyse(make_study(tmp_path / "study"), cluster="unused")
+
+
+@pytest.mark.parametrize("height", [0, 1, 3])
+def test_a_table_arrives_as_it_was_sent(height):
+    columns = {"same": ["a"] * 3, "some": [1, None, 1], "none": [None] * 3, "lists": [["x"], [], None]}
+    table = pl.DataFrame(columns, schema_overrides={"none": pl.Float64}).head(height)
+    for sent in (table, table.select("same", "none")):
+        restore, pieces = cluster._compactly(sent)
+        assert_frame_equal(restore(*pieces), sent)

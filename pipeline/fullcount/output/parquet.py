@@ -1,11 +1,11 @@
 """Tables to version-stamped Parquet and back."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import IO
+from typing import IO, TypeVar
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from fullcount.output.migrations import TABLES_OF_VERSION_1, from_version_1
 from fullcount.storage import content, files
 from fullcount.storage.content import Content
 
+T = TypeVar("T")
 FORMAT_VERSION = 2
 VERSION_KEY = "fullcount.format_version"
 RESULT_KEY = "fullcount.result"
@@ -72,14 +73,16 @@ def encode(result: Tables, begun: Mapping[str, Writer] = {}) -> dict[str, Conten
 
 
 def scan(data: Content) -> pl.LazyFrame:
-    return pl.scan_parquet(_source(data))
+    return _opened(data, pl.scan_parquet)
 
 
-def _source(data: Content) -> bytes | IO[bytes]:
-    if isinstance(data, content.OnDisk):
-        data.file.seek(0)
-        return data.file
-    return bytes(data)
+def _opened(data: Content, read: Callable[[bytes | IO[bytes]], T]) -> T:
+    """Polars maps a plain file, but copies any other file object into memory, a temporary file too."""
+    if not isinstance(data, content.OnDisk):
+        return read(data)
+    data.file.seek(0)
+    with open(data.file.fileno(), "rb", closefd=False) as file:
+        return read(file)
 
 
 def read_files(folder: str, shown: str) -> dict[str, Content]:
@@ -121,7 +124,7 @@ def decode(contents: Mapping[str, Content], shown: str, lazily: bool = False) ->
 
 
 def _stamp(data: Content, shown: str) -> dict[str, str]:
-    stamp = pl.read_parquet_metadata(_source(data))
+    stamp = _opened(data, pl.read_parquet_metadata)
     if VERSION_KEY not in stamp:
         raise InputError(f"{shown} was not written by fullcount")
     if int(stamp[VERSION_KEY]) > FORMAT_VERSION:

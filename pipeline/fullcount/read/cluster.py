@@ -1,13 +1,15 @@
 """`map` on a Dask cluster, for reading files and for counting groups of runs."""
 
+import io
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
+import polars as pl
+
 from fullcount.common.ahead import ahead
-from fullcount.common.compression import zstd
 from fullcount.common.errors import InputError
 from fullcount.read.cache import code_version
 from fullcount.storage import files
@@ -46,7 +48,7 @@ def cluster_map(
 
     def collect(task: Task, future: Any) -> Answer:
         try:
-            answer: Answer = pickle.loads(zstd.decompress(_wait(client, future)))
+            answer: Answer = pickle.loads(_wait(client, future))
         except distributed.KilledWorker:
             return if_lost(task)
         except InputError:
@@ -80,8 +82,24 @@ class _Call(Generic[Task, Answer]):
         self.function, self.task, self.code = function, task, code_version()
 
     def run(self) -> bytes:
-        """Compressed, since the answer goes through the scheduler and a group's tables are large."""
         if self.code != code_version():
             raise InputError("a worker has another version of fullcount; install the same one on all machines")
         with files.snapshot():
-            return zstd.compress(pickle.dumps(self.function(self.task)), level=-3)
+            answer = self.function(self.task)
+        pickler = pickle.Pickler(pickled := io.BytesIO())
+        pickler.dispatch_table = {pl.DataFrame: _compactly}
+        pickler.dump(answer)
+        return pickled.getvalue()
+
+
+def _compactly(table: pl.DataFrame) -> tuple[Any, ...]:
+    """Polars' own pickle of a group's tables takes as long as counting them. Most columns hold one value."""
+    varying = table.select(column for column in table if column.ne_missing(column.head(1)).any())
+    pieces = (piece.write_ipc(None, compression="lz4").getvalue() for piece in (table.head(1), varying))
+    return _restored, (table.height, *pieces)
+
+
+def _restored(height: int, first: bytes, varying: bytes) -> pl.DataFrame:
+    row = pl.read_ipc(first)
+    constant = pl.DataFrame([one.new_from_index(0, height) for one in row]) if height else row
+    return constant.with_columns(pl.read_ipc(varying).get_columns())

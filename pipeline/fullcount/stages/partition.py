@@ -21,7 +21,7 @@ from fullcount.stages.runs import Runs
 from fullcount.study import Prices, StudyFile
 from fullcount_schemas.base import Frame, key_hash
 
-GROUP_ROWS = 50_000  # calls, totals and runs; counting takes up to 3 kB for each
+GROUP_ROWS = 32_000  # calls, totals and runs; counting takes up to 3 kB for each
 Numbers = NDArray[np.int64]
 
 
@@ -129,7 +129,7 @@ def _first_connected(count: int, pairs: list[pl.DataFrame]) -> Numbers:
 def _cuts(rows: Numbers, may_end: NDArray[np.bool_], hashes: NDArray[np.uint64]) -> list[int]:
     """Where each group ends. Cutting at the least hash in reach keeps most groups the same when a few files change."""
     so_far, places = np.cumsum(rows)[may_end], np.flatnonzero(may_end)
-    size = GROUP_ROWS if so_far[-1] < 10 * GROUP_ROWS else 3 * GROUP_ROWS  # each group costs a tenth of a second too
+    size = GROUP_ROWS if so_far[-1] < 16 * GROUP_ROWS else 4 * GROUP_ROWS  # each group has a fixed cost too
     ends, done = [], 0
     while so_far[-1] - done > 1.25 * size:
         near, far = np.searchsorted(so_far, [done + 0.75 * size, done + 1.25 * size])
