@@ -30,10 +30,7 @@ class Columns(Struct, array_like=True, gc=False):
     def field(self, kind: str, name: str) -> list[Any]:
         found: list[Any] = []
         for block in self.blocks:
-            import pyarrow
-
-            table = pyarrow.ipc.open_stream(block.stream).read_all()
-            found += table[name].to_pylist() if name in table.column_names else [defaults(kind)[name]] * len(table)
+            found += _of_block(block, name) or [defaults(kind)[name]] * block.length
         position = list(defaults(kind)).index(name)
         for (length,), *columns in slices_of([self]):
             found += columns[position] * (length // len(columns[position]))
@@ -42,6 +39,15 @@ class Columns(Struct, array_like=True, gc=False):
     def records(self, kind: str) -> list[Any]:
         columns = {name: self.field(kind, name) for name in defaults(kind)}
         return [RECORDS[kind](**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+
+
+def _of_block(block: Block, name: str) -> list[Any] | None:
+    from pyarrow import ipc
+
+    if (position := ipc.open_stream(block.stream).schema.get_field_index(name)) < 0:
+        return None
+    only = ipc.IpcReadOptions(included_fields=[position], use_threads=False)
+    return list(ipc.open_stream(block.stream, options=only).read_all()[name].to_pylist())
 
 
 @cache

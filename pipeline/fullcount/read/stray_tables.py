@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fullcount import formats
 from fullcount.common.errors import InputError
@@ -14,7 +14,7 @@ from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
 from fullcount.formats.table import cells, columns, files, grid
 from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part, pack
-from fullcount.read.table_overlap import kept_apart
+from fullcount.read.table_overlap import kept_apart, rows_of
 
 COUNTS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens", "unsplit_tokens")
 NESTED_COUNT = re.compile(rb'(?:input|output|prompt|completion|total)_?tokens"\s*:\s*[1-9]', re.IGNORECASE)
@@ -71,7 +71,7 @@ class Others:
         if not is_table:
             self.reads.append((job, part))
             self.has_logs |= not part.rows.keys().isdisjoint(("calls", "totals", "agents"))
-        for instance, resolved, score in _rows(part, "outcomes", "instance", "resolved", "score"):
+        for instance, resolved, score in rows_of(part, "outcomes", "instance", "resolved", "score"):
             if resolved is not None or score is not None:
                 self.grades[job.place.instance or instance].add((resolved, score))
 
@@ -81,11 +81,11 @@ class Others:
         found: dict[str, list[Stated]] = defaultdict(list)
         for job, part in self.reads:
             if self.has_logs:
-                rows = _rows(part, "agents", "parent_id", "agent_id", *Stated._fields)
+                rows = rows_of(part, "agents", "parent_id", "agent_id", *Stated._fields)
                 sessions = {row[1]: row[1:] for row in reversed(rows) if row[0] is None}
                 named = [(instance or agent_id, *rest) for agent_id, instance, *rest in sessions.values()]
             else:
-                named = _rows(part, "outcomes", *Stated._fields)
+                named = rows_of(part, "outcomes", *Stated._fields)
             for names in named:
                 run = Stated(
                     *(getattr(job.place, key) or name for key, name in zip(Stated._fields, names, strict=True))
@@ -108,7 +108,7 @@ class Others:
             return False
         if "outcomes" not in table.rows:
             return not self.has_logs
-        rows = _rows(table, "outcomes", "resolved", "score", *Stated._fields)
+        rows = rows_of(table, "outcomes", "resolved", "score", *Stated._fields)
         stated, matched = [Stated(*row[2:]) for row in rows], 0
         for (resolved, score, *_), run in zip(rows, stated, strict=True):
             known = self.runs.get(run.instance, [])
@@ -151,10 +151,6 @@ class Others:
         if len(instances) == 1 and folder and f"\n{folder}/" not in self.names:  # one run's record, with no log by it
             return False
         return all(name.casefold() in self.names for name in arms | instances if name)
-
-
-def _rows(part: Part, kind: str, *names: str) -> list[tuple[Any, ...]]:
-    return list(zip(*(part.column(kind, name) for name in names), strict=True))
 
 
 def _tokens(part: Part, kind: str) -> int:

@@ -1,9 +1,9 @@
 """Several tables of usage in one study. A copy counts once, and rows that may restate others are never added."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import combinations, compress
-from typing import NamedTuple
+from collections.abc import Iterable
+from itertools import combinations, compress, repeat
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -25,32 +25,33 @@ class Row(NamedTuple):
     mark: str | None  # stands for the cells of columns such as `seed` and `run_id`
 
 
+Clash = tuple[Row, Row, str]  # the cause follows their places in a message
+
+
 def kept_apart(reads: list[Read]) -> list[Read]:
     tables = defaultdict(list)
     for index, (study, job, part) in enumerate(reads):
         if part.format in formats.by_hand() and "totals" in part.rows:
             tables[study.name, job.place].append(index)
-    for indexes in tables.values():
-        if len(indexes) > 1 and (error := _overlap(reads, indexes)):
+    for indexes in (indexes for indexes in tables.values() if len(indexes) > 1):
+        parts = {index: reads[index][2] for index in indexes}
+        if clash := _overlap(parts):
             study = reads[indexes[0]][0]
-            study.error = study.error or error
-        has_gaps = len(indexes) > 1 and any("gaps" in reads[index][2].rows for index in indexes)
-        workers = _workers([reads[index][2] for index in indexes]) if has_gaps else {}
-        for index in indexes:
-            study, job, part = reads[index]
-            part = _with_absent_workers(part, workers) if workers and "gaps" in part.rows else part
-            reads[index] = study, job, part
+            places = (f"{reads[row.read][1].label}:{row.line}" for row in clash[:2])
+            study.error = study.error or " and ".join(places) + clash[2]
+        lacking = [index for index, part in parts.items() if any(part.column("gaps", "closable"))]
+        workers = _workers(parts.values()) if lacking else {}
+        for index in lacking:
+            reads[index] = *reads[index][:2], _with_absent_workers(parts[index], workers)
     return reads
 
 
-def _workers(tables: list[Part]) -> dict[Names, set[str]]:
+def _workers(tables: Iterable[Part]) -> dict[Names, set[str]]:
     """The ids in each run's worker rows."""
     found = defaultdict(set)
     for part in tables:
         runs = _runs(part)
-        for agent_id, role, series in zip(
-            *(part.column("totals", key) for key in ("agent_id", "role", "series")), strict=True
-        ):
+        for agent_id, role, series in rows_of(part, "totals", "agent_id", "role", "series"):
             if role == "worker":
                 found[runs[agent_id]].add(series.split(SERIES_MARK)[-4])
     return found
@@ -58,54 +59,70 @@ def _workers(tables: list[Part]) -> dict[Names, set[str]]:
 
 def _with_absent_workers(part: Part, workers: dict[Names, set[str]]) -> Part:
     """Another table's rows for two workers do not make good the three that this one says were spawned."""
-    runs, owners = _runs(part), part.column("gaps", "agent_id")
-    is_open = [closable is not False for closable in part.column("gaps", "closable")]
-    spawned = Counter(compress(owners, is_open))
-    short = {
-        owner for owner in spawned if "" not in (ids := workers.get(runs[owner], {""})) and len(ids) < spawned[owner]
-    }
-    closable = [was and owner not in short for owner, was in zip(owners, is_open, strict=True)]
-    return _with_column(part, "gaps", "closable", closable)
+    runs, gaps = _runs(part), part.rows["gaps"].records("gaps")
+    spawned = Counter(gap.agent_id for gap in gaps if gap.closable)
+    for gap in gaps:
+        ids = workers.get(runs[gap.agent_id], {""})
+        if "" not in ids and len(ids) < spawned[gap.agent_id]:
+            gap.closable = False
+    return msgspec.structs.replace(part, rows=part.rows | {"gaps": to_columns(gaps)})
 
 
-def _with_column(part: Part, kind: str, name: str, values: Sequence[object]) -> Part:
-    rows = zip(part.rows[kind].records(kind), values, strict=True)
-    changed = to_columns([msgspec.structs.replace(row, **{name: value}) for row, value in rows])
-    return msgspec.structs.replace(part, rows=part.rows | {kind: changed})
-
-
-def _overlap(reads: list[Read], indexes: list[int]) -> str | None:
+def _overlap(tables: dict[int, Part]) -> Clash | None:
     """Why two of these tables can be neither added nor counted once. Later stages compare the tokens of copies."""
-    arms = [arm for index in indexes for arm in set(reads[index][2].column("agents", "arm"))]
-    if None not in arms and len(set(arms)) == len(arms):  # a table to each arm
-        return None
-    runs = {index: _runs(reads[index][2]) for index in indexes}
-    holders = defaultdict(set)
-    for index in indexes:
-        for instance, *_ in runs[index].values():
-            holders[instance].add(index)
-    parts: dict[object, list[Row]] = defaultdict(list)
-    for index in indexes:
-        keys = ("agent_id", "scope", "role", "series", "line", "cost_reported_usd", "mark")
-        columns = [reads[index][2].column("totals", key) for key in keys]
-        for agent_id, scope, role, series, line, cost, mark in zip(*columns, strict=True):
-            instance, *run = runs[index][agent_id]
-            if len(holders[instance]) > 1:
+    groups: dict[object, list[Row]] = defaultdict(list)
+    for index, suspects in _in_several(tables).items():
+        runs = _runs(tables[index])
+        fields = ("agent_id", "scope", "role", "series", "line", "cost_reported_usd", "mark")
+        for agent_id, scope, role, series, line, cost, mark in rows_of(tables[index], "totals", *fields):
+            if agent_id in suspects:
+                instance, *run = runs[agent_id]
                 names = (*run, *series.split(SERIES_MARK)[-4:])
-                parts[instance, scope, role].append(Row(index, line, names, cost, mark))
-    for rows in parts.values():
-        if clash := _clash(rows):
-            first, second, cause = clash
-            return " and ".join(f"{reads[row.read][1].label}:{row.line}" for row in (first, second)) + cause
-    return None
+                groups[instance, scope, role].append(Row(index, line, names, cost, mark))
+    return next(filter(None, map(_clash, groups.values())), None)
+
+
+def _in_several(tables: dict[int, Part]) -> dict[int, set[str]]:
+    """By table, the agents that another table may have too, going by the names that no row leaves blank."""
+    given: list[list[list[str]]] = []  # by name, a column of each table
+    for name in ("arm", "attempt", "role", "instance", "try_label"):
+        columns = [part.column("agents", name) for part in tables.values()]
+        distinct = list(map(set, columns))
+        if all(map(all, distinct)):
+            if not _repeated(distinct):  # such as a table to each arm
+                return {}
+            given.append(columns)
+    keys = [
+        list(zip(*(columns[at] for columns in given), repeat(None, part.rows["agents"].length), strict=True))
+        for at, part in enumerate(tables.values())
+    ]
+    shared = _repeated(map(set, keys))
+    return {
+        index: set(compress(part.column("agents", "agent_id"), map(shared.__contains__, own)))
+        for (index, part), own in zip(tables.items(), keys, strict=True)
+        if not shared.isdisjoint(own)
+    }
+
+
+def _repeated(sets: Iterable[set[Any]]) -> set[Any]:
+    """What is in more than one."""
+    seen: set[Any] = set()
+    again = set()
+    for each in sets:
+        again |= seen & each
+        seen |= each
+    return again
 
 
 def _runs(part: Part) -> dict[str, Names]:
-    names = zip(*(part.column("agents", key) for key in ("instance", "arm", "attempt", "try_label")), strict=True)
-    return dict(zip(part.column("agents", "agent_id"), names, strict=True))
+    return {row[0]: row[1:] for row in rows_of(part, "agents", "agent_id", "instance", "arm", "attempt", "try_label")}
 
 
-def _clash(rows: list[Row]) -> tuple[Row, Row, str] | None:
+def rows_of(part: Part, kind: str, *names: str) -> list[tuple[Any, ...]]:
+    return list(zip(*(part.column(kind, name) for name in names), strict=True))
+
+
+def _clash(rows: list[Row]) -> Clash | None:
     by_shape: dict[tuple[bool, ...], list[Row]] = defaultdict(list)
     firsts: dict[Names, Row] = {}
     for row in rows:
