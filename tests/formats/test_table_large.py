@@ -7,7 +7,7 @@ import random
 import polars as pl
 import pytest
 
-from fullcount.formats.table import grid, records
+from fullcount.formats.table import grid, json_rows, records
 from fullcount.read import one_file
 from fullcount.read.discover import Job, Study
 from fullcount.read.frames import to_frames
@@ -110,3 +110,34 @@ def test_a_large_table_with_one_odd_run(tmp_path):
     assert runs["tokens_known"].sum() == sum(range(grid.LARGE_ROWS + 1))
     assert runs.filter(pl.col("tokens").is_null())["instance"].to_list() == ["t7"]
     assert runs["resolved"].all()
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
+def test_a_described_table_gives_the_same_in_any_form_and_size(tmp_path, monkeypatch, form):
+    rows = [
+        {"name": f"a{n % 2}", "task": f"t{n // 4}", "trial": n // 2 % 2, "kind": "run" if n % 5 else "warm-up"}
+        | {"in": n + 1, "out": 3, "think": None if n == 7 else 2}
+        for n in range(40)
+    ]
+    path = saved(tmp_path, rows, form)
+    entry = 'arm = "{name}"\nattempt = "{trial + 1}"\nwhere = { kind = "run" }\ninput_holds_cache = false\n'
+    entry += 'columns = { input_tokens = "in", output_tokens = "out + think" }'
+    study = write(tmp_path / "study.toml", f'[[runs]]\npath = "{path.name}"\n{entry}')
+    expected = sorted(
+        (row["name"], row["task"], row["trial"] + 1, row["think"] and row["in"] + 5)
+        for row in rows
+        if row["kind"] == "run"
+    )
+    monkeypatch.setattr(json_rows, "RECORDS_AT_ONCE", 7)
+    for least in (1, 10**9):
+        monkeypatch.setattr(grid, "LARGE_ROWS", least)
+        assert sorted(analyse(study, basis="io").runs["arm", "instance", "attempt", "tokens"].rows()) == expected
+
+
+def test_fields_that_only_some_records_have_keep_their_rows(monkeypatch):
+    draw = random.Random(0)
+    values = [1, "x", None, [2], {}, {"b": 3}, {"c": {"d": 4}}]
+    given = [{name: draw.choice(values) for name in draw.sample("wxyz", draw.randrange(3))} for _ in range(60)]
+    monkeypatch.setattr(json_rows, "RECORDS_AT_ONCE", 4)
+    flat = list(map(grid.flatten, given))
+    assert json_rows.flat_columns(given) == {name: [row.get(name) for row in flat] for name in set().union(*flat)}

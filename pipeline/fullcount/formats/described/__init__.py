@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fullcount.common.errors import InputError
 from fullcount.formats.described import records, rows
+from fullcount.formats.described.quoted import quoted_tokens
 from fullcount.formats.evidence import Evidence, Gap
 from fullcount.formats.kit.fields import mapping
 from fullcount.formats.source import Source
@@ -89,7 +90,7 @@ def read(source: Source, evidence: Evidence) -> None:
 
 
 def _add_lacking_parts(picked: rows.Rows, usage: "UsageReader") -> None:
-    quoted = rows.quoted_tokens(picked) if usage.sheet.entry.role is None else {}
+    quoted = quoted_tokens(picked) if usage.sheet.entry.role is None else {}
     for index, line in enumerate(usage.sheet.lines) if picked.partial or quoted else ():
         if line in picked.partial:
             usage.add_gap(index, "a part of its record has no count")

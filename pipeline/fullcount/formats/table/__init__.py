@@ -1,4 +1,8 @@
-"""The user's own tables of usage, outcomes and instances."""
+"""The user's own tables of usage, outcomes and instances.
+
+`files` loads any of them as a grid of cells, and `sheet` reads those under our column names. `rows` keeps the data, and
+`reader` and `usage` turn it into evidence. Each rule works on whole columns, and Python sees only the odd rows.
+"""
 
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.source import UNDECODABLE, Source, decode_cause

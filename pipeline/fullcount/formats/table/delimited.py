@@ -27,7 +27,7 @@ def read(content: bytes, options: ReadOptions) -> Grid:
     count = stringzilla.count
     large = None
     if count(content, b"\n") >= grid.LARGE_ROWS and count(content, b"\r") == count(content, b"\r\n"):
-        from fullcount.formats.table.arrays import Lines
+        from fullcount.formats.table.lines import Lines
 
         large = Lines(content)
     lines = large or io.StringIO(content.decode(), newline="").readlines()
@@ -84,9 +84,8 @@ def _split(lines: Sequence[str], separator: str, starts: Iterable[int] | None = 
 def _add_rows(table: Grid, rows: Iterable[Split], found: dict[str, int], cut_line: int | None) -> dict[int, list[str]]:
     """Returns, by line, the rows that had spare empty cells."""
     width = len(table.header)
-    needed = (
-        max(found.values(), default=0) + 1
-    )  # a row may stop early, once it has reached the last column that is read
+    # A row may stop early, once it has reached the last column that is read.
+    needed = max(found.values(), default=0) + 1
     flat: list[str] = []  # one list for all rows, since one for each would keep the garbage collector busy
     lines, overlong = [], {}
     for line, row, _ in rows:

@@ -21,7 +21,7 @@ def add_records(evidence: Evidence, rows: Flags, names: Iterable[Column], **kind
     Only single records have their private names hidden, so a row with one among its `names` is never in a block.
     """
     if len(rows) >= grid.LARGE_ROWS:
-        from fullcount.formats.table.arrays import Packer
+        from fullcount.formats.table.blocks import Packer
 
         in_blocks = rows.copy()
         for column in names:

@@ -44,16 +44,16 @@ def drop_summaries(sheet: Sheet) -> None:
     marks = _marks(sheet)
     if not marks:
         return
-    judge = Judge(sheet, marks)
-    kinds = {index: judge.kind(index) for index in marks}
+    classifier = Classifier(sheet, marks)
+    kinds = {index: classifier.kind(index) for index in marks}
     if {"data", "unsure"} <= set(kinds.values()):  # a total counts the task called `sum` too
-        judge = Judge(sheet, {index: mark for index, mark in marks.items() if kinds[index] != "data"})
-        kinds = {index: judge.kind(index) for index in judge.marks}
+        classifier = Classifier(sheet, {index: mark for index, mark in marks.items() if kinds[index] != "data"})
+        kinds = {index: classifier.kind(index) for index in classifier.marks}
     for index, kind in kinds.items():
         if kind == "summary":
             sheet.evidence.problem("skipped", "a summary of other rows, which are read instead", sheet.lines[index])
         elif kind == "unsure":
-            _doubt(sheet, index, judge.group(index) or judge.rows)
+            _doubt(sheet, index, classifier.group(index) or classifier.rows)
     sheet.drop({index for index, kind in kinds.items() if kind != "data"})
 
 
@@ -139,7 +139,9 @@ class Sample:
         return min(map(cells.last_digit, set(self.values))) * len(self.values)
 
 
-class Judge:
+class Classifier:
+    """Holds each marked row against the rows that it may sum up."""
+
     def __init__(self, sheet: Sheet, marks: dict[int, Mark]) -> None:
         self.sheet, self.marks = sheet, marks
         self.marked = [index for index, mark in marks.items() if mark.words]
