@@ -163,16 +163,16 @@ def test_files_and_folders_without_permission(tmp_path):
 @pytest.fixture
 def deadly(monkeypatch, tmp_path):
     """Makes a worker die when it reads the first run's log, so many times."""
-    read_file, parent = one_file.read_file, os.getpid()
+    original, parent = one_file.OneFile, os.getpid()
 
     def arm(times):
         def read(job, hashed):
             if job.label == LOG and os.getpid() != parent and len(list(tmp_path.glob("died-*"))) < times:
                 (tmp_path / f"died-{os.getpid()}").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return read_file(job, hashed)
+            return original(job, hashed)
 
-        monkeypatch.setattr(one_file, "read_file", read)
+        monkeypatch.setattr(one_file, "OneFile", read)
         monkeypatch.setattr(workers, "BATCH_BYTES", workers.FILE_COST_BYTES * 3 // 2)
 
     return arm

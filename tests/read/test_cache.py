@@ -19,8 +19,8 @@ LOG = "runs/solo/i0/log.jsonl"
 @pytest.fixture
 def rerun(tmp_path, monkeypatch):
     """Runs into one folder, holds the tables against a cold run's, and gives them with the files that were read."""
-    read, read_file = [], one_file.read_file
-    monkeypatch.setattr(one_file, "read_file", lambda job, hashed: read.append(job.label) or read_file(job, hashed))
+    read, original = [], one_file.OneFile
+    monkeypatch.setattr(one_file, "OneFile", lambda job, hashed: read.append(job.label) or original(job, hashed))
 
     def run(path, compare=True, **options):
         let_file_times_pass()

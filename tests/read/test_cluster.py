@@ -53,7 +53,7 @@ def die_on(client, label, deaths, times):
         def setup(self, worker):
             from fullcount.read import one_file
 
-            self.original = original = one_file.read_file
+            self.original = original = one_file.OneFile
 
             def read(job, hashed):
                 if job.label == label and len(os.listdir(deaths)) < times:
@@ -62,12 +62,12 @@ def die_on(client, label, deaths, times):
                     os.kill(os.getpid(), signal.SIGKILL)
                 return original(job, hashed)
 
-            one_file.read_file = read
+            one_file.OneFile = read
 
         def teardown(self, worker):
             from fullcount.read import one_file
 
-            one_file.read_file = self.original
+            one_file.OneFile = self.original
 
     deaths.mkdir()
     client.register_plugin(Deadly(), name="deadly")

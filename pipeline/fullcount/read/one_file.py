@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, product
 from operator import attrgetter
 from typing import Any
@@ -22,6 +22,9 @@ from fullcount.read.discover import Job
 from fullcount.read.packed import Packed, outline, pack_calls, unpack_calls
 from fullcount.storage import files, forms
 from fullcount.storage.privacy import hide_text, hide_value
+
+FILES_TOGETHER = 64
+BYTES_TOGETHER = 2**25  # their evidence is held until all are read
 
 
 class Part(Struct, array_like=True):
@@ -48,45 +51,92 @@ class Part(Struct, array_like=True):
 
 
 def read_batch(jobs: list[Job], hashed: bool) -> list[Part]:
-    return [read_file(job, hashed) for job in jobs]
+    """Several files take each step together, which keeps that step's code in the processor's cache."""
+    parts = []
+    for together in _recognised(jobs, hashed):
+        for file in together:
+            file.read()
+        parts += [file.part() for file in together]
+    return parts
 
 
 def read_file(job: Job, hashed: bool) -> Part:
-    source, evidence = Source(job.path, job.label, job.options), Evidence()
-    source.digests = {} if hashed else None
-    name, lasting = None, True
-    shares: list[str] = []
-    try:
-        source.status()  # even a file that is recognised by name alone is cached by its state
-        if name := job.share:
-            mixed.read_share(source, evidence, name, job.shares)
-        else:
-            name = _format_of(job, source)
-            if name is None:
-                _add_unknown(job, source, evidence)
-            shares = dispatch.read_as(source, name, evidence)
-            name = shares[0] if shares else name
-    except InputError as error:
-        return Part(name, {}, error=str(error), lasting=False)
-    except Exception as error:  # one odd file must not end a run over thousands
-        lasting = isinstance(error, UNDECODABLE) and not isinstance(error, UNREADABLE)
-        _add_failure(error, name, job, source, evidence)
-    is_sound = not evidence.problems
-    if name and not job.share:
-        unread.add_noticed(job, source, evidence)
-    if name and job.fit == "beside" and not (evidence.calls or evidence.totals or "totals" in evidence.blocks):
-        name, shares, evidence = None, [], unread.without_a_run(evidence)
+    return read_batch([job], hashed)[0]
 
-    part = pack(name, job.label, evidence)
-    part.lasting, part.shares = lasting, shares
-    if name in formats.by_hand() and job.options.table is None:
-        part.has_turns = clearing.CONVERSATION.search(source.start) is not None
-    part.taken = [_from_file(path, job.path) for path in source.taken if path != job.path]
-    part.usable = bool(part.rows.keys() & {"calls", "totals", "outcomes"} or (name and evidence.agents and is_sound))
-    part.follow = [_from_file(path, job.path) for path in dict.fromkeys(evidence.follow)]
-    part.seen = {_from_file(path, job.path): s for path, s in source.seen.items()}
-    part.opened = [_as_input(source, path) for path in source.opened] if name and not job.share else []
-    return part
+
+def _recognised(jobs: list[Job], hashed: bool) -> Iterator[list["OneFile"]]:
+    together, size = [], 0
+    for job in jobs:
+        together.append(file := OneFile(job, hashed))
+        size += file.size
+        if len(together) == FILES_TOGETHER or size > BYTES_TOGETHER or files.is_remote(job.path):
+            yield together
+            together, size = [], 0
+    yield together
+
+
+class OneFile:
+    """It is recognised at once, then read, then packed."""
+
+    def __init__(self, job: Job, hashed: bool) -> None:
+        self.job = job
+        self.source = Source(job.path, job.label, job.options)
+        self.source.digests = {} if hashed else None
+        self.evidence = Evidence()
+        self.format: str | None = None
+        self.shares: list[str] = []
+        self.size = 0
+        self.failure: Exception | None = None
+        try:
+            status = self.source.status()  # even a file that is recognised by name alone is cached by its state
+            self.size = status.size if status else 0
+            self.format = job.share or _format_of(job, self.source)
+        except Exception as error:  # one odd file must not end a run over thousands
+            self._fail(error)
+
+    def read(self) -> None:
+        if self.failure:
+            return
+        job, source, evidence = self.job, self.source, self.evidence
+        try:
+            if job.share:
+                mixed.read_share(source, evidence, job.share, job.shares)
+                return
+            if self.format is None:
+                _add_unknown(job, source, evidence)
+            self.shares = dispatch.read_as(source, self.format, evidence)
+            self.format = self.shares[0] if self.shares else self.format
+        except Exception as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        if not isinstance(error, InputError):
+            _add_failure(error, self.format, self.job, self.source, self.evidence)
+        self.failure = error.with_traceback(None)  # which would keep all that the reader held
+
+    def part(self) -> Part:
+        job, source, evidence, name, failure = self.job, self.source, self.evidence, self.format, self.failure
+        if isinstance(failure, InputError):
+            return Part(name, {}, error=str(failure), lasting=False)
+        is_sound = not evidence.problems
+        if name and not job.share:
+            unread.add_noticed(job, source, evidence)
+        if name and job.fit == "beside" and not (evidence.calls or evidence.totals or "totals" in evidence.blocks):
+            name, self.shares, evidence = None, [], unread.without_a_run(evidence)
+
+        part = pack(name, job.label, evidence)
+        part.shares = self.shares
+        part.lasting = not failure or (isinstance(failure, UNDECODABLE) and not isinstance(failure, UNREADABLE))
+        if name in formats.by_hand() and job.options.table is None:
+            part.has_turns = clearing.CONVERSATION.search(source.start) is not None
+        part.taken = [_from_file(path, job.path) for path in source.taken if path != job.path]
+        part.usable = bool(
+            part.rows.keys() & {"calls", "totals", "outcomes"} or (name and evidence.agents and is_sound)
+        )
+        part.follow = [_from_file(path, job.path) for path in dict.fromkeys(evidence.follow)]
+        part.seen = {_from_file(path, job.path): s for path, s in source.seen.items()}
+        part.opened = [_as_input(source, path) for path in source.opened] if name and not job.share else []
+        return part
 
 
 def _format_of(job: Job, source: Source) -> str | None:
