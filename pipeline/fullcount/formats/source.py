@@ -9,8 +9,8 @@ import posixpath
 import re
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -46,6 +46,13 @@ LARGE_BYTES = 64 * 2**20  # a document is measured before more of it is held
 OPENING = re.compile(rb'\{\s*"(?:type": ?"[\w.-]{1,40}", ?")?[^"]{0,40}')
 MOST_SAMPLES = 200
 HARNESS_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f-]{22}|(?<=^agent-)a?[0-9a-f]{7,}")
+
+
+def _cached(method: Callable[[Any], T]) -> cached_property[T]:
+    """Python 3.11 has one lock for all instances, so threads would fetch their files one at a time."""
+    cached = cached_property(method)
+    vars(cached)["lock"] = nullcontext()
+    return cached
 
 
 @dataclass
@@ -192,7 +199,7 @@ class Source:
                         break
             return size
 
-    @cached_property
+    @_cached
     def start(self) -> bytes:
         """The first block, as saved."""
         start = b""
@@ -208,12 +215,12 @@ class Source:
                 raise
         return start.removeprefix(BOM)
 
-    @cached_property
+    @_cached
     def head(self) -> bytes:
         """The first 64 KiB, to recognise a format by. Of console output, its first records, one to a line."""
         return self.unwrapped_head or self.start[:HEAD_BYTES]
 
-    @cached_property
+    @_cached
     def unwrapped_head(self) -> bytes:
         """Empty unless the file is console output with records, however far down."""
         head = bytearray()

@@ -236,7 +236,7 @@ def _rewrite(rows: Sequence[Record], hide: Callable[[str], str], *names: str) ->
     """Whether anything was hidden in these fields."""
     if not rows:
         return False
-    found = set(map(attrgetter(*names), rows))
+    found: set[Any] = set(map(attrgetter(*names), rows))
     values = set(chain.from_iterable(found)) if len(names) > 1 else found
     changed = {value: hidden for value in values if value and (hidden := hide(value)) != value}
     for row, name in product(rows, names) if changed else ():

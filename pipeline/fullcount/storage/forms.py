@@ -6,7 +6,7 @@ from contextlib import suppress
 
 COMPRESSED = (".gz", ".zst", ".zstd")  # these are read
 # What macOS and Windows leave beside files that were copied or looked at.
-SYSTEM_FILE = re.compile(r"\._.*|\.DS_Store|__MACOSX|(?i:(?:eh)?thumbs\.db)|.*[:\uf03a]Zone\.Identifier")
+SYSTEM_FILE = re.compile(r"\._.*|\.DS_Store|__MACOSX|(?i:(?:eh)?thumbs\.db)|.*+(?<=[:\uf03a]Zone\.Identifier)")
 UNPACK = "unpack it"
 TAR = f"a tar archive; {UNPACK}"
 NOT_FETCHED = "a git-annex pointer, not its content; fetch it with `git annex get`"

@@ -1,10 +1,11 @@
 """Claude Code: session folders and `stream-json` or `json` stdout, from client 1.0 on."""
 
 import re
+from collections.abc import Iterator
 
 from fullcount.formats.claude_code import children, session, stdout, workflows
 from fullcount.formats.evidence import Evidence
-from fullcount.formats.kit.signs import has_any
+from fullcount.formats.kit.signs import Sign, has_any
 from fullcount.formats.source import Source
 
 SESSION_KEYS = (b"parentUuid", b"leafUuid", b"isSidechain")
@@ -17,12 +18,17 @@ SESSION_TYPES = (
     b"ai-title",
 )
 STDOUT_KEYS = (b"parent_tool_use_id", b"claude_code_version", b"duration_api_ms", b"apiKeySource", b"hook_id")
-SESSION = re.compile(rb'"(?:%b)": ?|"type": ?"(?:%b)"' % (b"|".join(SESSION_KEYS), b"|".join(SESSION_TYPES)))
-STDOUT = re.compile(rb'"(?:%b)": ?' % b"|".join(STDOUT_KEYS))
-BARE_EVENT = re.compile(rb'"type": ?"assistant"|"subtype": ?"(?:init|success|error_\w+)"')
-RESULT = re.compile(rb'\n[ \t]{1,8}"(?:duration_api_ms|claude_code_version|apiKeySource)": ')  # pretty-printed
-# Each of those patterns holds one of these, which are much quicker to rule out in another format's file.
-WORDS = (*SESSION_KEYS, *SESSION_TYPES, *STDOUT_KEYS, b'"subtype"', b'"type":"assistant"', b'"type": "assistant"')
+SESSION = Sign(
+    rb'"(?:%b)": ?|"type": ?"(?:%b)"' % (b"|".join(SESSION_KEYS), b"|".join(SESSION_TYPES)),
+    *SESSION_KEYS,
+    *SESSION_TYPES,
+)
+STDOUT = Sign(rb'"(?:%b)": ?' % b"|".join(STDOUT_KEYS), *STDOUT_KEYS)
+BARE_EVENT = Sign(
+    rb'"type": ?"assistant"|"subtype": ?"(?:init|success|error_\w+)"',
+    *(b'"subtype"', b'"type":"assistant"', b'"type": "assistant"'),
+)
+PRETTY_RESULT = re.compile(rb'\n[ \t]{1,8}"(?:duration_api_ms|claude_code_version|apiKeySource)": ')
 TRANSCRIPT = re.compile(r"(?:[0-9a-f-]{36}|agent-.*)\.jsonl")
 # The client's other files. Some hold counts, but only of calls that its transcripts or totals have.
 NO_LOG = re.compile(
@@ -36,15 +42,12 @@ def recognises(source: Source) -> bool:
     if (source.name.startswith("agent-") and source.name.endswith(".meta.json")) or _is_side_file(source):
         return True
     head = source.head
-    if not has_any(head, WORDS):
-        return False
     for sign in (SESSION, STDOUT, BARE_EVENT):
-        # On a line of JSON, that is: source code and patches may quote the same words.
-        if any(
-            head.startswith((b"{", b"[{"), head.rfind(b"\n", 0, found.start()) + 1) for found in sign.finditer(head)
-        ):
-            return True
-    return head.lstrip().startswith((b"{", b"[")) and RESULT.search(head) is not None
+        for found in _matches(sign, head):
+            line_start = head.rfind(b"\n", 0, found.start()) + 1
+            if head.startswith((b"{", b"[{"), line_start):  # source code and patches may quote the same words
+                return True
+    return has_any(head, STDOUT_KEYS) and head.lstrip().startswith((b"{", b"[")) and bool(PRETTY_RESULT.search(head))
 
 
 def read(source: Source, evidence: Evidence) -> None:
@@ -63,6 +66,10 @@ def _is_side_file(source: Source) -> bool:
 
 
 def _is_stdout(head: bytes) -> bool:
-    if in_session := SESSION.search(head):
-        return STDOUT.search(head, 0, in_session.start()) is not None
+    if in_session := next(_matches(SESSION, head), None):
+        return STDOUT.pattern.search(head, 0, in_session.start()) is not None
     return b'"sessionId"' not in head and (b'"session_id"' in head or b'"subtype"' in head)
+
+
+def _matches(sign: Sign, head: bytes) -> Iterator[re.Match[bytes]]:
+    return sign.pattern.finditer(head) if has_any(head, sign.words) else iter(())

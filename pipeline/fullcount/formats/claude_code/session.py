@@ -40,11 +40,12 @@ class SessionReader:
         self.side_calls = SideCalls(evidence)
         self.agents = Agents(source, evidence)
         self.damage = Damage(self.agents, evidence)
-        self.tool_calls: set[str | None] = set()
+        self.calling_tool_uses: set[str | None] = set()
         self.totals = CostStates(source, self.calls, evidence)
         self.declined: dict[object, tuple[Thread, int]] = {}  # by request id
 
     def read(self) -> None:
+        """Tool results and replies are most of a log, and are dealt with here, in the fewest steps."""
         self.evidence.writer = self.writer.name
         agents, spawns, uuids = self.agents, self.spawns, self.damage.ids
         previous, number = None, 0
@@ -87,10 +88,10 @@ class SessionReader:
                     self.calls.add_results(content)
                 else:
                     self.said(number, line, message, thread)
-                    content = None
+                    content = []
                 thread.time = line.timestamp
                 if spawns.unanswered or spawns.awaited or (type(result) is ToolResult and result != NO_CHILD):
-                    self.note_children(number, content if type(content) is list else [], result, thread)
+                    self.note_children(number, content, result, thread)
             if not (agents.threads or self.evidence.calls) and any(map(has_counts, self.source.chunks())):
                 self.damage.broken(1, b"", "its counts lie inside records of another kind")
         finally:
@@ -98,6 +99,7 @@ class SessionReader:
             self.finish()
 
     def other(self, number: int, line: Line) -> None:
+        """A line that holds no message of the conversation."""
         try:
             if line.agentId == RECORDER:
                 if len(line.attachment):
@@ -162,8 +164,8 @@ class SessionReader:
     def tool_use(self, number: int, block: Block, thread: Thread, call: Call) -> None:
         if block.name in self.writer.spawning_tools:
             self.spawns.asked(block.id or f"line-{number}", thread.session, thread.agent_id, number, call)
-        elif block.id not in self.tool_calls:
-            self.tool_calls.add(block.id)
+        elif block.id not in self.calling_tool_uses:
+            self.calling_tool_uses.add(block.id)
             gap = thread.gap(f"{block.name} makes a model call that is not logged", number)
             gap.role, gap.via_call = "side", call.call_id
 
@@ -248,8 +250,8 @@ class SessionReader:
                 relayed = self.agents.threads[agent_id] = Thread(thread.session, child, number, self.evidence)
                 relayed.agent.logged, relayed.stop = False, Stop.UNKNOWN
                 relayed.agent.via_call = self.evidence.calls[-1].call_id
-        elif isinstance(inner.message, Message) and isinstance(inner.message.content, list):
-            self.calls.add_results(inner.message.content)
+        else:
+            self.calls.add_results(inner.blocks)
 
     def cost_state(self, number: int, line: Line) -> None:
         thread = self.agents.thread(number, line)

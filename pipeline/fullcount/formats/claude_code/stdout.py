@@ -95,7 +95,7 @@ class StdoutReader:
         self.mid_turn.discard(agent_id)
         if event.parent_tool_use_id and event.parent_tool_use_id not in self.spawns.by_tool_use:
             self.spawns.asked(event.parent_tool_use_id, self.session, self.session, number, None).finished = None
-        for block in message.content if isinstance(message.content, list) else ():
+        for block in message.blocks:
             if block.name:
                 self.mid_turn.add(agent_id)
             if block.name in self.writer.spawning_tools and block.id:
@@ -131,9 +131,8 @@ class StdoutReader:
         if records.CUT_OFF_NOTE in message.opening()[:60] and agent_id in self.last_calls:
             self.last_calls[agent_id].mark_cut()
         result = event.tool_use_result
-        blocks = message.content if isinstance(message.content, list) else []
-        self.calls.add_results(blocks)
-        for block in blocks:
+        self.calls.add_results(message.blocks)
+        for block in message.blocks:
             if isinstance(result, ToolResult) and block.tool_use_id:
                 self.spawns.launched(
                     block.tool_use_id, result, self.session, agent_id, number, self.last_calls.get(agent_id)

@@ -162,20 +162,20 @@ class Thread:
         return self.stop is Stop.REPLY and self.reply.stop_reason is None
 
     def _has_ended(self, finishing_tools: list[str]) -> bool:
-        last = _last_block(self.reply)
+        last = _last(self.reply.blocks)
         if self.stop is Stop.REPLY:
             says_something = len(last.text) > 0 or not self.reply.content  # and is not just thinking
             is_answer = self.reply.stop_reason in FINAL_STOPS or (self.reply.stop_reason is None and says_something)
             return last.name in finishing_tools if last.name else is_answer
-        if self.stop is Stop.TOOL_RESULT and isinstance(self.result.message, Message):
-            result = _last_block(self.result.message)
+        if self.stop is Stop.TOOL_RESULT:
+            result = _last(self.result.blocks)
             shut_down = last.name == "SendMessage" and SHUTDOWN_NOTE in bytes(result.content)[:200]
             return bool(self.result.toolEndsTurn or shut_down or (last.name in finishing_tools and not result.is_error))
         return self.stop is Stop.END
 
 
-def _last_block(message: Message) -> Block:
-    return message.content[-1] if isinstance(message.content, list) and message.content else Block()
+def _last(blocks: list[Block]) -> Block:
+    return blocks[-1] if blocks else Block()
 
 
 def compaction_id(agent_id: str, number: int) -> str:
