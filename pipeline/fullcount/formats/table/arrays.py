@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from fullcount.formats.table import cells
 from fullcount.formats.table.column import Column, Numbers, rows_with

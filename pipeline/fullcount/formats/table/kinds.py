@@ -212,7 +212,8 @@ class Kinds:
             disagree, lambda at: f"the kinds add up to {added[at]:,.0f} tokens, but {name} is {tokens[at]:,.0f}"
         )
         # Of two that disagree, the smaller is the lower bound.
-        return np.logical_or(any_basis, np.where(disagree, added < tokens, (added == tokens) & has_io))
+        stand: Flags = any_basis | np.where(disagree, added < tokens, (added == tokens) & has_io)
+        return stand
 
     def _check_part(self, part: int, whole: int) -> None:
         if (column := columns.COUNTS[part]) in self.sheet.found:
@@ -244,8 +245,7 @@ def _cached(kinds: Numbers) -> Numbers:
 
 
 def _has_io(kinds: Numbers) -> Flags:
-    has_both: Flags = known(kinds[INPUT]) & known(kinds[OUTPUT])
-    return has_both
+    return known(kinds[INPUT]) & known(kinds[OUTPUT])
 
 
 def _sum(kinds: Numbers, which: list[int]) -> Numbers:
