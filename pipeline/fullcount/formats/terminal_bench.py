@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Outcome, Total
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, has_usage, known_tokens, zero_total
-from fullcount.formats.kit.documents import parse
+from fullcount.formats.kit.documents import beside_named, extract_once, parse, stored_names
 from fullcount.formats.kit.fields import digest, mapping, seconds, text
 from fullcount.formats.kit.nested import adopt, doubt_unread, files_below, read_logs
 from fullcount.formats.kit.responses import add_response
@@ -100,7 +100,7 @@ def read(source: Source, evidence: Evidence) -> None:
         _add_trial(trial, *_launch(results), source, in_own_folder or source.name == RESULTS, evidence)
     elif IS_RUN.match(source.head):
         launch, arm = _launch(source)
-        tasks = source.parent.names()
+        tasks = set(extract_once(source.parent, stored_names))
         for trial in {(trial.id, trial.trial_name): trial for trial in parse(RUN, source.read()).results}.values():
             own = trial.task_id in tasks and source.parent.find(f"{trial.task_id}/{trial.trial_name}/{RESULTS}")
             if own and _is_trial(own):
@@ -113,7 +113,7 @@ def _launch(results: Source) -> tuple[Launch, str]:
     """The run's settings, and its arm: the name that the user gave its file or folder, else the agent's."""
     renamed = RENAMED.fullmatch(results.name)
     stem, folder = renamed[1] if renamed else results.name, results.parent
-    beside = [file for file in folder.children() if stem in file.name] if stem else []
+    beside = beside_named(results, stem) if stem else []
     launch = Launch()
     for file in filter(None, (folder.find(METADATA), *sorted(beside, key=lambda file: -len(file.name)))):
         if file.name.endswith(".json") and IS_METADATA.match(file.head):

@@ -16,7 +16,7 @@ from fullcount.formats.inspect_log.log import HEADER, Figures, Header, Sample, l
 from fullcount.formats.inspect_log.outside import add_outside_work
 from fullcount.formats.inspect_log.usage import Converter
 from fullcount.formats.kit.counts import keep_open, known_tokens, zero_total
-from fullcount.formats.kit.documents import parse
+from fullcount.formats.kit.documents import beside_named, parse
 from fullcount.formats.kit.fields import digest, seconds
 from fullcount.formats.kit.runs import variant
 from fullcount.formats.kit.sellers import provider_and_model
@@ -213,8 +213,7 @@ class _Log:
 
     def _tries(self, order: Callable[[str, str], bool]) -> list[Source]:
         """This task's earlier (`lt`) or later (`gt`) logs. Their names have a date, then the id that retries keep."""
-        same_task = (log for log in self.source.parent.children() if self.task_id in log.name)
-        logs = (log for log in same_task if log.name.endswith((".eval", ".json")))
+        logs = (log for log in beside_named(self.source, self.task_id) if log.name.endswith((".eval", ".json")))
         return [log for log in logs if order(log.name[:DATE_LENGTH], self.source.name[:DATE_LENGTH])]
 
 

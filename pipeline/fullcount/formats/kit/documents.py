@@ -1,4 +1,4 @@
-"""Decoding whole JSON documents."""
+"""Whole JSON documents, and the files that a reader consults beside its own."""
 
 import re
 from collections.abc import Callable
@@ -61,3 +61,14 @@ def extract_once(file: Source, extract: Callable[[Source], T]) -> T:
         _extracts[key] = version, extract(file)
     found: T = _extracts[key][1]
     return found
+
+
+def beside_named(file: Source, word: str) -> list[Source]:
+    """The files beside this one that have the word in their names. A folder may hold thousands that each ask."""
+    folder = file.parent
+    return [folder / name for name in extract_once(folder, stored_names) if word in name]
+
+
+def stored_names(folder: Source) -> list[str]:
+    """In order, and with any compression suffix."""
+    return [child.path.rpartition("/")[2] for child in folder.children()]

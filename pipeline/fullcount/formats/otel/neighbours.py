@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
-from fullcount.formats.kit.documents import extract_once
+from fullcount.formats.kit.documents import extract_once, stored_names
 from fullcount.formats.otel import spans
 from fullcount.formats.otel.spans import Span, Times, Traces
 from fullcount.formats.source import UNREADABLE, Source
@@ -46,16 +46,12 @@ def is_crowded(source: Source) -> bool:
 def _indexed(source: Source, index: Callable[[Source], T]) -> Iterator[tuple[Source, T]]:
     """Each neighbour that holds spans, with its index."""
     folder = source.parent
-    names = extract_once(folder, _names)
+    names = extract_once(folder, stored_names)
     here = bisect_left(names, source.path.rpartition("/")[2])
     for sibling in (folder / name for name in names[max(here - NEIGHBOURS, 0) : here + NEIGHBOURS + 1]):
         with suppress(*UNREADABLE):  # that file's own reading reports it
             if sibling.path != source.path and (found := extract_once(sibling, index)):
                 yield sibling, found
-
-
-def _names(folder: Source) -> list[str]:
-    return [child.path.rpartition("/")[2] for child in folder.children()]
 
 
 def _has_spans(source: Source) -> bool:
