@@ -229,3 +229,17 @@ def test_a_run_may_go_on_in_a_second_trace_once_a_tool_is_approved(read):
 def test_an_agent_that_lost_its_connection_made_a_request_that_may_have_no_span(read, error, tokens):
     stopped = agent("solo", None, {"error.type": error, **usage(100, 10)})
     assert read(stopped, chat("a", "solo", 100, 10)).runs["tokens"].item() == tokens
+
+
+def test_a_log_that_has_lost_its_first_agent_is_not_exact_unless_another_file_holds_it(tmp_path):
+    first, *rest = lines(DOUBLE_WRAPPED)  # what is left of the first run is its grader
+    (tmp_path / "traces.1.jsonl").write_text("".join(rest))
+    whole = analyse(DOUBLE_WRAPPED / "logs").runs.select("run_id", "tokens").rows()
+    assert analyse(tmp_path).runs.select("run_id", "tokens").rows() == [("solo/q-1/1", None), *whole[1:]]
+    (tmp_path / "traces.0.jsonl").write_text(first)
+    assert analyse(tmp_path).runs.select("run_id", "tokens").rows() == whole
+
+
+def test_a_judge_does_not_open_a_run_of_any_arm(tmp_path):
+    (tmp_path / "traces.jsonl").write_text("".join(lines(DOUBLE_WRAPPED)[5:]))  # from the grader of solo's last run
+    assert analyse(write(tmp_path / "study.toml", JUDGES)).runs.filter(arm="solo")["tokens"].to_list() == [None]

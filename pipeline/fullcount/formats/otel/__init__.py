@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterable
 
 from fullcount.formats.evidence import Agent, Evidence, Gap
 from fullcount.formats.kit.gaps import JSON_PIECE
@@ -55,18 +56,23 @@ def _as_traces(source: Source, found: spans.Traces) -> dict[str, Trace]:
     """The file's traces, with what its neighbours add to them."""
     readings = Readings(source.options.writers, (span for members in found.values() for span in members.values()))
 
-    def as_traces(names: list[str]) -> dict[str, Trace]:
+    def as_traces(names: Iterable[str]) -> dict[str, Trace]:
         return {name: Trace(name, found[name], source.options.otel.judges, readings) for name in names}
 
-    traces = as_traces(list(found))
+    def complete(wanted: set[str]) -> None:
+        if wanted:
+            neighbours.complete(source, found, wanted)
+            traces.update(as_traces(sorted(wanted & found.keys())))
+
+    traces = as_traces(found)
     wanted = {name for name, trace in traces.items() if trace.is_incomplete}
     bare = [next(iter(trace.places)) for trace in traces.values() if trace.is_bare]
     # Hundreds of files with nothing but bare requests are a client's own logs, and searching them all is slow.
     if bare and not (len(bare) == len(traces) and neighbours.is_crowded(source)):
         wanted |= neighbours.simultaneous(source, bare)
-    if wanted:
-        neighbours.complete(source, found, wanted)
-        traces |= as_traces(sorted(wanted & found.keys()))
+    complete(wanted)
+    # Only once the later runs are whole do they show what an early one lacks.
+    complete({trace.trace_id for trace, _ in across.missing_first_agents(traces.values())} - wanted)
     return traces
 
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterable
 
 from fullcount.formats.evidence import Call
 from fullcount.formats.kit.fields import unique_id
@@ -92,6 +93,29 @@ def flag_late_starts(runs: list[Trace]) -> None:
             labels = trace.run_of([span])
             if "instance" not in labels or began.get(frozenset(labels.items()), span.start) >= span.start:
                 trace.gap(span, LATE_START)
+    for trace, span in missing_first_agents(runs):
+        trace.gap(span, LATE_START)
+
+
+def missing_first_agents(traces: Iterable[Trace]) -> list[tuple[Trace, Span]]:
+    """Runs that were under way when the file began, and open with an agent that only ever follows another in later
+    runs. An agent that is lost whole leaves no other sign."""
+
+    def known_as(trace: Trace, span: Span) -> tuple[str | None, str | None]:
+        agent = trace.agents[span]  # arms differ in their agents, and share their judge
+        return None if agent.role == "judge" else trace.run_of([span]).get("arm"), agent.name
+
+    runs = [(trace, agents) for trace in traces for agents in trace.top_agents()]
+    first_written = min((span.end for trace, _ in runs for span in trace.places if span.file is None), default=0)
+    early, openers, followers = [], set(), set()
+    for trace, (first, *rest) in runs:
+        if next(iter(trace.places)).start <= first_written:
+            early.append((trace, first))
+        else:
+            openers.add(known_as(trace, first))
+            followers.update(known_as(trace, span) for span in rest)
+    followers -= openers
+    return [(trace, first) for trace, first in early if known_as(trace, first) in followers]
 
 
 def adopt_response_ids(requests: list[tuple[Call, Span]]) -> None:

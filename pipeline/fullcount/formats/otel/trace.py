@@ -310,6 +310,14 @@ class Trace:
                 busy |= {span.span_id, span.parent_id}
         return [span for span in suspects if span.span_id not in busy]
 
+    def top_agents(self) -> list[list[Span]]:
+        """For each run, the agents that no other started, in order. A trace with orphans has no known top."""
+        runs = defaultdict(list)
+        for span in sorted(self.agents, key=lambda span: span.start) if not self.orphans else ():
+            if self.agents[span].parent_id in self.sessions:
+                runs[self.agents[span].parent_id].append(span)
+        return list(runs.values())
+
     def agents_with_calls(self) -> set[str | None]:
         return {_agent_name(span) for span in self.agents if self.spent[span]}
 
