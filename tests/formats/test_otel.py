@@ -225,8 +225,11 @@ def test_a_run_may_go_on_in_a_second_trace_once_a_tool_is_approved(read):
     assert read(*first, *second, chat("b", "again", 100, 10, trace="u", during=(4, 5))).runs["tokens"].item() == 165
 
 
-@pytest.mark.parametrize(("error", "tokens"), [("ModelConnectionError", None), ("ValueError", 110)])
-def test_an_agent_that_lost_its_connection_made_a_request_that_may_have_no_span(read, error, tokens):
+@pytest.mark.parametrize(
+    ("error", "tokens"),
+    [("ModelConnectionError", None), ("ModelAPIError", None), ("RateLimitError", 110), ("ValueError", 110)],
+)
+def test_a_request_that_stopped_an_agent_may_have_no_span(read, error, tokens):
     stopped = agent("solo", None, {"error.type": error, **usage(100, 10)})
     assert read(stopped, chat("a", "solo", 100, 10)).runs["tokens"].item() == tokens
 

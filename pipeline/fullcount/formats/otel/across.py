@@ -107,7 +107,9 @@ def missing_first_agents(traces: Iterable[Trace]) -> list[tuple[Trace, Span]]:
 
     runs = [(trace, agents) for trace in traces for agents in trace.top_agents()]
     first_written = min((span.end for trace, _ in runs for span in trace.places if span.file is None), default=0)
-    early, openers, followers = [], set(), set()
+    early = []
+    openers: set[object] = set()
+    followers: set[object] = set()
     for trace, (first, *rest) in runs:
         if next(iter(trace.places)).start <= first_written:
             early.append((trace, first))

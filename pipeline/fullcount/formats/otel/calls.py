@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from fullcount.formats.evidence import Call, Evidence
-from fullcount.formats.kit.failures import was_free
+from fullcount.formats.kit.failures import CLIENT_ERROR, was_free
 from fullcount.formats.kit.fields import unique_id
 from fullcount.formats.otel import billing
 from fullcount.formats.otel.spans import Span
@@ -27,6 +27,11 @@ def was_refused(span: Span) -> bool:
     if span.error is None and not (type(status) is int and status >= 400):
         return False
     return NEVER_SENT in (span.error or "") or was_free(span.error, status)
+
+
+def request_broke_off(error: str) -> bool:
+    """Whether an agent's error is that of a request that may have been billed."""
+    return bool(BROKE_OFF.search(error) or (CLIENT_ERROR.search(error.partition(":")[0]) and not was_free(error)))
 
 
 def response_id(stack: Stack) -> str | None:

@@ -277,8 +277,8 @@ class Trace:
             self.gap(span, "an agent's total is more than its calls")
 
     def _check_failures(self) -> None:
-        """A lost connection that stopped an agent, and that no call or tool shows, was in a request with no span."""
-        stopped = [span for span in self.agents if calls.BROKE_OFF.search(span.error or "")]
+        """A request's failure that stopped an agent, and that no call or tool shows, has no span."""
+        stopped = [span for span in self.agents if calls.request_broke_off(span.error or "")]
         if stopped and not any(span.error is not None for span in self.places if span.kind in ("call", "tool")):
             self.is_incomplete = True
             self.gap(stopped[-1], "a request broke off, and no span shows which", "call")
