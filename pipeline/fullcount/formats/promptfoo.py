@@ -86,14 +86,15 @@ def read(source: Source, evidence: Evidence) -> None:
     if (due := sum(count for count in stated if type(count) is int)) > len(rows):
         evidence.problem("unplaced", f"its totals count {due} rows, and it holds {len(rows)}")
 
+    in_order = sorted(rows.items(), key=lambda item: item[1].test_idx)
+    placed = [(name, row, _description(row), _test(row), _arm(row)) for name, row in in_order]
     tests: defaultdict[str | None, set[str]] = defaultdict(set)
     columns: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
-    for row in rows.values():
-        tests[_description(row)].add(_test(row))
-        columns[_arm(row)].add(row.prompt_idx or 0)
+    for _, row, described, test, column in placed:
+        tests[described].add(test)
+        columns[column].add(row.prompt_idx or 0)
     repeats: Counter[object] = Counter()
-    for name, row in sorted(rows.items(), key=lambda item: item[1].test_idx):
-        described, test, (arm, prompt) = _description(row), _test(row), _arm(row)
+    for name, row, described, test, (arm, prompt) in placed:
         instance = described if described and len(tests[described]) == 1 else f"{described or 'test'}-{test[:8]}"
         twin = sorted(columns[arm, prompt]).index(row.prompt_idx or 0)  # one provider, listed twice with no label
         repeats[arm, prompt, twin, instance] += 1

@@ -26,6 +26,7 @@ LONG_RESPONSE = re.compile(
     r'|"object": ?"list",\s*"data".{0,99}"embedding")',
     re.DOTALL,
 )
+FIRST_VALUE = json.JSONDecoder().raw_decode  # msgspec cannot stop at a value's end
 TIMEOUT = re.compile(r"time.?out|timed out|deadline|disconnect", re.IGNORECASE)
 FIRST_RECORDS = 20  # failed requests may come before the first response
 
@@ -39,7 +40,7 @@ def recognises(source: Source) -> bool:
         if not (start := RECORD_START.match(head, position)):
             break
         try:
-            record, position = json.JSONDecoder().raw_decode(head, start.end())
+            record, position = FIRST_VALUE(head, start.end())
         except (ValueError, RecursionError):  # longer than the head, or cut
             return LONG_RESPONSE.match(head, start.end()) is not None
         if responses.find(record) or (_batch_id(record) and _error(record)):
@@ -71,12 +72,14 @@ class Log:
         self.alike: Counter[str] = Counter()
 
     def add(self, line: int, record: dict[str, Any]) -> None:
-        response, error, request = responses.find(record), _error(record), _batch_id(record)
+        response = responses.find(record)
+        error = None if response else _error(record)
         if not (response or error):
             if not (_is_request(record) or str(record.get("type")).startswith("response.")):
                 self.evidence.problem("unrecognised", "a record that is no provider's response", line)
                 self.evidence.gap(None, "unreadable line", line)
             return
+        request = _batch_id(record)
         agent = self._agent(request, line)
         if response:
             call = self._call(response, agent, line)
@@ -102,7 +105,7 @@ class Log:
         """A stream is one call, with all its pieces' tools and the counts of the last that has any."""
         name, is_piece = response.id, _is_piece(response)
         call = earlier = self.streams.pop(name, None)
-        if call is None or any(read_counts(response.usage, lambda count, _: whole(count))):
+        if call is None or _has_counts(response.usage):
             call = responses.add_response(self.evidence, response, agent.agent_id, self._call_id(response), line=line)
             assert call is not None
             call.reusable_id = True
@@ -144,6 +147,10 @@ class Log:
         if any(agent.instance for agent in evidence.agents) and any(gap.agent_id is None for gap in evidence.gaps):
             evidence.gaps[:] = [gap for gap in evidence.gaps if gap.agent_id]  # the line was another request's
             evidence.problem("unplaced", "a result of the batch is unreadable")
+
+
+def _has_counts(usage: dict[str, Any]) -> bool:
+    return bool(usage) and any(read_counts(usage, lambda count, _: whole(count)))
 
 
 def _is_piece(response: responses.Response) -> bool:

@@ -7,7 +7,6 @@ from operator import gt, lt
 
 from fullcount.common.text import without_folders
 from fullcount.formats.evidence import Agent, Evidence, Total, amount
-from fullcount.formats.evidence import Gap as Gap
 from fullcount.formats.inspect_log.billing import seller_and_model
 from fullcount.formats.inspect_log.events import Calls
 from fullcount.formats.inspect_log.grades import Grader, ending_of, was_cancelled

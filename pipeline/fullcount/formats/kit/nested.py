@@ -1,7 +1,7 @@
 """Other harnesses' logs inside a run's folder: find them, read each with its own reader, and put them in the run."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from fullcount import formats
@@ -21,10 +21,10 @@ class Unread(NamedTuple):
 
 def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[Source]:
     """The files that a walk of the study would read here, less the files and folders to skip."""
-    children = folder.children()
+    if not (children := folder.children()):
+        return
     names = {child.name for child in children}
-    rules = (module.entry for module in formats.modules().values() if hasattr(module, "entry"))
-    only = next(filter(None, (rule(folder, names) for rule in rules)), None)
+    only = next(filter(None, (rule(folder, names) for rule in _entry_rules())), None)
     for child in [folder / only] if only else children:
         if child.name in clearing.IGNORED or skip(child) or not (status := child.status()):
             continue
@@ -32,6 +32,11 @@ def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[So
             yield child
         elif not files.is_link(child.path):
             yield from files_below(child, skip)
+
+
+@cache
+def _entry_rules() -> list[Callable[[Source, set[str]], str | None]]:
+    return [module.entry for module in formats.modules().values() if hasattr(module, "entry")]
 
 
 def read_logs(
@@ -78,8 +83,8 @@ def read_with(read: Callable[[Source, Evidence], T], file: Source | None, eviden
         raise
     except Exception as error:
         dispatch.add_unreadable(dispatch.failure_cause(error), found)
-    owner = next((agent.agent_id for agent in found.agents if agent.logged), None)
-    found.assign_gaps(owner)
+    if found.gaps:
+        found.assign_gaps(next((agent.agent_id for agent in found.agents if agent.logged), None))
     evidence.merge(found, file.label)
     return result
 

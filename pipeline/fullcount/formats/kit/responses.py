@@ -3,6 +3,7 @@
 add_response(evidence, value, agent_id, fallback_id)     appends its calls and returns the main one
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -105,8 +106,11 @@ def add_response(
         usage = {"completion_tokens": 0} | usage
     # Anthropic's usage leaves out a cache that was not used, and then looks like anyone's.
     api: Api | None = "anthropic" if response.api == "anthropic" and "prompt_tokens" not in usage else None
-    add_usage(call, usage, evidence, writer, api)
-    _add_terms(call, response)
+    if tier := _tier(response):
+        usage = usage | {"service_tier": tier}
+    if not add_usage(call, usage, evidence, writer, api):
+        add_terms(call, usage)
+    _add_charged_tools(call, response.body)
     evidence.calls.append(call)
     for index, step in steps_apart(usage):
         kind = "declined" if step["type"] == "message" else (text(step["type"]) or "step")[:40]
@@ -125,10 +129,13 @@ def _around_usage(value: dict[str, Any]) -> Response | None:
     return None
 
 
-def _add_terms(call: Call, response: Response) -> None:
+def _tier(response: Response) -> object:
+    """Where it stands outside the usage."""
     body = response.body
-    tier = "batch" if response.batch else body.get("service_tier") or mapping(body.get("serviceTier")).get("type")
-    add_terms(call, response.usage | ({"service_tier": tier} if tier else {}))
+    return "batch" if response.batch else body.get("service_tier") or mapping(body.get("serviceTier")).get("type")
+
+
+def _add_charged_tools(call: Call, body: dict[str, Any]) -> None:
     items = objects(body.get("output"))
     searches = [item for item in items if item.get("type") == "web_search_call"]
     call.web_searches += sum(mapping(item.get("action")).get("type") in (None, "search") for item in searches)
@@ -140,17 +147,19 @@ def _add_terms(call: Call, response: Response) -> None:
 
 def tool_names(response: Response) -> list[str]:
     """Of the tools that the reply asks the client to run."""
-    body = response.body
-    messages = [mapping(choice.get("message") or choice.get("delta")) for choice in objects(body.get("choices"))]
-    calls = [
-        call.get("function") or call.get("custom") for part in messages for call in objects(part.get("tool_calls"))
-    ]
+    return [name for use in _tool_uses(response.body) if (name := text(mapping(use).get("name")))]
+
+
+def _tool_uses(body: dict[str, Any]) -> Iterator[object]:
+    for choice in objects(body.get("choices")):
+        for use in objects(mapping(choice.get("message") or choice.get("delta")).get("tool_calls")):
+            yield use.get("function") or use.get("custom")
     for block in objects(body.get("content")) + objects(body.get("output")):
         if block.get("type") in (*TOOL_BLOCKS, *CLIENT_TOOLS):
-            calls.append({"name": block["type"].removesuffix("_call")} | block)
+            yield {"name": block["type"].removesuffix("_call")} | block
     for candidate in objects(body.get("candidates")):
-        parts = objects(mapping(candidate.get("content")).get("parts"))
-        calls += [part.get("functionCall") or part.get("function_call") for part in parts]
-    converse = mapping(mapping(body.get("output")).get("message"))
-    calls += [block.get("toolUse") for block in objects(converse.get("content"))]
-    return [name for call in calls if (name := text(mapping(call).get("name")))]
+        for part in objects(mapping(candidate.get("content")).get("parts")):
+            yield part.get("functionCall") or part.get("function_call")
+    if isinstance(output := body.get("output"), dict):  # Bedrock's
+        for block in objects(mapping(output.get("message")).get("content")):
+            yield block.get("toolUse")

@@ -118,9 +118,9 @@ def add_usage(
     return True
 
 
-def add_terms(row: Usage, usage: dict[str, Any], service_tier: object = None) -> None:
+def add_terms(row: Usage, usage: dict[str, Any]) -> None:
     """What bears on the price. Call it once the row has its counts."""
-    tier = usage.get("service_tier") or usage.get("serviceTier") or service_tier
+    tier = usage.get("service_tier") or usage.get("serviceTier")
     traffic = usage.get("trafficType") or usage.get("traffic_type")  # Vertex: ON_DEMAND_FLEX
     tier = str(tier or traffic).lower().removeprefix("on_demand_")
     if usage.get("speed") == "fast" or tier in ("priority", "flex", "batch"):
@@ -149,13 +149,17 @@ def hourly_writes(usage: dict[str, Any]) -> int | None:
 def priced_media(usage: dict[str, Any]) -> str | None:
     """Audio either way, and images that the model made, have prices of their own."""
     for name, details in usage.items():
-        if isinstance(details, dict | list):
-            listed = {part.get("modality") for part in objects(details) if isinstance(part.get("modality"), str)}
-            if "AUDIO" in listed or mapping(details).get("audio_tokens"):
-                return "audio"
-            is_output = str(name).startswith(("candidates", "completion", "output"))
-            if is_output and ("IMAGE" in listed or mapping(details).get("image_tokens")):
-                return "image"
+        if isinstance(details, dict):
+            has_audio, has_images = details.get("audio_tokens"), details.get("image_tokens")
+        elif isinstance(details, list):
+            listed = [part.get("modality") for part in objects(details)]
+            has_audio, has_images = "AUDIO" in listed, "IMAGE" in listed
+        else:
+            continue
+        if has_audio:
+            return "audio"
+        if has_images and str(name).startswith(("candidates", "completion", "output")):
+            return "image"
     return None
 
 

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import msgspec
@@ -20,6 +20,11 @@ def table() -> list[Writer]:
     return msgspec.convert(rows, list[Writer])
 
 
+@lru_cache(maxsize=256)
+def _verified(name: str | None) -> list[Writer]:
+    return [row for row in table() if row.name == name]
+
+
 def find(
     name: str | None,
     version: str | None = None,
@@ -32,7 +37,7 @@ def find(
 
     `vouched` is `source.options.writers`. `assumed` is the format's own convention, for a writer that no row fits.
     """
-    named = [row for row in (*vouched, *table()) if row.name == name]
+    named = [*(row for row in vouched if row.name == name), *_verified(name)]
     for row in named:
         if _covers(row, version) and (not row.providers or (provider or "").lower().startswith(tuple(row.providers))):
             return msgspec.structs.replace(row, name=row.name + GUESS) if row.tokenizer else row
@@ -49,7 +54,7 @@ def of(source: Source, name: str, version: str | None = None, provider: str | No
 
 def doubt(writer: str | None, vouched: Sequence[Writer]) -> str | None:
     """Why a writer's counts cannot be exact, or None if they can."""
-    if any(row.name == writer and not row.tokenizer for row in (*vouched, *table())):
+    if any(row.name == writer and not row.tokenizer for row in (*vouched, *_verified(writer))):
         return None
     if writer and writer.endswith(GUESS):
         return f"{writer.removesuffix(GUESS)} counts with a tokenizer of its own, not the provider's"
