@@ -1,7 +1,7 @@
 """Other harnesses' logs inside a run's folder: find them, read each with its own reader, and put them in the run."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from fullcount import formats
@@ -24,7 +24,8 @@ def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[So
     if not (children := folder.children()):
         return
     names = {child.name for child in children}
-    only = next(filter(None, (rule(folder, names) for rule in _entry_rules())), None)
+    rules = (module.entry for module in formats.modules().values() if hasattr(module, "entry"))
+    only = next(filter(None, (rule(folder, names) for rule in rules)), None)
     for child in [folder / only] if only else children:
         if child.name in clearing.IGNORED or skip(child) or not (status := child.status()):
             continue
@@ -32,11 +33,6 @@ def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[So
             yield child
         elif not files.is_link(child.path):
             yield from files_below(child, skip)
-
-
-@cache
-def _entry_rules() -> list[Callable[[Source, set[str]], str | None]]:
-    return [module.entry for module in formats.modules().values() if hasattr(module, "entry")]
 
 
 def read_logs(

@@ -98,8 +98,8 @@ def flag_late_starts(runs: list[Trace]) -> None:
 
 
 def missing_first_agents(traces: Iterable[Trace]) -> list[tuple[Trace, Span]]:
-    """Runs that were under way when the file began, and open with an agent that only ever follows another in later
-    runs. An agent that is lost whole leaves no other sign."""
+    """Runs that were under way when the file began, and open with an agent that only ever follows another in later,
+    whole runs. An agent that is lost whole leaves no other sign."""
 
     def known_as(trace: Trace, span: Span) -> tuple[str | None, str | None]:
         agent = trace.agents[span]  # arms differ in their agents, and share their judge
@@ -113,7 +113,7 @@ def missing_first_agents(traces: Iterable[Trace]) -> list[tuple[Trace, Span]]:
     for trace, (first, *rest) in runs:
         if next(iter(trace.places)).start <= first_written:
             early.append((trace, first))
-        else:
+        elif not trace.is_incomplete:
             openers.add(known_as(trace, first))
             followers.update(known_as(trace, span) for span in rest)
     followers -= openers
