@@ -6,12 +6,15 @@ import tarfile
 import uuid
 from typing import NamedTuple
 
+import polars as pl
 import pytest
 
 import fullcount
 from claude_lines import session_file, usage
+from fullcount.analysis.tables import Tables
 from fullcount.cli import main
-from support import PUBLIC, analyse, needs_public, write
+from fullcount.tools.init.advice import advice
+from support import EXAMPLE, PUBLIC, analyse, needs_public, write
 
 ARMS, TASKS = ("no-index", "index"), ("parse-dates", "fix-the-cache", "rename")
 
@@ -465,6 +468,31 @@ def test_run_says_when_folders_look_like_arms(tmp_path, capsys, folders, is_advi
     assert main(["run", str(tmp_path / "logs"), "--out", str(tmp_path / "out"), "--no-report"]) == 0
     said = capsys.readouterr().err
     assert ("arms (solo" in said, f"fullcount init {tmp_path / 'logs'}" in said) == (is_advised, is_advised)
+
+
+@pytest.mark.parametrize("layout", ["r/{arm}/t{task}/log.jsonl", "t{task}/{arm}/log.jsonl"])
+def test_advice_sees_every_arm_of_a_large_folder(tmp_path, layout):
+    paths = [layout.format(arm=arm, task=task) for arm in ("solo", "team") for task in range(2000)]
+    tables = {
+        "studies": pl.DataFrame({"study": ["s"]}),
+        "arms": pl.DataFrame({"arm": ["default"]}),
+        "agents": pl.DataFrame({"file": paths, "parent_id": None}),
+        "problems": pl.DataFrame({"kind": ["unplaced"], "detail": ["the file is empty"]}),
+    }
+    assert "arms (solo and team)" in advice(Tables("s", tables, {}), str(tmp_path))
+
+
+@pytest.mark.parametrize(("text", "is_advised"), [("", False), ('{"solo": {"t1": {"total_tokens": 5}}}', True)])
+def test_run_advises_only_on_files_that_a_study_file_could_describe(tmp_path, capsys, text, is_advised):
+    session_file(tmp_path / "logs", "s1", usage())
+    write(tmp_path / "logs" / ("other.json" if text else "other.jsonl"), text)
+    assert main(["run", str(tmp_path / "logs"), "--out", str(tmp_path / "out"), "--no-report"]) == 0
+    assert ("fullcount init" in capsys.readouterr().err) == is_advised
+
+
+def test_a_table_in_our_own_columns_loses_nothing(tmp_path):
+    runs = analyse(fullcount.init(EXAMPLE, out=tmp_path / "study.toml").path).runs
+    assert runs["arm", "instance", "tokens"].equals(analyse(EXAMPLE).runs["arm", "instance", "tokens"])
 
 
 def test_run_points_to_init_for_records_that_it_cannot_read(tmp_path, capsys):

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -24,6 +24,7 @@ from fullcount.read.schedule import Reading
 from fullcount.report import manifest, render
 from fullcount.report.manifest import Input, Manifest
 from fullcount.storage import files
+from fullcount.storage.content import Content
 from fullcount.storage.files import PathLike
 from fullcount.study.options import Options
 from fullcount.summary.cells import listing, plural
@@ -96,9 +97,10 @@ def verify(path: PathLike, *inputs: PathLike) -> Verification:
         raise InputError(f"{os.fspath(path)}: {files.cause(error)}") from None
 
     result = None
+    before: dict[str, Content] = {}
     if has_tables:
         try:
-            result, _ = stored(path)
+            result, before = stored(path)
         except InputError:
             if not any(item.what == "table" for item in found.differences):
                 raise
@@ -109,11 +111,11 @@ def verify(path: PathLike, *inputs: PathLike) -> Verification:
         found.differences.append(Difference("report", manifest.NAME, "names other inputs or options than the tables"))
 
     with files.snapshot():
-        fresh = _recompute(
+        fresh, now = _recompute(
             found, described.name, described.options, recorded, inputs or _origin(target, has_tables), result
         )
     if result and fresh:
-        _hold_tables(found, result, fresh)
+        _hold_tables(found, result, fresh, [name for name, content in now.items() if content == before.get(name)])
     basis = result or fresh
     if promised and basis and not found.differences:
         _hold_reports(found, promised, basis)
@@ -166,13 +168,14 @@ def _recompute(
     recorded: list[Input],
     paths: Iterable[PathLike],
     result: Tables | None,
-) -> Tables | None:
+) -> tuple[Tables | None, dict[str, Content]]:
+    """The tables made again, if they can be, and their files."""
     if SOURCE in options:
         found.notes.append(f"The tables were made in Python from {options[SOURCE]}, which cannot be repeated here.")
-        return None
+        return None, {}
     if not (given := list(paths)):
         found.notes.append("The inputs are not where they were. Name them: fullcount verify RESULT PATH...")
-        return None
+        return None, {}
     try:
         settings = msgspec.convert(options, Options)
     except ValueError as error:
@@ -183,8 +186,9 @@ def _recompute(
     if len(studies) == len(before) == 1 and not settings.pool:
         studies[0].name = before[0]
     fresh, places = None, _places(studies)
+    contents: dict[str, Content] = {}
     try:
-        fresh = _streamed(name, studies, settings)
+        fresh, contents = _streamed(name, studies, settings)
         now = manifest.inputs(fresh)
     except InputError as error:
         found.differences.append(Difference("table", "all", f"cannot be made again: {error}"))
@@ -198,17 +202,17 @@ def _recompute(
         found.notes.append(
             "The run stored no input hashes (--no-report), so inputs were held to their sizes and figures."
         )
-    return fresh
+    return fresh, contents
 
 
 @rare_collections()
-def _streamed(name: str, studies: list[Study], options: Options) -> Tables:
+def _streamed(name: str, studies: list[Study], options: Options) -> tuple[Tables, dict[str, Content]]:
     """As `run` makes them, with the large tables kept out of memory."""
     how = Reading(hashed=True)
     studies, reads = analysis.read(studies, options, how)
     with closing(Stream(None, {})) as stream:
         around = operator.call if options.pool else stream.around
-        return stream.finish(analysis.tabulate(name, studies, reads, options, how, around))[0]
+        return stream.finish(analysis.tabulate(name, studies, reads, options, how, around))
 
 
 def _places(studies: list[Study]) -> dict[tuple[str, str], str]:
@@ -245,10 +249,10 @@ def _hold_inputs(
     found.checked.append(plural(len(recorded), "input"))
 
 
-def _hold_tables(found: Verification, result: Tables, fresh: Tables) -> None:
+def _hold_tables(found: Verification, result: Tables, fresh: Tables, identical: Collection[str]) -> None:
     for name in result.sources:
         ours, theirs = (side.scan(name).drop(MADE_WITH, strict=False) for side in (result, fresh))
-        if name != "inputs" and (change := _change(ours, theirs)):
+        if name != "inputs" and f"{name}.parquet" not in identical and (change := _change(ours, theirs)):
             found.differences.append(Difference("table", name, f"made again, it {change}"))
     found.checked.append(f"{plural(len(result.sources), 'table')} made again")
     for column in MADE_WITH:

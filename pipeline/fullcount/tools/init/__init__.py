@@ -1,1 +1,5 @@
-"""A first study file for a folder of one's own. `start.py` has the steps in order."""
+"""Write a first study file for a folder.
+
+`start` has the steps: `survey` sorts the files into logs, reports and home-made records; `plan` proposes entries, from
+what `names` and `records` find, and keeps those that pass a `trial`; and `draft` writes them out.
+"""

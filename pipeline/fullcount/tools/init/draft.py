@@ -10,7 +10,7 @@ from typing import Any
 from fullcount.common.text import printable
 from fullcount.formats.table.propose import inline, quoted
 from fullcount.study import FORMAT_VERSION
-from fullcount.tools.init.layout import literal
+from fullcount.tools.init.names.layout import literal
 
 WIDTH = 110
 SCORERS = re.compile(r"graded by (.+?), of (.+); `scorer` under")
@@ -47,8 +47,9 @@ class Entry:
     skip: list[str] = field(default_factory=list)
 
     def doubt(self, question: str) -> None:
-        self.keys["estimated"] = True
-        self.comments.append(as_doubt(question))
+        """It makes new keys and comments, since a copy of the entry may share them."""
+        self.keys = self.keys | {"estimated": True}
+        self.comments = [*self.comments, as_doubt(question)]
 
 
 def as_doubt(question: str) -> str:

@@ -14,11 +14,11 @@ from fullcount.read.discover import STUDY_FILE
 from fullcount.storage import files
 from fullcount.storage.files import PathLike
 from fullcount.tools.init.draft import CLOSING, NO_OUTCOMES, draft, shared_scorer, vouch
-from fullcount.tools.init.families import families
 from fullcount.tools.init.plan import Plan
-from fullcount.tools.init.plan_logs import add_logs
-from fullcount.tools.init.plan_records import add_family
-from fullcount.tools.init.plan_reports import add_reports
+from fullcount.tools.init.plan.logs import add_logs
+from fullcount.tools.init.plan.records import add_family
+from fullcount.tools.init.plan.reports import add_reports
+from fullcount.tools.init.records.families import families
 from fullcount.tools.init.survey import Survey, survey
 from fullcount.tools.init.trial import Trial, Trials, is_graded
 

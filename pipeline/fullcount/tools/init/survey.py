@@ -21,7 +21,7 @@ from fullcount.read.workers import reading
 from fullcount.storage import files
 from fullcount.storage.privacy import hide_path
 from fullcount.study import ReadOptions
-from fullcount.tools.init.documents import Document
+from fullcount.tools.init.records.documents import Document
 
 NO_RESULTS = re.compile(r"(?:^|/)(?:package(?:-lock)?|tsconfig.*|\.(?!.*result).*|.*\.schema)\.json$|(?:^|/)schemas?/")
 LONGEST_TEXT = 400  # more of a string tells nothing of a file's shape

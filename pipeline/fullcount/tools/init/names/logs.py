@@ -8,13 +8,13 @@ from typing import NamedTuple
 from fullcount.formats.described import last_name
 from fullcount.formats.table.grid import flatten
 from fullcount.study.patterns import PLACEHOLDERS
-from fullcount.tools.init.documents import Document
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.factors import as_factor
-from fullcount.tools.init.families import Family
-from fullcount.tools.init.layout import SUFFIX, Layout, covering, placeholders
-from fullcount.tools.init.naming import ARM_WORDS, TASK_WORDS, Factor, Known, Naming, name_runs
-from fullcount.tools.init.run_paths import Path, run_paths
+from fullcount.tools.init.names.layout import SUFFIX, Layout, covering, placeholders
+from fullcount.tools.init.names.naming import ARM_WORDS, TASK_WORDS, Factor, Known, Naming, name_runs
+from fullcount.tools.init.names.run_paths import Path, run_paths
+from fullcount.tools.init.records.documents import Document
+from fullcount.tools.init.records.factors import as_factor
+from fullcount.tools.init.records.families import Family
 from fullcount.tools.init.survey import Log
 
 JUDGE = re.compile(r"judge|grader")

@@ -9,12 +9,13 @@ from fullcount.formats.table.columns import RUN
 from fullcount.storage import files
 from fullcount.study import patterns
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.families import Family
-from fullcount.tools.init.layout import literal
+from fullcount.tools.init.names.layout import literal
+from fullcount.tools.init.records.families import Family
 from fullcount.tools.init.survey import Survey
 from fullcount.tools.init.trial import Run, Trial, Trials
 
 MOST_TRIES = 40
+ABOVE_LOGS = "These records give some runs more tokens than their logs do. Are they the provider's?"
 
 
 class Plan:

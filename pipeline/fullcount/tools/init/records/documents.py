@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from fullcount.formats.table.propose import meaning, words
-from fullcount.tools.init.layout import STAMP
-from fullcount.tools.init.shapes import Level, run_level
+from fullcount.tools.init.names.layout import STAMP
+from fullcount.tools.init.records.shapes import Level, run_level
 
 SAMPLE = 2000  # of a file's records
 

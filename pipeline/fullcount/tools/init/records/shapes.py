@@ -11,8 +11,8 @@ from fullcount.formats.table import cells
 from fullcount.formats.table.columns import COUNTS
 from fullcount.formats.table.propose import meaning, words
 from fullcount.formats.table.usage import ROLE_OF
-from fullcount.tools.init.layout import NUMBERED
-from fullcount.tools.init.naming import TASK_WORDS
+from fullcount.tools.init.names.layout import NUMBERED
+from fullcount.tools.init.names.naming import TASK_WORDS
 
 SAMPLE = 200  # of the items in one list
 DEEPEST = 8
@@ -93,6 +93,11 @@ class Level:
         yield self
         for level in self.below:
             yield from level.all()
+
+
+def stands_for(name: str) -> str | None:
+    """Our column, going by a field's name."""
+    return found[0] if (found := meaning(name)) else None
 
 
 def _figure(name: str, values: list[Any]) -> tuple[str, float] | None:
@@ -237,7 +242,7 @@ def _is_field(key: str) -> bool:
 
 
 def _is_result(name: str) -> bool:
-    return (meaning(name) or ("",))[0] in (*COUNTS, "cost_usd", "resolved", "score")
+    return stands_for(name) in (*COUNTS, "cost_usd", "resolved", "score")
 
 
 def _leaves(value: Any, depth: int, parent: str = "") -> Iterator[str]:

@@ -11,16 +11,16 @@ from typing import Any
 
 from fullcount.formats.described.rows import cell
 from fullcount.formats.table import columns
-from fullcount.formats.table.propose import candidates, meaning, words
-from fullcount.tools.init.below import as_calls, with_usage_below
-from fullcount.tools.init.counts import CLAUDE, add_doubts, doubt_running_totals, sign_of_a_summary, usage_in
-from fullcount.tools.init.documents import SAMPLE, Document, alike
-from fullcount.tools.init.factors import field_factors
-from fullcount.tools.init.grades import outcome_in
-from fullcount.tools.init.layout import NUMBERED, SUFFIX
-from fullcount.tools.init.naming import ARM_WORDS, Factor
-from fullcount.tools.init.rows import as_columns, columns_of, copies, of_one_kind, rows_at, without_nameless
-from fullcount.tools.init.shapes import CALLS, Level, number, run_level, unnamed_verdicts
+from fullcount.formats.table.propose import candidates, words
+from fullcount.tools.init.names.layout import NUMBERED, SUFFIX
+from fullcount.tools.init.names.naming import ARM_WORDS, Factor
+from fullcount.tools.init.records.below import as_calls, with_usage_below
+from fullcount.tools.init.records.counts import CLAUDE, add_doubts, doubt_running_totals, sign_of_a_summary, usage_in
+from fullcount.tools.init.records.documents import SAMPLE, Document, alike
+from fullcount.tools.init.records.factors import field_factors
+from fullcount.tools.init.records.grades import outcome_in
+from fullcount.tools.init.records.rows import as_columns, columns_of, copies, of_one_kind, rows_at, without_nameless
+from fullcount.tools.init.records.shapes import CALLS, Level, number, run_level, stands_for, unnamed_verdicts
 
 CALL_IDS = ("request_id", "message_id", "call_id", "call", "call_index", "step", "turn", "turn_index")
 PART = re.compile(
@@ -61,7 +61,7 @@ def _sides(level: Level) -> list[str]:
     for name in level.fields:
         for side, rest in (name.split("_", 1), name.rsplit("_", 1)[::-1]) if "_" in name and "." not in name else ():
             is_kind = side in ("input", "output", "total", "cached", "prompt", "completion", "delta", "saved", "diff")
-            if (meaning(rest) or ("",))[0] in ("output_tokens", "tokens", "cost_usd") and not is_kind:
+            if stands_for(rest) in ("output_tokens", "tokens", "cost_usd") and not is_kind:
                 found[rest].append(side)
     has_tokens = not level.meanings.isdisjoint(columns.COUNTS)
     sides = max((own for rest, own in found.items() if "token" in rest or not has_tokens), key=len, default=[])

@@ -7,9 +7,9 @@ from fullcount.formats.described.records import follow
 from fullcount.formats.kit.fields import short_digest
 from fullcount.formats.table import cells
 from fullcount.formats.table.propose import meaning, words
-from fullcount.tools.init.naming import ARM_WORDS, Factor, Hint
-from fullcount.tools.init.rows import Columns, Row, as_columns
-from fullcount.tools.init.shapes import Level, number, unnamed_verdicts
+from fullcount.tools.init.names.naming import ARM_WORDS, Factor, Hint
+from fullcount.tools.init.records.rows import Columns, Row, as_columns
+from fullcount.tools.init.records.shapes import Level, number, stands_for, unnamed_verdicts
 
 SUITES = {"dataset", "benchmark", "suite", "domain", "split", "repo", "project", "language", "lang"}
 RESULTS = re.compile(r"error|status|reason|fail|result|outcome|verdict|pass|exit|time|date|version|path|dir|file|note")
@@ -67,9 +67,9 @@ def as_factor(name: str, values: list[Any], prefix: str = "", container: Hint | 
 
 
 def hint_of(level: Level) -> Hint | None:
-    found = (meaning(word.removesuffix("s")) or meaning(word) for word in level.name)
-    hint: Any = next((own[0] for own in found if own and own[0] in ("arm", "instance", "model")), None)
-    return hint  # type: ignore[no-any-return]
+    hints: tuple[Hint, ...] = ("arm", "instance", "model")
+    found = (stands_for(word.removesuffix("s")) or stands_for(word) for word in level.name)
+    return next((hint for own in found for hint in hints if hint == own), None)
 
 
 def _plain_fields(item: Any, level: Level) -> dict[str, Any]:

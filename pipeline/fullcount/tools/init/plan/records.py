@@ -8,12 +8,12 @@ import re
 from dataclasses import replace
 
 from fullcount.study import patterns
-from fullcount.tools.init.describe import describe, entry_for, outcomes_only
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.families import Family
-from fullcount.tools.init.layout import SUFFIX
-from fullcount.tools.init.naming import Known, Naming
-from fullcount.tools.init.plan import Plan, some
+from fullcount.tools.init.names.layout import SUFFIX
+from fullcount.tools.init.names.naming import Known, Naming
+from fullcount.tools.init.plan import ABOVE_LOGS, Plan, some
+from fullcount.tools.init.records.describe import describe, entry_for, outcomes_only
+from fullcount.tools.init.records.families import Family
 
 GRADING = re.compile("judg|grad|verdict")
 SAME_RUNS = "it tells of runs that are read from other files"
@@ -131,13 +131,10 @@ def _may_be_more_spend(plan: Plan, entry: Entry, family: Family, grades: bool, m
         plan.keep(plan.entries)
         return False
     is_fuller = any(theirs.tokens > own.tokens for theirs, own in unlike)
-    return is_fuller and plan.join(above_logs(replace(entry, section="runs" if grades else "usage")), more)
-
-
-def above_logs(entry: Entry) -> Entry:
-    doubted = replace(entry, keys=dict(entry.keys), comments=list(entry.comments))
-    doubted.doubt("These records give some runs more tokens than their logs do. Are they the provider's?")
-    return doubted
+    doubted = replace(entry, section="runs" if grades else "usage")
+    if is_fuller:
+        doubted.doubt(ABOVE_LOGS)
+    return is_fuller and plan.join(doubted, more)
 
 
 def _number_alike(entry: Entry, naming: Naming, known: Known) -> None:

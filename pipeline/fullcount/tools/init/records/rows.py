@@ -10,10 +10,10 @@ from fullcount.formats.described.records import Node, follow
 from fullcount.formats.table import cells
 from fullcount.formats.table.columns import SPEND
 from fullcount.formats.table.grid import flatten
-from fullcount.formats.table.propose import candidates, meaning
+from fullcount.formats.table.propose import candidates
 from fullcount.formats.table.summaries import TOTALS
-from fullcount.tools.init.documents import Document
-from fullcount.tools.init.shapes import Level
+from fullcount.tools.init.records.documents import Document
+from fullcount.tools.init.records.shapes import Level, stands_for
 
 KINDS = ("type", "kind", "event", "record_type", "record")
 Columns = dict[str, list[Any]]  # a value for each row
@@ -45,7 +45,7 @@ def of_one_kind(rows: list[Row]) -> tuple[list[Row], dict[str, list[str]]]:
             continue
         meanings: dict[str, set[str]] = {kind: set() for kind in sizes}
         for kind, row in zip(kinds, rows, strict=True):
-            meanings[kind].update(found[0] for found in map(meaning, row.flat) if found)
+            meanings[kind].update(filter(None, map(stands_for, row.flat)))
         merits = {kind: (bool(own & {*SPEND}), "instance" in own, "resolved" in own) for kind, own in meanings.items()}
         kept = sorted(kind for kind, merit in merits.items() if merit == max(merits.values()))
         if len({frozenset(meanings[kind]) for kind in kept}) > 1:

@@ -12,12 +12,12 @@ from fullcount.formats.table.propose import candidates
 from fullcount.formats.table.usage import ROLE_OF
 from fullcount.study import ReadOptions
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.factors import hint_of
-from fullcount.tools.init.families import Family, is_of_the_run
-from fullcount.tools.init.layout import Layout, placeholders
-from fullcount.tools.init.naming import Factor, Hint, Known, Naming, name_runs
-from fullcount.tools.init.rows import Row
-from fullcount.tools.init.shapes import Level
+from fullcount.tools.init.names.layout import Layout, placeholders
+from fullcount.tools.init.names.naming import Factor, Hint, Known, Naming, name_runs
+from fullcount.tools.init.records.factors import hint_of
+from fullcount.tools.init.records.families import Family, is_of_the_run
+from fullcount.tools.init.records.rows import Row
+from fullcount.tools.init.records.shapes import Level
 
 # The table reader may take these by their names. Any other column that is not chosen here is left unread.
 HARMLESS = (

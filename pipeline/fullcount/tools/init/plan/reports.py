@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.layout import covering
+from fullcount.tools.init.names.layout import covering
 from fullcount.tools.init.plan import Plan
 
 

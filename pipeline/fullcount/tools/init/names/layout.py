@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from fullcount.tools.init.naming import ARM_WORDS, Factor, Known, Naming
+from fullcount.tools.init.names.naming import ARM_WORDS, Factor, Known, Naming
 
 Piece = str | Factor
 NUMBERED = r"(?:run|attempt|rep|repeat|replicate|seed|trial|epoch|iter|iteration|round|try|r)[-_]?"

@@ -8,9 +8,9 @@ from fullcount.formats.described.rows import cell
 from fullcount.formats.kit.usage import api_of
 from fullcount.formats.table.columns import COUNTS, KINDS
 from fullcount.formats.table.propose import candidates, words
-from fullcount.tools.init.counts import JUDGES, OTHERS, Figures, doubt_running_totals, usage_in
-from fullcount.tools.init.rows import Columns, Row, columns_of
-from fullcount.tools.init.shapes import Level, number
+from fullcount.tools.init.records.counts import JUDGES, OTHERS, Figures, doubt_running_totals, usage_in
+from fullcount.tools.init.records.rows import Columns, Row, columns_of
+from fullcount.tools.init.records.shapes import Level, number
 
 BY_MODEL = ("model", "usage")
 

@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from fullcount.tools.init.layout import NUMBERED, STAMP, SUFFIX
-from fullcount.tools.init.naming import ARM_WORDS, TASK_WORDS, Factor, Known
+from fullcount.tools.init.names.layout import NUMBERED, STAMP, SUFFIX
+from fullcount.tools.init.names.naming import ARM_WORDS, TASK_WORDS, Factor, Known
 
 Path = tuple[str, ...]
 Sessions = Mapping[str, object]  # of each log, by its label

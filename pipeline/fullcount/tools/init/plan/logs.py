@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
-from fullcount.tools.init.describe import describe, outcomes_only
 from fullcount.tools.init.draft import Entry
-from fullcount.tools.init.families import Family, listings
-from fullcount.tools.init.layout import literal
-from fullcount.tools.init.logs import doubts_about_all, logs_named_in, placing
-from fullcount.tools.init.naming import Known
-from fullcount.tools.init.plan import Plan
-from fullcount.tools.init.plan_records import above_logs
+from fullcount.tools.init.names.layout import literal
+from fullcount.tools.init.names.logs import doubts_about_all, logs_named_in, placing
+from fullcount.tools.init.names.naming import Known
+from fullcount.tools.init.plan import ABOVE_LOGS, Plan
+from fullcount.tools.init.records.describe import describe, outcomes_only
+from fullcount.tools.init.records.families import Family, listings
 from fullcount.tools.init.trial import Trial
 
 
@@ -52,7 +51,8 @@ def _add_by_id(plan: Plan, family: Family, pattern: str, holds: Callable[[int, T
         are_lost = len(logs.with_usage) < logs.counted.height
         is_read = are_lost and plan.keep([entry], partial(_agrees, logs))
         if not is_read and not logs.accounts_for(family.sizes):
-            plan.keep([above_logs(entry)], partial(_adds_to, logs))
+            entry.doubt(ABOVE_LOGS)
+            plan.keep([entry], partial(_adds_to, logs))
     plan.read.append(family)
     return True
 

@@ -8,8 +8,8 @@ from typing import Any
 from fullcount.formats.table import cells
 from fullcount.formats.table.propose import candidates, words
 from fullcount.formats.table.sheet import SECONDS
-from fullcount.tools.init.counts import Fields, Figures
-from fullcount.tools.init.shapes import is_verdict, number, unnamed_verdicts
+from fullcount.tools.init.records.counts import Fields, Figures
+from fullcount.tools.init.records.shapes import is_verdict, number, unnamed_verdicts
 
 EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code", "exit", "rc", "is_error")
 TIME_UNITS = {"s", "sec", "secs", "seconds", *SECONDS}

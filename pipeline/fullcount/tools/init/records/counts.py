@@ -12,7 +12,7 @@ from fullcount.formats.table import cells
 from fullcount.formats.table.columns import COUNTS, KINDS
 from fullcount.formats.table.propose import candidates, meaning, words
 from fullcount.tools.init.draft import as_doubt
-from fullcount.tools.init.shapes import BARE, bare_count, is_verdict, number
+from fullcount.tools.init.records.shapes import BARE, bare_count, is_verdict, number, stands_for
 
 Fields = Mapping[str, Sequence[Any]]  # a value for each row
 GUESSED = {"estimated", "estimate", "est", "approx", "approximate", "tiktoken"}
@@ -82,17 +82,22 @@ def usage_in(fields: Fields) -> Figures:
         found.columns |= bare
     if not {"input_tokens", "output_tokens"} <= found.columns.keys() and "tokens" in found.columns:
         found.columns = {ours: name for ours, name in found.columns.items() if ours in ("tokens", "cost_usd")}
-        found.keys["basis"] = "total"
-        question = f'Does {found.columns["tokens"]} count cached tokens too? If not, write basis = "io".'
-        if "total" in words(found.columns["tokens"]):  # which says so, as in any table
-            found.questions.append(question)
-        else:
-            found.doubt(question)
+        if "basis" not in fields:
+            _take_as_total(found)
     elif "input_tokens" in found.columns:
         _settle_counts(found, fields)
     if any(GUESSED & set(words(name)) for ours, name in found.columns.items() if ours in COUNTS):
         found.keys["estimated"] = True
     return found
+
+
+def _take_as_total(found: Figures) -> None:
+    found.keys["basis"] = "total"
+    question = f'Does {found.columns["tokens"]} count cached tokens too? If not, write basis = "io".'
+    if "total" in words(found.columns["tokens"]):  # which says so, as in any table
+        found.questions.append(question)
+    else:
+        found.doubt(question)
 
 
 def _settle_counts(found: Figures, fields: Fields) -> None:
@@ -105,7 +110,7 @@ def _settle_counts(found: Figures, fields: Fields) -> None:
     )
     writers = (map(str, fields[name]) for ours in ("arm", "model") for name in candidates(fields, ours)[:1])
     rows = list(map(Counts, *counts, zip([None] * size, *writers, strict=True)))
-    totals = [row for row in rows if row.total]
+    totals = [row for row in rows if row.total and row.added()]
 
     def fits(cache: bool, reasoning: bool) -> bool:
         """Whether the total is input and output, with or without these."""
@@ -117,7 +122,8 @@ def _settle_counts(found: Figures, fields: Fields) -> None:
         columns["output_tokens"] = f"{columns.get('output_tokens')} + {columns['reasoning_tokens']}"
     if exceeds and not (is_on_top or all(exceeds) if adds_reasoning else is_within):
         name = columns["reasoning_tokens"]
-        if adds_reasoning or {"details", "output", "completion"}.isdisjoint(words(name)):
+        are_our_names = (columns.get("output_tokens"), name) == ("output_tokens", "reasoning_tokens") and not totals
+        if adds_reasoning or not (are_our_names or {"details", "output", "completion"} & set(words(name))):
             found.doubt(
                 f"{name} is read as {'more' if adds_reasoning else 'a part of the'} output. Is it, in each row?"
             )
@@ -126,9 +132,11 @@ def _settle_counts(found: Figures, fields: Fields) -> None:
     if "cache_read_tokens" in columns or "cache_write_tokens" in columns:
         holds = _holds_cache(found, rows, fits(True, adds_reasoning), fits(False, adds_reasoning))
         found.keys["input_holds_cache"] = holds
-    if "tokens" not in columns:
+    if "tokens" not in columns or "basis" in fields:
         return
-    if holds is None and fits(False, adds_reasoning):  # only OpenAI's name says that any cache is in the input
+    if not totals:  # no row has both the total and the kinds
+        _take_as_total(found)
+    elif holds is None and fits(False, adds_reasoning):  # only OpenAI's name says that any cache is in the input
         found.keys["basis"] = "total" if "prompt" in words(columns["input_tokens"]) else "io"
     elif fits(holds is not True, adds_reasoning) or (holds is None and all(r.total >= r.added() for r in totals)):
         found.keys["basis"] = "total"  # with no cache counts, the rest is the cache
@@ -220,7 +228,7 @@ def sign_of_a_summary(fields: Fields, are_distinct: bool) -> str | None:
         text = " ".join(words(name))
         if text.startswith(("agg", "stat")) and {"mean", "median", "average", "avg"} & set(map(cells.keyword, values)):
             return name
-        is_a_mean = (meaning(name) or ("",))[0] in COUNTS and any(type(v) is float and v % 1 for v in values)
+        is_a_mean = stands_for(name) in COUNTS and any(type(v) is float and v % 1 for v in values)
         is_a_rate = RATE.fullmatch(text) and not candidates(fields, "instance")
         is_a_size = SIZE.fullmatch(text) and all((number(value) or 0) > 1 for value in values)
         if (is_a_mean or is_a_rate or is_a_size) and are_distinct and not (is_graded or is_numbered):
