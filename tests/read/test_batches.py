@@ -1,7 +1,9 @@
-"""Files that are read together, or side by side, give what each gives alone."""
+"""Reading in batches, threads and blocks gives what reading each file whole and alone does."""
 
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 from fullcount.formats.source import Source
 from fullcount.read import one_file
@@ -31,3 +33,14 @@ def test_threads_fetch_their_files_at_the_same_time(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "open_bytes", fetch)
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(lambda source: source.head, sources)) == [b"{}", b"{}"]
+
+
+def test_blocks_hold_every_byte_and_end_with_a_line_however_the_chunks_fall():
+    rng = random.Random(0)
+    for _ in range(500):
+        content = bytes(rng.choices(b"ab\n", k=rng.randint(4, 30)))
+        cuts = [0, *sorted(rng.sample(range(1, len(content)), 3)), len(content)]
+        blocks = list(map(bytes, Source.line_blocks(content[start:end] for start, end in pairwise(cuts))))
+        assert b"".join(blocks) == content
+        assert blocks[-1]
+        assert all(block.endswith(b"\n") for block in blocks[:-1])
