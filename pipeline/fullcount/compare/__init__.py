@@ -7,7 +7,7 @@ import polars as pl
 
 from fullcount.compare import budgets
 from fullcount.compare.crossings import crossings
-from fullcount.compare.differences import Parts, differences
+from fullcount.compare.differences import differences
 from fullcount.compare.frontier import frontier
 from fullcount.compare.layout import Layout
 from fullcount.compare.measures import arm_facts
@@ -16,7 +16,6 @@ from fullcount.compare.rates import rates, repeats
 from fullcount.compare.ratios import every_ratio
 from fullcount.compare.slices import slices
 from fullcount.compare.strategies import strategies
-from fullcount_schemas.spend import RunParts
 from fullcount_schemas.statistics import TABLES
 
 KEY_ORDER = (
@@ -29,8 +28,10 @@ class Design:
     """The runs of some studies, arranged once for every table below."""
 
     def __init__(self, runs: pl.DataFrame, studies: pl.DataFrame, instances: pl.DataFrame, parts: pl.DataFrame) -> None:
-        self.runs, self.instances, self._parts = runs, instances, parts
-        self.counted = runs.with_row_index("row").lazy().filter(~pl.col("superseded"))
+        self.runs, self.instances, self.parts = runs, instances, parts
+        self.counted = runs.with_row_index("row").lazy()
+        if runs["superseded"].any():  # a filter copies even if it keeps all
+            self.counted = self.counted.filter(~pl.col("superseded"))
         self.arms = arm_facts(self.counted, studies)
         self.layout = Layout(runs, self.counted, self.arms, scope=["study"], family=["study"])
         self.samples = self.layout.samples
@@ -40,10 +41,6 @@ class Design:
     @cached_property
     def grid(self) -> pl.DataFrame:
         return budgets.budget_grid(self.layout)
-
-    @cached_property
-    def parts(self) -> Parts:
-        return Parts(self._parts, self.runs)
 
 
 # Each table of `fullcount_schemas.statistics.TABLES`, as pieces to be stacked.
@@ -55,7 +52,7 @@ PRODUCERS: dict[str, Callable[[Design], Iterable[pl.DataFrame]]] = {
     "repeats": lambda d: (repeats(sample, d.samples[0]) for sample in d.judged),
     "slices": lambda d: [slices(d.runs, d.counted, d.arms, d.instances)] if d.instances.height else [],
     "frontier": lambda d: [frontier(d.samples)] if d.pairings else [],
-    "differences": lambda d: (part for pairing in d.pairings for part in differences(pairing, d.parts)),
+    "differences": lambda d: differences(d.pairings, d.parts, d.runs),
     "budgets": lambda d: (part for sample in d.judged for part in budgets.budgets(sample, d.grid)),
     "budget_comparisons": lambda d: (p for pairing in d.pairings for p in budgets.budget_comparisons(pairing, d.grid)),
     "crossings": lambda d: (part for pairing in d.pairings for part in crossings(pairing)),
@@ -71,7 +68,7 @@ def compare(
     `studies` gives each study's `baseline`, `all_pairs`, `detect` and `budgets`; `instances` has a `name` and `value`
     per row; `parts` is the `run_parts` table, without which `differences` is empty.
     """
-    design = Design(runs, studies, instances, RunParts.padded(pl.DataFrame()) if parts is None else parts)
+    design = Design(runs, studies, instances, pl.DataFrame() if parts is None else parts)
     return {name: _finished(design, name, model.dtypes()) for name, model in TABLES.items()}
 
 

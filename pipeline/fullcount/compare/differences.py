@@ -1,13 +1,15 @@
 """Where a difference in spend comes from: by role, named worker, model and kind of token. The parts add up."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import polars as pl
 
 from fullcount.compare.layout import Pairing
+from fullcount.compare.numbering import Keys
 from fullcount.compare.segments import Ints, Segments
-from fullcount.stages.joins import LOOK_UP, MATCH
+from fullcount.stages.joins import MATCH
 from fullcount_schemas.spend import PART_KINDS
 
 SPLIT = {"tokens": "tokens", "cost_usd": "usd"}  # each metric, and how its columns of `run_parts` end
@@ -19,27 +21,21 @@ BY = {
 
 
 class Parts:
-    """The rows of `run_parts`, each with its run's row in `runs` and the number of its role, name and model."""
+    """The rows of `run_parts`, each with its row in `runs` and the `name_id` of its role, name and model."""
 
     def __init__(self, parts: pl.DataFrame, runs: pl.DataFrame) -> None:
-        names, studies = ["role", "name", "model"], runs["study"].unique()
-        run = ["study", "run_id"] if len(studies) > 1 else ["run_id"]  # one key takes half the time and memory
-        self.runs = runs.height
-        self.names = parts.select(names).unique().with_row_index("name_id")
-        self.rows = (
-            parts.lazy()
-            .filter(pl.col("study").is_in(studies.implode()))
-            .join(self.names.lazy(), on=names, nulls_equal=True, **MATCH)
-            .join(runs.lazy().select(run).with_row_index("run"), on=run, **LOOK_UP)
-            .select("run", "name_id", "^.*_estimate$")
-            .drop_nulls("run")
-            .collect(engine="in-memory")
-        )
+        names = Keys(parts["role", "name", "model"])
+        self.names = names.distinct().with_row_index("name_id")
+        self.name_id, self.run = names.rows_in(self.names), Keys(parts["study", "run_id"]).rows_in(runs)
+        self.rows, self.runs = parts, runs.height
 
 
-def differences(pairing: Pairing, parts: Parts) -> list[pl.DataFrame]:
+def differences(pairings: list[Pairing], run_parts: pl.DataFrame, runs: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Over the runs of the estimated ratio, for one attempt at each instance."""
-    return [split for metric, unit in SPLIT.items() for split in _split(pairing, parts, metric, unit)]
+    if pairings and run_parts.height:
+        parts = Parts(run_parts, runs)
+        for pairing, (metric, unit) in product(pairings, SPLIT.items()):
+            yield from _split(pairing, parts, metric, unit)
 
 
 def _split(pairing: Pairing, parts: Parts, metric: str, unit: str) -> Iterator[pl.DataFrame]:
@@ -50,37 +46,35 @@ def _split(pairing: Pairing, parts: Parts, metric: str, unit: str) -> Iterator[p
     if not in_both.any():
         return
 
-    cell_of_run = np.full(parts.runs, -1)
+    cell_of_run = np.full(parts.runs + 1, -1)  # the last is for parts of no run
     cell_of_run[sample.rows.to_numpy()] = np.where(has_estimate, cells.owner, -1)
-    cell = cell_of_run[parts.rows["run"].to_numpy()]
+    cell = cell_of_run[parts.run]
     order = np.argsort(cell, kind="stable")[np.count_nonzero(cell < 0) :]
     of_cell = Segments.of(cell[order], len(kept_runs))
+    runs = of_cell.spread(kept_runs)
 
-    name_id = parts.rows["name_id"].to_numpy()
     # A whole number of small units for each run, so that the sums do not depend on the order of adding.
     scale = 1e9 if unit == "usd" else 1e3
-    runs = of_cell.spread(kept_runs)
-    by_cell = pl.DataFrame(
-        {
-            kind: np.rint(parts.rows[f"{kind}_{unit}_estimate"].fill_null(0).to_numpy()[order] * scale / runs).astype(
-                np.int64
-            )
-            for kind in PART_KINDS
-        }
-        | {"name_id": name_id[order]}
-    )
+    by_cell = pl.DataFrame({"name_id": parts.name_id[order]})
+    kinds = [kind for kind in PART_KINDS if parts.rows[f"{kind}_{unit}_estimate"].max()]
+    if not kinds:
+        return
+    for kind in kinds:
+        amounts = parts.rows[f"{kind}_{unit}_estimate"].fill_null(0).to_numpy()[order] * scale
+        amounts /= runs
+        by_cell.hstack([pl.Series(kind, np.rint(amounts, out=amounts).astype(np.int64))], in_place=True)
 
     def side(name: str, chosen: Ints) -> pl.DataFrame:
         taken = Segments(of_cell.size[chosen])
         rows = by_cell[taken.counting_from(of_cell.start[chosen])]
         key = taken.spread(pairing.shared.owner[in_both]) * parts.names.height + rows["name_id"].to_numpy()
-        sums = rows.with_columns(key=key).group_by("key").agg(pl.col(PART_KINDS).sum(), pl.col("name_id").first())
+        sums = rows.with_columns(key=key).group_by("key").agg(pl.col(kinds).sum(), pl.col("name_id").first())
         return sums.with_columns(pair=pl.col("key") // parts.names.height, side=pl.lit(name))
 
     sums = pl.concat([side("arm", pairing.arm[in_both]), side("baseline", pairing.baseline[in_both])])
     sums = sums.join(parts.names, on="name_id", **MATCH)
-    long = [sums.select("pair", "side", by=pl.lit(by), part=BY[by], spent=pl.sum_horizontal(PART_KINDS)) for by in BY]
-    long += [sums.select("pair", "side", by=pl.lit("kind"), part=pl.lit(kind), spent=kind) for kind in PART_KINDS]
+    long = [sums.select("pair", "side", by=pl.lit(by), part=BY[by], spent=pl.sum_horizontal(kinds)) for by in BY]
+    long += [sums.select("pair", "side", by=pl.lit("kind"), part=pl.lit(kind), spent=kind) for kind in kinds]
     spent = {name: pl.col("spent").filter(pl.col("side") == name).sum() for name in ("arm", "baseline")}
     difference = pl.col("arm_spent") - pl.col("baseline_spent")
     whole = difference.sum().over("pair", "by")

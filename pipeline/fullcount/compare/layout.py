@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fullcount.common import reasons
 from fullcount.compare.measures import MEASURES
+from fullcount.compare.numbering import Keys
 from fullcount.compare.segments import ROUNDING, Flags, Floats, Ints, Segments
 from fullcount.stages.joins import MATCH
 
@@ -29,23 +30,20 @@ class Layout:
         Tests that agree on `family` are adjusted together.
         """
         keys = [*scope, "arm"]
+        found = members.select(*keys, "instance", "attempt", "try_number", "row", "valid").collect(engine="in-memory")
+        arm, instance = Keys(found[keys]), Keys(found[["instance"]])
         self.runs = runs
         self.arms = (
-            members.select(keys)
-            .unique()
-            .join(arms.lazy(), on=["study", "arm"], validate="m:1")
-            .sort(keys)
+            arm.distinct()
+            .join(arms, on=["study", "arm"], **MATCH)
             .with_row_index("arm_id")
             .with_columns(scope_id=pl.struct(scope).rle_id(), family_id=pl.struct(family).rle_id())
-            .collect()
         )
-        self.instances = runs["instance"].unique().sort()
-        instance_id = pl.col("instance").cast(pl.Enum(self.instances)).to_physical()
-        numbered = (
-            members.join(self.arms.lazy().select(*keys, "arm_id"), on=keys, nulls_equal=True, **MATCH)
-            .select("row", "valid", "arm_id", "attempt", "try_number", instance_id=instance_id)
-            .collect(engine="in-memory")
+        self.instances = instance.distinct().to_series()
+        numbered = found.select("row", "valid", "attempt", "try_number").with_columns(
+            arm_id=arm.rows_in(self.arms), instance_id=instance.rows_in(self.instances.to_frame())
         )
+        numbered = numbered.filter(pl.col("arm_id") >= 0)  # of a study that is not compared
         order = np.lexsort([numbered[name].to_numpy() for name in ("try_number", "attempt", "instance_id", "arm_id")])
         numbered = numbered.drop("attempt", "try_number")[order]
         self.pairs = _pairs(self.arms)
@@ -94,7 +92,7 @@ class Sample:
         self.denominator = denominator
         self.labels = layout.arms.with_columns(denominator=pl.lit(denominator))
         self.stride = max(len(layout.instances), 1)
-        self.arm_id: Ints = members["arm_id"].to_numpy().astype(np.int64)  # by run
+        self.arm_id: Ints = members["arm_id"].to_numpy()  # by run
         keys = self.arm_id * self.stride + members["instance_id"].to_numpy()
         opens_cell = np.diff(keys, prepend=-1) != 0
         self.cell_key = keys[opens_cell]
@@ -104,13 +102,17 @@ class Sample:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         """One of `MEASURES`, by run. It is not kept: all of them together would be as large as the runs table."""
-        return self.column(name).to_numpy()
+        column = self.column(name)
+        if column.null_count() == len(column) and column.dtype.is_float():
+            return np.broadcast_to(np.nan, len(column))
+        return column.to_numpy()
 
     def column(self, name: str) -> pl.Series:
         def by_run(source: str) -> pl.Series:
-            if source in self.labels.columns:
-                return self.labels[source].gather(self.arm_id)
-            return self._runs[source] if self._is_every_run else self._runs[source].gather(self.rows)
+            if source not in self.labels.columns:
+                return self._runs[source] if self._is_every_run else self._runs[source].gather(self.rows)
+            fact = self.labels[source]
+            return fact.new_from_index(0, len(self.rows)) if fact.n_unique() == 1 else fact.gather(self.arm_id)
 
         sources = pl.DataFrame(list(map(by_run, set(MEASURES[name].meta.root_names()))))
         return sources.with_columns(measure=MEASURES[name])["measure"]
@@ -172,6 +174,8 @@ class Pairing:
 
     def sides(self, by_cell: NDArray[Any]) -> tuple[Floats, Floats]:
         """The sum over shared instances, for the arm and for the baseline."""
+        if not by_cell.any():
+            return np.zeros(len(self.n)), np.zeros(len(self.n))
         return self.shared.sum(by_cell[self.arm]), self.shared.sum(by_cell[self.baseline])
 
     def total(self, by_cell: NDArray[Any]) -> Floats:

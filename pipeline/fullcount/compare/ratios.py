@@ -171,15 +171,17 @@ def _left_out(pairing: Pairing, spend: Spend, per: Spend | None, estimate: Float
     def mean_outcome(among: Flags) -> Floats:
         if not count.any():
             return np.full(len(count), np.nan)
-        outcomes = pairing.total(cells.sum(np.where(among, sample.outcome, 0)))
+        outcomes = pairing.total(cells.sum(sample.outcome, among))
         return known_if(count > 0, divide(outcomes, pairing.total(cells.sum(among))))
 
     def needed(own: Any, other: Any) -> Floats:
         """The mean of `own`'s left-out runs at which the two totals meet, the other's being like its kept ones."""
+        if not count.any():
+            return np.full(len(count), np.nan)
         met = ~np.isnan(spend.estimate[other])
         held = or_zero(spend.estimate[own]) * spend.kept_runs[own] / cells.size[own]
-        shortfall = pairing.shared.sum(np.where(met, spend.estimate[other] - held, 0))
-        return divide(shortfall, pairing.shared.sum(np.where(met, left_out[own] / cells.size[own], 0)))
+        shortfall = pairing.shared.sum(spend.estimate[other] - held, met)
+        return divide(shortfall, pairing.shared.sum(left_out[own] / cells.size[own], met))
 
     of_arm, of_baseline = needed(pairing.arm, pairing.baseline), needed(pairing.baseline, pairing.arm)
     # The cheaper side's runs would have to be dear. Only if it has none left out do the dearer's matter.

@@ -32,6 +32,10 @@ class Segments:
     def owner(self) -> Ints:
         return self.spread(np.arange(len(self.size)))
 
+    @cached_property
+    def _is_one_each(self) -> bool:
+        return bool((self.size == 1).all())
+
     def spread(self, by_owner: NDArray[Any]) -> NDArray[Any]:
         """Each item gets its owner's value."""
         return np.repeat(by_owner, self.size)
@@ -43,14 +47,23 @@ class Segments:
         return numbers
 
     def _reduce(self, operation: np.ufunc, values: NDArray[Any], empty: float) -> Floats:
+        if self._is_one_each:
+            return values.astype(float)
         if self.size.all():
             return np.asarray(operation.reduceat(values, self.start, dtype=float))
         result, filled = np.full(len(self.size), empty), self.size > 0
         result[filled] = operation.reduceat(values, self.start[filled], dtype=float)
         return result
 
-    def sum(self, values: NDArray[Any]) -> Floats:
-        return self._reduce(np.add, values, 0.0) if values.any() else np.zeros(len(self.size))
+    def sum(self, values: NDArray[Any], among: Flags | None = None) -> Floats:
+        """Flags are often all alike, and figures all unknown: then nothing needs adding."""
+        if among is not None and not among.all():
+            values = np.where(among, values, 0) if among.any() else among
+        if values.dtype == bool and (values.all() or not values.any()):
+            return self.size * float(values.any())
+        if np.isnan(values[:1]).all() and np.isnan(values).all():
+            return np.where(self.size > 0, np.nan, 0.0)
+        return self._reduce(np.add, values, 0.0)
 
     def max(self, values: NDArray[Any]) -> Floats:
         return self._reduce(np.maximum, values, np.nan)
