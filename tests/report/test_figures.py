@@ -16,6 +16,7 @@ from fullcount import summary
 from fullcount.report.figures import canvas, charts, draw, prepare
 from fullcount.report.figures.process import DrawingProcess
 from fullcount.summary.document import Table
+from fullcount.summary.names import short_names
 from support import CAPTURES, EXAMPLE, write
 
 
@@ -108,9 +109,9 @@ def test_the_ranking_is_in_the_order_of_the_openings_table():
     result = fullcount.load(cases.reported("crowded"))
     table = next(block for block in summary.describe(result).sections[0].blocks if isinstance(block, Table))
     rows = prepare.figures(result)[0].chart.rows
-    assert [row.arm for row in rows] == [row[0].text for row in table.rows]
+    assert [row.arm for row in rows] == list(short_names(row[0].text for row in table.rows).values())
     totals = dict(result.arms["arm", "tokens"].iter_rows())
-    assert [row.spend.value * 30 for row in rows] == pytest.approx([totals[row.arm] for row in rows])
+    assert [row.spend.value * 30 for row in rows] == pytest.approx([totals[row[0].text] for row in table.rows])
 
 
 def test_the_parts_of_a_difference_add_up_to_the_whole(replay):

@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -199,3 +200,14 @@ def test_agents_come_parent_first_and_a_loop_loses_none():
     ordered = trees.in_order(pl.concat(agents.with_columns(run_id=pl.lit(run)) for run in ("one", "other")))
     assert ordered["depth", "agent_id"].rows() == [(0, "b"), (1, "c"), (2, "a"), (1, "d"), (0, "x"), (1, "y")] * 2
     assert ordered["label"].to_list() == [f"worker {number}" for number in range(1, 7)] * 2
+
+
+@pytest.mark.parametrize(("column", "unit"), [("cost_usd", "usd"), ("wall_s", "s")])
+@pytest.mark.parametrize("sign", ["", "≈", "≥"])
+def test_amounts_that_are_worded_once_do_read_alike(column, unit, sign):
+    chance = random.Random(0)
+    amounts = [0.0, *(round(10 ** chance.uniform(-4, 3), chance.randint(1, 9)) for _ in range(20_000))]
+    keys, texts = pl.DataFrame({column: amounts}).select(trees.as_read(column)).to_series(), {}
+    for key, amount in zip(keys, amounts, strict=True):
+        assert texts.setdefault(key, text := cells.amount(amount, unit, sign).text) == text, amount
+    assert len(texts) < len(set(amounts))

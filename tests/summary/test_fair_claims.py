@@ -7,6 +7,7 @@ import pytest
 import fullcount
 import report_cases as cases
 from fullcount import summary
+from fullcount.report.figures import prepare
 from support import write
 
 
@@ -38,6 +39,38 @@ def test_refusals_do_not_make_an_arm_the_cheaper():
     assert not re.search(
         "b leads|fewer tokens than b", words(runs("a") + runs("b", **REFUSED) + runs("c", tokens=lambda i: 5000))
     )
+
+
+def test_refusals_put_no_arm_on_the_frontier():
+    text = words(runs("a") + runs("b", **REFUSED) + runs("c", tokens=lambda i: 5000))
+    assert "no arm beats a on both quality and tokens over valid runs." in text
+    assert re.search(r"Ratio of tokens, valid .* 1\.08x", text)
+
+
+@pytest.mark.parametrize("graded", [True, False])
+@pytest.mark.parametrize("refused", [2, 12, 20])
+@pytest.mark.parametrize("others", [[], ["c"]])
+def test_no_share_of_refusals_makes_an_arm_the_cheaper_with_or_without_grades(graded, refused, others):
+    alike = {"tokens": lambda i: 1000, "resolved": lambda i: i % 2 == 0 if graded else None}
+    rows = [row for arm in ("a", "b", *others) for row in runs(arm, attempts=10, **alike)]
+    for row in rows:
+        if row["arm"] == "b" and row["attempt"] <= refused // 2:
+            row |= {"tokens": 0, "ending": "provider_error", "resolved": False if graded else None}
+    assert not re.search("b used fewer|favours b|b leads|fewer tokens than b", words(rows))
+
+
+def test_figures_leave_out_refused_runs():
+    result = fullcount.from_runs(runs("a") + runs("b", **REFUSED) + runs("c", tokens=lambda i: 5000))
+    figures = {figure.name: figure for figure in prepare.figures(result)}
+    ranked = next(row for row in figures["ranking"].chart.rows if row.arm == "b")
+    assert (ranked.quality, ranked.spend.value) == (0.75, 1255)
+    point = next(point for point in figures["cost"].chart.points if point.name == "b")
+    assert (point.quality, point.spend.value) == (0.75, 1255)
+    assert max(figures["budgets"].chart.panels[0].arm.rates) == 0.75
+    assert [bar.ratios for bar in figures["tokens"].chart.bars if bar.arm == "b"] == [("1.08x",)]
+    strip = next(strip for strip in figures["ratios"].chart.strips if strip.arm == "b")
+    assert (strip.text, len(strip.dots), strip.unplaced) == ("1.08x", 8, [])
+    assert all("valid" in figure.caption for name, figure in figures.items())
 
 
 def test_refusals_in_the_old_result_are_no_growth_in_spend():

@@ -236,7 +236,7 @@ def test_a_token_ratio_splits_into_calls_and_their_size(calls, size, said):
     sides = (("a", 4, 100), ("b", calls, size))
     rows = [run(arm, 0, tokens=n * each, calls=n, calls_estimate=n, calls_complete=True) for arm, n, each in sides]
     (pair,) = pairs_of(Tables("s", tables(rows) | {"endings": pl.DataFrame({"ending": ["finished"]})}, {}))
-    assert why.calls_and_size(pair) == [f"In tokens, b's {said} the size."]
+    assert why.calls_and_size(pair, "raw") == [f"In tokens, b's {said} the size."]
 
 
 def test_what_repeats_or_is_unknown_throughout_is_left_out():

@@ -63,7 +63,10 @@ def test_what_was_left_out_and_how_it_could_matter():
 
 def test_the_detectable_difference_of_several_arms_is_their_range():
     rows = [{"measure": "resolved", "detectable": size} for size in (0.277, 0.151)]
-    assert detectable(rows).endswith("less than about 15.1 to 27.7 points, by arm.")
+    assert detectable([row | {"n": 40, "excluded": 0} for row in rows]) == (
+        "with 40 instances, the true resolve rates would have to be about 15.1 to 27.7 points apart, depending on the"
+        " arm, for an 80% chance of detecting the difference."
+    )
 
 
 def test_rounding_does_not_carry_p_to_the_threshold():

@@ -57,7 +57,7 @@ def _power(result: Tables) -> list[str]:
     sizes = [row["detectable"] for row in undecided if row["detectable"] is not None]
     if len(sizes) < len(undecided):
         return [f"{text}: too few instances tell them apart."]
-    return [f"{text}: a {detectable(undecided)}"]
+    return [f"{text}: {detectable(undecided)}"]
 
 
 def methods(result: Tables) -> str:

@@ -8,11 +8,13 @@ from msgspec import Struct
 from fullcount.analysis import views
 from fullcount.analysis.tables import Tables
 from fullcount.common.text import printable
+from fullcount.stages.joins import LOOK_UP
 from fullcount.summary import cells, shortfalls
 from fullcount.summary.cells import Row, number_of, plural, text_of
 from fullcount.summary.document import Cell, Wording
 
 MOST_AGENTS, MOST_IN_A_RUN = 250_000, 500  # past these a page is slow to open, and `fullcount explain` has the rest
+DECIMALS = {"usd": 2, "s": 1}  # to which a unit is written; a small amount has more, for two digits
 
 
 def in_order(agents: pl.DataFrame) -> pl.DataFrame:
@@ -23,9 +25,7 @@ def in_order(agents: pl.DataFrame) -> pl.DataFrame:
     """
     agents = agents.sort("run_id", pl.col("role") != "driver", "start", "agent_id", nulls_last=True)
     as_parents = agents.select("run_id", parent_id="agent_id").with_row_index("parent")
-    links = agents.select("run_id", "parent_id").join(
-        as_parents, on=["run_id", "parent_id"], how="left", maintain_order="left", validate="m:1"
-    )
+    links = agents.select("run_id", "parent_id").join(as_parents, on=["run_id", "parent_id"], **LOOK_UP)
     depths = _depth_first(links["parent"].to_list())
     ordered = agents[list(depths)].with_columns(
         depth=pl.Series(list(depths.values()), dtype=pl.Int64), label=pl.coalesce("name", "role")
@@ -43,10 +43,13 @@ def in_order(agents: pl.DataFrame) -> pl.DataFrame:
 
 def with_caveats(result: Tables, rows: pl.DataFrame, on: list[str]) -> pl.DataFrame:
     """Adds `caveat`, what the input says of each row's runs. `on` names the columns that `rows` share with `runs`."""
-    found = shortfalls.caveats(result).select("run_id", "detail").join(result.runs, on="run_id", validate="m:1")
+    found = shortfalls.caveats(result).select("run_id", "detail")
+    found = found.join(
+        result.runs.filter(pl.col("run_id").is_in(found["run_id"].implode())), on="run_id", validate="m:1"
+    )
     text = pl.col("detail").str.strip_prefix(pl.format("{}, {}: ", "arm", "instance"))
     said = found.group_by(on).agg(caveat=text.unique().sort().str.join("; "))
-    return rows.join(said, on=on, how="left", maintain_order="left", validate="m:1")
+    return rows.join(said, on=on, **LOOK_UP)
 
 
 def _depth_first(parents: list[int | None]) -> dict[int, int]:
@@ -196,13 +199,22 @@ def _spend(rows: pl.DataFrame) -> dict[str, Worded]:
 
 
 def _worded(rows: pl.DataFrame, word: Wording, *columns: str, where: pl.Expr | bool = True) -> Worded:
-    """`word` sees only `columns`."""
-    distinct = rows.select(columns).filter(where).unique(maintain_order=True)
-    found = rows.select(columns).join(
-        distinct.with_row_index("at"), on=columns, how="left", nulls_equal=True, maintain_order="left", validate="m:1"
-    )
-    worded = map(word, distinct.iter_rows(named=True))
+    """`word` sees only `columns`, and only one of the rows that read alike."""
+    keys = rows.select(map(as_read, columns))
+    distinct = keys.with_row_index("row").filter(where).unique(columns, keep="first", maintain_order=True)
+    found = keys.join(distinct.with_row_index("at"), on=columns, nulls_equal=True, **LOOK_UP)
+    worded = map(word, rows.select(columns)[distinct["row"]].iter_rows(named=True))
     return Worded([Cell(printable(cell.text), cell.state) for cell in worded], found["at"].to_list())
+
+
+def as_read(column: str) -> pl.Expr:
+    """The column, with one value for all the amounts that are written alike, whether rounded or rounded down."""
+    amount, decimals = pl.col(column), DECIMALS.get(column.rpartition("_")[2])
+    if decimals is None:
+        return amount
+    scale = 10.0 ** pl.when(amount > 0).then(1 - amount.log10().floor()).fill_null(0).clip(decimals, 300)
+    halves = 2 * (amount * scale).round(6)
+    return ((halves.floor() + halves.ceil()) / scale).alias(column)
 
 
 def _counts(rows: pl.DataFrame, word: Wording, count: str, *others: str) -> Worded:

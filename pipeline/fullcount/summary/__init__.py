@@ -10,6 +10,7 @@ from fullcount.summary import batch, budgets, changes, findings, pricing, shortf
 from fullcount.summary.answer import answer
 from fullcount.summary.cells import plural
 from fullcount.summary.document import Block, Bullets, Document, Section, Table
+from fullcount.summary.names import shortener
 from fullcount.summary.phrases import named
 from fullcount.summary.render import markdown as as_markdown
 from fullcount.summary.render import terminal
@@ -18,6 +19,7 @@ __all__ = ["as_json", "as_markdown", "as_text", "describe", "opening"]
 
 FEW, MANY = 8, 1000  # rows of a list, in the short form and in the full one
 SCREEN, RANKED = 20, 10  # rows of the opening's table; and of arms, below all that is said of them
+SHORTENED = "Long names are shortened here; the tables, the JSON and the report have them whole."
 SUMMARY_TABLES = (
     "studies",
     "arms",
@@ -102,7 +104,10 @@ def opening(result: Tables) -> Document:
 
 
 def as_text(result: Tables, whole: bool = True) -> str:
-    return terminal(describe(result) if whole else opening(result))
+    document, arms = describe(result) if whole else opening(result), result.arms["arm"].to_list()
+    shorten = shortener([*arms, *result.studies["study"]] if changes.is_diff(result) else arms)
+    text = terminal(document, shorten)
+    return text if text == terminal(document) else f"{text}\n\n{SHORTENED}"
 
 
 def as_json(result: Tables) -> str:

@@ -17,7 +17,9 @@ from fullcount.summary.pairs import (
     is_graded,
     main_metric,
     pairs_of,
+    refused_runs,
     shown_range,
+    spend_denominator,
 )
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest, used_less
 from fullcount.summary.spending import CROWDED, has_tokens, totals
@@ -35,6 +37,7 @@ class Ranking:
         self.baseline: str = result.studies["baseline"][0]
         self.arms = {row["arm"]: row for row in result.arms.iter_rows(named=True)}
         self.pairs = {pair.arm: pair for pair in pairs_of(result) if pair.against_baseline}
+        self.refused = refused_runs(result)
         self.metric = main_metric(list(self.pairs.values()))
         self.tests = {arm: pair.outcome for arm, pair in self.pairs.items() if pair.outcome}
         self.quality = {self.baseline: 0.0} | {arm: round(row["diff"], 9) for arm, row in self.tests.items()}
@@ -44,13 +47,22 @@ class Ranking:
         )
 
     def ratios(self, metric: str) -> dict[str, float]:
-        ranked = (pair for pair in self.pairs.values() if not self.is_thin(pair, metric))
-        known = {pair.arm: cells.ratio(pair.fair_ratios[metric]).value for pair in ranked}
-        return {self.baseline: 1.0} | {arm: ratio for arm, ratio in known.items() if ratio is not None}
+        found = {self.baseline: 1.0}
+        for arm, pair in self.pairs.items():
+            ratio, (arm_served, baseline_served) = cells.ratio(pair.fair_ratios[metric]).value, self._served(pair)
+            if ratio is not None and not self.is_thin(pair, metric):
+                found[arm] = round(ratio * baseline_served / arm_served, 12)
+        return found
 
     def is_thin(self, pair: Pair, metric: str) -> bool:
         runs: int = self.arms[pair.arm]["n_raw"] + self.arms[pair.baseline]["n_raw"]
-        return bool(pair.fair_ratios[metric]["estimate_left_out"] > MOST_LEFT_OUT * runs)
+        is_skewed = min(self._served(pair)) < 1 - MOST_LEFT_OUT
+        return bool(pair.fair_ratios[metric]["estimate_left_out"] > MOST_LEFT_OUT * runs) or is_skewed
+
+    def _served(self, pair: Pair) -> list[float]:
+        """Of the runs in the pair's fair ratios, the share that was not refused: the arm's, then the baseline's."""
+        sides = (pair.arm, pair.baseline)
+        return [1 if pair.valid_ratios else 1 - self.refused[arm] / self.arms[arm]["n_raw"] for arm in sides]
 
     def leading(self, ranked: list[str]) -> Pair | None:
         """The pair that holds the first of these arms: itself against the baseline, or the baseline's runner-up."""
@@ -67,13 +79,13 @@ class Ranking:
     def saver(self, pair: Pair, metric: str) -> str | None:
         """The arm of the pair that is shown to use less."""
         row = pair.fair_ratios[metric]
-        low, high = shown_range(row)
-        if row["ratio"] is None and row["cheaper_is_certain"] and not row["estimated"] and high - low == math.inf:
+        (low, high), (arm_served, baseline_served) = shown_range(row), self._served(pair)
+        is_certain = row["cheaper_is_certain"] and arm_served == baseline_served == 1
+        if row["ratio"] is None and is_certain and not row["estimated"] and high - low == math.inf:
             return str(row[row["cheaper"]])
-        is_thin = self.is_thin(pair, metric) and not row["cheaper_is_certain"]
-        if low <= 1 <= high or is_thin or row["mixed_counts"]:
+        if row["mixed_counts"] or (self.is_thin(pair, metric) and not is_certain):
             return None
-        return pair.arm if high < 1 else pair.baseline
+        return pair.arm if high < arm_served else pair.baseline if low * baseline_served > 1 else None
 
 
 def answer(result: Tables, most: int) -> Section:
@@ -245,15 +257,15 @@ def _table(ranking: Ranking, most: int) -> Table:
     shown = [arm for arm in ranking.order if arm in wanted]
     scores = dict(result.rates.filter(denominator="valid")["arm", "score"].iter_rows())
 
+    over = spend_denominator(result)
+    ratios = {arm: pair.over(over).get(ranking.metric) for arm, pair in ranking.pairs.items()}
+
     def ratio(arm: Row) -> Cell:
-        pair = ranking.pairs.get(arm["arm"])
-        unpaired = Cell("baseline") if arm["arm"] == baseline else cells.UNKNOWN
-        return cells.ratio_with_interval(pair.ratios[ranking.metric], noted=False) if pair else unpaired
+        return Cell("baseline") if arm["arm"] == baseline else cells.ratio_with_interval(ratios.get(arm["arm"]), False)
 
     def left_out(arm: Row) -> Cell:
-        pair = ranking.pairs.get(arm["arm"])
-        is_noted = pair and pair.ratio(ranking.metric).note
-        return cells.number(pair.ratios[ranking.metric]["estimate_left_out"]) if pair and is_noted else cells.BLANK
+        row = ratios.get(arm["arm"])
+        return cells.number(row["estimate_left_out"]) if row and cells.ratio(row).note else cells.BLANK
 
     def lead(arm: Row) -> Cell:
         test = ranking.tests.get(arm["arm"])
@@ -266,7 +278,7 @@ def _table(ranking: Ranking, most: int) -> Table:
     if result.arms["resolved_raw"].null_count():
         columns.append(("Runs", cells.number_of("n_raw")))
     if result.arms["resolved_raw"].count() and has_invalid_runs(result):
-        columns += [(f"Resolved, {over}", partial(cells.resolved, denominator=over)) for over in ("raw", "valid")]
+        columns += [(f"Resolved, {name}", partial(cells.resolved, denominator=name)) for name in ("raw", "valid")]
     elif result.arms["resolved_raw"].count():
         columns.append(("Resolved", partial(cells.resolved, denominator="raw")))
     if result.arms["resolved_raw"].null_count():
@@ -277,5 +289,6 @@ def _table(ranking: Ranking, most: int) -> Table:
         columns.append(("Verdict", verdict))
     columns += totals(result)[0]
     if any(ratio(arm).value is not None for arm in ranking.arms.values()):
-        columns += [(f"Ratio of {METRIC_NAMES[ranking.metric]} (95%)", ratio), ("Runs omitted", left_out)]
+        header = f"Ratio of {METRIC_NAMES[ranking.metric]}{', valid' * (over == 'valid')} (95%)"
+        columns += [(header, ratio), ("Runs omitted", left_out)]
     return Table.of("arms", (ranking.arms[arm] for arm in shown), columns)

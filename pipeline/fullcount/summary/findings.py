@@ -12,6 +12,7 @@ from fullcount.summary.pairs import (
     baseline_first,
     by_denominator,
     deciding,
+    fair_denominator,
     has_invalid_runs,
     main_metric,
     naming,
@@ -49,14 +50,16 @@ def outcomes(result: Tables, most: int) -> Section:
 def _frontiers(result: Tables, most: int) -> list[str]:
     """Metrics with the same frontier share a sentence."""
     found: dict[tuple[str, str], list[str]] = {}
-    for rows in result.frontier.filter(denominator="raw").partition_by("metric"):
+    over = fair_denominator(result)
+    for rows in result.frontier.filter(pl.col("n") > 0, denominator=over).partition_by("metric"):
         unknown = rows.filter(pl.col("on_frontier_estimate").is_null())["arm"].to_list()
         going_by = "As estimated" if rows["spend"].null_count() else "As observed"
         who = f"Leaving aside {named(unknown)}, whose spend is unknown, none" if unknown else f"{going_by}, no arm"
         if rows["on_frontier_estimate"].count() > 1:
             names = listing(rows.filter("on_frontier_estimate")["arm"].to_list(), most)
             found.setdefault((who, names), []).append(METRIC_NAMES[rows["metric"][0]])
-    return [f"{who} beats {names} on both quality and {' or '.join(words)}." for (who, names), words in found.items()]
+    end = " over valid runs." if over == "valid" else "."
+    return [f"{who} beats {names} on both quality and {' or '.join(on)}{end}" for (who, names), on in found.items()]
 
 
 def _quality_columns(quality: str) -> list[Column]:

@@ -33,6 +33,9 @@ class Pair:
         """The ratios that decide. A refused run spent nothing, which does not make its arm cheap."""
         return self.valid_ratios if self.refused and self.valid_ratios else self.ratios
 
+    def over(self, denominator: str) -> dict[str, Row]:
+        return self.ratios if denominator == "raw" else self.valid_ratios
+
     def ratio(self, metric: str) -> Cell:
         return cells.ratio(self.ratios.get(metric))
 
@@ -54,21 +57,31 @@ def pairs_of(result: Tables) -> list[Pair]:
         pair = found.setdefault(
             (row["baseline"], row["arm"]), Pair(row["arm"], row["baseline"], row["against_baseline"])
         )
-        (pair.ratios if row["denominator"] == "raw" else pair.valid_ratios)[row["metric"]] = row
+        pair.over(row["denominator"])[row["metric"]] = row
     for row in deciding(result.comparisons):
         found[row["baseline"], row["arm"]].outcome = row
-    if "provider_error" in result.endings["ending"]:
-        runs = result.scan("runs").filter(never_served, ~pl.col("superseded"))
-        refused = Counter(runs.select("arm").collect()["arm"])
-        for pair in found.values():
-            pair.refused = refused[pair.arm] + refused[pair.baseline]
+    refused = refused_runs(result)
+    for pair in found.values():
+        pair.refused = refused[pair.arm] + refused[pair.baseline]
     return list(found.values())
 
 
+def refused_runs(result: Tables) -> Counter[str]:
+    """By arm."""
+    if "provider_error" not in result.endings["ending"]:
+        return Counter()
+    return Counter(result.scan("runs").filter(never_served, ~pl.col("superseded")).select("arm").collect()["arm"])
+
+
+def spend_denominator(result: Tables) -> str:
+    """Raw, unless refused runs would make an arm look cheap."""
+    return "valid" if is_graded(result) and refused_runs(result) else "raw"
+
+
 def fair_denominator(result: Tables) -> str:
-    """Raw, unless it counts some runs as losses only for want of a grade."""
+    """For outcomes against spend: raw, unless it counts some runs as losses only for want of a grade."""
     lacking = result.comparisons.filter(denominator="raw").drop_nulls("verdict")["ungraded_runs"].sum()
-    return "valid" if lacking else "raw"
+    return "valid" if lacking else spend_denominator(result)
 
 
 def shown_range(row: Row) -> tuple[float, float]:

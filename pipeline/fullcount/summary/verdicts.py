@@ -3,7 +3,7 @@
 from fullcount.common import reasons
 from fullcount.summary import cells, forms
 from fullcount.summary.cells import QUALITY_FORMS, Row, format_p, format_ratio, plural
-from fullcount.summary.phrases import METRIC_NAMES, spend, used_less
+from fullcount.summary.phrases import METRIC_NAMES, capital, spend, used_less
 from fullcount_schemas.metrics import METRICS
 
 MEASURE_NAMES = {"resolved": "resolve rate", "score": "mean score"}
@@ -58,8 +58,12 @@ def detectable(rows: list[Row]) -> str:
     """The least difference that these comparisons had a good chance to show."""
     sizes = sorted(row["detectable"] for row in rows)
     least, most = (cells.difference_form(rows[0])(size).removeprefix("+") for size in (sizes[0], sizes[-1]))
-    size = _size(sizes[-1], rows[0]) if least == most else f"{least} to {_size(sizes[-1], rows[0])}, by arm"
-    return f"study of this size could easily miss a true difference of less than about {size}."
+    size = f"{least} to " * (least != most) + _size(sizes[-1], rows[0])
+    instances = _instances(rows[0]) if len({row["n"] for row in rows}) == 1 else "these instances"
+    return (
+        f"with {instances}, the true {MEASURE_NAMES[rows[0]['measure']]}s would have to be about {size} apart"
+        f"{', depending on the arm,' * (least != most)} for an 80% chance of detecting the difference."
+    )
 
 
 def ratio_phrase(row: Row, whose: str = "") -> str:
@@ -161,7 +165,7 @@ def _interval_against_test(row: Row) -> list[str]:
 def _power(row: Row) -> list[str]:
     sentences = []
     if row["verdict"] == "undecided" and row["detectable"] is not None:
-        sentences.append(f"A {detectable([row])}")
+        sentences.append(capital(detectable([row])))
     if row["n_needed"] is not None:
         size = _size(row["detect"], row)
         sentences.append(

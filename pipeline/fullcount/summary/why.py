@@ -10,31 +10,31 @@ from fullcount.stages.joins import MATCH
 from fullcount.summary import cells, forms
 from fullcount.summary.cells import Row, listing, number_of, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
-from fullcount.summary.pairs import Pair, baseline_first, naming, pairs_of
+from fullcount.summary.pairs import Pair, baseline_first, naming, pairs_of, spend_denominator
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest
 from fullcount.summary.spending import ARM, SPEND, each, has_tokens
 from fullcount_schemas.metrics import METRICS
 
 IN_WORDS, MOST_PARTS, MOST_TOOLS = 8, 5, 4
 MOSTLY = 2 / 3
+FACTORED = ("tokens", "calls", "tokens_per_call")
 MOST_UNSPLIT = 0.05  # of the spend; with more of no known kind, a split by kind misleads
 BY = {"role": "role", "agent": "named worker", "model": "model", "kind": "kind of token"}
 KIND_NAMES = {"input": "uncached input", "cache_write": "cache writes", "cache_read": "cache reads"}
 
 
 def why(result: Tables) -> Section:
-    pairs = pairs_of(result)
+    pairs, over = pairs_of(result), spend_denominator(result)
     blocks: list[Block] = []
     if len(pairs) <= IN_WORDS:
-        blocks.append(Bullets([sentence for pair in pairs for sentence in calls_and_size(pair)]))
+        blocks.append(Bullets([sentence for pair in pairs for sentence in calls_and_size(pair, over)]))
     else:
-        rows = [vars(pair) for pair in pairs if calls_and_size(pair)]
-        columns = [
-            (capital(METRIC_NAMES[name]), partial(_ratio, name)) for name in ("tokens", "calls", "tokens_per_call")
-        ]
-        blocks.append(Table.of("calls", rows, [*naming(result), *columns]))
+        rows = [vars(pair) | {"ratios": pair.over(over)} for pair in pairs if calls_and_size(pair, over)]
+        columns = [(capital(METRIC_NAMES[name]), partial(_ratio, name)) for name in FACTORED]
+        valid: list[Column] = [("Over", lambda _: Cell(over))] * (over == "valid")
+        blocks.append(Table.of("calls", rows, [*naming(result), *valid, *columns]))
     # Dollars say more than tokens, which cache reads swamp.
-    split = result.differences.filter(denominator="raw")
+    split = result.differences.filter(denominator=over)
     priced = split.filter(metric="cost_usd")
     is_priced = priced["arm"].n_unique() >= split["arm"].n_unique()
     for rows_by in _telling_splits(priced if is_priced else split.filter(metric="tokens")):
@@ -58,7 +58,7 @@ def main_reason(result: Tables, pair: Pair, metric: str) -> list[str]:
     largest = [part.sort("share", "part").row(-1, named=True) for part in _telling_splits(rows.drop_nulls("share"))]
     largest = [row for row in largest if row["share"] >= 0.5 and row["part"] not in (None, "unattributed")]
     by_role = [row for row in largest if row["by"] == "role" and row["part"] != "driver"]
-    if not by_role and (found := calls_and_size(pair) if metric == "tokens" else []):
+    if not by_role and (found := calls_and_size(pair, "raw") if metric == "tokens" else []):
         return found
     if not (largest := by_role or [row for row in largest if row["by"] not in ("role", "agent")]):
         return []
@@ -77,9 +77,9 @@ def _ratio(metric: str, pair: Row) -> Cell:
     return cells.ratio(pair["ratios"].get(metric))
 
 
-def calls_and_size(pair: Pair) -> list[str]:
+def calls_and_size(pair: Pair, over: str) -> list[str]:
     """Only where the three ratios are over the same runs, and so multiply."""
-    whole, calls, size = three = [pair.ratio(name) for name in ("tokens", "calls", "tokens_per_call")]
+    whole, calls, size = three = [cells.ratio(pair.over(over).get(name)) for name in FACTORED]
     if not (whole.value and calls.value and size.value) or len({cell.note for cell in three}) > 1:
         return []
     mostly = ""
@@ -90,7 +90,7 @@ def calls_and_size(pair: Pair) -> list[str]:
     subject = f"{pair.arm}'s {'ratio of ' if whole.sign else ''}{whole.bare.text}"
     subject += "" if pair.against_baseline else f" against {pair.baseline}"
     split = f"{mostly}{calls.bare.text} the calls at {size.bare.text} the size"
-    return [f"In tokens, {subject} is {split}."]
+    return [f"In tokens{' over valid runs' * (over == 'valid')}, {subject} is {split}."]
 
 
 def _telling_splits(rows: pl.DataFrame) -> list[pl.DataFrame]:
@@ -109,7 +109,7 @@ def _part_name(by: str, part: str | None) -> str:
 
 
 def _split_table(result: Tables, rows: pl.DataFrame) -> list[Block]:
-    by, metric = rows["by"][0], METRICS[rows["metric"][0]]
+    by, metric, over = rows["by"][0], METRICS[rows["metric"][0]], rows["denominator"][0]
     difference = pl.col("difference_estimate")
     parts = rows.group_by("part").agg(difference.abs().max()).sort(-difference, "part")["part"].to_list()
     shown = parts if len(parts) <= MOST_PARTS else parts[: MOST_PARTS - 1]
@@ -118,7 +118,7 @@ def _split_table(result: Tables, rows: pl.DataFrame) -> list[Block]:
     pairs = rows.group_by("baseline", "arm", maintain_order=True).agg(
         "part", difference, pl.col("estimated", "n").first()
     )
-    shared = result.ratios.filter(metric=metric.name, denominator="raw").select("baseline", "arm", shared="n")
+    shared = result.ratios.filter(metric=metric.name, denominator=over).select("baseline", "arm", shared="n")
     pairs = pairs.join(shared, on=["baseline", "arm"], **MATCH)
 
     def total(among: list[str | None], pair: Row) -> Cell:
@@ -131,7 +131,8 @@ def _split_table(result: Tables, rows: pl.DataFrame) -> list[Block]:
 
     columns: list[Column] = [*naming(result), *((header, partial(total, among)) for header, among in groups)]
     against = "the other arm" if result.studies["all_pairs"][0] else result.studies["baseline"][0]
-    lead = f"{capital(metric.words)} above those of {against}, by {BY[by]}, for one attempt at each shared instance:"
+    attempt = "valid attempt" if over == "valid" else "attempt"
+    lead = f"{capital(metric.words)} above those of {against}, by {BY[by]}, for one {attempt} at each shared instance:"
     return [lead, Table.of(f"differences_by_{by}", pairs.to_dicts(), columns)]
 
 

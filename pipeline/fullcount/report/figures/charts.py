@@ -91,6 +91,7 @@ class Point:
     spend: Amount
     quality: float
     interval: Interval = None
+    by_number: str = ""  # a plan's name where the arms are numbered, such as "1 → 3"
 
 
 @dataclass(frozen=True)

@@ -57,10 +57,9 @@ def draw(chart: Cost) -> Figure:
     texts = names = [printable(point.name) for point in points]
     labels = place(names, spots, lines, frame) if len(chart.points) <= NAMED_ARMS else []
     beside = [label and label.distance <= FURTHEST_NAME for name, label in zip(names, labels, strict=False) if name]
-    key = [] if beside and all(beside) else list(filter(None, names))
+    key = [] if beside and all(beside) else names[: len(chart.points)]
     if key:
-        numbers = iter(range(1, len(key) + 1))
-        texts = [name and str(next(numbers)) for name in names]
+        texts = [*map(str, range(1, len(key) + 1)), *(plan.by_number for plan in points[len(key) :])]
         labels = place(texts, spots, lines, frame)
 
     canvas = c.Canvas(bottom + c.AXIS_ROOM + (c.LINE * len(key) + 4 if key else 0))

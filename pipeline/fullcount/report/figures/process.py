@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from typing import Any, Self
 
 from fullcount.report.figures.charts import Chart
@@ -20,6 +21,8 @@ from fullcount.report.figures.charts import Chart
 # Text stays text in SVG, and PDF gets TrueType fonts, since publishers refuse Type 3.
 SAVING: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "fullcount", "pdf.fonttype": 42}
 UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None, "Creator": None, "Producer": None}}
+# A PDF's glyphs are placed already, and to cut these tables of its font down to them takes half of its time.
+LAYOUT_TABLES = ("GDEF", "GPOS", "GSUB", "MATH", "kern")
 OWN_FONTS_ONLY = "MPL_IGNORE_SYSTEM_FONTS"
 MOST_WORKERS = 5
 
@@ -65,12 +68,14 @@ def _serve() -> None:
     import multiprocessing
 
     import matplotlib
+    from fontTools import subset
     from matplotlib import font_manager
     from matplotlib.backends import backend_pdf, backend_svg  # noqa: F401  once, before the workers fork
 
     from fullcount.report.figures import draw
 
     matplotlib.rcParams.update(SAVING)
+    subset.Options = partial(subset.Options, drop_tables=[*subset.Options().drop_tables, *LAYOUT_TABLES])
     try:
         charts = pickle.load(sys.stdin.buffer)
     except EOFError:  # the run was killed, and cannot remove the scratch folder
@@ -79,6 +84,7 @@ def _serve() -> None:
     if any(map(draw.lacking, charts.values())):
         del os.environ[OWN_FONTS_ONLY]
         font_manager.fontManager.ttflist += font_manager.FontManager().ttflist
+    gc.freeze()  # or each worker's first collection would copy all that was imported
     workers = min(len(charts), os.cpu_count() or 1, MOST_WORKERS)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), gc.enable) as pool:
         drawn = list(pool.map(_files, charts, charts.values()))

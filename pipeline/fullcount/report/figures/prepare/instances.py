@@ -5,14 +5,16 @@ from typing import TypeVar
 
 import polars as pl
 
+from fullcount.analysis import views
 from fullcount.analysis.tables import Tables
 from fullcount.report import trees
 from fullcount.report.figures import charts
 from fullcount.report.figures.charts import Captioned
-from fullcount.report.figures.prepare.shared import headline_ratios, interval, is_rated, shown_arms
+from fullcount.report.figures.prepare.shared import headline_ratios, interval, is_rated, shown_arms, without_refusals
 from fullcount.summary import cells
 from fullcount.summary.cells import Row, plural
 from fullcount.summary.document import Cell
+from fullcount.summary.pairs import spend_denominator
 from fullcount_schemas.metrics import METRICS
 
 MOST_AGENTS, MOST_DOTS, MOST_INSTANCES = 40, 300, 600
@@ -48,7 +50,7 @@ def outcomes(result: Tables) -> Captioned | None:
     if len(instances) < len(found):
         caption += f" {len(instances):,} evenly spaced rows stand for all {len(found):,}."
     columns = [[found[instance][column] for instance in instances] for column in range(len(names))]
-    chart = charts.Grid(names, instances, columns, is_rate, len(found))
+    chart = charts.Grid([arm["label"] for arm in arms], instances, columns, is_rate, len(found))
     return Captioned("outcomes", "Outcomes by instance", caption + left_out, chart)
 
 
@@ -77,12 +79,15 @@ def ratios(result: Tables, metric: str = "tokens") -> Captioned | None:
     baseline, name = arms[0]["arm"], METRICS[metric].words
     overall = headline_ratios(result, metric)
     columns = [f"{metric}_ratio{kind}" for kind in ("", "_estimate", "_at_least", "_at_most")]
+    is_raw = spend_denominator(result) == "raw"
+    instances = result.by_instance if is_raw else views.by_instance(result.runs.filter("valid"), result.studies)
+    labels = {arm["arm"]: arm["label"] for arm in arms}
     pairs = (
-        result.by_instance.filter("paired", pl.col("arm").is_in([arm["arm"] for arm in arms]))
+        instances.filter("paired", pl.col("arm").is_in(list(labels)))
         .select("arm", "instance", "paired", "cost_estimated", *columns, ratio=pl.coalesce(columns))
         .sort("ratio", "instance", descending=[True, False], nulls_last=True)
     )
-    strips, thinned = [], False
+    strips, thinned = {}, False
     for arm in (arm["arm"] for arm in arms[1:] if arm["arm"] in overall):
         drawn, whole = pairs.filter(pl.col("ratio") > 0, arm=arm), overall[arm]
         thinned |= drawn.height > MOST_DOTS
@@ -94,19 +99,21 @@ def ratios(result: Tables, metric: str = "tokens") -> Captioned | None:
         cell, (low, high) = cells.ratio_or_bound(whole), cells.ratio_ends(whole)
         reach = (low, high) if low and high else None
         if dots:
-            strips.append(charts.Strip(arm, dots, unplaced, whole["estimate"], bool(cell.sign), reach, cell.brief))
+            strips[arm] = charts.Strip(
+                labels[arm], dots, unplaced, whole["estimate"], bool(cell.sign), reach, cell.brief
+            )
     if not strips:
         return None
-    subject = strips[0].arm if len(strips) == 1 else "each arm"
+    subject = next(iter(strips)) if len(strips) == 1 else "each arm"
     caption = f"{name.capitalize()} of {subject} relative to {baseline}, per attempt at each instance, on a log scale."
-    caption += " The headline is the ratio of totals, not the mean of these."
+    caption += f" The headline is the ratio of totals, not the mean of these.{without_refusals(result)}"
     for kind, count in (("zero", (pairs["ratio"] == 0).sum()), ("unknown", pairs["ratio"].null_count())):
         if count:
             caption += f" With no dot: {plural(int(count), f'{kind} ratio')}."
     if thinned:
         caption += f" {MOST_DOTS} evenly spaced ranks stand for all of an arm's instances."
     basis = f" ({arms[0]['basis']})" if METRICS[metric].unit == "tokens" else ""
-    chart = charts.Ratios(strips, f"{name.capitalize()}{basis}, relative to {baseline}")
+    chart = charts.Ratios(list(strips.values()), f"{name.capitalize()}{basis}, relative to {labels[baseline]}")
     return Captioned("ratios", "Ratios by instance", caption + left_out, chart)
 
 

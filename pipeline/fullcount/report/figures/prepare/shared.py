@@ -4,12 +4,16 @@ import polars as pl
 
 from fullcount.analysis.tables import Tables
 from fullcount.report.figures.charts import Amount, Interval
+from fullcount.stages.rollup.refused import never_served
 from fullcount.summary import cells
 from fullcount.summary.answer import Ranking
 from fullcount.summary.cells import Row
+from fullcount.summary.names import short_names
+from fullcount.summary.pairs import fair_denominator, refused_runs, spend_denominator
 from fullcount_schemas.metrics import METRICS
 
 MOST_ARMS = 24
+RUNS = {"raw": "all its runs (raw)", "valid": "its valid runs"}
 
 
 def is_rated(result: Tables) -> bool:
@@ -20,16 +24,19 @@ def is_rated(result: Tables) -> bool:
 def shown_arms(result: Tables, most: int = MOST_ARMS) -> tuple[list[Row], str]:
     """The baseline, then the best of the others that fit, and a sentence on the rest.
 
-    Each row of `arms` gains its `rank`, its raw `quality`, with `quality_low` and `quality_high`, and its `n`.
+    Each row of `arms` gains its `rank` and a `label`; and over the fair denominator, its `quality`, `quality_low`,
+    `quality_high` and `n`.
     """
     measure = "rate" if is_rated(result) else "score"
     quality = {f"quality{end}": f"{measure}{end}" for end in ("", "_low", "_high")}
     order = Ranking(result).order
+    rates = result.rates.filter(denominator=fair_denominator(result)).select("arm", "n", **quality)
     arms = (
-        result.arms.join(
-            result.rates.filter(denominator="raw").select("arm", "n", **quality), on="arm", how="left", validate="m:1"
+        result.arms.join(rates, on="arm", how="left", validate="m:1")
+        .with_columns(
+            rank=pl.col("arm").replace_strict(order, range(len(order))),
+            label=pl.col("arm").replace_strict(short_names(order)),
         )
-        .with_columns(rank=pl.col("arm").replace_strict(order, range(len(order))))
         .sort(pl.col("arm") != result.studies["baseline"][0], "rank")
         .to_dicts()
     )
@@ -38,8 +45,18 @@ def shown_arms(result: Tables, most: int = MOST_ARMS) -> tuple[list[Row], str]:
 
 
 def headline_ratios(result: Tables, metric: str) -> dict[str, Row]:
-    rows = result.ratios.filter("against_baseline", pl.col("n") > 0, denominator="raw", metric=metric)
+    rows = result.ratios.filter(
+        "against_baseline", pl.col("n") > 0, denominator=spend_denominator(result), metric=metric
+    )
     return {row["arm"]: row for row in rows.iter_rows(named=True)}
+
+
+def without_refusals(result: Tables) -> str:
+    """For the caption of a figure that follows `spend_denominator`."""
+    if not (count := refused_runs(result).total()):
+        return ""
+    effect = "so arms are compared over valid runs" if spend_denominator(result) == "valid" else "which count as zero"
+    return f" The provider refused {cells.plural(count, 'run')}, {effect}."
 
 
 def interval(row: Row, low: str, high: str) -> Interval:
@@ -56,11 +73,12 @@ def amount(value: float | None, estimate: float | None, known: float | None = No
 
 
 def per_run(result: Tables, name: str) -> tuple[dict[str, Amount], str]:
-    """The mean spend of each arm that has one, and a sentence on the runs that its estimates leave out."""
+    """The mean spend of each arm that has one, and sentences on the runs that it leaves out."""
     metric = METRICS[name]
     value = pl.when(pl.col("price_status") == "priced").then(metric.value) if metric.unit == "usd" else metric.value
     means = (
-        result.runs.filter(~pl.col("superseded"))
+        result.scan("runs")
+        .filter(~pl.col("superseded"), ~never_served)
         .group_by("arm")
         .agg(
             value=pl.when(~value.has_nulls()).then(value.mean()),
@@ -69,6 +87,7 @@ def per_run(result: Tables, name: str) -> tuple[dict[str, Amount], str]:
             lacking=metric.estimate.null_count(),
             runs=pl.len(),
         )
+        .collect()
     )
     amounts, left_out = {}, 0
     for arm, mean, estimate, known, lacking, runs in means.iter_rows():
@@ -79,7 +98,11 @@ def per_run(result: Tables, name: str) -> tuple[dict[str, Amount], str]:
             left_out += lacking
         if found := amount(mean, estimate, known):
             amounts[arm] = found
-    return amounts, f" Estimates leave out {cells.plural(left_out, 'run')} with none." if left_out else ""
+    notes = f" Estimates leave out {cells.plural(left_out, 'run')} with none." * bool(left_out)
+    refused = refused_runs(result).total()
+    return amounts, notes + f" Spend leaves out {cells.plural(refused, 'run')} that the provider refused." * bool(
+        refused
+    )
 
 
 def best_known_metric(result: Tables) -> str:

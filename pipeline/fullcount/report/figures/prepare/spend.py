@@ -10,9 +10,11 @@ from fullcount.report.figures.prepare.shared import (
     best_known_metric,
     headline_ratios,
     shown_arms,
+    without_refusals,
 )
 from fullcount.summary import cells
 from fullcount.summary.cells import Row
+from fullcount.summary.pairs import spend_denominator
 from fullcount.summary.phrases import MAY_HOLD_CACHE, unlogged
 from fullcount.summary.spending import on_basis
 from fullcount_schemas.metrics import METRICS
@@ -41,11 +43,12 @@ def tokens(result: Tables) -> Captioned | None:
     def bar(position: int, arm: Row) -> charts.Bar:
         estimate, ratios = arm["tokens_estimate"], tuple(texts[position] for texts in columns.values())
         estimated = 0 if estimate is None else estimate - arm["tokens_known"]
-        return charts.Bar(arm["arm"], parts[arm["arm"]], estimated, estimate is None, cells.tokens(arm).brief, ratios)
+        return charts.Bar(arm["label"], parts[arm["arm"]], estimated, estimate is None, cells.tokens(arm).brief, ratios)
 
     caption = f"Tokens of all runs, {on_basis(arms[0]['basis'])}."
     if columns:
         caption += f" Ratios are to {baseline}."
+    caption += without_refusals(result)
     if any(arm["may_hold_cache"] for arm in arms):
         caption += f" {MAY_HOLD_CACHE}"
     if names := unlogged(result):
@@ -59,7 +62,7 @@ def tokens(result: Tables) -> Captioned | None:
 def differences(result: Tables, metric: str | None = None, by: str | None = None) -> Captioned | None:
     """By default, by the first of `SPLITS` that has several parts."""
     arms, left_out = shown_arms(result)
-    rows = result.differences.filter("against_baseline", denominator="raw").filter(
+    rows = result.differences.filter("against_baseline", denominator=spend_denominator(result)).filter(
         pl.col("arm").is_in([arm["arm"] for arm in arms]), pl.col("n") > 0, pl.col("difference_estimate") != 0
     )
     if metric is None:
@@ -77,17 +80,17 @@ def differences(result: Tables, metric: str | None = None, by: str | None = None
         names |= dict.fromkeys(order[MOST_PARTS - 1 :], f"{len(order) - MOST_PARTS + 1} others")
 
     ratios, found = headline_ratios(result, metric), []
-    for arm in (arm["arm"] for arm in arms):
+    for arm, label in ((arm["arm"], arm["label"]) for arm in arms):
         own = rows.filter(by=by, arm=arm)
         parts = dict.fromkeys(names.values(), 0.0)
         for part, size in own["part", "size"].iter_rows():
             parts[names[part]] += size
         if own.height:
             total = Amount(sum(parts.values()), "estimate" if own["estimated"].any() else "figure")
-            found.append(charts.Difference(arm, parts, total, cells.ratio_or_bound(ratios.get(arm)).brief))
+            found.append(charts.Difference(label, parts, total, cells.ratio_or_bound(ratios.get(arm)).brief))
     words, baseline = METRICS[metric].words, arms[0]["arm"]
     caption = f"What each arm spent above or below {baseline}, in {words} per run on shared instances, by {SPLITS[by]}."
-    caption += " The parts add up to the net difference."
+    caption += f" The parts add up to the net difference.{without_refusals(result)}"
     axis = axis_title(result, metric, " per run, less the baseline's")
     chart = charts.Differences(found, list(dict.fromkeys(names.values())), axis, METRICS[metric].unit)
     return Captioned("differences", "Where the difference comes from", caption + left_out, chart)

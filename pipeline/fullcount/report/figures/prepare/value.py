@@ -8,6 +8,7 @@ from fullcount.analysis.tables import Tables
 from fullcount.report.figures import charts
 from fullcount.report.figures.charts import Captioned, Point, State
 from fullcount.report.figures.prepare.shared import (
+    RUNS,
     amount,
     axis_title,
     best_known_metric,
@@ -18,6 +19,7 @@ from fullcount.report.figures.prepare.shared import (
     shown_arms,
 )
 from fullcount.summary.cells import Row, listing, plural
+from fullcount.summary.pairs import fair_denominator
 from fullcount_schemas.metrics import METRICS, WHOLES
 
 EVERY_PLAN_UP_TO, MOST_NAMED_PLANS = 12, 3
@@ -34,7 +36,7 @@ def ranking(result: Tables, metric: str | None = None) -> Captioned | None:
     metric = metric or leading_metric(result)
     spend, partly = per_run(result, metric)
     rows = [
-        charts.Rank(arm["arm"], arm["quality"], interval(arm, "quality_low", "quality_high"), spend.get(arm["arm"]))
+        charts.Rank(arm["label"], arm["quality"], interval(arm, "quality_low", "quality_high"), spend.get(arm["arm"]))
         for arm in sorted(arms, key=lambda arm: arm["rank"])
     ]
     quality = _quality(result) if any(row.quality is not None for row in rows) else None
@@ -42,7 +44,7 @@ def ranking(result: Tables, metric: str | None = None) -> Captioned | None:
     if not (quality or spent):
         return None
     sides = [f"{quality} with its 95% interval"] * bool(quality) + [f"mean {spent}"] * bool(spent)
-    caption = f"Each arm's {', and '.join(sides)}, over all its runs (raw).{partly}"
+    caption = f"Each arm's {', and '.join(sides)}, over {RUNS[fair_denominator(result)]}.{partly}"
     if METRICS[metric].unit == "tokens" and spent:
         caption += f" Tokens are on the {arms[0]['basis']} basis."
     if (qualities := [row.quality for row in rows if row.quality is not None]) != sorted(qualities, reverse=True):
@@ -57,24 +59,26 @@ def cost(result: Tables, metric: str | None = None) -> Captioned | None:
     metric, quality = metric or best_known_metric(result), _quality(result)
     spend, partly = per_run(result, metric)
     points = {
-        name: Point(name, spend[name], arm["quality"], interval(arm, "quality_low", "quality_high"))
+        name: Point(arm["label"], spend[name], arm["quality"], interval(arm, "quality_low", "quality_high"))
         for arm in arms
         if (name := arm["arm"]) in spend and arm["quality"] is not None
     }
     if not points:
         return None
-    over, notes = "all its runs (raw)", []
+    denominator = fair_denominator(result)
+    over, notes = RUNS[denominator], []
 
     # The frontier and the plans are over the instances common to all arms, so the arms' points must be too.
-    places = result.frontier.filter(pl.col("arm").is_in(list(points)), denominator="raw", metric=metric)
-    plans = result.strategies.filter(pl.col("arm").is_in(list(points)), denominator="raw")
+    places = result.frontier.filter(pl.col("arm").is_in(list(points)), denominator=denominator, metric=metric)
+    plans = result.strategies.filter(pl.col("arm").is_in(list(points)), denominator=denominator)
     common, most = min(places["n"], default=0), max(arm["n"] for arm in arms if arm["arm"] in points)
     if 2 * common < most:
         if places.height > 1:
             notes.append("The arms share too few instances for a frontier.")
         places, plans = places.clear(), plans.clear()
     elif common < most:
-        over = f"the {plural(common, 'instance')} that every arm ran"
+        which = "with a valid run of every arm" if denominator == "valid" else "that every arm ran"
+        over = f"the {plural(common, 'instance')} {which}"
     plain = {row["arm"]: row for row in plans.filter(pl.col("then").is_null(), tries=1).iter_rows(named=True)}
     for row in places.drop_nulls("quality").iter_rows(named=True):
         name, point = row["arm"], points[row["arm"]]
@@ -82,7 +86,8 @@ def cost(result: Tables, metric: str | None = None) -> Captioned | None:
         if own.state != "bound":
             own = amount(row["spend"] if own.state == "figure" else None, row["spend_estimate"]) or own
         if common < most:
-            point = Point(name, own, row["quality"], interval(plain[name], "rate_low", "rate_high") if plain else None)
+            ends = interval(plain[name], "rate_low", "rate_high") if name in plain else None
+            point = dataclasses.replace(point, quality=row["quality"], interval=ends)
         points[name] = dataclasses.replace(point, spend=own)
     best = places.filter("on_frontier_estimate").sort("spend_estimate")
     is_placed = places["spend_estimate"].count() > 1 and all(points[arm].spend.state != "bound" for arm in best["arm"])
@@ -96,7 +101,7 @@ def cost(result: Tables, metric: str | None = None) -> Captioned | None:
         caption += " Retries and hand-overs use the recorded attempts, and assume that failure can be checked."
     if unplaced := [arm["arm"] for arm in arms if arm["arm"] not in points]:
         notes.append(f"Not shown, for want of a figure: {listing(unplaced)}.")
-    axes = axis_title(result, metric, " per instance"), f"{quality.capitalize()} (raw)"
+    axes = axis_title(result, metric, " per instance"), f"{quality.capitalize()} ({denominator})"
     chart = charts.Cost([*points.values()], retries, handovers, frontier, *axes, METRICS[metric].unit, is_rated(result))
     return Captioned("cost", f"Cost against {quality}", " ".join([caption, *notes]) + left_out, chart)
 
@@ -117,12 +122,16 @@ def _plans(plans: pl.DataFrame, metric: str, arms: dict[str, Point]) -> tuple[li
     named = found if len(found) <= MOST_NAMED_PLANS else [*matching[: MOST_NAMED_PLANS - 1], *unbeaten[-1:]]
     named = named or [row for row in found if not row["then"]][:1]
 
+    labels, numbers = {arm: arms[arm].name for arm in arms}, {arm: str(at) for at, arm in enumerate(arms, 1)}
+
+    def name(row: Row, names: dict[str, str]) -> str:
+        tries = f" \N{MULTIPLICATION SIGN}{row['tries']}" * (row["tries"] > 1)
+        return names[row["arm"]] + tries + (f" → {names[row['then']]}" if row["then"] else "") if row in named else ""
+
     def point(row: Row) -> Point:
-        name = row["arm"] + f" \N{MULTIPLICATION SIGN}{row['tries']}" * (row["tries"] > 1)
-        name += f" → {row['then']}" if row["then"] else ""
         states = {arms[arm].spend.state for arm in (row["arm"], row["then"]) if arm}
         state: State = "figure" if row[metric] is not None and states == {"figure"} else "estimate"
-        return Point(name if row in named else "", charts.Amount(row[spent], state), row["rate"])
+        return Point(name(row, labels), charts.Amount(row[spent], state), row["rate"], by_number=name(row, numbers))
 
     if len(found) > EVERY_PLAN_UP_TO:  # each arm's first retry stays, to show what one buys
         few = len(arms) <= EVERY_PLAN_UP_TO
@@ -133,8 +142,9 @@ def _plans(plans: pl.DataFrame, metric: str, arms: dict[str, Point]) -> tuple[li
 def budgets(result: Tables, metric: str | None = None) -> Captioned | None:
     """By default in every metric, or with many arms in the leading one."""
     arms, left_out = shown_arms(result, MOST_CURVES)
-    baseline, *others = (arm["arm"] for arm in arms)
-    rows = result.budgets.filter(pl.col("arm").is_in([baseline, *others]), pl.col("budget") > 0, denominator="raw")
+    labels, over = {arm["arm"]: arm["label"] for arm in arms}, fair_denominator(result)
+    baseline, *others = labels
+    rows = result.budgets.filter(pl.col("arm").is_in(list(labels)), pl.col("budget") > 0, denominator=over)
     telling = rows.filter(pl.col("rate_estimate") > 0).unique(["arm", "metric"])["metric"]
     metrics = [name for name in ([metric] if metric else WHOLES) if name in telling]
     if not metrics:
@@ -148,12 +158,12 @@ def budgets(result: Tables, metric: str | None = None) -> Captioned | None:
         for (arm, name), points in rows.sort("budget").partition_by("arm", "metric", as_dict=True).items()
         if points["rate_estimate"].count() or points["rate_at_least"].max()
     }
-    crossed = result.crossings.filter("against_baseline", pl.col("crossings") > 0, denominator="raw")
+    crossed = result.crossings.filter("against_baseline", pl.col("crossings") > 0, denominator=over)
     crossings = {(arm, name): at for arm, name, at in crossed["arm", "metric", "last_crossing"].iter_rows()}
     others = [arm for arm in others if any((arm, name) in curves for name in metrics)]
     panels = [
         charts.Panel(
-            arm if len(others) > 1 and name == metrics[0] else "",
+            labels[arm] if len(others) > 1 and name == metrics[0] else "",
             curves.get((arm, name)),
             curves.get((baseline, name)),
             crossings.get((arm, name)),
@@ -163,14 +173,16 @@ def budgets(result: Tables, metric: str | None = None) -> Captioned | None:
         for arm in others or [""]
         for name in metrics
     ]
-    caption = "The resolve rate, had each run been stopped at a budget: a run that spent more counts as unresolved."
+    caption = f"The {over} resolve rate, had each run been stopped at a budget: one that spent more is unresolved."
     caption += " Bands are 95% intervals, and budgets are on a log scale."
     if "tokens" in metrics:
         caption += f" Tokens are on the {arms[0]['basis']} basis."
     if any(curve.state == "bound" for (_, name), curve in curves.items() if name in metrics):
         caption += " Where spend is missing, a dotted line is the least that the rate can be, and its band the range."
     columns = len(metrics) if len(metrics) > 1 else min(len(panels), 2 if len(panels) <= 8 else 3)
-    chart = charts.Budgets(panels, columns, others[0] if len(others) == 1 else "the arm named", baseline)
+    chart = charts.Budgets(
+        panels, columns, labels[others[0]] if len(others) == 1 else "the arm named", labels[baseline]
+    )
     return Captioned("budgets", "Success against budget", caption + left_out, chart)
 
 
