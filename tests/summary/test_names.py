@@ -8,7 +8,7 @@ import pytest
 import fullcount
 from fullcount import summary
 from fullcount.report.figures import prepare
-from fullcount.summary.names import LONGEST, short_names, shortener
+from fullcount.summary.names import LONGEST, Shortener, short_names
 
 HIGH, LOW = (
     f"anthropic/claude-sonnet-4-5-20250929+mini-swe-agent+reasoning-{effort}+bash" for effort in ("high", "low")
@@ -35,7 +35,7 @@ def test_short_names_are_distinct_and_never_longer(seed):
 
 
 def test_a_run_id_stays_whole():
-    text = shortener([HIGH, LOW])(f"{HIGH}'s run {HIGH}/1/1 beat {LOW}.")
+    text = Shortener([HIGH, LOW]).text(f"{HIGH}'s run {HIGH}/1/1 beat {LOW}.")
     assert text == f"anthropic/claude-sonnet…high…'s run {HIGH}/1/1 beat anthropic/claude-sonnet…low…."
 
 
@@ -52,3 +52,6 @@ def test_the_screen_and_figures_shorten_alike_and_the_json_does_not():
     assert all(name in text for name in (*short, summary.SHORTENED))
     assert {point.name for point in prepare.cost(result).chart.points} == short
     assert HIGH in json.loads(summary.as_json(result))["summary"]["answer"][0]
+    prose, key = result._repr_html_().split("Names in full")
+    assert HIGH not in prose
+    assert all(name in key for name in (*short, HIGH, LOW))

@@ -35,21 +35,22 @@ def of_studies(result: Tables, chosen: list[str], drawing: DrawingProcess) -> di
     drawing.start({f"{folder}figures/{figure.name}": figure.chart for folder in figures for figure in figures[folder]})
 
     texts: dict[str, str] = {}
-    pages = {}
+    pages, tables = {}, {}
     for folder, study in studies.items():
         written, pages[folder] = _study(study, figures[folder], is_batch)
         texts |= {folder + name: text for name, text in written.items()}
+        tables |= {folder + name: data for name, data in plain.csv_files(study).items()}
     pictures = drawing.finish()
     for folder, draft in pages.items():
         svgs = {figure.name: pictures[f"{folder}figures/{figure.name}.svg"] for figure in figures[folder]}
         texts[f"{folder}report.html"] = page.with_pictures(draft, svgs)
-    return {name: text.encode() for name, text in texts.items()} | pictures
+    return {name: text.encode() for name, text in texts.items()} | tables | pictures
 
 
 def of_batch(result: Tables, chosen: list[str]) -> dict[str, bytes]:
     folder_of = folders(result)
     texts = index.files(result, {name: folder_of[name] for name in chosen})
-    return {name: text.encode() for name, text in texts.items()}
+    return {name: text.encode() for name, text in texts.items()} | plain.csv_files(result)
 
 
 def _study(result: Tables, figures: list[Captioned], in_batch: bool) -> tuple[dict[str, str], str]:
@@ -63,7 +64,6 @@ def _study(result: Tables, figures: list[Captioned], in_batch: bool) -> tuple[di
         "methods.tex": latex.paragraph(paragraph),
         "numbers.tex": macros.numbers(result, label),
         "paper.tex": latex.sample_paper(document, tables, figures),
-        **plain.csv_files(result),
     }
     for table in tables:
         texts[f"tables/{table.name}.tex"] = booktabs.table(table, label)

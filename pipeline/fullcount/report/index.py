@@ -34,7 +34,6 @@ def files(result: Tables, folders: Mapping[str, str]) -> dict[str, str]:
     return {
         "report.html": page.of_batch(document, {name: f"{folder}report.html" for name, folder in folders.items()}),
         "report.md": plain.report(document, []) + (f"\n## Full reports\n\n{links}" if links else ""),
-        **plain.csv_files(result),
     }
 
 

@@ -19,7 +19,10 @@ def as_text(result: Tables) -> str:
 def as_html(result: Tables) -> str:
     template = page.templates().get_template("notebook.html")
     return template.render(
-        document=summary.describe(result), unfolded=OPEN, tables=_tables(result), style=page.asset("blocks.css")
+        document=summary.shortener(result).with_key(summary.describe(result)),
+        unfolded=OPEN,
+        tables=_tables(result),
+        style=page.asset("blocks.css"),
     )
 
 

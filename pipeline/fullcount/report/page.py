@@ -15,7 +15,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from fullcount import __version__
+from fullcount import __version__, summary
 from fullcount.analysis.tables import Tables
 from fullcount.common.text import printable
 from fullcount.report import trees
@@ -32,7 +32,9 @@ COMPRESSION = 4  # the higher levels take three times as long, for a tenth less
 def of_study(result: Tables, document: Document, figures: list[Captioned], in_batch: bool) -> str:
     """The page, with places for `with_pictures` to fill."""
     runs = _packed(trees.for_page(result, result.by_instance.head(MOST_INSTANCES)))
-    whole = dataclasses.replace(document, sections=[*document.sections, *_inputs(result)])
+    names = summary.shortener(result)
+    figures = [dataclasses.replace(figure, caption=names.text(figure.caption)) for figure in figures]
+    whole = Document(document.title, [*names.with_key(document).sections, *_inputs(result)])
     return _page(whole, figures=figure_places(document, figures), links={}, runs=runs, is_study=True, in_batch=in_batch)
 
 

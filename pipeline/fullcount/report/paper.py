@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from fullcount.analysis.tables import Tables
-from fullcount.report.figures.prepare.spend import SPLITS
 from fullcount.summary.budgets import budget_metrics
 from fullcount.summary.document import Document, Table
 from fullcount.summary.pairs import is_graded
 from fullcount.summary.phrases import MAY_HOLD_CACHE, METRIC_NAMES, unlogged
 from fullcount.summary.spending import on_basis
+from fullcount.summary.why import SPLITS
 
 MOST_ROWS = 200
 DENOMINATORS = "Raw counts every run; valid leaves out runs that could not be graded."

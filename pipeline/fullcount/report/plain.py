@@ -1,6 +1,7 @@
 """Markdown and CSV."""
 
 import dataclasses
+import io
 from itertools import pairwise
 
 import polars as pl
@@ -47,7 +48,7 @@ def captioned(table: PaperTable) -> str:
     return f"{markdown_table(table.table)}\n\n{markdown_text(table.caption)}\n"
 
 
-def csv_files(result: Tables) -> dict[str, str]:
+def csv_files(result: Tables) -> dict[str, bytes]:
     """The data behind the report's tables, at full precision. An empty field is unknown."""
     names = [*SUMMARY_TABLES, "slices"]
     if result.studies.height == 1:
@@ -56,7 +57,10 @@ def csv_files(result: Tables) -> dict[str, str]:
         "missing": shortfalls.gaps_by_reason(result),
         "incomplete": shortfalls.incomplete_runs(result),
     }
-    as_text = pl.col(pl.String).str.replace(FORMULA, "'${1}")
-    return {
-        f"tables/{name}.csv": frame.with_columns(as_text).write_csv() for name, frame in frames.items() if frame.height
-    }
+    return {f"tables/{name}.csv": _csv(frame) for name, frame in frames.items() if frame.height}
+
+
+def _csv(frame: pl.DataFrame) -> bytes:
+    file = io.BytesIO()
+    frame.with_columns(pl.col(pl.String).str.replace(FORMULA, "'${1}")).write_csv(file)
+    return file.getvalue()

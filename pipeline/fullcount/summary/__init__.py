@@ -10,12 +10,12 @@ from fullcount.summary import batch, budgets, changes, findings, pricing, shortf
 from fullcount.summary.answer import answer
 from fullcount.summary.cells import plural
 from fullcount.summary.document import Block, Bullets, Document, Section, Table
-from fullcount.summary.names import shortener
+from fullcount.summary.names import Shortener
 from fullcount.summary.phrases import named
 from fullcount.summary.render import markdown as as_markdown
 from fullcount.summary.render import terminal
 
-__all__ = ["as_json", "as_markdown", "as_text", "describe", "opening"]
+__all__ = ["as_json", "as_markdown", "as_text", "describe", "opening", "shortener"]
 
 FEW, MANY = 8, 1000  # rows of a list, in the short form and in the full one
 SCREEN, RANKED = 20, 10  # rows of the opening's table; and of arms, below all that is said of them
@@ -103,11 +103,15 @@ def opening(result: Tables) -> Document:
     return _document(_title(result), _first(result, SCREEN, RANKED))
 
 
+def shortener(result: Tables) -> Shortener:
+    """Of the arms' names. In a diff, those are the studies'."""
+    return Shortener(result.studies["study"] if changes.is_diff(result) else result.arms["arm"])
+
+
 def as_text(result: Tables, whole: bool = True) -> str:
-    document, arms = describe(result) if whole else opening(result), result.arms["arm"].to_list()
-    shorten = shortener([*arms, *result.studies["study"]] if changes.is_diff(result) else arms)
-    text = terminal(document, shorten)
-    return text if text == terminal(document) else f"{text}\n\n{SHORTENED}"
+    names = shortener(result)
+    text = terminal(names.document(describe(result) if whole else opening(result)))
+    return f"{text}\n\n{SHORTENED}" if names.used else text
 
 
 def as_json(result: Tables) -> str:

@@ -7,6 +7,7 @@ from fullcount.summary import answer, cells
 from fullcount.summary.cells import number_of, text_of
 from fullcount.summary.document import Block, Bullets, Section, Table
 from fullcount.summary.phrases import the_rest, unlogged
+from fullcount.summary.ranking import Ranking
 
 
 def sections(result: Tables, most: int, in_words: int) -> list[Section]:
@@ -29,7 +30,7 @@ def sections(result: Tables, most: int, in_words: int) -> list[Section]:
         notes,
     ]
     answers = [
-        f"{name}: {answer.sentences(answer.Ranking(result.study(name)))[0]}"
+        f"{name}: {answer.sentences(Ranking(result.study(name)))[0]}"
         for name in (read["study"] if read.height <= in_words else ())
     ]
     errors = [f"{study}: {error}" for study, error in result.studies.drop_nulls("error")["study", "error"].iter_rows()]

@@ -10,6 +10,7 @@ from fullcount.summary.cells import QUALITY_FORMS, Row, plural, text_of
 from fullcount.summary.document import Block, Bullets, Cell, Column, Section, Table
 from fullcount.summary.findings import VERDICTS
 from fullcount.summary.phrases import METRIC_NAMES, capital, named, the_rest
+from fullcount.summary.ranking import Ranking
 from fullcount_schemas.metrics import METRICS, WHOLES
 
 FAILING = ("regression", "unchecked")  # the kinds of change that fail a diff
@@ -32,7 +33,7 @@ def opening(result: Tables, most: int) -> Section:
     findings = [headline, *_by_text(worse.head(most)["study", "detail"].rows(), arms)]
     notes = _by_text(found.filter(~pl.col("kind").is_in(FAILING))["study", "detail"].rows(), arms)
     if len(arms) == 1:
-        figures = answer.sentences(answer.Ranking(result))[1:]
+        figures = answer.sentences(Ranking(result))[1:]
         findings = [text for text in findings if text.lower() not in " ".join(figures).lower()]
         _, *rest = answer.answer(result, most).blocks
         return Section("answer", "In short", [Bullets([" ".join(findings), *figures, *notes]), *rest])
@@ -40,7 +41,7 @@ def opening(result: Tables, most: int) -> Section:
     rows, remarks = [], []
     for name in result.studies["study"].head(most):
         study = result.study(name)
-        ranking = answer.Ranking(study)
+        ranking = Ranking(study)
         pair = ranking.pairs["new"]
         rows.append({"study": name, "pair": pair, **ranking.arms})
         if ranking.saver(pair, ranking.metric):

@@ -4,7 +4,7 @@ import re
 import shutil
 import textwrap
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import accumulate, zip_longest
 from operator import attrgetter
 
@@ -24,14 +24,14 @@ def _width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
-def _text_table(table: Table, room: int, shown: Callable[[str], str]) -> list[str]:
+def _text_table(table: Table, room: int) -> list[str]:
     """One that is too wide wraps its headers, then has signs for words such as "at least", then wraps its prose.
 
     If that is not enough, it continues below, with its first column again.
     """
     for wording, split in (("text", str.splitlines), ("text", str.split), ("signed", str.split)):
         texts = [table.headers, *(map(attrgetter(wording), row) for row in table.rows)]
-        rows = [list(map(shown, row)) for row in texts]
+        rows = [list(map(printable, row)) for row in texts]
         widths = [max(map(_width, (*split(header), *column)), default=0) for header, *column in zip(*rows, strict=True)]
         if sum(widths) + 2 * len(widths) <= room:
             break
@@ -46,7 +46,7 @@ def _text_table(table: Table, room: int, shown: Callable[[str], str]) -> list[st
     if sum(widths) + 2 * len(widths) > room and len(widths) > 2:
         fitting = max(2, sum(end <= room for end in accumulate(width + 2 for width in widths)))
         left, rest = range(fitting), [0, *range(fitting, len(widths))]
-        return [*_text_table(table.only(left), room, shown), "", *_text_table(table.only(rest), room, shown)]
+        return [*_text_table(table.only(left), room), "", *_text_table(table.only(rest), room)]
 
     def padded(text: str, width: int, to_right: bool) -> str:
         gap = " " * (width - _width(text))
@@ -68,20 +68,17 @@ def _wrap(text: str, width: int, first: str = "") -> list[str]:
     )
 
 
-def terminal(document: Document, shorten: Callable[[str], str] = str) -> str:
+def terminal(document: Document) -> str:
     width = min(shutil.get_terminal_size((120, 24)).columns, 120) - 2
-
-    def shown(text: str) -> str:
-        return printable(shorten(text))
 
     def lines(block: Block) -> list[str]:
         if isinstance(block, Table):
-            return _text_table(block, width + 2, shown)
+            return _text_table(block, width + 2)
         if isinstance(block, Code):
             return [f"  {printable(line)}" for line in block.lines]
         if isinstance(block, Bullets):
-            return [line for item in block.items for line in _wrap(shown(item), width, "- ")]
-        return _wrap(shown(block), width)
+            return [line for item in block.items for line in _wrap(printable(item), width, "- ")]
+        return _wrap(printable(block), width)
 
     parts = [printable(document.title)]
     for section in document.sections:

@@ -19,7 +19,7 @@ IN_WORDS, MOST_PARTS, MOST_TOOLS = 8, 5, 4
 MOSTLY = 2 / 3
 FACTORED = ("tokens", "calls", "tokens_per_call")
 MOST_UNSPLIT = 0.05  # of the spend; with more of no known kind, a split by kind misleads
-BY = {"role": "role", "agent": "named worker", "model": "model", "kind": "kind of token"}
+SPLITS = {"role": "role", "agent": "named worker", "model": "model", "kind": "kind of token"}
 KIND_NAMES = {"input": "uncached input", "cache_write": "cache writes", "cache_read": "cache reads"}
 
 
@@ -95,7 +95,7 @@ def calls_and_size(pair: Pair, over: str) -> list[str]:
 
 def _telling_splits(rows: pl.DataFrame) -> list[pl.DataFrame]:
     """The ways to split that have several parts. Named workers are one only if they divide the workers."""
-    splits = {by: rows.filter(by=by) for by in BY}
+    splits = {by: rows.filter(by=by) for by in SPLITS}
     if splits["agent"]["part"].n_unique() == splits["role"]["part"].n_unique():
         del splits["agent"]
     spent = pl.col("arm_estimate") + pl.col("baseline_estimate")
@@ -132,7 +132,9 @@ def _split_table(result: Tables, rows: pl.DataFrame) -> list[Block]:
     columns: list[Column] = [*naming(result), *((header, partial(total, among)) for header, among in groups)]
     against = "the other arm" if result.studies["all_pairs"][0] else result.studies["baseline"][0]
     attempt = "valid attempt" if over == "valid" else "attempt"
-    lead = f"{capital(metric.words)} above those of {against}, by {BY[by]}, for one {attempt} at each shared instance:"
+    lead = (
+        f"{capital(metric.words)} above those of {against}, by {SPLITS[by]}, for one {attempt} at each shared instance:"
+    )
     return [lead, Table.of(f"differences_by_{by}", pairs.to_dicts(), columns)]
 
 

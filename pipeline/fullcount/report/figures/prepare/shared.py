@@ -6,10 +6,10 @@ from fullcount.analysis.tables import Tables
 from fullcount.report.figures.charts import Amount, Interval
 from fullcount.stages.rollup.refused import never_served
 from fullcount.summary import cells
-from fullcount.summary.answer import Ranking
 from fullcount.summary.cells import Row
 from fullcount.summary.names import short_names
 from fullcount.summary.pairs import fair_denominator, refused_runs, spend_denominator
+from fullcount.summary.ranking import Ranking
 from fullcount_schemas.metrics import METRICS
 
 MOST_ARMS = 24

@@ -17,9 +17,9 @@ from fullcount.summary.cells import Row
 from fullcount.summary.pairs import spend_denominator
 from fullcount.summary.phrases import MAY_HOLD_CACHE, unlogged
 from fullcount.summary.spending import on_basis
+from fullcount.summary.why import SPLITS
 from fullcount_schemas.metrics import METRICS
 
-SPLITS = {"role": "role", "agent": "worker", "model": "model", "kind": "kind of token"}
 MOST_PARTS = 6
 
 

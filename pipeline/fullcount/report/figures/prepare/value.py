@@ -18,13 +18,13 @@ from fullcount.report.figures.prepare.shared import (
     per_run,
     shown_arms,
 )
+from fullcount.summary.budgets import PLAN_COLUMNS
 from fullcount.summary.cells import Row, listing, plural
 from fullcount.summary.pairs import fair_denominator
 from fullcount_schemas.metrics import METRICS, WHOLES
 
 EVERY_PLAN_UP_TO, MOST_NAMED_PLANS = 12, 3
 EVERY_METRIC_UP_TO, MOST_CURVES = 4, 13  # arms
-PLAN_ESTIMATES = {"tokens": "tokens_estimate", "cost_usd": "cost_estimate_usd"}
 
 
 def _quality(result: Tables) -> str:
@@ -108,17 +108,17 @@ def cost(result: Tables, metric: str | None = None) -> Captioned | None:
 
 def _plans(plans: pl.DataFrame, metric: str, arms: dict[str, Point]) -> tuple[list[Point], list[Point]]:
     """Retries and hand-overs. Of many, those that nothing else beats; the best of these are named."""
-    if metric not in PLAN_ESTIMATES:
+    if metric not in PLAN_COLUMNS:
         return [], []
     rows = plans.filter(pl.col("then").is_in(list(arms)).fill_null(pl.col("tries") > 1))
-    spent = PLAN_ESTIMATES[metric]
+    _, spent, rival = PLAN_COLUMNS[metric]
     found = rows.drop_nulls(spent).sort(spent, -pl.col("rate"), "tries", "then", "arm").to_dicts()
     unbeaten: list[Row] = []
     for row in found:
         cheaper = [arm.quality for arm in arms.values() if arm.spend.value <= row[spent] and arm.spend.state != "bound"]
         if row["rate"] > max(cheaper + [other["rate"] for other in unbeaten[-1:]], default=0) + 1e-9:
             unbeaten.append(row)
-    matching = [row for row in unbeaten if row[f"matches_on_{metric.removesuffix('_usd')}"]]
+    matching = [row for row in unbeaten if row[rival]]
     named = found if len(found) <= MOST_NAMED_PLANS else [*matching[: MOST_NAMED_PLANS - 1], *unbeaten[-1:]]
     named = named or [row for row in found if not row["then"]][:1]
 
