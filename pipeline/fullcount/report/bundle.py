@@ -35,7 +35,8 @@ def of_studies(result: Tables, chosen: list[str], drawing: DrawingProcess) -> di
     drawing.start({f"{folder}figures/{figure.name}": figure.chart for folder in figures for figure in figures[folder]})
 
     texts: dict[str, str] = {}
-    pages, tables = {}, {}
+    tables: dict[str, bytes] = {}
+    pages = {}
     for folder, study in studies.items():
         written, pages[folder] = _study(study, figures[folder], is_batch)
         texts |= {folder + name: text for name, text in written.items()}
