@@ -69,9 +69,8 @@ def _add_by_name(plan: Plan, family: Family) -> str | None:
     have = {(run.arm.casefold(), run.instance.casefold()): run[:3] for run in before}
     shared = [have[arm, task] for arm, task, _ in runs if (arm, task) in have]
     others = [other for other in plan.read if other.documents != family.documents]
-    is_copy = family.is_copy_of(others)
     is_like = any((other.usage.columns, other.way) == (family.usage.columns, family.way) for other in others)
-    if shared and not (is_like and family.has_usage and not is_copy):
+    if shared and not (is_like and family.has_usage and not family.is_copy_of(others)):
         spent = set(kept.with_usage if family.has_usage else ())
         is_spent = 2 * sum(run in spent for run in shared) >= len(shared) and 2 * len(before) >= len(runs)
         if (new := len(runs) - len(shared)) and is_spent:
@@ -81,7 +80,7 @@ def _add_by_name(plan: Plan, family: Family) -> str | None:
     has_logs = any(other.section == "transcripts" or "transcripts" in other.keys for other in plan.entries)
     if has_logs and not plan.read and family.has_tokens and len(runs) >= kept.counted.height:
         return _replace_logs(plan, entry, len(runs), kept.spent)
-    if is_copy or is_grades or (has_logs and known.instances.isdisjoint(run[1] for run in runs)):
+    if is_grades or family.is_copy_of(others) or (has_logs and known.instances.isdisjoint(run[1] for run in runs)):
         return "it may tell of the same runs under other names"
     earlier = plan.entries
     if shared or not (naming.arm or len(known.arms) == 1):

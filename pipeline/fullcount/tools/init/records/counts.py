@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fullcount.formats.table import cells
 from fullcount.formats.table.columns import COUNTS, KINDS
-from fullcount.formats.table.propose import candidates, meaning, words
+from fullcount.formats.table.propose import candidates, words
 from fullcount.tools.init.draft import as_doubt
 from fullcount.tools.init.records.shapes import BARE, bare_count, is_verdict, number, stands_for
 
@@ -64,8 +64,9 @@ class Figures:
 
 def usage_in(fields: Fields) -> Figures:
     found = Figures()
-    numeric = [name for name, values in fields.items() if meaning(name) and any(map(number, values))]
-    zeros = [name for name, values in fields.items() if meaning(name) and 0 in map(number, values)]
+    spend = [name for name in fields if stands_for(name) in (*COUNTS, "cost_usd")]
+    numeric = [name for name in spend if any(map(number, fields[name]))]
+    zeros = [name for name in spend if name not in numeric and 0 in map(number, fields[name])]
     lead = next((name for ours in ("output_tokens", "tokens") for name in candidates(numeric, ours)), "")
 
     def closeness(name: str) -> tuple[bool, int]:

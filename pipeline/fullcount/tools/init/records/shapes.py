@@ -123,6 +123,8 @@ def bare_count(fields: Mapping[str, Sequence[Any]], kind: set[str]) -> str:
 
 def number(value: Any) -> float | None:
     if isinstance(value, str):
+        if value.isdecimal():  # nearly every cell of a large table
+            return float(value)
         return next(map(float, cells.readings(value, "usd").values()), None)
     return value if type(value) in (int, float) and value == value else None
 
