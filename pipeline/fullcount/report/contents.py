@@ -89,11 +89,10 @@ def _validity(row: Row) -> Cell:
 
 
 def _release(result: Tables) -> Section:
-    exact = result.runs.select("run_id", is_exact=pl.col("missing") == 0)
-    rows = trees.with_caveats(result, result.release, ["run_id"]).join(
-        exact, on="run_id", maintain_order="left", validate="m:1"
-    )
-    kinds = [kind for kind in cells.KIND_HEADERS if "cache" not in kind or (rows[kind] > 0).any()]
+    rows = trees.with_caveats(result, result.release.head(summary.MANY), ["run_id"])
+    exact = result.runs.filter(pl.col("run_id").is_in(rows["run_id"].implode()), missing=0)["run_id"]
+    rows = rows.with_columns(is_exact=pl.col("run_id").is_in(exact.implode()))
+    kinds = [kind for kind in cells.KIND_HEADERS if "cache" not in kind or (result.release[kind] > 0).any()]
 
     def missing(row: Row) -> Cell:
         note = "the run's total has them" if row["missing"] and row["is_exact"] else ""
@@ -114,7 +113,7 @@ def _release(result: Tables) -> Section:
     blocks: list[Block] = [
         "One row per run and role, with what a release decision needs. Input is uncached. Input and output are unknown"
         " where the source gives only their sum. Wall time and the denominator are the whole run's.",
-        Table.of("release", rows.head(summary.MANY).to_dicts(), columns).informative(),
-        *the_rest(rows.height, summary.MANY, "tables/release.csv"),
+        Table.of("release", rows.to_dicts(), columns).informative(),
+        *the_rest(result.release.height, summary.MANY, "tables/release.csv"),
     ]
     return Section("release", "Release record", blocks)

@@ -95,7 +95,8 @@ def for_page(result: Tables, rows: pl.DataFrame) -> dict[str, object]:
 
 def _runs(result: Tables, rows: pl.DataFrame) -> pl.DataFrame:
     """With how many `agents` each has, and how many of them are `shown`."""
-    members = result.agents.group_by("run_id").agg(agents=pl.len(), agents_tokens=pl.col("tokens_known").sum())
+    agents = result.scan("agents").group_by("run_id")
+    members = agents.agg(agents=pl.len(), agents_tokens=pl.col("tokens_known").sum()).collect()
     wanted = pl.col("agents").fill_null(0).clip(upper_bound=MOST_IN_A_RUN)
     return (
         result.runs.join(rows.select("instance", "arm").with_row_index("row"), on=["instance", "arm"], validate="m:1")
@@ -108,12 +109,14 @@ def _runs(result: Tables, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _agents(result: Tables, runs: pl.DataFrame) -> pl.DataFrame:
     key = ["run_id", "agent_id"]
-    agents = result.agents.join(runs.select("run_id", "position", run_missing="missing"), on="run_id", validate="m:1")
+    shown = runs.lazy().select("run_id", "position", run_missing="missing")
+    agents = result.scan("agents").join(shown, on="run_id", validate="m:1").collect()
+    ledger = result.scan("ledger").join(shown, on="run_id", how="semi")
     # In an exact run nothing is missing: only the split among its agents is not known.
     agents = agents.with_columns(missing=pl.when(pl.col("run_missing") > 0).then("missing").otherwise(0))
     length = pl.col("ended_s").max().over("position")
     return (
-        in_order(agents.join(views.models(result.scan("ledger"), key), on=key, how="left", validate="m:1"))
+        in_order(agents.join(views.models(ledger, key), on=key, how="left", validate="m:1"))
         .with_columns(
             active_s=pl.col("ended_s") - pl.col("began_s"),
             left=pl.when(length > 0).then(100 * pl.col("began_s") / length).round(1),

@@ -38,7 +38,7 @@ def draw(chart: Budgets) -> Figure:
     names, room = [panel.title for panel in panels if panel.title], c.RIGHT - LEFT if by_metric else width
     key = names if any(c.width_of(name) > 1.3 * room for name in names) else []  # cut so short, they would say nothing
     titles = map(str, count(1)) if key else iter(c.fit(names, room))
-    canvas = c.Canvas(bottom + (c.LINE * len(key) + 4 if key else 0))
+    canvas = c.Canvas(bottom + c.key_room(key))
     canvas.legend(handles)
     canvas.key(bottom + 1, key)
     highest = max(max(curve.high) for panel in panels for curve in (panel.arm, panel.baseline) if curve)

@@ -30,6 +30,7 @@ RIGHT = WIDTH - MARGIN
 SIZE = 7
 LINE = 10
 AXIS_ROOM = 27
+KEY_INDENT = 17
 INK, MUTED, RULE, PALE = "#1a1d21", "#59616b", "#c9ced4", "#eceef1"
 # Okabe and Ito's palette, which stays distinct under the common colour-vision deficiencies.
 BLUE, ORANGE, RUST = "#0072b2", "#e69f00", "#a35200"
@@ -100,10 +101,23 @@ class Canvas:
             )  # fmt: skip
 
     def key(self, top: float, names: Sequence[str]) -> None:
-        """The names that numbers stand for, a line each."""
-        for index, name in enumerate(fit(names, RIGHT - 17)):
-            self.text(13, top + LINE * (index + 0.5), str(index + 1), ha="right", color=MUTED)
-            self.text(17, top + LINE * (index + 0.5), name)
+        """The names that numbers stand for, in `key_room(names)` points."""
+        lines, width = _key_layout(names)
+        for index, name in enumerate(fit(names, RIGHT - KEY_INDENT)):
+            x, y = KEY_INDENT + width * (index // lines), top + LINE * (index % lines + 0.5)
+            self.text(x - 4, y, str(index + 1), ha="right", color=MUTED)
+            self.text(x, y, name)
+
+
+def key_room(names: Sequence[str]) -> float:
+    return LINE * _key_layout(names)[0] + 4 if names else 0
+
+
+def _key_layout(names: Sequence[str]) -> tuple[int, float]:
+    """How many lines, and the width of a column."""
+    widest = max((width_of(printable(name)) for name in names), default=0)
+    columns = max(int(RIGHT // (widest + KEY_INDENT + 4)), 1)
+    return math.ceil(len(names) / columns), RIGHT / columns
 
 
 def mark(label: str, marker: str, colour: str, **style: Any) -> Line2D:

@@ -62,7 +62,7 @@ def draw(chart: Cost) -> Figure:
         texts = [*map(str, range(1, len(key) + 1)), *(plan.by_number for plan in points[len(key) :])]
         labels = place(texts, spots, lines, frame)
 
-    canvas = c.Canvas(bottom + c.AXIS_ROOM + (c.LINE * len(key) + 4 if key else 0))
+    canvas = c.Canvas(bottom + c.AXIS_ROOM + c.key_room(key))
     canvas.legend(handles)
     canvas.key(bottom + c.AXIS_ROOM + 1, key)
     axes = canvas.axes(LEFT, top, RIGHT, bottom, chart.x_axis + ", log scale" * is_log)

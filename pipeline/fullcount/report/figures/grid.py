@@ -33,7 +33,7 @@ def draw(chart: Grid) -> Figure:
     handles = _legend(chart)
     top = c.legend_room(handles) + 12
     bottom = top + row * count
-    canvas = c.Canvas(bottom + c.MARGIN + (c.LINE * len(arms) + 4 if numbered else 0))
+    canvas = c.Canvas(bottom + c.MARGIN + c.key_room(arms) * numbered)
     canvas.legend(handles)
     axes = canvas.rows(left, top, c.RIGHT, bottom, "")
     axes.set_xlim(left, c.RIGHT)

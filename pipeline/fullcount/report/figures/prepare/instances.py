@@ -119,14 +119,14 @@ def ratios(result: Tables, metric: str = "tokens") -> Captioned | None:
 
 def timeline(result: Tables, run_id: str | None = None) -> Captioned | None:
     """By default, of the run with the most agents whose times are known."""
-    timed = result.agents.drop_nulls(["start", "end"])
+    timed = result.scan("agents").drop_nulls(["start", "end"]).select("run_id", "tokens_known").collect()
     chosen = run_id
     if chosen is None:
         sizes = timed.group_by("run_id").agg(pl.len(), pl.col("tokens_known").sum()).filter(pl.col("len") > 1)
         chosen = next(iter(sizes.sort("len", "tokens_known", "run_id", descending=[True, True, False])["run_id"]), None)
     if chosen is None or chosen not in timed["run_id"]:
         return None
-    agents = trees.in_order(result.agents.filter(run_id=chosen))
+    agents = trees.in_order(result.scan("agents").filter(run_id=chosen).collect())
     spans = list(map(_span, agents.head(MOST_AGENTS).to_dicts()))
     caption = f"The agents of run {chosen}, each from its first record to its last; children are indented."
     if run_id is None:
