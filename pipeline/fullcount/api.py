@@ -1,9 +1,8 @@
 """`run`, `analyse` and `load`. Polars and all that needs it is imported late, while workers already read."""
 
-import operator
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -106,17 +105,15 @@ def _counted(
         from fullcount.output import parquet
 
         return parquet.decode(tables, earlier, lazily=True), tables, None
-    from fullcount.output.stream import Stream
+    from fullcount.output.stream import streamed
 
-    with closing(Stream(receipt.groups if earlier else None, tables)) as stream:
-        around = operator.call if options.pool else stream.around  # pooling renames every row
-        result, tables = stream.finish(analysis.tabulate(name, studies, reads, options, how, around))
-        return result, tables, reuse.receipt(inputs, tables, stream.groups) if inputs else None
+    result, tables, groups = streamed(name, studies, reads, options, how, receipt.groups if earlier else None, tables)
+    return result, tables, reuse.receipt(inputs, tables, groups) if inputs else None
 
 
 def load(path: PathLike) -> "Result":
     """Reopen the tables in a `derived` folder, or under the folder that was given as `out`."""
-    return _result(output.read(path))
+    return _result(output.stored(path)[0])
 
 
 def _result(tables: "Tables") -> "Result":

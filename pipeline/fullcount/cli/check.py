@@ -43,8 +43,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from fullcount.common.text import printable
+    from fullcount.output import stored
     from fullcount.tools.check import check
-    from fullcount.tools.stored import stored
 
     verdict = check(
         stored(arguments.result)[0],

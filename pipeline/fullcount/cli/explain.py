@@ -13,8 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from fullcount.output import stored
     from fullcount.tools.explain import explain
-    from fullcount.tools.stored import stored
 
     options = {name: value for name, value in vars(arguments).items() if name not in ("result", "main")}
     print(explain(stored(arguments.result)[0], **options))

@@ -119,12 +119,14 @@ def _kept_aside(target: Target, inputs: list[str], tables: dict[str, Content]) -
     folders.tell("%s held the result of another input, which is kept in %s", out, place)
 
 
-def read(path: PathLike) -> "Tables":
+def stored(path: PathLike) -> "tuple[Tables, dict[str, Content]]":
+    """A result and its Parquet files, from one moment. A changed file is decoded at once, to name any damage."""
     from fullcount.output import parquet
 
-    shown = os.fspath(path)
-    contents = folders.read_whole(Target.around(path).derived, lambda folder: parquet.read_files(folder, shown))
-    return parquet.decode(contents, shown)
+    derived, shown = Target.around(path).derived, os.fspath(path)
+    contents = folders.read_whole(derived, lambda folder: parquet.read_files(folder, shown))
+    is_whole = set(read_marker(derived).digests).issuperset(map(digest, contents.values()))
+    return parquet.decode(contents, shown, lazily=is_whole), contents
 
 
 def read_cache(target: Target) -> bytes:

@@ -1,26 +1,46 @@
 """Write the large tables group by group, and take a group that has not changed from the stored ones."""
 
+import operator
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import fields
 from itertools import chain
 
 import polars as pl
 
+from fullcount.analysis import tabulate
 from fullcount.analysis.count import ByName, CountGroups
 from fullcount.analysis.tables import Tables
 from fullcount.output import parquet
 from fullcount.output.reuse import StoredGroup, digest
+from fullcount.read.discover import Study
+from fullcount.read.schedule import Read, Reading
 from fullcount.stages.partition import Group
 from fullcount.storage.content import Content
+from fullcount.study.options import Options
 
 LARGE = ("calls", "ledger", "agents")
 WORTH_KEEPING = 10  # calls to a run; with fewer, storing a group costs about as much as counting it again
 
 
+def streamed(
+    name: str,
+    studies: list[Study],
+    reads: list[Read],
+    options: Options,
+    how: Reading,
+    earlier: Mapping[str, StoredGroup] | None = None,
+    stored: Mapping[str, Content] = {},
+) -> tuple[Tables, dict[str, Content], dict[str, StoredGroup]]:
+    """The tables, their files, and the groups to keep. With `earlier` None, no group is reused, now or later."""
+    with closing(Stream(earlier, stored)) as stream:
+        around = operator.call if options.pool else stream.around  # pooling renames every row
+        return *stream.finish(tabulate(name, studies, reads, options, how, around)), stream.groups
+
+
 class Stream:
     def __init__(self, earlier: Mapping[str, StoredGroup] | None, stored: Mapping[str, Content]) -> None:
-        """With `earlier` None, no group is reused, now or later."""
         self.earlier, self.stored = earlier, stored
         self.groups: dict[str, StoredGroup] = {}
         self.writers: dict[str, parquet.Writer] = {}

@@ -9,7 +9,6 @@ from fullcount.output import Target, folders
 from fullcount.report import bundle, manifest, render
 from fullcount.storage import files
 from fullcount.storage.files import PathLike
-from fullcount.tools.stored import stored
 
 
 def write_report(
@@ -21,7 +20,7 @@ def write_report(
     for `studies` (with any that it has already) or for `every_study`.
     """
     source = Target.around(path)
-    result, tables = stored(path)
+    result, tables = output.stored(path)
     target = source if out is None else Target.of(result.name, out)
     asked = [studies] if isinstance(studies, str) else list(studies)
     errors = dict(result.studies["study", "error"].iter_rows())

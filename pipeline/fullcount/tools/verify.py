@@ -1,9 +1,7 @@
 """Whether a result still follows from its inputs: inputs to tables, and tables to reports."""
 
-import operator
 import os
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,9 +13,9 @@ from fullcount.analysis.tables import SOURCE, Tables
 from fullcount.common.collector import rare_collections
 from fullcount.common.errors import InputError
 from fullcount.common.text import printable
-from fullcount.output import Target, read_origin
+from fullcount.output import Target, read_origin, stored
 from fullcount.output.edits import DRAFT, FRESH_DRAFT
-from fullcount.output.stream import Stream
+from fullcount.output.stream import streamed
 from fullcount.read.discover import Study, discover
 from fullcount.read.one_file import sha256
 from fullcount.read.schedule import Reading
@@ -28,7 +26,6 @@ from fullcount.storage.content import Content
 from fullcount.storage.files import PathLike
 from fullcount.study.options import Options
 from fullcount.summary.cells import listing, plural
-from fullcount.tools.stored import stored
 
 Status = Literal["verified", "differs", "unchecked"]
 HEADLINES = {
@@ -210,9 +207,7 @@ def _streamed(name: str, studies: list[Study], options: Options) -> tuple[Tables
     """As `run` makes them, with the large tables kept out of memory."""
     how = Reading(hashed=True)
     studies, reads = analysis.read(studies, options, how)
-    with closing(Stream(None, {})) as stream:
-        around = operator.call if options.pool else stream.around
-        return stream.finish(analysis.tabulate(name, studies, reads, options, how, around))
+    return streamed(name, studies, reads, options, how)[:2]
 
 
 def _places(studies: list[Study]) -> dict[tuple[str, str], str]:

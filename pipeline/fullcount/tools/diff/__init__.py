@@ -17,7 +17,6 @@ from fullcount.storage.files import PathLike
 from fullcount.summary.changes import FAILING
 from fullcount.tools.diff import findings
 from fullcount.tools.diff.sides import combined
-from fullcount.tools.stored import stored
 
 
 class Diff(Result):
@@ -45,7 +44,7 @@ def diff(old: Tables | PathLike, new: Tables | PathLike, *, tolerance: float = 0
     if not 0 <= tolerance < float("inf"):
         raise InputError(f"the tolerance cannot be {tolerance}; give a share such as 0.05")
     paths = [side for side in (old, new) if not isinstance(side, Tables)]
-    before, after = (side if isinstance(side, Tables) else stored(side)[0] for side in (old, new))
+    before, after = (side if isinstance(side, Tables) else output.stored(side)[0] for side in (old, new))
     target = None if out is None else output.Target.of("diff", out)
     for path in paths:
         if target and files.real(output.Target.around(path).derived) == files.real(target.derived):
