@@ -140,6 +140,8 @@ def test_a_log_that_was_escaped_or_pickled_is_a_gap_and_a_page_that_quotes_one_i
         "numbered.txt": text.replace('"', "&#34;").encode(),
         "twice.xml": html.escape(html.escape(text)).encode(),
         "page.html": f"<html><pre>{html.escape(text)}</pre></html>".encode(),
+        "dotnet.log": text.replace('"', "\\u0022").encode(),
+        "late.log": ('{"note": "started"}\n' + html.escape(text)).encode(),
         "url.log": quote(text).encode(),
         "base64.log": base64.encodebytes(text.encode()),
         "quoting.html": ("<p>Prose.</p>\n" * 200 + html.escape(text)).encode(),

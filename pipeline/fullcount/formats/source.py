@@ -122,7 +122,7 @@ class Source:
     def children(self) -> list["Source"]:
         """What a folder holds, by name; nothing if it is not a folder."""
         found = self.status()
-        entries = files.entries(self.path) if found and found.is_folder else []
+        entries = _listing(self.path, found)[0] if found and found.is_folder else []
         return [self / entry.name for entry in entries if not SYSTEM_FILE.fullmatch(entry.name)]
 
     def names(self) -> set[str]:
@@ -332,12 +332,23 @@ def state(path: str, found: files.Status | None) -> str:
     """A string that changes when the file, or the folder's list of names, does."""
     if found is None:
         return "absent"
-    if found.is_folder:
-        return f"folder:{zlib.crc32(repr(files.entries(path)).encode())}"
+    return _listing(path, found)[1] if found.is_folder else _version(found)
+
+
+def _version(found: files.Status) -> str:
     # File times move in ticks, so a file that has only just changed can change again unseen.
     tick_ns = 20 * 10**6 if found.changed_ns % 10**9 else 2 * 10**9
     now = time.time_ns()
     return f"{found.size}:{found.version}" + (f":{now}" if abs(now - found.changed_ns) < tick_ns else "")
+
+
+def _listing(folder: str, found: files.Status) -> tuple[list[files.Entry], str]:
+    """Its entries and its state. Each of thousands of files may look at its folder, so a run lists it only once."""
+    known: dict[str, tuple[list[files.Entry], str]] = files.SNAPSHOT.get({})
+    if (key := f"listing {folder} {_version(found)}") not in known:
+        entries = files.entries(folder)
+        known[key] = entries, f"folder:{zlib.crc32(repr(entries).encode())}"
+    return known[key]
 
 
 def outside_label(path: str) -> str:
