@@ -86,15 +86,20 @@ def release(runs: pl.DataFrame, run_roles: pl.DataFrame, ledger: pl.LazyFrame) -
 def models(ledger: pl.LazyFrame, on: list[str]) -> pl.DataFrame:
     """The models behind each group's spend, by provider, as text: `a, b (provider)`. No row where none is named."""
     named = pl.coalesce("model", "provider").is_not_null()
-    return (
-        ledger.filter(named | (pl.col("tokens_known") > 0))
-        .select(*on, "model", "provider", is_gap=pl.col("kind") == "gap")
-        .unique()
-        .filter(~pl.col("is_gap") | pl.col("is_gap").all().over(*on, "model"))  # a gap names no provider
-        .filter(named.any().over(on))
-        .group_by(*on, pl.col("provider").fill_null("provider unknown"))
-        .agg(pl.col("model").fill_null("model unknown").sort().str.join(", "))
-        .group_by(on)
-        .agg(models=pl.format("{} ({})", "model", "provider").sort().str.join("; "))
-        .collect()
+    rows = (
+        ledger.filter(named | (pl.col("tokens_known") > 0)).select(*on, "model", "provider", "kind").unique().collect()
     )
+    # Most groups have the same few mixes of models, so each mix is put into words once.
+    mixes = rows.group_by(on).agg(mix=pl.struct("model", "provider", "kind").hash().cast(pl.Int128).sum())
+    words = (
+        rows.join(mixes.unique("mix"), on=on, nulls_equal=True, **MATCH)
+        .select("mix", "model", "provider", is_gap=pl.col("kind") == "gap")
+        .unique()
+        .filter(~pl.col("is_gap") | pl.col("is_gap").all().over("mix", "model"))  # a gap names no provider
+        .filter(named.any().over("mix"))
+        .group_by("mix", pl.col("provider").fill_null("provider unknown"))
+        .agg(pl.col("model").fill_null("model unknown").sort().str.join(", "))
+        .group_by("mix")
+        .agg(models=pl.format("{} ({})", "model", "provider").sort().str.join("; "))
+    )
+    return mixes.join(words, on="mix", **MATCH).drop("mix")
