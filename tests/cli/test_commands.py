@@ -85,10 +85,17 @@ def test_explain_reaches_each_call_gap_and_naive_count():
     for file, line in result.ledger.drop_nulls("line")["file", "line"].iter_rows():
         assert f"{file}:{line}" in text
     assert "gap: child did not finish" in text
-    assert f"{result.runs['naive_tokens'].item():,} {result.runs['driver_tokens_known'].item():,}" in words(text)
+    assert f"{result.runs['naive_tokens'].item():,} about 38,240" in words(text)
     assert set(fullcount.explain(result, role="worker").ledger["role"]) == {"worker"}
     with pytest.raises(fullcount.InputError, match="did you mean `worker`"):
         fullcount.explain(result, "workers")
+
+
+def test_explain_shows_incomplete_runs_first_and_no_bound_as_a_bare_number():
+    runs = {"arm": "a", "instance": [f"t{number:02}" for number in range(30)], "tokens": [100] * 29 + [None]}
+    text = words(fullcount.explain(fullcount.from_runs(runs | {"driver_tokens": runs["tokens"]}), "a"))
+    assert text.index("Run a/t29/1") < text.index("Run a/t00/1")
+    assert "no lines to sum at least 2,900" in text
 
 
 @pytest.mark.parametrize(

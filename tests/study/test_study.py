@@ -38,6 +38,7 @@ def counts(result):
     ("text", "message"),
     [
         ('baselin = "solo"', "study.toml:1: unknown key `baselin`; did you mean `baseline`?"),
+        (TRANSCRIPTS + 'baseline = "solo"', "study.toml:3: unknown key `baseline` .*it belongs at the top of the file"),
         (TRANSCRIPTS + "rol = 1", "study.toml:3: unknown key `rol` in transcripts .entry 1.; did you mean `role`"),
         ('[transcripts]\npath = "x"', r"write \[\[transcripts\]\]"),
         ('basis = "all"', "use one of io, processed, total"),

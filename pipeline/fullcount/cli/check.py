@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("result", metavar="RESULT", help="a folder that `fullcount run` wrote")
     for metric, unit in BUDGETS.items():
-        add(f"--max-{unit}", dest=metric, type=limit, metavar="N", help=f"the most {unit} that an arm may use")
+        add(f"--max-{unit}", dest=metric, type=limit, metavar="N", help=f"an arm's budget, in {unit}")
     add(
         "--max-ratio",
         type=ratio,

@@ -8,7 +8,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("old", metavar="OLD", help="a folder that `fullcount run` wrote")
     add("new", metavar="NEW", help="another, to compare with it")
-    add("--fail-on-regression", action="store_true", help="exit 1 if an arm is shown to be worse or dearer")
+    add(
+        "--fail-on-regression",
+        action="store_true",
+        help="exit 1 if an arm is shown to be worse or dearer, or cannot be compared",
+    )
     add(
         "--tolerance",
         type=float,

@@ -11,7 +11,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="a study, an arena folder, logs, or a folder of any of these")
     add("--out", metavar="DIR", help="write to DIR/derived and DIR/reports (default: data/derived and reports)")
-    add("--basis", choices=("total", "io", "processed"), help="which kinds of token count (default: total)")
+    add(
+        "--basis",
+        choices=("total", "io", "processed"),
+        help="which kinds of token count (default: total, or io if a source lacks cache counts)",
+    )
     add("--no-report", dest="report", action="store_false", help="write only the tables")
     add("--full", action="store_true", help="print the whole summary, not only its first screen")
     add("--json", action="store_true", help="print the summary as JSON")

@@ -51,7 +51,10 @@ class Target:
                     return target
             except OSError as error:
                 raise InputError(f"{os.fspath(path)}: {files.cause(error)}") from None
-        raise InputError(f"{os.fspath(path)}: no fullcount tables here; give a folder that `fullcount run` wrote")
+        example = f", such as data/derived/{name}" if os.path.isfile(f"data/derived/{name}/runs.parquet") else ""
+        raise InputError(
+            f"{os.fspath(path)}: no fullcount tables here; give a folder that `fullcount run` wrote{example}"
+        )
 
 
 def choose(name: str, out: PathLike | None, inputs: Sequence[PathLike]) -> Target:

@@ -225,6 +225,8 @@ def _explain(message: str, label: str, text: str) -> str:
     expected = _type_at(msgspec.inspect.type_info(StudyFile), keys)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
         hint = suggestion(unknown[1], [item.encode_name for item in expected.fields])
+        if unknown[1] in StudyFile.__struct_encode_fields__:  # TOML puts a line at the file's end in the last section
+            hint = "it belongs at the top of the file, above the first section"
         found = re.search(rf"^[ \t\[]*(\w+\.)*{re.escape(unknown[1])}\b", text, re.MULTILINE)
         line = f":{text.count(chr(10), 0, found.start()) + 1}" if found else ""
         return f"{label}{line}: unknown key `{unknown[1]}`{where}; {hint}"

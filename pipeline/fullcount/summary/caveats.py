@@ -71,7 +71,10 @@ def _boundary(result: Tables) -> list[str]:
             for kind in ("read", "write")
             if row[f"cache_{kind}_tokens"]
         ]
-        holders = [f"{arm}'s {role}" for arm, role in result.roles.filter("may_hold_cache")["arm", "role"].iter_rows()]
+        holders = [
+            arm if role == "unattributed" else f"{arm}'s {role}"
+            for arm, role in result.roles.filter("may_hold_cache")["arm", "role"].iter_rows()
+        ]
         sentences += [f"That leaves out {listing(outside, 3)}."] * bool(outside)
         sentences += [f"The count for {listing(holders, 3)} may hold cached tokens."] * bool(holders)
     if names := unlogged(result):

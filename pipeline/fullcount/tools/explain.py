@@ -113,7 +113,9 @@ def _figure(result: Tables, runs: pl.DataFrame, chosen: dict[str, str]) -> Secti
         over_lines = (
             _against(whole["naive_tokens"], whole) if whole["naive_tokens"] else Cell("no lines to sum", "unknown")
         )
-        naive.append([name, cells.tokens(whole), over_lines, _against(whole["driver_tokens_known"], whole)])
+        driver = whole["driver_tokens"]
+        alone = cells.tokens(whole, "driver_tokens") if driver is None else _against(driver, whole)
+        naive.append([name, cells.tokens(whole), over_lines, alone])
     bases = "; ".join(f"{basis} ({spending.BASIS_MEANING[basis]})" for basis in runs["basis"].unique().sort())
     notes = [
         f"Basis: {bases}.",
@@ -163,6 +165,8 @@ def _trees(
     if role is not None:
         with_role = ledger.select(RUN).unique().collect(engine="streaming")
         runs = runs.join(with_role, on=RUN, how="semi", maintain_order="left")
+    if runs.height > MOST_RUNS and not everything:
+        runs = runs.sort(pl.col("missing") == 0, maintain_order=True)  # the incomplete are what one came to see
     shown = runs if everything else runs.head(MOST_RUNS)
     agents, ledger = _of(shown, agents.lazy()).collect(), _of(shown, ledger)
     with_calls = everything or shown.height == 1 or ledger.select(pl.len()).collect().item() <= MOST_ROWS
