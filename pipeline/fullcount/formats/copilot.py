@@ -141,7 +141,8 @@ class Session:
 
         if kind in ("assistant.turn_start", "session.compaction_start", "user.message"):
             agent.ending, self.has_ended = None, self.has_ended and agent is not process
-            self.waiting |= {agent.agent_id} if kind != "user.message" else set()
+            if kind != "user.message":
+                self.waiting.add(agent.agent_id)
         elif kind in ("assistant.message", "session.usage_record", "session.compaction_complete"):
             self.add_call(event, agent, line)
         elif kind == "tool.execution_complete":

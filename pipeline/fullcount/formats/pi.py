@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 
 from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Role, amount
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.counts import Counts, convert
+from fullcount.formats.kit.counts import convert, counts_in
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, from_ms, mapping, text, unique_id
 from fullcount.formats.kit.gaps import broken_line, lost_child
@@ -188,20 +188,22 @@ class Thread:
         children: list[Child] = []
         with suppress(*UNDECODABLE):
             children = DETAILS.decode(message.details).results
-        for number, child in enumerate(children if any(child.messages for child in children) else ()):
-            name = f"pi:{digest(message.timestamp, number, self.last and self.last.call_id)}"
-            agent = Agent(agent_id=name, parent_id=self.agent.agent_id, line=line)
-            agent.via_call = self.last.call_id if self.last else None
-            thread = Thread(agent, self.evidence, self.tools)
-            thread.is_copy, thread.time = self.is_copy, self.time
-            for part in child.messages:
-                thread.add_message(part, line)
         if any(child.messages for child in children):
-            return
-        if message.usage:
+            for number, child in enumerate(children):
+                self.add_child(child, number, message, line)
+        elif message.usage:
             self.add_call(digest(message.timestamp, message.usage), message.usage, line, "side")
         elif message.tool_name in self.writer.spawning_tools and self.last:
             self.evidence.gaps.append(lost_child(self.last))
+
+    def add_child(self, child: Child, number: int, result: Message, line: int) -> None:
+        via = self.last.call_id if self.last else None
+        name = f"pi:{digest(result.timestamp, number, via)}"
+        agent = Agent(agent_id=name, parent_id=self.agent.agent_id, via_call=via, line=line)
+        thread = Thread(agent, self.evidence, self.tools)
+        thread.is_copy, thread.time = self.is_copy, self.time
+        for message in child.messages:
+            thread.add_message(message, line)
 
     def add_summary(self, entry: Summary, line: int) -> None:
         if entry.usage:
@@ -217,7 +219,7 @@ class Thread:
         call.copy = self.is_copy
         if self.last:
             call.provider, call.model, call.modifier = self.last.provider, self.last.model, self.last.modifier
-        convert(call, Counts(*(evidence.count(usage.get(key), key, line) for key in FIELDS)), self.writer, evidence)
+        convert(call, counts_in(usage, FIELDS, evidence, line), self.writer, evidence)
         if (hourly := evidence.count(usage.get("cacheWrite1h"), "cacheWrite1h", line)) is not None:
             call.cache_write_1h_tokens = call.cache_write_tokens and min(hourly, call.cache_write_tokens)
         call.cost_reported_usd = amount(mapping(usage.get("cost")).get("total")) or None

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fullcount.formats.evidence import Agent, Call, Evidence, Outcome, Role, Total, amount
+from fullcount.formats.evidence import Agent, Call, Evidence, Outcome, Total, amount
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert, zero_total
 from fullcount.formats.kit.documents import parse
@@ -96,12 +96,13 @@ def read(source: Source, evidence: Evidence) -> None:
     repeats: Counter[object] = Counter()
     for name, row, described, test, (arm, prompt) in placed:
         instance = described if described and len(tests[described]) == 1 else f"{described or 'test'}-{test[:8]}"
-        twin = sorted(columns[arm, prompt]).index(row.prompt_idx or 0)  # one provider, listed twice with no label
-        repeats[arm, prompt, twin, instance] += 1
-        agent = Agent(agent_id=name, arm=arm, variant=variant(prompt, twin + 1), instance=instance, batch=batch)
-        agent.attempt, agent.finished = str(repeats[arm, prompt, twin, instance]), True
+        listing = sorted(columns[arm, prompt]).index(row.prompt_idx or 0)  # one provider, listed twice with no label
+        repeats[arm, prompt, listing, instance] += 1
+        agent = Agent(agent_id=name, arm=arm, variant=variant(prompt, listing + 1), instance=instance, batch=batch)
+        agent.attempt, agent.finished = str(repeats[arm, prompt, listing, instance]), True
         evidence.agents.append(agent)
-        _add_row(row, agent, source, evidence)
+        _add_reply(row, agent, source, evidence)
+        _add_graders(row, agent, source, evidence)
 
 
 def _description(row: Row) -> str | None:
@@ -129,40 +130,8 @@ def _arm(row: Row) -> tuple[str, str]:
     return provider, name if is_given else f"prompt-{short_digest(label)}"
 
 
-def _add_row(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None:
-    def add_usage(name: str, usage: object, provider: object, replayed: object, role: Role | None) -> Call | Total:
-        usage = mapping(usage)
-        details, provider = mapping(usage.get("completionDetails")), text(mapping(provider).get("id") or provider)
-        api = API.fullmatch(provider or "")
-        seller, model = api.groups() if api else (None, None)
-        kind = seller or ("a script or agent" if provider or not role else "the default grader")
-        if (
-            seller == "anthropic" or (seller == "vertex" and "claude" in str(model))
-        ) and "cacheReadInputTokens" not in details:
-            kind = "an Anthropic provider that leaves the cache out"
-        writer = writers.of(source, "promptfoo", provider=kind)
-        values = (
-            *(usage.get("prompt"), usage.get("completion")),
-            *map(details.get, ("cacheReadInputTokens", "cacheCreationInputTokens", "reasoning")),
-            usage.get("total"),
-        )
-        counts = Counts(*(evidence.count(value, field) for value, field in zip(values, Counts._fields, strict=True)))
-        if counts.cache_read is not None and "cacheCreationInputTokens" not in details:
-            counts = counts._replace(cache_write=0)
-        spend: Call | Total = Call(call_id=f"{agent.agent_id}/{name}", agent_id=agent.agent_id, role=role)
-        if (amount(usage.get("numRequests")) or 0) > 1 and counts.total and not role:
-            spend = Total(agent_id=agent.agent_id, series=agent.agent_id)
-        spend.provider, spend.model, spend.writer = seller, model, writer.name
-        if counts.total and not counts.prompt:
-            spend.unsplit_tokens, spend.unsplit_basis = counts.total, "total"
-        else:
-            convert(spend, counts, writer, evidence)
-        if replayed or (counts.total and usage.get("cached") == counts.total and not counts.prompt):
-            spend.doubt = REPLAYED
-        evidence.add(spend)
-        return spend
-
-    response, grading = mapping(row.response), mapping(row.grading_result)
+def _add_reply(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None:
+    response = mapping(row.response)
     error = response.get("error") or (row.failure_reason == PROVIDER_ERROR and row.error)
     outcome = Outcome(agent_id=agent.agent_id, resolved=row.success, score=finite(row.score), ending="finished")
     if error and not response.get("tokenUsage") and API.fullmatch(str(row.provider.get("id"))) and was_free(error):
@@ -171,7 +140,8 @@ def _add_row(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None
         if outcome.ending == "provider_error":
             outcome.kind, outcome.reason = "exclude_run", "the provider refused the request"
     else:
-        spend = add_usage("reply", response.get("tokenUsage"), row.provider, response.get("cached"), None)
+        call = Call(call_id=f"{agent.agent_id}/reply", agent_id=agent.agent_id)
+        spend = _add_usage(call, response.get("tokenUsage"), row.provider, response.get("cached"), source, evidence)
         if error:
             outcome.ending = "timeout" if re.search("timed? ?out", str(error)[:300], re.IGNORECASE) else "crash"
         if spend.doubt is None:
@@ -179,20 +149,58 @@ def _add_row(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None
             agent.duration_s = (amount(row.latency_ms) or 0) / 1000 or None
     evidence.outcomes.append(outcome)
 
-    options = mapping(mapping(row.test_case).get("options"))
-    parts = [part for part in objects(grading.get("componentResults")) if not part.get("componentResults")]
-    parts = [part for part in parts if _total(part.get("tokensUsed")) or JUDGED.search(_assertion(part, "type"))]
+
+def _add_graders(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None:
+    grading, options = mapping(row.grading_result), mapping(mapping(row.test_case).get("options"))
+    components = objects(grading.get("componentResults"))
+    parts = [part for part in components if not part.get("componentResults") and _uses_a_model(part)]
     for number, part in enumerate(parts):
         grader = mapping(part.get("assertion")).get("provider") or options.get("provider")
         replayed = mapping(part.get("metadata")).get("cachedResponse")
-        add_usage(f"judge{number}", part.get("tokensUsed"), grader, replayed, "judge")
+        call = Call(call_id=f"{agent.agent_id}/judge{number}", agent_id=agent.agent_id, role="judge")
+        _add_usage(call, part.get("tokensUsed"), grader, replayed, source, evidence)
     sums = _total(grading.get("tokensUsed")), _total(mapping(row.token_usage).get("assertions"))
     if max(sums) > sum(_total(part.get("tokensUsed")) for part in parts):
         evidence.gap(agent.agent_id, "the graders' total is more than their calls", role="judge", closable=False)
 
 
-def _assertion(part: dict[str, Any], field: str) -> str:
-    return str(mapping(part.get("assertion")).get(field))
+def _add_usage(
+    call: Call, usage: object, provider: object, replayed: object, source: Source, evidence: Evidence
+) -> Call | Total:
+    """Adds the call, or a total in its place where the usage is of several requests."""
+    usage = mapping(usage)
+    details, provider = mapping(usage.get("completionDetails")), text(mapping(provider).get("id") or provider)
+    api = API.fullmatch(provider or "")
+    seller, model = api.groups() if api else (None, None)
+    kind = seller or ("a script or agent" if provider or not call.role else "the default grader")
+    is_anthropic = seller == "anthropic" or (seller == "vertex" and "claude" in str(model))
+    if is_anthropic and "cacheReadInputTokens" not in details:
+        kind = "an Anthropic provider that leaves the cache out"
+    writer = writers.of(source, "promptfoo", provider=kind)
+    values = (
+        *(usage.get("prompt"), usage.get("completion")),
+        *map(details.get, ("cacheReadInputTokens", "cacheCreationInputTokens", "reasoning")),
+        usage.get("total"),
+    )
+    counts = Counts(*(evidence.count(value, field) for value, field in zip(values, Counts._fields, strict=True)))
+    if counts.cache_read is not None and "cacheCreationInputTokens" not in details:
+        counts = counts._replace(cache_write=0)
+    spend: Call | Total = call
+    if (amount(usage.get("numRequests")) or 0) > 1 and counts.total and not call.role:
+        spend = Total(agent_id=call.agent_id, series=call.agent_id)
+    spend.provider, spend.model, spend.writer = seller, model, writer.name
+    if counts.total and not counts.prompt:
+        spend.unsplit_tokens, spend.unsplit_basis = counts.total, "total"
+    else:
+        convert(spend, counts, writer, evidence)
+    if replayed or (counts.total and usage.get("cached") == counts.total and not counts.prompt):
+        spend.doubt = REPLAYED
+    evidence.add(spend)
+    return spend
+
+
+def _uses_a_model(part: dict[str, Any]) -> bool:
+    return bool(_total(part.get("tokensUsed")) or JUDGED.search(str(mapping(part.get("assertion")).get("type"))))
 
 
 def _total(usage: object) -> float:

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 
 from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Total, amount
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.counts import Counts, convert
+from fullcount.formats.kit.counts import convert, counts_in
 from fullcount.formats.kit.documents import ABSENT, parse
 from fullcount.formats.kit.fields import digest, mapping, objects, text
 from fullcount.formats.kit.runs import arm_of
@@ -98,11 +98,11 @@ def read(source: Source, evidence: Evidence) -> None:
     total = Total(agent_id=agent.agent_id, series=agent.agent_id, model=model)
     total.provider = seller(provider, model, settings.get("api_base"))
     total.cost_reported_usd = amount(stats.get("instance_cost")) or None
-    sent, received = (evidence.count(stats.get(name), name) for name in ("tokens_sent", "tokens_received"))
+    counts = counts_in(stats, ("tokens_sent", "tokens_received"), evidence)
     writer = writers.of(source, "SWE-agent")
     evidence.writer = writer.name
-    if sent:
-        convert(total, Counts(sent, received), writer, evidence)
+    if counts.prompt:
+        convert(total, counts, writer, evidence)
         evidence.totals.append(total)
     else:
         evidence.gap(agent.agent_id, "the trajectory states no tokens", unit="run")

@@ -20,7 +20,7 @@ from fullcount.formats.kit.usage import add_usage
 from fullcount.formats.source import Source
 
 IS_RESULTS = re.compile(rb'\A\s*\{[^{]*"info":\s*\{[^{]*"num_trials":[^{]*"(?:user|agent)_info":')
-OWN_PLAYERS = ("llm_agent", "llm_agent_gt", "llm_agent_solo", "user_simulator", "dummy_user")
+BUILT_IN = ("llm_agent", "llm_agent_gt", "llm_agent_solo", "user_simulator", "dummy_user")
 ENDINGS: dict[object, Ending] = {
     "user_stop": "finished",
     "agent_stop": "finished",
@@ -32,18 +32,18 @@ ENDINGS: dict[object, Ending] = {
     "unexpected_error": "crash",
     "infrastructure_error": "provider_error",
 }
-ORDERLY = ("user_stop", "agent_stop", "max_steps", "too_many_errors", "timeout", "agent_error", "user_error")
+ENDS_BETWEEN_CALLS = ("user_stop", "agent_stop", "max_steps", "too_many_errors", "timeout", "agent_error", "user_error")
 
 
-class Player(Struct):
+class Participant(Struct):
     implementation: Any = None
     llm: Any = None
     llm_args: Any = None
 
 
 class Info(Struct):
-    agent_info: Player
-    user_info: Player
+    agent_info: Participant
+    user_info: Participant
     environment_info: dict[str, Any] = {}
 
 
@@ -107,17 +107,17 @@ def read(source: Source, evidence: Evidence) -> None:
     stored = [parse(SIMULATION, file.read()) for file in apart if not IS_RESULTS.match(file.head)]
     simulations = {run.id: run for run in (*(launch.simulation_index or ()), *launch.simulations, *stored)}
     preloaded = {task.id: len(objects(mapping(task.initial_state).get("message_history"))) for task in launch.tasks}
-    player, user = info.agent_info, info.user_info
-    model, user_model = (provider_and_model(text(side.llm))[1] for side in (player, user))
-    setup = variant(text(player.implementation), digest(player.llm_args)[:6], user_model and f"user {user_model}")
+    assistant, user = info.agent_info, info.user_info
+    model, user_model = (provider_and_model(text(side.llm))[1] for side in (assistant, user))
+    setup = variant(text(assistant.implementation), digest(assistant.llm_args)[:6], user_model and f"user {user_model}")
     repeats: Counter[object] = Counter()  # launches that were merged into one file number their trials alike
     for run in simulations.values():
         repeats[run.task_id, run.trial] += 1
         instance = f"{domain}/{run.task_id}" if domain else str(run.task_id)
-        agent = Agent(agent_id=run.id, name=text(player.implementation), variant=setup, instance=instance)
+        agent = Agent(agent_id=run.id, name=text(assistant.implementation), variant=setup, instance=instance)
         agent.arm, agent.attempt = model or agent.name, str((run.trial or 0) + 1)
         agent.batch = f"{launch.timestamp or source.label} {repeats[run.task_id, run.trial]:06}"
-        agent.finished, agent.duration_s = run.termination_reason in ORDERLY, amount(run.duration)
+        agent.finished, agent.duration_s = run.termination_reason in ENDS_BETWEEN_CALLS, amount(run.duration)
         evidence.agents.append(agent)
         evidence.labels += [Label(instance=instance, name="domain", value=domain)] if domain else []
         _add_outcome(run, evidence)
@@ -140,13 +140,13 @@ def _add_calls(run: Simulation, info: Info, preloaded: int, source: Source, evid
     for number, message in enumerate(run.messages or ()):
         if message.role == "tool":
             tools.answered(text(message.id), len(message.content))
-        is_canned = not message.usage and number < (preloaded or int(message.role == "assistant"))
-        if message.role in ("tool", "system") or is_canned:
+        is_scripted = not message.usage and number < (preloaded or int(message.role == "assistant"))
+        if message.role in ("tool", "system") or is_scripted:
             continue
-        player = info.user_info if message.role == "user" else info.agent_info
-        provider, model = provider_and_model(text(player.llm))
+        speaker = info.user_info if message.role == "user" else info.agent_info
+        provider, model = provider_and_model(text(speaker.llm))
         # Anyone's own agent may make several calls for one message, and pass on the usage of one.
-        name = "tau2-bench" if player.implementation in OWN_PLAYERS else f"tau2-bench/{text(player.implementation)}"
+        name = "tau2-bench" if speaker.implementation in BUILT_IN else f"tau2-bench/{text(speaker.implementation)}"
         writer = writers.of(source, name, provider=provider)
         call_id, response = f"{run.id}/{message.turn_idx or number}", mapping(message.raw_data)
         call = add_response(evidence, response, run.id, call_id, writer=writer) if response.get("usage") else None
@@ -154,7 +154,7 @@ def _add_calls(run: Simulation, info: Info, preloaded: int, source: Source, evid
             evidence.calls.append(call := Call(call_id=call_id, agent_id=run.id))
             add_usage(call, message.usage, evidence, writer)
         call.role, call.model = "judge" if message.role == "user" else None, call.model or model
-        call.provider = call.provider or seller(provider, model, mapping(player.llm_args).get("api_base"))
+        call.provider = call.provider or seller(provider, model, mapping(speaker.llm_args).get("api_base"))
         call.timestamp, call.tools = text(message.timestamp), None
         call.cost_reported_usd = call.cost_reported_usd or amount(message.cost) or None
         call.reply_bytes = len(message.content) + (len(str(message.tool_calls)) if message.tool_calls else 0)

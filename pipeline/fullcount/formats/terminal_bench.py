@@ -207,11 +207,11 @@ def _read_episodes(logs: Source, launch: Launch, agent: Agent, ending: Ending | 
         call.model = call.model or model
         call.provider = call.provider or seller(provider, model, mapping(request.litellm_params).get("api_base"))
         if response and len(request.messages) != due:
-            own.gap(agent.agent_id, "Terminus keeps no record of a retried reply or a summary", closable=False)
-            own.gaps[-1].lost = "reply" if len(request.messages) > due else "compaction"
+            gap = own.gap(agent.agent_id, "Terminus keeps no record of a retried reply or a summary", closable=False)
+            gap.lost = "reply" if len(request.messages) > due else "compaction"
         said_done = said_done + 1 if COMPLETE.search(str(request.original_response)) else 0
         due = (len(request.messages) or due) + 2
         found.merge(own, (file or episode).label)
-    is_done = said_done > (launch.agent_name == "terminus-2")  # which is asked to say so twice
+    is_done = said_done >= (2 if launch.agent_name == "terminus-2" else 1)  # Terminus 2 asks the model to confirm
     agent.finished = ending == "finished" and (is_done or len(episodes) == MOST_EPISODES)
     found.agents.append(agent)

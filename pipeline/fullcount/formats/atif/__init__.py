@@ -35,6 +35,6 @@ def read(source: Source, evidence: Evidence) -> None:
 
 
 def _is_continuation_of_sibling(document: Document) -> bool:
-    """Its totals run on from the first file's, which holds them against the whole chain."""
+    """Its totals include the earlier files', so they are checked when the first file is read."""
     first = re.sub(r"\.cont-\d+\.json$", ".json", document.source.name)
     return first != document.source.name and document.source.parent.find(first) is not None

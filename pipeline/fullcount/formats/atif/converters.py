@@ -1,4 +1,4 @@
-"""Whose word a trajectory's counts are, and what they mean."""
+"""Which program wrote a trajectory's counts, and what they mean."""
 
 import tomllib
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A session's steps as calls, with a tally to hold against its total."""
+"""A session's steps as calls, with a tally to compare with its total."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,12 +8,13 @@ from msgspec import Struct
 from fullcount.formats.atif.converters import Converter, as_written, converter, with_writes, writer_name
 from fullcount.formats.atif.document import Document, Metrics, Producer, Step
 from fullcount.formats.evidence import Agent, Call, Evidence, Role, Total, amount
-from fullcount.formats.kit.counts import Counts, add_hourly_writes, convert, keep_open
+from fullcount.formats.kit.counts import Counts, convert, keep_open, set_hourly_writes
 from fullcount.formats.kit.fields import digest, mapping, seconds, text
 from fullcount.formats.kit.sellers import billing_mode, provider_and_model
 from fullcount.formats.kit.tools import add_tool
 from fullcount.study import Writer
 
+HOURLY = "ephemeral_1h_input_tokens"
 MAY_HOLD_SEED = "the counts may hold the history that the trial was seeded with"
 
 
@@ -23,7 +24,7 @@ class Launch(Struct):
     producer: Producer
     writer: str
     reports_cache: bool = True  # False where a zero stands for "not reported"
-    # If the agent was given an earlier run's history: from the steps' times, when that ends.
+    # Only if the agent was given an earlier run's history. It takes the steps' times, and gives that history's end.
     own_start: Callable[[Iterable[str | None]], float] | None = None
 
 
@@ -58,7 +59,7 @@ class Steps:
         return bool(until and (seconds(step.timestamp) or until) < until)
 
     def add(self, document: Document, asked: list[Step], agent_id: str, file: str | None) -> int:
-        """Returns how many subagents have their steps in line."""
+        """Returns how many subagents have their steps among these."""
         trajectory, _, name = document
         everything = (trajectory.final_metrics, *(step.metrics for step in asked))
         reports_cache = any(metrics and metrics.cached_tokens is not None for metrics in everything)
@@ -68,15 +69,14 @@ class Steps:
             metrics = step.metrics or Metrics()
             extra = mapping(metrics.extra)
             provider, model = provider_and_model(step.model_name or trajectory.agent.model_name)
+            if provider and self.provider not in (None, provider):  # through a router: `anthropic/claude-sonnet-4.5`
+                model = f"{provider}/{model}"
             call = Call(
                 call_id=f"{name}/{step.step_id}/{digest(step.timestamp, metrics.prompt_tokens)[:8]}",
                 agent_id=agent_id,
                 role="side" if step.source == "system" else None,
-                # A response through a router names the maker, as in `anthropic/claude-sonnet-4.5`.
                 provider=self.provider or provider,
-                model=f"{provider}/{model}"
-                if provider and self.provider not in (None, provider)
-                else model or self.model,
+                model=model or self.model,
                 mode=billing_mode(extra.get("service_tier")),
                 timestamp=step.timestamp,
                 cost_reported_usd=amount(metrics.cost_usd) or None,
@@ -107,7 +107,9 @@ class Steps:
                 self._add_pooled(call, counts)
             else:
                 convert(call, counts, self.writer, self.evidence)
-                add_hourly_writes(call, extra.get("cache_creation"), self.evidence)
+                if call.cache_write_tokens:
+                    hourly = mapping(extra.get("cache_creation")).get(HOURLY)
+                    set_hourly_writes(call, self.evidence.count(hourly, HOURLY, file=file))
                 _add_content(call, step)
                 self.calls.append(call)
                 self.evidence.calls.append(call)
@@ -156,7 +158,7 @@ class Steps:
 
 
 def _add_content(call: Call, step: Step) -> None:
-    """A result that names no tool is that of them all, as is Terminus's screen after several commands."""
+    """A result that names no tool is split among them all, as is Terminus's screen after several commands."""
     uses, results = step.tool_calls or [], step.observation.results if step.observation else []
     written = (step.message, step.reasoning_content, *(use.arguments for use in uses))
     call.reply_bytes = (call.reply_bytes or 0) + sum(map(len, written))

@@ -12,7 +12,7 @@ from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
 
 
 class Tree:
-    """One session's trajectories, read into evidence and then held against the session's total.
+    """One session's trajectories, read into evidence and then compared with the session's total.
 
     With no `launch`, the trajectories are all that there is: each must show its end, and is also read on its own.
     """
@@ -22,10 +22,10 @@ class Tree:
         self.visited: set[str] = set()
         self.turns = 0  # the session's own replies that used tools
         self.final: FinalMetrics | None = None
-        self.doubts: list[Gap] = []  # gaps, unless a total accounts for them
+        self.open_gaps: list[Gap] = []  # dropped if a total accounts for them
         self.has_subagents = False
         self.lost = False  # a whole trajectory is missing
-        self.is_whole = True  # no continuation is missing, so `final` is the last word
+        self.is_whole = True  # no continuation is missing, so `final` covers every step
         self.steps = Steps(evidence, session, launch, origin.options.writers)
 
     def add_file(self, source: Source, agent_id: str, *, as_child: bool = False) -> None:
@@ -74,20 +74,20 @@ class Tree:
         self.evidence.agents.append(agent)
         numbers = {step.step_id for step in trajectory.steps}
         if len(numbers) < max(numbers, default=1):
-            self.doubts.append(Gap(agent_id=agent_id, reason="steps are missing", file=file))
+            self.open_gaps.append(Gap(agent_id=agent_id, reason="steps are missing", file=file))
         asked = [step for step in steps if step.metrics or (step.source == "agent" and step.llm_call_count != 0)]
         sidechains = 0
         if any(step.metrics and step.metrics.prompt_tokens is not None for step in asked):
             sidechains = self.steps.add(document, asked, agent_id, file)
         elif asked:
-            self.doubts.append(Gap(agent_id=agent_id, reason="steps have no usage", unit="run", file=file))
-        self._add_tools(own, agent_id, self._add_children(document, own, agent_id) + sidechains)
+            self.open_gaps.append(Gap(agent_id=agent_id, reason="steps have no usage", unit="run", file=file))
+        self._check_tools(own, agent_id, self._add_children(document, own, agent_id) + sidechains)
 
         if reference := trajectory.continued_trajectory_ref:
             if continuation := beside(source, reference):
                 self.add_file(continuation, agent_id)
             else:
-                self.lose("a missing continuation", agent_id, as_child=False)
+                self.add_missing("a missing continuation", agent_id, as_child=False)
 
     def _has_finished(self, producer: str, steps: list[Step]) -> bool:
         """A total is no end here: converters write one for a killed agent too."""
@@ -100,7 +100,8 @@ class Tree:
         is_answer = last is steps[-1] and not (last.tool_calls or (last.observation and last.observation.results))
         return is_answer or any(tool in self.steps.writer.finishing_tools for tool in last.tools)
 
-    def _add_tools(self, steps: list[Step], agent_id: str, children: int) -> None:
+    def _check_tools(self, steps: list[Step], agent_id: str, children: int) -> None:
+        """Add a gap for each use of a tool that calls a model, beyond the `children` that were found."""
         tools = [tool for step in steps for tool in step.tools]
         if agent_id == self.session:
             self.turns += sum(bool(step.tool_calls) for step in steps)
@@ -111,7 +112,7 @@ class Tree:
             self.evidence.gap(agent_id, "a tool's own model call is not in the trajectory", role="side", closable=False)
 
     def close(self, total: Metrics | FinalMetrics | None, *, covers_all: bool = False) -> None:
-        """Hold the steps against a total. `covers_all` says that it comes from outside the trajectories."""
+        """Compare the steps with a total. `covers_all` says that it comes from outside the trajectories."""
         tokens, cached = self.steps.tokens, self.steps.cached
         counts = as_written(total, self.steps.writer, None, self.evidence) if total else Counts()
         stated = counts.tokens if counts.prompt and counts.output is not None else 0
@@ -126,13 +127,13 @@ class Tree:
             self._disagree(f"steps hold {cached:,} cached tokens, and their total says {counts.cache_read:,}")
         # Terminus sums its steps, so only the steps themselves show a call that had no usage.
         if self.steps.producer == TERMINUS or not (comparable and stated and stated >= tokens + self.lost):
-            for doubt in self.doubts:
-                doubt.closable = False
-            self.evidence.gaps += self.doubts
+            for gap in self.open_gaps:
+                gap.closable = False
+            self.evidence.gaps += self.open_gaps
 
     def _disagree(self, detail: str) -> None:
         self.evidence.problem("disagreement", detail)
-        # Steps in doubt are an estimate already.
+        # An unverified writer's steps are an estimate already.
         if not writers.doubt(self.steps.writer.name, self.origin.options.writers):
             self.evidence.gap(self.session, "a total disagrees with its steps", closable=False)
 
@@ -151,7 +152,7 @@ class Tree:
             if found := beside(source, reference.trajectory_path):
                 self.add_file(found, agent_id, as_child=True)
             else:
-                self.lose("a missing subagent trajectory", agent_id, as_child=True)
+                self.add_missing("a missing subagent trajectory", agent_id, as_child=True)
         return len(embedded) + len(outside)
 
     def _add_child(self, child: Document, parent_id: str, *, returned: bool) -> None:
@@ -161,12 +162,12 @@ class Tree:
         self.evidence.agents.append(Agent(agent_id=child.name, parent_id=parent_id, role=role, file=file))
         self.add(child, child.name, returned=returned)
 
-    def lose(self, reason: str, agent_id: str, *, as_child: bool) -> None:
+    def add_missing(self, reason: str, agent_id: str, *, as_child: bool) -> None:
         self.has_subagents |= as_child
         self.is_whole &= as_child
         self.lost = True
         role: Role | None = "worker" if as_child else None
-        self.doubts.append(Gap(agent_id=agent_id, reason=reason, role=role, unit="worker" if as_child else "run"))
+        self.open_gaps.append(Gap(agent_id=agent_id, reason=reason, role=role, unit="worker" if as_child else "run"))
 
     def _label(self, source: Source) -> str | None:
         return None if source.path == self.origin.path else source.label

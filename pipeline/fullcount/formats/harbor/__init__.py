@@ -3,7 +3,8 @@
 import re
 
 from fullcount.formats.evidence import Agent, Evidence, Outcome
-from fullcount.formats.harbor.results import JOB, main_reward
+from fullcount.formats.harbor.outcome import main_reward
+from fullcount.formats.harbor.results import JOB
 from fullcount.formats.harbor.trial import LOG, read_trial
 from fullcount.formats.kit.documents import parse
 from fullcount.formats.kit.runs import finite, verdict
@@ -21,7 +22,7 @@ JOB_SIGNS = {
 
 def entry(folder: Source, names: set[str]) -> str | None:
     for name in TRIAL_FILES:
-        if found := entry_named(name, folder, names, _is_trials):
+        if found := entry_named(name, folder, names, _is_trial_file):
             return found
     return LOG if LOG in names and TRIAL_NAME.search(folder.name) else None  # the others are lost
 
@@ -32,18 +33,18 @@ def recognises(source: Source) -> bool:
     if source.name == "job.log":
         config = source.parent.find("config.json")
         return config is not None and recognises(config)
-    return _is_trials(source) or (source.name in JOB_SIGNS and JOB_SIGNS[source.name] in source.head)
+    return _is_trial_file(source) or (source.name in JOB_SIGNS and JOB_SIGNS[source.name] in source.head)
 
 
 def read(source: Source, evidence: Evidence) -> None:
-    if source.name == LOG or _is_trials(source):
+    if source.name == LOG or _is_trial_file(source):
         if source.name == "result.json" or not _has_result(source.parent):
             read_trial(source, evidence)
     elif source.name == "result.json":
         _read_job(source, evidence)
 
 
-def _is_trials(file: Source) -> bool:
+def _is_trial_file(file: Source) -> bool:
     if file.name not in TRIAL_FILES or b'"trial_name"' not in file.head:
         return False
     return JOB_SIGNS["result.json"] not in file.head and (b'"task_name"' in file.head or b'"task"' in file.head)
@@ -51,7 +52,7 @@ def _is_trials(file: Source) -> bool:
 
 def _has_result(trial: Source) -> bool:
     result = trial.find("result.json")
-    return result is not None and _is_trials(result)
+    return result is not None and _is_trial_file(result)
 
 
 def _read_job(source: Source, evidence: Evidence) -> None:

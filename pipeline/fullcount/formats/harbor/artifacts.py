@@ -23,7 +23,7 @@ def check_artifacts(folder: Source, run: Agent, began: float | None, evidence: E
         doubt = clearing.doubt(file, file.path.removeprefix(folder.path))
         return bool(doubt and doubt.is_sure) and any(map(clearing.has_counts, file.chunks()))
 
-    logs = list(filter(may_be_log, files_below(folder, lambda _: False)))
+    logs = list(filter(may_be_log, files_below(folder)))
     if not logs:
         return
     found = Evidence()

@@ -7,7 +7,8 @@ from fullcount.formats.atif.document import Metrics, Producer
 from fullcount.formats.atif.steps import Launch
 from fullcount.formats.atif.tree import Tree
 from fullcount.formats.evidence import Evidence, Lost
-from fullcount.formats.harbor.results import GRADING_FAILURE, Context, Stage
+from fullcount.formats.harbor.outcome import GRADING_FAILURE
+from fullcount.formats.harbor.results import Context, Stage
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
@@ -27,7 +28,7 @@ def read_converted(session: Session, evidence: Evidence) -> Tree:
         if first := logs.find("trajectory.json"):
             tree.add_file(first, agent_id)
         else:
-            tree.lose("the trial has no trajectory", agent_id, as_child=False)
+            tree.add_missing("the trial has no trajectory", agent_id, as_child=False)
         # A summary that failed half-way, or a trial that was killed, leaves files that nothing refers to.
         for file in logs.children():
             if part := LATER_TRAJECTORY.fullmatch(file.name):
@@ -69,9 +70,12 @@ def _add_failure(stage: Stage, tree: Tree, evidence: Evidence) -> None:
         return
     notes = (stage.agent_result or Context()).metadata or {}
     asked, answers = notes.get("n_episodes"), notes.get("api_request_times_msec")
-    if not (type(asked) is int and isinstance(answers, list) and len(answers) - tree.steps.subagent_calls >= asked):
-        reason = "the agent was stopped, perhaps during a call"
-        # Terminus notes each request before it is answered, so its last one was sent.
-        lost: Lost = "reply" if type(asked) is int and isinstance(answers, list) else "end"
-        last = max(filter(None, (call.timestamp for call in tree.steps.calls)), default=None)
-        evidence.gap(tree.session, reason, closable=False, lost=lost, timestamp=last)
+    lost: Lost = "end"
+    if type(asked) is int and isinstance(answers, list):  # Terminus notes each request before it is answered
+        if len(answers) - tree.steps.subagent_calls >= asked:
+            return
+        lost = "reply"
+    last = max(filter(None, (call.timestamp for call in tree.steps.calls)), default=None)
+    evidence.gap(
+        tree.session, "the agent was stopped, perhaps during a call", closable=False, lost=lost, timestamp=last
+    )

@@ -6,7 +6,7 @@ from typing import Any
 
 from fullcount.formats.evidence import Agent, Evidence, Total, amount
 from fullcount.formats.kit import clearing, writers
-from fullcount.formats.kit.counts import Counts, convert
+from fullcount.formats.kit.counts import convert, counts_in
 from fullcount.formats.kit.documents import ANYTHING, parse
 from fullcount.formats.kit.fields import mapping, text
 from fullcount.formats.kit.nested import adopt, doubt_unread, files_below, give_role, read_logs
@@ -15,7 +15,8 @@ from fullcount.formats.source import UNDECODABLE, Source, decode_cause
 
 # Tests may print anything, such as a fixture of a response.
 TEST_OUTPUT = re.compile(r"test-std(?:out|err)\.txt|rewards?\.(?:txt|json)|ctrf\.json")
-FIELDS = ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output", "total")
+KINDS = ("input", "output", "cache_read_input", "cache_creation_input", "reasoning_output", "total")
+FIELDS = [f"{kind}_tokens" for kind in KINDS]
 
 
 def read_verifier(folder: Source, agent: Agent, evidence: Evidence) -> None:
@@ -65,12 +66,10 @@ def _add(judged: dict[str, Any], agent_id: str, series: str, details: Source, ev
     if not usage:
         return
     writer = writers.of(details, f"rewardkit/{judged['kind'][:20]}")
-    for name, figures in (
-        mapping(usage.get("models")) or {text(mapping(judged["judge"]).get("model")) or "": usage}
-    ).items():
+    by_model = mapping(usage.get("models")) or {text(mapping(judged["judge"]).get("model")) or "": usage}
+    for name, figures in by_model.items():
         provider, model = provider_and_model(name)
         total = Total(agent_id=agent_id, series=series, provider=provider, model=model)
         total.cost_reported_usd = amount(mapping(figures).get("cost_usd")) or None
-        counts = (evidence.count(mapping(figures).get(f"{field}_tokens"), f"{field}_tokens") for field in FIELDS)
-        convert(total, Counts(*counts), writer, evidence)
+        convert(total, counts_in(mapping(figures), FIELDS, evidence), writer, evidence)
         evidence.totals.append(total)

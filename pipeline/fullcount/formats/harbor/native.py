@@ -8,7 +8,7 @@ from fullcount.formats.atif.converters import TERMINUS, known
 from fullcount.formats.evidence import Call, Evidence, Total
 from fullcount.formats.harbor.converted import read_converted
 from fullcount.formats.harbor.session import Session
-from fullcount.formats.kit.counts import known_tokens, prompt_tokens
+from fullcount.formats.kit.counts import prompt_tokens, without_repeats
 from fullcount.formats.kit.nested import Unread, doubt_unread, files_below, read_logs
 from fullcount.formats.source import Source
 
@@ -51,9 +51,9 @@ def doubt_beside_conversion(session: Session, unread: list[Unread], visited: set
             doubt_unread(file, found)
 
 
-def hold_against_harbor(session: Session, found: Evidence) -> None:
+def compare_with_harbor(session: Session, found: Evidence) -> None:
     """Harbor counted from the same logs, so it shows what they have lost since, or what an agent spent besides."""
-    calls = _fullest(found.calls)
+    calls = without_repeats(found.calls)
     logged = max(sum(map(prompt_tokens, calls)), _stated_prompt(found.totals))
     inputs = [result.n_input_tokens for result in session.results]
     running = session.name in known() and known()[session.name].running_totals
@@ -80,12 +80,8 @@ def hold_against_harbor(session: Session, found: Evidence) -> None:
     found.gap(None, reason, role="unattributed", unit="run", closable=False)
 
 
-def _fullest(calls: list[Call]) -> list[Call]:
-    return list({call.call_id: call for call in sorted(calls, key=known_tokens)}.values())
-
-
 def _stated_prompt(totals: list[Total]) -> int:
-    """The totals' sum, with each counter at its largest, in whichever scope that is the most."""
+    """Take each series' largest snapshot, add those up by scope, and give the largest scope's sum."""
     snapshots: Counter[tuple[str, object, object]] = Counter()
     for total in totals:
         place = total.file, total.line

@@ -8,7 +8,7 @@ from fullcount.formats.atif.steps import MAY_HOLD_SEED
 from fullcount.formats.codex.related import created_ms
 from fullcount.formats.evidence import Call, Evidence, Record, Total, Usage
 from fullcount.formats.harbor.session import Session
-from fullcount.formats.kit.counts import known_tokens
+from fullcount.formats.kit.counts import known_tokens, without_repeats
 from fullcount.formats.kit.fields import seconds
 
 # A task may bring its own history, which the result does not record. Then the agent's first command is a resume.
@@ -107,11 +107,8 @@ def _restart_counters(found: Evidence, earlier: list[Total], history: list[Call]
 
 
 def _tokens(calls: list[Call], total: Total) -> int:
-    sizes: dict[str, int] = defaultdict(int)
-    for call in calls:
-        if total.scope != "agent" or call.agent_id == total.agent_id:
-            sizes[call.call_id] = max(sizes[call.call_id], known_tokens(call))
-    return sum(sizes.values())
+    in_scope = (call for call in calls if total.scope != "agent" or call.agent_id == total.agent_id)
+    return sum(map(known_tokens, without_repeats(in_scope)))
 
 
 def _rename(found: Evidence, trial: str) -> None:

@@ -1,4 +1,4 @@
-"""One conversation in a trial: which agent had it, in which spells, and where its logs are."""
+"""One conversation in a trial: which agent had it, in which stages, and where its logs are."""
 
 import re
 from collections.abc import Iterable
@@ -21,11 +21,11 @@ SERVICE_TIER = re.compile(rb'"service_tier":"(flex|priority)"')
 class Session:
     origin: Source  # the trial's result
     row: Agent  # names the session and its run
-    name: str  # Harbor's for the agent
+    name: str  # Harbor's name for the agent
     config: AgentConfig
     version: object
     stages: list[tuple[Stage, Source]]  # each with its log folder; several if later steps resumed the first
-    began: float | None  # the trial did
+    began: float | None  # when the trial began
     seeded: bool = False  # with an earlier run's history
 
     @property
@@ -47,7 +47,10 @@ class Session:
         return any(stage.exception_info for stage, _ in self.stages)
 
     def own_start(self, times: Iterable[str | None]) -> float:
-        """When a seed ends, by the clock of the logs. If that is behind, the agent still took no longer than it did."""
+        """When the seeded history ends and the trial's own work begins.
+
+        The logs' clock may be behind Harbor's, so it is no later than their last time less the agent's duration.
+        """
         if not (self.seeded and self.began):
             return 0
         took, last = elapsed([stage for stage, _ in self.stages]), max(filter(None, map(seconds, times)), default=None)

@@ -12,7 +12,8 @@ from fullcount.formats.harbor import native
 from fullcount.formats.harbor.artifacts import check_artifacts
 from fullcount.formats.harbor.converted import read_converted
 from fullcount.formats.harbor.judge import read_verifier
-from fullcount.formats.harbor.results import CONFIG, TRIAL, Stage, Trial, duration, ending_of, outcome_of
+from fullcount.formats.harbor.outcome import ending_of, outcome_of
+from fullcount.formats.harbor.results import CONFIG, TRIAL, Stage, Trial, duration
 from fullcount.formats.harbor.seeds import drop_seed, starts_with_resume
 from fullcount.formats.harbor.session import Session
 from fullcount.formats.kit.counts import has_usage, zero_total
@@ -63,8 +64,8 @@ def read_trial(source: Source, evidence: Evidence) -> None:
         evidence.add(zero_total(run.agent_id, "harbor"))
     else:
         started = [(stage, place) for stage, place in stages if not (steps and _never_started(stage, concluded))]
-        spells = [duration(stage.agent_execution) for stage, _ in started]
-        run.duration_s = None if None in spells else sum(filter(None, spells))
+        times = [duration(stage.agent_execution) for stage, _ in started]
+        run.duration_s = None if None in times else sum(filter(None, times))
         _read_work(source, trial, run, started, evidence)
     for stage, place in stages:
         name = "/".join(filter(None, (run.agent_id, stage.step_name, "judge")))
@@ -144,21 +145,21 @@ def _sessions(source: Source, trial: Trial, run: Agent, stages: list[tuple[Stage
     own = [(replace(stage, agent_result=None) if user else stage, place / "agent") for stage, place in stages]
     if own and own[-1][0] is not trial and not own[-1][1].children():  # a step's logs move to its folder once it ends
         own[-1] = own[-1][0], source.parent / "agent"
-    for number, spells in enumerate([own] if agent.resume_trajectory and own else [[stage] for stage in own]):
+    for number, parts in enumerate([own] if agent.resume_trajectory and own else [[stage] for stage in own]):
         # The trial's own time holds every session's.
-        row = replace(run, agent_id=f"{run.agent_id}/{spells[0][0].step_name}", duration_s=0.0) if number else run
-        yield Session(source, row, name, agent, trial.agent_info.version, spells, began)
+        row = replace(run, agent_id=f"{run.agent_id}/{parts[0][0].step_name}", duration_s=0.0) if number else run
+        yield Session(source, row, name, agent, trial.agent_info.version, parts, began)
     if user:
         row = replace(run, agent_id=f"{run.agent_id}/user", role="judge")
-        spells = [(stage, place / "user-agent") for stage, place in stages]
-        yield Session(source, row, user.name or user.import_path or "", user, None, spells, began)
+        parts = [(stage, place / "user-agent") for stage, place in stages]
+        yield Session(source, row, user.name or user.import_path or "", user, None, parts, began)
 
 
 def _read_session(session: Session, evidence: Evidence) -> int:
     """From the agent's own logs if they hold usage. Returns how many turns Terminus should have logged."""
     found, unread = native.read_own_logs(session)
     if has_usage(found):
-        native.hold_against_harbor(session, found)
+        native.compare_with_harbor(session, found)
         drop_seed(session, found)
         native.doubt_beside_logs(session, unread, found)
         session.add_billing(found)

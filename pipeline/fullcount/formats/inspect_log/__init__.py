@@ -20,8 +20,8 @@ from fullcount.formats.kit.fields import digest, seconds
 from fullcount.formats.kit.runs import variant
 from fullcount.formats.kit.sellers import provider_and_model
 from fullcount.formats.source import UNDECODABLE, UNREADABLE, Source
+from fullcount.storage.forms import ZIP_START
 
-ZIP = b"PK\x03\x04"
 FIRST_MEMBER = (b"_journal/", b"samples/", b"header.json", b"summaries.json")
 JSON_LOG = re.compile(rb'\A\s*\{\s*(?:"(?:version|status)":\s*"?\w+"?,\s*)*"eval":\s*\{.*?"task_id":', re.DOTALL)
 SETTINGS = ("reasoning_effort", "reasoning_tokens", "effort", "temperature")
@@ -47,8 +47,8 @@ def read(source: Source, evidence: Evidence) -> None:
 
 def _is_archive(source: Source) -> bool:
     if source.name.endswith(".eval"):
-        return ZIP.startswith(source.head[: len(ZIP)])  # an empty one too
-    return source.head.startswith(ZIP) and source.head.startswith(FIRST_MEMBER, 30)
+        return ZIP_START.startswith(source.head[: len(ZIP_START)])  # an empty one too
+    return source.head.startswith(ZIP_START) and source.head.startswith(FIRST_MEMBER, 30)
 
 
 class _Log:
@@ -81,9 +81,9 @@ class _Log:
                 self.evidence.outcomes.append(grader.outcome(sample, session))
         self.calls.adopt_response_ids()
         failed = [sample for sample in last.values() if sample.failure]
-        if failed and not all(map(_opens, self._tries(gt))):
+        if failed and not all(map(_is_readable, self._tries(gt))):
             for sample in failed:
-                self._doubt(self._session_of(sample), "a later log of this task, which may retry it, is unreadable")
+                self._add_gap(self._session_of(sample), "a later log of this task, which may retry it, is unreadable")
         self._account_for_the_rest([key for key in planned(self.header) if key not in last])
         self.converter.trust_extensions(self.evidence)
 
@@ -129,7 +129,7 @@ class _Log:
             self.evidence.totals += totals
             keep_open(calls)
         if sample.damaged:
-            self._doubt(session, "the sample's events are missing or unreadable")
+            self._add_gap(session, "the sample's events are missing or unreadable")
         else:
             has_outside_work = add_outside_work(sample, session, seen, in_total > logged, self.source, self.evidence)
             if not (has_outside_work or calls) and sample.model_usage == {}:
@@ -154,7 +154,7 @@ class _Log:
         return totals if has_all and not faults.problems else []
 
     def _account_for_the_rest(self, absent: list[tuple[str, int]]) -> None:
-        """Find whose the spend is that no sample holds: a killed eval's last samples, or tries that were replaced."""
+        """Place the eval's spend that is in no sample: a killed eval's last samples, or tries that were replaced."""
         rest = _subtract(self.header.stats.model_usage, self.samples)
         tokens = sum(max(figures["total_tokens"], 0) for figures in rest.values())
         killed = self.header.status == "started"
@@ -165,22 +165,22 @@ class _Log:
             return
         if not self.header.eval.dataset.sample_ids and (killed or not self.samples or not tokens):
             absent = [("unlogged samples", 1)]
-        suspects = {key: self._session_id(key, "unlogged") for key in absent}
-        for key, session in suspects.items():
+        candidates = {key: self._session_id(key, "unlogged") for key in absent}
+        for key, session in candidates.items():
             self._add_session(session, key, logged=False)
             if unreadable:
-                self._doubt(session, "a sample is unreadable")
+                self._add_gap(session, "a sample is unreadable")
         if not tokens:
             return
 
         continues = self._continues_a_log()
         if continues and (earlier := self._tries(lt)):
             self.evidence.follow += [log.path for log in earlier]
-            if all(map(_opens, earlier)):
+            if all(map(_is_readable, earlier)):
                 return
-        suspects |= {sample.key: self._session_of(sample) for sample in self.samples if sample.error_retries}
-        if len(suspects) == 1 and not continues:
-            [(key, session)] = suspects.items()
+        candidates |= {sample.key: self._session_of(sample) for sample in self.samples if sample.error_retries}
+        if len(candidates) == 1 and not continues:
+            [(key, session)] = candidates.items()
             others = [sample for sample in self.samples if sample.key != key]
             totals = self._totals(session, _subtract(self.header.stats.model_usage, others))
             for total in totals:
@@ -189,13 +189,13 @@ class _Log:
             keep_open(self.evidence.calls)
             return
         self.evidence.problem("disagreement", f"the eval's total holds {tokens:,} tokens that its samples do not")
-        if continues or not suspects:
+        if continues or not candidates:
             reason = "the eval's total holds spend that may be an earlier try of this sample"
             for sample in self.samples:
                 if not sample.error_retries and not (continues and self._was_reused(sample)):
-                    self._doubt(self._session_of(sample), reason)
+                    self._add_gap(self._session_of(sample), reason)
 
-    def _doubt(self, session: str, reason: str) -> None:
+    def _add_gap(self, session: str, reason: str) -> None:
         """A gap that no total closes, since Inspect's totals leave out the calls that had no usage."""
         self.evidence.gap(session, reason, unit="run", closable=False)
 
@@ -216,7 +216,7 @@ class _Log:
         return [log for log in logs if order(log.name[:DATE_LENGTH], self.source.name[:DATE_LENGTH])]
 
 
-def _opens(log: Source) -> bool:
+def _is_readable(log: Source) -> bool:
     """Whether a log can be read far enough to place its gaps in the runs that they belong to."""
     try:
         if _is_archive(log):

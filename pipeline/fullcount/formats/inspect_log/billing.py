@@ -6,9 +6,10 @@ from typing import Any
 
 from fullcount.formats.evidence import Call, amount
 from fullcount.formats.inspect_log.log import Event, Generation, Output, Response, Spec
-from fullcount.formats.kit.fields import mapping, seconds, text, whole
+from fullcount.formats.kit.counts import set_hourly_writes
+from fullcount.formats.kit.fields import mapping, seconds, text
 from fullcount.formats.kit.sellers import billing_mode, host_of, provider_and_model
-from fullcount.formats.kit.usage import priced_media
+from fullcount.formats.kit.terms import priced_media, web_searches
 
 SERVICES = ("azure", "bedrock", "vertex")  # as in `anthropic/bedrock/<model>`
 BATCHING = ("openai/", "anthropic/", "google/", "grok/", "together/")  # the other providers ignore `batch`
@@ -70,14 +71,13 @@ class Billing:
         else:
             call.mode = "fast" if term("speed") == "fast" else billing_mode(str(term("service_tier")).lower())
 
-        searches = mapping(usage.get("server_tool_use")).get("web_search_requests") if own else None
-        call.web_searches = whole(searches, 10**6) or 0
+        call.web_searches = web_searches(usage) if own else 0
         call.cost_reported_usd = amount(mapping(output.metadata).get("openrouter_cost")) or call.cost_reported_usd
         if call.cache_write_tokens or call.cache_read_tokens:
             self._add_lifetime(call, mapping(usage.get("cache_creation")) if own else {}, arguments.get("cache_ttl"))
 
         host = _custom_host(call.provider, base_url)
-        if host and LOOPBACK.fullmatch(host):  # a proxy for a model that cannot be run at home, else its server
+        if host and LOOPBACK.fullmatch(host):  # a proxy if the model's weights are closed, else its own server
             call.provider, host = call.provider if CLOSED_WEIGHTS.search(call.model or "") else "local", None
         if host:
             call.modifier = "the terms of a custom endpoint"
@@ -106,7 +106,7 @@ class Billing:
         if not call.cache_write_tokens:
             return
         if type(hourly) is int and hourly >= 0:
-            call.cache_write_1h_tokens = min(hourly, call.cache_write_tokens)
+            set_hourly_writes(call, hourly)
             self.may_be_hourly |= hourly > 0
         elif setting == "1h":
             call.cache_write_1h_tokens = call.cache_write_tokens

@@ -22,6 +22,7 @@ DELEGATING = ("tool", "handoff", "subtask")
 SCORING = ("scorers", "scorer")
 JUDGING_ROLE = re.compile(r"grader|judge|(?:^|[_-])user(?:$|[_-])")  # the task's name for a model; a user is simulated
 ATTACHED = re.compile(rb'"(?:attachment|tc)://')
+SENT_AGAIN = "a request timed out or broke off, and was sent again"
 
 
 class Place(NamedTuple):
@@ -59,7 +60,7 @@ class Calls:
             seen.solver_called |= role != "judge"
             seen.outputs.append(mapping(output.usage).get("output_tokens"))
             lost_try = _lost_a_try(event)
-            if event.cache == "read" or (output.usage is None and was_refused(event, output) and not lost_try):
+            if event.cache == "read" or (output.usage is None and _was_refused(event, output) and not lost_try):
                 continue
             call = Call(
                 # Old events have no id, and their time survives being copied to a retry's record.
@@ -100,9 +101,8 @@ class Calls:
             declined.model, declined.cache_write_1h_tokens, declined.web_searches = name, None, 0
             self.converter.fill(declined, model, counts, evidence)
             evidence.calls.append(declined)
-        reason = "a request timed out or broke off, and was sent again" if lost_try else None
-        if reason := reason or self.converter.left_out(call, event, output):
-            lost: Lost | None = "reply" if lost_try else None
+        lost: Lost | None = "reply" if lost_try else None
+        if reason := SENT_AGAIN if lost_try else self.converter.left_out(call, event, output):
             evidence.gap(call.agent_id, reason, role=call.role, lost=lost, closable=False, timestamp=call.timestamp)
 
     def adopt_response_ids(self) -> None:
@@ -120,7 +120,7 @@ class Calls:
             return Output()
 
 
-def was_refused(event: Event, output: Output) -> bool:
+def _was_refused(event: Event, output: Output) -> bool:
     """Whether the provider turned the request down. A timeout or a broken stream may have been billed."""
     if event.error:
         # The last status is an earlier try's if the last try had no response.

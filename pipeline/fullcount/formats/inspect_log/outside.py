@@ -112,7 +112,7 @@ def _walk(value: Any, model: str | None, sums_up: bool = False) -> Iterator[Stat
 
 
 def _unexplained(stated: list[Stated], copied: list[Stated], seen: Seen) -> list[Stated]:
-    """Less the dataset's own figures, and those whose output some of Inspect's calls add up to."""
+    """Drop the figures that are copies: those in `copied`, and those whose output is a sum of Inspect's calls."""
     known = {row.counts for row in copied}
     stated = [row for row in stated if row.counts not in known]
     stated = [row for row in stated if row.sums_up] or stated

@@ -8,7 +8,7 @@ import msgspec
 from fullcount.formats.evidence import Call, Evidence, Total, amount
 from fullcount.formats.inspect_log.log import Event, Figures, Output, Spec
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.counts import Counts, convert, known_tokens
+from fullcount.formats.kit.counts import Counts, convert, counts_in, known_tokens
 from fullcount.formats.kit.documents import parse
 from fullcount.formats.kit.fields import mapping, objects, text
 from fullcount.formats.kit.usage import steps_apart
@@ -52,17 +52,14 @@ class Converter:
             self.by_provider[provider] = self._find(provider)
         writer = self.by_provider[provider]
         problems = len(evidence.problems)
-        counts = Counts._make(map(evidence.count, map(figures.get, FIELDS), FIELDS))
-        cached = (counts.cache_read or 0) + (counts.cache_write or 0)
-        if provider == "anthropic" and counts.total in (
-            counts.tokens,
-            counts.tokens + cached + (counts.reasoning or 0),
-        ):
+        counts = counts_in(figures, FIELDS, evidence)
+        own_sums = counts.tokens, counts.tokens + counts.cached + (counts.reasoning or 0)
+        if provider == "anthropic" and counts.total in own_sums:
             counts = counts._replace(total=None)  # Inspect's own sum, which has left out the cache and added thinking
         elif provider == "mockllm" and event and counts.output == len(parse(TEXT, event.output).completion):
             writer = writers.find("Inspect's mock model", vouched=self.vouched)  # its script gave no usage
         convert(usage, counts, writer, evidence)
-        if not writer.verified and writer.name not in self.passing_on and _are_a_providers(counts, event):
+        if not writer.verified and writer.name not in self.passing_on and _are_from_provider(counts, event):
             self.passing_on.add(writer.name)
         if len(evidence.problems) > problems and (figures.get(FIELDS[2]), figures.get(FIELDS[3])) != counts[2:4]:
             usage.cache_read_tokens = usage.cache_write_tokens = None  # a bad count is not an absent one
@@ -70,9 +67,10 @@ class Converter:
             usage.cost_reported_usd = amount(figures.get("total_cost")) or None
 
     def trust_extensions(self, evidence: Evidence) -> None:
-        """Once the log is read. A third party's provider is in no table, but one call can show what it passes on."""
-        for usage in (*evidence.calls, *evidence.totals) if self.passing_on else ():
-            usage.writer = self.own.name if usage.writer in self.passing_on else usage.writer
+        """Once the log is read: a third party's provider counts as verified if one call's counts proved to be real."""
+        for usage in (*evidence.calls, *evidence.totals):
+            if usage.writer in self.passing_on:
+                usage.writer = self.own.name
 
     @staticmethod
     def declined(output: Output) -> Iterator[tuple[str | None, Figures]]:
@@ -100,7 +98,7 @@ class Converter:
         return None
 
 
-def _are_a_providers(counts: Counts, event: Event | None) -> bool:
+def _are_from_provider(counts: Counts, event: Event | None) -> bool:
     """They match the raw response, or have cache reads, which no tokenizer gives, and a total that places them."""
     raw = mapping(event.call.response.usage) if event and event.call and event.call.response else {}
     raw_total = raw.get("total_tokens") or _sum([raw], ANTHROPIC_FIELDS)

@@ -1,4 +1,4 @@
-"""Whether a file that no reader recognises could hold usage. It is cleared only by what the whole of it is."""
+"""Whether a file that no reader recognises could hold usage. To clear one is to find that it cannot."""
 
 import os
 import re

@@ -1,6 +1,6 @@
 """From a provider's token counts to disjoint kinds, for the readers of coding agents and evaluation harnesses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -21,11 +21,28 @@ class Counts(NamedTuple):
 
     @property
     def tokens(self) -> int:
-        """Prompt and output as far as they are known, to hold against a total that is written the same way."""
+        """Prompt and output as far as they are known, to compare with a total that is written the same way."""
         return (self.prompt or 0) + (self.output or 0)
 
+    @property
+    def cached(self) -> int:
+        return (self.cache_read or 0) + (self.cache_write or 0)
 
-def split_prompt(usage: Usage, prompt: int | None, read: int | None, write: int | None, evidence: Evidence) -> None:
+    @property
+    def prompt_lacks_cache(self) -> bool:
+        """Proved by a prompt count that is smaller than the cache counts."""
+        return 0 < (self.prompt or 0) < self.cached
+
+    def stated(self) -> dict[str, int]:
+        return {name: count for name, count in zip(self._fields, self, strict=True) if count is not None}
+
+
+def counts_in(usage: Mapping[str, object], names: Sequence[str], evidence: Evidence, line: int | None = None) -> Counts:
+    """`names` are the usage's fields, in the order of `Counts`."""
+    return Counts(*(evidence.count(usage.get(name), name, line) for name in names))
+
+
+def _split_prompt(usage: Usage, prompt: int | None, read: int | None, write: int | None, evidence: Evidence) -> None:
     """Fill in the input kinds from a prompt count that holds the cache's reads and writes."""
     cached = (read or 0) + (write or 0)
     if prompt is None:
@@ -42,14 +59,14 @@ def split_prompt(usage: Usage, prompt: int | None, read: int | None, write: int 
         usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens = prompt - cached, read, write
 
 
-def settle(usage: Usage, counts: Counts, evidence: Evidence, *, inclusive: bool) -> bool:
+def _settle(usage: Usage, counts: Counts, evidence: Evidence, *, inclusive: bool) -> bool:
     """Give `usage` disjoint kinds. False if no reading of the counts adds up to their own total.
 
     `inclusive` says whether the format's prompt count holds the cache. Writers break their format's rule on that,
     and on whether output holds reasoning, so arithmetic that proves otherwise wins.
     """
     prompt, output, read, write, reasoning, total = counts
-    cached = (read or 0) + (write or 0)
+    cached = counts.cached
     if not prompt and not cached:  # no call has an empty prompt: these zeros stand for "not reported"
         usage.output_tokens = output or None
         return True
@@ -67,7 +84,7 @@ def settle(usage: Usage, counts: Counts, evidence: Evidence, *, inclusive: bool)
     usage.output_tokens = output
     usage.reasoning_tokens = reasoning if output is not None and (reasoning or 0) <= output else None
     if inclusive and prompt is not None:
-        split_prompt(usage, prompt, read, write, evidence)
+        _split_prompt(usage, prompt, read, write, evidence)
     else:
         usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens = prompt, read, write
     return agrees
@@ -77,8 +94,7 @@ def convert(usage: Call | Total, counts: Counts, writer: Writer, evidence: Evide
     """Give `usage` disjoint kinds, by what its writer's counts mean. The record's own total can prove otherwise."""
     usage.writer = writer.name
     if isinstance(usage, Call) and any(counts):
-        figures = {name: count for name, count in zip(Counts._fields, counts, strict=True) if count is not None}
-        usage.provider_usage = msgspec.json.encode(figures).decode()
+        usage.provider_usage = msgspec.json.encode(counts.stated()).decode()
     prompt, output, read, write, reasoning, total = counts
     if prompt is not None and writer.absent_cache == "zero":
         read, write = read or 0, write or 0
@@ -86,14 +102,14 @@ def convert(usage: Call | Total, counts: Counts, writer: Writer, evidence: Evide
     if not writer.output_holds_reasoning and output is not None:
         surplus = None if not total or prompt is None else total - prompt - output
         if surplus is not None and not writer.input_holds_cache:
-            surplus -= (read or 0) + (write or 0)
+            surplus -= counts.cached
         if reasoning is None and surplus is not None and surplus >= 0:
             reasoning = surplus
         lacks_reasoning = reasoning is None and writer.absent_reasoning == "lost"
         output += 0 if surplus == 0 else reasoning or 0
     stated = Counts(prompt, output, read, write, reasoning, total)
-    if not settle(usage, stated, evidence, inclusive=writer.input_holds_cache):
-        add_mismatch(usage, total, evidence)
+    if not _settle(usage, stated, evidence, inclusive=writer.input_holds_cache):
+        _add_mismatch(usage, total, evidence)
     if writer.absent_cache == "lost" and read is None and usage.unsplit_basis == "processed":
         usage.input_tokens, usage.unsplit_tokens, usage.unsplit_basis = usage.unsplit_tokens, None, None
     if lacks_reasoning:
@@ -102,19 +118,17 @@ def convert(usage: Call | Total, counts: Counts, writer: Writer, evidence: Evide
         usage.output_tokens = None
 
 
-def add_mismatch(row: Call | Total, stated: int | None, evidence: Evidence) -> None:
+def _add_mismatch(row: Call | Total, stated: int | None, evidence: Evidence) -> None:
     """A record's counts do not add up to its own total, so one of them is wrong."""
     evidence.problem("disagreement", f"counts do not add up to their own total of {stated:,}", row.line, row.file)
     role = row.role if isinstance(row, Call) else None
     evidence.gap(row.agent_id, "counts disagree with their total", row.line, role=role, closable=False, file=row.file)
 
 
-def add_hourly_writes(call: Call, lifetimes: object, evidence: Evidence) -> None:
-    """`lifetimes` is Anthropic's split of the cache writes."""
-    if isinstance(lifetimes, dict) and call.cache_write_tokens:
-        name = "ephemeral_1h_input_tokens"
-        hourly = evidence.count(lifetimes.get(name), name, call.line, call.file)
-        call.cache_write_1h_tokens = hourly and min(hourly, call.cache_write_tokens)
+def set_hourly_writes(usage: Usage, hourly: int | None) -> None:
+    """Say how many of the cache writes last an hour. Call it once the row has its counts."""
+    if usage.cache_write_tokens and hourly is not None:
+        usage.cache_write_1h_tokens = min(hourly, usage.cache_write_tokens)
 
 
 def zero_total(agent_id: str, writer: str | None = None, line: int | None = None) -> Total:
@@ -125,9 +139,14 @@ def zero_total(agent_id: str, writer: str | None = None, line: int | None = None
 
 
 def keep_open(calls: Iterable[Call]) -> None:
-    """A total that is a sum of calls leaves out what they did not report, so it must not be taken to cover that."""
+    """Under a total that is only a sum of these calls: one with no usage stays a gap, as the total lacks it too."""
     for call in calls:
         call.cut |= not prompt_tokens(call)
+
+
+def without_repeats(calls: Iterable[Call]) -> list[Call]:
+    """Of the calls that share an id, the one with the most tokens."""
+    return list({call.call_id: call for call in sorted(calls, key=known_tokens)}.values())
 
 
 def has_usage(found: Evidence) -> bool:

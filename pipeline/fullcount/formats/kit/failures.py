@@ -36,7 +36,7 @@ def ending_with(kind: str, message: str = "") -> Ending:
 
 
 def ending_after(error: object) -> Ending:
-    """Of a session that gave up on a failed request. An agent that overfills its context has only itself to blame."""
+    """Of a session that gave up on a failed request. A prompt that is too long is the agent's own limit."""
     return "limit" if TOO_LONG.search(str(error)) else "provider_error"
 
 

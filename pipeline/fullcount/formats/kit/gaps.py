@@ -20,7 +20,7 @@ def broken_line(evidence: Evidence, number: int, text: bytes, cause: str, agent_
 
 
 def gap_from(call: Call, reason: str, role: Role | None, unit: Unit = "call") -> Gap:
-    """For spend that this call set off. It goes with the call, to whoever owns that."""
+    """For spend that this call caused. If the call turns out to be another session's, the gap is void here."""
     gap = Gap(agent_id=call.agent_id, reason=reason, role=role, unit=unit, via_call=call.call_id)
     gap.timestamp, gap.file, gap.line = call.timestamp, call.file, call.line
     return gap

@@ -19,7 +19,7 @@ class Unread(NamedTuple):
     format: str | None
 
 
-def files_below(folder: Source, skip: Callable[[Source], object]) -> Iterator[Source]:
+def files_below(folder: Source, skip: Callable[[Source], object] = lambda _: False) -> Iterator[Source]:
     """The files that a walk of the study would read here, less the files and folders to skip."""
     if not (children := folder.children()):
         return
@@ -55,7 +55,7 @@ def read_logs(
             read_with(partial(mixed.read_share, name=share, names=shares), file, evidence)
         for other in (file / files.relative(path, file.path) for path in found.follow):
             if status := other.status():
-                pending.extend(files_below(other, lambda _: False) if status.is_folder else [other])
+                pending.extend(files_below(other) if status.is_folder else [other])
 
     pending = list(logs)[::-1]
     while pending:
@@ -86,7 +86,7 @@ def read_with(read: Callable[[Source, Evidence], T], file: Source | None, eviden
 
 
 def doubt_unread(file: Source, evidence: Evidence) -> None:
-    """A gap, unless the file is cleared by what it is."""
+    """Add a gap, unless the file's content shows that it holds no usage."""
 
     def check(file: Source, evidence: Evidence) -> None:
         if doubt := clearing.doubt(file):
@@ -104,7 +104,7 @@ def give_role(found: Evidence, role: Role) -> None:
 
 
 def adopt(found: Evidence, run: Agent, evidence: Evidence) -> None:
-    """Add what was read to the run that `run` describes, which has the last word on its name, time and grade."""
+    """Add what was read to the run that `run` describes, whose name, time and grade replace the logs'."""
     described = {agent.agent_id for agent in found.agents}
     rows: list[Call | Total | Gap] = [*found.calls, *found.totals, *found.gaps]
     mentioned = {row.agent_id for row in rows} | {agent.parent_id for agent in found.agents}

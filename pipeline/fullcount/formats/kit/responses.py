@@ -10,7 +10,8 @@ import msgspec
 
 from fullcount.formats.evidence import Call, Evidence, amount, iso_time
 from fullcount.formats.kit.fields import mapping, objects, seconds, text, unique_id
-from fullcount.formats.kit.usage import Api, add_terms, add_usage, api_of, steps_apart
+from fullcount.formats.kit.terms import add_terms
+from fullcount.formats.kit.usage import Api, add_usage, api_of, steps_apart
 from fullcount.study import Writer
 
 OPENAI_OBJECTS = ("chat.completion", "chat.completion.chunk", "text_completion", "response", "response.compaction")
@@ -84,7 +85,7 @@ def add_response(
     response = value if isinstance(value, Response) else find(value) or _around_usage(mapping(value))
     if response is None:
         return None
-    usage, given = response.usage, response.id
+    usage, given = response.usage, response.id or ""
     created = response.field("created", "created_at", "createTime", "create_time")
     model = text(response.field("model", "modelVersion", "model_version", "modelId"))
     call = Call(
@@ -95,11 +96,11 @@ def add_response(
         timestamp=iso_time(amount(created) or seconds(created)),
         tools="\n".join(tool_names(response)) or None,
     )
-    if response.api == "bedrock" or (given or "").startswith("msg_bdrk_"):
+    if response.api == "bedrock" or given.startswith("msg_bdrk_"):
         call.provider = "bedrock"
-    elif (given or "").startswith("msg_vrtx_"):
+    elif given.startswith("msg_vrtx_"):
         call.provider = "vertex"
-    elif (given or "").startswith("gen-") and "provider" in response.body:
+    elif given.startswith("gen-") and "provider" in response.body:
         call.provider = "openrouter"
     blank = msgspec.structs.replace(call, tools=None)
     if response.body.get("object") == "list":
@@ -130,7 +131,7 @@ def _around_usage(value: dict[str, Any]) -> Response | None:
 
 
 def _tier(response: Response) -> object:
-    """Where it stands outside the usage."""
+    """The service tier, where the response states it outside its usage."""
     body = response.body
     return "batch" if response.batch else body.get("service_tier") or mapping(body.get("serviceTier")).get("type")
 

@@ -39,9 +39,13 @@ def seller(provider: str | None, model: str | None, base_url: object) -> str | N
     if not isinstance(base_url, str) or not base_url or provider not in KINDS_OF_API:
         return provider
     host = host_of(base_url)
-    if LOOPBACK.fullmatch(host):  # a proxy for a model that cannot be run at home, else the model's server
+    if LOOPBACK.fullmatch(host):  # a proxy if the model's weights are closed, else the model's own server
         return provider if CLOSED_WEIGHTS.search(model or "") else "local"
-    return next((name for known, name in SELLERS.items() if f".{host}".endswith(f".{known}")), "gateway")
+    return seller_at(host, SELLERS) or "gateway"
+
+
+def seller_at(host: str, by_domain: dict[str, str]) -> str | None:
+    return next((name for domain, name in by_domain.items() if f".{host}".endswith(f".{domain}")), None)
 
 
 @cache

@@ -8,10 +8,11 @@ missing count, so they cannot serve here.
 from collections.abc import Callable
 from typing import Any, Literal
 
-from fullcount.formats.evidence import Call, Evidence, Total, Usage, amount
+from fullcount.formats.evidence import Call, Evidence, Total
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.fields import mapping, objects, whole
+from fullcount.formats.kit.terms import add_terms
 from fullcount.study import Writer
 
 Api = Literal["openai", "anthropic", "google", "bedrock"]
@@ -106,68 +107,16 @@ def add_usage(
 ) -> bool:
     """Give `row` its counts and terms. False, with `row` untouched, if `usage` is no provider's.
 
-    Set the row's `line` and `file` first. `writer` is for a program that rebuilds the object, and does not pass it on.
+    Set the row's `line` and `file` first. Give `writer` if a program built the object, and not the provider.
     """
     if not isinstance(usage, dict) or not api_of(usage):
         return False
     counts = read_counts(usage, lambda value, name: evidence.count(value, name, row.line, row.file), api)
     convert(row, counts, writer or writers.find(PROVIDER), evidence)
     add_terms(row, usage)
-    if not (counts.cache_read or counts.cache_write) and (name := _unread_cache_count(usage)):
+    if not counts.cached and (name := _unread_cache_count(usage)):
         row.doubt = f"it is not known whether the input count holds {name}"
     return True
-
-
-def add_terms(row: Usage, usage: dict[str, Any]) -> None:
-    """What bears on the price. Call it once the row has its counts."""
-    tier = usage.get("service_tier") or usage.get("serviceTier")
-    traffic = usage.get("trafficType") or usage.get("traffic_type")  # Vertex: ON_DEMAND_FLEX
-    tier = str(tier or traffic).lower().removeprefix("on_demand_")
-    if usage.get("speed") == "fast" or tier in ("priority", "flex", "batch"):
-        row.mode = "fast" if usage.get("speed") == "fast" else tier
-    elif tier in ("scale", "reserved", "provisioned_throughput"):
-        row.modifier = "capacity bought in advance"
-    row.web_searches = whole(mapping(usage.get("server_tool_use")).get("web_search_requests"), 10**6) or 0
-    row.cost_reported_usd = billed_usd(usage) or row.cost_reported_usd
-    if row.cache_write_tokens and (hourly := hourly_writes(usage)) is not None:
-        row.cache_write_1h_tokens = min(hourly, row.cache_write_tokens)
-    if media := priced_media(usage):
-        row.modifier = f"{media} tokens"
-    elif usage.get("inference_geo") == "us":
-        row.modifier = row.modifier or "region:us"
-
-
-def hourly_writes(usage: dict[str, Any]) -> int | None:
-    """The cache writes that last an hour, where the usage splits them."""
-    if lifetimes := objects(usage.get("cacheDetails")):
-        return sum(whole(part.get("inputTokens")) or 0 for part in lifetimes if part.get("ttl") == "1h")
-    details = mapping(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
-    split = mapping(usage.get("cache_creation") or details.get("cache_creation_token_details"))
-    return whole(split.get("ephemeral_1h_input_tokens"))
-
-
-def priced_media(usage: dict[str, Any]) -> str | None:
-    """Audio either way, and images that the model made, have prices of their own."""
-    for name, details in usage.items():
-        if isinstance(details, dict):
-            has_audio, has_images = details.get("audio_tokens"), details.get("image_tokens")
-        elif isinstance(details, list):
-            listed = [part.get("modality") for part in objects(details)]
-            has_audio, has_images = "AUDIO" in listed, "IMAGE" in listed
-        else:
-            continue
-        if has_audio:
-            return "audio"
-        if has_images and str(name).startswith(("candidates", "completion", "output")):
-            return "image"
-    return None
-
-
-def billed_usd(usage: dict[str, Any]) -> float | None:
-    """A router's own charge. With the user's own key that is only its fee, and the provider bills the rest."""
-    upstream = mapping(usage.get("cost_details")).get("upstream_inference_cost") if usage.get("is_byok") else 0
-    cost, rest = amount(usage.get("cost")), amount(upstream)
-    return None if cost is None or rest is None else cost + rest
 
 
 def steps_apart(usage: dict[str, Any]) -> list[tuple[int, dict[str, Any]]]:

@@ -12,7 +12,7 @@ from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.documents import ABSENT, ANYTHING, parse
 from fullcount.formats.kit.failures import MAY_BE_BILLED, ending_with, was_free
-from fullcount.formats.kit.fields import digest, mapping, text, unique_id
+from fullcount.formats.kit.fields import digest, mapping, objects, text, unique_id
 from fullcount.formats.kit.gaps import lines_matching
 from fullcount.formats.kit.runs import arm_of, variant
 from fullcount.formats.kit.sellers import provider_and_model, seller
@@ -181,7 +181,7 @@ def _add_content(messages: list[Message], calls: Iterator[Call]) -> None:
 
 def _uses(reply: Message) -> Iterator[tuple[str | None, str]]:
     items = parse(ANYTHING, reply.output) if reply.output else reply.tool_calls
-    for item in map(mapping, items if isinstance(items, list) else ()):
+    for item in objects(items):
         if name := text(mapping(item.get("function")).get("name") or item.get("name")):
             yield text(item.get("call_id") or item.get("id")), name
 

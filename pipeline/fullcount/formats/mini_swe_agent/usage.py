@@ -5,7 +5,8 @@ from typing import Any
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.counts import convert
 from fullcount.formats.kit.fields import mapping
-from fullcount.formats.kit.usage import add_terms, read_counts
+from fullcount.formats.kit.terms import add_terms
+from fullcount.formats.kit.usage import read_counts
 from fullcount.study import Writer
 
 
@@ -18,10 +19,7 @@ def served_model(served: str | None, asked: str | None) -> str | None:
 def add_counts(evidence: Evidence, usages: list[dict[str, Any]], writer: Writer) -> None:
     """LiteLLM left cache writes out of the prompt count before 1.77.3, and for Bedrock before 1.79."""
     stated = [read_counts(usage, evidence.count, "openai") for usage in usages]
-    writes_apart = any(
-        counts.prompt and counts.cache_write and counts.prompt < (counts.cache_read or 0) + counts.cache_write
-        for counts in stated
-    )
+    writes_apart = any(counts.cache_write and counts.prompt_lacks_cache for counts in stated)
     for call, usage, counts in zip(evidence.calls, usages, stated, strict=True):
         details = mapping(usage.get("prompt_tokens_details"))
         if counts.prompt and counts.cache_write and "input_tokens" not in usage:

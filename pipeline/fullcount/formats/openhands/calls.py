@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 
 from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Role, Total, amount
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.counts import Counts, convert
+from fullcount.formats.kit.counts import Counts, convert, counts_in
 from fullcount.formats.kit.documents import ABSENT
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, objects, text, unique_id
@@ -57,11 +57,12 @@ class Calls:
     def add_metrics(self, metrics: dict[str, Any], role: Role | None = None) -> list[Call]:
         """The usage of one of the agent's models."""
         usages, costs = objects(metrics.get("token_usages")), objects(metrics.get("costs"))
-        counts = [self._counts(usage) for usage in usages]
-        stated = self._counts(mapping(metrics.get("accumulated_token_usage")))
+        counts = [counts_in(usage, FIELDS, self.evidence, self.agent.line) for usage in usages]
+        stated = counts_in(mapping(metrics.get("accumulated_token_usage")), FIELDS, self.evidence, self.agent.line)
         calls = [self._add(usage, found, role) for usage, found in zip(usages, counts, strict=True)]
-        for call, cost in zip(calls, costs, strict=False) if len(calls) == len(costs) else ():
-            call.cost_reported_usd = amount(cost.get("cost")) or None
+        if len(calls) == len(costs):
+            for call, cost in zip(calls, costs, strict=True):
+                call.cost_reported_usd = amount(cost.get("cost")) or None
         if stated.tokens and not usages:
             total = Total(agent_id=self.agent.agent_id, role=role, line=self.agent.line)
             total.series = f"{total.agent_id}/{len(self.counts)}"
@@ -87,9 +88,6 @@ class Calls:
         if priced > len(responses):
             self.add_gap(f"{priced - len(responses)} of {priced} calls have no usage")
 
-    def _counts(self, usage: dict[str, Any]) -> Counts:
-        return Counts(*(self.evidence.count(usage.get(field), field, self.agent.line) for field in FIELDS))
-
     def _add(self, usage: dict[str, Any], counts: Counts, role: Role | None) -> Call:
         response, agent = text(usage.get("response_id")), self.agent
         name = unique_id(response) or digest(response, counts, self.run_id)
@@ -111,10 +109,8 @@ class Calls:
     def finish(self) -> None:
         self._follow_events()
         # LiteLLM left cache writes out of the prompt count before 1.77.3. A run's first call then shows it.
-        writes_apart = any(
-            0 < (counts.prompt or 0) < (counts.cache_read or 0) + (counts.cache_write or 0) for _, counts in self.counts
-        )
-        # So it did with xAI's reasoning and the output count.
+        writes_apart = any(counts.prompt_lacks_cache for _, counts in self.counts)
+        # It also left xAI's reasoning out of the output count.
         reasoning_apart = any(0 < (counts.output or 0) < (counts.reasoning or 0) for _, counts in self.counts)
         for row, counts in self.counts:
             if reasoning_apart and counts.output and counts.reasoning:

@@ -95,7 +95,7 @@ def _add_end(agent: Agent, status: str | None, calls: Calls) -> None:
     agent.finished = status in ("finished", "stuck", "error")
     agent.ending = "finished" if status == "finished" else "limit" if status == "stuck" else None
     errors = [f"{event.code}: {event.detail}" for event in calls.events if event.kind == "ConversationErrorEvent"]
-    for error in errors or ["" for _ in range(status == "error")]:
+    for error in errors or ([""] if status == "error" else []):
         ending, is_whole = ending_of(error)
         agent.ending = ending if status == "error" else agent.ending
         if not is_whole:

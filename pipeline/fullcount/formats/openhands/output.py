@@ -41,7 +41,7 @@ def is_output(source: Source) -> bool:
 
 
 def read_output(source: Source, evidence: Evidence) -> None:
-    """A critic may send an instance round again. Its tries are one run, graded by the one that was kept."""
+    """A critic may have an instance tried again. Its tries are one run, graded by the one that was kept."""
     folder = source.parent
     is_plain = source.name.startswith(("output.", "output_"))
     beside = folder.children() if is_plain else []
@@ -78,8 +78,8 @@ def _add_run(row: Row, agent: Agent, evidence: Evidence) -> None:
     children = started_children(events) + sum(event.action == "delegate" for event in events)
     found = calls.add_metrics(metrics)
     named = {event.llm_response_id for event in events if text(event.llm_response_id)}
-    unnamed = [call for call in found if named and call.call_id not in named]
-    for call in unnamed if children else ():
+    unnamed = [call for call in found if children and named and call.call_id not in named]
+    for call in unnamed:  # no event of the parent's names it, so a child made it
         call.role = "worker"
     calls.finish()
 

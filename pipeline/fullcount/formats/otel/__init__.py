@@ -35,15 +35,15 @@ def read(source: Source, evidence: Evidence) -> None:
 
     traces = _as_traces(source, found)
     across.flag_unread_spans(traces)
-    runs = across.join_twins(list(traces.values()))
-    across.flag_strays(runs)
+    runs = across.join_duplicates(list(traces.values()))
+    across.flag_calls_outside_runs(runs)
     across.flag_late_starts(runs)
     across.adopt_response_ids(
         [(trace.add_call(stack), trace.naming_span(stack)) for trace in runs for stack in trace.stacks]
     )
     instrumented = {name for trace in runs for name in trace.agents_with_calls()}
     for trace in runs:
-        trace.doubt_totals_of(instrumented)
+        trace.flag_lost_calls_of(instrumented)
         add_tools(trace)
         evidence.merge(trace.evidence)
     if broken:
@@ -77,7 +77,7 @@ def _as_traces(source: Source, found: spans.Traces) -> dict[str, Trace]:
 
 
 def _add_broken_lines(evidence: Evidence, broken: dict[int, set[str]], traces: dict[str, Trace]) -> None:
-    """A broken line casts doubt on the traces that it names, and on those that were under way when it was written."""
+    """A broken line is a gap in the traces that it names, and in those that were under way when it was written."""
     lines = sorted(broken)
     written: dict[int, int] = defaultdict(int)  # spans are exported as they end
     for trace in traces.values():
@@ -88,7 +88,7 @@ def _add_broken_lines(evidence: Evidence, broken: dict[int, set[str]], traces: d
     deadlines = [written[good[index]] if (index := bisect_right(good, line)) < len(good) else 0 for line in lines]
     named = {trace_id: line for line in lines for trace_id in broken[line]}
 
-    blamed = set()
+    placed = set()
     for trace_id, trace in traces.items():
         if not (own := [span for span in trace.spans.values() if span.file is None]):
             continue
@@ -98,11 +98,11 @@ def _add_broken_lines(evidence: Evidence, broken: dict[int, set[str]], traces: d
         if trace.is_bare and last_line + 1 in broken:  # a framework's span of the same call would come next
             line = last_line + 1
         for session in trace.sessions if line else ():
-            blamed.add(line)
+            placed.add(line)
             evidence.gap(session, "unreadable line", line, closable=False)
     for trace_id, line in named.items():
         if trace_id.isalnum() and not (trace_id in traces and traces[trace_id].sessions):
-            blamed.add(line)
+            placed.add(line)
             evidence.agents.append(Agent(agent_id=trace_id, logged=False, line=line))
             evidence.gap(trace_id, "unreadable line", line, closable=False)
-    evidence.gaps += [Gap(reason="unreadable line", line=line, closable=False) for line in lines if line not in blamed]
+    evidence.gaps += [Gap(reason="unreadable line", line=line, closable=False) for line in lines if line not in placed]

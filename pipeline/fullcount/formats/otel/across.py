@@ -1,4 +1,4 @@
-"""What one trace cannot show alone: its calls' twins in other traces, and calls that have strayed from it."""
+"""What one trace cannot show alone: its calls that other traces repeat, and those that lost their trace."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -26,8 +26,8 @@ def flag_unread_spans(traces: dict[str, Trace]) -> None:
             trace.gap(span, "a request to a model has no GenAI span")
 
 
-def join_twins(traces: list[Trace]) -> list[Trace]:
-    """Join the twins that lie in different traces. Returns the traces that are still runs."""
+def join_duplicates(traces: list[Trace]) -> list[Trace]:
+    """Join the spans of one request that lie in different traces. Returns the traces that are still runs."""
     if len(traces) < 2:
         return traces
     readings = traces[0].readings
@@ -35,21 +35,21 @@ def join_twins(traces: list[Trace]) -> list[Trace]:
     home = {id(stack): trace for trace in traces for stack in trace.stacks}
     # A call belongs where the most is known of it: in a trace that names its run, and last of all in a bare one.
     rank = {trace: 2 if trace.names_a_run else not trace.is_bare for trace in traces}
-    emptied, echoing = set(), set()
-    for stack, twin in calls.twins(stacks, readings):
-        if not twin or not calls.writers_differ(twin, stack):
+    gave_calls, repeating = set(), set()  # the traces, and the instrumentations, whose spans were moved
+    for stack, original in calls.duplicates(stacks, readings):
+        if not original or not calls.writers_differ(original, stack):
             continue
-        earlier, later = home[id(twin)], home[id(stack)]
-        runs_named = earlier.run_of(twin), later.run_of(stack)
+        earlier, later = home[id(original)], home[id(stack)]
+        runs_named = earlier.run_of(original), later.run_of(stack)
         if earlier is later or (all(runs_named) and runs_named[0] != runs_named[1]):
             continue
         if rank[later] > rank[earlier]:
-            twin[:], stack[:] = stack[:], twin[:]
-            home[id(twin)], later = later, earlier
-        twin += stack
+            original[:], stack[:] = stack[:], original[:]
+            home[id(original)], later = later, earlier
+        original += stack
         del home[id(stack)]
-        emptied.add(later)
-        echoing.add(stack[0].instrumentation)
+        gave_calls.add(later)
+        repeating.add(stack[0].instrumentation)
 
     for trace in traces:
         trace.stacks = []
@@ -58,25 +58,28 @@ def join_twins(traces: list[Trace]) -> list[Trace]:
             home[id(stack)].stacks.append(stack)
     runs = []
     for trace in traces:
-        is_echo = rank[trace] < 2 and not trace.evidence.gaps and (trace in emptied or (stacks and not rank[trace]))
-        if trace.stacks and not rank[trace] and trace.stacks[0][0].instrumentation in echoing:
+        only_repeats = (
+            rank[trace] < 2 and not trace.evidence.gaps and (trace in gave_calls or (stacks and not rank[trace]))
+        )
+        if trace.stacks and not rank[trace] and trace.stacks[0][0].instrumentation in repeating:
             trace.gap(trace.stacks[0][0], "a request has no trace around it, where its like have; spans were lost")
-        if trace.stacks or not is_echo:
+        if trace.stacks or not only_repeats:
             runs.append(trace)
     return runs
 
 
-def flag_strays(runs: list[Trace]) -> None:
+def flag_calls_outside_runs(runs: list[Trace]) -> None:
     """A thread that loses its context starts traces of its own, whose calls may belong to a run under way."""
-    strays = defaultdict(list)
+    outside = defaultdict(list)
     for trace in runs:
-        for outer, *_ in () if trace.names_a_run else trace.stacks:
-            strays[str(outer.resource.get("process"))].append(outer.start)
-    for starts in strays.values():
+        if not trace.names_a_run:
+            for outer, *_ in trace.stacks:
+                outside[str(outer.resource.get("process"))].append(outer.start)
+    for starts in outside.values():
         starts.sort()
-    for trace in runs if strays else ():
+    for trace in runs if outside else ():
         for span in trace.places:
-            starts = strays.get(str(span.resource.get("process")), []) if "instance" in span.values else []
+            starts = outside.get(str(span.resource.get("process")), []) if "instance" in span.values else []
             if bisect_right(starts, span.start) < bisect_right(starts, span.end):
                 trace.gap(span, "the same process made a call outside any run, while this run was under way")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from fullcount.formats.evidence import Call, amount
 from fullcount.formats.kit.fields import text, whole
+from fullcount.formats.kit.sellers import seller_at
 from fullcount.formats.otel.spans import Span
 
 # Some frameworks give their own name as the provider's.
@@ -100,6 +101,6 @@ def _seller(server: str, port: str, is_gemini: bool) -> tuple[str | None, str | 
     """The seller at this address, and what makes its list price uncertain. The address itself is private."""
     found = HOST.match(server.lower())
     host, port = (found[1], found[2] or port) if found else ("", port)
-    if seller := next((seller for name, seller in HOSTS.items() if f".{host}".endswith(f".{name}")), None):
+    if seller := seller_at(host, HOSTS):
         return seller, "a regional endpoint" if REGIONAL_HOST.fullmatch(host) and not is_gemini else None
     return (LOCAL_PORTS[port], None) if port in LOCAL_PORTS else (None, "a custom endpoint")

@@ -46,7 +46,7 @@ def requests(spans: list[Span], wrappers: dict[Span, Span], readings: Readings) 
     inner: dict[Span | None, list[Stack]] = defaultdict(list)
     refused_inside = set()
     for span in reversed(spans):
-        stacks = join_twins(inner.pop(span, []), readings)
+        stacks = join_duplicates(inner.pop(span, []), readings)
         if stacks and _is_another_request(span, stacks, readings):
             stacks.append([span])
         elif stacks:
@@ -57,7 +57,7 @@ def requests(spans: list[Span], wrappers: dict[Span, Span], readings: Readings) 
         else:
             stacks = [[span]]
         inner[wrappers.get(span)] += stacks
-    return join_twins(inner[None], readings)
+    return join_duplicates(inner[None], readings)
 
 
 def _is_another_request(outer: Span, stacks: list[Stack], readings: Readings) -> bool:
@@ -79,61 +79,61 @@ def _same_request(outer: Span, stacks: list[Stack]) -> Stack | None:
     return next((stack for stack in counted if billing.first(stack, "output") == outer.values.get("output")), None)
 
 
-def join_twins(stacks: list[Stack], readings: Readings) -> list[Stack]:
+def join_duplicates(stacks: list[Stack], readings: Readings) -> list[Stack]:
     """Instrumentations that do not nest are joined by the response's id, or by their counts and time."""
     if len(stacks) < 2:
         return stacks
     joined: list[Stack] = []
-    for stack, twin in twins(stacks, readings):
-        if twin:
-            twin += stack
+    for stack, original in duplicates(stacks, readings):
+        if original:
+            original += stack
         else:
             joined.append(stack)
     return joined
 
 
-def twins(stacks: list[Stack], readings: Readings) -> Iterable[tuple[Stack, Stack | None]]:
+def duplicates(stacks: list[Stack], readings: Readings) -> Iterable[tuple[Stack, Stack | None]]:
     """Each stack in order of time, with the earlier one that describes the same request. The caller joins them."""
     several_writers = len({span.instrumentation for stack in stacks for span in stack}) > 1
     latest: dict[str, Stack] = {}
-    under_way: dict[Hashable, dict[frozenset[str], list[Stack]]] = defaultdict(dict)  # by mark, then by writers
+    under_way: dict[Hashable, dict[frozenset[str], list[Stack]]] = defaultdict(dict)  # by key, then by writers
     for stack in sorted(stacks, key=lambda stack: (stack[0].start, -stack[0].end, stack[0].span_id)):
         response = response_id(stack)
-        twin = latest.get(response or "")
-        twin = twin if twin and share_a_request(twin, stack) else None
-        marks = _marks(stack, readings) if several_writers else []
+        original = latest.get(response or "")
+        original = original if original and share_a_request(original, stack) else None
+        keys = _match_keys(stack, readings) if several_writers else []
         writers = _writers(stack)
-        for groups in (under_way[mark] for mark in marks):
+        for groups in (under_way[key] for key in keys):
             for theirs, group in groups.items():
-                if not twin and writers.isdisjoint(theirs):
+                if not original and writers.isdisjoint(theirs):
                     group[:] = [
                         other for other in group if stack[0].start <= other[0].end and _writers(other) == theirs
                     ]
-                    twin = next((other for other in group if _ids_allow(other, stack)), None)
-        yield stack, twin
-        kept = twin if twin and twin[-1] is stack[-1] else stack
+                    original = next((other for other in group if _ids_allow(other, stack)), None)
+        yield stack, original
+        kept = original if original and original[-1] is stack[-1] else stack
         if response:
             latest[response] = kept
-        for mark in marks:
-            under_way[mark].setdefault(_writers(kept), []).append(kept)
+        for key in keys:
+            under_way[key].setdefault(_writers(kept), []).append(kept)
 
 
-def _marks(stack: Stack, readings: Readings) -> list[Hashable]:
+def _match_keys(stack: Stack, readings: Readings) -> list[Hashable]:
     """What another span of this request would share: its counts, as written or as meant, or an id in its reply."""
-    marks: list[Hashable] = []
+    keys: list[Hashable] = []
     for span in stack:
         if span.has_usage:
             reading = readings[span]
             output = reading.tokens - reading.prompt
             stated = str(span.values.get("prompt")), str(span.values.get("output", 0))
-            marks += [stated, (str(reading.prompt), str(output)), (str(reading.call.input_tokens), str(output))]
-        marks += span.values.get("ids_in_reply", ())
-    marks = [mark for mark in marks if not (isinstance(mark, tuple) and mark[0] == "None")]
+            keys += [stated, (str(reading.prompt), str(output)), (str(reading.call.input_tokens), str(output))]
+        keys += span.values.get("ids_in_reply", ())
+    keys = [key for key in keys if not (isinstance(key, tuple) and key[0] == "None")]
     if response := response_id(stack):
-        marks.append(response)
+        keys.append(response)
     if any(span.error is not None for span in stack):  # a broken stream leaves counts on some spans only
-        marks.append(("failed", str(billing.first(stack, "requested_model") or billing.first(stack, "model"))))
-    return list(dict.fromkeys(marks))
+        keys.append(("failed", str(billing.first(stack, "requested_model") or billing.first(stack, "model"))))
+    return list(dict.fromkeys(keys))
 
 
 def _ids_allow(one: Stack, other: Stack) -> bool:
@@ -164,7 +164,7 @@ def share_a_request(one: Stack, other: Stack) -> bool:
 def best(stack: Stack, readings: Readings) -> Reading:
     if len(stack) == 1:
         return readings[stack[0]]
-    return max((readings[span] for span in stack), key=lambda reading: reading.merit)
+    return max((readings[span] for span in stack), key=lambda reading: reading.quality)
 
 
 def as_call(stack: Stack, readings: Readings, notes: Evidence) -> Call:
@@ -189,7 +189,7 @@ def as_call(stack: Stack, readings: Readings, notes: Evidence) -> Call:
         if other.is_whole and reading.is_whole and other.tokens != reading.tokens:
             detail = f"two spans of one call give {reading.tokens:,} and {other.tokens:,} tokens"
             notes.problem("disagreement", detail, span.line, span.file)
-            if other.merit[0]:
+            if other.quality[0]:
                 gap(span, "two spans of one call disagree")
         if "litellm_usage" in span.values and span.scope != "litellm" and not other.is_verified:
             gap(span, "LiteLLM wrote on the application's span, where each call replaces the last")

@@ -1,4 +1,4 @@
-"""Where a framework's spans do not say what they are. This mends their kinds and parents, so one rule gives roles."""
+"""Correct the kinds and parents that some frameworks give their spans, so that one rule can assign roles."""
 
 import re
 from collections import defaultdict
@@ -15,13 +15,13 @@ OPENAI_AGENTS = r"openinference\S*openai.agents|\bnone\b"
 DECORATION = re.compile(r"^execute_task |\.(?:task|workflow)$")  # OpenLLMetry's
 
 
-def mended(spans: Spans) -> Spans:
-    """Copies, where there is anything to mend: the rest of the trace may yet turn up, and change the answer."""
+def corrected(spans: Spans) -> Spans:
+    """Copies, where there is anything to correct: the rest of the trace may yet turn up, and change the answer."""
     scopes = " ".join({span.scope or "none" for span in spans.values()})
-    if mends := [mend for mend, pattern in MENDS.items() if re.search(pattern, scopes)]:
+    if steps := [step for step, pattern in CORRECTIONS.items() if re.search(pattern, scopes)]:
         spans = {name: copy(span) for name, span in spans.items()}
-    for mend in mends:
-        mend(spans)
+    for step in steps:
+        step(spans)
     return spans
 
 
@@ -97,7 +97,7 @@ def _unmark_sequences(spans: Spans) -> None:
 
 
 def _put_agents_below_their_tools(spans: Spans) -> None:
-    """OpenLLMetry hangs an agent that runs as a tool beside its caller."""
+    """OpenLLMetry makes an agent that runs as a tool a sibling of its caller."""
     tools = sorted((span for span in spans.values() if span.kind == "tool"), key=lambda span: -span.start)
     for agent in [span for span in spans.values() if span.kind == "agent"]:
         during = (tool for tool in tools if tool.start <= agent.start and agent.end <= tool.end)
@@ -118,7 +118,7 @@ def _put_streams_below_their_requests(spans: Spans) -> None:
 
 
 # By scope. The console exporter names none.
-MENDS = {
+CORRECTIONS = {
     _find_graph_agents: rf"{LANGCHAIN}|\bnone\b",
     _unmark_workflows: OPENAI_AGENTS,
     _find_silent_turns: OPENAI_AGENTS,

@@ -10,7 +10,8 @@ from msgspec import Struct
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.documents import ANYTHING, parse
 from fullcount.formats.kit.fields import mapping
-from fullcount.formats.kit.usage import hourly_writes, priced_media, read_counts
+from fullcount.formats.kit.terms import hourly_writes, priced_media
+from fullcount.formats.kit.usage import read_counts
 from fullcount.formats.otel.attributes import unwrap
 from fullcount.formats.source import UNDECODABLE
 
@@ -52,6 +53,8 @@ def unpack(values: dict[str, Any]) -> None:
             values.setdefault(name, counts[name])
         if usage.get("prompt_tokens_details"):
             values.setdefault("cache_read", 0)
+    if not usage:
+        return
     billing = {
         "tier": usage.get("service_tier"),
         "speed": usage.get("speed"),
@@ -60,8 +63,7 @@ def unpack(values: dict[str, Any]) -> None:
         "searches": mapping(usage.get("server_tool_use")).get("web_search_requests"),
         "media": priced_media(usage),
     }
-    if usage:
-        values.update({name: value for name, value in billing.items() if value is not None})
+    values.update({name: value for name, value in billing.items() if value is not None})
     if isinstance(steps := usage.get("iterations"), list) and len(steps) > 1:
         values["unread_count"] = "usage.iterations"  # a compaction or a declined attempt, which the counts leave out
 
@@ -69,8 +71,7 @@ def unpack(values: dict[str, Any]) -> None:
 def _counts(usage: dict[str, Any]) -> dict[str, Any]:
     """With the cache in the prompt count."""
     is_anthropics = "input_tokens" in usage and "total_tokens" not in usage
-    counts = read_counts(usage, Evidence().count, "anthropic" if is_anthropics else None)
-    return {name: count for name, count in counts._asdict().items() if count is not None}
+    return read_counts(usage, Evidence().count, "anthropic" if is_anthropics else None).stated()
 
 
 def _decoded(decoder: msgspec.json.Decoder[Any], text: object) -> Any:

@@ -1,4 +1,4 @@
-"""OTLP JSON, and the Python console exporter's JSON, as slim spans."""
+"""OTLP JSON, and the Python console exporter's JSON, as spans with only the attributes that we read."""
 
 import re
 from bisect import bisect_right
@@ -175,7 +175,7 @@ def load(source: Source, traces: Traces, on_broken: OnBroken, only: Container[st
             for scoped in group.scope_spans:
                 for raw in scoped.spans:
                     if only is None or raw.trace_id in only:
-                        span = _slim(raw, meanings, resource, scoped.scope, file, line)
+                        span = _as_span(raw, meanings, resource, scoped.scope, file, line)
                         traces.setdefault(raw.trace_id, {}).setdefault(raw.span_id, span)
     return unread
 
@@ -196,7 +196,7 @@ def _as_otlp(printed: Record, context: Context) -> ResourceSpans:
     return ResourceSpans([ScopeSpans([span])], resource)
 
 
-def _slim(
+def _as_span(
     raw: RawSpan, meanings: Meanings, resource: dict[str, Any], scope: Scope, file: str | None, line: int
 ) -> Span:
     values = meanings.read(map(msgspec.structs.astuple, raw.attributes))

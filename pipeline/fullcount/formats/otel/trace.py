@@ -27,14 +27,14 @@ class Place(NamedTuple):
     labels: dict[str, str]
     agent: Span | None = None
     wrapper: Span | None = None  # the call span that this one lies in
-    claimant: Span | None = None  # the nearest span that states a total
+    total_span: Span | None = None  # the nearest span that states a total
     role: Role = "driver"
     in_tool: bool = False
 
 
 class Trace:
     def __init__(self, trace_id: str, spans: dict[str, Span], judges: list[str], readings: Readings) -> None:
-        self.trace_id, self.spans, self.judges, self.readings = trace_id, frameworks.mended(spans), judges, readings
+        self.trace_id, self.spans, self.judges, self.readings = trace_id, frameworks.corrected(spans), judges, readings
         self.evidence = Evidence()
         self.is_incomplete = False  # another file may hold the rest
         self.stacks: list[Stack] = []
@@ -91,7 +91,7 @@ class Trace:
                     self.places[span] = place = self._enter(span, outer)
                     below = place._replace(wrapper=span) if span.kind == "call" else place
                     if span.kind == "agent" or (span.kind != "call" and span.has_usage):
-                        below = below._replace(claimant=span)
+                        below = below._replace(total_span=span)
                     pending += [(child, below) for child in children[span.span_id]]
 
     def _enter(self, span: Span, place: Place) -> Place:
@@ -194,12 +194,12 @@ class Trace:
         spans = [span for span in self.places if span.kind == "call"]
         wrappers = {span: wrapper for span in spans if (wrapper := self.places[span].wrapper)}
         self.stacks = calls.requests(spans, wrappers, self.readings)
-        self.active = {self.places[span].claimant for span in spans}
+        self.active = {self.places[span].total_span for span in spans}
         stacked = {span for stack in self.stacks for span in stack}
         sums: Counter[Span] = Counter()  # of the spans that add up several requests
         for stack in self.stacks:
             tokens = calls.best(stack, self.readings).tokens
-            self.spent[self.places[stack[0]].claimant] += tokens
+            self.spent[self.places[stack[0]].total_span] += tokens
             outer = stack[0]
             while outer in wrappers:
                 outer = wrappers[outer]
@@ -209,7 +209,7 @@ class Trace:
                 self.gap(span, "a span that adds up several calls is in another file, and may count as one more")
         for wrapper, tokens in sums.items():
             if wrapper not in stacked:
-                self._check_claim(wrapper, tokens)
+                self._check_total(wrapper, tokens)
         if not self.stacks:
             for session in {self._session_id(self.places[span]) for span in spans}:
                 self.evidence.add(zero_total(session, self.readings[spans[0]].writer.name))  # all were refused
@@ -245,12 +245,12 @@ class Trace:
         return self.places[stack[0]].labels
 
     def naming_span(self, stack: Stack) -> Span:
-        """The file with the top span may seem whole and look no further, so every file names a call as it would."""
+        """The span that gives the call its id: one from the top span's file, whose reader may see no other file."""
         home = next(iter(self.places)).file
         return next((span for span in stack if span.file == home and span in self.places), stack[0])
 
     def _check_totals(self) -> None:
-        """An agent's span states a total: of its own calls, or of its delegates' too, as its framework pleases."""
+        """An agent's span states a total: of its own calls, or of its delegates' too, depending on the framework."""
         below: Counter[Span | None] = Counter()
         for span, place in reversed(self.places.items()):
             if span.kind == "call" or not (span.kind == "agent" or span.has_usage):
@@ -265,11 +265,11 @@ class Trace:
                 elif not place.wrapper:
                     self.gap(span, "an agent ran, and none of its calls has a span")
             elif reading.tokens != own + below[span] and not reading.writer.running_totals:
-                self._check_claim(span, own)
-            below[place.claimant] += own + below[span]
-            self.active.add(place.claimant)
+                self._check_total(span, own)
+            below[place.total_span] += own + below[span]
+            self.active.add(place.total_span)
 
-    def _check_claim(self, span: Span, tokens: int) -> None:
+    def _check_total(self, span: Span, tokens: int) -> None:
         if (stated := self.readings[span].tokens) > tokens:
             self.is_incomplete = True
             detail = f"a span states {stated:,} tokens, and the calls under it hold {tokens:,}"
@@ -321,7 +321,7 @@ class Trace:
     def agents_with_calls(self) -> set[str | None]:
         return {_agent_name(span) for span in self.agents if self.spent[span]}
 
-    def doubt_totals_of(self, names: set[str | None]) -> None:
+    def flag_lost_calls_of(self, names: set[str | None]) -> None:
         """These agents' calls have spans elsewhere, so here spans were lost, and perhaps their delegates' too."""
         for span in self.totals_only:
             if _agent_name(span) in names:

@@ -8,7 +8,7 @@ import msgspec
 
 from fullcount.formats.evidence import Call, Evidence
 from fullcount.formats.kit import writers
-from fullcount.formats.kit.counts import Counts, convert, known_tokens, prompt_tokens
+from fullcount.formats.kit.counts import Counts, convert, known_tokens, prompt_tokens, set_hourly_writes
 from fullcount.formats.kit.usage import PROVIDER
 from fullcount.formats.otel.attributes import as_integer
 from fullcount.formats.otel.billing import api_of
@@ -42,7 +42,7 @@ class Reading(NamedTuple):
         return call.output_tokens is not None and (call.unsplit_tokens is not None or None not in kinds)
 
     @property
-    def merit(self) -> tuple[bool, ...]:
+    def quality(self) -> tuple[bool, ...]:
         """Of several spans of one request, the best gives its counts."""
         call = self.call
         is_trusted = self.is_verified and not call.doubt and not self.notes.gaps and self.tokens > 0
@@ -80,7 +80,7 @@ class Readings(dict[Span, Reading]):
         convert(call, counts, writer, notes)
         if call.cache_write_tokens and ("hourly" in span.values or "short_lived" in span.values):
             hourly = notes.count(span.values.get("hourly", 0), "the 1-hour cache count", span.line, span.file)
-            call.cache_write_1h_tokens = hourly and min(hourly, call.cache_write_tokens)
+            set_hourly_writes(call, hourly)
         self[span] = reading = Reading(call, notes, writer, is_verified, unread)
         return reading
 
@@ -134,9 +134,9 @@ def _counts(span: Span, values: dict[str, Any], writer: Writer, notes: Evidence)
         for name in Counts._fields
         if name in values
     }
-    if notes.problems:  # a count that cannot be read is not one that was left out as zero
-        unknown = [name for name in ("cache_read", "cache_write") if found.get(name, 0) is None]
-        found |= {"prompt": None} if unknown and writer.absent_cache == "zero" else {}
+    has_bad_cache_count = notes.problems and None in (found.get("cache_read", 0), found.get("cache_write", 0))
+    if has_bad_cache_count and writer.absent_cache == "zero":  # a bad count must not pass for an absent one
+        found["prompt"] = None
     if _is_embedding(span):
         found = {"cache_read": 0, "cache_write": 0, "output": 0, "reasoning": 0} | found
     if span.scope == "pydantic-ai" and found.get("prompt") and "unread_cache" not in values:
