@@ -62,7 +62,6 @@ class Results(Struct):
 
 
 class Launch(Struct):
-    run_id: Any = None
     agent_name: Any = None
     model_name: Any = None
 

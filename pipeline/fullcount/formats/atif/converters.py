@@ -63,11 +63,5 @@ def as_written(metrics: Metrics | FinalMetrics, writer: Converter, file: str | N
     return Counts(prompt, output, read, write, reasoning)
 
 
-def with_writes(counts: Counts, writer: Converter) -> Counts:
-    if writer.writes_apart and counts.prompt is not None:
-        return counts._replace(prompt=counts.prompt + (counts.cache_write or 0))
-    return counts
-
-
 def _first(extra: dict[str, Any], names: tuple[str, ...], file: str | None, evidence: Evidence) -> int | None:
     return next((evidence.count(extra[name], name, file=file) for name in names if name in extra), None)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 from msgspec import Struct
 
-from fullcount.formats.atif.converters import Converter, as_written, converter, with_writes, writer_name
+from fullcount.formats.atif.converters import Converter, as_written, converter, writer_name
 from fullcount.formats.atif.document import Document, Metrics, Producer, Step
 from fullcount.formats.evidence import Agent, Call, Evidence, Role, Total, amount
 from fullcount.formats.kit.counts import Counts, convert, keep_open, set_hourly_writes
@@ -102,7 +102,9 @@ class Steps:
                 replies[call.agent_id] = counts.prompt, call
             if reports_cache and metrics.cached_tokens is None and counts.prompt:
                 counts = counts._replace(cache_read=0)
-            counts = with_writes(self._cache_as_known(counts), self.writer)
+            counts = self._cache_as_known(counts)
+            if self.writer.writes_apart and counts.prompt is not None:
+                counts = counts._replace(prompt=counts.prompt + (counts.cache_write or 0))
             if (step.llm_call_count or 1) > 1:
                 self._add_pooled(call, counts)
             else:

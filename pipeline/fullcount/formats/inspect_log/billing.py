@@ -61,7 +61,7 @@ class Billing:
 
         asked = arguments | mapping(arguments.get("extra_body")) | mapping(config.extra_body)
         served = {"service_tier": last.service_tier or usage.get("serviceTier")} | usage
-        first, second = (served, asked) if own else (asked, served)
+        first, second = (served, asked) if own else (asked, served)  # its own response outranks what was asked for
 
         def term(key: str) -> Any:
             return first.get(key) or second.get(key)

@@ -42,12 +42,10 @@ def counts_in(usage: Mapping[str, object], names: Sequence[str], evidence: Evide
     return Counts(*(evidence.count(usage.get(name), name, line) for name in names))
 
 
-def _split_prompt(usage: Usage, prompt: int | None, read: int | None, write: int | None, evidence: Evidence) -> None:
+def _split_prompt(usage: Usage, prompt: int, read: int | None, write: int | None, evidence: Evidence) -> None:
     """Fill in the input kinds from a prompt count that holds the cache's reads and writes."""
     cached = (read or 0) + (write or 0)
-    if prompt is None:
-        usage.cache_read_tokens = read
-    elif cached > prompt:
+    if cached > prompt:
         evidence.problem("invalid_count", f"{cached:,} cached tokens in an input of {prompt:,}", usage.line, usage.file)
     elif prompt == 0:
         pass  # no call has an empty prompt: the zero stands for "not reported"
@@ -109,20 +107,15 @@ def convert(usage: Call | Total, counts: Counts, writer: Writer, evidence: Evide
         output += 0 if surplus == 0 else reasoning or 0
     stated = Counts(prompt, output, read, write, reasoning, total)
     if not _settle(usage, stated, evidence, inclusive=writer.input_holds_cache):
-        _add_mismatch(usage, total, evidence)
+        line, file, role = usage.line, usage.file, usage.role if isinstance(usage, Call) else None
+        evidence.problem("disagreement", f"counts do not add up to their own total of {total:,}", line, file)
+        evidence.gap(usage.agent_id, "counts disagree with their total", line, role=role, closable=False, file=file)
     if writer.absent_cache == "lost" and read is None and usage.unsplit_basis == "processed":
         usage.input_tokens, usage.unsplit_tokens, usage.unsplit_basis = usage.unsplit_tokens, None, None
     if lacks_reasoning:
         if isinstance(usage, Call):
             usage.output_floor = usage.output_tokens or 0
         usage.output_tokens = None
-
-
-def _add_mismatch(row: Call | Total, stated: int | None, evidence: Evidence) -> None:
-    """A record's counts do not add up to its own total, so one of them is wrong."""
-    evidence.problem("disagreement", f"counts do not add up to their own total of {stated:,}", row.line, row.file)
-    role = row.role if isinstance(row, Call) else None
-    evidence.gap(row.agent_id, "counts disagree with their total", row.line, role=role, closable=False, file=row.file)
 
 
 def set_hourly_writes(usage: Usage, hourly: int | None) -> None:

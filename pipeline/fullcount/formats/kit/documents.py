@@ -15,6 +15,7 @@ T = TypeVar("T")
 ABSENT = msgspec.Raw()  # the default of a field that is left undecoded
 ANYTHING = msgspec.json.Decoder()
 OBJECT = msgspec.json.Decoder(dict[str, Any])
+FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])  # an object, with its values left undecoded
 # Python writes these for floats, and JSON has no such values. Changing one inside a text does no harm here.
 NOT_FINITE = re.compile(rb"(?:NaN|-?Infinity)(?=\s*[,\]}])")
 _extracts: dict[tuple[str, object], tuple[str, Any]] = {}

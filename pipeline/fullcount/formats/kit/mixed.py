@@ -3,15 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-import msgspec
-
 from fullcount import formats
 from fullcount.formats.evidence import Evidence
 from fullcount.formats.kit.clearing import has_counts
+from fullcount.formats.kit.documents import FIELDS
 from fullcount.formats.source import UNDECODABLE, Source
 from fullcount.storage.console import Piece, as_lines
 
-FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 SESSION = re.compile(rb'"session_?(?i:id)": ?"[\w-]{16,}"')
 IN_MANY_FORMATS = frozenset(("type", "timestamp", "message", "usage", "id", "model", "role", "content"))
 

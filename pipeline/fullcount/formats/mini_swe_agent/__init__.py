@@ -2,17 +2,14 @@
 
 import re
 
-import msgspec
-
 from fullcount.formats.evidence import Agent, Evidence
-from fullcount.formats.kit.documents import parse
+from fullcount.formats.kit.documents import FIELDS, parse
 from fullcount.formats.mini_swe_agent.trajectory import CONSOLE, IN_HARBOR, SUFFIX, read_trajectory
 from fullcount.formats.source import Source
 
 TRAJECTORY = re.compile(rb'\A\s*\{\s*"info":\s*\{.*"(?:mini_version|api_calls)":', re.DOTALL)
 FORMAT = re.compile(rb'"trajectory_format":\s*"mini-swe-agent')
 PREDICTIONS = re.compile(rb'\A\s*\{\s*"[^"]*":\s*\{\s*"model_name_or_path":')
-PREDICTIONS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def recognises(source: Source) -> bool:
@@ -44,7 +41,7 @@ def _is_bookkeeping(source: Source) -> bool:
 def _read_predictions(source: Source, evidence: Evidence) -> None:
     """A batch lists every instance that it ran, which shows whose trajectory is gone."""
     batch = source.parent
-    instances = [name for name in parse(PREDICTIONS_DECODER, source.read()) if not name.startswith("/")]
+    instances = [name for name in parse(FIELDS, source.read()) if not name.startswith("/")]
     absent = [name for name in instances if not (batch.find(f"{name}/{name}{SUFFIX}") or batch.find(name + SUFFIX))]
     if len(absent) < len(instances):
         for name in absent:

@@ -23,7 +23,6 @@ class Event(Struct, gc=False):
     """The SDK's events have a `kind`. Those of OpenHands 0.x have a name as their `action` or `observation`."""
 
     kind: Any = None
-    source: Any = None
     timestamp: Any = None
     llm_response_id: Any = None
     tool_name: Any = None

@@ -71,7 +71,7 @@ def _add_run(row: Row, agent: Agent, evidence: Evidence) -> None:
     metrics, settings = row.metrics or {}, mapping(row.metadata)
     llm = mapping(settings.get("llm") or settings.get("llm_config")) or {"model": settings.get("model_name")}
     # The final file repeats the line of one of the tries.
-    began = events[0].timestamp if events else agent.arm, objects(metrics.get("costs"))[:1]
+    began = (events[0].timestamp if events else agent.arm), objects(metrics.get("costs"))[:1]
     agent.agent_id = f"openhands:{digest(agent.instance, began, row.attempt)}"
     evidence.agents.append(agent)
     calls, before = Calls(agent, agent.agent_id, events, llm, evidence), len(evidence.calls) + len(evidence.totals)

@@ -68,7 +68,7 @@ def _as_traces(source: Source, found: spans.Traces) -> dict[str, Trace]:
     wanted = {name for name, trace in traces.items() if trace.is_incomplete}
     bare = [next(iter(trace.places)) for trace in traces.values() if trace.is_bare]
     # Hundreds of files with nothing but bare requests are a client's own logs, and searching them all is slow.
-    if bare and not (len(bare) == len(traces) and neighbours.is_crowded(source)):
+    if bare and not (len(bare) == len(traces) and neighbours.has_many(source)):
         wanted |= neighbours.simultaneous(source, bare)
     complete(wanted)
     # Only once the later runs are whole do they show what an early one lacks.

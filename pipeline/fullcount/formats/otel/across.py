@@ -58,12 +58,10 @@ def join_duplicates(traces: list[Trace]) -> list[Trace]:
             home[id(stack)].stacks.append(stack)
     runs = []
     for trace in traces:
-        only_repeats = (
-            rank[trace] < 2 and not trace.evidence.gaps and (trace in gave_calls or (stacks and not rank[trace]))
-        )
+        may_repeat = trace in gave_calls or (stacks and not rank[trace])
         if trace.stacks and not rank[trace] and trace.stacks[0][0].instrumentation in repeating:
             trace.gap(trace.stacks[0][0], "a request has no trace around it, where its like have; spans were lost")
-        if trace.stacks or not only_repeats:
+        if trace.stacks or trace.evidence.gaps or rank[trace] == 2 or not may_repeat:
             runs.append(trace)
     return runs
 

@@ -189,7 +189,7 @@ def as_call(stack: Stack, readings: Readings, notes: Evidence) -> Call:
         if other.is_whole and reading.is_whole and other.tokens != reading.tokens:
             detail = f"two spans of one call give {reading.tokens:,} and {other.tokens:,} tokens"
             notes.problem("disagreement", detail, span.line, span.file)
-            if other.quality[0]:
+            if other.quality[0]:  # it too would be exact
                 gap(span, "two spans of one call disagree")
         if "litellm_usage" in span.values and span.scope != "litellm" and not other.is_verified:
             gap(span, "LiteLLM wrote on the application's span, where each call replaces the last")

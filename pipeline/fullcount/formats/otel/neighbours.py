@@ -14,7 +14,7 @@ from fullcount.formats.source import UNREADABLE, Source
 
 T = TypeVar("T")
 NEIGHBOURS = 128  # how many files on either side are searched, which keeps a large folder linear
-_crowded: set[str] = set()
+_large_folders: set[str] = set()
 
 
 def complete(source: Source, traces: Traces, wanted: set[str]) -> None:
@@ -36,11 +36,11 @@ def simultaneous(source: Source, calls: list[Span]) -> set[str]:
     return found
 
 
-def is_crowded(source: Source) -> bool:
+def has_many(source: Source) -> bool:
     folder = source.parent
-    if folder.path not in _crowded and len(folder.children()) > 2 * NEIGHBOURS:
-        _crowded.add(folder.path)
-    return folder.path in _crowded
+    if folder.path not in _large_folders and len(folder.children()) > 2 * NEIGHBOURS:
+        _large_folders.add(folder.path)
+    return folder.path in _large_folders
 
 
 def _indexed(source: Source, index: Callable[[Source], T]) -> Iterator[tuple[Source, T]]:

@@ -43,7 +43,7 @@ class Reading(NamedTuple):
 
     @property
     def quality(self) -> tuple[bool, ...]:
-        """Of several spans of one request, the best gives its counts."""
+        """Sorts the spans of one request, of which the best gives its counts. The first item means exact."""
         call = self.call
         is_trusted = self.is_verified and not call.doubt and not self.notes.gaps and self.tokens > 0
         split = call.cache_read_tokens is not None, call.cache_write_tokens is not None
