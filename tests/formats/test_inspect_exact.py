@@ -186,6 +186,10 @@ def test_what_inspect_leaves_out_of_an_anthropic_call(tmp_path):
     ]
     check(tmp_path, ("tokens", "tokens_known"), cases)
 
+    uses_a_tool = {"choices": [{"message": {"role": "assistant", "tool_calls": [{"id": "1", "function": "bash"}]}}]}
+    log = write(tmp_path / "tool/log.json", json.dumps(claude(output=fallback(10) | uses_a_tool)))
+    assert analyse(log).run_tools["tool", "uses"].rows() == [("bash", 1)]
+
 
 def test_prices(tmp_path):
     mini, sonnet, writes = 450e-6, "anthropic/claude-sonnet-4-6", usage(0, 100, 1100, input_tokens_cache_write=1000)

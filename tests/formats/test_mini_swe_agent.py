@@ -138,6 +138,7 @@ def test_a_free_variant_is_not_priced_as_its_paid_model(tmp_path, served):
     [
         ({}, "priced"),
         ({"model_kwargs": {"api_base": "http://localhost:4000"}}, "priced"),
+        ({"model_kwargs": {"api_base": "https://eu.api.openai.com/v1"}}, "estimated"),
         ({"model_kwargs": {"api_base": "https://key@llm.corp.example/v1"}}, "estimated"),
         ({"model_kwargs": {"api_base": "http://127.0.0.1:8000"}, "model_name": "openai/gpt-oss-120b"}, "unpriced"),
         ({"usage": {"completion_tokens_details": {"audio_tokens": 5}}}, "estimated"),

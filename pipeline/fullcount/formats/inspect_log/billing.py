@@ -8,13 +8,12 @@ from fullcount.formats.evidence import Call, amount
 from fullcount.formats.inspect_log.log import Event, Generation, Output, Response, Spec
 from fullcount.formats.kit.counts import set_hourly_writes
 from fullcount.formats.kit.fields import mapping, seconds, text
-from fullcount.formats.kit.sellers import billing_mode, host_of, provider_and_model
+from fullcount.formats.kit.sellers import CLOSED_WEIGHTS, LOOPBACK, billing_mode, host_of, provider_and_model
 from fullcount.formats.kit.terms import priced_media, web_searches
 
 SERVICES = ("azure", "bedrock", "vertex")  # as in `anthropic/bedrock/<model>`
 BATCHING = ("openai/", "anthropic/", "google/", "grok/", "together/")  # the other providers ignore `batch`
 SAME_MODEL = re.compile(r"(-\d{4}-?\d\d-?\d\d|-\d{3,4})?")  # an alias is served under a dated name
-LOOPBACK = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\]|host\.docker\.internal")
 OWN_HOSTS = {
     "azure": (".azure.com",),
     "azureai": (".azure.com",),
@@ -24,7 +23,6 @@ OWN_HOSTS = {
     "grok": ("api.x.ai",),
     "openrouter": ("openrouter.ai",),
 }
-CLOSED_WEIGHTS = re.compile(r"claude|gemini|grok|codex|gpt-\d|\bo\d")
 SERVER_TOOL = re.compile(rb'"tool_type":\s*"(?:web_search|code_execution)"')
 # From this version, a sample moves to the 1-hour cache once its requests are further apart than the 5-minute one lasts.
 LENGTHENS_CACHE, CACHE_S = (0, 3, 264), 300

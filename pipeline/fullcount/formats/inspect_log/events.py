@@ -99,6 +99,7 @@ class Calls:
         for number, (name, counts) in enumerate(self.converter.declined(output)):
             declined = replace(call, call_id=f"{call.call_id}/declined-{number}", cost_reported_usd=None)
             declined.model, declined.cache_write_1h_tokens, declined.web_searches = name, None, 0
+            declined.tools = declined.result_bytes = None
             self.converter.fill(declined, model, counts, evidence)
             evidence.calls.append(declined)
         lost: Lost | None = "reply" if lost_try else None

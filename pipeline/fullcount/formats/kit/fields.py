@@ -58,10 +58,7 @@ def moment(timestamp: object) -> datetime | None:
 
 def seconds(timestamp: object) -> float | None:
     """An ISO 8601 time as seconds since 1970."""
-    try:
-        return datetime.fromisoformat(str(timestamp)).timestamp()
-    except (ValueError, OverflowError):
-        return None
+    return time.timestamp() if (time := moment(timestamp)) else None
 
 
 def from_ms(milliseconds: object) -> str | None:

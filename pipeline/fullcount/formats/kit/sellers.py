@@ -7,7 +7,8 @@ from fullcount.common.text import without_folders
 
 HOST = re.compile(r"(?:\w+://)?(?:[^/@]*@)?(\[[^\]]*\]|[^/:]*)")
 LOOPBACK = re.compile(r"localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\]|host\.docker\.internal|172\.17\.0\.1")
-CLOSED_WEIGHTS = re.compile(r"claude|gemini|grok|gpt-(?!oss)|^o\d")
+CLOSED_WEIGHTS = re.compile(r"claude|gemini|grok|codex|gpt-(?!oss)|\bo\d")
+REGIONAL_HOST = re.compile(r"\w+\.api\.openai\.com|[\w-]+-aiplatform\.googleapis\.com")
 SELLERS = {
     "api.openai.com": "openai",
     "api.anthropic.com": "anthropic",
@@ -41,7 +42,7 @@ def seller(provider: str | None, model: str | None, base_url: object) -> str | N
     host = host_of(base_url)
     if LOOPBACK.fullmatch(host):  # a proxy if the model's weights are closed, else the model's own server
         return provider if CLOSED_WEIGHTS.search(model or "") else "local"
-    return seller_at(host, SELLERS) or "gateway"
+    return "gateway" if REGIONAL_HOST.fullmatch(host) else seller_at(host, SELLERS) or "gateway"
 
 
 def seller_at(host: str, by_domain: dict[str, str]) -> str | None:

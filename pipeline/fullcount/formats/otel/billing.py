@@ -7,7 +7,7 @@ from typing import Any
 
 from fullcount.formats.evidence import Call, amount
 from fullcount.formats.kit.fields import text, whole
-from fullcount.formats.kit.sellers import seller_at
+from fullcount.formats.kit.sellers import REGIONAL_HOST, seller_at
 from fullcount.formats.otel.spans import Span
 
 # Some frameworks give their own name as the provider's.
@@ -42,7 +42,6 @@ HOSTS = {
     "api.cerebras.ai": "cerebras",
 }
 LOCAL_PORTS = {"11434": "ollama", "1234": "lm-studio"}
-REGIONAL_HOST = re.compile(r"\w+\.api\.openai\.com|[\w-]+-aiplatform\.googleapis\.com")
 MODES = ("priority", "flex", "batch")
 STANDARD = (None, "auto", "default", "standard", "standard_only", "on_demand")
 

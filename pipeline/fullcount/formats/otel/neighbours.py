@@ -14,7 +14,6 @@ from fullcount.formats.source import UNREADABLE, Source
 
 T = TypeVar("T")
 NEIGHBOURS = 128  # how many files on either side are searched, which keeps a large folder linear
-_large_folders: set[str] = set()
 
 
 def complete(source: Source, traces: Traces, wanted: set[str]) -> None:
@@ -37,10 +36,7 @@ def simultaneous(source: Source, calls: list[Span]) -> set[str]:
 
 
 def has_many(source: Source) -> bool:
-    folder = source.parent
-    if folder.path not in _large_folders and len(folder.children()) > 2 * NEIGHBOURS:
-        _large_folders.add(folder.path)
-    return folder.path in _large_folders
+    return len(extract_once(source.parent, stored_names)) > 2 * NEIGHBOURS
 
 
 def _indexed(source: Source, index: Callable[[Source], T]) -> Iterator[tuple[Source, T]]:
