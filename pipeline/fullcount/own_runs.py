@@ -1,6 +1,6 @@
 """A user's own frame of runs as a whole result: its rows become evidence, and go through the usual stages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, get_args
@@ -20,7 +20,7 @@ from fullcount.stages.ledger import Ledger
 from fullcount.stages.ledger.price import price_status
 from fullcount.stages.partition import Group
 from fullcount.stages.runs.place import FRAME
-from fullcount.storage.privacy import hide_value
+from fullcount.storage.privacy import hide_text, hide_value
 from fullcount.study import StudyFile
 from fullcount.study.options import Options
 from fullcount_schemas.records import Exclusions
@@ -138,9 +138,10 @@ def _as_evidence(frame: pl.DataFrame) -> Evidence:
         return rows(holds, role=role, reason=pl.lit(reason), unit=pl.lit("run"), closable=False)
 
     every = pl.lit(True)
-    names = {key: pl.col(key).replace(_hidden(frame[key])) for key in ("arm", "instance")}
+    hide = {"arm": hide_value, "instance": hide_value, "unlogged": hide_text}
+    names = {key: pl.col(key).replace(_hidden(frame[key], hide[key])) for key in hide}
     records = {
-        "agents": [rows(every, "unlogged", role=first, finished=True, attempt=pl.col("attempt"), **names)],
+        "agents": [rows(every, role=first, finished=True, attempt=pl.col("attempt"), **names)],
         "outcomes": [rows(every, "resolved", "score", "wall_s", "ending")],
         "totals": [
             total(every, first, pl.when(is_split).then(driver).otherwise(known)),
@@ -161,8 +162,8 @@ def _as_evidence(frame: pl.DataFrame) -> Evidence:
     return Evidence(writer="table", blocks=blocks)
 
 
-def _hidden(names: pl.Series) -> dict[str, str]:
-    return {name: hidden for name in names.unique() if (hidden := hide_value(name)) != name}
+def _hidden(names: pl.Series, hide: Callable[[str], str]) -> dict[str, str]:
+    return {name: hidden for name in names.drop_nulls().unique() if (hidden := hide(name)) != name}
 
 
 def _with_dollars(ledger: Ledger, frame: pl.DataFrame) -> Ledger:

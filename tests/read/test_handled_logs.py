@@ -144,6 +144,8 @@ def test_a_log_that_was_escaped_or_pickled_is_a_gap_and_a_page_that_quotes_one_i
         "late.log": ('{"note": "started"}\n' + html.escape(text)).encode(),
         "url.log": quote(text).encode(),
         "base64.log": base64.encodebytes(text.encode()),
+        "junit.xml": b'<testsuite><failure message="assert {&quot;input_tokens&quot;: 5} == {}"/></testsuite>',
+        "server.log": b"GET /api?filter=%7B%22tokens%22%3A5%7D 200",
         "quoting.html": ("<p>Prose.</p>\n" * 200 + html.escape(text)).encode(),
     } | {f"protocol{number}.pkl": pickle.dumps(records, number) for number in range(6)}
     for name, content in forms.items():
@@ -151,5 +153,5 @@ def test_a_log_that_was_escaped_or_pickled_is_a_gap_and_a_page_that_quotes_one_i
         write(tmp_path / name / "study.toml", f'name = "{name}"\n{ONE_RUN}')
     result = analyse(tmp_path)
     assert len(result.runs) == len(forms)
-    assert result.runs.filter(confidence="exact")["study"].to_list() == ["quoting.html"]
+    assert result.runs.filter(confidence="exact")["study"].to_list() == ["junit.xml", "quoting.html", "server.log"]
     assert "the file is HTML-escaped JSON; unescape it" in result.problems["detail"]

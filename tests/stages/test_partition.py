@@ -14,6 +14,7 @@ from fullcount.analysis import count
 from fullcount.output import stream
 from fullcount.stages import partition
 from fullcount.storage import content
+from operations import make_study
 from support import CAPTURES, EXAMPLE, analyse, write
 
 LOGS = ["claude-code/resume-fork", "claude-code/sigkill", "codex/subagents", "harbor/job", "otel/double-wrapped"]
@@ -118,3 +119,12 @@ def test_connected_runs_are_found_as_by_scipy(seed):
     first = partition._first_connected(60, [pl.DataFrame(pairs, schema=["run", "other"], orient="row")])
     _, labels = csgraph.connected_components(coo_array((np.ones(len(pairs)), pairs.T), shape=(60, 60)), directed=False)
     assert first.tolist() == [labels.tolist().index(label) for label in labels]
+
+
+def test_a_loaded_result_outlives_a_copy_over_its_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(content, "MOST_IN_MEMORY", 1000)
+    for name, instances in (("first", 2), ("second", 3)):
+        fullcount.run(make_study(tmp_path / f"{name}-study", instances=instances), out=tmp_path / name, report=False)
+    loaded = fullcount.load(tmp_path / "first")
+    shutil.copytree(tmp_path / "second", tmp_path / "first", dirs_exist_ok=True)
+    assert loaded.ledger["run_id"].n_unique() == loaded.runs.height == 4

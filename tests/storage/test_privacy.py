@@ -111,3 +111,14 @@ def test_an_absolute_path_is_no_name_for_an_instance_or_agent(tmp_path):
     result = fullcount.run(write(tmp_path / "usage.jsonl", rows), out=tmp_path / "out", report=False)
     assert (result.runs.height, "/api/users" in result.runs["instance"]) == (3, True)
     assert holders(tmp_path / "out", "alicesmith") == []
+
+
+@pytest.mark.parametrize("count", [2, 3000])
+def test_a_path_in_a_tables_free_text_is_hidden(tmp_path, count):
+    path = "/home/secret/proxy"
+    row = {"arm": "a", "tokens": 5, "unlogged": f"calls in {path}"}
+    rows = [row | {"instance": f"t{number}"} for number in range(count)]
+    table = write(tmp_path / "usage.jsonl", [row | {"provider": path, "basis": "total"} for row in rows])
+    for result in (analyse(table), fullcount.from_runs(rows)):
+        assert set(result.runs["unlogged"]) == {"calls in …/proxy"}
+        assert "secret" not in result.ledger.write_csv()

@@ -520,3 +520,18 @@ def test_published_studies(tmp_path, name, by_hand, figures):
     path.write_text(path.read_text() + by_hand)
     runs = analyse(tmp_path / name).runs
     assert (runs["arm"].n_unique(), runs.height, runs["resolved"].sum(), runs["tokens_known"].sum()) == figures
+
+
+def test_a_workers_count_that_one_row_in_a_hundred_has_casts_doubt(tmp_path):
+    rows = [{"task": f"t{number}", "input_tokens": 40, "output_tokens": 9} for number in range(100)]
+    write(tmp_path / "all.jsonl", [*rows[1:], rows[0] | {"subagent_tokens": 50_000}])
+    fullcount.init(tmp_path)
+    assert analyse(tmp_path).arms["tokens"].item() is None
+
+
+@pytest.mark.parametrize("unit", ["_k", " (thousands)", "_M"])
+def test_counts_in_thousands_are_not_taken_for_tokens(tmp_path, unit):
+    counts = {f"input_tokens{unit}": 4, f"output_tokens{unit}": 1}
+    write(tmp_path / "all.jsonl", [{"task": task} | counts for task in TASKS])
+    with pytest.raises(fullcount.InputError, match="no study file was written"):
+        fullcount.init(tmp_path)

@@ -112,7 +112,7 @@ def decode(contents: Mapping[str, Content], shown: str, lazily: bool = False) ->
     for name, data in contents.items():
         with _naming(f"{shown}: {name}"):
             stamp = _stamp(data, f"{shown}: {name}")
-            tables[name.removesuffix(".parquet")] = scan(data) if lazily else scan(data).collect()
+            tables[name.removesuffix(".parquet")] = scan(content.detached(data)) if lazily else scan(data).collect()
     if stamp[VERSION_KEY] == "1":
         tables = {**from_version_1({name: table.lazy().collect() for name, table in tables.items()})}
     if newer := Tables.__annotations__.keys() - tables.keys():  # added since this result was stored

@@ -228,6 +228,7 @@ def _hide_folders(evidence: Evidence) -> None:
         _rewrite(evidence.totals, hide_value, "series")
     _rewrite(evidence.outcomes, hide_value, "arm", "instance", "attempt")
     _rewrite(evidence.labels, hide_value, "instance")
+    _rewrite(usage, hide_text, "provider")
     _rewrite(evidence.problems, hide_text, "detail")
     _rewrite((*evidence.gaps, *evidence.outcomes), hide_text, "reason")
 

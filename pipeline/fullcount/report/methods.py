@@ -4,6 +4,7 @@ import polars as pl
 
 from fullcount.analysis.tables import SOURCE, Tables
 from fullcount.stages.ledger import price_list
+from fullcount.stages.rollup import refused as refusals
 from fullcount.summary.cells import Row, plural
 from fullcount.summary.pairs import is_graded
 from fullcount.summary.phrases import MAY_HOLD_CACHE, named, price_sources, unlogged
@@ -108,8 +109,9 @@ def _denominators(result: Tables) -> list[str]:
     instances = result.exclusions["arm"].null_count()
     counts = ((instances, "instance"), (result.exclusions.height - instances, "single run"))
     excluded = " and ".join(plural(count, noun) for count, noun in counts if count)
+    refused = " or that the provider refused" if refusals.REASON in result.exclusions["reason"] else ""
     rest = (
-        f"({valid:,}) leaves out {excluded} that could not be graded"
+        f"({valid:,}) leaves out {excluded} that could not be graded{refused}"
         if excluded
         else "is the same, since every run was graded"
     )

@@ -75,6 +75,17 @@ def taken_from(stream: IO[bytes]) -> Content:
         return stream.read()
 
 
+def detached(content: Content) -> Content:
+    """A copy of its own, for content that is read later: its file may be overwritten in place by then, as by `cp`."""
+    if not isinstance(content, OnDisk):
+        return content
+    with in_scratch():
+        file = scratch_file()
+        for block in content.blocks():
+            file.write(block)
+        return taken_from(file)
+
+
 def read(path: str) -> Content | None:
     """None if nothing is there."""
     return taken_from(files.open_bytes(path)) if os.path.isfile(path) else files.read(path)

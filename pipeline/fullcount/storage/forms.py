@@ -32,7 +32,8 @@ ESCAPES = (
     (rb"(?:%5[Cc])*%22(?:%3[Aa]|:)(?:%20|\+)?", "URL-encoded JSON; decode it"),
     (rb"'?\np\d+\n[IL]", "a Python pickle; save its records as JSON lines"),  # later protocols are binary
 )
-ESCAPED_COUNT = re.compile(rb"okens(?<!max_tokens)(?:%b)\d" % b"|".join(b"(%b)" % escape for escape, _ in ESCAPES))
+COUNT_NAME = rb"okens(?:(?<=[a-z]_tokens)|(?<=[a-z]Tokens))(?<!max_tokens)"
+ESCAPED_COUNT = re.compile(rb"%b(?:%b)\d" % (COUNT_NAME, b"|".join(b"(%b)" % escape for escape, _ in ESCAPES)))
 FORM = re.compile(b"|".join(b"(%b)" % start for start, _ in STARTS))
 ZIP_START = b"PK\x03\x04"
 ZIP = f"a zip archive; {UNPACK}"  # not among the others, since Inspect's logs and spreadsheets are zip files
@@ -42,7 +43,8 @@ def unread_form(start: bytes) -> str | None:
     """What a file that starts so is, and the fix."""
     if found := FORM.match(start):
         return STARTS[(found.lastindex or 0) - 1][1]
-    if b'{"' not in start and (found := ESCAPED_COUNT.search(start)):  # a plain log may quote anything
+    # A plain log, or a report of tests, may quote anything.
+    if b'{"' not in start and b"<testsuite" not in start and (found := ESCAPED_COUNT.search(start)):
         return ESCAPES[(found.lastindex or 0) - 1][1]
     return None
 

@@ -200,7 +200,8 @@ def _is_our_stdout(source: Source) -> bool:
 def has_counts(text: bytes) -> bool:
     """Whether the text states tokens or dollars that were spent, as opposed to limits, prices and credentials."""
     text = COLOUR.sub(b"", text) if b"\x1b" in text else text
-    text = text.replace(b"\\u0022", b'"').replace(b"&quot;", b'"')  # as .NET and log viewers write quotes
+    text = text.replace(b"\\u0022", b'"')  # as .NET writes quotes
+    text = text if b"<" in text else text.replace(b"&quot;", b'"')  # markup may quote anything
     for found in TOKENS.finditer(text):
         if before := KEY_START.search(text, max(found.start() - 40, 0), found.start()):
             key = (before[0] + b"oken" + found["tail"]).lower()

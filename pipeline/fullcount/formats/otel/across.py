@@ -99,16 +99,19 @@ def flag_late_starts(runs: list[Trace]) -> None:
 
 
 def missing_first_agents(traces: Iterable[Trace]) -> list[tuple[Trace, Span]]:
-    """Runs that were under way when the file began, and open with an agent that only ever follows another in later,
-    whole runs. An agent that is lost whole leaves no other sign."""
+    """Runs that were under way when the file began, open with an agent that only ever follows another in later,
+    whole runs, and leave the time for that other one unfilled. An agent that is lost whole leaves no other sign."""
 
     def known_as(trace: Trace, span: Span) -> tuple[str | None, str | None]:
         agent = trace.agents[span]  # arms differ in their agents, and share their judge
         return None if agent.role == "judge" else trace.run_of([span]).get("arm"), agent.name
 
+    def wait(trace: Trace, span: Span) -> int:
+        return span.start - trace.spans.get(span.parent_id or "", span).start
+
     runs = [(trace, agents) for trace in traces for agents in trace.top_agents()]
     first_written = min((span.end for trace, _ in runs for span in trace.places if span.file is None), default=0)
-    early = []
+    early, waits, lengths = [], [], []
     openers: set[object] = set()
     followers: set[object] = set()
     for trace, (first, *rest) in runs:
@@ -117,8 +120,11 @@ def missing_first_agents(traces: Iterable[Trace]) -> list[tuple[Trace, Span]]:
         elif not trace.is_incomplete:
             openers.add(known_as(trace, first))
             followers.update(known_as(trace, span) for span in rest)
+            waits.append(wait(trace, first))
+            lengths.append(first.end - first.start)
     followers -= openers
-    return [(trace, first) for trace, first in early if known_as(trace, first) in followers]
+    room = min(waits, default=0) + min(lengths, default=0) / 2
+    return [run for run in early if known_as(*run) in followers and wait(*run) > room]
 
 
 def adopt_response_ids(requests: list[tuple[Call, Span]]) -> None:

@@ -16,6 +16,7 @@ from fullcount.formats.otel.attributes import unwrap
 from fullcount.formats.source import UNDECODABLE
 
 RESPONSE_ID = re.compile(r'"id": ?"((?:msg_|resp_|chatcmpl-)[\w-]+)"')
+TOOL_ANSWER = re.compile(rb'(?:type\\?": ?\\?|stringValue": ?)"tool_call_response\\?"')  # a part's type, not a quote
 PARAMETER = re.compile(r'"(service_tier|speed|inference_geo|stream)": ?"?(\w+)')
 PARAMETERS = {"service_tier": "requested_tier", "speed": "speed", "inference_geo": "region", "stream": "streamed"}
 
@@ -36,7 +37,7 @@ def unpack(values: dict[str, Any]) -> None:
         for name, value in PARAMETER.findall(parameters):
             if value not in ("null", "false"):
                 values.setdefault(PARAMETERS[name], True if value == "true" else value)
-    if b"tool_call_response" in bytes(values.get("messages", b"")).rpartition(b'"role')[2]:
+    if TOOL_ANSWER.search(bytes(values.get("messages", b"")).rpartition(b'"role')[2]):
         values["last_role"] = "tool"
     usage = mapping(_decoded(ANYTHING, values.pop("raw_usage", None)))
     if "reply" in values and isinstance(text := unwrap(values["reply"]), str):

@@ -30,6 +30,7 @@ DERIVED = re.compile(
     r"avg|average|mean|median|max|min|p\d\d|std(?:dev)?|per|rate|pct|percent|ratio|limit|budget|saved|savings?|delta"
     r"|diff|price|pricing|first|last|initial|peak|window|expected|judge|grader|ephemeral|\d+[mh]|baseline|cents|eur"
     r"|context|ctx|overhead|tool|tools|schema|system|audio|image|threshold|timeout|remaining|reduction|cumulative"
+    r"|\d*[km]|thousands?|millions?|kilo|mega"
 )
 CONTENT = {"parsed", "args", "arguments", "expected", "truth"}  # what lies below is the task's own data
 TOKENS = {"token", "tokens", "tok", "toks", "usage"}

@@ -17,6 +17,7 @@ from fullcount.formats.table.kinds import Counts, Kinds
 from fullcount.formats.table.records import add_records
 from fullcount.formats.table.sheet import Sheet
 from fullcount.formats.table.summaries import TOTALS
+from fullcount.storage.privacy import hide_text
 
 ROLES: dict[Role, str] = {
     "driver": "driver brain supervisor orchestrator conductor manager lead main parent root solo",
@@ -110,13 +111,13 @@ class UsageReader:
             self.kinds.may_hold_cache[:] = False
 
         both: dict[str, Any] = {"agent_id": self.agent_ids, "role": self.roles.mapped(lambda r: r or "unattributed")}
-        agent = {"name": self.agents, "unlogged": sheet.labels("unlogged"), "finished": True}
+        agent = {"name": self.agents, "unlogged": _without_paths(sheet.labels("unlogged")), "finished": True}
         total = {
             "line": sheet.line_numbers,
             "series": Joined(self.agent_ids, mark, name, mark, self.calls, mark, self.providers, mark, self.models),
             "mark": Joined(*marks) if marks else None,
             "scope": sheet.filled("role").replaced(self.is_whole, "run"),
-            "provider": self.providers,
+            "provider": _without_paths(self.providers),
             "model": self.models,
             "cost_reported_usd": np.where(self.costs > 0, self.costs, np.nan) if "cost_usd" in sheet.found else None,
             "timestamp": sheet.each("timestamp", _time),
@@ -251,3 +252,7 @@ def _time(text: str | None) -> str | None:
         return datetime.fromisoformat(cells.label(text) or "").isoformat()
     except ValueError:
         return None
+
+
+def _without_paths(column: Column) -> Column:
+    return column.mapped(lambda text: text and hide_text(text))

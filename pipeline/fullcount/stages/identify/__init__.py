@@ -12,6 +12,7 @@ from fullcount.stages.identify.counters import latest_totals
 from fullcount.stages.identify.dedupe import dedupe
 from fullcount.stages.identify.link import link
 from fullcount.stages.identify.relayed import join_relayed
+from fullcount.stages.identify.tables import with_one_name
 from fullcount_schemas.base import Frame
 
 
@@ -32,7 +33,7 @@ class Identified:
 
 
 def identify(stated: Stated, members: Frame[frames.Members]) -> Identified:
-    stated = join_relayed(without_earlier_copies(stated), members)
+    stated = join_relayed(without_earlier_copies(with_one_name(stated, members)), members)
     linked = link(stated)
     deduped = dedupe(linked.calls, linked.nodes)
     own = without_copied_history(linked, deduped)

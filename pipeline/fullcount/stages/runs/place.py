@@ -141,6 +141,7 @@ def _natural(label: str) -> pl.Expr:
 def _number(runs: pl.DataFrame) -> pl.DataFrame:
     def number_of(label: str, within: list[str]) -> pl.Expr:
         number = pl.col(label).cast(pl.Int64, strict=False)
+        number = pl.when(number.cast(pl.String) == pl.col(label)).then(number)  # or `+1` would get the number of `1`
         if not runs.select(number.null_count()).item():
             return number
         order = pl.concat_str(_natural(label), label, separator="\0").rank("dense").over(within)

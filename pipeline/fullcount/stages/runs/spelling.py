@@ -6,7 +6,7 @@ from fullcount.stages.joins import LOOK_UP, MATCH
 
 
 def plain_number(label: str) -> pl.Expr:
-    return pl.col(label).str.replace(r"^\+?0*(\d+?)(\.0+)?$", "${1}")
+    return pl.col(label).str.replace(r"^0*(\d+?)(\.0+)?$", "${1}")
 
 
 def plain_numbers(labels: pl.Series) -> pl.Series:

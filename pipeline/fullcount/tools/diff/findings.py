@@ -82,7 +82,7 @@ def _set_up(result: Tables) -> Iterator[Change]:
     model = pl.when(pl.col("mode").is_null()).then("model").otherwise(pl.format("{} ({})", "model", "mode"))
     arms = result.scan("runs").select("study", "run_id", "arm")
     spent = result.scan("ledger").filter(pl.col("kind") != "gap").with_columns(model=model)
-    spent = spent.join(arms, on=["study", "run_id"], maintain_order="left")
+    spent = spent.join(arms, on=["study", "run_id"], maintain_order="left", validate="m:1")
     is_rated = pl.col("price_source").is_in(["user", "list"]) & pl.col("cost_usd").is_not_null()
     kinds = spent.select("study", "arm", "role", "model", "price_source").unique(maintain_order=True)
     rows = kinds.collect(engine="streaming")

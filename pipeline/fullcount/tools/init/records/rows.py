@@ -10,12 +10,13 @@ from fullcount.formats.described.records import Node, follow
 from fullcount.formats.table import cells
 from fullcount.formats.table.columns import SPEND
 from fullcount.formats.table.grid import flatten
-from fullcount.formats.table.propose import candidates
+from fullcount.formats.table.propose import TOKENS, candidates, words
 from fullcount.formats.table.summaries import TOTALS
 from fullcount.tools.init.records.documents import Document
 from fullcount.tools.init.records.shapes import Level, stands_for
 
 KINDS = ("type", "kind", "event", "record_type", "record")
+SPEND_WORDS, MOST_RARE = TOKENS | {"cache", "cached", "cost"}, 50
 Columns = dict[str, list[Any]]  # a value for each row
 
 
@@ -89,5 +90,9 @@ def columns_of(items: Iterable[Any]) -> Columns:
 
 
 def _usual(rows: list[dict[str, Any]]) -> list[str]:
-    """Fields that hardly any row has, such as the keys of a map, are left out."""
-    return [name for name, count in Counter(name for row in rows for name in row).items() if 50 * count >= len(rows)]
+    """Fields that hardly any row has, such as the keys of a map, are left out, but for some that may be spend."""
+    counts = Counter(name for row in rows for name in row)
+    rare = [name for name, count in counts.most_common() if 50 * count < len(rows)]
+    spend = [name for name in rare if not SPEND_WORDS.isdisjoint(words(name))][:MOST_RARE]
+    left_out = set(rare).difference(spend)
+    return [name for name in counts if name not in left_out]
