@@ -3,6 +3,7 @@
 import operator
 from collections import deque
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import fields
 from itertools import chain
@@ -34,16 +35,20 @@ def streamed(
     stored: Mapping[str, Content] = {},
 ) -> tuple[Tables, dict[str, Content], dict[str, StoredGroup]]:
     """The tables, their files, and the groups to keep. With `earlier` None, no group is reused, now or later."""
-    with closing(Stream(earlier, stored)) as stream:
+    with ThreadPoolExecutor(1) as thread, closing(Stream(earlier, stored, thread)) as stream:
         around = operator.call if options.pool else stream.around  # pooling renames every row
         return *stream.finish(tabulate(name, studies, reads, options, how, around)), stream.groups
 
 
 class Stream:
-    def __init__(self, earlier: Mapping[str, StoredGroup] | None, stored: Mapping[str, Content]) -> None:
+    def __init__(
+        self, earlier: Mapping[str, StoredGroup] | None, stored: Mapping[str, Content], thread: Executor
+    ) -> None:
+        """`thread` writes one group while the next is made ready."""
         self.earlier, self.stored = earlier, stored
         self.groups: dict[str, StoredGroup] = {}
         self.writers: dict[str, parquet.Writer] = {}
+        self.thread, self.writing = thread, thread.submit(self._write, {})
 
     def around(self, count_groups: CountGroups, groups: Iterator[Group]) -> Iterator[ByName]:
         """What `count_groups` gives, with the rows of the large tables left here."""
@@ -68,25 +73,32 @@ class Stream:
         return small | {name: scan.collect() for name, scan in scans.items()}
 
     def _add(self, name_of_group: str, tables: ByName) -> ByName:
+        self.writing.result()
         self.writers = self.writers or {name: parquet.Writer(tables[name].clear()) for name in LARGE}
         rows = {name: (writer.rows, tables[name].height) for name, writer in self.writers.items()}
         entry = pl.int_range(1, pl.len() + 1) + rows["ledger"][0]
-        for name, writer in self.writers.items():
-            writer.add(tables[name].with_columns(entry=entry) if name == "ledger" else tables[name])
+        large = {name: tables[name] for name in LARGE} | {"ledger": tables["ledger"].with_columns(entry=entry)}
+        self.writing = self.thread.submit(self._write, large)
         small = {name: table for name, table in tables.items() if name not in LARGE}
         if name_of_group and tables["calls"].height >= WORTH_KEEPING * tables["runs"].height:
             kept = {name: table.write_ipc(None, compression="lz4").getvalue() for name, table in small.items()}
             self.groups[name_of_group] = StoredGroup(rows, kept)
         return small | {name: tables[name].clear() for name in LARGE}
 
+    def _write(self, tables: ByName) -> None:
+        for name, table in tables.items():
+            self.writers[name].add(table)
+
     def finish(self, result: Tables) -> tuple[Tables, dict[str, Content]]:
         """The result with its large tables back in place, and the files of all its tables."""
+        self.writing.result()
         contents = parquet.encode(result, self.writers)
         scans = {name: parquet.scan(contents[f"{name}.parquet"]) for name in self.writers}
         self.writers = {}
         return Tables(result.name, result.sources | scans, result.options), contents
 
     def close(self) -> None:
+        wait([self.writing])
         for writer in self.writers.values():
             writer.abandon()
         self.groups, self.writers = {}, {}

@@ -62,7 +62,9 @@ def place(nodes: Frame[frames.Nodes], outcomes: Frame[frames.LinkedOutcomes], pl
     makers, others = _fill_blanks(mentions.filter("creates")), mentions.filter(~pl.col("creates"))
     number, first = numbered(makers.select(RUN))
     makers = makers.with_columns(number=number)
-    of_run = makers.group_by("number").agg(pl.col("file").min(), promised=pl.col("session").has_nulls())
+    files = pl.col("file").cast(pl.Enum(makers["file"].unique().sort()))  # the least of text is slow to find
+    of_run = makers.with_columns(files).group_by("number").agg(pl.min("file"), promised=pl.col("session").has_nulls())
+    of_run = of_run.cast({"file": pl.String})
     runs = _number(of_run.hstack(makers.select(RUN)[first.gather(of_run["number"])]))
     makers = makers.with_columns(run=runs["number"].arg_sort().gather(number))
     session_runs = makers.drop_nulls("session").select("session", "run")
