@@ -57,7 +57,8 @@ class Stream:
 
         def changed() -> Iterator[Group]:
             for group in groups:
-                waiting.append("" if self.earlier is None else _digest(group))
+                is_kept = self.earlier is not None and group.stated.call_counts.sum() >= WORTH_KEEPING * len(group.runs)
+                waiting.append(_digest(group) if is_kept else "")
                 if waiting[-1] not in earlier:
                     yield group
 
@@ -80,7 +81,7 @@ class Stream:
         large = {name: tables[name] for name in LARGE} | {"ledger": tables["ledger"].with_columns(entry=entry)}
         self.writing = self.thread.submit(self._write, large)
         small = {name: table for name, table in tables.items() if name not in LARGE}
-        if name_of_group and tables["calls"].height >= WORTH_KEEPING * tables["runs"].height:
+        if name_of_group:
             kept = {name: table.write_ipc(None, compression="lz4").getvalue() for name, table in small.items()}
             self.groups[name_of_group] = StoredGroup(rows, kept)
         return small | {name: tables[name].clear() for name in LARGE}

@@ -15,7 +15,7 @@ from fullcount.formats import evidence
 from fullcount.read.columns import RECORDS, Columns, defaults, slices_of
 from fullcount.read.discover import Job, Place, Study
 from fullcount.read.one_file import Part
-from fullcount.read.packed import unpack_calls
+from fullcount.read.packed import KEY_BYTES, unpack_calls
 from fullcount_schemas.base import Frame, Model, optional
 
 TIMES = ("timestamp", "started", "ended", "until")
@@ -109,6 +109,11 @@ class Stated:
     places: Frame[Places]
     inputs: Frame[Opened]
     packed: Frame[PackedCalls]
+
+    @property
+    def call_counts(self) -> pl.Series:
+        """For each row of `packed`."""
+        return self.packed["keys"].bin.size().cast(pl.Int64) // KEY_BYTES
 
     def unpacked(self) -> "Stated":
         pieces = list(map(unpack_calls, self.packed["keys"].to_list(), self.packed["data"].to_list()))

@@ -49,7 +49,7 @@ def partition(stated: Stated, linked: Linked, runs: Runs, studies: list[Study]) 
     order = np.argsort(first, kind="stable")
     position = pl.Series(np.argsort(order), dtype=pl.UInt32)
 
-    calls = stated.packed["keys"].bin.size().to_numpy() // 8
+    calls = stated.call_counts.to_numpy()
     rows = np.bincount(run_of["packed"], calls, len(first)) + np.bincount(run_of["totals"], None, len(first)) + 1
     ordered = runs.runs[order]
     ends = _cuts(rows[order], np.diff(first[order], append=-1) != 0, ordered["run_id"].hash().to_numpy())
