@@ -1,9 +1,11 @@
 import gzip
 import json
 import random
+import re
 
 import pytest
 
+from escapes import content_of
 from eval_support import assert_exact_runs_are_right, assert_roles_match, assert_runs_match, by_run, served_by_run
 from otel_spans import ANTHROPIC, agent, batch, chat, span, usage
 from support import CAPTURES, analyse, assert_matches_truth, write
@@ -246,3 +248,23 @@ def test_a_log_that_has_lost_its_first_agent_is_not_exact_unless_another_file_ho
 def test_a_judge_does_not_open_a_run_of_any_arm(tmp_path):
     (tmp_path / "traces.jsonl").write_text("".join(lines(DOUBLE_WRAPPED)[5:]))  # from the grader of solo's last run
     assert analyse(write(tmp_path / "study.toml", JUDGES)).runs.filter(arm="solo")["tokens"].to_list() == [None]
+
+
+@pytest.mark.parametrize(
+    ("name", "lost"),
+    [("langgraph-supervisor", 14), ("langgraph-workers-as-tools", 18), ("openai-agents-handoff-tool", 13)],
+)
+def test_a_step_or_a_handoff_shows_that_the_work_before_it_is_lost(tmp_path, name, lost):
+    spans = content_of(CAPTURES / "otel" / name / "logs/traces.jsonl.zst").decode().splitlines(keepends=True)
+    trace = re.search(r'"traceId": ?"(\w+)"', spans[lost + 1])[1]
+    log = write(tmp_path / "2.jsonl", "".join(line for line in spans[lost:] if trace in line))
+    assert analyse(log).runs["tokens"].to_list() == [None]
+    write(tmp_path / "1.jsonl", "".join(line for line in spans[:lost] if trace in line))
+    assert analyse(tmp_path).runs["confidence"].to_list() == ["exact"]
+
+
+def test_a_graph_with_checkpoints_counts_its_steps_on_from_an_earlier_trace(tmp_path):
+    spans = content_of(CAPTURES / "otel/langgraph-workers-as-tools/logs/traces.jsonl.zst").decode()
+    resumed = spans.replace(r"\"langgraph_step\": ", r"\"thread_id\": \"1\", \"langgraph_step\": 1")
+    assert resumed != spans
+    assert analyse(write(tmp_path / "traces.jsonl", resumed)).studies["tokens"].item() == 135_935

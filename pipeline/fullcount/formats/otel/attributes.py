@@ -14,6 +14,7 @@ from fullcount.study import Otel
 ATTRIBUTES = {
     "operation": ("gen_ai.operation.name", "openinference.span.kind", "ai.operationId", "traceloop.span.kind"),
     "agent": ("gen_ai.agent.name", "agent.name", "graph.node.id"),
+    "handed_from": ("graph.node.parent_id",),
     "title": ("name",),
     "tool": ("gen_ai.tool.name",),
     "tool_name": ("gen_ai.tool.name", "tool.name", "ai.toolCall.name"),

@@ -25,6 +25,16 @@ def corrected(spans: Spans) -> Spans:
     return spans
 
 
+def after_lost_work(spans: Spans) -> list[Span]:
+    """Those that name work before them which has no span: a graph's earlier step, or the agent that handed off."""
+    # A call repeats its step's number, and may be traced where steps are not.
+    steps = {span.values["step"]: span for span in spans.values() if "step" in span.values and span.kind != "call"}
+    found = [span for (graph, step), span in steps.items() if step > 1 and (graph, step - 1) not in steps]
+    agents = [span for span in spans.values() if span.kind == "agent" and re.search(OPENAI_AGENTS, span.scope)]
+    names = [None, *(span.values.get("agent") for span in agents)]
+    return found + [span for span in agents if (span.values.get("handed_from") or None) not in names]
+
+
 def _ancestors(span: Span, spans: Spans) -> Iterator[Span]:
     for _ in spans:  # a loop of parents has no top
         if span.parent_id not in spans:

@@ -23,6 +23,8 @@ TRACE_ID = re.compile(rb'"trace(?:Id":\s*"|_id":\s*"0x)([^"]{1,64})"')
 OTHER_SIGNALS_COUNT = re.compile(
     rb'"(?!gen_ai\.)[\w.]*(?:(?:input|output|prompt|completion)_token(?:s|_count)|token\.usage)"'
 )
+# LangGraph's number for a step, and the graph that has it: the step's namespace without its last part.
+GRAPH_STEP = re.compile(rb'langgraph_step\W+(\d{1,9}).*?langgraph_checkpoint_ns\W+((?:[^"|]*\|)*)')
 REMOTE_PARENT = 0x200
 
 CALLS = ("chat", "text_completion", "generate_content", "LLM", "llm_call")
@@ -207,8 +209,12 @@ def _as_span(
             values.setdefault("unread_cache", "an attribute that the span had no room for")
     elif kind == "tool" and (result := values.get("tool_result") or values.get("reply")):
         values["result_bytes"] = len(result)
-    if not scope.name and b"langgraph_" in bytes(values.get("metadata", b"")):
+    metadata = bytes(values.get("metadata", b""))
+    if not scope.name and b"langgraph_" in metadata:
         values["in_graph"] = True
+    # A thread that has checkpoints counts on from its earlier traces.
+    if (step := GRAPH_STEP.search(metadata)) and b"thread_id" not in metadata:
+        values["step"] = step[2], int(step[1])
     for name in UNDECODED:  # they would keep the whole file in memory
         values.pop(name, None)
     status = raw.status or Status()

@@ -56,6 +56,9 @@ class Trace:
         for span in (span for span in self.places if span.kind == "silent"):
             self.is_incomplete = True
             self.gap(span, "a step that calls a model has no span for the call", "call")
+        for span in frameworks.after_lost_work(self.spans):
+            self.is_incomplete = True
+            self.gap(span, "a step or a handoff follows work that has no span")
         for span in {span.parent_id: span for span in self.orphans}.values():
             self.is_incomplete = True
             # A caller in another process may have called models too, unless the run begins here.
