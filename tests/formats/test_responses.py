@@ -124,3 +124,11 @@ def test_a_response_that_goes_on_from_one_that_is_not_saved_is_a_gap(tmp_path):
     assert tokens(tmp_path) == [(None, 110)]
     write(tmp_path / "earlier.jsonl", [chat(1)])
     assert tokens(tmp_path) == [(110, 110)] * 2
+
+
+@pytest.mark.parametrize(("name", "length"), [("chat-stream.jsonl", 3), ("responses-stream.jsonl", 4)])
+def test_a_file_that_begins_in_mid_stream_has_lost_its_start(tmp_path, name, length):
+    lines = (CAPTURES / "responses/clients/logs" / name).read_text().splitlines(keepends=True)
+    assert tokens(write(tmp_path / "tail.jsonl", "".join(lines[length + 1 :])))[0][0] is None
+    last_pieces = write(tmp_path / "last.jsonl", "".join(lines[length - 1 :: length]))
+    assert tokens(last_pieces) == tokens(write(tmp_path / "whole.jsonl", "".join(lines)))

@@ -11,7 +11,7 @@ from fullcount.formats.kit import responses
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.documents import OBJECT
 from fullcount.formats.kit.fields import digest, mapping, objects, text, unique_id, whole
-from fullcount.formats.kit.gaps import broken_line
+from fullcount.formats.kit.gaps import LATE_START, broken_line
 from fullcount.formats.kit.relayed import records, unnamed_session
 from fullcount.formats.kit.signs import has_any
 from fullcount.formats.kit.usage import PROVIDER, read_counts
@@ -28,6 +28,7 @@ LONG_RESPONSE = re.compile(
 )
 FIRST_VALUE = json.JSONDecoder().raw_decode  # msgspec cannot stop at a value's end
 TIMEOUT = re.compile(r"time.?out|timed out|deadline|disconnect", re.IGNORECASE)
+CHUNK = "chat.completion.chunk"
 FIRST_RECORDS = 20  # failed requests may come before the first response
 
 
@@ -68,6 +69,7 @@ class Log:
         self.agents: dict[str, Agent] = {}
         self.streams: dict[str | None, Call] = {}  # by the response's id: its latest piece
         self.continued: dict[str, int] = {}  # the responses that others go on from, each with such a line
+        self.openings: dict[str, bool] = {}  # by the id of each streamed response: whether its first piece is here
         self.superseded: set[int] = set()
         self.alike: Counter[str] = Counter()
 
@@ -83,6 +85,8 @@ class Log:
         agent = self._agent(request, line)
         if response:
             call = self._call(response, agent, line)
+            if unique_id(response.id) and (record.get("object") == CHUNK or "sequence_number" in record):
+                self.openings[call.call_id] = self.openings.get(call.call_id) or _opens_a_stream(record)
             if not request and (previous := unique_id(response.body.get("previous_response_id"))):
                 self.continued.setdefault(previous, line)
             agent.finished, agent.ending = bool(request) or not (call.tools or call.cut), None
@@ -134,6 +138,9 @@ class Log:
         for previous, line in self.continued.items():
             if previous not in saved:
                 evidence.gap("", "a response goes on from one that is not saved", line).unless_call = previous
+        # A program may save only each stream's last piece, so it takes another stream to show that a start is lost.
+        if any(self.openings.values()) and self.openings.get((start := evidence.calls[0]).call_id) is False:
+            evidence.gap("", LATE_START, start.line, unit="run").via_call = start.call_id
         if unnamed := self.agents.get(""):
             first = evidence.calls[0].call_id if evidence.calls else self.source.label
             unnamed.agent_id = unnamed_session(self.source, first, len(evidence.calls) + len(evidence.totals))
@@ -158,7 +165,12 @@ def _is_piece(response: responses.Response) -> bool:
     body = response.body
     if candidates := objects(body.get("candidates")):
         return not any(part.get("finishReason") or part.get("finish_reason") for part in candidates)
-    return body.get("object") == "chat.completion.chunk" or body.get("status") in ("queued", "in_progress")
+    return body.get("object") == CHUNK or body.get("status") in ("queued", "in_progress")
+
+
+def _opens_a_stream(record: dict[str, Any]) -> bool:
+    deltas = (mapping(choice.get("delta")) for choice in objects(record.get("choices")))
+    return record.get("type") == "response.created" or any(delta.get("role") for delta in deltas)
 
 
 def _batch_id(record: dict[str, Any]) -> str | None:
