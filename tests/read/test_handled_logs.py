@@ -155,3 +155,13 @@ def test_a_log_that_was_escaped_or_pickled_is_a_gap_and_a_page_that_quotes_one_i
     assert len(result.runs) == len(forms)
     assert result.runs.filter(confidence="exact")["study"].to_list() == ["junit.xml", "quoting.html", "server.log"]
     assert "the file is HTML-escaped JSON; unescape it" in result.problems["detail"]
+
+
+@pytest.mark.parametrize("quote_marks", [True, False])
+@pytest.mark.parametrize("capture", ["solo", "stream-json"])
+def test_a_page_that_exports_a_log_is_no_gap_if_its_calls_are_counted(tmp_path, capture, quote_marks):
+    logs = copy_of("claude-code/solo", tmp_path)
+    whole = analyse(logs).studies["tokens"].item()
+    log = min((CAPTURES / "claude-code" / capture / "logs").rglob("*.jsonl"))
+    write(logs / "view.html", f"<html><body><pre>\n{html.escape(log.read_text(), quote_marks)}</pre></body></html>")
+    assert (analyse(logs).studies["tokens"].item() == whole) == (capture == "solo")

@@ -1,5 +1,7 @@
 """What only the whole study can tell of a file that no reader took: whether another did, or a pattern should have."""
 
+import html
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -7,7 +9,9 @@ import msgspec
 
 from fullcount import formats
 from fullcount.formats.evidence import Evidence
+from fullcount.formats.kit import dispatch
 from fullcount.formats.kit.clearing import UNKNOWN_LOG
+from fullcount.formats.source import Source
 from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part, pack
 from fullcount.storage import files
@@ -15,6 +19,7 @@ from fullcount.storage import files
 Reads = Sequence[tuple[Study, Job, Part]]
 MISSED = "a log that no pattern matches; change the pattern, or move the log"
 COPY = "a log that no pattern matches, of a session that the study has from another file"
+PAGE = "a page that quotes a log, whose calls the study has from another file"
 
 
 def taken(reads: Reads) -> set[tuple[str, str]]:
@@ -31,8 +36,45 @@ def without_companions(reads: Reads) -> list[tuple[Study, Job, Part]]:
             job,
             Part(None, {}, seen=part.seen) if part.format is None and (study.name, job.path) in known else part,
         )
-        for study, job, part in reads
+        for study, job, part in _without_exports(reads)
     ]
+
+
+def _without_exports(reads: Reads) -> Reads:
+    """Nor is a viewer's export of a log, if each call that it quotes is counted."""
+    pages = {
+        job.path
+        for _, job, part in reads
+        if job.path.endswith((".html", ".htm"))
+        and ("gaps" in part.rows or "unplaced" in part.column("problems", "kind"))
+    }
+    counted: dict[str, set[str]] = defaultdict(set)
+    for study, job, part in reads if pages else ():
+        if job.path not in pages:
+            counted[study.name].update(part.column("calls", "call_id"), part.column("totals", "agent_id"))
+
+    def note(study: Study, job: Job, part: Part) -> Part:
+        if not (quoted := _quoted(job)) or not quoted <= counted[study.name]:
+            return part
+        evidence = Evidence()
+        evidence.problem("skipped", PAGE)
+        return msgspec.structs.replace(pack(None, job.label, evidence), seen=part.seen)
+
+    return [(study, job, note(study, job, part) if job.path in pages else part) for study, job, part in reads]
+
+
+def _quoted(job: Job) -> set[str]:
+    """The ids of its calls, and of its totals' sessions. None at all, unless its whole text is one readable log."""
+    page, found = Source(job.path, job.label, job.options), Evidence()
+    try:
+        text = html.unescape(re.sub(r"<[^<>{}]*>", "", page.read().decode()))
+        log = page.holding(text.strip().encode())
+        shares = dispatch.read_as(log, dispatch.format_of(log), found)
+    except Exception:  # the page stays the gap that it was
+        return set()
+    if shares or not found.calls or any(problem.kind != "skipped" for problem in found.problems):
+        return set()
+    return {call.call_id for call in found.calls} | {total.agent_id for total in found.totals}
 
 
 def with_skipped_logs(before: Reads, after: Reads) -> list[tuple[Study, Job, Part]]:
