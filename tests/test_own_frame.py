@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow
 import pytest
 
-from fullcount import own_frame
+from fullcount import from_runs, own_frame
 from fullcount.common.errors import InputError
 
 CELLS = [
@@ -57,3 +57,10 @@ def test_a_whole_column_gives_what_its_cells_give(monkeypatch, kind):
     monkeypatch.setattr(own_frame, "_as_series", lambda _: None)
     assert whole == [read(column, kind) for column in columns]
     assert sum(isinstance(result, tuple) for result in whole) > 30
+
+
+def test_counts_that_would_go_unread_are_refused():
+    run = {"arm": "a", "instance": "t", "resolved": True, "input_tokens": 10, "output_tokens": 5}
+    with pytest.raises(InputError, match="does not read input_tokens, output_tokens: give each run's sum as `tokens`"):
+        from_runs([run])
+    assert from_runs([run | {"tokens": 15}]).runs["tokens"].item() == 15

@@ -12,6 +12,7 @@ from fullcount.analysis.placed import stated_of
 from fullcount.analysis.tables import SOURCE
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Basis, Block, Ending, Evidence
+from fullcount.formats.table.columns import KINDS, OURS, plain
 from fullcount.own_frame import Cells, columns_of, typed, unknown
 from fullcount.read.discover import Study
 from fullcount.result import Result
@@ -83,6 +84,13 @@ def from_runs(
 
 def _checked(given: dict[str, Cells]) -> pl.DataFrame:
     height = max(map(len, given.values()), default=0)
+    # A table has checks for an input that holds its cache, and a frame has none, so its kinds are not added here.
+    counts = [name for name in given if OURS.get(plain(name)) in (*KINDS, "tokens")]
+    if counts and given.keys().isdisjoint(("tokens", "tokens_known", "driver_tokens")):
+        raise InputError(
+            f"from_runs does not read {', '.join(counts)}: give each run's sum as `tokens`, with its `basis`,"
+            " or save the rows as a table for `analyse`, which reads each kind"
+        )
     if not {"arm", "instance"} <= given.keys() or not set(FIGURES) & given.keys() or not height:
         raise InputError(
             f"runs need rows with `arm`, `instance` and one of {', '.join(FIGURES)}; this frame has"

@@ -345,3 +345,14 @@ def test_a_column_of_durations_is_read_in_seconds(tmp_path):
     durations = pyarrow.array([90 * 10**9 + 1], pyarrow.duration("ns"))
     pyarrow.parquet.write_table(pyarrow.table({"instance": ["a"], "duration_ms": durations}), tmp_path / "t.parquet")
     assert analyse(tmp_path / "t.parquet").runs["wall_s"].item() == 90
+
+
+@pytest.mark.parametrize("rows", [1, 2000])
+def test_endings_are_read_and_a_word_that_is_not_ours_is_listed(tmp_path, rows):
+    words = ["Timeout", "provider error", "", "gave up"]
+    text = "".join(
+        f"{arm},t{task},false,{word}\n" for task in range(rows) for arm, word in zip("abcd", words, strict=True)
+    )
+    result = analyse(write(tmp_path / "t.csv", "arm,instance,resolved,ending\n" + text))
+    assert result.runs.filter(instance="t0")["ending"].to_list() == ["timeout", "provider_error", None, None]
+    assert result.problems["kind", "line"].rows() == [("invalid_value", 5)]

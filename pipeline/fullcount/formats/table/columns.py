@@ -39,6 +39,7 @@ SPELLINGS = {
     "score": "",
     "wall_s": "wall_seconds wall_time_s wall_clock_seconds duration_s duration_seconds wall_ms duration_ms",
     "wait_s": "",
+    "ending": "",
 }
 RUN = ("arm", "instance", "attempt", "try")
 KINDS = ("input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")

@@ -1,10 +1,11 @@
 """A grid's usage, outcomes or labels, as evidence."""
 
 import re
+from typing import get_args
 
 import numpy as np
 
-from fullcount.formats.evidence import Evidence, Outcome
+from fullcount.formats.evidence import Ending, Evidence, Outcome
 from fullcount.formats.source import Source
 from fullcount.formats.table import cells, columns, grid
 from fullcount.formats.table.column import Column, Numbers, Positions, rows_with
@@ -60,9 +61,12 @@ def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
     """With `repeats`, a run has a row for each role, and its outcome may stand on any or all of them."""
     figures = {name: sheet.amounts(name) for name in ("score", "wall_s", "wait_s") if name in sheet.found}
     resolved, runs = sheet.truths("resolved"), sheet.runs
+    words = {"resolved": resolved} | ({"ending": _endings(sheet)} if "ending" in sheet.found else {})
     is_first = runs.is_first
     if not is_first.all():
-        alike = sheet.groups([resolved, *(_coded(figure, runs.first) for figure in figures.values())], within=runs)
+        alike = sheet.groups(
+            [*words.values(), *(_coded(figure, runs.first) for figure in figures.values())], within=runs
+        )
         repeat_columns = columns.repeat_columns(sheet.grid.header, sheet.found)
         for index in rows_with(~is_first) if not repeats else ():
             if sheet.differing(runs.first[index], index, repeat_columns):
@@ -71,13 +75,23 @@ def _read_outcomes(sheet: Sheet, repeats: bool) -> None:
                 detail = f"repeats line {sheet.lines[alike.first[index]]}, and counts once"
                 sheet.evidence.problem("duplicate", detail, sheet.lines[index])
         is_first = alike.is_first
-    outcomes = sheet.run_fields | figures | {"resolved": resolved}
+    outcomes = sheet.run_fields | figures | words
     add_records(sheet.evidence, is_first, sheet.run_columns, outcomes=outcomes)
     for damage in sheet.grid.damage:
         if named := sheet.run_of(damage):
             lost = Outcome(reason="its row is unreadable", line=damage.line)
             lost.arm, lost.instance, lost.attempt, lost.try_label = named
             sheet.evidence.outcomes.append(lost)
+
+
+def _endings(sheet: Sheet) -> Column:
+    """A harness has words of its own for these, which must not stop its table from being read."""
+    written, ours = sheet.keywords("ending"), {columns.plain(name): name for name in get_args(Ending)}
+    endings = written.mapped(lambda word: word and ours.get(columns.plain(word)))
+    for index in rows_with(written.holds(bool) & ~endings.holds(bool))[:1]:
+        detail = f"the ending is not one of {', '.join(ours.values())}; rows like this one have none"
+        sheet.evidence.problem("invalid_value", detail, sheet.lines[index])
+    return endings
 
 
 def _coded(figure: Numbers, firsts: Positions) -> Column:
