@@ -342,7 +342,7 @@ def test_a_guess_at_what_counts_mean_is_not_exact(tmp_path, counts, tokens):
     write(tmp_path / "all.jsonl", [{"task": f"t{n}"} | counts(40 + n) for n in range(3)])
     fullcount.init(tmp_path)
     first = analyse(tmp_path).runs.row(0, named=True)
-    assert (first["tokens"], first["tokens_estimate"] >= 40) == (tokens, True)
+    assert (first["tokens"], (first["tokens_estimate"] or first["tokens_known"]) >= 40) == (tokens, True)
 
 
 @pytest.mark.parametrize("first", ["records", "logs by path", "logs by id"])
@@ -535,3 +535,16 @@ def test_counts_in_thousands_are_not_taken_for_tokens(tmp_path, unit):
     write(tmp_path / "all.jsonl", [{"task": task} | counts for task in TASKS])
     with pytest.raises(fullcount.InputError, match="no study file was written"):
         fullcount.init(tmp_path)
+
+
+@pytest.mark.parametrize("own", ["", "driver_"])
+def test_counts_beside_those_that_are_read_leave_a_lower_bound_where_they_are_not_zero(tmp_path, own):
+    header = f"arm,task,{own}input_tokens,{own}output_tokens,worker_input_tokens,worker_output_tokens,judge_tokens\n"
+    rows = "solo,t1,1000,100,0,0,0\nsolo,t2,1000,100,0,0,7\nteam,t1,1000,100,50000,4000,0\nteam,t2,1000,100,,,0\n"
+    write(tmp_path / "results.csv", header + rows)
+    fullcount.init(tmp_path)
+    figures = ("tokens", "tokens_known", "tokens_estimate")
+    assert analyse(tmp_path).runs[figures].rows() == [(1100, 1100, 1100), *[(None, 1100, None)] * 3]
+    study = tmp_path / "study.toml"
+    study.write_text(study.read_text().replace("+ maybe", "+"))
+    assert analyse(tmp_path).runs["tokens"].to_list() == [1100, 1107, 55_100, None]

@@ -13,6 +13,7 @@ from fullcount.formats.table import cells, columns, grid
 from fullcount.study import ReadOptions, Table, Value, patterns
 
 NTH = "{nth}"  # in an attempt: 1 for a file's first row with these names, 2 for the next
+MAYBE = " + maybe "  # before a count that may or may not be within the others
 SHIFT = re.compile(r"(.+) ([-+]) (\d{1,4})")  # {trial + 1}
 
 
@@ -95,6 +96,11 @@ def _is_row(node: Node, entry: Table) -> bool:
 def worked_out(nodes: Nodes, name: str, ours: str) -> tuple[list[Any], set[int]]:
     """A column's values. With `*` or ` + ` in its name they are sums, and the set has those with an unknown part."""
     is_figure = ours in (*columns.COUNTS, *columns.AMOUNTS)
+    if ours in columns.COUNTS and MAYBE in name:
+        sure, *unsure = name.split(MAYBE)
+        values, lacking = worked_out(nodes, sure, ours)
+        parts = (part for term in unsure for part in _parts(nodes, term))
+        return values, lacking | {at for at, part in parts if str(part).strip() not in ("0", "0.0")}
     if is_figure and " or " in name:
         return _first_known(nodes, name, ours)
     if ours == "resolved" and " == " in name:

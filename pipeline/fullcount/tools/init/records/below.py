@@ -28,6 +28,10 @@ class Below(NamedTuple):
         terms = {ours: name.split(" + ") for ours, name in self.usage.columns.items()}
         return {ours: " + ".join(f"{self.way}.{term}" for term in own) for ours, own in terms.items()}
 
+    @property
+    def counts(self) -> list[str]:
+        return [term for ours, name in self.summed.items() if ours in COUNTS for term in name.split(" + ")]
+
 
 def with_usage_below(own: Figures, top: Level, rows: list[Row]) -> Figures:
     options = []
@@ -43,7 +47,7 @@ def with_usage_below(own: Figures, top: Level, rows: list[Row]) -> Figures:
     for other in options:
         is_within = best and best.level.name == BY_MODEL and other in ours
         if other is not best and not is_within and not _is_same(other, best.summed if best else own.columns, rows):
-            found.doubt_more(other.way)
+            found.doubt_more(other.way, other.counts)
     return found
 
 
@@ -67,12 +71,12 @@ def _with(own: Figures, below: Below, rows: list[Row]) -> Figures:
     sizes = list(zip(_sizes(rows, parts), _sizes(rows, own), strict=True))
     if sum(added - top for added, top in sizes if added) <= 0:
         if are_others or any(added > top for added, top in sizes):
-            own.doubt_more(way)
+            own.doubt_more(way, below.counts)
         return own
     if any(top and not added for added, top in sizes):  # as when only one arm ran Claude Code
         means_the_same = own.keys.get("input_holds_cache") in (None, parts.keys.get("input_holds_cache"))
         if not (means_the_same and {"input_tokens", "output_tokens"} <= own.columns.keys() & parts.columns.keys()):
-            own.doubt_more(way)
+            own.doubt_more(way, below.counts)
             return own
         parts.columns |= {k: f"{name} or {own.columns[k]}" for k, name in parts.columns.items() if k in own.columns}
     parts.questions.append(f"The counts at the top are below the sum of {way}, so that sum is read.")

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, product
 from statistics import fmean
@@ -47,6 +47,7 @@ class Figures:
     keys: dict[str, Any] = field(default_factory=dict)  # of the entry
     calls: dict[str, Any] = field(default_factory=dict)  # more keys, where the counts are read call by call
     questions: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # counts that may be more spend
     is_running: bool = False  # each count may include the ones before it
 
     @property
@@ -58,8 +59,13 @@ class Figures:
         self.keys["estimated"] = True
         self.questions.append(as_doubt(question))
 
-    def doubt_more(self, unread: str) -> None:
-        self.doubt(f"Do the counts include {unread}? If not, give that a [[usage]] entry.")
+    def doubt_more(self, unread: str, names: Iterable[str]) -> None:
+        """Either way, what is read is a lower bound. `names` are the fields with the counts of `unread`."""
+        question = f"Do the counts include {unread}? If not, give that a [[usage]] entry."
+        if self.calls or not self.size:
+            return self.doubt(question)
+        self.unread += names
+        return self.questions.append(f"{question} The counts are lower bounds until you remove each `maybe` term.")
 
 
 def usage_in(fields: Fields) -> Figures:
@@ -183,6 +189,7 @@ def doubt_running_totals(found: Figures, runs: Iterable[list[Any]]) -> None:
 def add_doubts(found: Figures, fields: Fields) -> None:
     """What the records say beside their counts. `fields` has those of the objects around the rows too."""
     read = " + ".join(found.columns.values()).split(" + ")
+    unread = []
     for name, values in fields.items():
         own = set(words(name))
         is_on_counts = own & {"token", "tokens", "tokenizer", "usage"} and not own & {"cost", "usd"}
@@ -190,10 +197,10 @@ def add_doubts(found: Figures, fields: Fields) -> None:
             return found.doubt(f"{name} says that they may not be the provider's. Are they?")
         is_of_others = own & OTHERS and "tokens" in own and own.isdisjoint(("max", "limit", "budget"))
         if is_of_others and name not in read and any(map(number, values)):
-            return found.doubt_more(name)
-    for ours in (*BARE, "tokens"):
-        if rival := _unexplained(ours, found, fields):
-            return found.doubt_more(rival)
+            unread.append(name)
+    unread += (rival for ours in (*BARE, "tokens") for rival in _unexplained(ours, found, fields))
+    if unread := list(dict.fromkeys(unread)):
+        found.doubt_more(" and ".join(unread), unread)
     reads = found.columns.get("cache_read_tokens", "")
     lacks_writes = "read" in words(reads) and found.columns.keys().isdisjoint(("cache_write_tokens", "tokens"))
     if lacks_writes and found.keys.get("input_holds_cache") is False:
@@ -204,12 +211,12 @@ def add_doubts(found: Figures, fields: Fields) -> None:
     return None
 
 
-def _unexplained(ours: str, found: Figures, fields: Fields) -> str | None:
-    """Another count of this kind, unless each is ours again, give or take other kinds, or they add up to ours."""
+def _unexplained(ours: str, found: Figures, fields: Fields) -> Iterator[str]:
+    """Other counts of this kind, unless each is ours again, give or take other kinds, or they add up to ours."""
     read = found.columns.get(ours, "").partition(" + ")[0]
     rivals = [name for name in candidates(fields, ours) if name != read]
     if read not in fields or not rivals:
-        return None
+        return
     kinds = (found.columns.get(kind, "") for kind in (*KINDS, "reasoning_tokens") if kind != ours)
     columns = (fields[name] for name in (read, *rivals, *kinds) if name in fields)
     for row in zip(*columns, strict=False):
@@ -217,8 +224,7 @@ def _unexplained(ours: str, found: Figures, fields: Fields) -> str | None:
         margins = set(map(sum, product(*((0, count) for count in rest[len(rivals) :]))))
         other = {name: n for name, n in zip(rivals, rest, strict=False) if n and abs(n - own) not in margins}
         if own and other and abs(sum(other.values()) - own) not in margins:
-            return next(iter(other))
-    return None
+            yield from other
 
 
 def sign_of_a_summary(fields: Fields, are_distinct: bool) -> str | None:

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from fullcount.formats.described.rows import NTH
+from fullcount.formats.described.rows import MAYBE, NTH
 from fullcount.formats.table import cells, columns
-from fullcount.formats.table.columns import RESULTS, RUN
+from fullcount.formats.table.columns import COUNTS, RESULTS, RUN
 from fullcount.formats.table.propose import candidates
 from fullcount.formats.table.usage import ROLE_OF
 from fullcount.study import ReadOptions
@@ -17,11 +17,12 @@ from fullcount.tools.init.names.naming import Factor, Hint, Known, Naming, name_
 from fullcount.tools.init.records.factors import hint_of
 from fullcount.tools.init.records.families import Family, is_of_the_run
 from fullcount.tools.init.records.rows import Row
-from fullcount.tools.init.records.shapes import Level
+from fullcount.tools.init.records.shapes import Level, stands_for
 
 # The table reader may take these by their names. Any other column that is not chosen here is left unread.
 HARMLESS = (
     "timestamp provider agent_id workers_spawned unlogged caveat wait_s may_hold_cache basis cache_write_1h_tokens"
+    " ending"
 )
 
 
@@ -120,6 +121,9 @@ def entry_for(
         if ours not in given and header[at] not in stated.values() and (ours in RESULTS + RUN or not family.are_calls):
             stated[ours] = ""
     stated = {ours: family.written.get(name, name) for ours, name in stated.items()}
+    for name in usage.unread:
+        ours = next((ours for ours in COUNTS if ours == stands_for(name) and ours in usage.columns), usage.size)
+        stated[ours] += MAYBE + family.written.get(name, name).replace(" + ", MAYBE)
     keys = {name: template for name, template in names.items() if name not in plain} | ways
     keys["columns"] = dict(sorted(stated.items(), key=lambda item: item[0] not in RUN))
     keys |= usage.calls | usage.keys | outcome.keys
