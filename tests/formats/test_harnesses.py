@@ -90,3 +90,14 @@ def test_published_studies(tmp_path, name, runs, arms, resolved, exact, column, 
         archive.extractall(tmp_path, filter="data")
     counted = pl.len(), pl.col("arm").n_unique(), pl.sum("resolved"), pl.count("tokens").alias("exact"), pl.sum(column)
     assert analyse(tmp_path, basis="total").runs.select(counted).row(0) == (runs, arms, resolved, exact, tokens)
+
+
+@pytest.mark.parametrize(
+    ("writer", "capture"),
+    [("Pi", "pi/compaction"), ("Copilot CLI", "copilot-cli/resume-compact"), ("OpenHands", "openhands/task-condenser")],
+)
+def test_the_study_files_word_on_a_writer_wins(tmp_path, writer, capture):
+    shutil.copytree(CAPTURES / capture / "logs", tmp_path / "logs")
+    whole = analyse(tmp_path).runs["tokens"].item()
+    write(tmp_path / "study.toml", f'[[writers]]\nname = "{writer}"\ntokenizer = true\n')
+    assert analyse(tmp_path).runs["tokens", "tokens_estimate"].row(0) == (None, whole)

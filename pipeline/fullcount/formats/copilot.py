@@ -17,6 +17,7 @@ from fullcount.formats.kit.fields import digest, mapping, objects, text
 from fullcount.formats.kit.gaps import broken_line, stops_before
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.source import Source
+from fullcount.study import Writer
 
 EVENTS, STORE = "events.jsonl", "session-store.db"
 EVENT = re.compile(rb'\{"type": ?"(?:session|user|assistant|subagent|model|tool)\.\w+", ?"data": ?\{')
@@ -90,7 +91,7 @@ def read(source: Source, evidence: Evidence) -> None:
             gap.closable = False
         named = (event.data.session_id if event.type == "session.start" else event.session_id for _, event in events)
         name = next(filter(text, named), None)
-        session = Session(name or f"copilot:{digest(source.head)}", evidence)
+        session = Session(name or f"copilot:{digest(source.head)}", writers.of(source, "Copilot CLI"), evidence)
         if not name and any(event.type == "session.shutdown" for _, event in events):
             session.add_gap(session.name, "the log's first lines are missing", 1, None)
         for line, event in {text(event.id) or line: (line, event) for line, event in events}.values():
@@ -113,8 +114,8 @@ def _read_store(source: Source, evidence: Evidence) -> None:
 
 
 class Session:
-    def __init__(self, name: str, evidence: Evidence) -> None:
-        self.name, self.evidence, self.tools, self.writer = name, evidence, ToolLog(), writers.find("Copilot CLI")
+    def __init__(self, name: str, writer: Writer, evidence: Evidence) -> None:
+        self.name, self.evidence, self.tools, self.writer = name, evidence, ToolLog(), writer
         self.processes = [Agent(agent_id=name, name="copilot")]  # a resume starts another
         self.children: dict[str, Agent] = {}
         self.spent: dict[str, Spent] = {}

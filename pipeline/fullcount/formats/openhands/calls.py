@@ -14,6 +14,7 @@ from fullcount.formats.kit.fields import digest, mapping, objects, text, unique_
 from fullcount.formats.kit.sellers import provider_and_model, seller
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.kit.usage import read_counts
+from fullcount.formats.source import Source
 
 FIELDS = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
 LIMITS = ("maximum iteration", "maxiterations", "maximum budget", "maxbudget", "stuck")
@@ -105,7 +106,7 @@ class Calls:
     def add_gap(self, reason: str, role: Role | None = None) -> None:
         self.evidence.gap(self.agent.agent_id, reason, self.agent.line, role=role, closable=False)
 
-    def finish(self) -> None:
+    def finish(self, source: Source) -> None:
         self._follow_events()
         # LiteLLM left cache writes out of the prompt count before 1.77.3. A run's first call then shows it.
         writes_apart = any(counts.prompt_lacks_cache for _, counts in self.counts)
@@ -116,7 +117,7 @@ class Calls:
                 counts = counts._replace(output=counts.output + counts.reasoning, total=None)
             if writes_apart and counts.prompt and counts.cache_write:
                 counts = counts._replace(prompt=counts.prompt + counts.cache_write, total=None)
-            convert(row, counts, writers.find("OpenHands", provider=row.provider), self.evidence)
+            convert(row, counts, writers.of(source, "OpenHands", provider=row.provider), self.evidence)
 
     def _follow_events(self) -> None:
         tools = ToolLog()

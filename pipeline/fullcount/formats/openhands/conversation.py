@@ -68,13 +68,13 @@ def read_conversation(
         copied, child_agent = Evidence(), Agent(agent_id=f"{state.id}/{key}", parent_id=state.id, finished=True)
         copy = Calls(child_agent, run_id, [], llm, copied)
         copy.add_metrics(metrics)
-        copy.finish()
+        copy.finish(source)
         # Without the child's folder, this is all that is left of it.
         if of_children.isdisjoint(call.call_id for call in copied.calls) and (copied.calls or not children):
             copied.agents.append(child_agent)
             evidence.merge(copied)
             unlogged += 1
-    own.finish()
+    own.finish(source)
     _add_end(agent, text(state.execution_status or state.agent_status), own)
     evidence.merge(damage)
     for _ in range(started_children(events) - len(children) - unlogged):

@@ -54,7 +54,7 @@ def read_output(source: Source, evidence: Evidence) -> None:
             evidence.outcomes.append(Outcome(arm=arm, instance=instance, resolved=resolved, line=line))
         if resolved is None or row.history or row.metrics:  # else it is the evaluation's line
             agent = Agent(agent_id="", name="openhands", arm=arm, instance=instance, line=line)
-            _add_run(row, agent, evidence)
+            _add_run(row, agent, source, evidence)
             if (row.attempt or 0) > 1 and is_plain and not all(str(n) in tries for n in range(1, row.attempt or 0)):
                 evidence.gap(agent.agent_id, "an earlier try is not kept", unit="run")
 
@@ -66,7 +66,7 @@ def _verdict(row: Row) -> bool | None:
     return next((value for value in stated if isinstance(value, bool)), None)
 
 
-def _add_run(row: Row, agent: Agent, evidence: Evidence) -> None:
+def _add_run(row: Row, agent: Agent, source: Source, evidence: Evidence) -> None:
     events = [event for item in row.history or () for event in (item if isinstance(item, list) else [item])]
     metrics, settings = row.metrics or {}, mapping(row.metadata)
     llm = mapping(settings.get("llm") or settings.get("llm_config")) or {"model": settings.get("model_name")}
@@ -81,7 +81,7 @@ def _add_run(row: Row, agent: Agent, evidence: Evidence) -> None:
     unnamed = [call for call in found if children and named and call.call_id not in named]
     for call in unnamed:  # no event of the parent's names it, so a child made it
         call.role = "worker"
-    calls.finish()
+    calls.finish(source)
 
     agent.ending, agent.finished = ending_of(str(row.error)) if row.error else ("finished", True)
     if len(evidence.calls) + len(evidence.totals) == before:
