@@ -48,3 +48,12 @@ def test_a_run_that_the_provider_refused_is_no_loss():
     result = tables(*refused, *cut_short)
     assert result["runs"]["valid"].to_list() == [False, True]
     assert result["exclusions"]["instance", "reason"].rows() == [("x", "the provider refused the run")]
+
+
+def test_a_run_with_no_grade_names_the_grade_that_is_spelled_nearly_alike():
+    logs = (*session("s1", arm="a", instance="fix-login"), *session("s2", arm="a", instance="other"))
+    result = tables(*logs, Outcome(arm="a", instance="Fix_Login", resolved=True))
+    assert result["exclusions"]["instance", "reason"].rows() == [
+        ("fix-login", "no grade; is that of `a/Fix_Login/1` meant for it?"),
+        ("other", "no grade"),
+    ]

@@ -61,6 +61,7 @@ def grade(
         .then("new_score")
         .otherwise(pl.coalesce("score", pl.when(~conclusive).then("default_score"))),
     )
+    runs = _with_near_names(runs)
     has_outcomes = (conclusive | pl.col("failure").is_not_null()).any().over("study")
     runs = runs.with_columns(
         pl.when(pl.col("failure").is_null()).then(pl.col("resolved", "score")),
@@ -80,6 +81,15 @@ def grade(
     return Graded(
         frames.GradedRuns.stack(runs.join(settings.select("study", "basis"), on="study", **MATCH)), exclusions
     )
+
+
+def _with_near_names(runs: pl.DataFrame) -> pl.DataFrame:
+    """A run with no grade names a graded one that differs only in case and separators, since one may be mistyped."""
+    if runs.select(conclusive.all() | ~conclusive.any()).item():
+        return runs
+    plain = (pl.col(key).str.to_lowercase().str.replace_all(r"[\W_]", "") for key in ("arm", "instance"))
+    near = pl.when(conclusive).then("run_id").first(ignore_nulls=True).over("study", *plain, "attempt", "superseded")
+    return runs.with_columns(reason=pl.coalesce("reason", pl.format("no grade; is that of `{}` meant for it?", near)))
 
 
 def _together(grades: pl.DataFrame) -> pl.DataFrame:
