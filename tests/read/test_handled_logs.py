@@ -165,3 +165,13 @@ def test_a_page_that_exports_a_log_is_no_gap_if_its_calls_are_counted(tmp_path, 
     log = min((CAPTURES / "claude-code" / capture / "logs").rglob("*.jsonl"))
     write(logs / "view.html", f"<html><body><pre>\n{html.escape(log.read_text(), quote_marks)}</pre></body></html>")
     assert (analyse(logs).studies["tokens"].item() == whole) == (capture == "solo")
+
+
+def test_a_page_that_shows_a_request_which_the_log_lacks_stays_a_gap(tmp_path):
+    logs = copy_of("codex/solo", tmp_path)
+    assert analyse(logs).studies["tokens"].item()
+    lines = min(logs.rglob("*.jsonl")).read_text().splitlines()
+    asked = json.dumps({"type": "event_msg", "payload": {"type": "task_started"}})
+    aborted = json.dumps({"type": "event_msg", "payload": {"type": "turn_aborted"}})
+    write(logs / "view.html", f"<pre>{html.escape(chr(10).join([*lines, asked, aborted]))}</pre>")
+    assert analyse(logs).studies["tokens"].item() is None

@@ -72,7 +72,7 @@ def _quoted(job: Job) -> set[str]:
         shares = dispatch.read_as(log, dispatch.format_of(log), found)
     except Exception:  # the page stays the gap that it was
         return set()
-    if shares or not found.calls or any(problem.kind != "skipped" for problem in found.problems):
+    if shares or found.gaps or not found.calls or any(problem.kind != "skipped" for problem in found.problems):
         return set()
     return {call.call_id for call in found.calls} | {total.agent_id for total in found.totals}
 
