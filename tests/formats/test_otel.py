@@ -268,3 +268,38 @@ def test_a_graph_with_checkpoints_counts_its_steps_on_from_an_earlier_trace(tmp_
     resumed = spans.replace(r"\"langgraph_step\": ", r"\"thread_id\": \"1\", \"langgraph_step\": 1")
     assert resumed != spans
     assert analyse(write(tmp_path / "traces.jsonl", resumed)).studies["tokens"].item() == 135_935
+
+
+def node(name, parent, step, namespace, *path, **more):
+    metadata = {"langgraph_step": step, "langgraph_path": path, "langgraph_checkpoint_ns": namespace} | more
+    return span(name, parent, {"metadata": json.dumps(metadata)})
+
+
+@pytest.mark.parametrize(
+    ("extra", "tokens"),
+    [
+        (node("task", "b", 2, "b:1|task:1", "__pregel_push", ["__pregel_pull", "b"], 0, True), 110),
+        (node("handler", "graph", 2, "b:1|handler:1", "__pregel_pull", "b", "node_error_handler", False), 110),
+        (node("untraced", None, 5, "e:1", "__pregel_pull", "e"), 110),
+        (node("sent", "graph", 5, "sent:1", "__pregel_push", 0, False), None),
+        (node("inner", "b", 2, "b:1|inner:1", "__pregel_pull", "inner"), None),
+    ],
+)
+def test_only_a_graphs_own_nodes_number_its_steps(tmp_path, extra, tokens):
+    first = node("a", "graph", 1, "a:1", "__pregel_pull", "a", thread_id="a label")
+    spans = span("graph"), first, node("b", "graph", 2, "b:1", "__pregel_pull", "b"), chat("c", "b", 100, 10), extra
+    assert analyse(write(tmp_path / "traces.jsonl", [batch(*spans)])).studies["tokens"].item() == tokens
+
+
+@pytest.mark.parametrize(
+    ("result", "later", "tokens"),
+    [({}, None, None), ({"output.value": ""}, None, 110), ({}, "t", 132), ({}, "another trace", 132)],
+)
+def test_a_run_that_ends_waiting_for_approval_may_have_gone_on_untraced(tmp_path, result, later, tokens):
+    named = {"experiment.instance": "task"}
+    calls = [span("run", None, named), chat("asks", "run", 100, 10)]
+    if later:
+        calls += [span("run", None, named, later), chat("resumed", "run", 20, 2, trace=later, during=(4, 5))]
+    tool = span("tool", "run", {"openinference.span.kind": "TOOL", "input.value": "{}"} | result, during=(2, 3))
+    log = [batch(*calls), batch(tool, scope={"name": "openinference.instrumentation.openai_agents"})]
+    assert analyse(write(tmp_path / "traces.jsonl", log)).studies["tokens"].item() == tokens

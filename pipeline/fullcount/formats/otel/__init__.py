@@ -38,6 +38,7 @@ def read(source: Source, evidence: Evidence) -> None:
     runs = across.join_duplicates(list(traces.values()))
     across.flag_calls_outside_runs(runs)
     across.flag_late_starts(runs)
+    across.flag_pauses(runs)
     across.adopt_response_ids(
         [(trace.add_call(stack), trace.naming_span(stack)) for trace in runs for stack in trace.stacks]
     )

@@ -98,6 +98,20 @@ def flag_late_starts(runs: list[Trace]) -> None:
         trace.gap(span, LATE_START)
 
 
+def flag_pauses(runs: list[Trace]) -> None:
+    """OpenInference may write no span for a run that is resumed after an approval."""
+    latest: dict[object, int] = {}
+    for trace in runs if any(trace.pauses for trace in runs) else ():
+        for stack in trace.own_stacks():
+            run = frozenset(trace.run_of(stack).items())
+            latest[run] = max(latest.get(run, 0), stack[0].start)
+    for trace in runs:
+        for span in trace.pauses[:1]:
+            labels = trace.run_of([span])
+            if "instance" not in labels or latest.get(frozenset(labels.items()), 0) < span.start:
+                trace.gap(span, "the run ends at a tool with no result, and may have gone on after an approval")
+
+
 def missing_first_agents(traces: Iterable[Trace]) -> list[tuple[Trace, Span]]:
     """Runs that were under way when the file began, open with an agent that only ever follows another in later,
     whole runs, and leave the time for that other one unfilled. An agent that is lost whole leaves no other sign."""

@@ -44,6 +44,7 @@ ATTRIBUTES = {
     "logfire_type": ("logfire.span_type",),
     "litellm_usage": ("metadata.usage_object",),
     "raw_usage": ("gen_ai.usage.raw",),
+    "arguments": ("input.value",),
     "reply": ("output.value",),
     "parameters": ("llm.invocation_parameters",),
     "metadata": ("metadata",),
@@ -108,7 +109,7 @@ ATTRIBUTES = {
 }
 EXPERIMENT = ("arm", "instance", "attempt", "resolved", "score")
 # Long texts, which only some spans have use for.
-UNDECODED = ("reply", "tool_result", "parameters", "metadata", "messages")
+UNDECODED = ("arguments", "reply", "tool_result", "parameters", "metadata", "messages")
 MESSAGE_ROLE = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt)\.(\d{1,9})\.(?:message\.)?role")
 
 USAGE = r"(?:gen_ai\.(?:aggregated_)?usage|llm\.token_count|llm\.usage|ai\.usage|anthropic\.usage)\."

@@ -28,11 +28,24 @@ def corrected(spans: Spans) -> Spans:
 def after_lost_work(spans: Spans) -> list[Span]:
     """Those that name work before them which has no span: a graph's earlier step, or the agent that handed off."""
     # A call repeats its step's number, and may be traced where steps are not.
-    steps = {span.values["step"]: span for span in spans.values() if "step" in span.values and span.kind != "call"}
-    found = [span for (graph, step), span in steps.items() if step > 1 and (graph, step - 1) not in steps]
+    steps = {name: span.values.get("step") for name, span in spans.items() if span.kind != "call"}
+    # So does what a node runs, even in a trace of its own.
+    nodes = {
+        step: span
+        for name, step in steps.items()
+        if step and (span := spans[name]).values["counts_from_one"] and steps.get(span.parent_id or "", step) != step
+    }
+    seen = set(steps.values())
+    found = [span for (graph, step), span in nodes.items() if step > 1 and (graph, step - 1) not in seen]
     agents = [span for span in spans.values() if span.kind == "agent" and re.search(OPENAI_AGENTS, span.scope)]
     names = [None, *(span.values.get("agent") for span in agents)]
     return found + [span for span in agents if (span.values.get("handed_from") or None) not in names]
+
+
+def pauses(spans: Spans) -> list[Span]:
+    """Tools of OpenAI's Agents SDK that gave no result, as one that waits for approval does."""
+    idle = (span for span in spans.values() if "has_no_result" in span.values and not span.error)
+    return [span for span in idle if re.search(OPENAI_AGENTS, span.scope)]
 
 
 def _ancestors(span: Span, spans: Spans) -> Iterator[Span]:

@@ -25,6 +25,8 @@ OTHER_SIGNALS_COUNT = re.compile(
 )
 # LangGraph's number for a step, and the graph that has it: the step's namespace without its last part.
 GRAPH_STEP = re.compile(rb'langgraph_step\W+(\d{1,9}).*?langgraph_checkpoint_ns\W+((?:[^"|]*\|)*)')
+# The path of a graph's own node. A task or an error handler has a longer one, and its caller's number.
+NODE_PATH = re.compile(rb'langgraph_path\W+__pregel_(?:pull(?![^\]]*(?:true|false)\])|push\\*", ?\d)')
 REMOTE_PARENT = 0x200
 
 CALLS = ("chat", "text_completion", "generate_content", "LLM", "llm_call")
@@ -209,12 +211,15 @@ def _as_span(
             values.setdefault("unread_cache", "an attribute that the span had no room for")
     elif kind == "tool" and (result := values.get("tool_result") or values.get("reply")):
         values["result_bytes"] = len(result)
+    elif kind == "tool" and "arguments" in values:  # so content is recorded
+        values["has_no_result"] = True
     metadata = bytes(values.get("metadata", b""))
     if not scope.name and b"langgraph_" in metadata:
         values["in_graph"] = True
-    # A thread that has checkpoints counts on from its earlier traces.
-    if (step := GRAPH_STEP.search(metadata)) and b"thread_id" not in metadata:
+    if step := GRAPH_STEP.search(metadata):
         values["step"] = step[2], int(step[1])
+        # A thread that has checkpoints counts on from its earlier traces.
+        values["counts_from_one"] = b"thread_id" not in metadata and bool(NODE_PATH.search(metadata))
     for name in UNDECODED:  # they would keep the whole file in memory
         values.pop(name, None)
     status = raw.status or Status()

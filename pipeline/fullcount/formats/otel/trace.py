@@ -52,7 +52,9 @@ class Trace:
         self._check_totals()
         self._check_failures()
         self.late_starts = self._late_starts()
-        self.is_incomplete |= bool(self.late_starts)
+        last_call = max((stack[0].start for stack in self.own_stacks()), default=0)
+        self.pauses = [span for span in frameworks.pauses(self.spans) if span in self.places and span.start > last_call]
+        self.is_incomplete |= bool(self.late_starts or self.pauses)
         for span in (span for span in self.places if span.kind == "silent"):
             self.is_incomplete = True
             self.gap(span, "a step that calls a model has no span for the call", "call")
@@ -285,6 +287,10 @@ class Trace:
         if stopped and not any(span.error is not None for span in self.places if span.kind in ("call", "tool")):
             self.is_incomplete = True
             self.gap(stopped[-1], "a request broke off, and no span shows which", "call")
+
+    def own_stacks(self) -> list[Stack]:
+        """The calls that are not a judge's."""
+        return [stack for stack in self.stacks if self.places[stack[0]].role != "judge"]
 
     def _late_starts(self) -> list[Span]:
         """Where a run's first work is to run or answer a tool that a model asked for. That call has no span."""
