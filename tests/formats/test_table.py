@@ -356,3 +356,18 @@ def test_endings_are_read_and_a_word_that_is_not_ours_is_listed(tmp_path, rows):
     result = analyse(write(tmp_path / "t.csv", "arm,instance,resolved,ending\n" + text))
     assert result.runs.filter(instance="t0")["ending"].to_list() == ["timeout", "provider_error", None, None]
     assert result.problems["kind", "line"].rows() == [("invalid_value", 5)]
+
+
+@pytest.mark.parametrize("rows", [1, 12_000])
+def test_a_row_may_stop_before_its_ending(tmp_path, rows):
+    text = "".join(f"a{task},100,10,true\nb{task},100,10,false,limit\n" for task in range(rows))
+    result = analyse(write(tmp_path / "t.csv", "instance,input_tokens,output_tokens,resolved,ending\n" + text))
+    assert result.studies["tokens"].item() == 220 * rows
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("drivers", "ending"), [("finished", "finished"), ("", "crash")])
+def test_a_workers_ending_is_the_runs_only_if_the_driver_has_none(tmp_path, order, drivers, ending):
+    rows = [f"t,driver,true,{drivers}\n", "t,worker-2,true,crash\n"][::order]
+    table = write(tmp_path / "t.csv", "instance,role,resolved,ending\n" + "".join(rows))
+    assert analyse(table).runs["ending"].item() == ending

@@ -12,7 +12,7 @@ from fullcount.formats.table.column import Column, Numbers, Positions, rows_with
 from fullcount.formats.table.records import add_records
 from fullcount.formats.table.rows import keep_data_rows
 from fullcount.formats.table.sheet import Sheet
-from fullcount.formats.table.usage import UsageReader
+from fullcount.formats.table.usage import UsageReader, roles_in
 
 # Long text, several lines or an absolute path. A task or a patch must not reach tables that are to be published.
 NO_LABEL = re.compile(r".{61}|.*\n|[/\\]|~/|[A-Za-z]:[/\\]")
@@ -91,7 +91,9 @@ def _endings(sheet: Sheet) -> Column:
     for index in rows_with(written.holds(bool) & ~endings.holds(bool))[:1]:
         detail = f"the ending is not one of {', '.join(ours.values())}; rows like this one have none"
         sheet.evidence.problem("invalid_value", detail, sheet.lines[index])
-    return endings
+    # A worker may crash in a run that finishes, so its row speaks for the run only where no other does.
+    is_part = sheet.keywords("role").holds(lambda word: word and roles_in(word) & {"worker", "judge", "side"})
+    return endings.replaced(is_part & (sheet.runs.count(endings.holds(bool) & ~is_part) > 0), None)
 
 
 def _coded(figure: Numbers, firsts: Positions) -> Column:

@@ -34,6 +34,11 @@ SHORTEST_ID = 12  # characters; a shorter call id may be a step's number, which 
 ESTIMATED = "the study file says that the counts are estimates"
 
 
+def roles_in(word: str) -> set[Role]:
+    parts = re.findall(r"[^\W\d]+", word.replace("sub-agent", "subagent"))
+    return {ROLE_OF[part] for part in parts if part in ROLE_OF}
+
+
 class UsageReader:
     """Only twins, and runs that leave a role or workers open, are looked at row by row."""
 
@@ -58,8 +63,7 @@ class UsageReader:
         """None stands for the whole run."""
         if word is None or word == "all" or word.removeprefix("grand ") in TOTALS:
             return None
-        parts = re.findall(r"[^\W\d]+", word.replace("sub-agent", "subagent"))
-        named = {ROLE_OF[part] for part in parts if part in ROLE_OF}
+        named = roles_in(word)
         if len(named) > 1:  # "supervisor workers"
             named.discard("driver")
         if len(named) == 1:
