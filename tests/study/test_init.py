@@ -548,3 +548,20 @@ def test_counts_beside_those_that_are_read_leave_a_lower_bound_where_they_are_no
     study = tmp_path / "study.toml"
     study.write_text(study.read_text().replace("+ maybe", "+"))
     assert analyse(tmp_path).runs["tokens"].to_list() == [1100, 1107, 55_100, None]
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        lambda count: {"child_tokens": count},
+        lambda count: {"sub_agent_tokens": count},
+        lambda count: {"worker_tokens": [count, count] if count else 0},
+        lambda count: {"children": [{"input_tokens": count, "output_tokens": count}]},
+        lambda count: {"workers": {f"w{count}": {"input_tokens": count, "output_tokens": count}}},
+    ],
+)
+def test_other_agents_counts_leave_a_lower_bound_however_they_are_written(tmp_path, others):
+    own = {"input_tokens": 1000, "output_tokens": 100}
+    write(tmp_path / "all.jsonl", [{"task": f"t{count}"} | own | others(count) for count in (0, 5, 7)])
+    fullcount.init(tmp_path)
+    assert analyse(tmp_path).runs["tokens", "tokens_known"].rows() == [(1100, 1100), (None, 1100), (None, 1100)]

@@ -22,7 +22,8 @@ BASES: dict[Basis, list[int]] = {
 }
 UNKNOWN = np.nan
 LIKE_WRITES = re.compile(r"(?=.*cach)(?=.*(?:writ|creat))(?!.*(?:cost|usd|price))")
-LIKE_OTHERS = re.compile(r"(?=.*(?:worker|child|subagent|judge|grader))(?=.*tokens)(?!.*(?:max|limit|per|cost))")
+OTHERS = "worker|child|subagent|judge|grader"
+LIKE_OTHERS = re.compile(rf"(?=.*(?:{OTHERS}))(?=.*tokens)(?!.*(?:max|limit|per|cost))")
 BILLS_WRITES = re.compile(r"claude|anthropic|opus|sonnet|haiku|\bnova\b", re.IGNORECASE)
 
 

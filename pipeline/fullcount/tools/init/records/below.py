@@ -8,9 +8,9 @@ from fullcount.formats.described.rows import cell
 from fullcount.formats.kit.usage import api_of
 from fullcount.formats.table.columns import COUNTS, KINDS
 from fullcount.formats.table.propose import candidates, words
-from fullcount.tools.init.records.counts import JUDGES, OTHERS, Figures, doubt_running_totals, usage_in
+from fullcount.tools.init.records.counts import JUDGES, Figures, doubt_running_totals, usage_in
 from fullcount.tools.init.records.rows import Columns, Row, columns_of
-from fullcount.tools.init.records.shapes import Level, number
+from fullcount.tools.init.records.shapes import Level, names_others, number
 
 BY_MODEL = ("model", "usage")
 
@@ -57,7 +57,7 @@ def _with(own: Figures, below: Below, rows: list[Row]) -> Figures:
         items = (follow(row.node.value, way) for row in rows)
         name = usage.columns[usage.size]
         doubt_running_totals(usage, ([cell(item, name, usage.size)[0] for item in run] for run in items))
-    are_others = not OTHERS.isdisjoint(words(way))
+    are_others = names_others(way)
     if own.columns.keys().isdisjoint(("input_tokens", "output_tokens", "tokens")):
         if are_others:
             usage.doubt(f"Only {way} has counts. Did nothing else spend?")

@@ -9,10 +9,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from fullcount.formats.table import cells
-from fullcount.formats.table.columns import COUNTS, KINDS
+from fullcount.formats.table.columns import COUNTS, KINDS, plain
 from fullcount.formats.table.propose import candidates, words
 from fullcount.tools.init.draft import as_doubt
-from fullcount.tools.init.records.shapes import BARE, bare_count, is_verdict, number, stands_for
+from fullcount.tools.init.records.shapes import BARE, bare_count, is_verdict, names_others, number, stands_for
 
 Fields = Mapping[str, Sequence[Any]]  # a value for each row
 GUESSED = {"estimated", "estimate", "est", "approx", "approximate", "tiktoken"}
@@ -25,7 +25,6 @@ SIZE = re.compile(
 RATE = re.compile(r"(?:solve|success|resolve|resolution|win) rate")
 NEARLY_ALL = 0.9
 JUDGES = {"judge", "grader"}
-OTHERS = {"subagent", "subagents", "worker", "workers", *JUDGES}
 
 
 class Counts(NamedTuple):
@@ -64,7 +63,8 @@ class Figures:
         question = f"Do the counts include {unread}? If not, give that a [[usage]] entry."
         if self.calls or not self.size:
             return self.doubt(question)
-        self.unread += names
+        taken = "|".join(re.escape(term).replace(r"\*", "[^.]+") for term in self.unread)  # `*` is each key of a map
+        self.unread += [name for name in names if not re.fullmatch(taken, name)]
         return self.questions.append(f"{question} The counts are lower bounds until you remove each `maybe` term.")
 
 
@@ -195,8 +195,9 @@ def add_doubts(found: Figures, fields: Fields) -> None:
         is_on_counts = own & {"token", "tokens", "tokenizer", "usage"} and not own & {"cost", "usd"}
         if is_on_counts and any(TOKENIZERS.search(f"{name if v is True else v}") for v in values if v):
             return found.doubt(f"{name} says that they may not be the provider's. Are they?")
-        is_of_others = own & OTHERS and "tokens" in own and own.isdisjoint(("max", "limit", "budget"))
-        if is_of_others and name not in read and any(map(number, values)):
+        is_of_others = "tokens" in plain(name) and names_others(name) and own.isdisjoint(("max", "limit", "budget"))
+        items = (item for value in values for item in (value if isinstance(value, list) else [value]))
+        if is_of_others and name not in read and any(map(number, items)):
             unread.append(name)
     unread += (rival for ours in (*BARE, "tokens") for rival in _unexplained(ours, found, fields))
     if unread := list(dict.fromkeys(unread)):

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from fullcount.formats.table import cells
+from fullcount.formats.table import cells, columns
 from fullcount.formats.table.columns import COUNTS
+from fullcount.formats.table.kinds import OTHERS
 from fullcount.formats.table.propose import meaning, words
 from fullcount.formats.table.usage import ROLE_OF
 from fullcount.tools.init.names.layout import NUMBERED
@@ -77,7 +78,8 @@ class Level:
         is_in_a_run = self.above is not None and bool(self.above.meanings & {"resolved", "instance", *COUNTS})
         has_roles = bool(self.keys) and all(key.casefold() in ROLE_OF for key in self.keys) and "solo" not in self.keys
         is_by_model = self.name[-2:] in (("by", "model"), ("per", "model")) or last == "models"
-        is_part = last in PARTS.split() or has_roles or (is_by_model and is_in_a_run)
+        is_of_others = names_others(" ".join(self.name)) and not self.meanings.isdisjoint(COUNTS)
+        is_part = last in PARTS.split() or has_roles or ((is_by_model or is_of_others) and is_in_a_run)
         return "parts" if is_part and not any("instance" in level.meanings for level in self.all()) else "runs"
 
     @property
@@ -93,6 +95,11 @@ class Level:
         yield self
         for level in self.below:
             yield from level.all()
+
+
+def names_others(name: str) -> bool:
+    """As the table reader would see it, whose own check is off once `columns` names a count."""
+    return bool(re.search(OTHERS, columns.plain(name)))
 
 
 def stands_for(name: str) -> str | None:
