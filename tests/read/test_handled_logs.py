@@ -175,3 +175,10 @@ def test_a_page_that_shows_a_request_which_the_log_lacks_stays_a_gap(tmp_path):
     aborted = json.dumps({"type": "event_msg", "payload": {"type": "turn_aborted"}})
     write(logs / "view.html", f"<pre>{html.escape(chr(10).join([*lines, asked, aborted]))}</pre>")
     assert analyse(logs).studies["tokens"].item() is None
+
+
+def test_a_page_with_other_counts_under_the_logs_ids_stays_a_gap(tmp_path):
+    logs = copy_of("claude-code/solo", tmp_path)
+    text = min(logs.rglob("*.jsonl")).read_text().replace('"output_tokens":', '"output_tokens":1')
+    write(logs / "view.html", f"<pre>{html.escape(text)}</pre>")
+    assert analyse(logs).studies["tokens"].item() is None

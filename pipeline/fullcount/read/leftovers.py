@@ -4,6 +4,7 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 import msgspec
 
@@ -20,6 +21,7 @@ Reads = Sequence[tuple[Study, Job, Part]]
 MISSED = "a log that no pattern matches; change the pattern, or move the log"
 COPY = "a log that no pattern matches, of a session that the study has from another file"
 PAGE = "a page that quotes a log, whose calls the study has from another file"
+CALL = ("call_id", "input_tokens", "output_tokens")  # an id may be used again, or stand for a reply's first piece
 
 
 def taken(reads: Reads) -> set[tuple[str, str]]:
@@ -48,10 +50,11 @@ def _without_exports(reads: Reads) -> Reads:
         if job.path.endswith((".html", ".htm"))
         and ("gaps" in part.rows or "unplaced" in part.column("problems", "kind"))
     }
-    counted: dict[str, set[str]] = defaultdict(set)
+    counted: dict[str, set[object]] = defaultdict(set)
     for study, job, part in reads if pages else ():
         if job.path not in pages:
-            counted[study.name].update(part.column("calls", "call_id"), part.column("totals", "agent_id"))
+            calls = zip(*(part.column("calls", name) for name in CALL), strict=True)
+            counted[study.name].update(calls, part.column("totals", "agent_id"))
 
     def note(study: Study, job: Job, part: Part) -> Part:
         if not (quoted := _quoted(job)) or not quoted <= counted[study.name]:
@@ -63,8 +66,8 @@ def _without_exports(reads: Reads) -> Reads:
     return [(study, job, note(study, job, part) if job.path in pages else part) for study, job, part in reads]
 
 
-def _quoted(job: Job) -> set[str]:
-    """The ids of its calls, and of its totals' sessions. None at all, unless its whole text is one readable log."""
+def _quoted(job: Job) -> set[object]:
+    """Its calls, and the ids of its totals' sessions. None at all, unless its whole text is one readable log."""
     page, found = Source(job.path, job.label, job.options), Evidence()
     try:
         text = html.unescape(re.sub(r"<[^<>{}]*>", "", page.read().decode()))
@@ -74,7 +77,7 @@ def _quoted(job: Job) -> set[str]:
         return set()
     if shares or found.gaps or not found.calls or any(problem.kind != "skipped" for problem in found.problems):
         return set()
-    return {call.call_id for call in found.calls} | {total.agent_id for total in found.totals}
+    return {*map(attrgetter(*CALL), found.calls), *(total.agent_id for total in found.totals)}
 
 
 def with_skipped_logs(before: Reads, after: Reads) -> list[tuple[Study, Job, Part]]:
