@@ -101,3 +101,11 @@ def test_the_study_files_word_on_a_writer_wins(tmp_path, writer, capture):
     whole = analyse(tmp_path).runs["tokens"].item()
     write(tmp_path / "study.toml", f'[[writers]]\nname = "{writer}"\ntokenizer = true\n')
     assert analyse(tmp_path).runs["tokens", "tokens_estimate"].row(0) == (None, whole)
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_the_study_files_word_on_pi_may_be_for_one_provider(tmp_path, is_used):
+    shutil.copytree(CAPTURES / "pi/compaction/logs", tmp_path / "logs")
+    provider = analyse(tmp_path).calls["provider"][0] if is_used else "another"
+    write(tmp_path / "study.toml", f'[[writers]]\nname = "Pi"\nproviders = ["{provider}"]\ntokenizer = true\n')
+    assert (analyse(tmp_path).runs["tokens"].item() is None) == is_used

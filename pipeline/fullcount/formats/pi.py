@@ -18,7 +18,6 @@ from fullcount.formats.kit.sellers import custom_terms
 from fullcount.formats.kit.signs import has_any
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.source import UNDECODABLE, Source
-from fullcount.study import Writer
 
 HEADER = re.compile(rb'^\{"type": ?"session", ?(?:"version": ?\d+, ?)?"id": ?"[^"]*", ?"timestamp":', re.MULTILINE)
 RECORD = re.compile(
@@ -94,14 +93,13 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, evidence: Evidence) -> None:
-    writer = writers.of(source, "Pi")
-    evidence.writer = writer.name
+    evidence.writer = writers.of(source, "Pi").name
     thread, seen, tools = None, set(), ToolLog()
     for line, entry in source.records(ENTRY, partial(broken_line, evidence)):
         if entry.type == "session" or (thread is None and entry.type != "title"):
             name = text(entry.id) if entry.type == "session" else None
             agent = Agent(agent_id=name or f"pi:{digest(source.head)}", name="pi", line=line)
-            thread = Thread(agent, evidence, tools, writer)
+            thread = Thread(agent, evidence, tools, source)
             thread.agent.started = text(entry.timestamp)
             thread.is_fork = bool(entry.parent_session or entry.branched_from)
             if entry.type not in ("session", "agent_start", "response"):  # `--mode rpc` prints no header
@@ -118,8 +116,9 @@ def read(source: Source, evidence: Evidence) -> None:
 class Thread:
     """One agent's messages, in order."""
 
-    def __init__(self, agent: Agent, evidence: Evidence, tools: ToolLog, writer: Writer) -> None:
-        self.agent, self.evidence, self.tools, self.writer = agent, evidence, tools, writer
+    def __init__(self, agent: Agent, evidence: Evidence, tools: ToolLog, source: Source) -> None:
+        self.agent, self.evidence, self.tools, self.source = agent, evidence, tools, source
+        self.writer = writers.of(source, "Pi")  # for the latest reply's provider
         self.last: Call | None = None  # the latest reply
         self.is_fork = self.is_copy = self.thinks = False
         self.time: str | None = None
@@ -172,6 +171,7 @@ class Thread:
         if stop == "error" and not began and was_free(message.error_message):
             return
         name = unique_id(message.response_id) or digest(message.timestamp, *map(usage.get, FIELDS[:4]))
+        self.writer = writers.of(self.source, "Pi", provider=text(message.provider))
         call = self.last = self.add_call(name, usage, line)
         call.provider, call.model, call.reply_bytes = text(message.provider), text(message.model), len(message.content)
         call.modifier = custom_terms(call.provider)
@@ -203,7 +203,7 @@ class Thread:
         via = self.last.call_id if self.last else None
         name = f"pi:{digest(result.timestamp, number, via)}"
         agent = Agent(agent_id=name, parent_id=self.agent.agent_id, via_call=via, line=line)
-        thread = Thread(agent, self.evidence, self.tools, self.writer)
+        thread = Thread(agent, self.evidence, self.tools, self.source)
         thread.is_copy, thread.time = self.is_copy, self.time
         for message in child.messages:
             thread.add_message(message, line)
