@@ -132,3 +132,36 @@ def test_a_file_that_begins_in_mid_stream_has_lost_its_start(tmp_path, name, len
     assert tokens(write(tmp_path / "tail.jsonl", "".join(lines[length + 1 :])))[0][0] is None
     last_pieces = write(tmp_path / "last.jsonl", "".join(lines[length - 1 :: length]))
     assert tokens(last_pieces) == tokens(write(tmp_path / "whole.jsonl", "".join(lines)))
+
+
+# Azure's content filter, in the shapes of Microsoft's "Content streaming" guide. Only some versions have `usage`.
+FILTER = {"id": "", "object": "", "created": 0, "model": ""}
+ON_PROMPT = FILTER | {"choices": [], "prompt_filter_results": [{"prompt_index": 0}]}
+ON_REPLY = FILTER | {"choices": [{"index": 0, "content_filter_offsets": {"check_offset": 44}}]}
+
+
+@pytest.mark.parametrize("usage", [{}, {"usage": None}])
+def test_what_azures_filter_adds_to_a_stream_is_no_call(tmp_path, usage):
+    plain = CAPTURES / "responses/clients/logs/chat-stream.jsonl"
+    pieces, records = [json.loads(line) for line in plain.read_text().splitlines()], []
+    for start in range(0, len(pieces), 3):
+        first, *rest = pieces[start : start + 3]
+        records += [ON_PROMPT | usage, first, ON_REPLY | usage, *rest, ON_REPLY | usage]
+    filtered, expected = (analyse(log).runs for log in (write(tmp_path / "azure.jsonl", records), plain))
+    assert expected["tokens"].null_count() == 0
+    assert filtered["tokens", "calls"].rows() == expected["tokens", "calls"].rows()
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        ([ON_PROMPT, ON_PROMPT, chat(1) | CHUNK, chat(2) | CHUNK], (220, 220)),
+        ([ON_PROMPT, chat(1) | CHUNK, ON_PROMPT], (None, 110)),
+        ([ON_PROMPT, ON_PROMPT, chat(1) | CHUNK | {"usage": None}, chat(1) | CHUNK], (None, 110)),
+        ([ON_PROMPT, chat(1)], (None, 110)),
+        ([ON_REPLY, ON_PROMPT, chat(1) | CHUNK], (None, 110)),
+        ([ON_PROMPT], (None, 0)),
+    ],
+)
+def test_azures_filter_shows_a_stream_that_is_not_saved(tmp_path, records, expected):
+    assert tokens(write(tmp_path / "log.jsonl", records)) == [expected]

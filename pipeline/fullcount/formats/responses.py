@@ -44,7 +44,7 @@ def recognises(source: Source) -> bool:
             record, position = FIRST_VALUE(head, start.end())
         except (ValueError, RecursionError):  # longer than the head, or cut
             return LONG_RESPONSE.match(head, start.end()) is not None
-        if responses.find(record) or (_batch_id(record) and _error(record)):
+        if responses.find(record) or _is_from_filter(record) or (_batch_id(record) and _error(record)):
             return True
         if not (_error(record) or _is_request(record)):
             break
@@ -70,10 +70,16 @@ class Log:
         self.streams: dict[str | None, Call] = {}  # by the response's id: its latest piece
         self.continued: dict[str, int] = {}  # the responses that others go on from, each with such a line
         self.openings: dict[str, bool] = {}  # by the id of each streamed response: whether its first piece is here
+        self.awaited: list[int] = []  # lines at which Azure's filter shows a stream that has no piece yet
         self.superseded: set[int] = set()
         self.alike: Counter[str] = Counter()
 
     def add(self, line: int, record: dict[str, Any]) -> None:
+        if _is_from_filter(record):
+            self._agent(None, line)
+            if not record["choices"] or not (self.streams or self.awaited):  # only that on the prompt has no choices
+                self.awaited.append(line)
+            return
         response = responses.find(record)
         error = None if response else _error(record)
         if not (response or error):
@@ -84,6 +90,8 @@ class Log:
         request = _batch_id(record)
         agent = self._agent(request, line)
         if response:
+            if record.get("object") == CHUNK and response.id not in self.streams:
+                del self.awaited[-1:]
             call = self._call(response, agent, line)
             if unique_id(response.id) and (record.get("object") == CHUNK or "sequence_number" in record):
                 self.openings[call.call_id] = self.openings.get(call.call_id) or _opens_a_stream(record)
@@ -91,11 +99,14 @@ class Log:
                 self.continued.setdefault(previous, line)
             agent.finished, agent.ending = bool(request) or not (call.tools or call.cut), None
         elif TIMEOUT.search(str(error)):
-            call_id = digest(self.source.label, line)
-            self.evidence.calls.append(Call(call_id=call_id, agent_id=agent.agent_id, cut=True, line=line))
+            self._unanswered(agent.agent_id, line)
         else:  # refused, cancelled or expired, and not billed
             agent.finished, agent.ending = True, "provider_error"
             self.evidence.totals.append(zero_total(agent.agent_id))
+
+    def _unanswered(self, agent_id: str, line: int) -> None:
+        call_id = digest(self.source.label, line)
+        self.evidence.calls.append(Call(call_id=call_id, agent_id=agent_id, cut=True, line=line))
 
     def _agent(self, request: str | None, line: int) -> Agent:
         name = f"batch:{request}:{digest(self.source.label)}" if request else ""
@@ -133,6 +144,8 @@ class Log:
 
     def close(self) -> None:
         evidence = self.evidence
+        for line in self.awaited:
+            self._unanswered("", line)
         evidence.calls[:] = [call for call in evidence.calls if id(call) not in self.superseded]
         saved = {call.call_id for call in evidence.calls}
         for previous, line in self.continued.items():
@@ -166,6 +179,11 @@ def _is_piece(response: responses.Response) -> bool:
     if candidates := objects(body.get("candidates")):
         return not any(part.get("finishReason") or part.get("finish_reason") for part in candidates)
     return body.get("object") == CHUNK or body.get("status") in ("queued", "in_progress")
+
+
+def _is_from_filter(record: dict[str, Any]) -> bool:
+    """Azure's content filter puts its findings among a stream's chunks, with no id and no counts."""
+    return record.get("object") == "" and "choices" in record and not (record.get("id") or record.get("usage"))
 
 
 def _opens_a_stream(record: dict[str, Any]) -> bool:
