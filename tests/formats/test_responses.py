@@ -138,6 +138,9 @@ def test_a_file_that_begins_in_mid_stream_has_lost_its_start(tmp_path, name, len
 FILTER = {"id": "", "object": "", "created": 0, "model": ""}
 ON_PROMPT = FILTER | {"choices": [], "prompt_filter_results": [{"prompt_index": 0}]}
 ON_REPLY = FILTER | {"choices": [{"index": 0, "content_filter_offsets": {"check_offset": 44}}]}
+BLOCKED = FILTER | {"choices": [{"index": 0, "finish_reason": "content_filter"}]}
+REQUEST = {"model": "gpt-5", "messages": []}
+OPENING = chat(1) | CHUNK | {"usage": None, "choices": [{"delta": {"role": "assistant"}}]}
 
 
 @pytest.mark.parametrize("usage", [{}, {"usage": None}])
@@ -161,7 +164,18 @@ def test_what_azures_filter_adds_to_a_stream_is_no_call(tmp_path, usage):
         ([ON_PROMPT, chat(1)], (None, 110)),
         ([ON_REPLY, ON_PROMPT, chat(1) | CHUNK], (None, 110)),
         ([ON_PROMPT], (None, 0)),
+        ([chat(1) | CHUNK, BLOCKED, chat(2) | CHUNK], (None, 220)),
+        ([REQUEST, ON_PROMPT, OPENING, chat(1) | CHUNK] * 2, (110, 110)),
+        ([REQUEST, chat(1), REQUEST], (None, 110)),
+        ([REQUEST, REQUEST, OPENING, chat(1) | CHUNK], (None, 110)),
+        ([chat(1), REQUEST, chat(2), REQUEST], (220, 220)),
+        ([REQUEST, {"error": {"type": "rate_limit_error"}}, REQUEST, chat(1)], (110, 110)),
     ],
 )
-def test_azures_filter_shows_a_stream_that_is_not_saved(tmp_path, records, expected):
+def test_a_request_or_azures_filter_shows_a_call_that_is_not_saved(tmp_path, records, expected):
     assert tokens(write(tmp_path / "log.jsonl", records)) == [expected]
+
+
+@pytest.mark.parametrize("records", [[REQUEST, ON_PROMPT], [REQUEST, ON_PROMPT, OPENING, BLOCKED]])
+def test_several_signs_of_one_call_are_one_call(tmp_path, records):
+    assert analyse(write(tmp_path / "log.jsonl", [REQUEST, chat(2), *records])).calls.height == 2

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -61,6 +62,26 @@ def read(source: Source, evidence: Evidence) -> None:
         log.close()
 
 
+@dataclass
+class Signs:
+    """The lines of records that show a call and are no part of its response."""
+
+    requests: list[int] = field(default_factory=list)
+    answers: int = 0
+    awaited: list[int] = field(default_factory=list)  # streams that Azure's filter has shown, with no piece yet
+    blocked: list[int] = field(default_factory=list)  # replies that it stopped: billed, and left with no counts
+
+    def add_filter_record(self, line: int, choices: list[dict[str, Any]], *, has_stream: bool) -> None:
+        if not choices or not (has_stream or self.awaited):  # only the record on the prompt has no choices
+            self.awaited.append(line)
+        if any(choice.get("finish_reason") for choice in choices):
+            self.blocked.append(line)
+
+    def unanswered(self, uncounted_streams: int) -> list[int]:
+        """One call may leave a sign of each kind, so they are not added."""
+        return max(self.requests[self.answers :], self.awaited, self.blocked[uncounted_streams:], key=len)
+
+
 class Log:
     """A request of a batch is a session of its own. The other responses are one session, named "" until the end."""
 
@@ -70,28 +91,33 @@ class Log:
         self.streams: dict[str | None, Call] = {}  # by the response's id: its latest piece
         self.continued: dict[str, int] = {}  # the responses that others go on from, each with such a line
         self.openings: dict[str, bool] = {}  # by the id of each streamed response: whether its first piece is here
-        self.awaited: list[int] = []  # lines at which Azure's filter shows a stream that has no piece yet
+        self.counted: set[str | None] = set()  # the ids of the responses that have counts
+        self.signs = Signs()
         self.superseded: set[int] = set()
         self.alike: Counter[str] = Counter()
 
     def add(self, line: int, record: dict[str, Any]) -> None:
         if _is_from_filter(record):
             self._agent(None, line)
-            if not record["choices"] or not (self.streams or self.awaited):  # only that on the prompt has no choices
-                self.awaited.append(line)
+            self.signs.add_filter_record(line, objects(record["choices"]), has_stream=bool(self.streams))
             return
         response = responses.find(record)
         error = None if response else _error(record)
         if not (response or error):
-            if not (_is_request(record) or str(record.get("type")).startswith("response.")):
+            if _is_request(record):
+                self.signs.requests.append(line)
+            elif not str(record.get("type")).startswith("response."):
                 self.evidence.problem("unrecognised", "a record that is no provider's response", line)
                 self.evidence.gap(None, "unreadable line", line)
             return
         request = _batch_id(record)
         agent = self._agent(request, line)
+        is_copy = response and response.id in self.counted and _opens_a_stream(record)
+        if not response or response.id not in self.streams or is_copy:
+            self.signs.answers += 1
+            if record.get("object") == CHUNK:
+                del self.signs.awaited[-1:]
         if response:
-            if record.get("object") == CHUNK and response.id not in self.streams:
-                del self.awaited[-1:]
             call = self._call(response, agent, line)
             if unique_id(response.id) and (record.get("object") == CHUNK or "sequence_number" in record):
                 self.openings[call.call_id] = self.openings.get(call.call_id) or _opens_a_stream(record)
@@ -120,7 +146,9 @@ class Log:
         """A stream is one call, with all its pieces' tools and the counts of the last that has any."""
         name, is_piece = response.id, _is_piece(response)
         call = earlier = self.streams.pop(name, None)
-        if call is None or _has_counts(response.usage):
+        if has_counts := _has_counts(response.usage):
+            self.counted.add(name)
+        if call is None or has_counts:
             call = responses.add_response(self.evidence, response, agent.agent_id, self._call_id(response), line=line)
             assert call is not None
             call.reusable_id = True
@@ -144,8 +172,8 @@ class Log:
 
     def close(self) -> None:
         evidence = self.evidence
-        for line in self.awaited:
-            self._unanswered("", line)
+        for line in self.signs.unanswered(len(self.streams.keys() - self.counted)):
+            self._unanswered(self._agent(None, line).agent_id, line)
         evidence.calls[:] = [call for call in evidence.calls if id(call) not in self.superseded]
         saved = {call.call_id for call in evidence.calls}
         for previous, line in self.continued.items():
