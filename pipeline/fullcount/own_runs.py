@@ -84,7 +84,7 @@ def from_runs(
 
 def _checked(given: dict[str, Cells]) -> pl.DataFrame:
     height = max(map(len, given.values()), default=0)
-    # A table has checks for an input that holds its cache, and a frame has none, so its kinds are not added here.
+    # Adding the kinds could count the cache twice, and only the table reader checks whether an input holds it.
     counts = [name for name in given if OURS.get(plain(name)) in (*KINDS, "tokens")]
     if counts and given.keys().isdisjoint(("tokens", "tokens_known", "driver_tokens")):
         raise InputError(

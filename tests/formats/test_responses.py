@@ -179,3 +179,32 @@ def test_a_request_or_azures_filter_shows_a_call_that_is_not_saved(tmp_path, rec
 @pytest.mark.parametrize("records", [[REQUEST, ON_PROMPT], [REQUEST, ON_PROMPT, OPENING, BLOCKED]])
 def test_several_signs_of_one_call_are_one_call(tmp_path, records):
     assert analyse(write(tmp_path / "log.jsonl", [REQUEST, chat(2), *records])).calls.height == 2
+
+
+@pytest.mark.parametrize(
+    ("records", "is_exact"), [([REQUEST, chat(1), chat(1), REQUEST], False), ([REQUEST, chat(1)] * 2, True)]
+)
+def test_a_copy_of_a_response_answers_no_later_request(tmp_path, records, is_exact):
+    assert tokens(write(tmp_path / "log.jsonl", records)) == [(110 if is_exact else None, 110)]
+
+
+@pytest.mark.parametrize(
+    ("error", "is_free"),
+    [
+        ({"type": "invalid_request_error"}, True),
+        ({"type": "overloaded_error"}, True),
+        ({"code": "429"}, True),
+        ({"code": 429, "status": "RESOURCE_EXHAUSTED"}, True),
+        ({"code": 499, "status": "CANCELLED"}, False),
+        ({"message": "Connection reset by peer"}, False),
+        ({"code": "content_filter", "status": 400, "param": "prompt"}, False),
+    ],
+)
+def test_an_error_is_free_only_if_it_shows_a_refusal(tmp_path, error, is_free):
+    log = write(tmp_path / "log.jsonl", [chat(1), {"error": error}, chat(2)])
+    assert tokens(log) == [(220 if is_free else None, 220)]
+
+
+@pytest.mark.parametrize("records", [[ON_PROMPT, chat(1) | CHUNK], [chat(1) | {"prompt_filter_results": []}]])
+def test_the_content_filter_shows_that_azure_sold_a_call(tmp_path, records):
+    assert analyse(write(tmp_path / "log.jsonl", records)).calls["provider"].to_list() == ["azure"]

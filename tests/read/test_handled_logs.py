@@ -177,8 +177,9 @@ def test_a_page_that_shows_a_request_which_the_log_lacks_stays_a_gap(tmp_path):
     assert analyse(logs).studies["tokens"].item() is None
 
 
-def test_a_page_with_other_counts_under_the_logs_ids_stays_a_gap(tmp_path):
+@pytest.mark.parametrize("kind", ["output_tokens", "cache_read_input_tokens"])
+def test_a_page_with_other_counts_under_the_logs_ids_stays_a_gap(tmp_path, kind):
     logs = copy_of("claude-code/solo", tmp_path)
-    text = min(logs.rglob("*.jsonl")).read_text().replace('"output_tokens":', '"output_tokens":1')
+    text = min(logs.rglob("*.jsonl")).read_text().replace(f'"{kind}":', f'"{kind}":1')
     write(logs / "view.html", f"<pre>{html.escape(text)}</pre>")
     assert analyse(logs).studies["tokens"].item() is None

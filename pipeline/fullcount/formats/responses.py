@@ -5,12 +5,14 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.kit import responses
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.documents import OBJECT
+from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import digest, mapping, objects, text, unique_id, whole
 from fullcount.formats.kit.gaps import LATE_START, broken_line
 from fullcount.formats.kit.relayed import records, unnamed_session
@@ -29,6 +31,11 @@ LONG_RESPONSE = re.compile(
 )
 FIRST_VALUE = json.JSONDecoder().raw_decode  # msgspec cannot stop at a value's end
 TIMEOUT = re.compile(r"time.?out|timed out|deadline|disconnect", re.IGNORECASE)
+# What the providers call an error in a body, which is saved without its HTTP status.
+REFUSAL = re.compile(
+    r"rate_limit|invalid_(?:request|api_key)|context_length_exceeded|request_too_large"
+    r"|(?:authentication|permission|billing|not_found|overloaded|server|api)_error"
+)
 CHUNK = "chat.completion.chunk"
 FIRST_RECORDS = 20  # failed requests may come before the first response
 
@@ -63,22 +70,31 @@ def read(source: Source, evidence: Evidence) -> None:
 
 
 @dataclass
-class Signs:
-    """The lines of records that show a call and are no part of its response."""
+class Expected:
+    """The lines of records that call for a response: saved requests, and what Azure's content filter reports."""
 
     requests: list[int] = field(default_factory=list)
     answers: int = 0
-    awaited: list[int] = field(default_factory=list)  # streams that Azure's filter has shown, with no piece yet
+    has_filter: bool = False
+    awaited: list[int] = field(default_factory=list)  # streams that the filter has shown, with no piece yet
     blocked: list[int] = field(default_factory=list)  # replies that it stopped: billed, and left with no counts
 
+    def add_answer(self, *, is_stream: bool, is_copy: bool) -> None:
+        """A copy answers only a request that was copied with it, and none that comes later."""
+        if not is_copy or self.answers < len(self.requests):
+            self.answers += 1
+        if is_stream:
+            del self.awaited[-1:]
+
     def add_filter_record(self, line: int, choices: list[dict[str, Any]], *, has_stream: bool) -> None:
+        self.has_filter = True
         if not choices or not (has_stream or self.awaited):  # only the record on the prompt has no choices
             self.awaited.append(line)
         if any(choice.get("finish_reason") for choice in choices):
             self.blocked.append(line)
 
     def unanswered(self, uncounted_streams: int) -> list[int]:
-        """One call may leave a sign of each kind, so they are not added."""
+        """One call may stand in each list, so the longest is taken and not their sum."""
         return max(self.requests[self.answers :], self.awaited, self.blocked[uncounted_streams:], key=len)
 
 
@@ -92,31 +108,30 @@ class Log:
         self.continued: dict[str, int] = {}  # the responses that others go on from, each with such a line
         self.openings: dict[str, bool] = {}  # by the id of each streamed response: whether its first piece is here
         self.counted: set[str | None] = set()  # the ids of the responses that have counts
-        self.signs = Signs()
+        self.expected = Expected()
         self.superseded: set[int] = set()
         self.alike: Counter[str] = Counter()
 
     def add(self, line: int, record: dict[str, Any]) -> None:
         if _is_from_filter(record):
             self._agent(None, line)
-            self.signs.add_filter_record(line, objects(record["choices"]), has_stream=bool(self.streams))
+            self.expected.add_filter_record(line, objects(record["choices"]), has_stream=bool(self.streams))
             return
         response = responses.find(record)
         error = None if response else _error(record)
         if not (response or error):
             if _is_request(record):
-                self.signs.requests.append(line)
+                self.expected.requests.append(line)
             elif not str(record.get("type")).startswith("response."):
                 self.evidence.problem("unrecognised", "a record that is no provider's response", line)
                 self.evidence.gap(None, "unreadable line", line)
             return
         request = _batch_id(record)
         agent = self._agent(request, line)
-        is_copy = response and response.id in self.counted and _opens_a_stream(record)
-        if not response or response.id not in self.streams or is_copy:
-            self.signs.answers += 1
-            if record.get("object") == CHUNK:
-                del self.signs.awaited[-1:]
+        is_copy = bool(response and response.id in self.counted and unique_id(response.id))
+        is_later_piece = response and response.id in self.streams and not (is_copy and _opens_a_stream(record))
+        if not is_later_piece:
+            self.expected.add_answer(is_stream=record.get("object") == CHUNK, is_copy=is_copy)
         if response:
             call = self._call(response, agent, line)
             if unique_id(response.id) and (record.get("object") == CHUNK or "sequence_number" in record):
@@ -124,13 +139,13 @@ class Log:
             if not request and (previous := unique_id(response.body.get("previous_response_id"))):
                 self.continued.setdefault(previous, line)
             agent.finished, agent.ending = bool(request) or not (call.tools or call.cut), None
-        elif TIMEOUT.search(str(error)):
-            self._unanswered(agent.agent_id, line)
-        else:  # refused, cancelled or expired, and not billed
+        elif _was_free(mapping(error), in_batch=bool(request)):
             agent.finished, agent.ending = True, "provider_error"
             self.evidence.totals.append(zero_total(agent.agent_id))
+        else:
+            self._add_cut_call(agent.agent_id, line)
 
-    def _unanswered(self, agent_id: str, line: int) -> None:
+    def _add_cut_call(self, agent_id: str, line: int) -> None:
         call_id = digest(self.source.label, line)
         self.evidence.calls.append(Call(call_id=call_id, agent_id=agent_id, cut=True, line=line))
 
@@ -152,6 +167,8 @@ class Log:
             call = responses.add_response(self.evidence, response, agent.agent_id, self._call_id(response), line=line)
             assert call is not None
             call.reusable_id = True
+            if is_piece and self.expected.has_filter:
+                call.provider = call.provider or "azure"
             if is_piece and response.api == "google":  # each piece has the counts so far
                 call.mark_cut()
         if earlier:
@@ -172,8 +189,8 @@ class Log:
 
     def close(self) -> None:
         evidence = self.evidence
-        for line in self.signs.unanswered(len(self.streams.keys() - self.counted)):
-            self._unanswered(self._agent(None, line).agent_id, line)
+        for line in self.expected.unanswered(len(self.streams.keys() - self.counted)):
+            self._add_cut_call(self._agent(None, line).agent_id, line)
         evidence.calls[:] = [call for call in evidence.calls if id(call) not in self.superseded]
         saved = {call.call_id for call in evidence.calls}
         for previous, line in self.continued.items():
@@ -229,6 +246,16 @@ def _error(record: dict[str, Any]) -> object:
     if "custom_id" in record and result.get("type") in ("errored", "canceled", "expired"):
         return result
     return mapping(record.get("error") or mapping(mapping(record.get("response")).get("body")).get("error"))
+
+
+def _was_free(error: dict[str, Any], *, in_batch: bool) -> bool:
+    """A batch does not bill what failed, was cancelled or expired. Elsewhere the error must show a refusal."""
+    if TIMEOUT.search(str(error)):
+        return False
+    stated = (str(error.get(name)) for name in ("status_code", "status", "code"))
+    status = next((int(code) for code in stated if re.fullmatch("[45][0-9]{2}", code)), None)
+    is_refusal = in_batch or REFUSAL.search(str(error))
+    return was_free(error, status or (HTTPStatus.BAD_REQUEST.value if is_refusal else None))
 
 
 def _is_request(record: dict[str, Any]) -> bool:

@@ -21,7 +21,8 @@ Reads = Sequence[tuple[Study, Job, Part]]
 MISSED = "a log that no pattern matches; change the pattern, or move the log"
 COPY = "a log that no pattern matches, of a session that the study has from another file"
 PAGE = "a page that quotes a log, whose calls the study has from another file"
-CALL = ("call_id", "input_tokens", "output_tokens")  # an id may be used again, or stand for a reply's first piece
+# The counts too, since an id may be used again, or stand for a reply's first piece.
+CALL = ("call_id", "input_tokens", "cache_write_tokens", "cache_read_tokens", "output_tokens")
 
 
 def taken(reads: Reads) -> set[tuple[str, str]]:
@@ -43,7 +44,7 @@ def without_companions(reads: Reads) -> list[tuple[Study, Job, Part]]:
 
 
 def _without_exports(reads: Reads) -> Reads:
-    """Nor is a viewer's export of a log, if each call that it quotes is counted."""
+    """An HTML page that quotes a log is no gap if each of its calls is counted from another file."""
     pages = {
         job.path
         for _, job, part in reads

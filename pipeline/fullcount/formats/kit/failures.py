@@ -16,6 +16,8 @@ REFUSAL = re.compile(
     r"|http_connection_failed",
     re.IGNORECASE,
 )
+# Azure refuses such a prompt with status 400, and charges for having read it.
+FILTERED = re.compile(r"content management policy|ResponsibleAIPolicyViolation|code\W+content_filter\b")
 TOO_LONG = re.compile(
     r"(?:prompt|input) is too long|context.?(?:window|length|overflow|limit)|token count.{0,20} exceeds",
     re.IGNORECASE,
@@ -42,6 +44,8 @@ def ending_after(error: object) -> Ending:
 
 def was_free(error: object = "", status: object = None) -> bool:
     """`status` is the HTTP status where the log has a field for it; else the error's text or class name may show it."""
+    if FILTERED.search(str(error)):
+        return False
     if type(status) is not int:
         text = str(error or "")
         text = text if len(text) < 1300 else f"{text[:300]}\n{text[-1000:]}"  # a traceback ends on its cause

@@ -102,6 +102,8 @@ def add_response(
         call.provider = "vertex"
     elif given.startswith("gen-") and "provider" in response.body:
         call.provider = "openrouter"
+    elif "prompt_filter_results" in response.body:
+        call.provider = "azure"
     blank = msgspec.structs.replace(call, tools=None)
     if response.body.get("object") == "list":
         usage = {"completion_tokens": 0} | usage

@@ -84,7 +84,7 @@ def _split(lines: Sequence[str], separator: str, starts: Iterable[int] | None = 
 def _add_rows(table: Grid, rows: Iterable[Split], found: dict[str, int], cut_line: int | None) -> dict[int, list[str]]:
     """Returns, by line, the rows that had spare empty cells."""
     width = len(table.header)
-    # A row may stop early, once it has reached the last column that is read. An ending is not worth its row.
+    # A row may stop early, once it has reached the last column that is read. A missing `ending` loses no count.
     needed = max((at for name, at in found.items() if name != "ending"), default=0) + 1
     flat: list[str] = []  # one list for all rows, since one for each would keep the garbage collector busy
     lines, overlong = [], {}

@@ -62,10 +62,11 @@ class Figures:
         """Either way, what is read is a lower bound. `names` are the fields with the counts of `unread`."""
         question = f"Do the counts include {unread}? If not, give that a [[usage]] entry."
         if self.calls or not self.size:
-            return self.doubt(question)
+            self.doubt(question)
+            return
         taken = "|".join(re.escape(term).replace(r"\*", "[^.]+") for term in self.unread)  # `*` is each key of a map
         self.unread += [name for name in names if not re.fullmatch(taken, name)]
-        return self.questions.append(f"{question} The counts are lower bounds until you remove each `maybe` term.")
+        self.questions.append(f"{question} The counts are lower bounds until you remove each `maybe` term.")
 
 
 def usage_in(fields: Fields) -> Figures:
