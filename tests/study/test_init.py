@@ -565,3 +565,23 @@ def test_other_agents_counts_leave_a_lower_bound_however_they_are_written(tmp_pa
     write(tmp_path / "all.jsonl", [{"task": f"t{count}"} | own | others(count) for count in (0, 5, 7)])
     fullcount.init(tmp_path)
     assert analyse(tmp_path).runs["tokens", "tokens_known"].rows() == [(1100, 1100), (None, 1100), (None, 1100)]
+
+
+@pytest.mark.parametrize("grades", [None, "arm,instance,resolved", "arm,instance,resolved,attempt"])
+@pytest.mark.parametrize("name", ["run{}/out.jsonl", "run{}.jsonl", "{}/-srv-demo/out.jsonl"])
+def test_a_second_attempt_that_is_added_later_is_a_run_of_its_own(tmp_path, name, grades):
+    def log(arm, task, number):
+        Run(arm, task, number, 100, True, str(uuid.uuid4())).log(tmp_path / arm / task / name.format(number))
+
+    cells = [(arm, task) for arm in ARMS for task in TASKS]
+    for cell in cells:
+        log(*cell, 1)
+    if grades:
+        rows = (",".join((*cell, "true", "1")[: grades.count(",") + 1]) for cell in cells)
+        write(tmp_path / "grades.csv", "\n".join((grades, *rows)))
+    fullcount.init(tmp_path)
+    first = analyse(tmp_path).runs
+    assert first["tokens", "resolved"].rows() == [(205, True if grades else None)] * 6
+    if not grades:
+        log(*cells[0], 2)
+        assert analyse(tmp_path).runs["tokens"].to_list() == [205] * 7

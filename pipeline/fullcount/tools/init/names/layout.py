@@ -17,6 +17,7 @@ TOKENS = {
     "attempt": re.compile(rf"(?:(.+?)([-_.]+))??({NUMBERED})(\d{{1,4}})(?:([-_.]+)(.+))?", re.IGNORECASE),
     "stamp": re.compile(rf"(?:(.+?)([-_.]+))??()({STAMP})(?:([-_.]+)(.+))?"),
 }
+ONE_REPEAT = re.compile(rf"({NUMBERED}|)(\d{{1,2}})((?:\.[a-z]+)*)", re.IGNORECASE)
 SUFFIX = re.compile(r"(?:\.(?:jsonl|ndjson|json|txt|log|out|db|stream|traj|csv|tsv|parquet|xlsx|gz|zst))+$")
 WRAPPERS = re.compile(
     r"results?|runs?|out(?:put)?|logs?|report|metrics|usage|transcript|trace|bench(?:mark)?|stream|session|summary"
@@ -41,6 +42,9 @@ class Layout:
     def __init__(self, paths: Sequence[Sequence[str]], known: Known) -> None:
         self.known = known
         self.levels = [self._level(names) for names in zip(*paths, strict=True)]
+        match self.levels[-1:]:
+            case [[str(name)]] if repeat := ONE_REPEAT.fullmatch(name):  # run2 may follow run1
+                self.levels[-1] = [repeat[1], Factor([repeat[2]] * len(paths), hint="attempt"), repeat[3]]
         self.factors = [piece for level in self.levels for piece in level if isinstance(piece, Factor)]
 
     def pattern(self, placeholders: dict[Factor, str]) -> str:

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from fullcount.tools.init.names.layout import NUMBERED, STAMP, SUFFIX
+from fullcount.tools.init.names.layout import NUMBERED, ONE_REPEAT, STAMP, SUFFIX
 from fullcount.tools.init.names.naming import ARM_WORDS, TASK_WORDS, Factor, Known
 
 Path = tuple[str, ...]
@@ -37,9 +37,10 @@ def run_paths(logs: Sessions, known: Known) -> dict[str, Path]:
         log: next(path[:n] for n in range(len(path) + 1) if path[:n] in ends and (n or not path))
         for log, path in paths.items()
     }
-    # A last folder that every run has, such as `logs`, names nothing.
+    # A last folder that every run has, such as `logs`, names nothing. But `run1` may get a `run2` beside it.
     while len(set(paths.values())) > 1 and len({path[-1:] for path in paths.values()}) == 1:
-        if Factor(next(iter(paths.values()))[-1:]).share(known.arms | known.instances):
+        last = next(iter(paths.values()))[-1]
+        if ONE_REPEAT.fullmatch(last) or Factor([last]).share(known.arms | known.instances):
             break
         paths = {log: path[:-1] for log, path in paths.items()}
     return paths
@@ -51,6 +52,8 @@ def _is_one_run_a_folder(logs: Sessions, known: Known) -> bool:
         folders[posixpath.dirname(log)].append(log)
     stems = Factor([SUFFIX.sub("", posixpath.basename(log)) for log in logs])
     if len(folders) == 1 or stems.share(known.arms | known.instances) >= 0.5:
+        return False
+    if len(stems.distinct) == 1 and all(map(ONE_REPEAT.fullmatch, stems.distinct)):
         return False
     are_ids = all(re.search(STAMP, stem) for stem in stems.distinct)
     is_named = (
