@@ -139,7 +139,9 @@ FILTER = {"id": "", "object": "", "created": 0, "model": ""}
 ON_PROMPT = FILTER | {"choices": [], "prompt_filter_results": [{"prompt_index": 0}]}
 ON_REPLY = FILTER | {"choices": [{"index": 0, "content_filter_offsets": {"check_offset": 44}}]}
 BLOCKED = FILTER | {"choices": [{"index": 0, "finish_reason": "content_filter"}]}
+HEADING = {"note": "second try", "model": "gpt-5"}
 REQUEST = {"model": "gpt-5", "messages": []}
+REFUSED = {"error": {"type": "rate_limit_error"}}
 OPENING = chat(1) | CHUNK | {"usage": None, "choices": [{"delta": {"role": "assistant"}}]}
 
 
@@ -169,7 +171,10 @@ def test_what_azures_filter_adds_to_a_stream_is_no_call(tmp_path, usage):
         ([REQUEST, chat(1), REQUEST], (None, 110)),
         ([REQUEST, REQUEST, OPENING, chat(1) | CHUNK], (None, 110)),
         ([chat(1), REQUEST, chat(2), REQUEST], (220, 220)),
-        ([REQUEST, {"error": {"type": "rate_limit_error"}}, REQUEST, chat(1)], (110, 110)),
+        ([REQUEST, REFUSED, REQUEST, chat(1)], (110, 110)),
+        ([REQUEST, REFUSED, REFUSED, chat(1)], (110, 110)),
+        ([REQUEST, REFUSED, chat(1), REQUEST], (None, 110)),
+        ([REQUEST, REQUEST, REFUSED, chat(1)], (None, 110)),
     ],
 )
 def test_a_request_or_azures_filter_shows_a_call_that_is_not_saved(tmp_path, records, expected):
@@ -192,7 +197,11 @@ def test_a_copy_of_a_response_answers_no_later_request(tmp_path, records, is_exa
     ("error", "is_free"),
     [
         ({"type": "invalid_request_error"}, True),
-        ({"type": "overloaded_error"}, True),
+        ({"type": "overloaded_error"}, False),
+        ({"type": "overloaded_error", "status_code": 529}, True),
+        ("Error code: 429 - {'error': {'type': 'rate_limit_error'}}", True),
+        ("Error code: 408 - {'error': {'type': 'invalid_request_error'}}", False),
+        ("Connection error.", False),
         ({"code": "429"}, True),
         ({"code": 429, "status": "RESOURCE_EXHAUSTED"}, True),
         ({"code": 499, "status": "CANCELLED"}, False),
@@ -200,11 +209,107 @@ def test_a_copy_of_a_response_answers_no_later_request(tmp_path, records, is_exa
         ({"code": "content_filter", "status": 400, "param": "prompt"}, False),
     ],
 )
-def test_an_error_is_free_only_if_it_shows_a_refusal(tmp_path, error, is_free):
-    log = write(tmp_path / "log.jsonl", [chat(1), {"error": error}, chat(2)])
+@pytest.mark.parametrize("before", [[chat(1)], [], [HEADING]], ids=["amid", "first", "below a heading"])
+def test_an_error_is_free_only_if_it_shows_a_refusal(tmp_path, error, is_free, before):
+    log = write(tmp_path / "log.jsonl", [*before, {"error": error}, chat(1), chat(2)])
     assert tokens(log) == [(220 if is_free else None, 220)]
+
+
+@pytest.mark.parametrize(
+    ("record", "is_free"),
+    [
+        ({"error": {"message": "slow down"}, "status_code": 429}, True),
+        ({"error": {"type": "server_error"}, "status_code": 504}, False),
+        ({"error": {"type": "rate_limit_error"}, "status": 200}, False),
+        ({"error": "Error code: 500", "object": "error", "usage": {"prompt_tokens": 5}}, False),
+        ({"error": "InternalServerError", "message": "Error code: 504"}, False),
+        ({"error": "BadRequestError", "detail": "our content management policy"}, False),
+        ({"error": "OverloadedError", "message": "Error code: 529"}, True),
+        ({"message": "slow down", "type": "tokens", "code": "rate_limit_exceeded"}, True),
+        ({"message": "filtered", "code": "content_filter", "status": 400}, False),
+    ],
+)
+def test_what_is_saved_around_an_error_counts_too(tmp_path, record, is_free):
+    assert tokens(write(tmp_path / "log.jsonl", [record, chat(1)])) == [(110 if is_free else None, 110)]
+
+
+@pytest.mark.parametrize(
+    ("records", "is_exact"),
+    [
+        ([HEADING, REQUEST, chat(1)], True),
+        ([HEADING, REQUEST, REQUEST, chat(1)], False),
+        ([HEADING, {"created": 1, "output_tokens": 5}, chat(1)], False),
+        ([REQUEST | {"error": "Error code: 429"}, REQUEST, chat(1)], True),
+        ([REQUEST | {"error": "Error code: 429"}, REQUEST, chat(1), REQUEST], False),
+    ],
+)
+def test_records_above_the_first_response_are_read(tmp_path, records, is_exact):
+    assert tokens(write(tmp_path / "log.jsonl", records)) == [(110 if is_exact else None, 110)]
+
+
+@pytest.mark.parametrize("lists", [1, 3])
+def test_a_list_of_chunks_to_a_line(tmp_path, lists):
+    plain = CAPTURES / "responses/clients/logs/chat-stream.jsonl"
+    pieces = [json.loads(line) for line in plain.read_text().splitlines()]
+    size = len(pieces) // lists
+    text = "".join(json.dumps(pieces[start : start + size]) + "\n" for start in range(0, len(pieces), size))
+    assert tokens(write(tmp_path / "lists.jsonl", text)) == tokens(plain)
 
 
 @pytest.mark.parametrize("records", [[ON_PROMPT, chat(1) | CHUNK], [chat(1) | {"prompt_filter_results": []}]])
 def test_the_content_filter_shows_that_azure_sold_a_call(tmp_path, records):
     assert analyse(write(tmp_path / "log.jsonl", records)).calls["provider"].to_list() == ["azure"]
+
+
+TRACEBACK = (
+    "Traceback (most recent call last):\n  raise APITimeoutError(request)\nopenai.APITimeoutError: Request timed out."
+)
+PRINTED = "ChatCompletion(id='chatcmpl-{:020}', choices=[], usage=CompletionUsage(completion_tokens=10))"
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+@pytest.mark.parametrize(
+    ("text", "gaps"),
+    [
+        ("Request timed out.", 1),
+        ('"Connection error."', 1),
+        ("Error code: 504 - {'error': {'message': 'no answer'}}", 1),
+        (TRACEBACK, 1),
+        (PRINTED.format(3), 1),
+        (repr(chat(3)), 1),
+        ("null", 1),
+        ("[]", 1),
+        (PRINTED.format(2), 0),
+        ("Error code: 429 - slow down", 0),
+        ("Task 3 is done, total_tokens=220", 0),
+    ],
+)
+def test_printed_text_may_be_all_that_is_left_of_a_call(tmp_path, text, gaps, is_first):
+    lines = [json.dumps(chat(1)), json.dumps(chat(2))]
+    lines.insert(0 if is_first else 1, text)
+    result = analyse(write(tmp_path / "log.jsonl", "\n".join(lines)))
+    assert result.runs["tokens", "tokens_known"].rows() == [(None if gaps else 220, 220)]
+    assert result.ledger.filter(kind="gap").height == gaps
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("item", [None, "Request timed out."])
+def test_a_failure_in_a_list_of_responses(tmp_path, item, indent):
+    assert tokens(write(tmp_path / "log.json", json.dumps([chat(1), item, chat(2)], indent=indent))) == [(None, 220)]
+
+
+@pytest.mark.parametrize("name", ["errors.jsonl", "002.json"])
+@pytest.mark.parametrize(
+    ("error", "is_free"),
+    [
+        ("Request timed out.", False),
+        ({"code": "content_filter", "status": 400}, False),
+        ({"type": "rate_limit_error"}, True),
+        ("the container did not start", True),
+    ],
+)
+def test_an_error_in_a_file_of_its_own(tmp_path, name, error, is_free):
+    write(tmp_path / "a/q1/001.json", [chat(1)])
+    write(tmp_path / "a/q1" / name, [{"error": error}])
+    write(tmp_path / "study.toml", '[[transcripts]]\npath = "{arm}/{instance}"\n')
+    assert tokens(tmp_path) == [(110 if is_free else None, 110)]

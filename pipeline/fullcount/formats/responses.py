@@ -6,13 +6,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from http import HTTPStatus
+from itertools import groupby
 from typing import Any
 
 from fullcount.formats.evidence import Agent, Call, Evidence, Gap, Total
 from fullcount.formats.kit import responses
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.documents import OBJECT
-from fullcount.formats.kit.failures import was_free
+from fullcount.formats.kit.failures import CUT_OFF, MAY_BE_BILLED, STATUS, was_free
 from fullcount.formats.kit.fields import digest, mapping, objects, text, unique_id, whole
 from fullcount.formats.kit.gaps import LATE_START, broken_line
 from fullcount.formats.kit.relayed import records, unnamed_session
@@ -31,11 +32,13 @@ LONG_RESPONSE = re.compile(
 )
 FIRST_VALUE = json.JSONDecoder().raw_decode  # msgspec cannot stop at a value's end
 TIMEOUT = re.compile(r"time.?out|timed out|deadline|disconnect", re.IGNORECASE)
-# What the providers call an error in a body, which is saved without its HTTP status.
+# What a body calls a refusal. A server's own error is none: without its HTTP status, it may have come in mid-stream.
 REFUSAL = re.compile(
     r"rate_limit|invalid_(?:request|api_key)|context_length_exceeded|request_too_large"
-    r"|(?:authentication|permission|billing|not_found|overloaded|server|api)_error"
+    r"|(?:authentication|permission|billing|not_found)_error"
 )
+# A response as Python prints it, or one that never came.
+PRINTED = re.compile(rb"""\bid(?:=|': )'([^']+)'.*_tokens(?:=|': )\d|usage_metadata=|^(?:null|None|\[\])$""")
 CHUNK = "chat.completion.chunk"
 FIRST_RECORDS = 20  # failed requests may come before the first response
 
@@ -65,8 +68,22 @@ def read(source: Source, evidence: Evidence) -> None:
     try:
         for line, record in records(source, OBJECT, partial(broken_line, evidence)):
             log.add(line, record)
+        if evidence.problems or source.unwrapped_head:
+            _add_text(source, evidence)
     finally:
         log.close()
+
+
+def _add_text(source: Source, evidence: Evidence) -> None:
+    """What a program printed between its records may be all that is left of a call."""
+    for is_record, pieces in groupby(source.pieces(), lambda piece: piece.is_record and piece.text.startswith(b"{")):
+        failed = None  # a traceback names its cause several times
+        for piece in () if is_record else pieces:
+            if printed := PRINTED.search(piece.text):
+                gap = evidence.gap(None, "a response is not saved as JSON", piece.line)
+                gap.unless_call = printed[1].decode(errors="replace") if printed[1] else None
+            elif not failed and CUT_OFF.search(piece.text):
+                failed = evidence.gap(None, MAY_BE_BILLED, piece.line)
 
 
 @dataclass
@@ -75,14 +92,20 @@ class Expected:
 
     requests: list[int] = field(default_factory=list)
     answers: int = 0
+    after_error: bool = False
     has_filter: bool = False
     awaited: list[int] = field(default_factory=list)  # streams that the filter has shown, with no piece yet
     blocked: list[int] = field(default_factory=list)  # replies that it stopped: billed, and left with no counts
 
-    def add_answer(self, *, is_stream: bool, is_copy: bool) -> None:
-        """A copy answers only a request that was copied with it, and none that comes later."""
-        if not is_copy or self.answers < len(self.requests):
+    def add_request(self, line: int) -> None:
+        self.requests.append(line)
+        self.after_error = False
+
+    def add_answer(self, *, is_stream: bool, is_copy: bool, is_error: bool) -> None:
+        """A copy answers no request that comes later. What follows an error may be a retry of the same request."""
+        if not self.after_error and (not is_copy or self.answers < len(self.requests)):
             self.answers += 1
+        self.after_error = is_error
         if is_stream:
             del self.awaited[-1:]
 
@@ -119,10 +142,10 @@ class Log:
             return
         response = responses.find(record)
         error = None if response else _error(record)
+        if is_request := not response and _is_request(record):
+            self.expected.add_request(line)
         if not (response or error):
-            if _is_request(record):
-                self.expected.requests.append(line)
-            elif not str(record.get("type")).startswith("response."):
+            if not (is_request or str(record.get("type")).startswith("response.")):
                 self.evidence.problem("unrecognised", "a record that is no provider's response", line)
                 self.evidence.gap(None, "unreadable line", line)
             return
@@ -131,7 +154,7 @@ class Log:
         is_copy = bool(response and response.id in self.counted and unique_id(response.id))
         is_later_piece = response and response.id in self.streams and not (is_copy and _opens_a_stream(record))
         if not is_later_piece:
-            self.expected.add_answer(is_stream=record.get("object") == CHUNK, is_copy=is_copy)
+            self.expected.add_answer(is_stream=record.get("object") == CHUNK, is_copy=is_copy, is_error=not response)
         if response:
             call = self._call(response, agent, line)
             if unique_id(response.id) and (record.get("object") == CHUNK or "sequence_number" in record):
@@ -139,14 +162,14 @@ class Log:
             if not request and (previous := unique_id(response.body.get("previous_response_id"))):
                 self.continued.setdefault(previous, line)
             agent.finished, agent.ending = bool(request) or not (call.tools or call.cut), None
-        elif _was_free(mapping(error), in_batch=bool(request)):
+        elif _was_free(error, record):
             agent.finished, agent.ending = True, "provider_error"
             self.evidence.totals.append(zero_total(agent.agent_id))
         else:
             self._add_cut_call(agent.agent_id, line)
 
     def _add_cut_call(self, agent_id: str, line: int) -> None:
-        call_id = digest(self.source.label, line)
+        call_id = digest(self.source.label, len(self.evidence.calls))
         self.evidence.calls.append(Call(call_id=call_id, agent_id=agent_id, cut=True, line=line))
 
     def _agent(self, request: str | None, line: int) -> Agent:
@@ -245,17 +268,22 @@ def _error(record: dict[str, Any]) -> object:
     result = mapping(record.get("result"))
     if "custom_id" in record and result.get("type") in ("errored", "canceled", "expired"):
         return result
-    return mapping(record.get("error") or mapping(mapping(record.get("response")).get("body")).get("error"))
+    error = record.get("error") or mapping(mapping(record.get("response")).get("body")).get("error")
+    if mapping(error) or _batch_id(record):
+        return mapping(error)
+    is_bare = record.keys() >= {"message", "code"}  # OpenAI's client takes an error out of its wrapper
+    return text(error) or (record if is_bare else None)
 
 
-def _was_free(error: dict[str, Any], *, in_batch: bool) -> bool:
+def _was_free(error: object, record: dict[str, Any]) -> bool:
     """A batch does not bill what failed, was cancelled or expired. Elsewhere the error must show a refusal."""
-    if TIMEOUT.search(str(error)):
+    said = f"{error} {record.get('message')}"
+    if TIMEOUT.search(said) or CUT_OFF.search(str(record).encode(errors="replace")) or record.get("usage"):
         return False
-    stated = (str(error.get(name)) for name in ("status_code", "status", "code"))
-    status = next((int(code) for code in stated if re.fullmatch("[45][0-9]{2}", code)), None)
-    is_refusal = in_batch or REFUSAL.search(str(error))
-    return was_free(error, status or (HTTPStatus.BAD_REQUEST.value if is_refusal else None))
+    stated = (str(part.get(name)) for part in (record, mapping(error)) for name in ("status_code", "status", "code"))
+    status = next((int(code) for code in stated if re.fullmatch("[2-5][0-9]{2}", code)), None)
+    is_refusal = _batch_id(record) or (REFUSAL.search(said) and not STATUS.search(said))
+    return was_free(said, status or (HTTPStatus.BAD_REQUEST.value if is_refusal else None))
 
 
 def _is_request(record: dict[str, Any]) -> bool:

@@ -18,6 +18,12 @@ REFUSAL = re.compile(
 )
 # Azure refuses such a prompt with status 400, and charges for having read it.
 FILTERED = re.compile(r"content management policy|ResponsibleAIPolicyViolation|code\W+content_filter\b")
+# How the providers' clients word a failure that was no refusal, for text that no format gives a meaning.
+CUT_OFF = re.compile(
+    rb"Request(?: to \S+)? timed out|Connection error\.|API(?:Timeout|Connection)Error|timeout_error"
+    rb"|Server disconnected|peer closed connection|(?i:gateway time-?out)|Error code: (?:%b)|%b"
+    % (b"|".join(b"%d" % status for status in TIMEOUTS), FILTERED.pattern.encode())
+)
 TOO_LONG = re.compile(
     r"(?:prompt|input) is too long|context.?(?:window|length|overflow|limit)|token count.{0,20} exceeds",
     re.IGNORECASE,

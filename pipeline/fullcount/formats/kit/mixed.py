@@ -38,16 +38,27 @@ def formats_in(source: Source, own: str | None) -> tuple[list[str], bool]:
 
 def read_share(source: Source, evidence: Evidence, name: str, names: Sequence[str]) -> None:
     """Read one format's lines alone. A line that shows no format goes with the one before it."""
+    first = next((piece.text for piece in source.pieces() if _is_in(piece, names, source)), b"")
+
+    def may_open(piece: Piece) -> bool:
+        """Above the first record of any format. A program's own heading is left out, but not a failed request."""
+        if name == names[0] and (not piece.is_record or has_counts(piece.text)):
+            return True
+        return _is_in(piece._replace(text=piece.text + b"\n" + first), [name], source)
 
     def own(pieces: Iterable[Piece]) -> Iterator[Piece]:
         current = None
         for piece in pieces:
             if piece.is_record:
                 current = _format_of(piece.text, sorted(names, key=lambda other: other != current), source) or current
-            if current == name or (current is None and name == names[0] and not piece.is_record):
+            if current == name or (current is None and may_open(piece)):
                 yield piece
 
     formats.modules()[name].read(source.holding(as_lines(own(source.pieces()))), evidence)
+
+
+def _is_in(piece: Piece, names: Sequence[str], source: Source) -> bool:
+    return piece.is_record and _format_of(piece.text, names, source) is not None
 
 
 def _format_of(record: bytes, names: Iterable[str], source: Source) -> str | None:

@@ -19,8 +19,8 @@ ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 def records(source: Source, decoder: msgspec.json.Decoder[T], on_broken: OnBroken) -> Iterator[tuple[int, T]]:
-    """From one record a line, a list of them, or one alone."""
-    if not LIST.match(source.start):
+    """From one record a line, a list of them, a list a line, or one alone."""
+    if source.unwrapped_head or not LIST.match(source.start):
         yield from source.records(decoder, on_broken)
         return
     for number, item in enumerate(source.document(ITEMS), 1):
