@@ -1,6 +1,7 @@
 """Files of providers' own responses."""
 
 import json
+import shutil
 
 import pytest
 
@@ -222,6 +223,7 @@ def test_an_error_is_free_only_if_it_shows_a_refusal(tmp_path, error, is_free, b
         ({"error": {"type": "server_error"}, "status_code": 504}, False),
         ({"error": {"type": "rate_limit_error"}, "status": 200}, False),
         ({"error": "Error code: 500", "object": "error", "usage": {"prompt_tokens": 5}}, False),
+        ({"error": "litellm.MidStreamFallbackError: Overloaded", "status": 500}, False),
         ({"error": "InternalServerError", "message": "Error code: 504"}, False),
         ({"error": "BadRequestError", "detail": "our content management policy"}, False),
         ({"error": "OverloadedError", "message": "Error code: 529"}, True),
@@ -279,7 +281,9 @@ PRINTED = "ChatCompletion(id='chatcmpl-{:020}', choices=[], usage=CompletionUsag
         (repr(chat(3)), 1),
         ("null", 1),
         ("[]", 1),
+        ("google.genai.errors.ServerError: 504 DEADLINE_EXCEEDED.", 1),
         (PRINTED.format(2), 0),
+        ("done: APITimeoutError=0", 0),
         ("Error code: 429 - slow down", 0),
         ("Task 3 is done, total_tokens=220", 0),
     ],
@@ -298,7 +302,7 @@ def test_a_failure_in_a_list_of_responses(tmp_path, item, indent):
     assert tokens(write(tmp_path / "log.json", json.dumps([chat(1), item, chat(2)], indent=indent))) == [(None, 220)]
 
 
-@pytest.mark.parametrize("name", ["errors.jsonl", "002.json"])
+@pytest.mark.parametrize("name", ["errors.jsonl", "002.json", "errors.log"])
 @pytest.mark.parametrize(
     ("error", "is_free"),
     [
@@ -313,3 +317,21 @@ def test_an_error_in_a_file_of_its_own(tmp_path, name, error, is_free):
     write(tmp_path / "a/q1" / name, [{"error": error}])
     write(tmp_path / "study.toml", '[[transcripts]]\npath = "{arm}/{instance}"\n')
     assert tokens(tmp_path) == [(110 if is_free else None, 110)]
+
+
+def test_a_failure_in_another_runs_or_a_harnesss_side_file_is_no_lost_call(tmp_path):
+    write(tmp_path / "a/q1/001.json", [chat(1)])
+    shutil.copytree(CAPTURES / "claude-code/solo/logs", tmp_path / "a/q2")
+    for path in ("a/q2/grade.json", "a/notes.json"):
+        write(tmp_path / path, [{"error": "Request timed out."}])
+    write(tmp_path / "study.toml", '[[transcripts]]\npath = "{arm}/{instance}"\n')
+    result = analyse(tmp_path)
+    assert result.studies["tokens"].to_list() == [result.calls["total_tokens"].sum()]
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_list_of_responses_in_a_harnesss_output_is_counted(tmp_path, is_first):
+    stdout = CAPTURES / "claude-code/stream-json/logs/run1.stream.jsonl"
+    parts = [stdout.read_text(), json.dumps([chat(1), chat(2)]) + "\n"]
+    both = analyse(write(tmp_path / "out.jsonl", "".join(parts[::-1] if is_first else parts)))
+    assert both.runs["tokens_known"].sum() == analyse(stdout).runs["tokens_known"].sum() + 220

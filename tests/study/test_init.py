@@ -567,6 +567,17 @@ def test_other_agents_counts_leave_a_lower_bound_however_they_are_written(tmp_pa
     assert analyse(tmp_path).runs["tokens", "tokens_known"].rows() == [(1100, 1100), (None, 1100), (None, 1100)]
 
 
+@pytest.mark.parametrize("name", ["round{}/out.jsonl", "{}.jsonl"])
+def test_a_second_part_that_is_added_later_stays_in_its_run(tmp_path, name):
+    for number in (1, 2):
+        for arm in ARMS:
+            for task in TASKS:
+                Run(arm, task, 1, 100, True, str(uuid.uuid4())).log(tmp_path / arm / task / name.format(number))
+        if number == 1:
+            fullcount.init(tmp_path)
+    assert analyse(tmp_path).runs["tokens"].to_list() == [410] * 6
+
+
 @pytest.mark.parametrize("grades", [None, "arm,instance,resolved", "arm,instance,resolved,attempt"])
 @pytest.mark.parametrize("name", ["run{}/out.jsonl", "run{}.jsonl", "{}/-srv-demo/out.jsonl"])
 def test_a_second_attempt_that_is_added_later_is_a_run_of_its_own(tmp_path, name, grades):

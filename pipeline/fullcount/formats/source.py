@@ -43,7 +43,7 @@ bytes(32 * BLOCK_BYTES)
 HEAD_BYTES = 2**16
 LARGE_BYTES = 64 * 2**20  # a document is measured before more of it is held
 # A record's first key and, if that is its type, the type and the next key: enough to tell harnesses apart.
-OPENING = re.compile(rb'\{\s*"(?:type": ?"[\w.-]{1,40}", ?")?[^"]{0,40}')
+OPENING = re.compile(rb'\[?\{\s*"(?:type": ?"[\w.-]{1,40}", ?")?[^"]{0,40}')
 MOST_SAMPLES = 200
 HARNESS_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f-]{22}|(?<=^agent-)a?[0-9a-f]{7,}")
 

@@ -1,6 +1,7 @@
 """What only the whole study can tell of a file that no reader took: whether another did, or a pattern should have."""
 
 import html
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from fullcount.formats.kit.clearing import UNKNOWN_LOG
 from fullcount.formats.source import Source
 from fullcount.read.discover import Job, Study
 from fullcount.read.one_file import Part, pack
+from fullcount.read.unread import FAILED
 from fullcount.storage import files
 
 Reads = Sequence[tuple[Study, Job, Part]]
@@ -39,8 +41,31 @@ def without_companions(reads: Reads) -> list[tuple[Study, Job, Part]]:
             job,
             Part(None, {}, seen=part.seen) if part.format is None and (study.name, job.path) in known else part,
         )
-        for study, job, part in _without_exports(reads)
+        for study, job, part in _without_exports(_without_other_errors(reads))
     ]
+
+
+def _without_other_errors(reads: Reads) -> Reads:
+    """A file of errors shows a lost call only beside saved responses. Harnesses log their own, and tests fail too."""
+
+    def home(study: Study, job: Job) -> tuple[object, ...]:
+        return study.name, posixpath.dirname(job.path) if job.place.instance is None else job.place
+
+    def is_other(study: Study, job: Job, part: Part) -> bool:
+        details = part.column("problems", "detail") if part.format is None else []
+        return any(detail.startswith(FAILED.detail) for detail in details) and home(study, job) not in homes
+
+    homes = {home(study, job) for study, job, part in reads if "responses" in (part.format, *part.shares)}
+    return [
+        (study, job, _skipped(job, part, "not a log") if is_other(study, job, part) else part)
+        for study, job, part in reads
+    ]
+
+
+def _skipped(job: Job, part: Part, detail: str) -> Part:
+    evidence = Evidence()
+    evidence.problem("skipped", detail)
+    return msgspec.structs.replace(pack(None, job.label, evidence), seen=part.seen)
 
 
 def _without_exports(reads: Reads) -> Reads:
@@ -58,11 +83,8 @@ def _without_exports(reads: Reads) -> Reads:
             counted[study.name].update(calls, part.column("totals", "agent_id"))
 
     def note(study: Study, job: Job, part: Part) -> Part:
-        if not (quoted := _quoted(job)) or not quoted <= counted[study.name]:
-            return part
-        evidence = Evidence()
-        evidence.problem("skipped", PAGE)
-        return msgspec.structs.replace(pack(None, job.label, evidence), seen=part.seen)
+        quoted = _quoted(job)
+        return _skipped(job, part, PAGE) if quoted and quoted <= counted[study.name] else part
 
     return [(study, job, note(study, job, part) if job.path in pages else part) for study, job, part in reads]
 

@@ -6,11 +6,15 @@ from fullcount import formats
 from fullcount.common.errors import InputError
 from fullcount.formats.evidence import Evidence, Gap, Problem
 from fullcount.formats.kit import clearing
+from fullcount.formats.kit.failures import CUT_OFF, MAY_BE_BILLED
+from fullcount.formats.kit.signs import has_any
 from fullcount.formats.source import Source
 from fullcount.read.discover import Job
 from fullcount.storage import forms
 
 CHILD_LOG = re.compile(r"/(?:subagents/agent-[^/]+|agent-a?[0-9a-f]{7,})\.jsonl$")
+# `leftovers` clears it again unless it lies beside saved responses.
+FAILED = clearing.Doubt(MAY_BE_BILLED, "it holds the error of a request that may have been billed", False)
 
 
 def add_noticed(job: Job, source: Source, evidence: Evidence) -> None:
@@ -45,6 +49,8 @@ def add_unknown(job: Job, source: Source, evidence: Evidence) -> None:
     in_run = job.place.instance is not None and job.fit != "beside"
     if doubt is None and in_run and job.fit == "outright" and job.options.table is None:
         doubt = clearing.EMPTY if empty else clearing.UNKNOWN_LOG
+    if doubt is None and job.options.section in (None, "transcripts") and not job.in_checkout and _has_failure(source):
+        doubt = FAILED
     if doubt and job.fit == "missed":
         doubt = doubt._replace(is_log=True) if doubt.is_sure else None
     if empty and CHILD_LOG.search(source.path) and not job.named:
@@ -64,3 +70,11 @@ def add_unknown(job: Job, source: Source, evidence: Evidence) -> None:
         evidence.gaps.append(Gap(reason=doubt.reason, role="unattributed", unit="run"))
     else:
         evidence.problem("unplaced", detail)
+
+
+def _has_failure(source: Source) -> bool:
+    name = source.name.lower()
+    if not name.endswith((".json", *clearing.LINES, *clearing.CONSOLE)):
+        return False
+    chunks = (chunk for chunk in source.chunks() if "err" in name or has_any(chunk, (b'"error"', b'"code"')))
+    return any(map(CUT_OFF.search, chunks))

@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from fullcount.formats.kit.failures import CUT_OFF, MAY_BE_BILLED
 from fullcount.formats.source import UNDECODABLE, Source, decode
 from fullcount.storage import forms
 from fullcount.storage.console import COLOUR, JSON_PIECE, RAW
@@ -86,7 +85,6 @@ class Doubt(NamedTuple):
 UNKNOWN_LOG = Doubt("a log is in no known format", "not a format that fullcount reads", True)
 DAMAGED = Doubt("a file is damaged, or in no known format", "damaged, or not a format that fullcount reads", True)
 COUNTS = Doubt("a file that is no known log holds counts", "it holds counts, in no format that fullcount reads", False)
-FAILED = Doubt(MAY_BE_BILLED, "it holds the error of a request that may have been billed", False)
 EMPTY = Doubt("a log is empty", "the file is empty", False)
 
 
@@ -153,15 +151,14 @@ def _doubt_of_text(source: Source, name: str, needs_signs: bool) -> Doubt | None
     if is_json and not name.endswith(LINES) and (content := _document(source)):
         if CONVERSATION.search(content):
             return UNKNOWN_LOG._replace(is_log=False, is_sure=True)
-        return COUNTS if has_counts(content) else FAILED if not needs_signs and _has_failure(content) else None
+        return COUNTS if has_counts(content) else None
 
-    has_records = has_damage = has_signs = has_turns = has_failure = False
+    has_records = has_damage = has_signs = has_turns = False
     for piece in source.pieces(messages=False):
         if piece.is_record or JSON_PIECE.search(piece.text):
             if piece.is_record:
                 source.sample(piece.text)
             has_records, has_damage = has_records or piece.is_record, has_damage or not piece.is_record
-            has_failure = has_failure or _has_failure(piece.text)
             has_turns = has_turns or CONVERSATION.search(piece.text) is not None
             has_signs = has_signs or has_turns or EVENT.search(piece.text) is not None or has_counts(piece.text)
     if has_signs:
@@ -171,13 +168,7 @@ def _doubt_of_text(source: Source, name: str, needs_signs: bool) -> Doubt | None
         return COUNTS
     if needs_signs or not (is_json or name.endswith(LOGS)):
         return None
-    if has_failure:
-        return FAILED
     return _doubt_by_name(name, DAMAGED) if has_damage or not has_records else None
-
-
-def _has_failure(record: bytes) -> bool:
-    return (b'"error"' in record or b'"code"' in record) and CUT_OFF.search(record) is not None
 
 
 def _document(source: Source) -> bytes | None:

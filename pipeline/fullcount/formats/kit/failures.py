@@ -20,7 +20,8 @@ REFUSAL = re.compile(
 FILTERED = re.compile(r"content management policy|ResponsibleAIPolicyViolation|code\W+content_filter\b")
 # How the providers' clients word a failure that was no refusal, for text that no format gives a meaning.
 CUT_OFF = re.compile(
-    rb"Request(?: to \S+)? timed out|Connection error\.|API(?:Timeout|Connection)Error|timeout_error"
+    rb"Request(?: to \S+)? timed out|Connection error\.|API(?:Timeout|Connection)Error[:(\"]|timeout_error"
+    rb"|DEADLINE_EXCEEDED|read operation timed out|MidStreamFallbackError"
     rb"|Server disconnected|peer closed connection|(?i:gateway time-?out)|Error code: (?:%b)|%b"
     % (b"|".join(b"%d" % status for status in TIMEOUTS), FILTERED.pattern.encode())
 )

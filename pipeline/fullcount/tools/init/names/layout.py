@@ -17,7 +17,8 @@ TOKENS = {
     "attempt": re.compile(rf"(?:(.+?)([-_.]+))??({NUMBERED})(\d{{1,4}})(?:([-_.]+)(.+))?", re.IGNORECASE),
     "stamp": re.compile(rf"(?:(.+?)([-_.]+))??()({STAMP})(?:([-_.]+)(.+))?"),
 }
-ONE_REPEAT = re.compile(rf"({NUMBERED}|)(\d{{1,2}})((?:\.[a-z]+)*)", re.IGNORECASE)
+# Alone, round1 or 1.jsonl may as well be a run's first part.
+ONE_REPEAT = re.compile(rf"(?!round|iter|\d+\.)({NUMBERED}|)(\d{{1,2}})((?:\.[a-z]+)*)", re.IGNORECASE)
 SUFFIX = re.compile(r"(?:\.(?:jsonl|ndjson|json|txt|log|out|db|stream|traj|csv|tsv|parquet|xlsx|gz|zst))+$")
 WRAPPERS = re.compile(
     r"results?|runs?|out(?:put)?|logs?|report|metrics|usage|transcript|trace|bench(?:mark)?|stream|session|summary"
