@@ -44,8 +44,10 @@ class Layout:
         self.known = known
         self.levels = [self._level(names) for names in zip(*paths, strict=True)]
         match self.levels[-1:]:
-            case [[str(name)]] if repeat := ONE_REPEAT.fullmatch(name):  # run2 may follow run1
-                self.levels[-1] = [repeat[1], Factor([repeat[2]] * len(paths), hint="attempt"), repeat[3]]
+            # run2 may follow run1. But seed42 is no attempt where the grades call that run attempt 1.
+            case [[str(name)]] if repeat := ONE_REPEAT.fullmatch(name):
+                if not known.attempts or repeat[2] in known.attempts:
+                    self.levels[-1] = [repeat[1], Factor([repeat[2]] * len(paths), hint="attempt"), repeat[3]]
         self.factors = [piece for level in self.levels for piece in level if isinstance(piece, Factor)]
 
     def pattern(self, placeholders: dict[Factor, str]) -> str:
