@@ -44,7 +44,8 @@ def read_share(source: Source, evidence: Evidence, name: str, names: Sequence[st
         """Above the first record of any format. A program's own heading is left out, but not a failed request."""
         if name == names[0] and (not piece.is_record or has_counts(piece.text)):
             return True
-        return _is_in(piece._replace(text=piece.text + b"\n" + first), [name], source)
+        # Only this reader goes by a file's first records. The others would know `first` below any heading.
+        return name == "responses" and _is_in(piece._replace(text=piece.text + b"\n" + first), [name], source)
 
     def own(pieces: Iterable[Piece]) -> Iterator[Piece]:
         current = None
