@@ -9,7 +9,7 @@ import random
 import re
 import tarfile
 import zipfile
-from itertools import permutations
+from itertools import permutations, product
 
 import msgspec
 import pytest
@@ -162,6 +162,37 @@ def test_counts_in_an_unknown_format_after_a_log_are_a_gap(tmp_path):
     foreign = b'{"type":"turn_end","turn":{"usage":{"input":5,"totalTokens":9}}}\n'
     result = beside_a_log(tmp_path, "second.jsonl", CLAUDE.read_bytes() + foreign)
     assert result.runs["tokens", "tokens_known"].row(0) == (None, 101_246 + 379_936)
+
+
+WHOLE_STREAMS = [
+    CLAUDE,
+    *(CAPTURES / name / "logs/stdout.jsonl" for name in ("codex/v0.63-resume-stdout", "gemini/subagents-stdout")),
+    *(CAPTURES / name / "logs/stdout.jsonl" for name in ("opencode/denied-stdout", "pi/compaction")),
+]
+WRAPPERS = {
+    "untyped": lambda event: {"worker": 1, "event": event},
+    "typed": lambda event: {"type": "worker", "message": event},
+    "deep": lambda event: {"type": "log", "extra": {"events": [event]}},
+    "quoted": lambda event: {"type": "log", "line": json.dumps(event)},
+}
+
+
+@pytest.mark.parametrize("log", WHOLE_STREAMS, ids=lambda path: path.relative_to(CAPTURES).parts[0])
+def test_a_programs_own_records_are_a_gap_only_if_they_show_spend(tmp_path, log):
+    text = log.read_text()
+    start, end = '{"type": "run_start", "model": "m"}\n', '{"type": "run_end", "exit_code": 0}\n'
+    forms = {"clean": text, "framed": start + text + end}
+    for (name, wrap), worker in product(WRAPPERS.items(), WHOLE_STREAMS):
+        events = [{"note": "starting"}, *map(json.loads, worker.read_text().splitlines())]
+        lines = [json.dumps(wrap(event)) + "\n" for event in events]
+        forms[f"{name}{len(forms)}"] = text + "".join(lines)
+        forms[f"{name}{len(forms)}-killed"] = "".join(lines[: len(lines) // 2]) + text
+    for name, content in forms.items():
+        write(tmp_path / name / "study.toml", ONE_RUN)
+        write(tmp_path / name / "i/logs/out.jsonl", content)
+    result = analyse(tmp_path, workers=1)
+    assert figures(result, "framed") == figures(result, "clean")
+    assert result.studies.drop_nulls("tokens")["study"].to_list() == ["clean", "framed"]
 
 
 def test_a_log_after_a_long_preamble_of_records_is_read(tmp_path):

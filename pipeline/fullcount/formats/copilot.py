@@ -14,6 +14,7 @@ from fullcount.formats.kit.counts import Counts, convert
 from fullcount.formats.kit.documents import ABSENT
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, objects, text
+from fullcount.formats.kit.foreign import own_events
 from fullcount.formats.kit.gaps import broken_line, stops_before
 from fullcount.formats.kit.tools import ToolLog
 from fullcount.formats.source import Source
@@ -86,7 +87,8 @@ def read(source: Source, evidence: Evidence) -> None:
     if source.name == STORE:
         _read_store(source, evidence)
     elif _is_events(source):
-        events = list(source.records(DECODER, partial(broken_line, evidence)))
+        records = source.records(DECODER, partial(broken_line, evidence))
+        events = list(own_events(records, lambda e: e.id or e.session_id or "." in e.type, source, evidence))
         for gap in evidence.gaps:  # a broken line may be a compaction, or come after the last total
             gap.closable = False
         named = (event.data.session_id if event.type == "session.start" else event.session_id for _, event in events)

@@ -13,6 +13,7 @@ from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import convert, counts_in
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, from_ms, mapping, text, unique_id
+from fullcount.formats.kit.foreign import own_events
 from fullcount.formats.kit.gaps import broken_line, lost_child
 from fullcount.formats.kit.sellers import custom_terms
 from fullcount.formats.kit.signs import has_any
@@ -24,6 +25,7 @@ RECORD = re.compile(
     rb'(?m)^\{"type": ?"(?:message(?:_start|_update|_end)?|(?:turn|agent|tool_execution)_\w+'
     rb'|\w*compaction\w*|branch_summary|usage|entry_appended)",.*?"(?:cacheRead": ?\d+, ?"cacheWrite|tokensBefore)":'
 )
+OWN_TYPE = re.compile(r"session|message|agent_|turn_|tool_execution_|\w*compaction|branch_|usage|entry_|response")
 FIELDS = ("input", "output", "cacheRead", "cacheWrite", "reasoning", "totalTokens")  # in the order of Counts
 ENDINGS: dict[object, Ending] = {"stop": "finished", "length": "limit"}
 TWICE = "Pi before 0.70 counted this API's reasoning twice"
@@ -95,7 +97,8 @@ def recognises(source: Source) -> bool:
 def read(source: Source, evidence: Evidence) -> None:
     evidence.writer = writers.of(source, "Pi").name
     thread, seen, tools = None, set(), ToolLog()
-    for line, entry in source.records(ENTRY, partial(broken_line, evidence)):
+    entries = source.records(ENTRY, partial(broken_line, evidence))
+    for line, entry in own_events(entries, lambda entry: entry.id or OWN_TYPE.match(entry.type), source, evidence):
         if entry.type == "session" or (thread is None and entry.type != "title"):
             name = text(entry.id) if entry.type == "session" else None
             agent = Agent(agent_id=name or f"pi:{digest(source.head)}", name="pi", line=line)

@@ -19,6 +19,7 @@ from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Lost,
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import was_free
 from fullcount.formats.kit.fields import mapping, seconds, text
+from fullcount.formats.kit.foreign import own_events
 from fullcount.formats.source import UNDECODABLE, Source
 
 
@@ -48,15 +49,13 @@ class StdoutReader:
     def read(self) -> None:
         self.evidence.writer = self.writer.name
         try:
-            for number, event in events(self.source, self.broken):
-                if not (event.type or event.session_id or isinstance(event.message, Message)):
-                    continue  # a line of the program that ran the client
+            for number, event in own_events(events(self.source, self.broken), _is_own, self.source, self.evidence):
                 if event.session_id or not self.session:
                     self.session = event.session_id or self.session or self.source.label
                 if self.session not in self.drivers:
                     self.drivers[self.session] = Agent(agent_id=self.session, line=number, unlogged=client.UNLOGGED)
                 self.handle(number, event)
-            if not self.drivers:  # its events may lie inside that program's records
+            if not self.drivers:  # its events may lie inside another program's records
                 self.drivers[self.source.label] = Agent(agent_id=self.source.label)
         finally:
             self.finish()
@@ -247,6 +246,11 @@ class StdoutReader:
         for session in self.outrun:
             evidence.problem("skipped", "a total that leaves out a declined attempt", self.drivers[session].line)
         evidence.totals = [total for total in evidence.totals if total.agent_id not in self.outrun]
+
+
+def _is_own(event: Event) -> object:
+    is_known = event.session_id or event.type in ("assistant", "user", "result", "system", "stream_event")
+    return is_known or (isinstance(event.message, Message) and len(event.message.usage))
 
 
 def _ending(result: Event) -> Ending | None:

@@ -14,6 +14,7 @@ from fullcount.formats.evidence import Agent, Evidence, Total
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.failures import ending_after
+from fullcount.formats.kit.foreign import own_events
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.source import Source
 from fullcount.study import Writer
@@ -45,10 +46,10 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
         for gap in evidence.gaps[known:]:  # a total vouches for its own turn, and not for what began another
             gap.closable = current is not None and current.state == "in turn" and b"collab_tool" not in text
 
-    for line, event in source.records(DECODER, on_broken):
+    for line, event in own_events(source.records(DECODER, on_broken), _is_own, source, evidence):
         if event.type == "thread.started" or current is None:
             thread_id = event.thread_id or f"codex:{source.label}"
-            if not event.thread_id and not str(event.type).startswith(("thread.", "turn.", "item.")):
+            if not event.thread_id and event.type == "error":
                 continue
             current = threads.get(thread_id) or threads.setdefault(thread_id, Thread(thread_id, writer, evidence))
             if not event.thread_id:
@@ -58,6 +59,10 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
     for index, thread in enumerate(ordered):
         # A script forks the run that it has just made, or the one that it began with.
         thread.close([ordered[0], ordered[index - 1]] if index else [])
+
+
+def _is_own(event: Event) -> object:
+    return event.item or event.type == "error" or str(event.type).startswith(("thread.", "turn.", "item."))
 
 
 class Stated(NamedTuple):

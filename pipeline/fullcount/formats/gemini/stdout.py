@@ -11,12 +11,14 @@ from fullcount.formats.gemini.usage import WRITER, add_usage
 from fullcount.formats.kit import writers
 from fullcount.formats.kit.failures import ending_after, was_free
 from fullcount.formats.kit.fields import digest, mapping, seconds
+from fullcount.formats.kit.foreign import own_events
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.source import UNDECODABLE, Source, decode, decode_cause
 
 DOCUMENT_START = re.compile(rb"(?:^|(?<=\n\}))(?=\{)", re.MULTILINE)
 API_STATUS = re.compile(r'"code\\*":\s*([45]\d\d)\b')  # in the provider's reply, which a message quotes
 CUT_OFF = re.compile("TypeError|Abort|Timeout|Fetch")  # errors of a connection, as opposed to a reply with a status
+TYPES = ("init", "message", "tool_use", "tool_result", "error", "result")
 ROLES: dict[str, Role] = {"main": "driver", "subagent": "worker"}  # the others are named `utility_...`
 
 
@@ -43,7 +45,8 @@ def read_stream(source: Source, evidence: Evidence) -> None:
     def on_broken(number: int, text: bytes, cause: str) -> None:
         broken_line(evidence, number, text, cause, process.agent.agent_id if process else None)
 
-    for line, event in source.records(DECODER, on_broken):
+    events = source.records(DECODER, on_broken)
+    for line, event in own_events(events, lambda event: event.type in TYPES, source, evidence):
         if event.type == "init" or (process is None and event.type in ("message", "tool_use", "result")):
             if process and process.agent.started != event.timestamp:
                 process.gap("process gave no result", process.agent.line)

@@ -3,7 +3,7 @@
 from fullcount import formats
 from fullcount.common.errors import show_traceback
 from fullcount.formats.evidence import Evidence
-from fullcount.formats.kit import clearing, mixed
+from fullcount.formats.kit import clearing, foreign, mixed
 from fullcount.formats.source import HEAD_BYTES, UNDECODABLE, UNREADABLE, Source, decode_cause
 from fullcount.storage import files, forms
 
@@ -41,8 +41,7 @@ def read_as(source: Source, name: str | None, evidence: Evidence) -> list[str]:
         evidence.clear()
         mixed.read_share(source, evidence, shares[0], shares)
     if has_unknown:
-        evidence.problem("unrecognised", "some of its records hold counts, in no format that fullcount reads")
-        evidence.gap(None, "a log has records in no known format", role="unattributed", unit="run", closable=False)
+        foreign.add_gap(evidence)
     return shares
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from fullcount.formats.evidence import Agent, Call, Evidence, Lost
 from fullcount.formats.kit.counts import zero_total
 from fullcount.formats.kit.fields import from_ms
+from fullcount.formats.kit.foreign import own_events
 from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.opencode import steps
 from fullcount.formats.opencode.steps import DENIED, UNLOGGED, Part
@@ -38,9 +39,7 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
     def on_broken(number: int, text: bytes, cause: str) -> None:
         broken_line(evidence, number, text, cause, current.agent.agent_id if current else None)
 
-    for line, event in source.records(DECODER, on_broken):
-        if event.part is None and event.session_id is None and event.type not in PART_TYPES:
-            continue
+    for line, event in own_events(source.records(DECODER, on_broken), _is_own, source, evidence):
         session_id = event.session_id or (event.part and event.part.session_id)
         if session_id or current is None:
             session_id = session_id or f"opencode:{source.label}"
@@ -50,6 +49,10 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
         session.close()
     if not sessions:
         evidence.agents.append(Agent(agent_id=f"opencode:{source.label}", finished=False))
+
+
+def _is_own(event: Event) -> bool:
+    return event.part is not None or event.session_id is not None or event.type in PART_TYPES
 
 
 class Session:

@@ -1,0 +1,36 @@
+"""The records that the program which ran a harness printed among that harness's events."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from fullcount.formats.evidence import Evidence
+from fullcount.formats.kit.clearing import has_counts
+from fullcount.formats.source import Source
+
+T = TypeVar("T")
+REASON = "a log has records in no known format"
+# Codex, OpenCode and Gemini print counts only as they end, so a worker that was killed leaves only its start.
+START = re.compile(rb'"(?:thread\.started|step_start)\\*"|"init\\*", ?\\*"timestamp')
+
+
+def own_events(
+    events: Iterable[tuple[int, T]], is_own: Callable[[T], object], source: Source, evidence: Evidence
+) -> Iterator[tuple[int, T]]:
+    """The other records are a gap if they show spend, as where a program wraps what its workers print."""
+    others = set()
+    for numbered in events:
+        if is_own(numbered[1]):
+            yield numbered
+        else:
+            others.add(numbered[0])
+    for piece in source.pieces(messages=False) if others else ():
+        if piece.line in others and (has_counts(piece.text) or START.search(piece.text)):
+            add_gap(evidence, piece.line)
+            break
+
+
+def add_gap(evidence: Evidence, line: int | None = None) -> None:
+    if all(gap.reason != REASON for gap in evidence.gaps):
+        evidence.problem("unrecognised", "some of its records hold counts, in no format that fullcount reads", line)
+        evidence.gap(None, REASON, line, role="unattributed", unit="run", closable=False)
