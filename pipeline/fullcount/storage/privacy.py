@@ -65,7 +65,8 @@ def hide_path(path: str) -> str:
 
 def hide_value(value: str) -> str:
     """An arm, instance or id, which may come from a folder's name or be a working directory itself."""
-    value = LOCAL_PATH.sub(lambda path: f"project-{_digest(path[0])}", value)
+    if "\\" in value or "//" in f"/{value}" or ":/" in value or "@/" in value:  # far quicker than the pattern
+        value = LOCAL_PATH.sub(lambda path: f"project-{_digest(path[0])}", value)
     if not _may_be_private(value):
         return value
     return PART_OF_ID.sub(lambda part: hide_name(part[0]) if WORKING_DIRECTORY.fullmatch(part[0]) else part[0], value)
