@@ -249,6 +249,17 @@ def test_records_above_the_first_response_are_read(tmp_path, records, is_exact):
     assert tokens(write(tmp_path / "log.jsonl", records)) == [(110 if is_exact else None, 110)]
 
 
+@pytest.mark.parametrize("position", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("line", "is_exact"),
+    [("retrying in 2 s", True), ("Request timed out.", False), ("Usage(id='chatcmpl-9', prompt_tokens=5)", False)],
+)
+def test_text_counts_below_a_heading_too(tmp_path, line, is_exact, position):
+    lines = [json.dumps(record) for record in (HEADING, chat(1), chat(2))]
+    lines.insert(position, line)
+    assert tokens(write(tmp_path / "log.jsonl", "\n".join(lines))) == [(220 if is_exact else None, 220)]
+
+
 @pytest.mark.parametrize("lists", [1, 3])
 def test_a_list_of_chunks_to_a_line(tmp_path, lists):
     plain = CAPTURES / "responses/clients/logs/chat-stream.jsonl"

@@ -158,11 +158,11 @@ def filled_lines(block: bytes, first: int) -> Iterator[tuple[int, bytes]]:
     return ((number, line) for number, line in enumerate(block.split(b"\n"), first) if line and not line.isspace())
 
 
-def as_lines(pieces: Iterable[Piece]) -> bytes:
+def as_lines(pieces: Iterable[Piece], *, messages: bool = False) -> bytes:
     """Records and damaged records as JSON lines, each on the line that it came from."""
     content, line = io.BytesIO(), 1
     for piece in pieces:
-        if piece.is_record or JSON_PIECE.search(piece.text):
+        if messages or piece.is_record or JSON_PIECE.search(piece.text):
             content.write(b"\n" * (piece.line - line) + piece.text)
             line = piece.line
             if content.tell() > limits.DOCUMENT_BYTES:

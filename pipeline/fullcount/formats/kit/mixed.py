@@ -40,12 +40,14 @@ def read_share(source: Source, evidence: Evidence, name: str, names: Sequence[st
     """Read one format's lines alone. A line that shows no format goes with the one before it."""
     first = next((piece.text for piece in source.pieces() if _is_in(piece, names, source)), b"")
 
+    # Among saved responses, a printed error or an earlier request may be all that is left of a call.
+    needs_all = name == "responses"
+
     def may_open(piece: Piece) -> bool:
         """Above the first record of any format. A program's own heading is left out, but not a failed request."""
         if name == names[0] and (not piece.is_record or has_counts(piece.text)):
             return True
-        # Only this reader goes by a file's first records. The others would know `first` below any heading.
-        return name == "responses" and _is_in(piece._replace(text=piece.text + b"\n" + first), [name], source)
+        return needs_all and _is_in(piece._replace(text=piece.text + b"\n" + first), [name], source)
 
     def own(pieces: Iterable[Piece]) -> Iterator[Piece]:
         current = None
@@ -55,7 +57,7 @@ def read_share(source: Source, evidence: Evidence, name: str, names: Sequence[st
             if current == name or (current is None and may_open(piece)):
                 yield piece
 
-    formats.modules()[name].read(source.holding(as_lines(own(source.pieces()))), evidence)
+    formats.modules()[name].read(source.holding(as_lines(own(source.pieces()), messages=needs_all)), evidence)
 
 
 def _is_in(piece: Piece, names: Sequence[str], source: Source) -> bool:
