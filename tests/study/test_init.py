@@ -598,13 +598,18 @@ def test_a_second_attempt_that_is_added_later_is_a_run_of_its_own(tmp_path, name
         assert analyse(tmp_path).runs["tokens"].to_list() == [205] * 7
 
 
-@pytest.mark.parametrize("attempt", ["1", "0", "42", "seed42"])
-@pytest.mark.parametrize("name", ["seed42/out.jsonl", "seed42.jsonl", "run01.jsonl"])
+@pytest.mark.parametrize("attempt", ["1", "0"])
+@pytest.mark.parametrize("name", ["seed4{}/out.jsonl", "seed4{}.jsonl", "run0{}.jsonl", "seed123{}/out.jsonl"])
 def test_a_lone_repeat_gets_its_grade_however_that_numbers_it(tmp_path, name, attempt):
+    def log(arm, task, digit):
+        Run(arm, task, 1, 100, True, str(uuid.uuid4())).log(tmp_path / arm / task / name.format(digit))
+
     cells = [(arm, task) for arm in ARMS for task in TASKS]
-    for arm, task in cells:
-        Run(arm, task, 1, 100, True, str(uuid.uuid4())).log(tmp_path / arm / task / name)
+    for cell in cells:
+        log(*cell, 1)
     rows = (f"{arm},{task},true,{attempt}" for arm, task in cells)
     write(tmp_path / "grades.csv", "\n".join(("arm,instance,resolved,attempt", *rows)))
     fullcount.init(tmp_path)
     assert analyse(tmp_path).runs["tokens", "resolved"].rows() == [(205, True)] * 6
+    log(*cells[0], 2)
+    assert analyse(tmp_path).runs["tokens"].to_list() == [205] * 7

@@ -18,7 +18,7 @@ TOKENS = {
     "stamp": re.compile(rf"(?:(.+?)([-_.]+))??()({STAMP})(?:([-_.]+)(.+))?"),
 }
 # Alone, round1 or 1.jsonl may as well be a run's first part.
-ONE_REPEAT = re.compile(rf"(?!round|iter|\d+\.)({NUMBERED}|)(\d{{1,2}})((?:\.[a-z]+)*)", re.IGNORECASE)
+ONE_REPEAT = re.compile(rf"(?!round|iter|\d+\.|\d{{3}})({NUMBERED}|)(\d{{1,4}})((?:\.[a-z]+)*)", re.IGNORECASE)
 SUFFIX = re.compile(r"(?:\.(?:jsonl|ndjson|json|txt|log|out|db|stream|traj|csv|tsv|parquet|xlsx|gz|zst))+$")
 WRAPPERS = re.compile(
     r"results?|runs?|out(?:put)?|logs?|report|metrics|usage|transcript|trace|bench(?:mark)?|stream|session|summary"
@@ -44,10 +44,8 @@ class Layout:
         self.known = known
         self.levels = [self._level(names) for names in zip(*paths, strict=True)]
         match self.levels[-1:]:
-            # run2 may follow run1. But seed42 is no attempt where the grades call that run attempt 1.
-            case [[str(name)]] if repeat := ONE_REPEAT.fullmatch(name):
-                if not known.attempts or repeat[2] in known.attempts:
-                    self.levels[-1] = [repeat[1], Factor([repeat[2]] * len(paths), hint="attempt"), repeat[3]]
+            case [[str(name)]] if repeat := ONE_REPEAT.fullmatch(name):  # run2 may follow run1
+                self.levels[-1] = [repeat[1], Factor([repeat[2]] * len(paths), hint="attempt"), repeat[3]]
         self.factors = [piece for level in self.levels for piece in level if isinstance(piece, Factor)]
 
     def pattern(self, placeholders: dict[Factor, str]) -> str:

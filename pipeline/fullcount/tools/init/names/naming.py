@@ -159,7 +159,8 @@ def name_runs(size: int, factors: list[Factor], known: Known) -> Naming:
     for factor in (*repeats, *rest):
         is_a_number = factor in repeats[:1] and all(value.isdigit() and len(value) < 3 for value in factor.distinct)
         is_numbering = is_a_number and (len(factor.distinct) < size or bool(factor.share(known.attempts)))
-        if factor not in naming.used and (naming.is_split_by(factor) or is_numbering):
+        is_lone_seed = factor in repeats[:1] and not factor.template and len(factor.distinct) == 1 < size
+        if factor not in naming.used and (naming.is_split_by(factor) or is_numbering or is_lone_seed):
             naming.attempt.append(factor)
     return naming
 

@@ -137,14 +137,15 @@ def _may_be_more_spend(plan: Plan, entry: Entry, family: Family, grades: bool, m
 
 
 def _number_alike(entry: Entry, naming: Naming, known: Known) -> None:
-    """One source may count attempts from 0, and another from 1."""
+    """One source may count attempts from 0, and another from 1. A lone attempt may be named by its seed."""
     if len(naming.attempt) != 1 or not known.attempts or not all(map(str.isdecimal, naming.attempt[0].distinct)):
         return
     field = naming.attempt[0].template[1:-1]
     own, others = (set(map(int, numbers)) for numbers in (naming.attempt[0].distinct, known.attempts))
     shift = min(others) - min(own)
-    if field not in ("", "nth") and {min(own), min(others)} == {0, 1} and {n + shift for n in own} == others:
-        entry.keys["attempt"] = f"{{{field} {'+' if shift > 0 else '-'} 1}}"
+    is_first = {min(own), min(others)} == {0, 1} or (own in ({0}, {1}) and shift)
+    if field not in ("", "nth") and is_first and {n + shift for n in own} == others:
+        entry.keys["attempt"] = f"{{{field} {'+' if shift > 0 else '-'} {abs(shift)}}}"
         entry.keys["columns"].pop("attempt", None)
         entry.comments.append(
             f"{field} starts at {min(own)} here and at {min(others)} elsewhere. Are those the same run?"
