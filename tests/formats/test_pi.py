@@ -32,6 +32,13 @@ def test_the_session_and_its_stream_each_give_the_whole_run(tmp_path):
         assert result.tables["tools"]["tool", "uses"].rows() == [("bash", 3)]
 
 
+def test_an_early_versions_entries_need_no_id(tmp_path):
+    log = [{name: value for name, value in entry.items() if name not in ("id", "parentId")} for entry in entries()]
+    change = {"type": "thinking_level_change", "timestamp": "2027-06-01T00:00:00.000Z", "thinkingLevel": "off"}
+    result = analyse(write(tmp_path / "session.jsonl", [entries()[0], *log[1:], change]))
+    assert result.runs["wall_s"].item() != analyse(write(tmp_path / "short.jsonl", entries())).runs["wall_s"].item()
+
+
 def test_rpc_events_need_no_header_but_a_log_that_starts_midway_is_partial(tmp_path):
     lines = (PI / "compaction/logs/stdout.jsonl").read_text().splitlines(keepends=True)
     for lost, tokens in ((1, 195_885), (3, None)):

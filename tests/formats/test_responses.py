@@ -252,7 +252,13 @@ def test_records_above_the_first_response_are_read(tmp_path, records, is_exact):
 @pytest.mark.parametrize("position", [1, 2, 3])
 @pytest.mark.parametrize(
     ("line", "is_exact"),
-    [("retrying in 2 s", True), ("Request timed out.", False), ("Usage(id='chatcmpl-9', prompt_tokens=5)", False)],
+    [
+        ("retrying in 2 s", True),
+        ("Request timed out.", False),
+        ("httpx.ReadTimeout", False),
+        ('{"level": "error", "message": "Request timed out."}', False),
+        ("Usage(id='chatcmpl-9', prompt_tokens=5)", False),
+    ],
 )
 def test_text_counts_below_a_heading_too(tmp_path, line, is_exact, position):
     lines = [json.dumps(record) for record in (HEADING, chat(1), chat(2))]

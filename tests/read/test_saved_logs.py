@@ -168,10 +168,12 @@ WHOLE_STREAMS = [
     CLAUDE,
     *(CAPTURES / name / "logs/stdout.jsonl" for name in ("codex/v0.63-resume-stdout", "gemini/subagents-stdout")),
     *(CAPTURES / name / "logs/stdout.jsonl" for name in ("opencode/denied-stdout", "pi/compaction")),
+    min(CAPTURES.glob("copilot-cli/resume-compact/logs/**/events.jsonl")),
 ]
 WRAPPERS = {
     "untyped": lambda event: {"worker": 1, "event": event},
-    "typed": lambda event: {"type": "worker", "message": event},
+    "typed": lambda event: {"type": "agent_event", "message": event},
+    "dotted": lambda event: {"type": "worker.event", "session_id": "s", "data": event},
     "deep": lambda event: {"type": "log", "extra": {"events": [event]}},
     "quoted": lambda event: {"type": "log", "line": json.dumps(event)},
 }
@@ -186,6 +188,7 @@ def test_a_programs_own_records_are_a_gap_only_if_they_show_spend(tmp_path, log)
         events = [{"note": "starting"}, *map(json.loads, worker.read_text().splitlines())]
         lines = [json.dumps(wrap(event)) + "\n" for event in events]
         forms[f"{name}{len(forms)}"] = text + "".join(lines)
+        forms[f"{name}{len(forms)}-prefixed"] = timestamps(text + "".join(lines))
         forms[f"{name}{len(forms)}-killed"] = "".join(lines[: len(lines) // 2]) + text
     for name, content in forms.items():
         write(tmp_path / name / "study.toml", ONE_RUN)
@@ -193,6 +196,7 @@ def test_a_programs_own_records_are_a_gap_only_if_they_show_spend(tmp_path, log)
     result = analyse(tmp_path, workers=1)
     assert figures(result, "framed") == figures(result, "clean")
     assert result.studies.drop_nulls("tokens")["study"].to_list() == ["clean", "framed"]
+    assert result.studies["tokens_known"].min() > 0
 
 
 def test_a_log_after_a_long_preamble_of_records_is_read(tmp_path):

@@ -21,7 +21,8 @@ from fullcount.formats.source import Source
 from fullcount.study import Writer
 
 EVENTS, STORE = "events.jsonl", "session-store.db"
-EVENT = re.compile(rb'\{"type": ?"(?:session|user|assistant|subagent|model|tool)\.\w+", ?"data": ?\{')
+OWN_TYPE = re.compile(r"(?:session|user|assistant|subagent|model|tool)\.\w+")
+EVENT = re.compile(rb'\{"type": ?"%b", ?"data": ?\{' % OWN_TYPE.pattern.encode())
 SIGNS = (b'"parentId":', b'"copilotVersion":', b'"ephemeral":')
 FIELDS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "reasoningTokens")  # as in Counts
 OLD_FIELDS = {"inputTokens": "input", "outputTokens": "output", "cacheReadTokens": "cachedInput"}  # of a compaction
@@ -88,7 +89,7 @@ def read(source: Source, evidence: Evidence) -> None:
         _read_store(source, evidence)
     elif _is_events(source):
         records = source.records(DECODER, partial(broken_line, evidence))
-        events = list(own_events(records, lambda e: e.id or e.session_id or "." in e.type, source, evidence))
+        events = list(own_events(records, lambda e: e.id or e.session_id or OWN_TYPE.match(e.type), source, evidence))
         for gap in evidence.gaps:  # a broken line may be a compaction, or come after the last total
             gap.closable = False
         named = (event.data.session_id if event.type == "session.start" else event.session_id for _, event in events)

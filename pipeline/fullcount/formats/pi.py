@@ -25,7 +25,10 @@ RECORD = re.compile(
     rb'(?m)^\{"type": ?"(?:message(?:_start|_update|_end)?|(?:turn|agent|tool_execution)_\w+'
     rb'|\w*compaction\w*|branch_summary|usage|entry_appended)",.*?"(?:cacheRead": ?\d+, ?"cacheWrite|tokensBefore)":'
 )
-OWN_TYPE = re.compile(r"session|message|agent_|turn_|tool_execution_|\w*compaction|branch_|usage|entry_|response")
+OWN_TYPE = re.compile(
+    r"session|message|(?:message|agent|turn|tool_execution|auto_retry)_(?:start|update|end|settled)|\w*compaction\w*"
+    r"|\w+_change|branch_summary|usage|entry_appended|response"
+)
 FIELDS = ("input", "output", "cacheRead", "cacheWrite", "reasoning", "totalTokens")  # in the order of Counts
 ENDINGS: dict[object, Ending] = {"stop": "finished", "length": "limit"}
 TWICE = "Pi before 0.70 counted this API's reasoning twice"
@@ -98,7 +101,7 @@ def read(source: Source, evidence: Evidence) -> None:
     evidence.writer = writers.of(source, "Pi").name
     thread, seen, tools = None, set(), ToolLog()
     entries = source.records(ENTRY, partial(broken_line, evidence))
-    for line, entry in own_events(entries, lambda entry: entry.id or OWN_TYPE.match(entry.type), source, evidence):
+    for line, entry in own_events(entries, lambda entry: entry.id or OWN_TYPE.fullmatch(entry.type), source, evidence):
         if entry.type == "session" or (thread is None and entry.type != "title"):
             name = text(entry.id) if entry.type == "session" else None
             agent = Agent(agent_id=name or f"pi:{digest(source.head)}", name="pi", line=line)

@@ -80,6 +80,7 @@ class Source:
         self.taken: dict[str, Taken] = {}  # by path: the files that a reader read, and did not merely look into
         self.is_log = False  # `read` then gives the records alone, if the file is console output
         self.samples: dict[bytes, bytes] = {}  # a record for each opening that `records` met
+        self.passed_over: set[int] = set()  # the lines on which `records` met JSON with none of the decoder's fields
         self._whole: bytes | None = None  # of a small file, which then needs no second opening
 
     def __truediv__(self, relative: str) -> "Source":
@@ -285,6 +286,7 @@ class Source:
                 yield untidy.records(text, number)
             number += lines
         yield untidy.close()
+        self.passed_over = untidy.passed_over
         self._take().preamble = untidy.first_message is not None
         # A harness's own file is large and seldom appended to, so only its last line is looked at.
         if harness_id and block:

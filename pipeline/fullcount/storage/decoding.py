@@ -52,6 +52,7 @@ class UntidyLines(Generic[T]):
         self.has_begun = not has_preamble  # text above a table's rows may be a lost row
         self.first_message: Piece | None = None
         self.broken = 0
+        self.passed_over: set[int] = set()  # lines
 
     def records(self, block: bytes, first: int) -> Iterator[tuple[int, T]]:
         for number, line in filled_lines(block, first):
@@ -89,7 +90,9 @@ class UntidyLines(Generic[T]):
                 self.on_broken(piece.line, piece.text, decode_cause(error))
                 continue
             # A message may quote JSON that has none of the format's fields.
-            if not (piece.amid_text and record == self.blank):
+            if piece.amid_text and record == self.blank:
+                self.passed_over.add(piece.line)
+            else:
                 self.has_begun = True
                 yield piece.line, record
 

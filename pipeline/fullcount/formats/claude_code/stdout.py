@@ -22,6 +22,8 @@ from fullcount.formats.kit.fields import mapping, seconds, text
 from fullcount.formats.kit.foreign import own_events
 from fullcount.formats.source import UNDECODABLE, Source
 
+TYPES = ("assistant", "user", "result", "system", "stream_event", "tool_progress")
+
 
 class StdoutReader:
     def __init__(self, source: Source, evidence: Evidence) -> None:
@@ -249,8 +251,11 @@ class StdoutReader:
 
 
 def _is_own(event: Event) -> object:
-    is_known = event.session_id or event.type in ("assistant", "user", "result", "system", "stream_event")
-    return is_known or (isinstance(event.message, Message) and len(event.message.usage))
+    """A program may use the client's session id, or a type such as `result`, for records of its own."""
+    message = event.message if isinstance(event.message, Message) else None
+    if event.type in TYPES:
+        return event.session_id or event.subtype or event.event or message or len(event.usage) or len(event.modelUsage)
+    return message and len(message.usage)
 
 
 def _ending(result: Event) -> Ending | None:

@@ -21,7 +21,7 @@ FILTERED = re.compile(r"content management policy|ResponsibleAIPolicyViolation|c
 # How the providers' clients word a failure that was no refusal, for text that no format gives a meaning.
 CUT_OFF = re.compile(
     rb"Request(?: to \S+)? timed out|Connection error\.|API(?:Timeout|Connection)Error[:(\"]|timeout_error"
-    rb"|DEADLINE_EXCEEDED|read operation timed out|MidStreamFallbackError"
+    rb"|DEADLINE_EXCEEDED|[Rr]ead (?:operation )?timed out|ReadTimeout\b|RemoteDisconnected|MidStreamFallbackError"
     rb"|Server disconnected|peer closed connection|(?i:gateway time-?out)|Error code: (?:%b)|%b"
     % (b"|".join(b"%d" % status for status in TIMEOUTS), FILTERED.pattern.encode())
 )

@@ -10,8 +10,8 @@ from fullcount.formats.source import Source
 
 T = TypeVar("T")
 REASON = "a log has records in no known format"
-# Codex, OpenCode and Gemini print counts only as they end, so a worker that was killed leaves only its start.
-START = re.compile(rb'"(?:thread\.started|step_start)\\*"|"init\\*", ?\\*"timestamp')
+# These harnesses print counts late, so a worker that was killed may leave only its start.
+START = re.compile(rb'"(?:thread\.started|step_start|assistant\.turn_start)\\*"|"init\\*", ?\\*"timestamp')
 
 
 def own_events(
@@ -24,13 +24,18 @@ def own_events(
             yield numbered
         else:
             others.add(numbered[0])
+    others |= source.passed_over
     for piece in source.pieces(messages=False) if others else ():
-        if piece.line in others and (has_counts(piece.text) or START.search(piece.text)):
+        if piece.line in others and shows_spend(piece.text):
             add_gap(evidence, piece.line)
             break
 
 
+def shows_spend(record: bytes) -> bool:
+    return has_counts(record) or START.search(record) is not None
+
+
 def add_gap(evidence: Evidence, line: int | None = None) -> None:
     if all(gap.reason != REASON for gap in evidence.gaps):
-        evidence.problem("unrecognised", "some of its records hold counts, in no format that fullcount reads", line)
+        evidence.problem("unrecognised", "some of its records show spend, in no format that fullcount reads", line)
         evidence.gap(None, REASON, line, role="unattributed", unit="run", closable=False)

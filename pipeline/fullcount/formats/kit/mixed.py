@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fullcount import formats
 from fullcount.formats.evidence import Evidence
+from fullcount.formats.kit import foreign
 from fullcount.formats.kit.clearing import has_counts
 from fullcount.formats.kit.documents import FIELDS
+from fullcount.formats.kit.failures import CUT_OFF
 from fullcount.formats.source import UNDECODABLE, Source
 from fullcount.storage.console import Piece, as_lines
 
@@ -42,12 +44,17 @@ def read_share(source: Source, evidence: Evidence, name: str, names: Sequence[st
 
     # Among saved responses, a printed error or an earlier request may be all that is left of a call.
     needs_all = name == "responses"
+    spent: list[int] = []  # the lines that were left out, and may have cost something
 
     def may_open(piece: Piece) -> bool:
         """Above the first record of any format. A program's own heading is left out, but not a failed request."""
-        if name == names[0] and (not piece.is_record or has_counts(piece.text)):
+        if not piece.is_record:
+            return name == names[0]
+        if needs_all and _is_in(piece._replace(text=piece.text + b"\n" + first), [name], source):
             return True
-        return needs_all and _is_in(piece._replace(text=piece.text + b"\n" + first), [name], source)
+        if name == names[0] and (foreign.shows_spend(piece.text) or (needs_all and CUT_OFF.search(piece.text))):
+            spent.append(piece.line)
+        return False
 
     def own(pieces: Iterable[Piece]) -> Iterator[Piece]:
         current = None
@@ -58,6 +65,8 @@ def read_share(source: Source, evidence: Evidence, name: str, names: Sequence[st
                 yield piece
 
     formats.modules()[name].read(source.holding(as_lines(own(source.pieces()), messages=needs_all)), evidence)
+    if spent:
+        foreign.add_gap(evidence, spent[0])
 
 
 def _is_in(piece: Piece, names: Sequence[str], source: Source) -> bool:
