@@ -613,3 +613,13 @@ def test_a_lone_repeat_gets_its_grade_however_that_numbers_it(tmp_path, name, at
     assert analyse(tmp_path).runs["tokens", "resolved"].rows() == [(205, True)] * 6
     log(*cells[0], 2)
     assert analyse(tmp_path).runs["tokens"].to_list() == [205] * 7
+
+
+def test_the_first_attempts_grade_is_not_given_to_a_lone_later_attempt(tmp_path):
+    cells = [(arm, task) for arm in ARMS for task in TASKS]
+    for arm, task in cells:
+        Run(arm, task, 2, 100, True, str(uuid.uuid4())).log(tmp_path / arm / task / "run2.jsonl")
+    rows = (f"{arm},{task},true,1" for arm, task in cells)
+    write(tmp_path / "grades.csv", "\n".join(("arm,instance,resolved,attempt", *rows)))
+    fullcount.init(tmp_path)
+    assert analyse(tmp_path).runs.drop_nulls("tokens")["tokens", "resolved"].rows() == [(205, None)] * 6

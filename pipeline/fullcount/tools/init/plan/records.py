@@ -16,6 +16,7 @@ from fullcount.tools.init.records.describe import describe, entry_for, outcomes_
 from fullcount.tools.init.records.families import Family
 
 GRADING = re.compile("judg|grad|verdict")
+SEED = re.compile(r"seed[-_]?\{attempt\}", re.IGNORECASE)
 SAME_RUNS = "it tells of runs that are read from other files"
 UNMATCHED = "its runs could not be matched with the others by name"
 
@@ -60,7 +61,7 @@ def _add_by_name(plan: Plan, family: Family) -> str | None:
     is_grades = not (family.has_usage or family.side)
     if len(known.arms) == 1 and is_grades and [len(arm.distinct) for arm in naming.arm] == [1]:
         entry.keys["arm"], naming.arm = only_arm, []  # two names for the one arm
-    _number_alike(entry, naming, known)
+    _number_alike(entry, naming, known, by_seed=any(SEED.search(other.path) for other in plan.entries))
     only_task = entry.keys.get("instance", "")
     runs = {((arm or only_arm).casefold(), (task or only_task).casefold(), n) for arm, task, n in naming.runs()}
     if kept is None:
@@ -136,14 +137,14 @@ def _may_be_more_spend(plan: Plan, entry: Entry, family: Family, grades: bool, m
     return is_fuller and plan.join(doubted, more)
 
 
-def _number_alike(entry: Entry, naming: Naming, known: Known) -> None:
+def _number_alike(entry: Entry, naming: Naming, known: Known, *, by_seed: bool) -> None:
     """One source may count attempts from 0, and another from 1. A lone attempt may be named by its seed."""
     if len(naming.attempt) != 1 or not known.attempts or not all(map(str.isdecimal, naming.attempt[0].distinct)):
         return
     field = naming.attempt[0].template[1:-1]
     own, others = (set(map(int, numbers)) for numbers in (naming.attempt[0].distinct, known.attempts))
     shift = min(others) - min(own)
-    is_first = {min(own), min(others)} == {0, 1} or (own in ({0}, {1}) and shift)
+    is_first = {min(own), min(others)} == {0, 1} or (by_seed and own in ({0}, {1}) and shift)
     if field not in ("", "nth") and is_first and {n + shift for n in own} == others:
         entry.keys["attempt"] = f"{{{field} {'+' if shift > 0 else '-'} {abs(shift)}}}"
         entry.keys["columns"].pop("attempt", None)
