@@ -174,6 +174,7 @@ WRAPPERS = {
     "untyped": lambda event: {"worker": 1, "event": event},
     "typed": lambda event: {"type": "agent_event", "message": event},
     "dotted": lambda event: {"type": "worker.event", "session_id": "s", "data": event},
+    "named": lambda event: {"type": "worker", "id": "w1", "sessionId": "s", "event": event},
     "deep": lambda event: {"type": "log", "extra": {"events": [event]}},
     "quoted": lambda event: {"type": "log", "line": json.dumps(event)},
 }
@@ -182,7 +183,7 @@ WRAPPERS = {
 @pytest.mark.parametrize("log", WHOLE_STREAMS, ids=lambda path: path.relative_to(CAPTURES).parts[0])
 def test_a_programs_own_records_are_a_gap_only_if_they_show_spend(tmp_path, log):
     text = log.read_text()
-    start, end = '{"type": "run_start", "model": "m"}\n', '{"type": "run_end", "exit_code": 0}\n'
+    start, end = '{"type": "run_start", "item": {"id": "t1"}, "model": "m"}\n', '{"type": "run_end", "exit_code": 0}\n'
     forms = {"clean": text, "framed": start + text + end}
     for (name, wrap), worker in product(WRAPPERS.items(), WHOLE_STREAMS):
         events = [{"note": "starting"}, *map(json.loads, worker.read_text().splitlines())]

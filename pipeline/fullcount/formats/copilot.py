@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct
 
 from fullcount.formats.evidence import Agent, Call, Evidence, Lost, Total
 from fullcount.formats.kit import sqlite, writers
@@ -53,6 +53,7 @@ class Event(Struct, gc=False, rename="camel"):
     type: str
     data: Data = msgspec.field(default_factory=Data)
     id: Any = None
+    parent_id: Any = UNSET  # null in the first event
     timestamp: Any = None
     agent_id: Any = None
     session_id: Any = None  # of the printed `result`
@@ -89,7 +90,7 @@ def read(source: Source, evidence: Evidence) -> None:
         _read_store(source, evidence)
     elif _is_events(source):
         records = source.records(DECODER, partial(broken_line, evidence))
-        events = list(own_events(records, lambda e: e.id or e.session_id or OWN_TYPE.match(e.type), source, evidence))
+        events = list(own_events(records, _is_own, source, evidence))
         for gap in evidence.gaps:  # a broken line may be a compaction, or come after the last total
             gap.closable = False
         named = (event.data.session_id if event.type == "session.start" else event.session_id for _, event in events)
@@ -100,6 +101,10 @@ def read(source: Source, evidence: Evidence) -> None:
         for line, event in {text(event.id) or line: (line, event) for line, event in events}.values():
             session.add(event, line)
         session.close()
+
+
+def _is_own(event: Event) -> bool:
+    return event.parent_id is not UNSET or event.type == "result" or OWN_TYPE.match(event.type) is not None
 
 
 def _read_store(source: Source, evidence: Evidence) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct
 
 from fullcount.formats.evidence import Agent, Call, Ending, Evidence, Gap, Role, amount
 from fullcount.formats.kit import writers
@@ -64,7 +64,7 @@ class Summary(Struct, gc=False, rename="camel"):
 class Entry(Summary, gc=False, rename="camel", kw_only=True):
     type: str
     id: Any = None
-    parent_id: Any = None
+    parent_id: Any = UNSET  # null in the first entry
     timestamp: Any = None
     parent_session: Any = None
     branched_from: Any = None
@@ -101,7 +101,7 @@ def read(source: Source, evidence: Evidence) -> None:
     evidence.writer = writers.of(source, "Pi").name
     thread, seen, tools = None, set(), ToolLog()
     entries = source.records(ENTRY, partial(broken_line, evidence))
-    for line, entry in own_events(entries, lambda entry: entry.id or OWN_TYPE.fullmatch(entry.type), source, evidence):
+    for line, entry in own_events(entries, _is_own, source, evidence):
         if entry.type == "session" or (thread is None and entry.type != "title"):
             name = text(entry.id) if entry.type == "session" else None
             agent = Agent(agent_id=name or f"pi:{digest(source.head)}", name="pi", line=line)
@@ -117,6 +117,10 @@ def read(source: Source, evidence: Evidence) -> None:
         seen.add(text(entry.id))
         thread.add_entry(entry, line)
     tools.finish()
+
+
+def _is_own(entry: Entry) -> bool:
+    return entry.parent_id is not UNSET or OWN_TYPE.fullmatch(entry.type) is not None
 
 
 class Thread:

@@ -52,7 +52,7 @@ class UntidyLines(Generic[T]):
         self.has_begun = not has_preamble  # text above a table's rows may be a lost row
         self.first_message: Piece | None = None
         self.broken = 0
-        self.passed_over: set[int] = set()  # lines
+        self.passed_over: set[int] = set()  # the lines of quoted JSON that `records` left out
 
     def records(self, block: bytes, first: int) -> Iterator[tuple[int, T]]:
         for number, line in filled_lines(block, first):

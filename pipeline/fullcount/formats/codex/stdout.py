@@ -19,6 +19,7 @@ from fullcount.formats.kit.gaps import broken_line
 from fullcount.formats.source import Source
 from fullcount.study import Writer
 
+PREFIXES = ("thread.", "turn.", "item.")  # of its events' types
 RETRY = re.compile(r"^Reconnecting.*\(|stream (?:disconnected|error)")
 
 
@@ -49,7 +50,7 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
     for line, event in own_events(source.records(DECODER, on_broken), _is_own, source, evidence):
         if event.type == "thread.started" or current is None:
             thread_id = event.thread_id or f"codex:{source.label}"
-            if not event.thread_id and event.type == "error":
+            if not event.thread_id and not str(event.type).startswith(PREFIXES):
                 continue
             current = threads.get(thread_id) or threads.setdefault(thread_id, Thread(thread_id, writer, evidence))
             if not event.thread_id:
@@ -61,8 +62,8 @@ def read_stdout(source: Source, evidence: Evidence) -> None:
         thread.close([ordered[0], ordered[index - 1]] if index else [])
 
 
-def _is_own(event: Event) -> object:
-    return event.item or event.type == "error" or str(event.type).startswith(("thread.", "turn.", "item."))
+def _is_own(event: Event) -> bool:
+    return event.item is not None or event.type == "error" or str(event.type).startswith(PREFIXES)
 
 
 class Stated(NamedTuple):

@@ -10,14 +10,14 @@ from fullcount.formats.source import Source
 
 T = TypeVar("T")
 REASON = "a log has records in no known format"
-# These harnesses print counts late, so a worker that was killed may leave only its start.
+# Codex, OpenCode, Copilot and Gemini print counts late, so a worker that was killed may leave only its start.
 START = re.compile(rb'"(?:thread\.started|step_start|assistant\.turn_start)\\*"|"init\\*", ?\\*"timestamp')
 
 
 def own_events(
     events: Iterable[tuple[int, T]], is_own: Callable[[T], object], source: Source, evidence: Evidence
 ) -> Iterator[tuple[int, T]]:
-    """The other records are a gap if they show spend, as where a program wraps what its workers print."""
+    """The harness's events. Any other record is a gap if it shows spend, as one that wraps a worker's event does."""
     others = set()
     for numbered in events:
         if is_own(numbered[1]):

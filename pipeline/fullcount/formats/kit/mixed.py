@@ -34,8 +34,8 @@ def formats_in(source: Source, own: str | None) -> tuple[list[str], bool]:
         return found, False
     # A format is not recognised by each of its records, but they have fields in common.
     known = {field for record, name in owners.items() if name for field in _fields(record)} - IN_MANY_FORMATS
-    foreign = (record for record in unknown if (fields := _fields(record)) and known.isdisjoint(fields))
-    return found, bool(known) and any(map(has_counts, foreign))
+    unrelated = (record for record in unknown if (fields := _fields(record)) and known.isdisjoint(fields))
+    return found, bool(known) and any(map(has_counts, unrelated))
 
 
 def read_share(source: Source, evidence: Evidence, name: str, names: Sequence[str]) -> None:
